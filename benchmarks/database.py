@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from benchmarks.replay import record, replay
 from qprune.settings import Settings
 from qprune.store import jobs, tables
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.leases import claim
 from qprune.store.statistics import read_statistics
 from qprune_worker.runner import CHECKPOINT_SECONDS, CHUNK_SECONDS, SAVE_SECONDS

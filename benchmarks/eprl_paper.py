@@ -8,9 +8,9 @@ from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 
 from qprune.engine.library import Library
-from qprune.engine.methods import resolve
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 
 PAPER = {

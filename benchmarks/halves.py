@@ -8,10 +8,10 @@ from scipy.stats import rankdata
 
 from qprune.demo.training import train_library
 from qprune.engine.library import Library
-from qprune.engine.methods import resolve
 from qprune.engine.recipe import Recipe
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 
 METRICS = {

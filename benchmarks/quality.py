@@ -19,7 +19,7 @@ if not __package__:  # run as a file
 from benchmarks import autogluon_peer
 from benchmarks.halves import METRICS, best_single, libraries, loss, predict, splits, start
 from qprune.engine.library import Library
-from qprune.engine.warmup import warm_up
+from qprune.engine.run.warmup import warm_up
 
 PEER, SINGLE, DEFAULT, QUARTER = "AutoGluon", "best single model", "auto", "auto, quarter cost"
 GREEDY, GREEDY_QUARTER = "one greedy pass", "one greedy pass, quarter cost"

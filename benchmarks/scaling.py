@@ -10,9 +10,9 @@ from scipy.special import expit
 
 from benchmarks.timing import duration, heading, row, searched, timed
 from qprune.engine.library import Library
-from qprune.engine.methods import resolve
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 
 PICTURE = Path(__file__).resolve().parent.parent / "docs" / "images" / "scaling.png"

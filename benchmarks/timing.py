@@ -4,9 +4,9 @@ import time
 
 import numpy as np
 
-from qprune.engine.methods import resolve
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from tests.servers import Postgres, Redis
 
 

@@ -1,9 +1,9 @@
 """Driving a run from a test."""
 
-from qprune.engine.methods import resolve
 from qprune.engine.qtable import QTable
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 
 

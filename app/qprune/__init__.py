@@ -22,8 +22,8 @@ if TYPE_CHECKING:
         UnreachableError,
     )
     from qprune.client.resources import Dataset, Job
-    from qprune.engine.errors import InputError
     from qprune.engine.recipe import Recipe
+    from qprune.errors import InputError
     from qprune.estimators import EnsembleSelectionClassifier, EnsembleSelectionRegressor
     from qprune.local import select
     from qprune.selection import Selection
@@ -57,7 +57,7 @@ _HOMES = {
     "Dataset": "client.resources",
     "EnsembleSelectionClassifier": "estimators",
     "EnsembleSelectionRegressor": "estimators",
-    "InputError": "engine.errors",
+    "InputError": "errors",
     "InvalidInputError": "client.errors",
     "Job": "client.resources",
     "JobFailedError": "client.errors",

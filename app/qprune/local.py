@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from qprune.arguments import split_arguments
-from qprune.engine.errors import InputError
-from qprune.engine.methods import resolve
 from qprune.engine.run import Run
+from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
+from qprune.errors import InputError
 from qprune.formats import read_values
 from qprune.selection import Selection, Watch
+from qprune.selection.arguments import split_arguments
 
 
 def select(

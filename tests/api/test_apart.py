@@ -6,12 +6,12 @@ import signal
 import numpy as np
 import pytest
 
-from qprune.api import apart
-from qprune.api.apart import APART_BYTES, read_apart
-from qprune.api.bodies import read_dataset
-from qprune.api.parts import MULTIPART, reopen
-from qprune.api.problems import ProblemError
-from qprune.engine.errors import InputError
+from qprune.api.errors.problems import ProblemError
+from qprune.api.uploads import isolation as apart
+from qprune.api.uploads.bodies import read_dataset
+from qprune.api.uploads.isolation import APART_BYTES, read_apart
+from qprune.api.uploads.multipart import MULTIPART, reopen
+from qprune.errors import InputError
 from qprune.formats import Caps
 
 CSV = b"label,a,b\nyes,0.9,0.7\nno,0.2,0.4\nyes,0.6,0.8\n"

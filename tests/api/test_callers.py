@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 from starlette.responses import Response
 
-from qprune.api.callers import RefuseForeignSites
+from qprune.api.middleware.auth import RefuseForeignSites
 from qprune.settings import Settings
 from tests.api.calls import (
     KEYS,

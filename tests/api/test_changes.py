@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from qprune.api import changes as module
+from qprune.api.polling import changes as module
 
 
 @pytest.mark.parametrize("poll", [False, True])

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from qprune.api.uploads import LARGE_BYTES
+from qprune.api.uploads.admission import LARGE_BYTES
 from qprune.engine.summary import summarise
 from qprune.store import jobs
 from qprune.store.datasets import create_dataset

@@ -6,8 +6,8 @@ import threading
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from qprune.api import polls as module
-from qprune.api.polls import Polls
+from qprune.api.polling import polls as module
+from qprune.api.polling.polls import Polls
 from qprune.store import jobs, tables
 from qprune.store.errors import NotFoundError
 from tests.store.samples import TENANT, submit

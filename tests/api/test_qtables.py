@@ -1,10 +1,10 @@
 """What the pages of a Q-table cost the server."""
 
-from qprune.api import qtables
-from qprune.api.qtables import QTables
+from qprune.api.polling import qtables
+from qprune.api.polling.qtables import QTables
 from qprune.engine.qtable import QTable
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from tests.api.calls import QUICK, at_once, binary, finish, upload
 from tests.deployments import embedded
 from tests.servers import wait_until

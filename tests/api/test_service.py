@@ -5,8 +5,8 @@ import re
 import pytest
 
 from qprune.api import schemas
-from qprune.api.examples import EXAMPLES
-from qprune.api.problems import Problem
+from qprune.api.errors.problems import Problem
+from qprune.api.openapi.examples import EXAMPLES
 from qprune.engine import results
 from tests.api.calls import binary, ok, problem, submit, upload
 from tests.deployments import serving

@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack
 import pytest
 from starlette.requests import Request
 
-from qprune.api import uploads as module
-from qprune.api.problems import ProblemError, answer
-from qprune.api.uploads import LARGE_BYTES, Streamed, Uploads
+from qprune.api.errors.problems import ProblemError, answer
+from qprune.api.uploads import admission as module
+from qprune.api.uploads.admission import LARGE_BYTES, Streamed, Uploads
 
 LARGE = b" " * (LARGE_BYTES + 1)
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import qprune
-from qprune.client.packing import pack
 from qprune.formats import Options
+from qprune.formats.writing.uploads import pack
 from tests.libraries import make_library
 
 

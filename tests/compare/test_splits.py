@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qprune.compare.splits import split_rows
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from tests.libraries import make_library
 
 ROWS = np.arange(200)

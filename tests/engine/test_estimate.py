@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from qprune.engine.errors import InputError
-from qprune.engine.folds import folds
 from qprune.engine.run import Run
+from qprune.engine.run.folds import folds
+from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library
 from tests.runs import finish, finished, resolved

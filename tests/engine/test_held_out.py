@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from qprune.engine.held_out import held_out_score
 from qprune.engine.recipe import Member, Recipe
+from qprune.engine.scoring.held_out import held_out_score
 from tests.libraries import make_library
 
 

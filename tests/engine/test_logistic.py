@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import qprune
-from qprune.engine import logistic
-from qprune.engine.logistic import Logistic
-from qprune.engine.problem import Problem
+from qprune.engine.combiners import logistic
+from qprune.engine.combiners.logistic import Logistic
+from qprune.engine.scoring.problem import Problem
 from qprune.engine.summary import summarise
 from tests import twins
 from tests.libraries import make_library

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from qprune.engine.measure import Measure
-from qprune.engine.metrics import METRICS
+from qprune.engine.scoring.measure import Measure
+from qprune.engine.spec.metrics import METRICS
 from qprune.engine.summary import summarise
 from tests import twins
 from tests.libraries import make_library

@@ -1,8 +1,8 @@
 import pytest
 
-from qprune.engine.errors import InputError
-from qprune.engine.methods import continue_spec
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import continue_spec
+from qprune.errors import InputError
 from tests.libraries import make_library
 from tests.runs import resolved
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from qprune.engine.errors import InputError
-from qprune.engine.measure import Measure
-from qprune.engine.methods import METHODS, continue_spec
-from qprune.engine.metrics import METRICS
 from qprune.engine.run import Run
+from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import METHODS, continue_spec
+from qprune.engine.spec.metrics import METRICS
+from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library
 from tests.runs import apply, finished, names, q_entries, resolved

@@ -4,11 +4,11 @@ import json
 import numpy as np
 import pytest
 
-from qprune.engine.errors import InputError
-from qprune.engine.methods import continue_spec
 from qprune.engine.qtable import QTable
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import continue_spec
+from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library
 from tests.runs import finish, finished, names, q_entries, resolved

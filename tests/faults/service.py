@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from qprune.settings import Settings
 from qprune.store import tables
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune_worker.broker import TASK, celery_app
 from tests.api import calls
 from tests.deployments import Command, serving

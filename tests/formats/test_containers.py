@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.formats import Caps, Options, TooLargeError, read_files, read_values
 from tests.formats.uploads import file
 

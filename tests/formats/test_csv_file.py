@@ -5,8 +5,9 @@ import io
 import numpy as np
 import pytest
 
-from qprune.engine.errors import InputError
-from qprune.formats import Caps, Options, TooLargeError, csv_file, read_files
+from qprune.errors import InputError
+from qprune.formats import Caps, Options, TooLargeError, read_files
+from qprune.formats.readers import csv_file
 from tests.formats.uploads import file, read
 
 SCRIPTS = {

@@ -9,7 +9,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.formats import Options, read_files
 from tests.formats.uploads import file, npz, read
 

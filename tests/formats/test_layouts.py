@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qprune.engine.errors import InputError
 from qprune.engine.recipe import Member, Recipe
+from qprune.errors import InputError
 from qprune.formats import Options, read_files, read_new_files
 from tests.formats.uploads import file, read
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qprune.engine.errors import InputError
 from qprune.engine.recipe import Member, Recipe
+from qprune.errors import InputError
 from qprune.formats import Options, read_new_files, read_new_values, read_values
 from tests.formats.uploads import file, npz
 

@@ -7,9 +7,9 @@ import pytest
 
 from qprune.engine.library import Library
 from qprune.formats import Options
+from qprune.formats.assembly.requires import find_withheld
+from qprune.formats.assembly.warnings import suspicions
 from qprune.formats.report import Report
-from qprune.formats.stacking import find_withheld
-from qprune.formats.suspicions import suspicions
 
 TASKS = ["binary", "multiclass", "regression"]
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.formats import Caps, Options, TooLargeError, read_values
 
 P = [0.1, 0.8, 0.3, 0.9]

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import closing
 
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune_worker import runner
 from tests.store.samples import contents, submit
 from tests.worker.runs import outcome, run_next

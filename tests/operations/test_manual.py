@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from qprune.api.metrics import RequestMetrics, exposition
+from qprune.api.monitoring.metrics import RequestMetrics, exposition
 from qprune.settings import Settings
 from qprune.store.statistics import Statistics
 from qprune.store.workers import WorkersStatus

@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 
 from qprune.settings import Settings
 from qprune.store import tables
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.errors import UnavailableError
 from tests.servers import Postgres, wait_until
 from tests.store.samples import submit
@@ -19,7 +19,7 @@ from tests.store.samples import submit
 MIGRATE_WHEN_TOLD = """
 import sys, alembic.command
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 db = Database(Settings.model_validate_json(sys.argv[1]))
 print(flush=True)
 sys.stdin.read()

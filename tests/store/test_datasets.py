@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.store import chunks, datasets
 from qprune.store.datasets import create_dataset, delete_dataset, get_dataset, list_datasets
 from qprune.store.errors import ConflictError, NotFoundError

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.store import jobs
 from qprune.store.errors import ConflictError, NotFoundError, NotReadyError
 from qprune.store.leases import claim

@@ -6,8 +6,8 @@ import pytest
 import sqlalchemy as sa
 
 from qprune.settings import Settings
-from qprune.store import postgres as pool
-from qprune.store.database import Database
+from qprune.store.db import postgres as pool
+from qprune.store.db.database import Database
 from qprune.store.errors import RefusedError, UnavailableError
 from tests.servers import Postgres, wait_until
 

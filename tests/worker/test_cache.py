@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune_worker.cache import SMALL_BYTES, DatasetCache
 from tests.store.samples import submit
 

@@ -8,7 +8,7 @@ import sys
 from contextlib import closing, contextmanager
 
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.jobs import get_job
 from qprune_worker.broker import QUEUE, redis_client
 from qprune_worker.distributed import DistributedWorkers
@@ -26,7 +26,7 @@ sys.exit(run_worker(Settings.model_validate_json(sys.argv[1]), 1))
 POOL_PARENT = """
 import sys
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune_worker.embedded import EmbeddedWorkers
 settings = Settings.model_validate_json(sys.argv[1])
 EmbeddedWorkers(Database(settings), settings, 1).start(lambda job_id: None)

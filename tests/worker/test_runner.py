@@ -6,11 +6,11 @@ import pytest
 import sqlalchemy as sa
 
 from qprune.engine import checkpoint
-from qprune.engine.methods import resolve
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import resolve
 from qprune.settings import Settings
 from qprune.store import jobs, tables
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotReadyError, UnavailableError
 from qprune.store.recovery import reconcile
 from qprune_worker import runner

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.retention import deleted_datasets
 from qprune_worker.periodic import Periodic
 

@@ -16,7 +16,7 @@ from redis import RedisError
 
 from qprune import logs
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune_worker.broker import PRESENCE_PREFIX, TASK, celery_app, redis_client
 from qprune_worker.cache import cache_sweeper
 

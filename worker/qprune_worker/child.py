@@ -42,7 +42,7 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
     threading.Thread(target=watch_parent, name="parent", daemon=True).start()
 
     # The parent imports this module too, and has no use for numba.
-    from qprune.store.database import Database
+    from qprune.store.db.database import Database
     from qprune_worker.cache import cache_sweeper
     from qprune_worker.runner import Runner, prepare_process
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.recovery import reconcile
 from qprune.store.retention import remove_old
 from qprune_worker.periodic import Periodic, attempt

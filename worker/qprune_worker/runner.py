@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from threadpoolctl import threadpool_limits
 
 from qprune import logs
-from qprune.engine.errors import InputError
 from qprune.engine.library import Library
 from qprune.engine.run import Run
+from qprune.engine.run.warmup import warm_up
 from qprune.engine.summary import Summary
-from qprune.engine.warmup import warm_up
+from qprune.errors import InputError
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.errors import LeaseLostError, RefusedError, UnavailableError
 from qprune.store.leases import Demands, Lease, Update, claim
 from qprune.store.packing import unpack

@@ -8,21 +8,21 @@ from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.concurrency import run_in_threadpool
 
-from qprune.api.access import RecordRequests
-from qprune.api.changes import Changes
 from qprune.api.dashboard import install_dashboard
 from qprune.api.dependencies import Resources, refuse_unknown_query
-from qprune.api.guards import install_guards
-from qprune.api.handlers import install_handlers
-from qprune.api.metrics import RequestMetrics
-from qprune.api.openapi import complete
-from qprune.api.probes import Probes
-from qprune.api.problems import documented
-from qprune.api.qtables import QTables
+from qprune.api.errors.handlers import install_handlers
+from qprune.api.errors.problems import documented
+from qprune.api.middleware.guards import install_guards
+from qprune.api.middleware.request_log import RecordRequests
+from qprune.api.monitoring.metrics import RequestMetrics
+from qprune.api.monitoring.probes import Probes
+from qprune.api.openapi.document import complete
+from qprune.api.polling.changes import Changes
+from qprune.api.polling.qtables import QTables
 from qprune.api.routes import datasets, ensembles, health, jobs, methods
 from qprune.formats import Caps, warm_up
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.workers import Workers
 
 _PREFIX = "/v1"

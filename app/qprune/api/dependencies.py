@@ -8,14 +8,14 @@ from typing import Annotated
 
 from fastapi import Depends, Header, Query, Request
 
-from qprune.api.changes import Changes
-from qprune.api.polls import Polls
-from qprune.api.qtables import QTables
-from qprune.api.uploads import Uploads
-from qprune.engine.errors import unknown
+from qprune.api.polling.changes import Changes
+from qprune.api.polling.polls import Polls
+from qprune.api.polling.qtables import QTables
+from qprune.api.uploads.admission import Uploads
+from qprune.errors import unknown
 from qprune.formats import Caps
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.workers import Workers
 
 

@@ -12,8 +12,8 @@ def inspect(
 
     from qprune.cli.parsing import parse_options
     from qprune.cli.terminal import print_json, print_report, print_table, say
-    from qprune.engine.errors import listing
     from qprune.engine.summary import summarise
+    from qprune.errors import listing
     from qprune.formats import read_values
 
     with explained():

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from qprune.cli.cancel import cancel
-from qprune.cli.compare import compare
+from qprune.cli.compare.command import compare
 from qprune.cli.inspect import inspect
 from qprune.cli.jobs import jobs
 from qprune.cli.predict import predict

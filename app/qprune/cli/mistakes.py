@@ -11,7 +11,7 @@ import qprune
 
 def fail(message: str) -> NoReturn:
     """End the command with a message and exit code 1."""
-    from qprune.display import visible
+    from qprune.selection.display import visible
 
     typer.echo(f"Error: {visible(message)}", err=True)
     raise typer.Exit(1)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.formats import Options
 
 

@@ -35,11 +35,11 @@ def predict(
     ] = "best",
 ) -> None:
     """Apply an ensemble to its members' predictions for new rows, and print CSV."""
-    from qprune.answers import Answer, csv_pieces, json_pieces
     from qprune.cli.parsing import parse_options, parse_pairs
     from qprune.cli.terminal import say
-    from qprune.display import visible
     from qprune.formats import Options, read_new_values
+    from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
+    from qprune.selection.display import visible
 
     if server is None and pick != "best":
         fail("a recipe's file holds one ensemble. Leave out --pick, or name a job on --server.")

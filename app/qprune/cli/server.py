@@ -11,9 +11,9 @@ import uvicorn
 
 from qprune import logs
 from qprune.api.app import create_app
-from qprune.api.changes import Changes
+from qprune.api.polling.changes import Changes
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.workers import Workers
 
 _GRACE_SECONDS = 10

@@ -15,7 +15,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from qprune.cli.mistakes import fail
 from qprune.settings import Settings
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.errors import UnavailableError
 
 

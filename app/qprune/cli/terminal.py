@@ -7,8 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from qprune.display import visible
 from qprune.formats import Report
+from qprune.selection.display import visible
 
 
 def console(stderr: bool = False) -> Console:

@@ -5,7 +5,7 @@ import typer
 
 def warm_up() -> None:
     """Compile the kernels now, so that no job has to wait for that."""
-    from qprune.engine import warmup
+    from qprune.engine.run import warmup
 
     warmup.warm_up()
     typer.echo("The kernels are compiled.")

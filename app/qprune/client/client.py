@@ -11,17 +11,17 @@ from urllib.parse import quote
 
 import numpy as np
 
-from qprune.arguments import parse, split_arguments
 from qprune.client.connection import Connection
 from qprune.client.errors import ConflictError, JobFailedError, ServerError
 from qprune.client.form import Form
-from qprune.client.packing import pack
 from qprune.client.resources import Dataset, Item, Job, Page, Status
-from qprune.engine.errors import InputError
 from qprune.engine.results import Result, Snapshot
 from qprune.engine.spec import Spec
+from qprune.errors import InputError
 from qprune.formats import Options
+from qprune.formats.writing.uploads import pack
 from qprune.selection import Selection, Watch
+from qprune.selection.arguments import parse, split_arguments
 
 _WATCH_SECONDS = 0.25
 _POLL_SECONDS = 25

@@ -20,7 +20,7 @@ from qprune.client.errors import (
     error_of,
     foreign_answer,
 )
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 
 Answer = TypeVar("Answer", bound=BaseModel)
 

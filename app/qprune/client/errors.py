@@ -2,7 +2,7 @@
 
 import httpx
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 
 
 class ServerError(Exception):

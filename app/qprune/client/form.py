@@ -8,7 +8,7 @@ import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 
-from qprune.formats.archives import Entry
+from qprune.formats.readers.archives import Entry
 
 _CHUNK = 1 << 20
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from qprune.compare.curves import Curves
 from qprune.compare.ranks import Ranking
-from qprune.engine.metrics import METRICS
+from qprune.engine.spec.metrics import METRICS
 
 _MARKERS = "osD^vPX"
 _MEANINGS = {"auEPC": "Test score (auEPC)", "auESC": "Relative size (auESC)"}

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from qprune.engine.errors import InputError, listing, unknown
-from qprune.engine.methods import resolve
-from qprune.engine.metrics import METRICS, fitting_metrics
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import resolve
+from qprune.engine.spec.metrics import METRICS, fitting_metrics
 from qprune.engine.summary import Summary
+from qprune.errors import InputError, listing, unknown
 
 DEFAULT_METHODS = (
     "auto",

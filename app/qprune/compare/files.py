@@ -11,7 +11,7 @@ from qprune.compare.charts import draw_curves, draw_ranks
 from qprune.compare.curves import Comparison
 from qprune.compare.ranks import Ranking
 from qprune.compare.trials import Trial
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.spreadsheet import inert
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 from qprune.compare.curves import Comparison
 from qprune.engine.arrays import Floats
-from qprune.engine.metrics import METRICS
+from qprune.engine.spec.metrics import METRICS
 
 ALPHA = 0.05
 

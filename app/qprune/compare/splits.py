@@ -3,8 +3,8 @@
 import numpy as np
 
 from qprune.engine.arrays import Array, Ints
-from qprune.engine.errors import InputError
 from qprune.engine.library import Library
+from qprune.errors import InputError
 
 
 def split_rows(

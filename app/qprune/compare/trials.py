@@ -11,14 +11,14 @@ from threadpoolctl import threadpool_limits
 
 from qprune.compare.splits import split_rows
 from qprune.engine.arrays import Ints
-from qprune.engine.errors import InputError
-from qprune.engine.held_out import held_out_score
 from qprune.engine.library import Library
-from qprune.engine.limits import Limits
-from qprune.engine.methods import resolve
 from qprune.engine.run import Run
+from qprune.engine.scoring.held_out import held_out_score
 from qprune.engine.spec import Spec
+from qprune.engine.spec.limits import Limits
+from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
+from qprune.errors import InputError
 
 _MOST_POOLS = 20
 

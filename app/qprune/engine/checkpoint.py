@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 
 CHECKPOINT_FORMAT = 1
 

@@ -4,8 +4,8 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
-from qprune.engine.errors import unknown
 from qprune.engine.recipe import Recipe
+from qprune.errors import unknown
 
 StopReason: TypeAlias = Literal["converged", "budget", "time_limit", "cancelled"]
 

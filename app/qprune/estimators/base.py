@@ -20,14 +20,14 @@ from sklearn.utils.validation import (
 )
 
 import qprune
-from qprune.arguments import split_arguments
 from qprune.engine.arrays import Array, Floats, Ints
-from qprune.engine.errors import InputError, listing, unknown
-from qprune.engine.methods import METHODS, parse_params
-from qprune.engine.metrics import METRICS
+from qprune.engine.spec.methods import METHODS, parse_params
+from qprune.engine.spec.metrics import METRICS
+from qprune.errors import InputError, listing, unknown
 from qprune.estimators.candidate import Candidate, gather
 from qprune.estimators.costs import with_costs
 from qprune.estimators.splits import split_rows
+from qprune.selection.arguments import split_arguments
 
 
 class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]

@@ -10,9 +10,9 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from qprune.engine.arrays import Array, Floats
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.estimators.base import EnsembleSelection
-from qprune.formats.names import is_storable, spell
+from qprune.formats.tables.names import is_storable, spell
 
 
 class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: ignore[misc]

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 
 from qprune.engine.arrays import Array
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.estimators.candidate import Split
 
 

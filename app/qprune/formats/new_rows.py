@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qprune.engine.arrays import Floats
-from qprune.engine.errors import InputError, listing
 from qprune.engine.recipe import Recipe
-from qprune.formats.assembly import check_names, to_quantities
-from qprune.formats.caps import Caps
-from qprune.formats.class_columns import (
+from qprune.errors import InputError, listing
+from qprune.formats.assembly.classes import Classes
+from qprune.formats.assembly.library import check_names, to_quantities
+from qprune.formats.assembly.scales import to_probabilities
+from qprune.formats.layouts.class_columns import (
     gather_numbered,
     mark_class,
     names_no_model,
@@ -18,15 +19,10 @@ from qprune.formats.class_columns import (
     stack,
     without_decision,
 )
-from qprune.formats.classes import Classes
-from qprune.formats.joining import chain_folds, join
-from qprune.formats.layouts import without_side_tables
-from qprune.formats.model_names import find_owners
-from qprune.formats.names import fold, spell
-from qprune.formats.options import Options, Scale
-from qprune.formats.part import Part
-from qprune.formats.report import Report
-from qprune.formats.roles import (
+from qprune.formats.layouts.interpret import without_side_tables
+from qprune.formats.layouts.joining import chain_folds, join
+from qprune.formats.layouts.model_names import find_owners
+from qprune.formats.layouts.roles import (
     find_column,
     find_id,
     is_bookkeeping,
@@ -34,8 +30,12 @@ from qprune.formats.roles import (
     is_label_header,
     named_columns,
 )
-from qprune.formats.scales import to_probabilities
-from qprune.formats.table import Column, Table
+from qprune.formats.options import Options, Scale
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.names import fold, spell
+from qprune.formats.tables.part import Part
+from qprune.formats.tables.table import Column, Table
 
 
 @dataclass

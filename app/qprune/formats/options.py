@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from qprune.engine.library import Task
-from qprune.formats.names import is_storable, spell
+from qprune.formats.tables.names import is_storable, spell
 
 Scale: TypeAlias = Literal["probabilities", "percentages", "logits", "labels"]
 

@@ -8,22 +8,28 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from qprune.engine.errors import InputError, listing
 from qprune.engine.recipe import Recipe
-from qprune.formats.archives import path_entries, upload_entries
-from qprune.formats.array_axes import orient, orient_labels, orient_new
-from qprune.formats.assembly import Reading, assemble
-from qprune.formats.caps import DEFAULT_CAPS, Budget, Caps
-from qprune.formats.containers import read_tables
-from qprune.formats.joining import join
-from qprune.formats.layouts import is_model_header, split_by_model, to_parts
-from qprune.formats.names import fold
+from qprune.errors import InputError, listing
+from qprune.formats.assembly.library import Reading, assemble
+from qprune.formats.layouts.interpret import is_model_header, split_by_model, to_parts
+from qprune.formats.layouts.joining import join
+from qprune.formats.layouts.roles import check_named_columns, is_id_header, labels_part
 from qprune.formats.new_rows import NewRows, pick_members
-from qprune.formats.objects import array_models, check_indexes, is_frame, named_table, to_column
 from qprune.formats.options import Options
+from qprune.formats.readers.archives import path_entries, upload_entries
+from qprune.formats.readers.array_axes import orient, orient_labels, orient_new
+from qprune.formats.readers.dispatch import read_tables
+from qprune.formats.readers.objects import (
+    array_models,
+    check_indexes,
+    is_frame,
+    named_table,
+    to_column,
+)
 from qprune.formats.report import Report
-from qprune.formats.roles import check_named_columns, is_id_header, labels_part
-from qprune.formats.table import File, Table
+from qprune.formats.tables.caps import DEFAULT_CAPS, Budget, Caps
+from qprune.formats.tables.names import fold
+from qprune.formats.tables.table import File, Table
 
 
 def read_files(

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from qprune.engine.summary import Summary
 from qprune.store.chunks import write_chunks
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.idempotency import Attempt, remember
 from qprune.store.ids import checked_cursor, checked_id, new_id

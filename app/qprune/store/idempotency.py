@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from qprune.engine.errors import InputError
-from qprune.store.database import Database
+from qprune.errors import InputError
+from qprune.store.db.database import Database
 from qprune.store.errors import KeyTakenError
 from qprune.store.tables import idempotency_keys
 

@@ -4,7 +4,7 @@ import re
 import secrets
 import time
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from qprune.store.errors import NotFoundError
 
 _PREFIXES = {"dataset": "ds", "job": "job"}

@@ -6,12 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from qprune.engine.errors import InputError
 from qprune.engine.results import Progress, Result, Snapshot
 from qprune.engine.spec import Spec
+from qprune.errors import InputError
 from qprune.store.chunks import read_chunks
-from qprune.store.database import Database
 from qprune.store.datasets import insert_dataset, lock_dataset
+from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotFoundError, NotReadyError, TooManyJobsError
 from qprune.store.idempotency import Attempt, remember
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id

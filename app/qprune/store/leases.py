@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
 from qprune.engine.summary import Summary
 from qprune.store.chunks import read_chunks, write_chunks
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.errors import LeaseLostError
 from qprune.store.jobs import ending, read_job
 from qprune.store.packing import Manifest

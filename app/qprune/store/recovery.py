@@ -4,7 +4,7 @@ import logging
 
 import sqlalchemy as sa
 
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.jobs import ending
 from qprune.store.leases import HAS_BASELINES, WAITING
 from qprune.store.statistics import count_ending, count_recovery

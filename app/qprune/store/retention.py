@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.tables import datasets, jobs
 
 _JOBS_AT_ONCE = 100

@@ -6,7 +6,7 @@ from math import inf
 
 import sqlalchemy as sa
 
-from qprune.store.database import Database
+from qprune.store.db.database import Database
 from qprune.store.records import UNFINISHED
 from qprune.store.tables import UtcTime, jobs, totals
 

@@ -2,7 +2,7 @@
 
 import re
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 

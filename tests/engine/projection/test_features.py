@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from qprune.engine.problem import Problem
-from qprune.engine.projection.features import Features
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.features import Features
 from qprune.engine.summary import summarise
 from tests import twins
 from tests.libraries import make_library

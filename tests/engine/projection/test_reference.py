@@ -5,11 +5,11 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from qprune.engine.problem import Problem
-from qprune.engine.projection import blend, features
-from qprune.engine.projection.features import Features
-from qprune.engine.projection.journal import Journal, complete
-from qprune.engine.projection.reference import RIDGE, fit_reference
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto import blend, features
+from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.journal import Journal, complete
+from qprune.engine.searches.auto.reference import RIDGE, fit_reference
 from qprune.engine.summary import summarise
 from tests import twins
 from tests.libraries import make_library

@@ -1,6 +1,6 @@
 import pytest
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library
 from tests.runs import apply, finished, resolved

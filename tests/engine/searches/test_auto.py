@@ -6,12 +6,12 @@ import pytest
 from scipy.optimize import nnls
 from scipy.special import expit, logit
 
-from qprune.engine import part
-from qprune.engine.problem import Problem
-from qprune.engine.projection import features, reference
-from qprune.engine.projection.distances import LogLinear
-from qprune.engine.projection.journal import Journal, complete
 from qprune.engine.run import Run
+from qprune.engine.run import fold_builder as part
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto import features, reference
+from qprune.engine.searches.auto.distances import LogLinear
+from qprune.engine.searches.auto.journal import Journal, complete
 from qprune.engine.summary import summarise
 from tests import twins
 from tests.libraries import make_library

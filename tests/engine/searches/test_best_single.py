@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qprune.engine.errors import InputError
+from qprune.errors import InputError
 from tests.libraries import make_library
 from tests.runs import finished, names, resolved
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from qprune.engine.searches.effective_voting import deal_folds, significantly_worse
+from qprune.engine.searches.baselines.effective_voting import deal_folds, significantly_worse
 from tests import twins
 from tests.libraries import make_library
 from tests.runs import finished, names

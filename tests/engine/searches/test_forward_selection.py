@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qprune.engine.run import Run
-from qprune.engine.searches import forward_selection
+from qprune.engine.searches.baselines import forward_selection
 from tests import twins
 from tests.libraries import make_library
 from tests.runs import finished, resolved

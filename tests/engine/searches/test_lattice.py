@@ -3,8 +3,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from qprune.engine.diversity import diversity
-from qprune.engine.errors import InputError
+from qprune.engine.searches.lattice.diversity import diversity
+from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library
 from tests.runs import finished, names, q_entries, resolved

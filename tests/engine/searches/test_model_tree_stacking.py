@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from qprune.engine.model_tree import Leaf, Split, evaluate
+from qprune.engine.recipe.trees import Leaf, Split, evaluate
 from qprune.engine.results import Result
-from qprune.engine.searches.model_tree_stacking import best_cut, linear_model
+from qprune.engine.searches.baselines.model_tree_stacking import best_cut, linear_model
 from tests.libraries import make_library
 from tests.runs import apply, finished, names
 

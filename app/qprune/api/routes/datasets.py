@@ -5,9 +5,9 @@ from functools import partial
 from fastapi import APIRouter, Request, Response
 
 from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant
-from qprune.api.intake import accept_dataset
-from qprune.api.openapi import DATASET_REQUEST
-from qprune.api.problems import documented
+from qprune.api.errors.problems import documented
+from qprune.api.openapi.document import DATASET_REQUEST
+from qprune.api.routes.intake import accept_dataset
 from qprune.api.schemas import Dataset, DatasetPage
 from qprune.store import datasets
 

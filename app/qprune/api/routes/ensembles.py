@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from qprune.api import predicting
 from qprune.api.dependencies import Cursor, Limit, Service, Tenant, UntilAnswered, Wait
-from qprune.api.etags import UNCHANGED, IfNoneMatch, tagged
-from qprune.api.openapi import CSV_PREDICTIONS, PREDICT_REQUEST
-from qprune.api.parts import Body
-from qprune.api.problems import documented
+from qprune.api.errors.problems import documented
+from qprune.api.openapi.document import CSV_PREDICTIONS, PREDICT_REQUEST
+from qprune.api.polling.etags import UNCHANGED, IfNoneMatch, tagged
+from qprune.api.routes import predicting
 from qprune.api.schemas import Predictions, QTablePage, SnapshotPage
+from qprune.api.uploads.multipart import Body
 from qprune.engine.results import Result, Snapshot
 from qprune.store import jobs, records
 

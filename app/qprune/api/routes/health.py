@@ -4,9 +4,9 @@ import asyncio
 
 from fastapi import APIRouter, Request, Response
 
-from qprune.api.metrics import exposition
-from qprune.api.probes import Probes
-from qprune.api.problems import ProblemError, documented
+from qprune.api.errors.problems import ProblemError, documented
+from qprune.api.monitoring.metrics import exposition
+from qprune.api.monitoring.probes import Probes
 from qprune.api.schemas import Health, Readiness
 
 router = APIRouter(tags=["service"])

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant, Wait
-from qprune.api.etags import UNCHANGED, IfNoneMatch, tagged
-from qprune.api.intake import accept_job
-from qprune.api.openapi import JOB_REQUEST
-from qprune.api.problems import documented
+from qprune.api.errors.problems import documented
+from qprune.api.openapi.document import JOB_REQUEST
+from qprune.api.polling.etags import UNCHANGED, IfNoneMatch, tagged
+from qprune.api.routes.intake import accept_job
 from qprune.api.schemas import Job, JobPage
 from qprune.store import datasets, jobs
 from qprune.store.errors import UnavailableError

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from qprune.engine.methods import Catalogue, catalogue
+from qprune.engine.spec.methods import Catalogue, catalogue
 
 router = APIRouter(tags=["service"])
 

@@ -1,1 +1,1 @@
-"""The methods, one to a file. `qprune.engine.methods` lists them."""
+"""The methods, one to a file. `qprune.engine.spec.methods` lists them."""

@@ -14,16 +14,16 @@ import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Ints, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.jit import kernel
-from qprune.engine.limits import Budget
-from qprune.engine.params import EprlParams
-from qprune.engine.problem import Problem
+from qprune.engine.combiners.scorer import Scorer
 from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
-from qprune.engine.scorer import Scorer
+from qprune.engine.scoring.jit import kernel
+from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.record import Record
 from qprune.engine.searches.search import Found
+from qprune.engine.spec.limits import Budget
+from qprune.engine.spec.params import EprlParams
 
 EXCLUDE, INCLUDE = 0, 1
 UNTRIED = 0

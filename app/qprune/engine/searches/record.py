@@ -6,7 +6,7 @@ from typing import Self
 
 from qprune.engine.arrays import Members
 from qprune.engine.checkpoint import State
-from qprune.engine.problem import Problem
+from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.search import Found
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol
 
 from qprune.engine.arrays import Members
 from qprune.engine.checkpoint import State
-from qprune.engine.methods import METHODS, parse_params
-from qprune.engine.problem import Problem
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.methods import METHODS, parse_params
 
 
 class Found(NamedTuple):

@@ -1,0 +1,1 @@
+"""Every failure as a problem document."""

@@ -1,0 +1,83 @@
+"""JSON into typed values, with errors that name the place and the fix."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar, get_args
+
+import jiter
+from pydantic import BaseModel, ValidationError
+
+from qprune.api.text import check_strings
+from qprune.errors import InputError, unknown
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_SHOWN = 5
+
+
+def parse_object(data: bytes, place: str) -> dict[str, Any]:
+    """Parse a JSON object. NaN passes, for whatever reads the value to refuse at its place."""
+    try:
+        # Windows tools write UTF-16, or UTF-8 with a byte order mark.
+        if (encoding := json.detect_encoding(data)) != "utf-8":
+            data = data.decode(encoding).encode()
+        value = jiter.from_json(data, catch_duplicate_keys=True)
+    except ValueError as error:
+        raise InputError(f"{place} is not valid JSON: {error}. Correct it there.") from error
+    if not isinstance(value, dict):
+        raise InputError(f'{place} must be a JSON object, such as {{"field": "value"}}.')
+    # The parser refuses lone surrogates, and a NUL can only be spelled like this.
+    if rb"\u0000" in data:
+        for key, item in value.items():
+            check_strings(place, key)
+            check_strings(key, item)
+    return value
+
+
+def validate(model: type[Model], value: object, *within: str) -> Model:
+    """Check a parsed value. `within` is the path to it in the request."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise InputError(explain(error.errors(), model, within)) from error
+
+
+def explain(
+    errors: Sequence[Mapping[str, Any]],
+    model: type[BaseModel] | None = None,
+    within: Sequence[str] = (),
+) -> str:
+    """Put pydantic's errors into words."""
+    sentences = [_sentence(error, model, within) for error in errors[:_SHOWN]]
+    if len(errors) > _SHOWN:
+        sentences.append(f"There are {len(errors) - _SHOWN:,} more errors.")
+    return " ".join(sentences)
+
+
+def _sentence(
+    error: Mapping[str, Any], model: type[BaseModel] | None, within: Sequence[str]
+) -> str:
+    path = error["loc"]
+    place = _dotted([*within, *path])
+    if error["type"] == "missing":
+        return f"{place} is missing. Add it."
+    if error["type"] == "extra_forbidden":
+        if fields := _fields_at(model, path[:-1]):
+            return str(unknown(_dotted([*within, *path[:-1]]), "field", path[-1], fields))
+        return f"{place} is not known here. Leave it out."
+    got = repr(error["input"])
+    got = got if len(got) <= 60 else f"{got[:60]}…"
+    return f"{place}: {error['msg'].rstrip('.')}; got {got}."
+
+
+def _dotted(path: Iterable[str | int]) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return "".join(steps).removeprefix(".") or "The body"
+
+
+def _fields_at(model: type[BaseModel] | None, path: Iterable[str | int]) -> list[str]:
+    for step in path:
+        field = model.model_fields.get(str(step)) if model else None
+        kinds = (field.annotation, *get_args(field.annotation)) if field else ()
+        model = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
+    return list(model.model_fields) if model else []

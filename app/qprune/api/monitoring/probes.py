@@ -1,0 +1,65 @@
+"""Looks at the database and the workers that end in time, even when those hang."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+from qprune.settings import Settings
+from qprune.store.db.database import Database
+from qprune.store.errors import UnavailableError
+from qprune.store.statistics import read_statistics
+from qprune.store.workers import Workers, WorkersStatus
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 2
+
+
+class Probe(Generic[T]):
+    """A blocking look, which gives `otherwise` if it is late or the database is unavailable.
+
+    It has its own thread, so it does not queue behind requests. Callers share a look that is
+    under way, so a frozen server holds that one thread however often they ask.
+    """
+
+    def __init__(self, look: Callable[[], T], otherwise: T) -> None:
+        self._look, self._otherwise = look, otherwise
+        self._pending: asyncio.Future[T] | None = None
+
+    async def __call__(self) -> T:
+        if self._pending is None or self._pending.done():
+            outcome: Future[T] = Future()
+            self._pending = asyncio.wrap_future(outcome)
+            # Not an executor's thread, which would hold up the process's exit.
+            threading.Thread(target=self._run, args=[outcome], name="probe", daemon=True).start()
+        try:
+            return await asyncio.wait_for(asyncio.shield(self._pending), _PATIENCE_SECONDS)
+        except TimeoutError:
+            return self._otherwise
+
+    def _run(self, outcome: Future[T]) -> None:
+        try:
+            outcome.set_result(self._look())
+        except UnavailableError:
+            outcome.set_result(self._otherwise)
+        except Exception as error:
+            outcome.set_exception(error)
+
+
+class Probes:
+    """What `/readyz` and `/metrics` ask."""
+
+    def __init__(self, settings: Settings, db: Database, workers: Workers) -> None:
+        def ping() -> bool:
+            db.ping()
+            return True
+
+        if settings.broker_url:
+            silent = WorkersStatus(mode="distributed", broker="down", workers=0)
+        else:
+            silent = WorkersStatus(mode="embedded", broker=None, workers=0)
+        self.database = Probe(ping, False)
+        self.statistics = Probe(lambda: read_statistics(db), None)
+        self.workers = Probe(workers.status, silent)

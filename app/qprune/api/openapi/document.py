@@ -1,0 +1,104 @@
+"""What FastAPI cannot infer for the OpenAPI document: the bodies that routes read themselves."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from qprune.api.errors.problems import Problem, documented
+from qprune.api.openapi.examples import EXAMPLES
+from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, PredictBody
+from qprune.engine.spec.methods import catalogue
+
+Json = dict[str, Any]
+
+_REFERENCE = "#/components/schemas/{model}"
+_FILE = {"type": "string", "format": "binary"}
+
+
+def _reference(name: str) -> Json:
+    return {"$ref": _REFERENCE.format(model=name)}
+
+
+def _json_part(name: str) -> Json:
+    return {
+        "type": "string",
+        "description": f"`{name}` as JSON, in text or in a file.",
+        "contentMediaType": "application/json",
+        "contentSchema": _reference(name),
+        "default": "{}",
+    }
+
+
+def _request(bodies: list[str], parts: Json, raw: Json | None = None) -> Json:
+    references = [_reference(name) for name in bodies]
+    form = {
+        "type": "object",
+        "properties": {"predictions": {"type": "array", "items": _FILE, "minItems": 1}, **parts},
+        "required": ["predictions"],
+        "additionalProperties": False,
+    }
+    content = {
+        "application/json": {
+            "schema": {"oneOf": references} if len(references) > 1 else references[0],
+            "examples": {name: {"value": EXAMPLES[name]} for name in bodies},
+        },
+        "multipart/form-data": {"schema": form},
+        **(raw or {}),
+    }
+    return {"requestBody": {"required": True, "content": content}}
+
+
+_OPTIONS = {"options": _json_part("Options")}
+DATASET_REQUEST = _request(["DatasetBody"], {"labels": _FILE, **_OPTIONS})
+JOB_REQUEST = _request(
+    ["JobWithDatasetBody", "JobBody"], {"labels": _FILE, **_OPTIONS, "job": _json_part("Spec")}
+)
+PREDICT_REQUEST = _request(
+    ["PredictBody"],
+    _OPTIONS,
+    {
+        "text/csv": {
+            "schema": {"type": "string"},
+            "example": "id,forest,boosting,linear\na17,0.7,0.9,0.6\na18,0.1,0.4,0.2\n",
+        },
+        "application/octet-stream": {"schema": _FILE},
+    },
+)
+CSV_PREDICTIONS = {
+    "content": {
+        "text/csv": {
+            "schema": {"type": "string"},
+            "example": "id,prediction,probability_no,probability_yes\na17,yes,0.35,0.65\n",
+        }
+    }
+}
+
+
+def complete(document: Json) -> None:
+    """Add the schemas that only the above refer to, every body's example, and the keys."""
+    models = (DatasetBody, JobBody, JobWithDatasetBody, PredictBody, Problem)
+    _, added = models_json_schema([(m, "validation") for m in models], ref_template=_REFERENCE)
+    schemas = document["components"]["schemas"]
+    for name, schema in added["$defs"].items():
+        schemas.setdefault(name, schema)
+    for name, example in {**EXAMPLES, "Catalogue": catalogue().model_dump(mode="json")}.items():
+        schemas[name]["examples"] = [example]
+    _describe_access(document)
+
+
+def _describe_access(document: Json) -> None:
+    # Middleware does these checks, so no route declares them.
+    document["components"]["securitySchemes"] = {
+        "key": {
+            "type": "http",
+            "scheme": "bearer",
+            "description": "One of the server's `QPRUNE_API_KEYS`, if it has any.",
+        }
+    }
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            refusals = documented("forbidden")
+            if path.startswith("/v1/"):
+                operation["security"] = [{"key": []}]
+                refusals |= documented("unauthorized")
+            operation["responses"] |= {str(status): entry for status, entry in refusals.items()}

@@ -1,0 +1,1 @@
+"""Answering the callers who watch a job."""

@@ -1,0 +1,62 @@
+"""Pages of Q-tables, with the last few tables kept in memory."""
+
+import re
+import threading
+from functools import lru_cache, partial
+
+from qprune.api.schemas import QTablePage
+from qprune.engine.qtable import QTable
+from qprune.errors import InputError
+from qprune.store import datasets, jobs
+from qprune.store.db.database import Database
+
+# A table at the cap on states takes some hundred megabytes.
+_KEPT = 2
+# Another server, or retention, may delete a job without this process hearing of it.
+_KEPT_SECONDS = 60
+
+
+class QTables:
+    """Reads a checkpoint once for all of its pages."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._load = lru_cache(_KEPT)(partial(_load, db))
+        self._loading = threading.Lock()
+        self._expiring = threading.Lock()
+
+    def page(self, tenant: str, job_id: str, cursor: str | None, limit: int) -> QTablePage:
+        """A page of the table in the job's latest checkpoint."""
+        if cursor is not None and not re.fullmatch("[0-9]{1,15}", cursor):
+            raise InputError(
+                f"cursor: {cursor!r} is no cursor. Pass the `next` of the page before."
+            )
+        job = jobs.get_settled_job(self._db, tenant, job_id)
+        # Or every request that came before the first load's end would hold a copy of its own.
+        with self._loading:
+            table, models = self._load(tenant, job.id, job.dataset_id, job.checkpoint_version)
+        if self._expiring.acquire(blocking=False):
+            timer = threading.Timer(_KEPT_SECONDS, self._expire)
+            timer.daemon = True
+            timer.start()
+        start = min(int(cursor or 0), len(table))
+        end = start + limit
+        return QTablePage(
+            items=table.page(models, start, limit), next=str(end) if end < len(table) else None
+        )
+
+    def forget(self) -> None:
+        """Drop what is in memory, after a deletion."""
+        self._load.cache_clear()
+
+    def _expire(self) -> None:
+        self._expiring.release()
+        self.forget()
+
+
+def _load(
+    db: Database, tenant: str, job_id: str, dataset_id: str, _version: int
+) -> tuple[QTable, list[str]]:
+    _, checkpoint = jobs.get_checkpoint(db, tenant, job_id)
+    models = datasets.get_dataset(db, tenant, dataset_id).summary.models
+    return QTable.from_checkpoint(checkpoint), [model.name for model in models]

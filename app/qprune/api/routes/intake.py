@@ -1,0 +1,111 @@
+"""Checking an upload or a submission in full, and only then storing it."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+from qprune.api.dependencies import Resources
+from qprune.api.errors.problems import ProblemError
+from qprune.api.uploads.bodies import read_dataset, read_submission
+from qprune.api.uploads.fingerprints import fingerprint
+from qprune.api.uploads.isolation import read_apart
+from qprune.api.uploads.multipart import Body
+from qprune.engine.spec import Spec
+from qprune.engine.spec.limits import Limits
+from qprune.engine.spec.memory import job_bytes
+from qprune.engine.spec.methods import continue_spec, resolve
+from qprune.engine.summary import Summary
+from qprune.store import datasets, jobs
+from qprune.store.db.database import Database
+from qprune.store.errors import KeyTakenError, NotFoundError
+from qprune.store.idempotency import Attempt, recall
+from qprune.store.records import Dataset, Job
+
+Made = TypeVar("Made")
+
+
+def accept_dataset(service: Resources, tenant: str, key: str | None, body: Body) -> Dataset:
+    """Store the library in a request's body."""
+    db = service.db
+    attempt = None if key is None else Attempt(key, fingerprint("datasets", body))
+
+    def create() -> Dataset:
+        new = read_apart(read_dataset, body, service.caps)
+        return datasets.create_dataset(db, tenant, new, attempt)
+
+    return _once(db, tenant, attempt, create, datasets.get_dataset)
+
+
+def accept_job(service: Resources, tenant: str, key: str | None, body: Body) -> Job:
+    """Queue the job in a request's body, with its dataset if it brings one."""
+    attempt = None if key is None else Attempt(key, fingerprint("jobs", body))
+    create = partial(_create_job, service, tenant, attempt, body)
+    return _once(service.db, tenant, attempt, create, jobs.get_job)
+
+
+def _once(
+    db: Database,
+    tenant: str,
+    attempt: Attempt | None,
+    create: Callable[[], Made],
+    get: Callable[[Database, str, str], Made],
+) -> Made:
+    if attempt is None:
+        return create()
+    if (made := recall(db, tenant, attempt)) is None:
+        try:
+            return create()
+        except KeyTakenError:
+            if (made := recall(db, tenant, attempt)) is None:
+                raise
+    return get(db, tenant, made)
+
+
+def _create_job(service: Resources, tenant: str, attempt: Attempt | None, body: Body) -> Job:
+    settings = service.settings
+    submission = read_apart(read_submission, body, service.caps)
+    dataset = submission.source
+    if isinstance(dataset, str):
+        summary = datasets.get_dataset(service.db, tenant, dataset).summary
+    else:
+        summary = dataset.summary
+    spec = resolve(_inherited(service.db, tenant, submission.spec), summary)
+    _check_memory(summary, spec, settings.max_job_bytes)
+    seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
+    spec = spec.model_copy(update={"time_limit": seconds})
+    job = jobs.create_job(service.db, tenant, dataset, spec, attempt, settings.max_unfinished_jobs)
+    service.workers.ring()
+    return job
+
+
+def _check_memory(summary: Summary, spec: Spec, limit: int) -> None:
+    if (needed := job_bytes(summary, spec)) <= limit:
+        return
+    limits = Limits(summary, spec)
+    lighter: dict[str, dict[str, object]] = {
+        'set `"estimate": false`': {"estimate": False},
+        "name fewer `candidates`": {"candidates": [limits.names[m] for m in limits.pool[:2]]},
+        "use the method 'forward_selection'": {"method": "forward_selection", "estimate": False},
+    }
+    fixes = [
+        f"{fix}; "
+        for fix, change in lighter.items()
+        if job_bytes(summary, spec.model_copy(update=change)) <= limit
+    ]
+    raise ProblemError(
+        "too-large",
+        f"This job would take about {needed:,} bytes of memory, and this server allows "
+        f"{limit:,}. To make it fit, {''.join(fixes)}upload fewer rows or models; or raise "
+        "QPRUNE_MAX_JOB_BYTES.",
+    )
+
+
+def _inherited(db: Database, tenant: str, spec: Spec) -> Spec:
+    if spec.continue_from is None:
+        return spec
+    try:
+        parent = jobs.get_settled_job(db, tenant, spec.continue_from)
+    except NotFoundError as error:
+        raise ProblemError("not-found", f"continue_from: {error}") from error
+    return continue_spec(spec, parent.spec)

@@ -1,0 +1,1 @@
+"""Receiving a request's body and reading it within bounded memory."""

@@ -1,0 +1,98 @@
+"""Taking turns over bodies, so that uploads use bounded memory and none of the readers' threads."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, suppress
+from typing import TypeVar
+
+from anyio import CapacityLimiter, to_thread
+from starlette.requests import Request
+from starlette.responses import StreamingResponse
+from starlette.types import Message, Send
+
+from qprune.api.errors.problems import ProblemError
+from qprune.api.uploads.multipart import Body, received
+
+T = TypeVar("T")
+
+LARGE_BYTES = 1 << 20
+_SMALL_THREADS = 8
+_PATIENCE_SECONDS = 60
+"""For each `LARGE_BYTES` of a body, and each piece of a streamed answer."""
+
+
+class Uploads:
+    """A large body waits, unread, for one of a few places. A small one never waits for those."""
+
+    def __init__(self, places: int, tenants: int) -> None:
+        self._places = asyncio.Semaphore(places)
+        # One tenant's slow or many uploads leave a place for the others.
+        share = max(1, places - 1) if tenants > 1 else places
+        self._shares = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(share))
+        self._large_threads = CapacityLimiter(places)
+        self._small_threads = CapacityLimiter(_SMALL_THREADS)
+
+    async def take(
+        self, request: Request, use: Callable[[Body], T], until: AsyncExitStack | None = None
+    ) -> T:
+        """Receive a request's body, and call the blocking `use` on it.
+
+        Its place is free on return, or when `until` closes.
+        """
+        threads = self._small_threads
+
+        async def chunks() -> AsyncIterator[bytes]:
+            nonlocal threads
+            size = 0
+            async for chunk in _unless_stalled(request.stream()):
+                # Counted, since a chunked body declares no length.
+                size += len(chunk)
+                if size > LARGE_BYTES and threads is self._small_threads:
+                    for limit in (self._shares[request.state.tenant], self._places):
+                        await (until or held).enter_async_context(limit)
+                    threads = self._large_threads
+                yield chunk
+
+        async with (
+            AsyncExitStack() as held,
+            received(request.headers.get("content-type"), chunks()) as body,
+        ):
+            return await to_thread.run_sync(use, body, limiter=threads)
+
+
+class Streamed(StreamingResponse):
+    """Hangs up on a client that stops reading, which would keep its place for ever."""
+
+    async def stream_response(self, send: Send) -> None:
+        async def send_in_time(message: Message) -> None:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await send(message)
+
+        with suppress(TimeoutError):
+            await super().stream_response(send_in_time)
+
+
+async def _unless_stalled(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    # Or a client that vanished, or sends a byte now and then, would keep its place for ever.
+    # Only the wait for the client counts, and not the wait for a place or for the disk.
+    waited, size = 0.0, 0
+    while True:
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS - waited):
+                chunk = await anext(chunks, None)
+        except TimeoutError:
+            raise ProblemError(
+                "stalled",
+                f"Less than 1 MiB of the body came in {_PATIENCE_SECONDS} seconds. Send it again, "
+                "over a faster connection or compressed.",
+                {"Connection": "close"},
+            ) from None
+        if chunk is None:
+            return
+        waited, size = waited + time.monotonic() - began, size + len(chunk)
+        if size >= LARGE_BYTES:
+            waited, size = 0.0, 0
+        yield chunk

@@ -1,0 +1,210 @@
+"""The three POST bodies, as JSON, a form or a file, read into the engine's types.
+
+Everything here blocks, so routes call it in a thread.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from qprune.api.errors.problems import ProblemError
+from qprune.api.errors.validation import Model, parse_object, validate
+from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, PredictBody
+from qprune.api.text import check_strings
+from qprune.api.uploads.multipart import MULTIPART, Body, Part
+from qprune.engine.recipe import Recipe
+from qprune.engine.spec import Spec
+from qprune.engine.summary import summarise
+from qprune.errors import InputError, listing, unknown
+from qprune.formats import (
+    Caps,
+    File,
+    NewRows,
+    Options,
+    Reading,
+    read_files,
+    read_new_files,
+    read_new_values,
+    read_values,
+)
+from qprune.store.records import NewDataset
+
+_DATASET_FIELDS = ("predictions", "labels", "options")
+_NULL_IS_ABSENT = (*_DATASET_FIELDS, "job", "dataset_id")
+_SUFFIXES = {"text/csv": ".csv", "text/tab-separated-values": ".tsv"}
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A spec, with the id of its dataset or the library that came with it."""
+
+    spec: Spec
+    source: str | NewDataset
+
+
+def read_dataset(body: Body, caps: Caps) -> NewDataset:
+    """The body of `POST /v1/datasets`."""
+    if body.media_type == MULTIPART:
+        return _from_form(_Form(body.parts, _DATASET_FIELDS), caps)
+    return _from_json(validate(DatasetBody, _json(body)), caps)
+
+
+def read_submission(body: Body, caps: Caps) -> Submission:
+    """The body of `POST /v1/jobs`. The spec is read first, since that is cheap."""
+    if body.media_type == MULTIPART:
+        form = _Form(body.parts, (*_DATASET_FIELDS, "job"))
+        return Submission(form.json("job", Spec), _from_form(form, caps))
+    fields = _json(body)
+    if "dataset_id" in fields:
+        if extra := [name for name in (*_DATASET_FIELDS, "job") if name in fields]:
+            raise InputError(
+                f"The body has both 'dataset_id' and {listing(extra)}. Send either 'dataset_id' "
+                "with the spec's fields beside it, or the data with the spec under 'job'."
+            )
+        dataset_id = validate(JobBody, fields).dataset_id
+        del fields["dataset_id"]
+        return Submission(validate(Spec, fields), dataset_id)
+    if "predictions" not in fields:
+        raise InputError("The body names no data. Add 'dataset_id', or 'predictions' and 'labels'.")
+    _refuse_loose_spec(list(fields))
+    whole = validate(JobWithDatasetBody, fields)
+    return Submission(whole.job, _from_json(whole, caps))
+
+
+def read_new_rows(body: Body, recipe: Recipe, stored: Options, caps: Caps) -> NewRows:
+    """The body of `/predict`. Its options override those that the dataset was read with."""
+
+    def merged(given: Options) -> Options:
+        return validate(Options, stored.model_dump() | given.overrides(), "options")
+
+    if body.media_type == MULTIPART:
+        form = _Form(body.parts, ("predictions", "options"))
+        rows = read_new_files(
+            form.predictions(), recipe, merged(form.json("options", Options)), caps
+        )
+    elif _is_json(body):
+        fields = validate(PredictBody, _json(body))
+        rows = read_new_values(_mapping(fields.predictions), recipe, merged(fields.options), caps)
+    else:
+        file = File("body" + _SUFFIXES.get(body.media_type, ""), body.parts[0].stream)
+        rows = read_new_files([file], recipe, stored, caps)
+    check_strings("ids", rows.ids)
+    return rows
+
+
+class _Form:
+    """A multipart body's fields. Each may come as text or as a file."""
+
+    def __init__(self, parts: Sequence[Part], fields: Sequence[str]) -> None:
+        if "job" in fields:
+            _refuse_loose_spec([part.field for part in parts])
+        for part in parts:
+            if part.field not in fields:
+                raise unknown("The form", "field", part.field, fields)
+            check_strings(f"The name of a file in {part.field!r}", part.filename)
+        # A browser sends an input that was left blank as an empty part.
+        self._parts = [part for part in parts if part.size or part.filename]
+
+    def predictions(self) -> list[File]:
+        files = [_file(part) for part in self._parts if part.field == "predictions"]
+        if not files:
+            raise InputError(
+                "The form has no 'predictions'. Attach a file: curl -F predictions=@oof.csv"
+            )
+        return files
+
+    def labels(self) -> File | None:
+        part = self._single("labels")
+        return _file(part) if part else None
+
+    def json(self, field: str, model: type[Model]) -> Model:
+        part = self._single(field)
+        return validate(model, parse_object(part.stream.read(), field) if part else {}, field)
+
+    def _single(self, field: str) -> Part | None:
+        parts = [part for part in self._parts if part.field == field]
+        if len(parts) > 1:
+            raise InputError(f"The form has {len(parts)} parts named {field!r}. Send one.")
+        return parts[0] if parts else None
+
+
+def _file(part: Part) -> File:
+    if part.filename is None and part.size < 1000:
+        text = part.stream.read()
+        part.stream.seek(0)
+        if b"\n" not in text:
+            raise InputError(
+                f"{part.field} holds the text {text[:80].decode(errors='replace')!r}, not a file. "
+                f"With curl, put @ before the path: -F {part.field}=@<path>"
+            )
+    return File(part.filename or part.field, part.stream)
+
+
+def _refuse_loose_spec(fields: Sequence[str]) -> None:
+    if loose := [name for name in fields if name in Spec.model_fields]:
+        raise InputError(
+            f"The body has {listing(loose)} beside the data. "
+            f"Put the spec under 'job', as JSON: {{\"{loose[0]}\": …}}"
+        )
+
+
+def _from_form(form: _Form, caps: Caps) -> NewDataset:
+    options = form.json("options", Options)
+    return _storable(read_files(form.predictions(), form.labels(), options, caps))
+
+
+def _from_json(body: DatasetBody, caps: Caps) -> NewDataset:
+    if not isinstance(body.labels, list | None):
+        raise InputError("labels must be a list, with one label a row.")
+    return _storable(read_values(_mapping(body.predictions), body.labels, body.options, caps))
+
+
+def _mapping(predictions: object) -> dict[str, Any]:
+    # `qprune.formats` would take a string for a path on this machine.
+    if not isinstance(predictions, dict):
+        raise InputError('predictions must be an object: {"<model>": [one value a row]}.')
+    for model, values in predictions.items():
+        if not isinstance(values, list):
+            raise InputError(f"predictions[{model!r}] must be a list, with one value a row.")
+    return predictions
+
+
+def _storable(reading: Reading) -> NewDataset:
+    library = reading.library
+    check_strings("models", library.models)
+    check_strings("classes", library.classes)
+    check_strings("options", reading.options.model_dump())
+    check_strings("report", reading.report.model_dump())
+    return NewDataset(
+        library=library,
+        summary=summarise(library),
+        report=reading.report.model_dump(mode="json"),
+        options=reading.options.model_dump(mode="json"),
+        name=reading.options.name,
+    )
+
+
+def _is_json(body: Body) -> bool:
+    if body.media_type == "application/json" or body.media_type.endswith("+json"):
+        return True
+    # `curl -d` and `fetch` send JSON under these types unless told otherwise.
+    if body.media_type not in ("", "application/x-www-form-urlencoded", "text/plain"):
+        return False
+    stream = body.parts[0].stream
+    start = stream.read(256)
+    stream.seek(0)
+    return start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+
+
+def _json(body: Body) -> dict[str, Any]:
+    if not body.parts[0].size:
+        raise InputError("The body is empty. Send JSON, or files as multipart/form-data.")
+    if not _is_json(body):
+        raise ProblemError(
+            "unsupported-media-type",
+            f"The body's Content-Type is {body.media_type!r}. Send application/json, or files as "
+            "multipart/form-data: curl -F predictions=@oof.csv",
+        )
+    fields = parse_object(body.parts[0].stream.read(), "The body")
+    # Generated clients send null for what they leave out.
+    return {k: v for k, v in fields.items() if v is not None or k not in _NULL_IS_ABSENT}

@@ -1,0 +1,1 @@
+"""The `qprune compare` command."""

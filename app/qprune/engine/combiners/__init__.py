@@ -1,0 +1,1 @@
+"""Fitting and scoring a subset of models under each combiner."""

@@ -1,0 +1,147 @@
+"""The combiners that add members up: `vote`, `mean` and `weighted_mean`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints, Members
+from qprune.engine.checkpoint import State
+from qprune.engine.recipe import TIE_BREAK, Recipe
+from qprune.engine.scoring.jit import kernel
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.scoring.row_metrics import sum_above
+
+_LEAST_WEIGHT = 1e-6
+"""For a member that is no better than a constant. A subset of only such members is their mean."""
+
+
+class _Sum(NamedTuple):
+    members: Members
+    terms: Floats
+    weight: float
+
+
+class _Ballots(NamedTuple):
+    models: Ints
+    weights: Floats
+    totals: Floats
+    """The ensemble's weight once each model has joined."""
+    vote: bool
+
+
+class Averaging:
+    """Combines a subset with one pass over the rows, if it has just combined its parent."""
+
+    def __init__(self, problem: Problem, name: str) -> None:
+        self._problem, self._name = problem, name
+        self._columns = list(problem.predictions)
+        self._vote = name == "vote"
+        self._add = _add_rows if problem.predictions.ndim == 3 else _add_values
+        self._empty = self._parent = self._last = _Sum((), np.zeros(self._columns[0].shape), 0.0)
+        self._combined = np.empty_like(self._empty.terms)
+
+    def combine(self, members: Members) -> Floats:
+        """The ensemble's predictions, valid until the next call."""
+        self.total(members[:-1])
+        self._last = self._extend(self._parent, members[-1])
+        return self._combined
+
+    def total(self, members: Members) -> Floats:
+        """The sum of the members' terms, which becomes the parent of the next subset."""
+        if members == self._last.members:
+            self._parent = self._last
+        elif members != self._parent.members:
+            self._parent = self._empty
+            for model in members:
+                self._parent = self._extend(self._parent, model)
+        return self._parent.terms
+
+    def accuracies_along(self, members: Members, known: int) -> list[float]:
+        """A binary ensemble's accuracy as each member after the first `known` joins it."""
+        terms, measure = self.total(members[:known]).copy(), self._problem.measure
+        weights = np.array([self._weight(model) for model in members[known:]])
+        totals = np.cumsum([self._parent.weight, *weights])[1:]
+        ballots = _Ballots(np.array(members[known:]), weights, totals, self._vote)
+        hits = _hits_along(terms, self._problem.predictions, ballots, measure.signed_weights)
+        self._last = _Sum(members, terms, float(totals[-1]))
+        accuracies: list[float] = measure.accuracy_from_signed(hits).tolist()
+        return accuracies
+
+    def recipe(self, members: Members) -> Recipe:
+        weights = np.array([self._weight(model) for model in members])
+        return self._problem.recipe(self._name, members, (weights / weights.sum()).tolist())
+
+    def state(self) -> State:
+        return {}
+
+    def _weight(self, model: int) -> float:
+        if self._name != "weighted_mean":
+            return 1.0
+        return max(self._problem.measure.merit(self._problem.own_score(model)), _LEAST_WEIGHT)
+
+    def _extend(self, parent: _Sum, model: int) -> _Sum:
+        weight, terms = self._weight(model), np.empty_like(parent.terms)
+        total = parent.weight + weight
+        column = self._columns[model]
+        self._add(parent.terms, column, self._vote, weight, total, terms, self._combined)
+        return _Sum((*parent.members, model), terms, total)
+
+
+@kernel
+def _term(p: float, is_chosen: bool, vote: bool) -> float:
+    return (1 - TIE_BREAK) * is_chosen + TIE_BREAK * np.float64(p) if vote else np.float64(p)
+
+
+@kernel
+def _hits_along(terms: Floats, predictions: Floats, ballots: _Ballots, signed: Floats) -> Floats:
+    hits = np.empty(len(ballots.models))
+    for j, model in enumerate(ballots.models):
+        p, weight = predictions[model], ballots.weights[j]
+        for i in range(len(p)):
+            terms[i] += weight * _term(p[i], p[i] > 0.5, ballots.vote)
+        hits[j] = sum_above(terms, ballots.totals[j] / 2, signed)
+    return hits
+
+
+@kernel
+def _add_values(
+    parent: Floats, p: Floats, vote: bool, weight: float, total: float, terms: Floats, mean: Floats
+) -> None:
+    for i in range(len(p)):
+        terms[i] = parent[i] + weight * _term(p[i], p[i] > 0.5, vote)
+        mean[i] = terms[i] / total
+
+
+@kernel
+def _add_rows(
+    parent: Floats, p: Floats, vote: bool, weight: float, total: float, terms: Floats, mean: Floats
+) -> None:
+    for i in range(len(p)):
+        choice = 0
+        if vote:
+            for c in range(1, p.shape[1]):
+                if p[i, c] > p[i, choice]:
+                    choice = c
+        total = 0.0  # uploaded rows sum to 1 only roughly
+        for c in range(p.shape[1]):
+            terms[i, c] = parent[i, c] + weight * _term(p[i, c], c == choice, vote)
+            total += terms[i, c]
+        for c in range(p.shape[1]):
+            mean[i, c] = terms[i, c] / total
+
+
+def mean_of(predictions: Floats, members: Members) -> Floats:
+    """The plain mean, in one pass over the members."""
+    flat = predictions.reshape(len(predictions), -1)
+    total = _sum_of(flat, np.array(members)).reshape(predictions.shape[1:])
+    mean: Floats = total / (total.sum(1, keepdims=True) if total.ndim == 2 else len(members))
+    return mean
+
+
+@kernel
+def _sum_of(predictions: Floats, members: Ints) -> Floats:
+    total = np.zeros(predictions.shape[1])
+    for model in members:
+        for i in range(len(total)):
+            total[i] += predictions[model, i]
+    return total

@@ -1,0 +1,102 @@
+"""L1-penalised logistic or linear regression on members, by proximal Newton steps.
+
+It minimises Σ w · loss + ‖β‖₁ with free intercepts, one class at a time (as Friedman, Hastie and
+Tibshirani 2010 do). The loss of regression is r² / 2 var(y), so that units do not matter.
+"""
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Members
+from qprune.engine.scoring.jit import kernel
+from qprune.engine.scoring.problem import Problem
+
+_MOST_SWEEPS = 1000
+_LEAST_CURVATURE = 1e-9
+
+
+class Lasso:
+    """Coefficients are [1 + inputs, outputs], the intercepts first, as `logistic.fit` has them."""
+
+    def __init__(self, problem: Problem, members: Members) -> None:
+        library = problem.library
+        self._task, self._weights = library.task, library.row_weights
+        self._x: Floats = np.vstack([problem.predictions[m].T for m in members], dtype=np.float64)
+        self._y: Floats
+        self._unit = 1.0
+        if library.task == "multiclass":
+            self._y = np.eye(len(library.classes))[:, library.labels]
+        else:
+            self._y = library.labels[None].astype(np.float64)
+        if library.task == "regression":
+            centred = self._y[0] - np.average(self._y[0], weights=self._weights)
+            self._unit = float(np.average(centred**2, weights=self._weights) ** 0.5) or 1.0
+            self._weights = self._weights / self._unit**2
+
+    def improve(self, beta: Floats, column: int) -> float:
+        """Step one column of `beta`, in place. Returns the most that a prediction moved."""
+        used = np.flatnonzero(beta[1:].any(1))
+        logits = beta[1:][used].T @ self._x[used] + beta[0][:, None]
+        p, loss = self._predict(logits)
+        residuals = self._weights * (p - self._y)[column]
+        curvature = self._weights
+        if self._task != "regression":
+            curvature = curvature * (p[column] * (1 - p[column])).clip(_LEAST_CURVATURE)
+
+        # Centring by the curvature takes the intercept out of the quadratic problem.
+        total, slopes = curvature.sum(), beta[1:, column]
+        gradient = self._x @ (residuals - curvature * (residuals.sum() / total))
+        free = np.flatnonzero((slopes != 0) | (np.abs(gradient) > 1))
+        x = self._x[free]
+        centres = x @ curvature / total
+        x -= centres[:, None]
+        root = x * np.sqrt(curvature)
+        start = slopes[free]
+        step = _descend(root @ root.T, gradient[free], start.copy()) - start
+        shift = -residuals.sum() / total
+        change = step @ x + shift
+
+        before = logits[column].copy()
+        for rate in 0.5 ** np.arange(30):
+            logits[column] = before + rate * change
+            after, new_loss = self._predict(logits)
+            if new_loss + np.abs(start + rate * step).sum() <= loss + np.abs(start).sum():
+                slopes[free] = start + rate * step
+                beta[0, column] += rate * (shift - step @ centres)
+                if self._task == "multiclass":
+                    # Adding one number to every class changes only the penalty: take its least.
+                    middle = np.sort(beta[1:], 1)[:, [(len(p) - 1) // 2, len(p) // 2]]
+                    beta[1:] -= np.clip(0, middle[:, :1], middle[:, 1:])
+                return float(np.abs(after - p).max()) / self._unit
+        return 0.0
+
+    def _predict(self, logits: Floats) -> tuple[Floats, float]:
+        """The predictions, and their summed loss."""
+        if self._task == "regression":
+            return logits.copy(), float(self._weights @ (logits - self._y)[0] ** 2) / 2
+        if self._task == "binary":
+            scale = np.logaddexp(0, logits[0])
+        else:
+            top = logits.max(0)
+            scale = top + np.log(np.exp(logits - top).sum(0))
+        return np.exp(logits - scale), float(self._weights @ (scale - (logits * self._y).sum(0)))
+
+
+@kernel
+def _descend(hessian: Floats, gradient: Floats, beta: Floats) -> Floats:
+    """Coordinate descent on a quadratic plus ‖β‖₁. It updates `gradient` and `beta` in place."""
+    for _ in range(_MOST_SWEEPS):
+        gain = 0.0
+        for j in range(len(beta)):
+            pull = hessian[j, j] * beta[j] - gradient[j]
+            target = 0.0
+            if abs(pull) > 1 and hessian[j, j] > 0:
+                target = (pull - 1 if pull > 0 else pull + 1) / hessian[j, j]
+            move = target - beta[j]
+            if move != 0:
+                beta[j] = target
+                gain = max(gain, hessian[j, j] * move * move)
+                for k in range(len(beta)):
+                    gradient[k] += move * hessian[j, k]
+        if gain < 1e-14:
+            break
+    return beta

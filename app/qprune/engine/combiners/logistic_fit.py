@@ -1,0 +1,262 @@
+"""Compiled L2-penalised logistic regression (C = 1, intercepts free) from a given start.
+
+A Newton step that moves no logit by more than `_SAFE_MOVE` is sure to lower the loss, and so is one
+that moves it by d and is shortened to log(1 + d) (Sun and Tran-Dinh 2019). No loss is evaluated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.engine.scoring.jit import kernel, summing_kernel
+
+_SAFE_MOVE = 1.5
+_STALE_MOVE = 0.5
+"""The Hessian is kept until a logit has moved this far from where it was taken."""
+MOST_STEPS = 200
+_BLOCK = 1024
+_ROUNDING = 1e-6
+"""The share of its diagonal that keeps a float32 Hessian positive definite."""
+_FAINT = 1e-8
+"""A penalty that keeps the intercept of a class without rows finite."""
+
+
+class Foothold(NamedTuple):
+    """A binary fit at some coefficients. The children of one subset share their parent's."""
+
+    logits: Floats
+    p: Floats
+    hessian: Floats
+
+
+@kernel
+def _rate(move: float) -> float:
+    return 1.0 if move < _SAFE_MOVE else float(np.log1p(move) / move)
+
+
+@summing_kernel
+def _logits(predictions: Floats, members: Ints, beta: Floats) -> Floats:
+    logits = np.full(predictions.shape[1], beta[0])
+    for j in range(0, len(members) - 3, 4):  # four at a time, to store a quarter as often
+        w, x = predictions[members[j]], predictions[members[j + 1]]
+        y, z = predictions[members[j + 2]], predictions[members[j + 3]]
+        a, b, c, d = beta[j + 1], beta[j + 2], beta[j + 3], beta[j + 4]
+        for i in range(len(x)):
+            logits[i] += a * w[i] + b * x[i] + c * y[i] + d * z[i]
+    for j in range(len(members) // 4 * 4, len(members)):
+        x, a = predictions[members[j]], beta[j + 1]
+        for i in range(len(x)):
+            logits[i] += a * x[i]
+    return logits
+
+
+@summing_kernel
+def _gradient(predictions: Floats, members: Ints, beta: Floats, residuals: Floats) -> Floats:
+    gradient = np.empty(len(beta))
+    gradient[0] = residuals.sum() + _FAINT * beta[0]
+    for j, model in enumerate(members):
+        x, total = predictions[model], 0.0
+        for i in range(len(x)):
+            total += x[i] * residuals[i]
+        gradient[j + 1] = total + beta[j + 1]
+    return gradient
+
+
+@kernel
+def _hessian(predictions: Floats, members: Ints, p: Floats, weights: Floats) -> Floats:
+    """In float32 a block of rows at a time: it sets the steps, and the gradient the optimum."""
+    n, unit = len(members) + 1, weights.max()
+    hessian = np.zeros((n, n))
+    for start in range(0, len(p), _BLOCK):
+        scaled = np.empty((n, min(_BLOCK, len(p) - start)), np.float32)
+        root = scaled[0]
+        for i in range(len(root)):
+            root[i] = np.sqrt(weights[start + i] / unit * p[start + i] * (1 - p[start + i]))
+        for j, model in enumerate(members):
+            x, row = predictions[model, start:], scaled[j + 1]
+            for i in range(len(root)):
+                row[i] = x[i] * root[i]
+        block = np.dot(scaled, scaled.T)
+        for j in range(n):
+            for k in range(n):
+                hessian[j, k] += unit * block[j, k]
+    for j in range(n):
+        hessian[j, j] += (1.0 if j else _FAINT) + _ROUNDING * hessian[j, j]
+    return hessian
+
+
+@summing_kernel
+def _sigmoid(logits: Floats) -> Floats:
+    """eˣ is (e^(x / 256))²⁵⁶, by a short series: unlike the C library's, that vectorises."""
+    p = np.empty(len(logits))
+    for i in range(len(p)):
+        x = min(max(-logits[i], -40.0), 40.0) / 256
+        e = 1 / 120 + x * (1 / 720 + x * (1 / 5040 + x / 40320))
+        e = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * e))))
+        for _ in range(8):
+            e *= e
+        p[i] = 1 / (1 + e)
+    return p
+
+
+@kernel
+def foothold(predictions: Floats, members: Ints, weights: Floats, beta: Floats) -> Foothold:
+    logits = _logits(predictions, members, beta)
+    p = _sigmoid(logits)
+    return Foothold(logits, p, _hessian(predictions, members, p, weights))
+
+
+@kernel
+def _bordered(predictions: Floats, members: Ints, weights: Floats, parent: Foothold) -> Floats:
+    """The parent's Hessian with a row and a column for the last member."""
+    n, p = len(members), parent.p
+    pulled, own = np.empty(len(p)), np.zeros(n + 1)
+    for i in range(len(p)):
+        pulled[i] = weights[i] * p[i] * (1 - p[i]) * predictions[members[-1], i]
+    own[n] = 1
+    border, hessian = _gradient(predictions, members, own, pulled), np.empty((n + 1, n + 1))
+    for j in range(n):
+        hessian[j, n] = hessian[n, j] = border[j]
+        for k in range(n):
+            hessian[j, k] = parent.hessian[j, k]
+    hessian[n, n] = (1 + _ROUNDING) * border[n]
+    return hessian
+
+
+@kernel
+def fit_binary(
+    predictions: Floats,
+    members: Ints,
+    targets: Floats,
+    weights: Floats,
+    beta: Floats,
+    start: Foothold,
+    steps: int,
+) -> Floats:
+    """Move `beta` (the intercept, then a coefficient a member) to the optimum. Returns p.
+
+    `start` is taken at `beta`, with or without the last member if its coefficient is 0.
+    """
+    logits, p, hessian = start.logits.copy(), start.p.copy(), start.hessian
+    if len(hessian) < len(beta):
+        hessian = _bordered(predictions, members, weights, start)
+    residuals, drift, before = np.empty(len(p)), 0.0, 0.0
+    for _ in range(steps):
+        if drift > _STALE_MOVE:
+            hessian, drift = _hessian(predictions, members, p, weights), 0.0
+        for i in range(len(p)):
+            residuals[i] = weights[i] * (p[i] - targets[i])
+        step = np.linalg.solve(hessian, _gradient(predictions, members, beta, residuals))
+        change, move = _logits(predictions, members, step), 0.0
+        for i in range(len(p)):
+            move = max(move, abs(change[i]))
+        rate = _rate(move)
+        for j in range(len(beta)):
+            beta[j] -= rate * step[j]
+        # The next move would be about as much smaller than this one as this is than the last.
+        if move < 1e-4 or (move < 1e-2 and move * move < 2e-5 * before):
+            for i in range(len(p)):
+                p[i] -= p[i] * (1 - p[i]) * change[i] * (1 + (p[i] - 0.5) * change[i])
+            break
+        for i in range(len(p)):
+            logits[i] -= rate * change[i]
+        p, drift, before = _sigmoid(logits), drift + rate * move, move
+    return p
+
+
+@kernel
+def _softmax(logits: Floats, p: Floats) -> None:
+    for i in range(len(p)):
+        largest, total = -np.inf, 0.0
+        for c in range(p.shape[1]):
+            largest = max(largest, logits[i, c])
+        for c in range(p.shape[1]):
+            p[i, c] = np.exp(logits[i, c] - largest)
+            total += p[i, c]
+        for c in range(p.shape[1]):
+            p[i, c] /= total
+
+
+@kernel
+def _pull_back(x: Floats, by_row: Floats, beta: Floats) -> Floats:
+    """The chain rule from logits to coefficients, with the penalty's share."""
+    result: Floats = np.dot(x.T, by_row)
+    for j in range(len(beta)):
+        for c in range(beta.shape[1]):
+            result[j, c] += (1.0 if j else _FAINT) * beta[j, c]
+    return result
+
+
+@summing_kernel
+def _hessian_times(x: Floats, p: Floats, weights: Floats, direction: Floats) -> Floats:
+    change = np.dot(x, direction)
+    for i in range(len(p)):
+        mean = 0.0
+        for c in range(p.shape[1]):
+            mean += p[i, c] * change[i, c]
+        for c in range(p.shape[1]):
+            change[i, c] = weights[i] * p[i, c] * (change[i, c] - mean)
+    return _pull_back(x, change, direction)
+
+
+@summing_kernel
+def _add_to(a: Floats, scale: float, b: Floats, keep: float) -> None:
+    for j in range(len(a)):
+        for c in range(a.shape[1]):
+            a[j, c] = keep * a[j, c] + scale * b[j, c]
+
+
+@kernel
+def _inner(a: Floats, b: Floats) -> float:
+    return float(np.dot(a.ravel(), b.ravel()))
+
+
+@kernel
+def _newton_step(x: Floats, p: Floats, weights: Floats, gradient: Floats, guess: Floats) -> Floats:
+    """Conjugate gradients, so that the Hessian (of size classes⁴) is never formed."""
+    step, left = np.zeros(gradient.shape), gradient.copy()
+    direction = np.dot(guess, left)
+    first = size = _inner(left, direction)
+    for _ in range(100):
+        if size <= 1e-3 * first or size < 1e-18:
+            break
+        bent = _hessian_times(x, p, weights, direction)
+        length = size / _inner(direction, bent)
+        _add_to(step, length, direction, 1.0)
+        _add_to(left, -length, bent, 1.0)
+        turned = np.dot(guess, left)
+        size, before = _inner(left, turned), size
+        _add_to(direction, 1.0, turned, size / before)
+    return step
+
+
+@kernel
+def fit_multinomial(
+    x: Floats, labels: Ints, weights: Floats, guess: Floats, beta: Floats, steps: int
+) -> Floats:
+    """Move `beta` [features, classes] to the optimum. Returns p.
+
+    Feature 0 is constant. `guess` is roughly the inverse Hessian of one class.
+    """
+    logits = np.dot(x, beta)
+    p, residuals = np.empty(logits.shape), np.empty(logits.shape)
+    for _ in range(steps):
+        _softmax(logits, p)
+        for i in range(len(p)):
+            for c in range(p.shape[1]):
+                residuals[i, c] = weights[i] * (p[i, c] - (c == labels[i]))
+        step = _newton_step(x, p, weights, _pull_back(x, residuals, beta), guess)
+        change, move, shift = np.dot(x, step), 0.0, 0.0
+        for i in range(len(p)):
+            mean = 0.0
+            for c in range(p.shape[1]):
+                mean += p[i, c] * change[i, c]
+            for c in range(p.shape[1]):
+                move = max(move, abs(change[i, c] - mean))
+                shift = max(shift, p[i, c] * abs(change[i, c] - mean))
+        if shift < 1e-5:
+            break
+        _add_to(beta, -_rate(move), step, 1.0)
+        _add_to(logits, -_rate(move), change, 1.0)
+    return p

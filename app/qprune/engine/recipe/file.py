@@ -1,0 +1,78 @@
+"""A recipe's JSON, written and read back with each field checked. It needs no pydantic."""
+
+import json
+import math
+import os
+import reprlib
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, fields, is_dataclass
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
+
+from qprune.errors import InputError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+REMEDY = "Use a file from `save`, or a snapshot's `ensemble` unchanged."
+
+
+def write_fields(recipe: Any, path: FilePath) -> None:
+    """Python writes each float with the digits that give it back exactly."""
+    text = json.dumps(asdict(recipe), indent=2, ensure_ascii=False)
+    Path(path).write_text(text + "\n", encoding="utf-8")
+
+
+def read_fields(source: FilePath | Mapping[str, Any]) -> Mapping[str, Any]:
+    """The recipe in a file or a mapping, which may be a snapshot, a job or a result."""
+    found = source if isinstance(source, Mapping) else _read_json(Path(source))
+    for key in ("best", "ensemble"):
+        if isinstance(found, Mapping) and key in found:
+            found = found[key]
+    if not isinstance(found, Mapping):
+        raise InputError(f"{reprlib.repr(source)} holds no recipe. {REMEDY}")
+    return found
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"{str(path)!r} cannot be opened ({error.strerror}). Give the path of a recipe."
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{str(path)!r} is not JSON ({error}). {REMEDY}") from None
+
+
+def decode(kind: Any, value: Any, place: str) -> Any:
+    """A JSON value as the annotated type `kind`. Fields that it does not know are passed over."""
+    origin, within = get_origin(kind), get_args(kind)
+    if origin is UnionType:
+        if value is None and NoneType in within:
+            return None
+        try:
+            return decode(within[0], value, place)
+        except InputError:
+            if within[1] is NoneType:
+                raise
+            return decode(within[1], value, place)
+    if origin is tuple and isinstance(value, list | tuple):
+        return tuple(decode(within[0], item, f"{place}[{i}]") for i, item in enumerate(value))
+    if is_dataclass(kind) and isinstance(value, Mapping):
+        return _decode_fields(kind, value, f"{place}." if place else "")
+    if kind is float and type(value) in (int, float) and math.isfinite(value):
+        return float(value)
+    if (origin is Literal and value in within) or (kind in (int, str) and type(value) is kind):
+        return value
+    raise InputError(f"The recipe's `{place}` cannot be {reprlib.repr(value)}. {REMEDY}")
+
+
+def _decode_fields(kind: Any, given: Mapping[str, Any], prefix: str) -> Any:
+    hints, values = get_type_hints(kind), {}
+    for field in fields(kind):
+        if field.name in given:
+            values[field.name] = decode(hints[field.name], given[field.name], prefix + field.name)
+        elif field.default is MISSING:
+            raise InputError(f"The recipe has no `{prefix}{field.name}`. {REMEDY}")
+    return kind(**values)

@@ -1,0 +1,206 @@
+"""A run: one job's whole computation, as an object that can stop and go on."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from qprune.engine.checkpoint import State, pack, unpack
+from qprune.engine.library import Library
+from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
+from qprune.engine.run.estimate import FEWEST_ROWS, Estimator
+from qprune.engine.run.front import front
+from qprune.engine.run.reasons import conclusion, reasons
+from qprune.engine.run.single_models import Standings
+from qprune.engine.scoring.problem import MAX_STATES, Problem
+from qprune.engine.searches.baselines.base import OneAnswer
+from qprune.engine.searches.search import Found, start_search
+from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import METHODS
+from qprune.engine.summary import Summary, summarise
+
+_HURRIED_SECONDS = 0.15
+"""For each of the single models' scores and the front, when a cancel cannot wait for them."""
+
+
+class Run:
+    """Call `advance` until `done`, with `snapshot` and `checkpoint` in between as needed.
+
+    A run searches, then scores each model on its own, then makes the estimate. `spec` is resolved.
+    `checkpoint` is the job's own or that of the job that it continues, and `last` is the job's
+    newest published snapshot, which may be newer than the checkpoint.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        spec: Spec,
+        *,
+        summary: Summary | None = None,
+        checkpoint: bytes | None = None,
+        last: Snapshot | None = None,
+        max_states: int = MAX_STATES,
+        threads: int = 1,
+    ) -> None:
+        self._spec, self._last = spec, last
+        self._seen: Found | None = None
+        self._interrupted: StopReason | None = None
+        saved: State = {} if checkpoint is None else unpack(checkpoint)
+        if saved.get("continue_from") != spec.continue_from:
+            saved = {"search": saved.get("search")}
+        self._estimate_seconds: float = saved.get("estimate_seconds", 0.0)
+        self.search_seconds: float = max(
+            saved.get("search_seconds", 0), last.elapsed if last else 0
+        )
+        summary = summary or summarise(library)
+        with self._clock():
+            self._problem = Problem(library, summary, spec, max_states, threads)
+            self._search = start_search(self._problem, saved.get("search"))
+        self._standings = Standings(self._problem, saved.get("scores"))
+        self._estimator: Estimator | None = None
+        if "estimate" in saved:
+            self._estimator = Estimator(self._problem, self._standings.leader, saved["estimate"])
+        if saved.get("out_of_time"):
+            self._interrupt("time_limit")
+
+    @contextmanager
+    def _clock(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.search_seconds += time.perf_counter() - began
+
+    @property
+    def _seconds_left(self) -> float:
+        return (self._spec.time_limit or math.inf) - self.search_seconds - self._estimate_seconds
+
+    @property
+    def searching(self) -> bool:
+        """False once the ensemble is final."""
+        return self._interrupted is None and self._search.stop_reason is None
+
+    @property
+    def _estimating(self) -> bool:
+        wanted = bool(self._spec.estimate) and self._interrupted is None
+        return wanted and (self._estimator is None or not self._estimator.done)
+
+    def advance(self, seconds: float = 0.1) -> None:
+        """Do one chunk of work."""
+        began = time.perf_counter()
+        deadline = began + min(seconds, self._seconds_left)
+        if self.searching:
+            with self._clock():
+                self._search.advance(deadline)
+        elif not self._standings.done:
+            self._standings.advance(began + seconds)
+        elif self._estimating:
+            if self._estimator is None:
+                self._estimator = Estimator(self._problem, self._standings.leader, None)
+            self._estimator.advance(deadline)
+            self._estimate_seconds += time.perf_counter() - began
+        if self._seconds_left <= 0 and (self.searching or self._estimating):
+            self._interrupt("time_limit")
+
+    def cancel(self) -> None:
+        self._interrupt("cancelled")
+
+    def _interrupt(self, reason: StopReason) -> None:
+        self._interrupted = reason
+        if isinstance(self._search, OneAnswer):
+            self._search.cut_short()
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        if self._interrupted == "cancelled" or (self._standings.done and not self._estimating):
+            return self._interrupted or self._search.stop_reason
+        return None
+
+    @property
+    def done(self) -> bool:
+        return self.stop_reason is not None
+
+    @property
+    def progress(self) -> Progress:
+        progress = self._search.progress
+        if self._spec.estimate:  # the search is one of six alike
+            folds = 0 if self._estimator is None else self._estimator.folds_done
+            progress.fraction = min(0.99, (progress.fraction + folds) / 6)
+        if self.stop_reason not in (None, "cancelled"):
+            progress.fraction = 1.0
+        elif self._spec.time_limit:
+            spent = min(1.0, 1 - self._seconds_left / self._spec.time_limit)
+            progress.fraction = max(progress.fraction, spent)
+        return progress
+
+    def snapshot(self) -> Snapshot | None:
+        """The best so far, if there is one and it beats the last snapshot."""
+        with self._clock():
+            best, last = self._search.best, self._last
+        if best is None or best == self._seen:
+            return None
+        self._seen = best
+        if last is not None:
+            # A later episode settles a tie, which `auto` makes when it fits an `include` set.
+            size = self._problem.limits.size(best.members)
+            published = last.objective, -last.ensemble.size, last.episode
+            if (best.objective, -size, best.episode) <= published:
+                return None
+        with self._clock():
+            self._last = self._describe(best, seq=1 if last is None else last.seq + 1)
+        return self._last
+
+    def _describe(self, found: Found, seq: int) -> Snapshot:
+        ensemble, score = self._problem.assess(self._search.recipe(found.members))
+        return Snapshot(
+            seq=seq,
+            episode=found.episode,
+            elapsed=self.search_seconds,
+            objective=found.objective,
+            score=score,
+            ensemble=ensemble,
+        )
+
+    def checkpoint(self) -> bytes:
+        state = {
+            "continue_from": self._spec.continue_from,
+            "search_seconds": self.search_seconds,
+            "estimate_seconds": self._estimate_seconds,
+            "out_of_time": self._interrupted == "time_limit",
+            "search": self._search.state(),
+            "scores": self._standings.scores,
+        }
+        if self._estimator is not None:
+            state["estimate"] = self._estimator.state()
+        return pack(state)
+
+    def baselines(self) -> Baselines:
+        """The result's baselines. In a hurry, `best_single` is the best of the likeliest models."""
+        self._standings.advance(time.perf_counter() + _HURRIED_SECONDS)
+        return self._standings.baselines()
+
+    def _why_no_estimate(self) -> str:
+        """What to say if an estimate was wanted and there is none."""
+        if self._estimator is not None and self._estimator.done:
+            return f"it needs {FEWEST_ROWS} rows, and two groups and classes among those held out"
+        return "the job was cancelled" if self._interrupted == "cancelled" else "time ran out"
+
+    def result(self) -> Result:
+        """What the run has to say once it is done."""
+        self.snapshot()
+        best, problem, search = self._last, self._problem, self._search
+        assert best is not None
+        policy, baselines = search.policy(), self.baselines()
+        estimate = None if self._estimator is None else self._estimator.estimate()
+        cancelled = self._interrupted == "cancelled"
+        seconds = _HURRIED_SECONDS if cancelled else math.inf
+        can_refit = METHODS[self._spec.method].learns and not cancelled
+        cut_short = search.stop_reason is None
+        refit = search.recipe if can_refit else None
+        return Result(
+            best=best,
+            policy=None if policy is None else self._describe(policy, best.seq),
+            baselines=baselines,
+            front=front(problem, best, search.alternatives(), search.recipe, seconds),
+            estimate=estimate,
+            models=reasons(problem, best, self._standings, refit, cut_short),
+            conclusion=conclusion(problem, best, estimate, cut_short, self._why_no_estimate()),
+        )

@@ -1,0 +1,63 @@
+"""The front: ensembles that trade score for size or cost."""
+
+import time
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+
+import numpy as np
+
+from qprune.engine.arrays import Members
+from qprune.engine.recipe import Recipe
+from qprune.engine.results import FrontPoint, Snapshot
+from qprune.engine.scoring.problem import Problem
+
+_MOST_VALUES = 5e7
+"""Predictions to read for the whole front. Past that it is thinned, to keep a cancel quick."""
+_MOST_MEMBERS = 2000
+_FEWEST_POINTS = 6
+
+
+def front(
+    problem: Problem,
+    best: Snapshot,
+    subsets: Iterable[Members],
+    recipe: Callable[[Members], Recipe],
+    seconds: float,
+) -> list[FrontPoint]:
+    """The best of each size as `size-N`, then any others that nothing cheaper beats as `cost-N`.
+
+    The larger ones are left out if `seconds` pass.
+    """
+    merit, deadline = problem.measure.merit, time.perf_counter() + seconds
+    chosen = {member.model for member in best.ensemble.members}
+    others = [s for s in dict.fromkeys(subsets) if {problem.limits.names[m] for m in s} != chosen]
+    in_time = takewhile(lambda _: time.perf_counter() < deadline, _thinned(problem, others))
+    points = [problem.assess(recipe(members)) for members in in_time]
+    points.sort(key=lambda point: -merit(point[1]))
+    points.insert(0, (best.ensemble, best.score))
+
+    by_size = {ensemble.size: (ensemble, score) for ensemble, score in reversed(points)}
+    named = {f"size-{size}": by_size[size] for size in sorted(by_size)}
+    if problem.library.costs:
+        record = -np.inf
+        for point in sorted(points, key=lambda point: (point[0].cost, -merit(point[1]))):
+            if merit(point[1]) > record:
+                record = merit(point[1])
+                if point != by_size[point[0].size]:
+                    named[f"cost-{len(named) - len(by_size) + 1}"] = point
+    return [
+        FrontPoint(id=name, size=ensemble.size, cost=ensemble.cost, score=score, ensemble=ensemble)
+        for name, (ensemble, score) in named.items()
+    ]
+
+
+def _thinned(problem: Problem, subsets: list[Members]) -> list[Members]:
+    """The smallest subsets, and an even spread of the rest, for half of the allowance each."""
+    subsets.sort(key=len)
+    allowance = min(_MOST_MEMBERS, _MOST_VALUES / problem.predictions[0].size)
+    spent = np.cumsum([len(members) for members in subsets])
+    if len(subsets) <= _FEWEST_POINTS or spent[-1] <= allowance:
+        return subsets
+    small = max(1, int(np.searchsorted(spent, allowance / 2)))
+    stride = int(np.ceil((spent[-1] - spent[small - 1]) / (allowance / 2)))
+    return subsets[:small] + subsets[small :: min(stride, len(subsets) // 2)]

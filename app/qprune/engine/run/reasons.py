@@ -1,0 +1,153 @@
+"""In plain words: what each member adds, why each other model was left out, and the conclusion."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Members
+from qprune.engine.recipe import Recipe
+from qprune.engine.results import Estimate, ModelReason, Snapshot
+from qprune.engine.run.single_models import Standings
+from qprune.engine.scoring.problem import Problem
+
+_MOST_TO_LEAVE_OUT = 20
+_COMPARED_VALUES = 2000
+_NEAR = 0.01
+"""A near-copy differs from a member by less than this share of the member's squared error."""
+_WEAK = 1.25
+"""A weak model falls short of perfect by this many times as much as the best one."""
+_RECALIBRATING = ("log_linear", "logistic")
+
+
+def reasons(
+    problem: Problem,
+    best: Snapshot,
+    standings: Standings,
+    recipe: Callable[[Members], Recipe] | None,
+    cut_short: bool,
+) -> list[ModelReason]:
+    """`recipe` refits the ensemble without a member. Without it, a member's weight is given."""
+    limits = problem.limits
+    members = tuple(limits.find("members", [m.model])[0] for m in best.ensemble.members)
+    # Only a finished `auto` has weighed what each model would add.
+    weighed = problem.spec.method == "auto" and not cut_short
+    if weighed:
+        passed_over = "Adds too little to the members."
+    elif cut_short:
+        passed_over = "Not chosen by the time that the search was stopped."
+    else:
+        passed_over = f"Not chosen by `{problem.spec.method}`."
+    texts = _left_out(problem, members, standings, passed_over)
+    for model, member in zip(members, best.ensemble.members, strict=True):
+        if len(members) == 1:
+            why = ": no other model adds enough within the limits" if weighed else ""
+            text = f"The only member{why}."
+        elif recipe is None or len(members) > _MOST_TO_LEAVE_OUT:
+            text = f"A member, with weight {member.weight:.3g}."
+        else:
+            without = problem.assess(recipe(tuple(m for m in members if m != model)))[1]
+            text = (
+                f"Without it, {problem.spec.metric} goes from {_pair(best.score, without, 'to')}."
+            )
+        texts[model] = text + (" `include` asks for it." if model in limits.include else "")
+    return [
+        ModelReason(
+            model=name, selected=m in members, score=None if np.isnan(s) else s, reason=texts[m]
+        )
+        for m, (name, s) in enumerate(zip(limits.names, standings.scores.tolist(), strict=True))
+    ]
+
+
+def _left_out(
+    problem: Problem, members: Members, standings: Standings, passed_over: str
+) -> list[str]:
+    spec, limits, measure = problem.spec, problem.limits, problem.measure
+    candidates, pool, running = set(limits.candidates), set(limits.pool), limits.running(members)
+    excluded, fitting = set(limits.find("exclude", spec.exclude)), set(limits.open(members))
+    lead = float(standings.scores[standings.leader])
+    originals = _originals(problem, members)
+
+    def why(model: int, score: float) -> str:
+        if model in running:
+            return "Not a member, but it must run: a stacked member reads its predictions."
+        if model in excluded:
+            return "Excluded by `exclude`."
+        if not excluded.isdisjoint(limits.running([model])):
+            return "Excluded: it needs a model in `exclude`."
+        if limits.names[model] == spec.baseline:
+            return "Excluded: it is the `baseline`."
+        if model not in candidates:
+            if spec.candidates is not None:
+                return "Excluded: it is not among the `candidates`."
+            return "Excluded: an ensemble or stacked model whose inputs `requires` does not name."
+        if model not in pool:
+            needed = (*limits.include, model)
+            if limits.size(needed) > limits.max_members:
+                return f"Too large: it takes {limits.size(needed)} models, over `max_members`."
+            return f"Too costly: it takes a cost of {limits.cost(needed):.4g}, over `max_cost`."
+        if model in originals:
+            return f"A near-copy of the member {limits.names[originals[model]]}."
+        if 1 - measure.merit(score) > _WEAK * (1 - measure.merit(lead)):
+            return f"Too weak: {spec.metric} {_pair(score, lead, 'against')} for the best model."
+        if model in fitting:
+            return passed_over
+        if limits.size((*members, model)) > limits.max_members:
+            return "No room: `max_members` is reached."
+        return "Too costly: it does not fit beside the members within `max_cost`."
+
+    return [why(model, score) for model, score in enumerate(standings.scores.tolist())]
+
+
+def _originals(problem: Problem, members: Members) -> dict[int, int]:
+    """For each near-copy, its member, judged on an even sample of the rows that have weight."""
+    library, at = problem.library, list(members)
+    rows = np.flatnonzero(library.row_weights)
+    sample = rows[:: max(1, len(rows) * problem.predictions[0, 0].size // _COMPARED_VALUES)]
+    truth: Floats = library.labels[sample]
+    if library.task == "multiclass":
+        truth = np.asarray(truth[:, None] == np.arange(len(library.classes)), float)
+    errors = np.asarray(problem.predictions[:, sample] - truth, float).reshape(
+        len(library.models), -1
+    )
+    sizes = np.einsum("ij,ij->i", errors, errors)
+    gaps = sizes[:, None] + sizes[at] - 2 * errors @ errors[at].T
+    near = np.flatnonzero((gaps <= _NEAR * sizes[at]).any(1))
+    return {model: members[gaps[model].argmin()] for model in near.tolist()}
+
+
+def _pair(one: float, other: float, between: str) -> str:
+    """Two numbers, with enough digits to tell them apart."""
+    digits = next((d for d in range(4, 8) if f"{one:.{d}g}" != f"{other:.{d}g}"), 4)
+    return f"{one:.{digits}g} {between} {other:.{digits}g}"
+
+
+def conclusion(
+    problem: Problem, best: Snapshot, estimate: Estimate | None, cut_short: bool, obstacle: str
+) -> str:
+    """The answer, and how far to trust it. `obstacle` is why a wanted estimate is missing."""
+    ensemble, metric = best.ensemble, problem.spec.metric
+    alone = len(ensemble.members) == 1
+    if ensemble.size == 1 and not cut_short:
+        answer = f"One model alone is the answer: {ensemble.members[0].model}."
+    else:
+        answer = f"The ensemble runs {ensemble.size} of the {len(problem.library.models):,} models."
+    if cut_short:
+        answer = f"The search was stopped early, so this is its best so far. {answer}"
+    if estimate is None:
+        missing = f" There is no estimate: {obstacle}." if problem.spec.estimate else ""
+        return (
+            f"{answer} Its {metric} of {best.score:.4g} is on the rows that chose it, "
+            f"so expect somewhat worse on new rows.{missing}"
+        )
+    baseline = problem.spec.baseline
+    rival = "the best single model" if baseline is None else "the baseline"
+    verdict = {"unclear": "not clearly different from"}.get(estimate.verdict)
+    scores = _pair(estimate.score, estimate.baseline_score, "against")
+    text = (
+        f"{answer} On held-out rows it is {verdict or f'{estimate.verdict} than'} {rival}: "
+        f"{metric} {scores}."
+    )
+    recalibrated = ensemble.combiner in _RECALIBRATING and alone
+    if recalibrated and estimate.verdict == "better" and baseline is None:
+        text += " The whole gain comes from recalibrating that model, not from an ensemble."
+    return text

@@ -1,0 +1,60 @@
+"""Each model's own score under the job's metric, and the baselines that follow from them."""
+
+import time
+
+import numpy as np
+
+from qprune.engine.arrays import Floats
+from qprune.engine.combiners.averaging import mean_of
+from qprune.engine.results import Baseline, Baselines, SingleBaseline
+from qprune.engine.scoring.problem import Problem
+
+
+class Standings:
+    """Measures the likeliest leaders first, so that it has an answer whenever it is stopped."""
+
+    def __init__(self, problem: Problem, scores: Floats | None = None) -> None:
+        self._problem = problem
+        metric, models = problem.measure.metric.name, problem.summary.models
+        if scores is None:
+            scores = np.array([model.scores.get(metric, np.nan) for model in models])
+        self.scores = scores
+        """NaN until measured."""
+        self._allowed = np.array(sorted(problem.limits.include + problem.limits.pool))
+        barred = ~np.isin(np.arange(len(models)), self._allowed)
+        order = np.lexsort((problem.upload_losses, barred))
+        self._waiting = order[np.isnan(scores[order])][::-1].tolist()
+
+    @property
+    def done(self) -> bool:
+        return not self._waiting
+
+    def advance(self, deadline: float) -> None:
+        while self._waiting:
+            model = self._waiting.pop()
+            self.scores[model] = self._problem.own_score(model)
+            if time.perf_counter() >= deadline:
+                return
+
+    @property
+    def leader(self) -> int:
+        """The best model that the limits allow, the first on a tie."""
+        sign = 1 if self._problem.measure.metric.higher_is_better else -1
+        return int(self._allowed[np.nanargmax(sign * self.scores[self._allowed])])
+
+    def baselines(self) -> Baselines:
+        """The leader, and the mean of all candidates whatever they cost."""
+        problem, limits, leader = self._problem, self._problem.limits, self.leader
+        return Baselines(
+            best_single=SingleBaseline(
+                model=limits.names[leader],
+                score=problem.own_score(leader),
+                size=limits.size((leader,)),
+                cost=limits.cost((leader,)),
+            ),
+            all_models=Baseline(
+                score=problem.measure.score(mean_of(problem.predictions, limits.candidates)),
+                size=limits.size(limits.candidates),
+                cost=limits.cost(limits.candidates),
+            ),
+        )

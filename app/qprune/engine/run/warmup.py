@@ -1,0 +1,65 @@
+"""Compile every kernel, or load it from the cache, before a job needs it."""
+
+import math
+from collections.abc import Iterator
+from itertools import product
+from typing import get_args
+
+import numpy as np
+from filelock import FileLock
+
+from qprune.engine.library import Library, Task
+from qprune.engine.run import Run
+from qprune.engine.scoring import row_metrics
+from qprune.engine.scoring.jit import cache_folder
+from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import METHODS, resolve
+from qprune.engine.spec.metrics import fitting_metrics
+from qprune.engine.summary import summarise
+
+
+def warm_up() -> None:
+    """Run every method and metric on tiny libraries. Processes take turns, so one compiles."""
+    with FileLock(cache_folder(row_metrics.surprise) / "warm-up.lock"):
+        for library in _libraries():
+            summary = summarise(library)
+            for spec in _specs(fitting_metrics(summary)):
+                run = Run(library, resolve(spec, summary), summary=summary)
+                while not run.done:
+                    run.advance(math.inf)
+                run.result()
+
+
+def _specs(metrics: list[str]) -> Iterator[Spec]:
+    for name, method in METHODS.items():
+        budgets = {"episodes", "steps", "rounds"} & method.params.model_fields.keys()
+        yield Spec(method=name, params=dict.fromkeys(budgets, 2))
+    yield Spec(method="stacking", params={"penalty": "l1"})
+    yield Spec(
+        method="forward_selection",
+        params={"rounds": 1},
+        metric="brier" if "brier" in metrics else None,
+    )
+    for metric in metrics:
+        yield Spec(method="eprl", params={"episodes": 1}, metric=metric)
+
+
+def _libraries() -> Iterator[Library]:
+    random = np.random.default_rng(0)
+    labels = np.arange(24)
+    for task, dtype in product(get_args(Task), (np.float32, np.float64)):
+        classes = {"binary": 2, "multiclass": 3, "regression": 0}[task]
+        if classes:
+            p = (
+                random.dirichlet(np.ones(classes), (3, 24)) + np.eye(classes)[labels % classes]
+            ) / 2
+        else:
+            p = labels + random.normal(size=(3, 24))
+        yield Library(
+            task=task,
+            models=("a", "b", "c"),
+            classes=("x", "y", "z")[:classes],
+            predictions=np.ascontiguousarray(p[..., 1] if task == "binary" else p, dtype),
+            labels=labels % classes if classes else labels.astype(np.float64),
+            values="probabilities" if classes else None,
+        )

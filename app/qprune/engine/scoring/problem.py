@@ -1,0 +1,99 @@
+"""A problem: everything that a search is given."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Members
+from qprune.engine.library import Library
+from qprune.engine.recipe import Member, Recipe
+from qprune.engine.scoring.jit import read_only
+from qprune.engine.scoring.measure import Measure
+from qprune.engine.spec import Spec
+from qprune.engine.spec.limits import Limits
+from qprune.engine.summary import Summary
+
+MAX_STATES = 5_000_000
+
+
+class Problem:
+    """A library under a resolved spec."""
+
+    def __init__(
+        self,
+        library: Library,
+        summary: Summary,
+        spec: Spec,
+        max_states: int = MAX_STATES,
+        threads: int = 1,
+    ) -> None:
+        assert spec.metric is not None, "the spec must be resolved"
+        self.library = library
+        self.summary = summary
+        self.spec = spec
+        self.max_states, self.threads = max_states, threads
+        self.predictions: Floats = read_only(library.predictions)
+        self.limits = Limits(summary, spec)
+        self.measure = Measure(library, spec.metric)
+        self.columns = dict(zip(library.models, self.predictions, strict=True))
+        self._own_scores: dict[int, float] = {}
+
+    @cached_property
+    def start(self) -> Members:
+        """A search's first answer: `include`, or else the best allowed model at upload."""
+        if self.limits.include:
+            return self.limits.include
+        pool = np.array(self.limits.pool)
+        if self.spec.metric == "accuracy":
+            return (max(self.limits.pool, key=lambda m: self.summary.models[m].scores["accuracy"]),)
+        return (int(pool[self.upload_losses[pool].argmin()]),)
+
+    @cached_property
+    def upload_losses(self) -> Floats:
+        """Each model's log loss, RMSE or, for hard labels, error rate."""
+        scores = [model.scores for model in self.summary.models]
+        for name in {"log_loss", "rmse"} & scores[0].keys():
+            return np.array([s[name] for s in scores])
+        return np.array([1 - s["accuracy"] for s in scores])
+
+    def own_score(self, model: int) -> float:
+        """A model's score on its own."""
+        if model not in self._own_scores:
+            self._own_scores[model] = self.measure.score(alone(self.predictions[model]))
+        return self._own_scores[model]
+
+    def recipe(
+        self, combiner: str, members: Members, weights: Sequence[float], **numbers: Any
+    ) -> Recipe:
+        """An ensemble's recipe, as yet without a threshold."""
+        names, limits = self.library.models, self.limits
+        return Recipe(
+            task=self.library.task,
+            classes=self.library.classes or None,
+            combiner=combiner,
+            members=tuple(
+                Member(model=names[m], weight=float(weight))
+                for m, weight in zip(members, weights, strict=True)
+            ),
+            size=limits.size(members),
+            cost=limits.cost(members),
+            requires=tuple(names[m] for m in sorted(limits.running(members) - set(members))),
+            **numbers,
+        )
+
+    def assess(self, recipe: Recipe) -> tuple[Recipe, float]:
+        """Tune a recipe's threshold, and score it by applying it as a user would."""
+        combined = recipe.combine(self.columns)
+        tuned = replace(recipe, threshold=self.measure.threshold(combined))
+        return tuned, self.measure.score(combined)
+
+
+def alone(predictions: Floats) -> Floats:
+    """One model's predictions as an ensemble of one gives them."""
+    p = predictions.astype(np.float64)
+    if p.ndim == 2:
+        p /= p.sum(1, keepdims=True)
+    return p

@@ -1,0 +1,120 @@
+"""The metrics of one class against the rest that depend only on how the rows are ranked."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Bools, Floats
+from qprune.engine.scoring.jit import kernel, summing_kernel
+
+
+class Curve(NamedTuple):
+    """Entry i counts the rows whose value is `values[i]` or more. Entry 0 counts none."""
+
+    values: Floats
+    true_positives: Floats
+    false_positives: Floats
+
+
+class Ranking:
+    """Makes the curves of predictions for one set of rows."""
+
+    def __init__(self, positive: Bools, weights: Floats) -> None:
+        sides = np.flatnonzero(positive & (weights > 0)), np.flatnonzero(~positive & (weights > 0))
+        self._sides = [(rows, weights[rows]) for rows in sides]
+        self._uniform = all((w == w[:1]).all() for _, w in self._sides)
+
+    def curve(self, values: Floats) -> Curve:
+        sides: list[Floats] = []
+        for rows, weights in self._sides:
+            side = values.take(rows)
+            if self._uniform:  # sorting values is several times as fast as sorting positions
+                side.sort()
+                sides += side, weights
+            else:
+                order = side.argsort()
+                sides += side[order], weights[order]
+        return Curve(*_merge(*sides))
+
+
+@kernel
+def _merge(
+    positives: Floats, positive_weights: Floats, negatives: Floats, negative_weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    i, j = len(positives) - 1, len(negatives) - 1
+    values, tp, fp = np.empty(i + j + 3), np.empty(i + j + 3), np.empty(i + j + 3)
+    values[0], tp[0], fp[0] = np.inf, 0.0, 0.0
+    n, found, raised = 0, 0.0, 0.0
+    while i >= 0 or j >= 0:
+        if j < 0 or (i >= 0 and positives[i] >= negatives[j]):
+            value = positives[i]
+            found += positive_weights[i]
+            i -= 1
+        else:
+            value = negatives[j]
+            raised += negative_weights[j]
+            j -= 1
+        n += value != values[n]
+        values[n], tp[n], fp[n] = value, found, raised
+    return values[: n + 1], tp[: n + 1], fp[: n + 1]
+
+
+@summing_kernel
+def roc_auc(tp: Floats, fp: Floats) -> float:
+    if tp[-1] == 0 or fp[-1] == 0:
+        return 0.5
+    area = 0.0
+    for i in range(len(tp) - 1):
+        area += (fp[i + 1] - fp[i]) * (tp[i + 1] + tp[i])
+    return area / float(2 * tp[-1] * fp[-1])
+
+
+@summing_kernel
+def average_precision(tp: Floats, fp: Floats) -> float:
+    area = 0.0
+    for i in range(len(tp) - 1):
+        area += (tp[i + 1] - tp[i]) * tp[i + 1] / (tp[i + 1] + fp[i + 1])
+    return area / float(tp[-1]) if tp[-1] > 0 else 0.0
+
+
+@kernel
+def f1_by_cut(tp: Floats, fp: Floats) -> Floats:
+    scores = np.empty(len(tp))
+    positives = max(tp[-1], 1e-300)
+    for i in range(len(tp)):
+        scores[i] = 2 * tp[i] / (tp[i] + fp[i] + positives)
+    return scores
+
+
+@kernel
+def balanced_accuracy_by_cut(tp: Floats, fp: Floats) -> Floats:
+    scores = np.empty(len(tp))
+    positives, negatives = tp[-1], fp[-1]
+    classes = (positives > 0) + (negatives > 0)
+    for i in range(len(tp)):
+        recall = tp[i] / positives if positives > 0 else 0.0
+        specificity = 1 - fp[i] / negatives if negatives > 0 else 0.0
+        scores[i] = (recall + specificity) / classes
+    return scores
+
+
+@kernel
+def mcc_by_cut(tp: Floats, fp: Floats) -> Floats:
+    scores = np.empty(len(tp))
+    positives, negatives = tp[-1], fp[-1]
+    for i in range(len(tp)):
+        tn, fn = negatives - fp[i], positives - tp[i]
+        spread = (tp[i] + fp[i]) * (tn + fn) * positives * negatives
+        scores[i] = (tp[i] * tn - fp[i] * fn) / np.sqrt(spread) if spread > 0 else 0.0
+    return scores
+
+
+def threshold_of(curve: Curve, cut: int) -> float:
+    """A cut-off that exactly the rows of entry `cut` exceed, halfway to the next value."""
+    values = curve.values
+    if cut == 0:
+        return float(values[1] + 1) / 2
+    if cut == len(values) - 1:
+        return float(values[-1]) / 2 if values[-1] > 0 else -1.0
+    middle = (values[cut] + values[cut + 1]) / 2
+    return float(middle if middle < values[cut] else values[cut + 1])

@@ -1,0 +1,1 @@
+"""The `auto` method: fit a reference blend, then learn which few models reproduce it."""

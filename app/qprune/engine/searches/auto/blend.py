@@ -1,0 +1,126 @@
+"""Fitting a blend with non-negative weights, by Newton steps over the models that matter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.journal import Journal, Work
+from qprune.engine.searches.auto.losses import Fit, Loss, squared
+from qprune.engine.searches.auto.nonnegative import nonnegative
+from qprune.engine.searches.auto.quadratic import block_hessian, curvature, intercept_penalty
+
+_MOST_STEPS = 40
+_MOST_WEIGHTS = 256
+"""More would cost time and change the blend by less than its own noise."""
+_NEWCOMERS = 24
+TOLERANCE = 1e-4
+"""Stop when a step would remove less than this share of the loss."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Minimise the loss + ridge · (‖w‖² + (Σw − 1)²) + the intercepts' penalty."""
+
+    features: Features
+    models: Ints
+    loss: Loss
+    targets: Callable[[int], Floats]
+    ridge: float
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether one Newton step over all the models reaches the optimum."""
+        return self.loss is squared and len(self.models) <= _MOST_WEIGHTS
+
+
+@dataclass(eq=False)
+class Blend:
+    """A weight for each of the goal's models, and an intercept for each output."""
+
+    goal: Goal
+    weights: Floats
+    intercepts: Floats
+    loss: float = np.inf
+    slopes: Floats = field(default_factory=lambda: np.empty(0))
+    """The penalised loss's derivatives by the weights and then by the intercepts."""
+    hessian: Floats | None = None
+    """The loss's, over all of the goal's models, if it is the same for every blend."""
+    _fits: dict[int, tuple[Floats, Fit]] = field(default_factory=dict)
+
+    def on(self, block: int) -> tuple[Floats, Fit]:
+        """The blend on a block of rows, and how it fits there."""
+        if block not in self._fits:
+            goal, features, used = self.goal, self.goal.features, self.weights > 0
+            f = features.blend(block, goal.models[used], self.weights[used], self.intercepts)
+            weights = features.weights[features.blocks[block]]
+            self._fits[block] = f, goal.loss(f, goal.targets(block), weights)
+        return self._fits[block]
+
+    @property
+    def penalised(self) -> float:
+        w, b = self.weights, self.intercepts
+        penalty = self.goal.ridge * (w @ w + (w.sum() - 1) ** 2)
+        return float(self.loss + penalty + intercept_penalty(len(b)) * (b @ b) / 2)
+
+
+def fit_blend(goal: Goal, weights: Floats, intercepts: Floats, journal: Journal) -> Work[Blend]:
+    """From a start, take steps that are each halved until they lower the penalised loss."""
+    blend = yield from _measure(Blend(goal, weights, intercepts), journal)
+    for _ in range(_MOST_STEPS):
+        move, shift, promise = yield from _newton_step(blend, journal)
+        if promise < TOLERANCE * max(blend.loss, 1):
+            break
+        for halvings in range(20):
+            rate = 0.5**halvings
+            trial = Blend(goal, blend.weights + rate * move, blend.intercepts + rate * shift)
+            if (yield from _measure(trial, journal)).penalised < blend.penalised:
+                break
+        else:
+            break
+        trial.hessian, blend = blend.hessian, trial
+        # Near the optimum, what a Newton step leaves is of the order of its promise squared.
+        if goal.is_quadratic or (rate == 1 and promise < 10 * TOLERANCE * blend.loss):
+            break
+    return blend
+
+
+def _measure(blend: Blend, journal: Journal) -> Work[Blend]:
+    goal, w, b = blend.goal, blend.weights, blend.intercepts
+
+    def of_block(block: int) -> Floats:
+        fit = blend.on(block)[1]
+        slopes = goal.features.products(block, goal.models, fit.slope)
+        return np.concatenate([[fit.loss], slopes, fit.slope.sum(1, dtype=np.float64)])
+
+    sums = yield from journal.total(of_block)
+    penalties = [2 * goal.ridge * (w + w.sum() - 1), intercept_penalty(len(b)) * b]
+    blend.loss, blend.slopes = float(sums[0]), sums[1:] + np.concatenate(penalties)
+    return blend
+
+
+def _newton_step(blend: Blend, journal: Journal) -> Work[tuple[Floats, Floats, float]]:
+    """The moves of the weights and the intercepts, and the fall in the loss that they promise."""
+    goal, weights = blend.goal, blend.weights
+    slopes, intercept_slopes = blend.slopes[: len(weights)], blend.slopes[len(weights) :]
+    used, eager = np.flatnonzero(weights), np.flatnonzero((weights == 0) & (slopes < 0))
+    room = min(max(_NEWCOMERS, len(used) // 2), max(_MOST_WEIGHTS - len(used), 0))
+    working = np.concatenate([used, eager[slopes[eager].argsort(kind="stable")[:room]]])
+    if goal.is_quadratic:
+        working = np.arange(len(weights))
+
+    hessian = yield from journal.total(
+        lambda block: block_hessian(goal.features, block, goal.models[working], blend.on(block)[1])
+    )
+    if goal.is_quadratic:
+        blend.hessian = hessian
+    a, shift, inverse, _ = curvature(goal.features, hessian, goal.ridge, len(working))
+    slope, w = slopes[working] - intercept_slopes @ shift, weights[working]
+    step = nonnegative(a, a @ w - slope, np.arange(len(w)), w > 0) - w
+    move = np.zeros_like(weights)
+    move[working] = step
+    own_step = inverse @ intercept_slopes
+    promise = intercept_slopes @ own_step / 2 - step @ (slope + a @ step / 2)
+    return move, -own_step - shift @ step, float(promise)

@@ -1,0 +1,180 @@
+"""The models' predictions on the scale where they add up, a block of rows at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.engine.scoring.jit import kernel, summing_kernel
+from qprune.engine.scoring.problem import Problem
+
+CLIP = 1e-3
+_BLOCK_VALUES = 2**22
+"""Values in a block: a few milliseconds of work, so that a cancel is seen soon."""
+_KEPT_VALUES = 2**26
+"""A larger library is converted anew in each pass, so that no second copy of it is held."""
+_WILDEST = 1e15
+"""A block's squares must add up within float32."""
+
+
+class Block(NamedTuple):
+    """`values[rows[i]]` is the i-th model asked for, as float32 [outputs × rows of the block]."""
+
+    values: Floats
+    rows: Ints
+
+
+class Features:
+    """Clipped log-probabilities (log-odds for two classes), or standardised values.
+
+    A regression model is held as its error, and the standardised label as the `anchor` that all
+    of them share. Otherwise float32 would spend its digits on what they have in common.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        library = problem.library
+        self._predictions, self._labels = problem.predictions, np.array(library.labels)
+        self.task = library.task
+        self.outputs = len(library.classes) if library.task == "multiclass" else 1
+        weights = library.row_weights / library.row_weights.max()
+        self.rows = int(np.count_nonzero(weights))
+        weights *= self.rows / weights.sum()
+        self.weights = weights.astype(np.float32)
+
+        step = max(16, _BLOCK_VALUES // (len(library.models) * self.outputs))
+        self.blocks = [slice(i, min(i + step, library.rows)) for i in range(0, library.rows, step)]
+        self._keep = self._predictions.size <= _KEPT_VALUES
+        self._kept: dict[int, Floats] = {}
+
+        self.clip, self.centre, self.scale = 0.0, 0.0, 1.0
+        self.anchor: Floats | None = None
+        candidates = problem.limits.candidates
+        losses = problem.upload_losses[list(candidates)]
+        if library.task == "regression":
+            self.centre = float(weights @ self._labels) / self.rows
+            centred = self._labels - self.centre
+            spread = float(np.sqrt(weights @ centred**2 / self.rows))
+            error = float(losses.min())
+            if problem.spec.metric == "mae":  # a typical error, which outliers do not set
+                errors = np.abs(self._predictions[candidates[losses.argmin()]] - self._labels)
+                typical = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
+                error = float(max(1.25 * typical, 0.3 * weights @ errors / self.rows))
+            self.scale = max(error, 1e-4 * spread) or 1.0
+            self.anchor = (centred / self.scale).astype(np.float32)
+            return
+        others = len(library.classes) - 1
+        if library.values == "labels":  # so that the best model alone is calibrated
+            error = min(max(float(losses.min()), 1 / self.rows), 0.2)
+            self.clip = error / others
+        else:  # below any rate that matters
+            support = np.bincount(self._labels, weights)
+            rarest = max(float(support[support > 0].min()), 1) / self.rows
+            self.clip = min(CLIP / others, rarest / 50)
+
+    def of(self, block: int, models: Ints) -> Block:
+        if not self._keep:
+            return Block(self._convert(block, models), np.arange(len(models)))
+        if block not in self._kept:
+            self._kept[block] = self._convert(block, np.arange(len(self._predictions)))
+        return Block(self._kept[block], models)
+
+    def labels(self, block: int) -> Floats:
+        """What a perfect blend would give, as float32 [outputs, rows]."""
+        labels = self._labels[self.blocks[block]]
+        if self.task == "regression":
+            return np.zeros((1, len(labels)), np.float32)
+        classes = np.arange(self.outputs) if self.task == "multiclass" else np.ones(1, np.int64)
+        return np.asarray(labels == classes[:, None], np.float32)
+
+    def blend(self, block: int, models: Ints, weights: Floats, intercepts: Floats) -> Floats:
+        """Σ wₘ zₘ + b as float32 [outputs, rows]; for regression, less the label."""
+        total = _weighted_sum(*self.of(block, models), weights).reshape(self.outputs, -1)
+        total += intercepts.astype(np.float32)[:, None]
+        if self.anchor is not None:
+            total += np.float32(weights.sum() - 1) * self.anchor[self.blocks[block]]
+        return total
+
+    def products(self, block: int, models: Ints, by_row: Floats) -> Floats:
+        """zₘ · `by_row` for each model."""
+        products = _products(*self.of(block, models), by_row.ravel())
+        if self.anchor is not None:
+            products += self.anchor[self.blocks[block]].astype(np.float64) @ by_row[0]
+        return products
+
+    def _convert(self, block: int, models: Ints) -> Floats:
+        rows = self.blocks[block]
+        out = np.empty((len(models), self.outputs * (rows.stop - rows.start)), np.float32)
+        if self.task == "regression":
+            _errors(self._predictions, models, rows.start, self._labels[rows], self.scale, out)
+            return out
+        convert = _log_odds if self.task == "binary" else _logs_by_class
+        convert(self._predictions, models, rows.start, self.clip, out)
+        return out
+
+
+@summing_kernel
+def _log(x: np.float32) -> np.float32:
+    """To float32's precision, for a positive normal x. Unlike the C library's, it vectorises.
+
+    With x = m · 2ᵉ and m near 1, log x = e log 2 + 2 artanh((m − 1) / (m + 1)).
+    """
+    f = np.float32
+    bits = np.int32(f(x).view(np.int32) - 0x3F3504F3)  # the bits of √½
+    m = np.int32((bits & 0x7FFFFF) + 0x3F3504F3).view(np.float32)
+    s = (m - f(1)) / (m + f(1))
+    t = s * s
+    series = f(2) + t * (f(2 / 3) + t * (f(2 / 5) + t * f(2 / 7)))
+    return f(f(np.int32(bits >> 23)) * f(0.6931471805599453) + s * series)
+
+
+@kernel
+def _errors(p: Floats, models: Ints, start: int, labels: Floats, scale: float, out: Floats) -> None:
+    factor = 1 / scale
+    for j, model in enumerate(models):
+        row = p[model, start:]
+        for i in range(out.shape[1]):
+            out[j, i] = min(max((row[i] - labels[i]) * factor, -_WILDEST), _WILDEST)
+
+
+@kernel
+def _log_odds(p: Floats, models: Ints, start: int, clip: float, out: Floats) -> None:
+    least, one = np.float32(clip), np.float32(1)
+    for j, model in enumerate(models):
+        row = p[model, start:]
+        for i in range(out.shape[1]):
+            odds = max(np.float32(row[i]), least) / max(np.float32(one - row[i]), least)
+            out[j, i] = _log(odds)
+
+
+@kernel
+def _logs_by_class(p: Floats, models: Ints, start: int, clip: float, out: Floats) -> None:
+    least, rows = np.float32(clip), out.shape[1] // p.shape[2]
+    for j, model in enumerate(models):
+        for c in range(p.shape[2]):
+            source, target = p[model, start:], out[j, c * rows :]
+            for i in range(rows):
+                target[i] = source[i, c]
+        logs = out[j]
+        for i in range(len(logs)):
+            logs[i] = _log(max(logs[i], least))
+
+
+@summing_kernel
+def _weighted_sum(values: Floats, rows: Ints, weights: Floats) -> Floats:
+    total = np.zeros(values.shape[1], np.float32)
+    for j, row in enumerate(rows):
+        weight = np.float32(weights[j])
+        for i in range(len(total)):
+            total[i] += weight * values[row, i]
+    return total
+
+
+@summing_kernel
+def _products(values: Floats, rows: Ints, by_row: Floats) -> Floats:
+    products = np.empty(len(rows))
+    for j, row in enumerate(rows):
+        total = np.float32(0)
+        for i in range(len(by_row)):
+            total += values[row, i] * by_row[i]
+        products[j] = total
+    return products

@@ -1,0 +1,78 @@
+"""The reference: one stable blend of all the candidates, and the models to hold against it."""
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto import losses
+from qprune.engine.searches.auto.blend import Blend, Goal, fit_blend
+from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.journal import Journal, Work
+
+RIDGE = 50.0
+SHORTLIST = 192
+_FIRST_MODELS = 8
+
+LOSSES = {
+    "binary": losses.logistic,
+    "multiclass": losses.multinomial,
+    "regression": losses.squared,
+}
+
+
+def fit_reference(problem: Problem, features: Features, journal: Journal) -> Work[Blend]:
+    """Start from the mean of the models that scored best at upload."""
+    models = np.array(problem.limits.candidates)
+    loss = losses.absolute if problem.spec.metric == "mae" else LOSSES[features.task]
+    own = problem.upload_losses[models]
+    first = own.argsort(kind="stable")[:_FIRST_MODELS]
+    first = first[own[first] <= 2 * own[first[0]]]
+    weights = np.zeros(len(models))
+    weights[first] = 1 / len(first)
+    goal = Goal(features, models, loss, features.labels, RIDGE * caution(problem, features))
+    return fit_blend(goal, weights, np.zeros(features.outputs), journal)
+
+
+def caution(problem: Problem, features: Features) -> float:
+    """The share of a ridge to apply: all of it, unless some candidate is all but perfect.
+
+    Such a model leaves so little loss that a full ridge would outweigh it, and dilute it.
+    """
+    if features.task == "regression":
+        return 1.0  # the scale is the best model's error, however small
+    least = problem.upload_losses[list(problem.limits.candidates)].min() * features.rows
+    return float(np.clip(least, 1e-3, 1))
+
+
+def loss_unit(reference: Blend) -> float:
+    """The nats of which a reward is a share.
+
+    That is the reference's loss (twice a squared error, for a share of the RMSE), but never so
+    little that, given 1,000 rows, the default price falls under one nat.
+    """
+    total = reference.loss * (2 if reference.goal.loss is losses.squared else 1)
+    return max(total, min(reference.goal.features.rows, 1000) / 4)
+
+
+def shortlist(problem: Problem, reference: Blend) -> Ints:
+    """The `include` set, then the pool; of a large pool, those that lead on any of three counts.
+
+    The counts are use to the reference, score at upload and, under `max_cost`, score for the cost.
+    """
+    limits = problem.limits
+    pool = np.array(limits.pool, np.int64)
+    if len(pool) > SHORTLIST:
+        at = np.searchsorted(reference.goal.models, pool)
+        weights = reference.weights[at]
+        own = _ranks(problem.upload_losses[pool])
+        ranks = np.minimum(own, _ranks(np.where(weights > 0, -weights, reference.slopes[at])))
+        if limits.max_cost < np.inf:
+            costs = np.array([limits.cost((model,)) for model in pool.tolist()])
+            ranks = np.minimum(ranks, _ranks((1 + own) * (costs + limits.max_cost / 100)))
+        ranks[pool == problem.start[0]] = -1
+        pool = np.sort(pool[ranks.argsort(kind="stable")[:SHORTLIST]])
+    return np.concatenate([np.array(limits.include, np.int64), pool])
+
+
+def _ranks(values: Floats) -> Ints:
+    return values.argsort(kind="stable").argsort()

@@ -1,0 +1,1 @@
+"""The methods that compute one answer and learn no policy."""

@@ -1,0 +1,84 @@
+"""What the baselines share: they work in steps towards one answer, and learn no policy."""
+
+import time
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+from qprune.engine.arrays import Members
+from qprune.engine.checkpoint import State
+from qprune.engine.recipe import Recipe
+from qprune.engine.results import Progress, StopReason
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.search import Found
+
+
+class OneAnswer(ABC):
+    """A `Search` whose `best` is None until its last step, or until it is cut short."""
+
+    def __init__(self, problem: Problem, state: State | None) -> None:
+        self._problem, self._limits = problem, problem.limits
+        self._work: State = self._begin() if state is None else state["work"]
+        """All that one step hands to the next."""
+        self._steps: int = 0 if state is None else state["steps"]
+        self._fraction: float = 0.0 if state is None else state["fraction"]
+        self._is_cut_short = False
+
+    @abstractmethod
+    def _begin(self) -> State:
+        """The work before the first step."""
+
+    @abstractmethod
+    def _step(self) -> float:
+        """Do a little. Returns the share that is done, which is 1 only at the end."""
+
+    @abstractmethod
+    def _answer(self) -> Recipe:
+        """The ensemble after the last step."""
+
+    def _answer_so_far(self) -> Recipe:
+        return self._mean(self._problem.start)
+
+    def _mean(self, members: Members) -> Recipe:
+        return self._problem.recipe("mean", members, [1 / len(members)] * len(members))
+
+    def advance(self, deadline: float) -> None:
+        while self.stop_reason is None:
+            self._fraction = self._step()
+            self._steps += 1
+            if time.perf_counter() >= deadline:
+                return
+
+    def cut_short(self) -> None:
+        """Settle for what there is, because the run ends before the last step."""
+        self._is_cut_short = True
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        return "converged" if self._fraction == 1 else None
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(steps=self._steps, fraction=self._fraction)
+
+    @property
+    def best(self) -> Found | None:
+        return self._outcome[0] if self.stop_reason or self._is_cut_short else None
+
+    @cached_property
+    def _outcome(self) -> tuple[Found, Recipe]:
+        recipe = self._answer() if self.stop_reason else self._answer_so_far()
+        members = self._limits.find("members", [member.model for member in recipe.members])
+        merit = self._problem.measure.merit(self._problem.assess(recipe)[1])
+        return Found(members, merit, 0), recipe
+
+    def policy(self) -> None:
+        return None
+
+    def alternatives(self) -> list[Members]:
+        return []
+
+    def recipe(self, members: Members) -> Recipe:
+        return self._outcome[1]
+
+    def state(self) -> State:
+        return {"work": self._work, "steps": self._steps, "fraction": self._fraction}

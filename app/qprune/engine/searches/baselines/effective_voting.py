@@ -1,0 +1,86 @@
+"""`effective_voting`: a vote among the best model and those not significantly worse."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import stdtrit
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.engine.checkpoint import State
+from qprune.engine.combiners.averaging import Averaging
+from qprune.engine.library import Library
+from qprune.engine.recipe import Recipe
+from qprune.engine.scoring.measure import Measure
+from qprune.engine.scoring.problem import Problem, alone
+from qprune.engine.searches.baselines.base import OneAnswer
+from qprune.engine.spec.params import EffectiveVotingParams
+
+
+def deal_folds(library: Library, count: int, seed: int) -> list[Ints]:
+    """The rows that have weight, shuffled and dealt out: by group, or else class by class."""
+    random = np.random.default_rng(seed)
+    rows = np.flatnonzero(library.row_weights)
+    if library.groups is not None:
+        groups, codes = np.unique(library.groups[rows], return_inverse=True)
+        turns = random.permutation(len(groups))[codes]
+    else:
+        rows = random.permutation(rows)
+        if library.classes:
+            rows = rows[library.labels[rows].argsort(kind="stable")]
+        turns = np.arange(len(rows))
+    return [np.sort(rows[turns % count == fold]) for fold in range(min(count, turns.max() + 1))]
+
+
+def significantly_worse(shortfalls: Floats, significance: float) -> bool:
+    """A two-sided paired t-test on how far a model falls short of the best in each fold."""
+    shortfalls = shortfalls[np.isfinite(shortfalls)]
+    folds = len(shortfalls)
+    if folds < 2:
+        return False
+    critical = -stdtrit(folds - 1, significance / 2)
+    return bool(shortfalls.mean() > critical * shortfalls.std(ddof=1) / np.sqrt(folds))
+
+
+class EffectiveVoting(OneAnswer):
+    """A step scores one model on all rows and on each fold."""
+
+    def __init__(
+        self, problem: Problem, params: EffectiveVotingParams, state: State | None
+    ) -> None:
+        self._params = params
+        self._models = tuple(sorted(problem.limits.include + problem.limits.pool))
+        super().__init__(problem, state)
+
+    @cached_property
+    def _folds(self) -> list[tuple[Ints, Measure]]:
+        library, spec = self._problem.library, self._problem.spec
+        truth = replace(library, predictions=library.predictions[:0])
+        return [
+            (rows, Measure(truth.take(rows), self._problem.measure.metric.name))
+            for rows in deal_folds(library, self._params.folds, spec.seed)
+        ]
+
+    def _begin(self) -> State:
+        return {"scores": np.zeros((len(self._models), 1 + len(self._folds)))}
+
+    def _step(self) -> float:
+        whole, p = (
+            self._problem.measure,
+            alone(self._problem.predictions[self._models[self._steps]]),
+        )
+        scores = np.array([whole.score(p), *(fold.score(p[rows]) for rows, fold in self._folds)])
+        self._work["scores"][self._steps] = scores if whole.metric.higher_is_better else -scores
+        return (self._steps + 1) / len(self._models)
+
+    def _answer(self) -> Recipe:
+        overall, by_fold = self._work["scores"][:, 0], self._work["scores"][:, 1:]
+        ranking = np.argsort(-overall, kind="stable")
+        members = self._limits.include
+        for i in ranking:
+            joined = (*members, self._models[i])
+            worse = significantly_worse(by_fold[ranking[0]] - by_fold[i], self._params.significance)
+            if not worse and self._models[i] not in members and self._limits.allow(joined):
+                members = joined
+        combiner = "vote" if self._problem.library.classes else "mean"
+        return Averaging(self._problem, combiner).recipe(tuple(sorted(members)))

@@ -1,0 +1,1 @@
+"""The `lattice` method: Q-learning over subsets (Stanescu and Pandey)."""

@@ -1,0 +1,204 @@
+"""`lattice`: ε-greedy Q-learning on the lattice of subsets (Stanescu and Pandey).
+
+A state is a subset, an action adds a model, and f is a subset's merit.
+"""
+
+import time
+from itertools import compress, filterfalse
+from random import Random
+
+import numpy as np
+
+from qprune.engine.arrays import Members
+from qprune.engine.checkpoint import State
+from qprune.engine.combiners.scorer import Scorer
+from qprune.engine.qtable import NO_MODEL
+from qprune.engine.recipe import Recipe
+from qprune.engine.results import Progress, StopReason
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.lattice.diversity import diversity
+from qprune.engine.searches.lattice.subsets import Subset, Subsets
+from qprune.engine.searches.record import Record
+from qprune.engine.searches.search import Found
+from qprune.engine.spec.params import LatticeParams
+
+
+class Lattice:
+    """See `Search`."""
+
+    def __init__(self, problem: Problem, params: LatticeParams, state: State | None) -> None:
+        self._problem, self._params, self._limits = problem, params, problem.limits
+        self._scorer = Scorer(problem, params.combiner, state and state["scorer"])
+        self._random = Random(problem.spec.seed)
+        self._dropped: set[int] = set()
+        """The actions that `backtrack` has stepped back from since it came to this state."""
+        self._diversities: dict[int, list[float]] = {}
+        """By state: how much each child differs from it, as far as that has been measured."""
+        if state is not None:
+            self._restore(state)
+            return
+        root = self._limits.include
+        self._subsets = Subsets(root)
+        self._state = self._subsets.add(
+            None, NO_MODEL, self._scorer.merit(root), len(self._limits.open(root))
+        )
+        first = Found(problem.start, self._scorer.merit(problem.start), 0)
+        self._record = Record(problem, first)
+        self._exploring = self._random.random() < params.epsilon
+        self._episodes = self._steps = self._last_pick = self._same_picks = 0
+
+    def advance(self, deadline: float) -> None:
+        alpha, gamma, strategy = self._params.alpha, self._params.gamma, self._params.strategy
+        steps, subsets, is_over = self._params.steps, self._subsets, self.stop_reason is not None
+        while not is_over:
+            state = self._state
+            action = self._explore(state, deadline) if self._exploring else self._exploit(state)
+            if action is None:
+                return
+            after = subsets.child(state, action) or self._visit(state, action)
+
+            reward = after.merit if strategy == "greedy" else after.merit - state.merit
+            q = state.q.get(action, 0.0)
+            state.set_q(action, q + alpha * (reward + gamma * after.max_q() - q))
+
+            if strategy == "greedy" or reward >= 0:
+                self._state = after
+                self._dropped.clear()
+                ended = after.actions == 0
+            else:
+                self._dropped.add(action)
+                ended = strategy == "pessimistic" or len(self._dropped) == state.actions
+            if ended:
+                self._end_episode()
+            self._steps += 1
+            self._exploring = self._random.random() < self._params.epsilon
+            if ended or self._steps >= steps or after is subsets.all[-1]:
+                is_over = self.stop_reason is not None
+            if time.perf_counter() >= deadline:
+                return
+
+    def _exploit(self, state: Subset) -> int:
+        """The action of the largest Q, with ties broken at random."""
+        if (leader := state.leader()) is not None and leader not in self._dropped:
+            return leader
+        q = state.q
+        if self._dropped:
+            q = {action: value for action, value in q.items() if action not in self._dropped}
+        best = max(q.values(), default=-np.inf)
+        if best > 0 or len(state.q) == state.actions:
+            tied = sorted(compress(q, map(best.__eq__, q.values())))
+        else:
+            valued = set(filter(q.get, q))
+            tied = list(filterfalse(valued.__contains__, self._actions(state)))
+        return tied[0] if len(tied) == 1 else self._random.choice(tied)
+
+    def _explore(self, state: Subset, deadline: float) -> int | None:
+        """A random action, or the one to the most different child. None if time runs out."""
+        measure, members = self._params.exploration, self._subsets.members(state)
+        if measure == "random" or not members:
+            return self._random.choice(self._actions(state))
+        children, known = self._limits.open(members), self._diversities.setdefault(state.index, [])
+        if len(known) < len(children):
+            combine = self._scorer.combiner.combine
+            current = combine(members).copy()
+            for model in children[len(known) :]:
+                child = combine((*members, model))
+                known.append(diversity(measure, self._problem.library, current, child))
+                if time.perf_counter() >= deadline:
+                    return None
+        return max(self._actions(state), key=dict(zip(children, known, strict=True)).__getitem__)
+
+    def _actions(self, state: Subset) -> list[int]:
+        return [
+            m for m in self._limits.open(self._subsets.members(state)) if m not in self._dropped
+        ]
+
+    def _visit(self, parent: Subset, model: int) -> Subset:
+        members = (*self._subsets.members(parent), model)
+        merit = self._scorer.merit(members)
+        self._record.offer(members, merit, self._episodes + 1)
+        return self._subsets.add(parent, model, merit, len(self._limits.open(members)))
+
+    def _end_episode(self) -> None:
+        self._episodes += 1
+        self._state = root = self._subsets.all[0]
+        self._dropped.clear()
+        if self._params.patience is None:
+            self._same_picks = 0
+            return
+        pick = self._pick()
+        self._same_picks = self._same_picks + 1 if pick.index == self._last_pick else 1
+        self._last_pick = pick.index
+        if not self._subsets.members(pick) and len(root.q) < root.actions:
+            self._same_picks = 0  # no ensemble has been picked, and there are models left to try
+
+    def _pick(self) -> Subset:
+        """The best subset on the greedy path, which ends where no Q is positive."""
+        pick = state = self._subsets.all[0]
+        while (best := state.max_q()) > 0:
+            action = min(action for action, value in state.q.items() if value == best)
+            after = self._subsets.child(state, action)
+            assert after is not None
+            state = after
+            if state.merit > pick.merit or not (pick.index or self._limits.include):
+                pick = state
+        return pick
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        patience = self._params.patience
+        if not self._limits.pool or (patience is not None and self._same_picks >= patience):
+            return "converged"
+        full = len(self._subsets.all) >= self._problem.max_states
+        return "budget" if full or self._steps >= self._params.steps else None
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(
+            episodes=self._episodes,
+            steps=self._steps,
+            states=len(self._subsets.all),
+            fraction=min(1.0, self._steps / self._params.steps),
+        )
+
+    @property
+    def best(self) -> Found:
+        return self._record.best
+
+    def policy(self) -> Found:
+        members = self._subsets.members(self._pick()) or self._problem.start
+        return Found(members, self._scorer.merit(members), self._episodes)
+
+    def alternatives(self) -> list[Members]:
+        return self._record.alternatives()
+
+    def recipe(self, members: Members) -> Recipe:
+        return self._scorer.combiner.recipe(members)
+
+    def state(self) -> State:
+        return {
+            **self._subsets.state(),
+            "counters": [self._episodes, self._steps, self._last_pick, self._same_picks],
+            "at": self._state.index,
+            "dropped": sorted(self._dropped),
+            "exploring": self._exploring,
+            "measured": [[index, len(known)] for index, known in self._diversities.items()],
+            "diversities": np.concatenate([[], *self._diversities.values()]),
+            "random": self._random.getstate(),
+            "record": self._record.state(),
+            "scorer": self._scorer.combiner.state(),
+        }
+
+    def _restore(self, state: State) -> None:
+        self._subsets = Subsets.restore(state)
+        self._episodes, self._steps, self._last_pick, self._same_picks = state["counters"]
+        self._state = self._subsets.all[state["at"]]
+        self._dropped.update(state["dropped"])
+        self._exploring = state["exploring"]
+        start = 0
+        for index, count in state["measured"]:
+            self._diversities[index] = state["diversities"][start : start + count].tolist()
+            start += count
+        version, words, gauss = state["random"]
+        self._random.setstate((version, tuple(words), gauss))
+        self._record = Record.restore(self._problem, state["record"])

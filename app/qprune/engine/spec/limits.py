@@ -1,0 +1,157 @@
+"""A spec's limits: which models may join an ensemble, and what must run when they do."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints, Members
+from qprune.engine.spec import Spec
+from qprune.engine.summary import Summary
+from qprune.errors import InputError, listing, unknown
+
+_ROUNDING = 1e-12
+"""Costs of 0.1 and 0.2 fit a `max_cost` of 0.3."""
+
+
+class Budget(NamedTuple):
+    """The limits as arrays, for kernels. Model m needs `needs[starts[m]:starts[m + 1]]`."""
+
+    starts: Ints
+    needs: Ints
+    costs: Floats
+    max_members: int
+    max_cost: float
+
+
+class Limits:
+    """Size and cost count each model that must run once, the inputs of stacked models too."""
+
+    def __init__(self, summary: Summary, spec: Spec) -> None:
+        self.names = [model.name for model in summary.models]
+        self._spec = spec
+        self._positions = {name: m for m, name in enumerate(self.names)}
+        self._costs = [model.cost for model in summary.models]
+        self._inputs = {
+            m: [self._positions[name] for name in model.requires]
+            for m, model in enumerate(summary.models)
+            if model.requires
+        }
+        self.max_members = min(spec.max_members or len(self.names), len(self.names))
+        self.max_cost = math.inf if spec.max_cost is None else spec.max_cost * (1 + _ROUNDING)
+
+        self.include: Members = self.find("include", spec.include)
+        """The members of every ensemble."""
+        excluded = set(self.find("exclude", spec.exclude))
+        if clash := excluded & self.running(self.include):
+            raise InputError(
+                f"`include` needs {self._list(clash)}, which `exclude` forbids. "
+                "Take it out of one of the two."
+            )
+        if spec.candidates is None:
+            chosen = {m for m, model in enumerate(summary.models) if model.candidate}
+        else:
+            chosen = set(self.find("candidates", spec.candidates))
+        if isinstance(spec.baseline, str):
+            chosen -= set(self.find("baseline", [spec.baseline]))
+        chosen = chosen.union(self.include) - excluded
+        chosen -= {m for m in self._inputs if not excluded.isdisjoint(self.running([m]))}
+        self.candidates: Members = tuple(sorted(chosen))
+        """The models that the spec offers, whatever they cost."""
+        self.pool: Members = tuple(self._fitting(self.candidates, self.include))
+        """The candidates that fit beside `include`: the ones that a search decides on."""
+        self._check_feasible()
+
+    def find(self, field: str, names: Iterable[str]) -> Members:
+        """The positions of the models that a field of the spec names."""
+        for name in names:
+            if name not in self._positions:
+                raise unknown(f"`{field}`", "model", name, self.names)
+        return tuple(sorted({self._positions[name] for name in names}))
+
+    def running(self, members: Iterable[int]) -> set[int]:
+        """The members and every model whose predictions they need."""
+        found = set(members)
+        waiting = list(found & self._inputs.keys()) if self._inputs else []
+        while waiting:
+            new = set(self._inputs.get(waiting.pop(), ())) - found
+            found |= new
+            waiting += new
+        return found
+
+    def size(self, members: Members) -> int:
+        return len(self.running(members)) if self._inputs else len(members)
+
+    def cost(self, members: Members) -> float:
+        running = self.running(members) if self._inputs else members
+        cost = math.fsum(map(self._costs.__getitem__, running))
+        limit = self._spec.max_cost
+        return limit if limit is not None and limit < cost <= self.max_cost else cost
+
+    def allow(self, members: Members) -> bool:
+        return self.size(members) <= self.max_members and (
+            self.max_cost == math.inf or self.cost(members) <= self.max_cost
+        )
+
+    def open(self, members: Members) -> list[int]:
+        """The models of the pool that can still join."""
+        return self._fitting(self.pool, members)
+
+    def _fitting(self, models: Members, members: Members) -> list[int]:
+        taken = set(members)
+        others = [m for m in models if m not in taken]
+        if self._inputs:
+            return [m for m in others if self.allow((*members, m))]
+        if len(members) >= self.max_members:
+            return []
+        if self.max_cost == math.inf:
+            return others
+        spent = self.cost(members)
+        return [m for m in others if spent + self._costs[m] <= self.max_cost]
+
+    @cached_property
+    def budget(self) -> Budget:
+        needs = [
+            sorted(self.running([m])) if m in self._inputs else [m] for m in range(len(self.names))
+        ]
+        return Budget(
+            starts=np.cumsum([0, *map(len, needs)]),
+            needs=np.array([m for needed in needs for m in needed]),
+            costs=np.array(self._costs, dtype=np.float64),
+            max_members=self.max_members,
+            max_cost=self.max_cost,
+        )
+
+    def _list(self, models: Iterable[int]) -> str:
+        return listing(self.names[m] for m in sorted(models))
+
+    def _check_feasible(self) -> None:
+        if not self.candidates:
+            raise InputError(
+                "No model is left to choose from. Name some in `candidates`, or take some out of "
+                "`exclude` or `baseline`. A tool's own ensembles and stacked models count only if "
+                "`candidates` or `include` names them."
+            )
+        if self.include:
+            smallest, what = self.include, f"`include` ({self._list(self.include)})"
+        elif self.pool:
+            return
+        else:
+            few = [(m,) for m in self.candidates if self.size((m,)) <= self.max_members]
+            smallest = min(few, key=self.cost) if few else (min(self.candidates, key=self._size),)
+            what = f"the {'cheapest' if few else 'smallest'} candidate ({self._list(smallest)})"
+        if (size := self.size(smallest)) > self.max_members:
+            raise InputError(
+                f"`max_members` is {self.max_members}, but {what} runs {size} models. "
+                f"Raise it to {size} or more."
+            )
+        if (cost := self.cost(smallest)) > self.max_cost:
+            raise InputError(
+                f"`max_cost` is {self._spec.max_cost}, but {what} costs {cost}. Raise it to that "
+                "or more. A model with no entry in the dataset's `costs` costs 1."
+            )
+
+    def _size(self, model: int) -> int:
+        return self.size((model,))

@@ -1,0 +1,235 @@
+"""The table of methods, and the check of a spec against it. Nothing here loads a kernel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from qprune.engine.recipe import Recipe
+from qprune.engine.spec import Spec
+from qprune.engine.spec.limits import Limits
+from qprune.engine.spec.metrics import METRICS, Metric, fitting_metrics
+from qprune.engine.spec.params import (
+    AllModelsParams,
+    AutoParams,
+    EffectiveVotingParams,
+    EprlParams,
+    ForwardSelectionParams,
+    LatticeParams,
+    Params,
+    StackingParams,
+)
+from qprune.engine.spec.resolve import check_rival
+from qprune.engine.summary import Summary
+from qprune.errors import InputError, listing, unknown
+
+
+def _accuracy(summary: Summary) -> str:
+    return "rmse" if summary.task == "regression" else "accuracy"
+
+
+def _smooth_loss(summary: Summary) -> str:
+    return "log_loss" if "log_loss" in fitting_metrics(summary) else _accuracy(summary)
+
+
+def _fmax(summary: Summary) -> str:
+    return "fmax" if summary.task == "binary" else _smooth_loss(summary)
+
+
+def _one_model(spec: Spec, limits: Limits) -> None:
+    if len(limits.include) > 1:
+        raise InputError(
+            f"`include` names {len(limits.include)} models, but {spec.method!r} keeps one. "
+            "Name them in `candidates`, or use another method."
+        )
+
+
+def _every_candidate(spec: Spec, limits: Limits) -> None:
+    size, cost = limits.size(limits.candidates), limits.cost(limits.candidates)
+    if size > limits.max_members:
+        field, need = "max_members", f"run {size} models"
+    elif cost > limits.max_cost:
+        field, need = "max_cost", f"cost {cost}"
+    else:
+        return
+    raise InputError(
+        f"`{field}` is {getattr(spec, field)}, but {spec.method!r} may keep every candidate, and "
+        f"they {need}. Raise it, name fewer `candidates`, or use a method that keeps to a limit, "
+        "such as 'forward_selection'."
+    )
+
+
+@dataclass(frozen=True)
+class Method:
+    """A row of the table."""
+
+    search: str
+    """`module:name` of its maker under `qprune.engine.searches`, imported when a run needs it."""
+    params: type[Params]
+    default_metric: Callable[[Summary], str]
+    description: str
+    learns: bool = True
+    """False for a baseline, which has one answer and no Q-table to go on from."""
+    check_limits: Callable[[Spec, Limits], None] | None = None
+    """Refuses the limits that the method cannot honour."""
+
+
+METHODS = {
+    "auto": Method(
+        "auto.search:Auto",
+        AutoParams,
+        _smooth_loss,
+        "Q-learning for the few models that reproduce a stable blend of them all.",
+    ),
+    "eprl": Method(
+        "eprl:Eprl",
+        EprlParams,
+        _accuracy,
+        "Q-learning that includes or excludes each model in turn (Partalas et al. 2006).",
+    ),
+    "lattice": Method(
+        "lattice.search:Lattice",
+        LatticeParams,
+        _fmax,
+        "Q-learning that adds models to a subset, guided by diversity (Stanescu and Pandey).",
+    ),
+    "best_single": Method(
+        "baselines.best_single:BestSingle",
+        Params,
+        _smooth_loss,
+        "The one model with the best score.",
+        learns=False,
+        check_limits=_one_model,
+    ),
+    "all_models": Method(
+        "baselines.all_models:all_models",
+        AllModelsParams,
+        _smooth_loss,
+        "Every candidate, with no pruning.",
+        learns=False,
+        check_limits=_every_candidate,
+    ),
+    "stacking": Method(
+        "baselines.stacking:Stacking",
+        StackingParams,
+        _smooth_loss,
+        "Logistic or linear regression on every candidate, with an L2 or L1 penalty.",
+        learns=False,
+        check_limits=_every_candidate,
+    ),
+    "effective_voting": Method(
+        "baselines.effective_voting:EffectiveVoting",
+        EffectiveVotingParams,
+        _smooth_loss,
+        "A vote among the best model and those that are not significantly worse.",
+        learns=False,
+    ),
+    "model_tree_stacking": Method(
+        "baselines.model_tree_stacking:ModelTreeStacking",
+        Params,
+        _smooth_loss,
+        "One regression tree with linear leaves a class, on every candidate.",
+        learns=False,
+        check_limits=_every_candidate,
+    ),
+    "forward_selection": Method(
+        "baselines.forward_selection:ForwardSelection",
+        ForwardSelectionParams,
+        _smooth_loss,
+        "Greedy selection with replacement (Caruana et al. 2004), as in AutoGluon.",
+        learns=False,
+    ),
+}
+
+_EXTENDABLE_PARAMS = {"episodes", "steps", "patience"}
+_OWN_FIELDS = {"continue_from", "time_limit", "name"}
+
+
+def resolve(spec: Spec, summary: Summary) -> Spec:
+    """Fill in every default, or say why the spec cannot run on this library."""
+    if spec.method not in METHODS:
+        raise unknown("`method`", "method", spec.method, METHODS)
+    method = METHODS[spec.method]
+    params = parse_params(spec).resolve(summary)
+
+    metric = method.default_metric(summary) if spec.metric is None else spec.metric
+    fitting = fitting_metrics(summary)
+    if metric not in METRICS:
+        raise unknown("`metric`", "metric", metric, fitting)
+    if metric not in fitting:
+        data = "hard labels" if summary.task in METRICS[metric].tasks else f"a {summary.task} task"
+        raise InputError(
+            f"`metric`: {metric!r} does not fit {data}. Use one of {listing(fitting)}."
+        )
+
+    limits = Limits(summary, spec)
+    if method.check_limits is not None:
+        method.check_limits(spec, limits)
+    if isinstance(spec.baseline, Recipe):
+        check_rival(spec.baseline, summary)
+    estimate = spec.method == "auto" if spec.estimate is None else spec.estimate
+    filled = {"params": params.model_dump(), "metric": metric, "estimate": estimate}
+    return spec.model_copy(update=filled)
+
+
+def parse_params(spec: Spec) -> Params:
+    """A spec's `params` as its method's own type."""
+    schema = METHODS[spec.method].params
+    for name in spec.params:
+        if name not in schema.model_fields:
+            raise unknown(f"`params` of {spec.method!r}", "parameter", name, schema.model_fields)
+    try:
+        return schema.model_validate(spec.params)
+    except ValidationError as error:
+        raise InputError.of(error, "params") from None
+
+
+def continue_spec(spec: Spec, parent: Spec) -> Spec:
+    """The spec of a job that goes on from `parent`: what it leaves out is inherited."""
+    if not METHODS[parent.method].learns:
+        raise InputError(
+            f"`continue_from`: that job ran {parent.method!r}, a baseline, which leaves no search "
+            "to go on with. Leave `continue_from` out to run it afresh."
+        )
+    given = {field: getattr(spec, field) for field in spec.model_fields_set - _OWN_FIELDS}
+    params = given.pop("params", {})
+    before = {**dict(parent), **{f"params.{k}": v for k, v in parent.params.items()}}
+    given |= {f"params.{k}": v for k, v in params.items() if k not in _EXTENDABLE_PARAMS}
+    defaulted = {"metric", "estimate", "params.combiner"}
+    for field, value in given.items():
+        if value != before.get(field, value) and not (value is None and field in defaulted):
+            raise InputError(
+                f"`{field}` is {value!r}, but the job in `continue_from` had {before[field]!r}. "
+                "Only `episodes`, `steps`, `patience`, `time_limit` and `name` may change."
+            )
+    kept = {k: v for k, v in params.items() if k in _EXTENDABLE_PARAMS or k not in parent.params}
+    own = {field: getattr(spec, field) for field in _OWN_FIELDS}
+    return parent.model_copy(update={**own, "params": parent.params | kept})
+
+
+class MethodEntry(BaseModel):
+    """A method that a spec can name."""
+
+    name: str
+    description: str
+    params: dict[str, Any] = Field(description="The JSON Schema of its parameters.")
+
+
+class Catalogue(BaseModel):
+    """What a spec can ask for."""
+
+    default: str = Field(description="The method of a spec that names none.")
+    methods: list[MethodEntry]
+    metrics: list[Metric]
+
+
+def catalogue() -> Catalogue:
+    return Catalogue(
+        default=Spec().method,
+        methods=[
+            MethodEntry(name=name, description=m.description, params=m.params.model_json_schema())
+            for name, m in METHODS.items()
+        ],
+        metrics=list(METRICS.values()),
+    )

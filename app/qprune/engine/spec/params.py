@@ -1,0 +1,119 @@
+"""Each method's parameters, with their defaults and bounds."""
+
+from typing import Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from qprune.engine.summary import Summary
+from qprune.errors import InputError
+
+CombinerName: TypeAlias = Literal["vote", "mean", "weighted_mean", "logistic"]
+
+
+class Params(BaseModel):
+    """The parameters of a method that has none."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    def resolve(self, summary: Summary) -> Self:
+        """Fill in the defaults that depend on the data, and refuse what does not fit it."""
+        return self
+
+
+class AutoParams(Params):
+    """Parameters of `auto`."""
+
+    price: float = Field(
+        0.004, ge=0, description="The share of the loss that a model must remove to be a member."
+    )
+    episodes: int = Field(300, ge=1, description="How many walks to make in all.")
+    combiner: Literal["log_linear", "convex"] = Field(
+        "log_linear", description="`convex` gives a plain weighted average."
+    )
+
+
+class EprlParams(Params):
+    """Parameters of `eprl`."""
+
+    episodes: int = Field(2000, ge=1, description="How many walks to make in all.")
+    temperature: float = Field(1000.0, gt=0, description="The softmax's first temperature.")
+    cooling: float = Field(
+        0.02, ge=0, le=1, description="The share by which the temperature falls each episode."
+    )
+    gamma: float = Field(0.9, ge=0, le=1, description="The discount of later rewards.")
+    combiner: CombinerName | None = Field(
+        None, description="Default: `vote`, or `mean` for regression."
+    )
+
+    def resolve(self, summary: Summary) -> Self:
+        combiner = self.combiner or ("mean" if summary.task == "regression" else "vote")
+        _check_combiner(combiner, summary)
+        return self.model_copy(update={"combiner": combiner})
+
+
+class LatticeParams(Params):
+    """Parameters of `lattice`."""
+
+    strategy: Literal["pessimistic", "backtrack", "greedy"] = Field(
+        "pessimistic", description="On a drop in the score: start again, step back, or go on."
+    )
+    exploration: Literal["random", "cosine", "correlation", "euclidean", "yule", "kappa"] = Field(
+        "random", description="Explore at random, or to the child that differs most by a measure."
+    )
+    epsilon: float = Field(0.01, ge=0, le=1, description="The share of steps that explore.")
+    alpha: float = Field(0.1, gt=0, le=1, description="The learning rate.")
+    gamma: float = Field(0.9, ge=0, le=1, description="The discount of later rewards.")
+    patience: int | None = Field(
+        10, ge=1, description="Stop after this many identical picks in a row. Null: never."
+    )
+    steps: int = Field(500_000, ge=1, description="Stop after this many steps in all.")
+    combiner: CombinerName = "logistic"
+
+    def resolve(self, summary: Summary) -> Self:
+        _check_combiner(self.combiner, summary)
+        if self.exploration in ("yule", "kappa") and summary.task == "regression":
+            raise InputError(
+                f"`params.exploration`: {self.exploration!r} counts the rows that an ensemble gets "
+                "right, which has no meaning in regression. Use 'random', 'cosine', 'correlation' "
+                "or 'euclidean'."
+            )
+        return self
+
+
+class AllModelsParams(Params):
+    """Parameters of `all_models`."""
+
+    combiner: CombinerName = "mean"
+
+    def resolve(self, summary: Summary) -> Self:
+        _check_combiner(self.combiner, summary)
+        return self
+
+
+class StackingParams(Params):
+    """Parameters of `stacking`."""
+
+    penalty: Literal["l2", "l1"] = Field(
+        "l2", description="`l1` drops the models whose weight it sets to zero."
+    )
+
+
+class EffectiveVotingParams(Params):
+    """Parameters of `effective_voting`."""
+
+    folds: int = Field(10, ge=2, le=100, description="How many folds the t-tests pair.")
+    significance: float = Field(0.05, gt=0, lt=1, description="The level of each two-sided test.")
+
+
+class ForwardSelectionParams(Params):
+    """Parameters of `forward_selection`."""
+
+    rounds: int = Field(25, ge=1, description="How many times to add a model, repeats included.")
+
+
+def _check_combiner(combiner: str, summary: Summary) -> None:
+    if combiner == "vote" and summary.task == "regression":
+        raise InputError(
+            "`params.combiner`: 'vote' needs classes, and this is regression. "
+            "Use 'mean', 'weighted_mean' or 'logistic'."
+        )

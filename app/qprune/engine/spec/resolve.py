@@ -1,0 +1,32 @@
+"""The check of a recipe that a spec gives as its `baseline`."""
+
+from qprune.engine.recipe import COMBINERS, Recipe
+from qprune.engine.summary import Summary
+from qprune.errors import InputError, listing, unknown
+
+_REMEDY = "Send a snapshot's `ensemble` unchanged."
+
+
+def check_rival(recipe: Recipe, summary: Summary) -> None:
+    """Refuse a recipe that cannot be applied to this library."""
+    recipe.check_format()
+    if (recipe.task, list(recipe.classes or ())) != (summary.task, summary.classes or []):
+        raise InputError(
+            f"`baseline` is for a {recipe.task} task with the classes "
+            f"[{listing(recipe.classes or ())}], but the dataset is {summary.task} with "
+            f"[{listing(summary.classes or ())}]. Upload it with the same `classes` and "
+            "`positive_class`."
+        )
+    if recipe.combiner not in COMBINERS:
+        raise unknown("`baseline`", "combiner", recipe.combiner, COMBINERS)
+    if not recipe.members:
+        raise InputError(f"`baseline` has no members. {_REMEDY}")
+    names = [model.name for model in summary.models]
+    for member in recipe.members:
+        if member.model not in names:
+            raise unknown("`baseline`", "model", member.model, names)
+    if not recipe.is_complete():
+        raise InputError(
+            f"`baseline` lacks numbers that {recipe.combiner!r} needs, or has too many: check its "
+            f"weights, `intercepts` and other fields. {_REMEDY}"
+        )

@@ -1,0 +1,1 @@
+"""Step 3: the joined columns become a checked library."""

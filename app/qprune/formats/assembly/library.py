@@ -1,0 +1,181 @@
+"""The last step: one joined part becomes a checked `Library`."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qprune.engine.arrays import Floats
+from qprune.engine.library import Library, Values
+from qprune.errors import InputError, listing
+from qprune.formats.assembly.classes import Classes, find_classes, find_positive, is_regression
+from qprune.formats.assembly.requires import check_model_options, find_withheld
+from qprune.formats.assembly.row_facts import read_groups, read_times, read_weights
+from qprune.formats.assembly.scales import find_scales, to_probabilities
+from qprune.formats.assembly.warnings import suspicions
+from qprune.formats.layouts.class_columns import as_matrix
+from qprune.formats.options import Options
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.names import is_storable
+from qprune.formats.tables.part import Part
+from qprune.formats.tables.table import Column
+
+
+@dataclass
+class Reading:
+    """A library, and how it was read."""
+
+    library: Library
+    report: Report
+    options: Options
+    """With the guesses filled in, so that new rows are read as the upload was."""
+
+
+def assemble(part: Part, options: Options, report: Report, caps: Caps) -> Reading:
+    """Check a part and settle what its values mean."""
+    if not part.models:
+        raise InputError(f"{part.source} holds no model. Add each model's predictions by name.")
+    if "label" not in part.roles:
+        raise InputError(
+            f"There are no labels: {part.source} has only {listing(m.name for m in part.models)}. "
+            "Send them as `labels`, or name their column in the option `label_column`."
+        )
+    if part.rows < 2:
+        raise InputError(f"{part.source} has too few rows to compare models on. Send two or more.")
+    caps.check("models", len(part.models), part.source)
+    caps.check("rows", part.rows, part.source)
+    check_names(part.models, caps)
+    names = [model.name for model in part.models]
+    check_model_options(names, options)
+
+    labels = part.roles["label"]
+    if labels.width > 1:
+        raise InputError(f"{labels.place()} has {labels.width} values a row. Give one label a row.")
+    if is_regression(labels, part.models, options, report):
+        library, options = (
+            _regression(part, caps),
+            options.model_copy(update={"task": "regression"}),
+        )
+    else:
+        library, options = _classification(part, options, report, caps)
+    library = replace(
+        library,
+        weights=read_weights(part.roles["weight"], library) if "weight" in part.roles else None,
+        groups=read_groups(part.roles["group"]) if "group" in part.roles else None,
+        times=read_times(part.roles["time"]) if "time" in part.roles else None,
+        costs=dict(options.costs),
+        requires={name: tuple(dict.fromkeys(inputs)) for name, inputs in options.requires.items()},
+        withheld=find_withheld(names, options, report),
+    )
+    if (ids := part.roles.get("id")) is not None and not ids.is_unique:
+        report.warnings.append(
+            f"{ids.place()} repeats some ids, and each line was read as a row of its own. If they "
+            "belong together, name the column in `group_column`."
+        )
+    if ids is not None and ids.name:
+        options = options.model_copy(update={"id_column": options.id_column or ids.name})
+    report.warnings.extend(suspicions(library))
+    return Reading(library, report, options)
+
+
+def check_names(models: list[Column], caps: Caps) -> None:
+    """Refuse model names that are empty, repeated or unfit to store."""
+    seen: dict[str, Column] = {}
+    for model in models:
+        caps.check("name_length", len(model.name), f"A model's name in {model.source}")
+        if not model.name:
+            raise InputError(f"{model.source} has a model with no name. Name it, or remove it.")
+        if not is_storable(model.name):
+            raise InputError(
+                f"{model.place()}: the name holds a NUL character or a lone surrogate. Rename it."
+            )
+        if (first := seen.setdefault(model.name, model)) is not model:
+            where = " and ".join(dict.fromkeys([first.source, model.source]))
+            raise InputError(f"Two models in {where} are named {model.name!r}. Rename one.")
+
+
+def to_quantities(model: Column) -> Floats:
+    """One regression model's values."""
+    if model.width > 1:
+        raise InputError(
+            f"{model.place()} has {model.width} values a row, but the task is regression. "
+            "Give one number a row."
+        )
+    return model.finite()
+
+
+def _allocate(part: Part, row_shape: tuple[int, ...], caps: Caps) -> Floats:
+    shape = (len(part.models), part.rows, *row_shape)
+    caps.check("cells", int(np.prod(shape)), part.source)
+    single = all(not m.is_text and m.cells.dtype.str[1:] == "f4" for m in part.models)
+    return np.empty(shape, np.float32 if single else np.float64)
+
+
+def _regression(part: Part, caps: Caps) -> Library:
+    targets = np.array(part.roles["label"].finite(), np.float64)
+    predictions = _allocate(part, (), caps)
+    quantities = [to_quantities(model) for model in part.models]
+    if (
+        (view := as_matrix(quantities)) is not None
+        and view.T.flags.c_contiguous
+        and view.dtype == predictions.dtype
+    ):
+        predictions = view.T
+    else:
+        np.stack(quantities, out=predictions)
+    return Library("regression", tuple(m.name for m in part.models), (), predictions, targets)
+
+
+def _classification(
+    part: Part, options: Options, report: Report, caps: Caps
+) -> tuple[Library, Options]:
+    models, label_column = part.models, part.roles["label"]
+    order, labels = find_classes(label_column, models, options, report, caps)
+    binary = len(order) == 2
+    if options.task and (options.task == "binary") != binary:
+        raise InputError(
+            f"options.task is {options.task!r}, but {label_column.place()} has {len(order)} "
+            f"classes: {listing(order.names)}. Correct the labels, or leave `task` out."
+        )
+    if options.positive_class is not None and not binary:
+        raise InputError(
+            f"options.positive_class needs two classes, but {label_column.place()} has "
+            f"{len(order)}: {listing(order.names)}. Correct the labels, or leave it out."
+        )
+    scales = find_scales(models, order, options, report)
+    unnamed = [m for m in models if not m.classes and scales[m.name] != "labels"]
+    if not options.classes and any(model.width > 1 for model in unnamed):
+        report.note(
+            f"Columns that name no class were read in the order {listing(order.names)}. "
+            "Set `classes` to change that."
+        )
+    classes = order
+    scores = [m for m in models if m.width == 1 and scales[m.name] != "labels"]
+    if binary and find_positive(order, labels, scores, options, report) == 0:
+        classes, labels = Classes(order.names[::-1]), 1 - labels
+    predictions = _allocate(part, () if binary else (len(order),), caps)
+    for i, model in enumerate(models):
+        predictions[i] = to_probabilities(model, scales[model.name], order, classes)
+
+    usual = Counter(scales.values()).most_common(1)[0][0]
+    kinds = set(scales.values())
+    values: Values = (
+        "labels" if kinds == {"labels"} else "logits" if kinds == {"logits"} else "probabilities"
+    )
+    library = Library(
+        "binary" if binary else "multiclass",
+        tuple(scales),
+        classes.names,
+        predictions,
+        labels,
+        values,
+    )
+    settled = {
+        "task": library.task,
+        "classes": list(order.names),
+        "positive_class": classes.names[1] if binary else None,
+        "values": usual,
+        "values_by_model": {name: scale for name, scale in scales.items() if scale != usual},
+    }
+    return library, options.model_copy(update=settled)

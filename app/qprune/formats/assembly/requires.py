@@ -1,0 +1,66 @@
+"""What models cost, which need others to run, and which hide others."""
+
+import graphlib
+import re
+
+from qprune.errors import InputError, listing, unknown
+from qprune.formats.options import Options
+from qprune.formats.report import Report
+from qprune.formats.tables.table import LARGEST
+
+_COMPOSITE = re.compile(
+    r"""WeightedEnsemble_L\d+.*                     # AutoGluon
+      | .+_BAG_L([2-9]|[1-9]\d+)(_FULL|[/_].*)?
+      | Ensemble | .+_Stacked                       # mljar
+      | StackedEnsemble_.+                          # H2O
+    """,
+    re.VERBOSE,
+)
+
+
+def check_model_options(models: list[str], options: Options) -> None:
+    """Refuse options about models that do not exist, negative costs and circular stacks."""
+    known = set(models)
+    mentioned = {
+        "costs": list(options.costs),
+        "values_by_model": list(options.values_by_model),
+        "requires": [name for key, inputs in options.requires.items() for name in (key, *inputs)],
+    }
+    for option, names in mentioned.items():
+        for name in names:
+            if name not in known:
+                raise unknown(f"options.{option}", "model", name, models)
+    for name, cost in options.costs.items():
+        if not 0 <= cost <= LARGEST:
+            raise InputError(
+                f"costs: {name!r} has the cost {cost:g}. Give a finite number that is not negative."
+            )
+    try:
+        graphlib.TopologicalSorter(options.requires).prepare()
+    except graphlib.CycleError as error:
+        raise InputError(
+            f"options.requires has a cycle: {listing(error.args[1])}. A model cannot need its own "
+            "output, so remove one of those links."
+        ) from None
+
+
+def find_withheld(models: list[str], options: Options, report: Report) -> frozenset[str]:
+    """AutoML tools' own ensembles and stacked models whose inputs are not all known."""
+    names = [m for m in models if _COMPOSITE.fullmatch(m) and m not in options.requires]
+    if names:
+        report.note(
+            f"By name, these are ensembles or stacked models: {listing(names)}. Each would count "
+            "as one member while running many, so a job uses it only if the job names it. "
+            "Give their inputs in `requires` to make them candidates."
+        )
+    withheld = set(names)
+    for model in graphlib.TopologicalSorter(options.requires).static_order():
+        if not withheld.isdisjoint(options.requires.get(model, ())):
+            withheld.add(model)
+    if above := [m for m in models if m in withheld and m in options.requires]:
+        report.note(
+            f"These need a model whose own inputs are not known: {listing(above)}. Their size and "
+            "cost would be understated, so a job uses them only if it names them. Complete "
+            "`requires` to make them candidates."
+        )
+    return frozenset(withheld)

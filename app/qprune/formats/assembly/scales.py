@@ -1,0 +1,137 @@
+"""A classifier's values, whatever their scale, as probabilities."""
+
+import numpy as np
+
+from qprune.engine.arrays import Floats
+from qprune.errors import InputError, listing
+from qprune.formats.assembly.classes import Classes
+from qprune.formats.options import Options, Scale
+from qprune.formats.report import Report
+from qprune.formats.tables.names import number
+from qprune.formats.tables.table import Column
+
+_ROUNDING = 1e-6
+_OUTSIDE = 0.2
+"""The share of values outside 0..1 above which they are another scale, and not a fault."""
+
+
+def sum_tolerance(classes: int) -> float:
+    """How far from 1 a row may sum: what rounding to two decimals can do, within reason."""
+    return min(max(0.02, 0.005 * classes), 0.1) + _ROUNDING
+
+
+def find_scales(
+    models: list[Column], classes: Classes, options: Options, report: Report
+) -> dict[str, Scale]:
+    """The scale of each model."""
+    given = {m.name: options.values_by_model.get(m.name, options.values) for m in models}
+    scales = {m.name: given[m.name] or _guess(m, classes) for m in models}
+    others = set(scales.values()) - {"labels"}
+    for model in models:
+        if given[model.name] or model.numbers is None:
+            continue
+        # A tree's zeros and ones, among other models' probabilities, are probabilities too.
+        mixed = scales[model.name] == "labels" and "probabilities" in others
+        if mixed and len(classes) == 2 and np.isin(model.numbers, (0, 1)).all():
+            scales[model.name] = "probabilities"
+    # A timid model's logits can stay inside 0..1, so a mixed upload is told of both readings.
+    told: tuple[Scale, ...] = ("percentages", "logits", "labels")
+    for scale in ("probabilities", *told) if others - {"probabilities"} else told:
+        if names := [name for name in scales if scales[name] == scale and not given[name]]:
+            whose = "The values" if len(names) == len(scales) else f"The values of {listing(names)}"
+            report.note(f"{whose} were read as {scale}. Set `values` to change that.")
+    return scales
+
+
+def _guess(model: Column, classes: Classes) -> Scale:
+    numbers = model.numbers
+    if model.width == 1 and not model.classes:
+        if numbers is None or (model.is_text and np.isnan(numbers).any()):
+            cells = set(model.cells[:1000].to_pylist())
+            if any(number(cell) is None and classes.find(cell) is not None for cell in cells):
+                return "labels"
+        elif (numbers == numbers.round()).all():
+            known = [classes.find(name) is not None for name in model.distinct[0]]
+            if len(classes) > 2 or np.array(known)[model.distinct[1]].mean() > 0.9:
+                return "labels"
+    numbers = model.finite()
+    low, high = numbers.min(), numbers.max()
+    if model.has_percent_signs or (low >= -_ROUNDING and high <= 1 + _ROUNDING):
+        return "probabilities"
+    if model.width > 1:
+        sums = numbers.sum(1)
+        if np.mean(np.abs(sums - 1) <= sum_tolerance(model.width)) > 0.5:
+            return "probabilities"
+        if np.mean(np.abs(sums / 100 - 1) <= sum_tolerance(model.width)) > 0.5:
+            return "percentages"
+        return "logits" if np.mean(numbers < 0) > 0.05 else "probabilities"
+    if low >= 0 and high <= 100 and high > 2 and np.mean(numbers > 1) > _OUTSIDE:
+        return "percentages"
+    outside = np.mean((numbers < 0) | (numbers > 1))
+    return "logits" if low < -0.5 and outside > _OUTSIDE else "probabilities"
+
+
+def to_probabilities(model: Column, scale: Scale, order: Classes, classes: Classes) -> Floats:
+    """One model's values as a library holds them. `order` is that of unnamed class columns."""
+    binary = len(classes) == 2
+    if scale == "labels" and model.width == 1:
+        chosen = classes.positions(model)
+        hits = chosen == 1 if binary else chosen[:, None] == np.arange(len(classes))
+        return np.asarray(hits, np.float64)
+    values = model.finite()
+    if model.width != len(classes) and not (binary and model.width == 1):
+        raise InputError(
+            f"{model.place()} has {model.width} value{'s' * (model.width > 1)} a row, but there "
+            f"are {len(classes)} classes: {listing(classes.names)}. Give one value for each "
+            "class, or correct the labels, or list the classes in the option `classes`."
+        )
+    if scale == "logits":
+        values = _from_logits(values)
+    else:
+        if scale == "percentages" and not model.has_percent_signs:
+            values = values / 100
+        values = _checked(model, values)
+    if model.width == 1:
+        if (own := classes.find(model.classes[0]) if model.classes else 1) is None:
+            raise InputError(
+                f"{model.place()} is for {listing(model.classes or ())}, but the classes are "
+                f"{listing(classes.names)}. Use the same classes throughout."
+            )
+        return values if own else 1 - values
+    names = model.classes or order.names
+    found = [classes.find(name) for name in names]
+    if set(found) != set(range(len(classes))):
+        raise InputError(
+            f"{model.place()} has values for {listing(names)}, but the classes are "
+            f"{listing(classes.names)}. Give every model one column for each class."
+        )
+    if binary:
+        return values[:, found.index(1)]
+    return values if found == list(range(len(found))) else values[:, np.argsort(np.array(found))]
+
+
+def _from_logits(logits: Floats) -> Floats:
+    with np.errstate(under="ignore"):
+        if logits.ndim == 1:
+            return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        return np.asarray(odds / odds.sum(1, keepdims=True))
+
+
+def _checked(model: Column, values: Floats) -> Floats:
+    fix = "Correct it, or set the option `values` if these are 'logits' or 'percentages'."
+    if values.min() < 0 or values.max() > 1:
+        if len(bad := np.argwhere((values < -_ROUNDING) | (values > 1 + _ROUNDING))):
+            raise InputError(
+                f"{model.place(bad[0][0])}: {values[tuple(bad[0])]:g} is not a probability, "
+                f"which lies between 0 and 1. {fix}"
+            )
+        values = values.clip(0, 1)
+    if values.ndim == 2:
+        sums = values.sum(1)
+        if (off := np.abs(sums - 1) > sum_tolerance(model.width)).any():
+            row = int(off.argmax())
+            raise InputError(
+                f"{model.place(row)}: the probabilities sum to {sums[row]:.4g}, not 1. {fix}"
+            )
+    return values

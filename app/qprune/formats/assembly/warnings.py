@@ -1,0 +1,186 @@
+"""Warnings about a library that is valid but probably not what its sender meant."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from qprune.engine.arrays import Array, Floats
+from qprune.engine.library import Library
+from qprune.errors import listing
+
+_ENOUGH_ROWS = 20
+_PROBE_ROWS = 64
+"""A few rows clear nearly every model of being constant, a copy or perfect."""
+_BLOCK_VALUES = 2**16
+_LEAD = 3
+"""Honest models lie closer than this ratio of squared errors. A forest gains about 7 in-sample."""
+_LEAST_GAP = 0.02
+"""Out-of-fold priors run against the labels, significantly but by less probability than this."""
+
+
+class _Fits(NamedTuple):
+    """One value a model."""
+
+    errors: Floats
+    """Mean squared error; for classes, the Brier score."""
+    backwards: Array
+
+
+def suspicions(library: Library) -> list[str]:
+    """A sentence for each kind of doubt. Rows count by their weights."""
+    shares = library.row_weights / library.row_weights.max()
+    shares /= shares.sum()
+    rows = round(1 / (shares @ shares))
+    count = f"{rows} rows" if library.weights is None else f"{rows} rows' worth of weight"
+    if rows < _ENOUGH_ROWS:
+        return [f"There are only {count}, so the choice of models is mostly chance."]
+
+    models = len(library.models)
+    counted = np.flatnonzero(shares)
+    probe = counted[:: -(-len(counted) // _PROBE_ROWS)]
+    sample = library.predictions[:, probe]
+    every = slice(None) if len(counted) == library.rows else counted
+
+    def whole(model: int) -> Floats:
+        return library.predictions[model, every]
+
+    flat = (sample == sample[:, :1]).reshape(models, -1).all(1)
+    constant = [m for m in np.flatnonzero(flat).tolist() if (whole(m) == sample[m, 0]).all()]
+    right = _right(library, sample, library.labels[probe]).all(1)
+    perfect = [
+        m
+        for m in np.flatnonzero(right).tolist()
+        if m not in constant and _right(library, whole(m), library.labels[every]).all()
+    ]
+    varied = np.setdiff1d(np.arange(models), constant)
+    # A tool's own ensemble equals its best model whenever it chose only that one.
+    offered = [m for m in varied if library.models[m] not in library.withheld]
+    copies = [
+        group
+        for alike in _groups((m, sample[m].tobytes()) for m in offered)
+        for group in _groups((m, hashlib.blake2b(whole(m).tobytes()).digest()) for m in alike)
+    ]
+
+    # The more models there are, the further the unluckiest one strays by chance.
+    doubt = max(3, np.sqrt(2 * np.log(models)) + 1.5) / np.sqrt(rows)
+    fit = _fit_classes if library.task == "multiclass" else _fit_numbers
+    errors, is_backwards = fit(library, shares, doubt)
+    backwards = varied[is_backwards[varied]]
+    rest = np.setdiff1d(varied[~is_backwards[varied]], perfect)
+
+    def names(some: Iterable[int]) -> str:
+        return listing([library.models[m] for m in some])
+
+    check = {
+        "binary": "Check `positive_class`: the classes look swapped.",
+        "multiclass": "Check `classes` and the column order: some classes look swapped.",
+        "regression": "Check the sign of the predictions.",
+    }[library.task]
+    in_sample = "Were the predictions made on the training data?"
+    doubts: list[tuple[Array | list[int], str]] = [
+        (perfect, f"Right on every row: {{}}. {in_sample}"),
+        (_far_ahead(errors, rest), f"Implausibly far ahead of the rest: {{}}. {in_sample}"),
+        (constant, "The same prediction on every row: {}."),
+        (
+            backwards,
+            f"Every model that varies is worse than chance. {check}"
+            if len(backwards) == len(varied) > 1
+            else f"Clearly worse than chance: {{}}. {check}",
+        ),
+        (
+            _far_off(library, shares, errors, varied),
+            "Far from the labels: {}. If that is no model, list it in `ignore_columns`.",
+        ),
+    ]
+    found = [sentence.format(names(some)) for some, sentence in doubts if len(some)]
+    if copies:
+        shown = "; ".join(names(group) for group in copies[:3])
+        more = f"; and {len(copies) - 3} more such sets" if len(copies) > 3 else ""
+        found.append(f"Identical predictions: {shown}{more}. Was a model exported twice?")
+    if rows < models:
+        found.append(
+            f"There are only {count} for {models} models, so some will look good by chance. "
+            "Add rows, or go by the result's `estimate` and not by its `score`."
+        )
+    return found
+
+
+def _right(library: Library, values: Floats, labels: Array) -> Array:
+    if library.task == "regression":
+        return np.abs(values - labels) <= 1e-7 * np.abs(labels)
+    decided = values > 0.5 if library.task == "binary" else values.argmax(-1)
+    return np.asarray(decided == labels)
+
+
+def _groups(keyed: Iterable[tuple[int, bytes]]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for model, key in keyed:
+        groups[key].append(model)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _fit_numbers(library: Library, shares: Floats, doubt: float) -> _Fits:
+    """A model is backwards if its correlation with the labels is below `-doubt`."""
+    centre = shares @ library.labels
+    target = library.labels - centre
+    variance, against = shares @ target**2, np.stack([shares, shares * target], axis=1)
+    step, moments = max(1, _BLOCK_VALUES // library.rows), np.empty((len(library.models), 3))
+    for start in range(0, len(moments), step):
+        block = np.subtract(library.predictions[start : start + step], centre, dtype=np.float64)
+        moments[start : start + step, :2] = block @ against
+        moments[start : start + step, 2] = np.square(block, out=block) @ shares
+    bias, covariance, square = moments.T
+    spread = np.sqrt((square - bias**2).clip(0)) * np.sqrt(variance)
+    matters = covariance < -_LEAST_GAP * variance
+    if library.task == "binary":  # a swapped rare class has a small gap, and a large bias
+        matters |= np.abs(bias) > 0.5
+    errors = (square - 2 * covariance + variance).clip(0)
+    return _Fits(errors, matters & (spread > 1e-6 * square) & (covariance < -doubt * spread))
+
+
+def _fit_classes(library: Library, shares: Floats, doubt: float) -> _Fits:
+    """A model is backwards if a column follows another class, and neither has its own match."""
+    classes, models = len(library.classes), len(library.models)
+    by_class = csr_array(
+        (shares, (library.labels, np.arange(library.rows))), shape=(classes, library.rows)
+    )
+    prior = by_class.sum(1)[:, None]
+    variance = prior * (1 - prior)
+    fits = _Fits(np.empty(models), np.zeros(models, dtype=bool))
+    for model, values in enumerate(library.predictions):
+        joint, square = by_class @ values, shares @ np.square(values)  # joint: [class, column]
+        fits.errors[model] = max(0, square.sum() - 2 * joint.trace() + 1)
+        mean = joint.sum(0)
+        covariance = joint - prior * mean
+        spread = np.sqrt((variance * (square - mean**2)).clip(0))
+        lost = covariance.diagonal() < 0
+        follows = (covariance > 2 * doubt * spread) & (covariance > 5 * _LEAST_GAP * variance)
+        fits.backwards[model] = follows[np.ix_(lost, lost)].any()
+    return fits
+
+
+def _far_ahead(errors: Floats, models: Array) -> Array:
+    """The minority, if any, that a wide gap parts from the next best model."""
+    ranked = models[np.argsort(errors[models], kind="stable")]
+    for leaders in range((len(ranked) - 1) // 2, 0, -1):
+        behind = errors[ranked[leaders]]
+        if behind > _LEAD * errors[ranked[leaders - 1]]:
+            return np.sort(ranked[:leaders])
+    return ranked[:0]
+
+
+def _far_off(library: Library, shares: Floats, errors: Floats, models: Array) -> list[int]:
+    """Regression models that miss on most rows, not only wildly on a few."""
+    if library.task != "regression":
+        return []
+    labels = library.labels
+    reach = 10 * np.sqrt(shares @ (labels - shares @ labels) ** 2)
+    return [
+        m
+        for m in models[errors[models] > reach**2]
+        if shares @ (np.abs(library.predictions[m] - labels) > reach) > 0.5
+    ]

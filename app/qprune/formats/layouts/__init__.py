@@ -1,0 +1,1 @@
+"""Step 2: the tables' columns get their roles, and the tables are joined."""

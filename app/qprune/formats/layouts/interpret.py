@@ -1,0 +1,275 @@
+"""From tables to parts: long tables split by model, class columns gathered, models named."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from qprune.errors import InputError, listing
+from qprune.formats.assembly.classes import Classes
+from qprune.formats.layouts.class_columns import (
+    gather,
+    mark_class,
+    names_no_model,
+    parse_lists,
+    sums_to_one,
+    without_decision,
+)
+from qprune.formats.layouts.class_columns import stack as stack_classes
+from qprune.formats.layouts.joining import chain_folds
+from qprune.formats.layouts.long_tables import (
+    average_repeats,
+    combinations,
+    split_rows,
+    spread_classes,
+)
+from qprune.formats.layouts.model_names import (
+    candidates,
+    distinct_names,
+    folders,
+    is_run_file,
+    without_fold,
+)
+from qprune.formats.layouts.roles import (
+    REPEATS,
+    assign_roles,
+    find_column,
+    find_id,
+    guess_labels,
+    is_label_header,
+    labels_part,
+)
+from qprune.formats.layouts.tool_tables import find_tool, has_headers, rewrite
+from qprune.formats.layouts.tools import DECODERS, SIDE_TABLES
+from qprune.formats.options import Options
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.names import fold, word
+from qprune.formats.tables.part import Part
+from qprune.formats.tables.table import Column, Table
+
+_MODEL = re.compile(r"(model|learner|algorithm|classifier|estimator|method)(_name|_id)?")
+_CLASS = re.compile(r"class|class_name|level|category")
+_UNNAMED_LEVEL = re.compile(r"|Unnamed: [01]|level_[01]|__index_level_1__")
+
+
+def is_model_header(name: str, options: Options) -> bool:
+    """Whether a column of this name would say which model each row is from."""
+    if options.model_column is not None:
+        return fold(name) == fold(options.model_column)
+    return bool(_MODEL.fullmatch(word(name))) and name not in options.ignore_columns
+
+
+def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -> list[Table]:
+    """A tool's or a long table as a plain table for each model; any other table as it is."""
+    if table.keyed:
+        return [table]
+    if any(has_headers(table, signature) for signature in SIDE_TABLES):
+        report.note(f"{table.source} was left out: it describes models and holds no predictions.")
+        return []
+    ignored = set(map(fold, options.ignore_columns))
+    kept = [parse_lists(c) for c in table.columns if fold(c.name) not in ignored]
+    table = replace(table, columns=_name_levels(kept, options, report))
+    if tool := find_tool(table):
+        return rewrite(table, tool, options, report, caps)
+    for decode in DECODERS:
+        table = decode(table, options, report)
+    if (by := _model_column(table, options)) is None:
+        return [_one_line_a_row(table, options, report)]
+    if options.model_column is None:
+        report.note(f"Column {by.name!r} was read as the name of each row's model.")
+    report.layout = "long"
+    # An index that never repeats counts the lines, so it matches no row across models.
+    rest = [
+        c for c in table.columns if c is not by and (c.name or len(kept) == 2 or not c.is_unique)
+    ]
+    if not rest:
+        raise InputError(f"{table.source} names models but has no predictions. Add them.")
+    split = split_rows(replace(table, columns=rest), [by], [], [], report, caps, headed=True)
+    return [_one_line_a_row(own, options, report) for own, _ in split]
+
+
+def _name_levels(columns: list[Column], options: Options, report: Report) -> list[Column]:
+    """Name the two index levels of `pd.concat({model: frame})`: a few names, each with every id."""
+    if len(columns) < 3 or not all(_UNNAMED_LEVEL.fullmatch(c.name) for c in columns[:2]):
+        return columns
+    outer, inner, *rest = columns
+    if outer.numbers is not None or any(is_model_header(c.name, options) for c in rest):
+        return columns
+    # In a workbook each name is one merged cell, with its text in the first row.
+    named = np.array([bool(name) for name in outer.cells.to_pylist()])
+    outer = outer.take(np.maximum.accumulate(np.where(named, np.arange(len(named)), 0)))
+    models, rows = len(outer.distinct[0]), len(inner.distinct[0])
+    if options.model_column is not None or not 1 < models < rows < len(inner):
+        return columns
+    report.note("The two index columns with no names were read as `model` and the row id.")
+    return [replace(outer, name="model"), replace(inner, name=""), *rest]
+
+
+def _model_column(table: Table, options: Options) -> Column | None:
+    if options.model_column is not None:
+        return find_column(table.columns, options.model_column)
+    usual = [c for c in table.columns if is_model_header(c.name, options) and c.width == 1]
+    usual.sort(key=lambda column: not word(column.name).startswith("model"))
+    ids = find_id([column for column in table.columns if column not in usual])
+    repeated = ids is not None and not ids.is_unique
+    for column in usual:
+        # `classifier` may as well be a model's own column, of predicted classes.
+        plain = (
+            word(column.name).startswith("model") or repeated or not combinations([column]).any()
+        )
+        if (plain and column.numbers is None) or (
+            ids is not None
+            and repeated
+            and column.numbers is not None
+            and (column.numbers == column.numbers.round()).all()
+            and combinations([column, ids]).max() + 1 == len(ids)
+        ):
+            return column
+    return None
+
+
+def _one_line_a_row(table: Table, options: Options, report: Report) -> Table:
+    """Fold the lines of one id together, if a column of repeats or of classes explains them."""
+    repeats = [c for c in table.columns if REPEATS.fullmatch(word(c.name))]
+    classes = [c for c in table.columns if _CLASS.fullmatch(word(c.name)) and c.width == 1]
+    if not repeats and not classes:
+        return table
+    named = options.id_column and find_column(table.columns, options.id_column)
+    if not (ids := named or find_id(table.columns)) or ids.is_unique:
+        return table
+    rows = combinations([ids]).max() + 1
+    by = next((c for c in classes if combinations([ids, c]).max() + 1 > rows), None)
+    if by is None and not repeats:
+        return table
+    others = replace(table, columns=[c for c in table.columns if c is not by])
+    part = assign_roles(others, options, report, labelled=False)
+    if by is None:
+        plain = replace(table, columns=part.models, roles=part.roles)
+        return average_repeats(plain, repeats, report)
+    full = combinations([ids, by]).max() + 1 == len(ids) == rows * len(by.distinct[0])
+    if not full or len(part.models) != 1 or part.models[0].width > 1 or "id" not in part.roles:
+        return table
+    return spread_classes(replace(table, columns=[by, *part.models], roles=part.roles), by, report)
+
+
+def without_side_tables(tables: list[Table], report: Report) -> list[Table]:
+    """Leave out what an AutoML run keeps beside its models' predictions."""
+    homes = {tuple(folders(table)) for table in tables if is_run_file(table)}
+    # Files at the top of an upload may be anyone's, so only named folders are mljar's.
+    runs = {*homes, *(home[:-1] for home in homes)} - {()}
+    kept: list[Table] = []
+    left: list[Table] = []
+    for table in tables:
+        path = tuple(folders(table))
+        inside = any(path[:depth] in runs for depth in range(1, len(path) + 1))
+        aside = inside or (bool(homes) and path == ("folds",))
+        (left if aside and not (is_run_file(table) or _is_named_labels(table)) else kept).append(
+            table
+        )
+    if left:
+        report.note(
+            "Of mljar's folders only `predictions_*` was read, and not "
+            f"{listing(table.source for table in left)}."
+        )
+    return kept
+
+
+def to_parts(
+    tables: list[Table], labels: Part | None, options: Options, report: Report, caps: Caps
+) -> list[Part]:
+    """The part that each table of predictions holds."""
+    if not (tables := without_side_tables(tables, report)):
+        raise InputError("The upload holds no predictions. Add each model's predictions by name.")
+    apart = [t for t in tables if len(tables) > 1 and _is_named_labels(t) and _is_narrow(t)]
+    tables = [table for table in tables if table not in apart] or tables
+    given = [labels_part(table, options, report, tables) for table in apart]
+    for table in apart:
+        report.note(f"By its name, {table.source} was read as the labels.")
+    labelled = labels is not None or bool(given)
+    parts = [assign_roles(t, options, report, labelled=labelled) for t in tables]
+    if not labelled and len(parts) == 1 and "label" not in parts[0].roles and not tables[0].keyed:
+        guess_labels(parts[0], report)
+    for part in parts:
+        if labelled and not part.models and "label" in part.roles:
+            part.models = [replace(part.roles.pop("label"), name="prediction")]
+            report.note("A file whose only values are headed like labels was read as a model.")
+    classes = _class_names([*([labels] if labels else []), *given, *parts], options, caps)
+    for table, part in zip(tables, parts, strict=True):
+        if not part.models:
+            raise InputError(
+                f"{table.source} holds no model. Add each model's predictions by name."
+            )
+        if classes and not table.keyed:
+            _gather(part, classes, report, alone=table.whole or len(tables) > 1)
+    return [*given, *_name_models(tables, parts, report)]
+
+
+def _is_named_labels(table: Table) -> bool:
+    name = re.sub(r"^(oof|val|valid|validation|train)_|_(oof|train)$", "", word(table.model or ""))
+    return is_label_header(name) and not table.whole
+
+
+def _is_narrow(table: Table) -> bool:
+    return sum(c.numbers is not None and bool((c.numbers % 1 > 0).any()) for c in table.columns) < 3
+
+
+def _gather(part: Part, classes: Classes, report: Report, *, alone: bool) -> None:
+    models = without_decision(gather(part.models, classes, report), classes, report)
+    if alone and len(models) > 1 and all(m.width == 1 for m in models) and sums_to_one(models):
+        # One model's columns, for classes that the labels lack: refused when they are matched.
+        models = [stack_classes("", {m: m.name.removeprefix("prediction_") for m in models})]
+    part.models = mark_class(models, classes)
+
+
+def _class_names(parts: list[Part], options: Options, caps: Caps) -> Classes | None:
+    if options.classes:
+        return Classes(options.classes)
+    labels = next((part.roles["label"] for part in parts if "label" in part.roles), None)
+    if labels is None or labels.width > 1 or options.task == "regression":
+        return None
+    if labels.numbers is not None and (np.abs(labels.numbers - labels.numbers.round()) > 0).any():
+        return None
+    names = labels.distinct[0]
+    return Classes(sorted(names)) if len(names) <= caps.classes else None
+
+
+def _name_models(tables: list[Table], parts: list[Part], report: Report) -> list[Part]:
+    several = len(tables) > 1
+    headers = Counter(part.models[0].name for part in parts if len(part.models) == 1)
+    choices: dict[Part, list[str]] = {}
+    for table, part in zip(tables, parts, strict=True):
+        if table.model is None and not table.variant:
+            continue
+        nameless = [model for model in part.models if names_no_model(model.name)]
+        header = part.models[0].name
+        unnamed = headers[header] > 1 or not header or (nameless and several)
+        if len(part.models) == 1 and (table.whole or unnamed):
+            choices[part] = candidates(table)
+            if not table.headed:
+                report.note("A model whose columns do not name it was named after its file.")
+            if report.layout == "wide":
+                report.layout = "file per model"
+        elif table.whole or (nameless and (several or any(m.width > 1 for m in nameless))):
+            raise InputError(
+                f"{table.source} seems to hold one model, but has the columns "
+                f"{listing(m.name or ', '.join(m.classes or ()) for m in part.models)}. List "
+                "those that are not its predictions in the option `ignore_columns`."
+            )
+    keys = {
+        part: (without_fold(choices[part][0]), table.alias)
+        if part in choices
+        else tuple(model.name for model in part.models)
+        for table, part in zip(tables, parts, strict=True)
+    }
+    chained = chain_folds(keys, report)
+    for first, part in chained.items():
+        if part is not first and first in choices:
+            choices[first] = [without_fold(name) for name in choices[first]]
+    named = [first for first in chained if first in choices]
+    for first, name in zip(named, distinct_names([choices[p] for p in named]), strict=True):
+        if name not in choices[first]:
+            report.note("Files of one name were numbered in order. Zip their folders to name them.")
+        chained[first].models = [replace(chained[first].models[0], name=name)]
+    return list(chained.values())

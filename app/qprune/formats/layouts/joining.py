@@ -1,0 +1,170 @@
+"""Several parts become one, their rows matched by id or else by position."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from qprune.engine.arrays import Ints
+from qprune.errors import InputError
+from qprune.formats.layouts.roles import is_index
+from qprune.formats.readers.objects import check_lengths
+from qprune.formats.report import Report
+from qprune.formats.tables.names import class_key, number
+from qprune.formats.tables.part import Part
+from qprune.formats.tables.table import Column, text_cells
+
+
+def join(parts: list[Part], report: Report) -> Part:
+    """One part with every model, in the row order of the first."""
+    for part in parts:
+        check_lengths(part.columns)
+    _drop_counters(parts, report)
+    first = parts[0]
+    with_ids = [part for part in parts if "id" in part.roles]
+    if len(parts) > 1 and len(with_ids) == len(parts):
+        report.note("Rows were matched by id.")
+        parts = _by_id(parts)
+    elif len(parts) > 1:
+        for part in parts[1:]:
+            if part.rows != first.rows:
+                raise InputError(
+                    f"{part.source} has {part.rows:,} rows but {first.source} has {first.rows:,}. "
+                    "Give them the same rows, in one order or each with an id column."
+                )
+        if with_ids:
+            _check_one_order(with_ids)
+            report.note("Not every part of the upload has ids, so rows were matched by position.")
+    sources = list(dict.fromkeys(part.source for part in parts if part.models))
+    joined = Part(sources[0] if len(sources) == 1 else "predictions")
+    for part in parts:
+        joined.models += part.models
+        for role, column in part.roles.items():
+            if (kept := joined.roles.setdefault(role, column)) is not column and role != "id":
+                _check_agree(role, kept, column)
+    return joined
+
+
+def chain_folds(models: dict[Part, tuple[str, ...]], report: Report) -> dict[Part, Part]:
+    """Put end to end the parts that have the same models and no id in common.
+
+    Each result stands under its first part.
+    """
+    groups: dict[object, list[Part]] = defaultdict(list)
+    for part, names in models.items():
+        shape = tuple((m.width, m.classes) for m in part.models)
+        groups[names, shape, frozenset(part.roles)].append(part)
+    chained = {part: part for part in models}
+    for first, *others in groups.values():
+        if not others or "id" not in first.roles:
+            continue
+        parts = [first, *others]
+        keys = [key for part in parts for key in _keys(part.roles["id"])]
+        if len(set(keys)) < len(keys):
+            continue
+        report.note("Files with the same models and no id in common were read as their folds.")
+        chained[first] = Part(
+            f"{first.source} and its other folds",
+            [_chain(list(own)) for own in zip(*(part.models for part in parts), strict=True)],
+            {role: _chain([part.roles[role] for part in parts]) for role in first.roles},
+        )
+        for part in others:
+            del chained[part]
+    return chained
+
+
+def _chain(columns: list[Column]) -> Column:
+    source = f"{columns[0].source} and its other folds"
+    if any(c.width > 1 or (c.numbers is not None and (c.numbers % 1 > 0).any()) for c in columns):
+        cells = np.concatenate([column.finite() for column in columns])
+    else:
+        spelled = [column.distinct for column in columns]
+        cells = text_cells([names[code] for names, codes in spelled for code in codes])
+    return replace(columns[0], source=source, cells=cells, origins=None)
+
+
+def _drop_counters(parts: list[Part], report: Report) -> None:
+    """A saved index that only counts lines says nothing about another file's real ids."""
+    ids = [part.roles["id"] for part in parts if "id" in part.roles]
+    real = next((column for column in ids if not _is_counter(column)), None)
+    for part in parts:
+        if real is None or "id" not in part.roles or not _is_counter(part.roles["id"]):
+            continue
+        counted, keys = _keys(part.roles["id"]), _keys(real)
+        if set(counted) != set(keys):
+            del part.roles["id"]
+        elif counted != keys and not is_index(real):
+            report.warnings.append(
+                f"The index of {part.source} was matched with {real.place()}. If it only counts "
+                "lines, list it in `ignore_columns`."
+            )
+
+
+def _is_counter(ids: Column) -> bool:
+    if not is_index(ids) or ids.numbers is None or not len(ids):
+        return False
+    return bool(ids.numbers.flat[0] in (0, 1) and (np.diff(ids.numbers) == 1).all())
+
+
+def _keys(ids: Column) -> list[object]:
+    """Each row's id, with 7 and 7.0 alike, unless that would make two ids one."""
+    names, codes = ids.distinct
+    values = [name if (value := number(name)) is None else value for name in names]
+    keys = values if len(set(values)) == len(values) else names
+    return [keys[code] for code in codes.tolist()]
+
+
+def _rows_by_id(ids: Column) -> dict[object, int]:
+    rows: dict[object, int] = {}
+    for row, key in enumerate(_keys(ids)):
+        if rows.setdefault(key, row) != row:
+            raise InputError(
+                f"{ids.place(row)}: the id {str(key)!r} appears twice. Keep one row for each id, "
+                "or name another column in the option `id_column`."
+            )
+    return rows
+
+
+def _by_id(parts: list[Part]) -> list[Part]:
+    first = parts[0]
+    wanted = _rows_by_id(first.roles["id"])
+    matched = [first]
+    for part in parts[1:]:
+        rows = _rows_by_id(part.roles["id"])
+        if rows.keys() != wanted.keys():
+            lacking = [key for key in wanted if key not in rows]
+            has, lacks = (first, part) if lacking else (part, first)
+            lacking = lacking or [key for key in rows if key not in wanted]
+            raise InputError(
+                f"{lacks.source} lacks {len(lacking):,} of the ids in {has.source}, such as "
+                f"{str(lacking[0])!r}. Give both the same rows."
+            )
+        order: Ints = np.array([rows[key] for key in wanted], np.int64)
+        roles = {role: column.take(order) for role, column in part.roles.items()}
+        matched.append(Part(part.source, [model.take(order) for model in part.models], roles))
+    return matched
+
+
+def _check_one_order(parts: list[Part]) -> None:
+    expected = _keys(parts[0].roles["id"])
+    for part in parts[1:]:
+        if _keys(part.roles["id"]) != expected:
+            raise InputError(
+                f"{part.source} and {parts[0].source} differ in their ids or their order, and "
+                "another part of the upload has no ids. Add the id column to every file."
+            )
+
+
+def _check_agree(role: str, kept: Column, other: Column) -> None:
+    (names, codes), (other_names, other_codes) = kept.distinct, other.distinct
+    keys = np.array([class_key(name) for name in names], object)[codes]
+    same = keys == np.array([class_key(name) for name in other_names], object)[other_codes]
+    if kept.numbers is not None and other.numbers is not None:
+        same |= np.isclose(kept.numbers, other.numbers, rtol=1e-6, atol=0)
+    if not same.all():
+        row = int(same.argmin())
+        raise InputError(
+            f"{other.place(row)} has the {role} {other_names[other_codes[row]]!r}, but "
+            f"{kept.place(row)} has {names[codes[row]]!r}. Put the rows in one order, add an id "
+            "column to each, or list the wrong column in the option `ignore_columns`."
+        )

@@ -1,0 +1,224 @@
+"""Which column of a table is the id, the label, a weight and so on, and which are left."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from qprune.errors import InputError, listing, unknown
+from qprune.formats.options import Options
+from qprune.formats.report import Report
+from qprune.formats.tables.names import fold, word
+from qprune.formats.tables.part import Part
+from qprune.formats.tables.table import Column, Role, Table
+
+_LABELS = {
+    "label", "labels", "target", "targets", "y", "y_true", "ytrue", "y_val", "y_valid", "y_test",
+    "true", "truth", "true_label", "true_class", "ground_truth", "actual", "actuals", "obs",
+    "observed", "class", "outcome", "response",
+}  # fmt: skip
+_IDS = {"id", "ids", "row_id", "rowid", "sample_id", "uid", "uuid"}
+_FEWEST_KEYS = 10
+_INDEX = re.compile(r"|unnamed:_0|index|idx|row|#")
+REPEATS = re.compile(r"(cv_)?(rep|repeat|repetition|resample|seed)(_id)?")
+_BOOKKEEPING = re.compile(
+    r"(cv_|k)?fold(_id)?|split|unnamed:_\d+(\.\d+)?|(note|comment|remark|description)s?|"
+    + REPEATS.pattern
+)
+_OPTIONAL: dict[Role, set[str]] = {
+    "weight": {"weight", "weights", "sample_weight", "sample_weights"},
+    "group": {"group", "groups", "group_id"},
+    "time": {"time", "date", "timestamp", "datetime"},
+}
+
+
+def named_columns(options: Options) -> dict[Role, str]:
+    """The columns that the options give a role."""
+    given: dict[Role, str | None] = {
+        "id": options.id_column,
+        "label": options.label_column,
+        "weight": options.weight_column,
+        "group": options.group_column,
+        "time": options.time_column,
+    }
+    return {role: name for role, name in given.items() if name is not None}
+
+
+def find_column(columns: list[Column], name: str) -> Column | None:
+    """The column of that name or, if there is none, of that name in another case."""
+    found = [c for c in columns if c.name == name] or [
+        c for c in columns if fold(c.name) == fold(name)
+    ]
+    if len(found) > 1:
+        raise InputError(f"{found[0].source} has {len(found)} columns named {name!r}. Keep one.")
+    return found[0] if found else None
+
+
+def check_named_columns(tables: list[Table], options: Options) -> None:
+    """Refuse an option that names a column which no table has."""
+    headers = dict.fromkeys(column.name for table in tables for column in table.columns)
+    folded = set(map(fold, headers))
+    named = [(f"{role}_column", name) for role, name in named_columns(options).items()]
+    named += [("ignore_columns", name) for name in options.ignore_columns]
+    named += [("model_column", options.model_column)] if options.model_column is not None else []
+    for option, name in named:
+        if fold(name) not in folded:
+            raise unknown(f"options.{option}", "column", name, headers)
+
+
+def is_id_header(name: str) -> bool:
+    """Whether a column of this name identifies rows, as a rule."""
+    key = word(name)
+    usual = key in _IDS or _INDEX.fullmatch(key) or key.endswith("_id")
+    return bool(usual or re.search(r"[a-z]I[dD]$", name)) and not _BOOKKEEPING.fullmatch(
+        key.removeprefix("unnamed:_0")
+    )
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a column of this name is no model, as a rule."""
+    key = word(name)
+    return bool(_BOOKKEEPING.fullmatch(key)) or any(key in usual for usual in _OPTIONAL.values())
+
+
+def is_label_header(name: str) -> bool:
+    """Whether a column of this name holds the labels, as a rule."""
+    return word(name) in _LABELS
+
+
+def assign_roles(table: Table, options: Options, report: Report, *, labelled: bool) -> Part:
+    """Give columns their roles; the rest are the part's models, still a column each.
+
+    `labelled` says that the labels came separately.
+    """
+    ignored = set(map(fold, options.ignore_columns))
+    rest = [column for column in table.columns if fold(column.name) not in ignored]
+    part = Part(table.source, roles=dict(table.roles))
+    for role, name in named_columns(options).items():
+        if (column := find_column(table.columns, name)) is not None:
+            part.roles[role] = column
+    rest = _without(rest, part.roles.values())
+    # A mapping's keys are models, whatever they are called, once the labels are known.
+    if table.keyed and (labelled or "label" in table.roles):
+        part.models = [c for c in rest if word(c.name) not in _IDS or not _could_be_id(c)]
+        if ids := _without(rest, part.models):
+            part.roles.setdefault("id", ids[0])
+            report.note(f"{ids[0].name!r} was read as the row id.")
+        return part
+
+    labels = [column for column in rest if is_label_header(column.name)]
+    if any(word(column.name) == "false" for column in rest):
+        labels = [column for column in labels if word(column.name) != "true"]  # It is a class.
+    if options.label_column is not None:
+        if "label" in part.roles:
+            rest = _set_aside(rest, labels, "is named like labels", report)
+    elif len(labels) > 1:
+        raise InputError(
+            f"{table.source} has several columns that could hold the labels: "
+            f"{listing(c.name for c in labels)}. Name the right one in the option `label_column`."
+        )
+    elif labels:
+        part.roles["label"] = labels[0]
+        report.note(f"Column {labels[0].name!r} was read as the labels.")
+    rest = _without(rest, part.roles.values())
+    rest = _set_aside(
+        rest,
+        [c for c in rest if _BOOKKEEPING.fullmatch(word(c.name)) and not is_index(c)],
+        "is no model",
+        report,
+    )
+    for role, headers in _OPTIONAL.items():
+        lookalikes = [column for column in rest if word(column.name) in headers]
+        rest = _set_aside(rest, lookalikes, f"is no model; set `{role}_column` to use it", report)
+
+    ids = [c for c in rest if is_id_header(c.name) and _could_be_id(c) and len(table.columns) > 1]
+    if "id" not in part.roles and (best := find_id(ids)) is not None:
+        part.roles["id"] = best
+        shown = f"Column {best.name!r}" if best.name else "The column with no header"
+        report.note(f"{shown} was read as the row id.")
+    rest = _without(rest, part.roles.values())
+    if "id" not in part.roles and (key := next(filter(_is_key, rest), None)) is not None:
+        part.roles["id"] = key
+        report.note(f"Column {key.name!r} differs on every row, so it was read as the row id.")
+    rest = _without(rest, part.roles.values())
+    part.models = _set_aside(rest, _without(ids, part.roles.values()), "is an id", report)
+    return part
+
+
+def labels_part(table: Table, options: Options, report: Report, others: list[Table]) -> Part:
+    """The roles in a table that was sent as the labels."""
+    if len(table.columns) == 1:
+        return Part(table.source, roles=table.roles | {"label": table.columns[0]})
+    part = assign_roles(table, options, report, labelled=False)
+    if "label" not in part.roles:
+        shared = {fold(column.name) for table in others[:1] for column in table.columns}
+        ids = [c for c in part.models if fold(c.name) in shared and _could_be_id(c) and c.is_unique]
+        if "id" not in part.roles and len(ids) == 1 and len(part.models) == 2:
+            raise InputError(
+                f"{table.source} and the predictions both have {ids[0].name!r}. If it identifies "
+                "the rows, name it in the option `id_column`."
+            )
+        if len(part.models) != 1:
+            raise InputError(
+                f"{table.source} has the columns {listing(c.name for c in table.columns)}. "
+                "Name the one with the labels in the option `label_column`."
+            )
+        part.roles["label"] = part.models.pop()
+        report.note(f"Column {part.roles['label'].name!r} was read as the labels.")
+    _set_aside(part.models, part.models, "is in the labels and has no role", report)
+    part.models = []
+    return part
+
+
+def find_id(columns: list[Column]) -> Column | None:
+    """The column most likely to identify the rows."""
+    ids = [c for c in columns if is_id_header(c.name) and _could_be_id(c)]
+    return min(
+        ids, key=lambda c: (is_index(c), not c.is_unique, word(c.name) not in _IDS), default=None
+    )
+
+
+def guess_labels(part: Part, report: Report) -> None:
+    """Take the one column of classes among columns of fractions for the labels."""
+    discrete = [column for column in part.models if _could_be_id(column)]
+    if len(discrete) == 1 < len(part.models) and len(discrete[0].distinct[0]) <= part.rows / 2:
+        part.roles["label"] = discrete[0]
+        part.models.remove(discrete[0])
+        report.note(
+            f"Column {discrete[0].name!r} alone holds classes, so it was read as the labels."
+        )
+
+
+def _is_key(column: Column) -> bool:
+    """Whether every row has a word of its own, which no model's classes would be."""
+    if len(column) < _FEWEST_KEYS or column.numbers is not None or not column.is_unique:
+        return False
+    return (
+        column.take(np.arange(1)).numbers is None and column.take(np.arange(1, 2)).numbers is None
+    )
+
+
+def is_index(column: Column) -> bool:
+    """Whether this is a data frame's saved index, which may be no more than a counter."""
+    return bool(_INDEX.fullmatch(word(column.name)))
+
+
+def _could_be_id(column: Column) -> bool:
+    numbers = column.numbers
+    return column.width == 1 and (
+        numbers is None
+        or not any((np.abs(some - some.round()) > 0).any() for some in (numbers[:100], numbers))
+    )
+
+
+def _without(columns: list[Column], taken: Iterable[Column]) -> list[Column]:
+    gone = set(taken)
+    return [column for column in columns if column not in gone]
+
+
+def _set_aside(
+    columns: list[Column], unused: list[Column], why: str, report: Report
+) -> list[Column]:
+    for column in unused:
+        report.note(f"Column {column.name!r} was left out: it {why}.")
+    return _without(columns, unused)

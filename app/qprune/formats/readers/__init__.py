@@ -1,0 +1,1 @@
+"""Step 1: files and Python values become tables."""

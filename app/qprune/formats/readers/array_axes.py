@@ -1,0 +1,174 @@
+"""Which axis of a bare array holds the rows, which the models and which the classes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from qprune.engine.arrays import Array
+from qprune.errors import InputError
+from qprune.formats.layouts.class_columns import names_no_model
+from qprune.formats.layouts.roles import is_label_header
+from qprune.formats.readers.objects import check_lengths, to_column
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.names import spell
+from qprune.formats.tables.table import Column, Table
+
+_SAMPLE = 1000
+_STACKED = re.compile(r"(?s)(?:(.*)_)?(model|column)_\d+")
+
+
+@dataclass(frozen=True, eq=False)
+class Arrays(Table):
+    """A table whose columns are arrays as they were saved, until `orient` has seen the labels."""
+
+
+def bare_column(source: str, name: str, array: Array, caps: Caps) -> Column:
+    """An array of up to three axes as a column of `Arrays`."""
+    column = Column(source, name, array)
+    if not 1 <= array.ndim <= 3 or not array.size:
+        raise InputError(
+            f"{column.place()} has the shape {list(array.shape)}. Save [rows], [rows, classes], "
+            "[models, rows] or [models, rows, classes]."
+        )
+    return to_column(source, name, array, caps) if array.ndim == 1 else column
+
+
+def sums_to_one(array: Array, axis: int) -> bool:
+    """Whether an axis holds the probabilities of classes, but for a few faulty rows."""
+    if array.dtype.kind not in "biuf" or array.shape[axis] < 2 or not array.size:
+        return False
+    sample = np.moveaxis(array, axis, 0)[:, :_SAMPLE]
+    with np.errstate(all="ignore"):
+        return bool(np.mean(np.abs(sample.sum(axis=0, dtype=np.float64) - 1) < 0.02) > 0.9)
+
+
+def orient_labels(tables: list[Table], caps: Caps) -> list[Table]:
+    """Tables of labels, whose arrays have rows first or are one row vector."""
+    return [
+        _finished(table, [_one(_upright(column), caps) for column in table.columns])
+        if isinstance(table, Arrays)
+        else table
+        for table in tables
+    ]
+
+
+def orient(tables: list[Table], labels: list[Table], report: Report, caps: Caps) -> list[Table]:
+    """Tables with a column for each model of their arrays. The labels' length finds the rows."""
+    if not any(isinstance(table, Arrays) for table in tables):
+        return tables
+    truth = _labels(tables, labels)
+    rows = len(truth) if truth else None
+    classes = _class_count(truth) if truth else None
+    alone = sum(_may_be_stack(column) for table in tables for column in table.columns) == 1
+
+    def models(table: Table, column: Column) -> list[Column]:
+        if not _may_be_stack(column):
+            return [_one(_upright(column), caps)]
+        array = column.cells
+        sizes = list(array.shape)
+        row_axes = [axis for axis in (1, 0, 2)[: array.ndim] if sizes[axis] == rows]
+        if array.ndim == 2:
+            if sums_to_one(array, 1) and row_axes != [1]:
+                return [_one(column, caps)]
+            row_axis = row_axes[0] if row_axes else int(rows is None and sizes[1] > sizes[0])
+            array = array.T if row_axis else array
+            several = alone and array.shape[1] not in (1, classes) and not sums_to_one(array, 1)
+            if not several or (rows and not row_axes):
+                if row_axis and sizes[0] > 1:
+                    report.note(f"{column.place()} was read as [classes, rows].")
+                return [_one(replace(column, cells=array), caps)]
+            stack = array.T
+        else:
+            row_axis = row_axes[0] if row_axes else 1
+            stack = np.moveaxis(array, row_axis, 1)
+            by_sum = sums_to_one(stack, 0) and not sums_to_one(stack, 2)
+            if by_sum or (len(stack) == classes and stack.shape[2] not in (1, classes)):
+                stack = stack.transpose(2, 1, 0)
+        prefix = "" if alone else f"{_own_name(table, column)}_"
+        prefix += "model" if row_axis else "column"
+        report.note(
+            f"{column.place()}, of shape {sizes}, was read as {len(stack):,} models with "
+            f"{stack.shape[1]:,} rows, named {prefix}_0, {prefix}_1 and so on."
+        )
+        return _unstacked(column, stack, prefix, caps)
+
+    return [
+        _finished(table, [own for column in table.columns for own in models(table, column)])
+        if isinstance(table, Arrays)
+        else table
+        for table in tables
+    ]
+
+
+def orient_new(tables: list[Table], members: Sequence[str], caps: Caps) -> list[Table]:
+    """As `orient`, with no labels. The members' names tell how the upload's arrays lay."""
+    stacks = {match[1]: match[2] for name in members if (match := _STACKED.fullmatch(name))}
+
+    def models(table: Table, column: Column) -> list[Column]:
+        own = _own_name(table, column)
+        kind = stacks.get(own) or stacks.get(None)
+        if column.is_text or column.cells.ndim == 1 or own in members or kind is None:
+            return [_one(column, caps)]
+        stack = column.cells if kind == "model" else column.cells.swapaxes(0, 1)
+        return _unstacked(column, stack, f"{own}_{kind}" if own in stacks else kind, caps)
+
+    return [
+        _finished(table, [own for column in table.columns for own in models(table, column)])
+        if isinstance(table, Arrays)
+        else table
+        for table in tables
+    ]
+
+
+def _own_name(table: Table, column: Column) -> str:
+    return table.model or "" if names_no_model(column.name) else column.name
+
+
+def _may_be_stack(column: Column) -> bool:
+    return not column.is_text and column.cells.ndim > 1 and not is_label_header(column.name)
+
+
+def _labels(tables: list[Table], labels: list[Table]) -> Column | None:
+    named = [
+        column
+        for table in [*labels, *tables]
+        for column in table.columns
+        if is_label_header(column.name or table.model or "")
+    ]
+    stated = [table.roles["label"] for table in tables if "label" in table.roles]
+    others = [table.columns[-1] for table in labels if table.columns]
+    return next(map(_upright, [*stated, *named, *others]), None)
+
+
+def _class_count(labels: Column) -> int | None:
+    if labels.width > 1:
+        return labels.width
+    if (numbers := labels.numbers) is None:
+        return len({spell(name).casefold() for name in labels.cells.unique().to_pylist()})
+    return len(np.unique(numbers)) if (numbers == numbers.round()).all() else None
+
+
+def _upright(column: Column) -> Column:
+    if not column.is_text and column.cells.ndim == 2 and len(column) == 1:
+        return replace(column, cells=column.cells.T)
+    return column
+
+
+def _one(column: Column, caps: Caps) -> Column:
+    if column.is_text or column.cells.ndim == 1:
+        return column
+    return replace(column, cells=to_column(column.source, column.name, column.cells, caps).cells)
+
+
+def _unstacked(column: Column, stack: Any, prefix: str, caps: Caps) -> list[Column]:
+    caps.check("models", len(stack), column.place())
+    return [to_column(column.source, f"{prefix}_{i}", own, caps) for i, own in enumerate(stack)]
+
+
+def _finished(table: Table, columns: list[Column]) -> Table:
+    check_lengths([*columns, *table.roles.values()])
+    return Table(**vars(replace(table, columns=columns)))

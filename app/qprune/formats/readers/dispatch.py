@@ -1,0 +1,170 @@
+"""Bytes to tables: a file's kind is told by its content, and one reader takes each kind."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+from qprune.errors import InputError, listing
+from qprune.formats.readers import skipping
+from qprune.formats.readers.archives import (
+    CODECS,
+    Entry,
+    decompressed,
+    open_zip,
+    tar_entries,
+    zip_entries,
+)
+from qprune.formats.readers.arrow_file import read_arrow, read_parquet
+from qprune.formats.readers.csv_file import read_csv
+from qprune.formats.readers.json_file import JSON_START, read_json
+from qprune.formats.readers.npz_file import read_npy, read_npz
+from qprune.formats.readers.shards import is_part, join_parts
+from qprune.formats.readers.xlsx_file import read_xlsx
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Budget
+from qprune.formats.tables.errors import NotATableError
+from qprune.formats.tables.table import File, Table
+
+Reader: TypeAlias = Callable[[File, Report, Budget], list[Table]]
+
+_HEAD = 4096
+_SEND = "Send CSV, JSON, Parquet, Arrow, .npy, .npz or .xlsx."
+_PICKLE = (
+    "a pickle, which is never opened because it can run code. "
+    "Save it with `DataFrame.to_csv`, `DataFrame.to_parquet` or `numpy.savez`."
+)
+_ZIP = rb"PK(\x03\x04|\x05\x06)"
+_TAR = rb"(?s).{257}ustar(\x00| +\x00)"
+
+_READERS: dict[bytes, Reader] = {
+    rb"\x93NUMPY": read_npy,
+    rb"PAR1[\x15\x00]": read_parquet,
+    rb"ARROW1\x00|\xff{4}": read_arrow,
+    JSON_START: read_json,
+}
+"""How each kind of file begins. Any other file is taken for delimited text."""
+
+_NO_TABLES = {
+    rb"\x80[\x02-\x05]|\([dl]p0\n": _PICKLE,
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted Office file. Save it as .xlsx, with no password.",
+    rb"FEA1\x00": "a Feather file of version 1. Save it as version 2, or as Parquet.",
+    rb"RD[XA][23]\n|X\n\x00\x00\x00[\x02\x03]": "an R object. Save it with `write.csv`.",
+    rb"\x89HDF": f"an HDF5 file. {_SEND}",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive. Pack it as zip or tar.",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": f"a picture, not a table. {_SEND}",
+    rb"%PDF|\s*<(\?xml|!doctype|!DOCTYPE|html|svg)": f"a document, not a table. {_SEND}",
+}
+
+
+def read_tables(entries: list[Entry], report: Report, budget: Budget) -> list[Table]:
+    """The tables in files, and in the files that those hold."""
+    if not entries:
+        raise InputError("There is no file of predictions. Send one as `predictions`.")
+    walk = _Walk(report, budget)
+    tables = walk.read_all(entries, depth=0)
+    if not tables:
+        why = next(iter(walk.skipped.values()), _SEND)
+        raise InputError(f"There is no table in {listing(e.name for e in entries)}. {why}")
+    if walk.skipped:
+        report.note(
+            f"Files that are no tables of predictions were skipped: {listing(walk.skipped)}."
+        )
+    return join_parts(tables, report, budget)
+
+
+@dataclass
+class _Walk:
+    report: Report
+    budget: Budget
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why each file was skipped."""
+
+    def read_all(self, entries: list[Entry], depth: int) -> list[Table]:
+        if len(entries) > 1 or depth:
+            entries = [entry for entry in entries if not skipping.is_litter(entry.name)]
+        tables = []
+        unread = skipping.beside_run_files([entry.name for entry in entries])
+        for entry in entries:
+            if entry.name in unread:
+                self.skipped[entry.name] = _SEND
+                continue
+            try:
+                tables += self._read(entry, depth)
+            except NotATableError as error:
+                if not entry.packed:
+                    raise
+                self.skipped[entry.name] = str(error)
+        return tables
+
+    def _read(self, entry: Entry, depth: int) -> list[Table]:
+        self.budget.caps.check("nesting", depth, entry.name)
+        if entry.packed and skipping.is_document(entry.name):
+            raise NotATableError(f"{entry.name} is not a table. {_SEND}")
+        with entry.open() as stream:
+            stream.seek(0)
+            head = stream.read(_HEAD)
+            stream.seek(0)
+            file = File(entry.name, stream)
+            # A tar begins with a file's name, which may look like any other beginning.
+            if re.match(_TAR, head):
+                return self.read_all(tar_entries(file, self.budget), depth + 1)
+            if re.match(_ZIP, head):
+                return self._read_zip(file, depth)
+            for start, codec in CODECS.items():
+                if re.match(start, head):
+                    inner = decompressed(file, codec, self.budget)
+                    return self._read(replace(inner, packed=entry.packed), depth + 1)
+            if not head and is_part(entry.name):
+                return []  # Spark writes one for each empty partition.
+            tables = _reader(entry, head)(file, self.report, self.budget)
+        if entry.packed and entry.name.endswith(".json") and not is_part(entry.name):
+            _refuse_settings(entry.name, tables)
+        return tables
+
+    def _read_zip(self, file: File, depth: int) -> list[Table]:
+        with open_zip(file, self.budget) as archive:
+            names = archive.namelist()
+            if "xl/workbook.xml" in names:
+                return read_xlsx(file, archive, self.report, self.budget)
+            if names and all(name.endswith(".npy") and "/" not in name for name in names):
+                return read_npz(file, archive, self.report, self.budget)
+            if any(name.endswith("/data.pkl") for name in names) and not file.name.endswith(".zip"):
+                raise NotATableError(f"{file.name} is {_PICKLE}")  # As `torch.save` writes it.
+            if {"[Content_Types].xml", "mimetype"} & set(names):
+                raise NotATableError(f"{file.name} is an office file, but not .xlsx. {_SEND}")
+            return self.read_all(zip_entries(file, archive, self.budget), depth + 1)
+
+
+def _reader(entry: Entry, head: bytes) -> Reader:
+    for start, reader in _READERS.items():
+        if re.match(start, head):
+            return reader
+    claimed = skipping.is_named_as_table(entry.name)
+    for start, kind in _NO_TABLES.items():
+        if re.match(start, head):
+            raise (InputError if claimed else NotATableError)(f"{entry.name} is {kind}")
+    if re.search(r"(?i)\.(pkl|pickle|joblib)$", entry.name) and _is_binary(head):
+        raise NotATableError(f"{entry.name} is {_PICKLE}")
+    if entry.packed and not claimed and (_is_binary(head) or skipping.is_prose(head)):
+        raise NotATableError(f"{entry.name} is not a table. {_SEND}")
+    return _read_text
+
+
+def _is_binary(head: bytes) -> bool:
+    # UTF-16 has control bytes too, but has a mark or no others than NUL.
+    marked = head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return not marked and bool(re.search(rb"[\x01-\x08\x0e-\x19]|\x00{4}", head))
+
+
+def _read_text(file: File, report: Report, budget: Budget) -> list[Table]:
+    left = replace(budget.caps, cells=budget.caps.cells - budget.used["cells"])
+    tables = read_csv(file, report, left)
+    cells = sum(len(column) * column.width for table in tables for column in table.columns)
+    budget.spend("cells", cells, file.name)
+    return tables
+
+
+def _refuse_settings(name: str, tables: list[Table]) -> None:
+    if all(len(column) == column.width == 1 for table in tables for column in table.columns):
+        raise NotATableError(f"{name} holds settings, not rows. {_SEND}")

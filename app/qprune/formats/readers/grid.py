@@ -1,0 +1,98 @@
+"""A grid of cells, as a sheet or a text file holds it, trimmed to its table."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from qprune.errors import InputError
+from qprune.formats.readers.headers import SAMPLE_ROWS, find_header
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.names import fold, spell
+from qprune.formats.tables.numerals import find_decimal_mark
+from qprune.formats.tables.table import Column, Table, text_cells
+
+REMARK = re.compile(r"#.*|[^\W\d]\S*:? \S+ .*|[^\W\d]+: .*")
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
+
+
+def grid_table(
+    source: str, grid: Iterable[Sequence[object]], model: str | None, report: Report, caps: Caps
+) -> Table:
+    """The table in rows of text, numbers, booleans, dates and None. `model` is as in `Table`."""
+    rows: list[Sequence[object]] = []
+    gaps, width = set(), 0
+    for row in grid:
+        if not any(map(spell, row)):
+            gaps.add(len(rows))
+            continue
+        rows.append(row)
+        width = max(width, len(row))
+        caps.check("cells", len(rows) * width, source)
+    rows = [row if len(row) == width else [*row, *[None] * (width - len(row))] for row in rows]
+    header = find_header(
+        source, [[spell(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], gaps, report
+    )
+    body = rows[header.rows :]
+    caps.check("rows", len(body), source)
+    typed = [[c.strip() for c in row if isinstance(c, str)] for row in body[:SAMPLE_ROWS]]
+    decimal = find_decimal_mark(source, typed, report, comma_likely=False)
+    columns = [
+        Column(source, name, _cells(cells, decimal), decimal=decimal)
+        for name, cells in zip(header.names, zip(*body, strict=True), strict=True)
+    ]
+    return trimmed_table(source, columns, model, report)
+
+
+def trimmed_table(source: str, columns: list[Column], model: str | None, report: Report) -> Table:
+    """The table without its blank rows, its blank columns and what stands under it."""
+    blank = np.ones(len(columns[0]), bool)
+    for column in columns:
+        if not (blank := blank & _gaps(column.cells)).any():
+            break
+    if blank.all():
+        raise InputError(f"{source} has a header and no rows. Save it again with its rows.")
+    columns = [column for column in columns if column.name or not _gaps(column.cells).all()]
+    if blank.any():
+        kept = np.flatnonzero(~blank)
+        columns = [column.take(kept) for column in columns]
+    columns = _without_footer(columns, report)
+    if len(columns) > 1 and not any(column.name for column in columns):
+        report.note(f"The rows of {source} sum to 1, so it was read as one model's probabilities.")
+        columns = [Column(source, "", np.column_stack([column.finite() for column in columns]))]
+    return Table(source, columns, model)
+
+
+def _cells(cells: Sequence[Any], decimal: str) -> Any:
+    if all(type(cell) is float or (type(cell) is int and abs(cell) < 2**53) for cell in cells):
+        numbers = np.array(cells, np.float64)
+        if (numbers != np.trunc(numbers)).any():
+            return numbers
+    return text_cells(
+        [spell(c).replace(".", decimal) if isinstance(c, float) else spell(c) for c in cells]
+    )
+
+
+def _gaps(cells: Any) -> Any:
+    if isinstance(cells, np.ndarray):
+        return np.isnan(cells)
+    return pc.equal(cells, "").to_numpy(zero_copy_only=False)
+
+
+def _without_footer(columns: list[Column], report: Report) -> list[Column]:
+    """Drop what a spreadsheet has under its rows: remarks, and a row of totals."""
+    first, rows = columns[0], len(columns[0])
+    while rows > 1 and first.is_text and len(columns) > 1:
+        text = first.cells[rows - 1].as_py()
+        alone = all(_gaps(column.cells[rows - 1 : rows])[0] for column in columns[1:])
+        total = (
+            fold(text).rstrip(":") in _TOTALS and pc.sum(pc.equal(first.cells, text)).as_py() == 1
+        )
+        if not total and not (alone and REMARK.fullmatch(text)):
+            break
+        report.note(f"The line {text[:60]!r} at the end of {first.source} was not read as a row.")
+        rows -= 1
+    return columns if rows == len(first) else [column.take(np.arange(rows)) for column in columns]

@@ -1,0 +1,156 @@
+"""Where a table's header is among its first rows, and the name that it gives each column."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from qprune.errors import InputError
+from qprune.formats.readers.header_levels import flatten, read_levels
+from qprune.formats.report import Report
+from qprune.formats.tables.names import fold
+from qprune.formats.tables.numerals import has_decimals, is_fraction, is_missing, is_numeric
+
+SAMPLE_ROWS = 200
+"""How many rows that are not blank it takes to tell a header."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """A table's column names. All are empty if it has no header."""
+
+    names: list[str]
+    rows: int
+    """How many of the rows that are not blank stand above the first row of values."""
+
+
+def find_header(source: str, rows: list[list[str]], gaps: set[int], report: Report) -> Header:
+    """The header among rows that are not blank. Blank ones stood above the positions `gaps`."""
+    if not rows:
+        raise InputError(f"{source} is empty. Save it again, with a header and its rows.")
+    width = usual_width(rows)
+    body = [row for row in rows[len(rows) // 2 :] if len(row) == width]
+    used = [i for i in range(width) if any(row[i] for row in body)] or [0]
+    if width == 1 or (len(used) == 1 and all(sum(map(bool, row)) == 1 for row in rows)):
+        top, end, name = _of_list([max(row) for row in rows], gaps)
+        names = [name if i == used[0] else "" for i in range(width)]
+    else:
+        top, end, names = _of_table(source, rows, width, used)
+    if top:
+        report.note(f"What stands above the header of {source} was skipped as a title.")
+    if top == end:
+        report.note(f"{source} has no header, so its first line was read as a row.")
+    elif end - top > 1:
+        report.note(f"The header of {source} has {end - top} rows, which were joined with '_'.")
+    elif width == 1 and not names[0]:
+        report.note(f"The 0 that begins {source} was read as a header, as pandas writes one.")
+    if end == len(rows):
+        raise InputError(f"{source} has a header and no rows. Save it again with its rows.")
+    return Header(names, end)
+
+
+def usual_width(rows: list[list[str]]) -> int:
+    """The number of fields that most rows have. A title's single field counts half."""
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width] * (1 + (width > 1)), width), default=0)
+
+
+def _of_list(cells: list[str], gaps: set[int]) -> tuple[int, int, str]:
+    """Where the header of a single column begins and ends, and its name."""
+    if cells[0] == "0" and len(cells) > 2 and all(map(has_decimals, cells[1:])):
+        # Only a writer that spells every value with decimals would have spelled this one so.
+        return 0, 1, ""
+    counts = Counter(map(fold, cells))
+    first = next((i for i, c in enumerate(cells) if is_numeric(c) or counts[fold(c)] > 1), 1)
+    # Among words, only the first line can be told from a rare class, unless a gap follows.
+    if 1 < first < len(cells) and not is_numeric(cells[first]):
+        first = 1 + max(i for i in range(first) if not i or i in gaps)
+    return (first - 1, first, cells[first - 1].removeprefix("# ")) if first else (0, 0, "")
+
+
+def _of_table(
+    source: str, rows: list[list[str]], width: int, used: list[int]
+) -> tuple[int, int, list[str]]:
+    """Where the header of several columns begins and ends, and their names."""
+    for at, row in enumerate(rows):
+        cells = row
+        if len(row) == width - 1 and used[-1] == width - 1 and _lacks_row_names(rows, at):
+            cells = ["", *row]
+        cells = (cells + [""] * width)[: max(width, len(cells) if any(cells[width:]) else 0)]
+        if (row[0].startswith("# ") and len(row) != width) or _precedes_header(rows, at, used):
+            continue
+        full = _names_columns(cells, rows[at + 1 : at + 2], used)
+        if full and len(cells) > width:
+            raise InputError(
+                f"{source} has {len(cells)} headers, but most rows have {width} fields. "
+                "Give every row one field for each header."
+            )
+        if full and _is_values(cells, used):
+            if _are_shares(rows[at:], used):
+                return at, at, [""] * width
+            break
+        if levels := read_levels(cells, rows[at + 1 :], full=full):
+            return at, at + len(levels), flatten(levels, rows[at + len(levels) :])
+        if full:
+            return at, at + 1, [cells[0].removeprefix("# "), *cells[1:]]
+    raise InputError(f"{source} has no header that names every column. Add one as its first line.")
+
+
+def _lacks_row_names(rows: list[list[str]], at: int) -> bool:
+    """Whether a short row is a header from R's write.table, which gives row names no cell."""
+    below = rows[at + 1 :]
+    if not all(rows[at]) or not below:
+        return False
+    if len(rows[at]) > 1:
+        return len(below[0]) > len(rows[at])
+    # A single word may as well be a title, unless a counter follows it at once.
+    return all(row[0] == str(i) for i, row in enumerate(below, 1))
+
+
+def _names_columns(cells: list[str], below: list[list[str]], used: list[int]) -> bool:
+    """Whether a row is full enough to be a header."""
+    named = sum(bool(cells[i]) for i in used)
+    if named and (all(cells[i] for i in used[1:]) or named > max(2, len(used) / 2)):
+        return True
+    # pandas leaves a cell empty for each of two index levels that have no names.
+    if named and all(cells[2:]) and any(all(r[:2]) and any(map(is_fraction, r)) for r in below):
+        return True
+    # Weka names only the first column of a distribution, however many classes it has.
+    unnamed = [i for i in used if not cells[i]]
+    return (
+        named > 2
+        and all(cells[: unnamed[0]])
+        and not any(cells[unnamed[0] :])
+        and any(
+            len(row) == len(cells) and all(is_numeric(row[i].lstrip("*")) for i in unnamed)
+            for row in below
+        )
+    )
+
+
+def _is_values(cells: list[str], used: list[int]) -> bool:
+    """Whether a row holds predictions. Whole numbers may name classes, as in `,0,1`."""
+    decimals = [cell for cell in cells if has_decimals(cell)]
+    # Columns named 0.0 and 1.0 are classes that were floats.
+    spelled_out = any(not re.search(r"[.,]0+$", cell) for cell in decimals)
+    return (spelled_out or len(set(decimals)) < len(decimals)) and (
+        len(decimals) >= sum(bool(cells[i]) for i in used) - 2
+    )
+
+
+def _are_shares(rows: list[list[str]], used: list[int]) -> bool:
+    """Whether every row sums to 1, as one model's probabilities from `numpy.savetxt` do."""
+    try:
+        sums = [sum(float(row[i].replace(",", ".")) for i in used) for row in rows]
+    except (ValueError, IndexError):
+        return False
+    return all(abs(total - 1) < 0.03 for total in sums)
+
+
+def _precedes_header(rows: list[list[str]], at: int, used: list[int]) -> bool:
+    """Whether a row is a title that fills the table's width: words follow it, then numbers."""
+    if at + 2 >= len(rows) or len(set(rows[at])) < len(used) or len(used) > 3:
+        return False
+    following = [cell for cell in rows[at + 1] if cell]
+    words = not any(is_numeric(cell) or is_missing(cell) for cell in following)
+    distinct = len(set(following)) == len(following) >= len(used)
+    return words and distinct and any(map(is_fraction, rows[at + 2]))

@@ -1,0 +1,76 @@
+"""JSON and JSON Lines, parsed within the budget."""
+
+import json
+from typing import Any
+
+from qprune.errors import InputError
+from qprune.formats.readers.encodings import read_utf8
+from qprune.formats.readers.json_shapes import to_tables
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Budget, TooLargeError
+from qprune.formats.tables.errors import NotATableError
+from qprune.formats.tables.table import File, Table
+
+JSON_START = (
+    rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*"
+    rb"(\{[\s\0]*[\"}]|\[[\s\0]*([\[\]{\"\d-]|true|false|null|NaN))"
+)
+_VALUE_BYTES, _CONTAINER_BYTES = 32, 128
+"""About what Python takes for a parsed value, and for a list or an object."""
+_FEWEST_ROWS = 10
+
+
+def read_json(file: File, report: Report, budget: Budget) -> list[Table]:
+    """The tables in a JSON document, or in one document a line."""
+    data = read_utf8(file, report)
+    values, containers = data.count(b","), data.count(b"[") + data.count(b"{")
+    budget.check("cells", values, file.name)
+    budget.check("unpacked_bytes", values * _VALUE_BYTES + containers * _CONTAINER_BYTES, file.name)
+    document = _parse(file.name, data)
+    try:
+        return to_tables(file, document, report, budget)
+    except RecursionError:
+        raise InputError(f"{file.name} is nested too deeply. Save lists by model.") from None
+    except InputError as error:
+        if isinstance(error, TooLargeError) or _has_rows(document):
+            raise
+        raise NotATableError(str(error)) from None
+
+
+def _parse(name: str, data: bytes) -> Any:
+    decoder = json.JSONDecoder(object_pairs_hook=_each_key_once)
+    documents, at = [], 0
+    try:
+        text = data.decode().strip()
+        while at < len(text):
+            document, at = decoder.raw_decode(text, at)
+            documents.append(document)
+            while at < len(text) and text[at].isspace():
+                at += 1
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{name} cannot be read as one JSON document, or as one a line ({error}). "
+            "Correct it, or send CSV."
+        ) from None
+    return documents[0] if len(documents) == 1 else documents
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        seen = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise ValueError(f"the key {key!r} appears twice")
+            seen.add(key)
+    return found
+
+
+def _has_rows(value: Any, depth: int = 3) -> bool:
+    """Whether something near the top is long and uniform, as a file of settings is not."""
+    if not isinstance(value, list | dict):
+        return False
+    items = list(value.values()) if isinstance(value, dict) else value
+    alike = isinstance(value, list) or len(set(map(type, items))) == 1
+    if len(items) >= _FEWEST_ROWS and alike and not all(isinstance(item, str) for item in items):
+        return True
+    return depth > 0 and any(_has_rows(item, depth - 1) for item in items)

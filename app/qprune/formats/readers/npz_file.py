@@ -1,0 +1,193 @@
+"""numpy's .npy and .npz files as tables. Nothing is ever unpickled."""
+
+import math
+import os
+import re
+import zipfile
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from qprune.engine.arrays import Array
+from qprune.errors import InputError, listing
+from qprune.formats.layouts.roles import is_label_header
+from qprune.formats.readers.archives import zip_entries
+from qprune.formats.readers.array_axes import Arrays, bare_column, sums_to_one
+from qprune.formats.readers.objects import array_models, to_column
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Budget, Caps
+from qprune.formats.tables.errors import decoding
+from qprune.formats.tables.names import printable, spell
+from qprune.formats.tables.table import Column, File, Role, Table
+
+_ROLES: dict[str, Role] = {"labels": "label", "weights": "weight", "groups": "group"}
+_KEYS = ("predictions", "models", "classes", "task", "cost", *_ROLES)
+_SYNONYMS = {"model_names": "models", "names": "models", "class_names": "classes"}
+
+
+def read_npy(file: File, report: Report, budget: Budget) -> list[Table]:
+    """The one array in a .npy file, or the fields of its records."""
+    array = _array(file.stream, file.name, budget)
+    fields = {name: array[name] for name in array.dtype.names or ()} or {"": array}
+    return [_bare(file, fields, budget.caps)]
+
+
+def read_npz(file: File, archive: zipfile.ZipFile, report: Report, budget: Budget) -> list[Table]:
+    """The one table in an .npz file: a library under the documented keys, or arrays by name."""
+    arrays = {}
+    for entry in zip_entries(file, archive, budget):
+        key = entry.name.removeprefix(f"{file.name}/").removesuffix(".npy")
+        key = _SYNONYMS.get(key, key)
+        if key in arrays:
+            raise InputError(f"{file.name} has two arrays for {key!r}. Keep one.")
+        with entry.open() as stream:
+            arrays[key] = _array(stream, f"{file.name}, {key!r}", budget)
+    report.layout = "npz"
+    if (library := _as_library(arrays)) is not None:
+        return _library(file, library, report, budget.caps)
+    options = {}
+    if "classes" in arrays:
+        budget.caps.check("classes", arrays["classes"].size, file.name)
+        options["classes"] = [spell(name) for name in arrays.pop("classes").ravel()]
+    if scalars := [key for key, array in arrays.items() if not array.ndim]:
+        report.warnings.append(f"{listing(scalars)} in {file.name} went unused.")
+    arrays = {key: array for key, array in arrays.items() if array.ndim}
+    if len(arrays) == 1 and re.fullmatch(r"arr_\d+|data", key := next(iter(arrays))):
+        arrays = {"": arrays[key]}
+    table = _bare(file, arrays, budget.caps)
+    if "classes" in options:
+        names = to_column(file.name, "classes", options["classes"], budget.caps)
+        coded = [c for c in table.columns if is_label_header(c.name) and _are_codes(c, names)]
+        table = replace(
+            table, columns=[_named(c, names) if c in coded else c for c in table.columns]
+        )
+    return [replace(table, options=options)]
+
+
+def _are_codes(labels: Column, classes: Column) -> bool:
+    return classes.numbers is None and not labels.is_text and labels.cells.ndim == 1
+
+
+def _bare(file: File, arrays: dict[str, Array], caps: Caps) -> Table:
+    columns = [bare_column(file.name, printable(k), array, caps) for k, array in arrays.items()]
+    return Arrays(file.name, columns, file.stem)
+
+
+def _as_library(arrays: dict[str, Array]) -> dict[str, Array] | None:
+    """The arrays under the documented keys, if they are a stack of models."""
+    arrays = dict(arrays)
+    labels = [key for key in arrays if is_label_header(key)]
+    if len(labels) == 1:
+        arrays["labels"] = arrays.pop(labels[0])
+    stacks = [key for key, array in arrays.items() if array.ndim > 1 and key not in _ROLES]
+    if "models" in arrays and len(stacks) == 1:
+        arrays["predictions"] = arrays.pop(stacks[0])
+    if (stack := arrays.get("predictions")) is None:
+        return None
+    rows = len(arrays["labels"]) if "labels" in arrays and arrays["labels"].ndim else None
+    if "models" in arrays:
+        count = arrays["models"].size
+        if stack.ndim > 1 and len(stack) != count and stack.shape[1] == count:
+            arrays["predictions"] = stack.swapaxes(0, 1)
+        return arrays
+    if stack.ndim == 1 or (stack.ndim > 1 and len(stack) == rows != stack.shape[1]):
+        return None
+    one_model = stack.ndim == 2 and rows is None and sums_to_one(stack, 1)
+    return None if one_model and "classes" not in arrays else arrays
+
+
+def _library(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -> list[Table]:
+    if unused := [key for key in arrays if key not in _KEYS]:
+        report.warnings.append(
+            f"{listing(unused)} in {file.name} went unused. The keys are {listing(_KEYS)}."
+        )
+    name = file.name
+    roles = {
+        role: to_column(name, key, arrays[key], caps)
+        for key, role in _ROLES.items()
+        if key in arrays
+    }
+    rows = len(roles["label"]) if "label" in roles else None
+    columns = array_models(name, arrays["predictions"], rows, caps)
+    for key in ("models", "cost"):
+        if key in arrays and arrays[key].shape != (len(columns),):
+            raise InputError(
+                f"{name}: {key!r} has the shape {list(arrays[key].shape)}, but 'predictions' holds "
+                f"{len(columns):,} models. Give one entry for each."
+            )
+    if "models" in arrays:
+        columns = [
+            replace(c, name=spell(m)) for c, m in zip(columns, arrays["models"], strict=True)
+        ]
+    else:
+        report.note("The array's models were named model_0, model_1 and so on.")
+    options: dict[str, Any] = {}
+    if "task" in arrays:
+        options["task"] = " ".join(map(spell, arrays["task"].ravel()[:2]))
+    if "cost" in arrays:
+        costs = to_column(name, "cost", arrays["cost"], caps).finite().tolist()
+        options["costs"] = {column.name: cost for column, cost in zip(columns, costs, strict=True)}
+    if "classes" in arrays and arrays["classes"].size:
+        caps.check("classes", arrays["classes"].size, name)
+        classes = to_column(name, "classes", arrays["classes"].ravel().astype(str), caps)
+        options["classes"] = names = classes.cells.to_pylist()
+        if len(names) == 2:
+            options["positive_class"] = names[1]
+        columns = [_with_classes(column, classes) for column in columns]
+        if "label" in roles:
+            roles["label"] = _named(roles["label"], classes)
+    return [Table(name, columns, keyed=True, roles=roles, options=options)]
+
+
+def _with_classes(model: Column, classes: Column) -> Column:
+    names = tuple(classes.cells.to_pylist())
+    if model.width == len(names):
+        return replace(model, classes=names)
+    if model.width == 1 and len(names) == 2 and not model.is_text:
+        return replace(model, classes=names[1:])
+    return _named(model, classes)
+
+
+def _named(column: Column, classes: Column) -> Column:
+    """Integers, which are positions in `classes`, as names."""
+    if column.is_text or column.cells.dtype.kind not in "biu" or column.width > 1:
+        return column
+    if (outside := (column.cells < 0) | (column.cells >= len(classes))).any():
+        row = int(outside.argmax())
+        raise InputError(
+            f"{column.place(row)}: {column.cells[row]} is no position in 'classes', which has "
+            f"{len(classes)} entries. Count from 0, or save the classes' names as text."
+        )
+    return replace(column, cells=classes.cells.take(column.cells.astype(np.int64)))
+
+
+def _array(stream: BinaryIO, place: str, budget: Budget) -> Array:
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    with decoding(place):
+        old = npy.read_magic(stream) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+        if dtype.hasobject:
+            raise InputError(
+                f"{place} holds pickled objects, which are never opened because they can run code. "
+                "Convert it with `.astype(str)` or `.astype(float)` before saving."
+            )
+        kinds = [dtype[name] for name in dtype.names or ()] or [dtype]
+        if any(kind.base.kind not in "biufUSM" for kind in kinds):
+            raise InputError(f"{place} has the type {dtype}. Save real numbers or text.")
+        width = sum(max(1, math.prod(kind.shape)) for kind in kinds)
+        budget.spend("cells", width * math.prod(max(1, side) for side in shape), place)
+        if math.prod(shape) * max(1, dtype.itemsize) > size - stream.tell():
+            raise ValueError("it is shorter than its header says")
+        stream.seek(0)
+        array: Array = npy.read_array(stream, allow_pickle=False)
+        if stream.read(1):
+            raise ValueError("it is longer than its header says")
+        for field in [array[name] for name in dtype.names or ()] or [array]:
+            if field.dtype.kind == "U" and field.size:
+                codes = np.ascontiguousarray(field).ravel().view(field.dtype.str[0] + "u4")
+                if codes.max() > 0x10FFFF:
+                    raise ValueError("it holds text that is not Unicode")
+    return array

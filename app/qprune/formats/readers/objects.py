@@ -1,0 +1,177 @@
+"""Python values and parsed JSON as tables: mappings, data frames and arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qprune.errors import InputError
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.names import is_storable, spell
+from qprune.formats.tables.table import Column, Table, text_cells
+
+_SHAPES = "Give one number, one class name or one list of class probabilities a row."
+
+
+def is_frame(value: object) -> bool:
+    """Whether this is a pandas or polars data frame, without importing either."""
+    return hasattr(value, "columns") and hasattr(value, "dtypes")
+
+
+def named_table(source: str, value: Any, wanted: Callable[[str], bool], caps: Caps) -> Table:
+    """A mapping or a data frame as a table. Columns that are not wanted are never looked at."""
+    if not is_frame(value):
+        items = list(value.items())
+    elif hasattr(value, "iloc"):
+        items = [(name, value.iloc[:, i]) for i, name in enumerate(value.columns)]
+    else:
+        items = [(name, value[name]) for name in value.columns]
+    named = [(header(name), cells) for name, cells in items]
+    columns = [to_column(source, name, cells, caps) for name, cells in named if wanted(name)]
+    check_lengths(columns)
+    return Table(source, columns, keyed=not is_frame(value))
+
+
+def check_indexes(predictions: Any, labels: Any) -> None:
+    """Refuse pandas values whose indexes show the same rows in different orders."""
+    named = dict(predictions) if isinstance(predictions, Mapping) else {"predictions": predictions}
+    indexed = [(k, v.index) for k, v in [("labels", labels), *named.items()] if hasattr(v, "iloc")]
+    for name, index in indexed[1:]:
+        first, usual = indexed[0]
+        # A fresh frame's counter says nothing about the order of a shuffled split.
+        counted = "RangeIndex" in (type(index).__name__, type(usual).__name__)
+        if not counted and not index.equals(usual) and set(index) == set(usual):
+            raise InputError(
+                f"{name!r} and {first!r} have the same index in different orders. "
+                "Call `.sort_index()` on each, so that their rows match."
+            )
+
+
+def array_models(source: str, value: Any, rows: int | None, caps: Caps) -> list[Column]:
+    """An array [models, rows] or [models, rows, classes] as columns: model_0, model_1, ..."""
+    if not isinstance(value, list | tuple):
+        value = np.asarray(value)
+    if isinstance(value, np.ndarray) and value.ndim not in (2, 3):
+        raise InputError(
+            f"{source} must map model names to values, or be an array [models, rows] or "
+            f"[models, rows, classes]. It has the shape {list(value.shape)}."
+        )
+    caps.check("models", len(value) if len(value) != rows else 0, source)
+    if rows and len(value) == rows and hasattr(value[0], "__len__") and len(value[0]) != rows:
+        raise InputError(
+            f"{source} has the shape [{rows}, {len(value[0])}] and there are {rows} labels. "
+            "Models come first: transpose it to [models, rows]."
+        )
+    columns = [to_column(source, f"model_{i}", cells, caps) for i, cells in enumerate(value)]
+    check_lengths(columns)
+    return columns
+
+
+def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
+    """One model's values, or the labels, as a column."""
+    column = Column(source, name, np.empty(0))
+    if is_frame(value):
+        whole = to_column(source, name, value.to_numpy(), caps)
+        headers = tuple(spell(header) for header in value.columns)
+        # A frame made from a bare array has positions for headers, which name no class.
+        unnamed = len(headers) == 1 or type(value.columns).__name__ == "RangeIndex"
+        return whole if unnamed else replace(whole, classes=headers)
+    if hasattr(value, "isna") and (gaps := np.asarray(value.isna())).any():
+        value = [None if gap else cell for gap, cell in zip(gaps.flat, value, strict=False)]
+    if isinstance(value, np.ma.MaskedArray):
+        value = value.tolist()
+    if hasattr(value, "__array__"):
+        value = np.asarray(value)
+    if isinstance(value, str | bytes) or not (
+        isinstance(value, Sequence) or getattr(value, "shape", ()) != ()
+    ):
+        raise InputError(f"{column.place()} is not a list. {_SHAPES}")
+    caps.check("rows", len(value), column.place())
+    cells: Any
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        cells = value
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "Mm":
+        cells = _text(column, [None if np.isnat(v) else str(v) for v in value.ravel()])
+    else:
+        cells = _from_rows(column, value.tolist() if _is_text(value) else list(value))
+    if isinstance(cells, np.ndarray):
+        if cells.ndim > 2 or 0 in cells.shape[1:]:
+            raise InputError(f"{column.place()} has the shape {list(cells.shape)}. {_SHAPES}")
+        cells = cells[:, 0] if cells.shape[1:] == (1,) else cells
+    return replace(column, cells=cells)
+
+
+def check_lengths(columns: list[Column]) -> None:
+    """Refuse columns of one table that differ in length, blaming the odd one."""
+    lengths = [len(column) for column in columns]
+    if len(set(lengths)) > 1:
+        usual = columns[lengths.index(max(dict.fromkeys(lengths), key=lengths.count))]
+        odd = next(column for column in columns if len(column) != len(usual))
+        raise InputError(
+            f"{odd.place()} has {len(odd):,} rows but {usual.name or usual.source!r} has "
+            f"{len(usual):,}. Give every model one value for each row."
+        )
+
+
+def header(name: object) -> str:
+    """A column's name. pandas has a tuple for a column of a two-level header."""
+    return "_".join(filter(None, map(spell, name))) if isinstance(name, tuple) else spell(name)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "US"
+
+
+def _from_rows(column: Column, rows: list[Any]) -> Any:
+    kinds = set(map(type, rows))
+    if not any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        if all(
+            issubclass(kind, int | float | np.integer | np.floating | np.bool_) for kind in kinds
+        ):
+            cells = np.array(rows)
+            if cells.dtype.kind in "biuf":
+                return cells
+        return _text(column, rows)
+    widths = [len(row) if isinstance(row, list | tuple) or np.ndim(row) else None for row in rows]
+    if len(set(widths)) > 1:
+        row = next(i for i, width in enumerate(widths) if width != widths[0])
+        raise InputError(
+            f"{column.place(row)} has {widths[row] or 'no list of'} values but row 1 has "
+            f"{widths[0] or 'a single one'}. Give every row one value for each class."
+        )
+    if widths[0] == 1:
+        return _from_rows(column, [row[0] for row in rows]) if _flat(rows) else _refuse(column, 0)
+    kind = np.float32 if getattr(rows[0], "dtype", None) == np.float32 else np.float64
+    if (cells := _floats(rows, kind)) is None:
+        _refuse(column, next((i for i, row in enumerate(rows) if _floats(row, kind) is None), 0))
+    return cells
+
+
+def _flat(rows: list[Any]) -> bool:
+    return not any(isinstance(row[0], list | tuple | np.ndarray) for row in rows)
+
+
+def _floats(rows: Any, kind: type) -> Any:
+    try:
+        return np.array(rows, kind)
+    except (ValueError, TypeError, OverflowError):
+        return None
+
+
+def _refuse(column: Column, row: int) -> None:
+    raise InputError(f"{column.place(row)} is not a usable value. {_SHAPES}")
+
+
+def _text(column: Column, rows: list[Any]) -> Any:
+    texts = []
+    for row, cell in enumerate(rows):
+        huge = isinstance(cell, int) and cell.bit_length() > 4000  # str() refuses those.
+        if huge or isinstance(cell, Mapping | set):
+            _refuse(column, row)
+        if not is_storable(text := spell(cell)):
+            raise InputError(
+                f"{column.place(row)} holds a NUL character or a lone surrogate. Remove it."
+            )
+        texts.append(text)
+    return text_cells(texts)

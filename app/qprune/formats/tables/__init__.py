@@ -1,0 +1,1 @@
+"""What every step of reading shares: tables, names, numbers and size limits."""

@@ -1,0 +1,57 @@
+"""Limits on an upload's size."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from qprune.errors import InputError
+
+
+class TooLargeError(InputError):
+    """An upload is past one of the `Caps`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caps:
+    """The most that one request may hold."""
+
+    bytes: int = 4 * 2**30
+    unpacked_bytes: int = 16 * 2**30
+    files: int = 200_000
+    nesting: int = 4
+    models: int = 20_000
+    rows: int = 20_000_000
+    classes: int = 2_000
+    cells: int = 1_000_000_000
+    name_length: int = 500
+
+    def check(self, cap: str, count: int, place: str) -> None:
+        """Refuse a count that is past the cap of that name."""
+        if count > (limit := getattr(self, cap)):
+            raise TooLargeError(
+                f"{place} is past the limit on {cap.replace('_', ' ')}: {count:,}, where "
+                f"{limit:,} is the most. Send less, or raise {_setting(cap)}."
+            )
+
+
+DEFAULT_CAPS = Caps()
+
+
+def _setting(cap: str) -> str:
+    return f"QPRUNE_MAX_{'UPLOAD_BYTES' if cap == 'bytes' else cap.upper()}"
+
+
+@dataclass
+class Budget:
+    """What all the files of one request have used of the caps."""
+
+    caps: Caps
+    used: Counter[str] = field(default_factory=Counter)
+
+    def check(self, cap: str, count: int, place: str) -> None:
+        """Refuse a count for which there is no room left."""
+        self.caps.check(cap, self.used[cap] + count, place)
+
+    def spend(self, cap: str, count: int, place: str) -> None:
+        """Take a count from what is left."""
+        self.check(cap, count, place)
+        self.used[cap] += count

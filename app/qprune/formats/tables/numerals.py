@@ -1,0 +1,116 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qprune.engine.arrays import Floats
+from qprune.errors import InputError
+from qprune.formats.report import Report
+from qprune.formats.tables.names import number
+
+_MISSING = r"^(|na|#?n/a|<na>|null|none|\?|-)$"
+_PROBE = 32
+_COMMA_NUMBER = re.compile(r"[(+\-−]?[\d.' \u00a0\u202f]*\d,\d+(e[+-]?\d+)?\s*[%)]?", re.IGNORECASE)
+_DOT_NUMBER = re.compile(r"[(+\-−]?[\d,' \u00a0\u202f]*\.\d+(e[+-]?\d+)?\s*[%)]?", re.IGNORECASE)
+_EITHER = re.compile(r"[(+\-−]?[1-9]\d{0,2}([.,]\d{3})+\s*[%)]?")
+
+
+def has_decimal_comma(cell: str) -> bool:
+    """Whether a cell could be a number with a decimal comma."""
+    return bool(_COMMA_NUMBER.fullmatch(cell))
+
+
+def has_decimals(cell: str) -> bool:
+    """Whether a cell is a number written with decimals, be they zeros."""
+    return bool(_DOT_NUMBER.fullmatch(cell) or _COMMA_NUMBER.fullmatch(cell))
+
+
+def is_numeric(cell: str) -> bool:
+    """Whether a cell is a number in any usual spelling."""
+    return number(cell.rstrip("% ")) is not None or has_decimals(cell)
+
+
+def is_fraction(cell: str) -> bool:
+    """Whether a cell is a number that is not whole, and so no id and hardly a class."""
+    if (value := number(cell)) is not None:
+        return value != value.to_integral_value()
+    return is_numeric(cell) and (cell.endswith("%") or not re.search(r"[.,]0+\)?$", cell))
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell stands for a missing or infinite number."""
+    return bool(re.match(_MISSING, cell.lower())) or cell.lower().lstrip("+-") in {"nan", "inf"}
+
+
+def find_decimal_mark(
+    name: str, sample: list[list[str]], report: Report, *, comma_likely: bool
+) -> str:
+    """The decimal mark of a table's first rows. `comma_likely` settles the doubt in 1,234."""
+    cells = [cell for row in sample for cell in row[:100]]
+    unclear = [cell for cell in cells if _EITHER.fullmatch(cell)]
+    clear = set(cells) - set(unclear)
+    commas = sum(bool(_COMMA_NUMBER.fullmatch(cell)) for cell in clear)
+    dots = sum(bool(_DOT_NUMBER.fullmatch(cell)) and cell.count(".") == 1 for cell in clear)
+    doubtful = [cell for cell in unclear if "," in cell]
+    if (
+        not commas
+        and not dots
+        and doubtful
+        and not comma_likely
+        and all(c.count(",") == 1 for c in doubtful)
+    ):
+        raise InputError(
+            f"{name}: the comma in {doubtful[0]!r} could mark decimals or thousands. "
+            "Save the numbers with a decimal point and no thousands mark."
+        )
+    if commas > dots or (not dots and doubtful and comma_likely):
+        report.note(f"Commas in the numbers of {name} were read as decimal marks.")
+        return ","
+    return "."
+
+
+def parse_numbers(cells: Any, decimal: str) -> Floats | None:
+    """Arrow text as float64, with NaN for a missing value; None if a cell is no number."""
+    try:
+        if decimal == ".":
+            return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        pass
+    try:
+        _tidy_and_parse(cells[:_PROBE], decimal)  # A column of words fails here, cheaply.
+        return _tidy_and_parse(cells, decimal)
+    except pa.ArrowInvalid:
+        return None
+
+
+def first_unparsed(cells: Any, decimal: str) -> int:
+    """The position of the first cell that is no number, given that there is one."""
+    low, high = 0, len(cells)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if parse_numbers(cells[low:middle], decimal) is None:
+            high = middle
+        else:
+            low = middle
+    return low
+
+
+def _tidy_and_parse(cells: Any, decimal: str) -> Floats:
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    percent = pc.ends_with(text, "%").to_numpy(zero_copy_only=False)
+    text = pc.replace_substring(pc.utf8_rtrim(text, "% \u00a0\u202f"), "\u2212", "-")
+    text = pc.replace_substring_regex(text, r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2")
+    # A thousands mark is dropped only between groups of three digits, so "1,5" is never 15.
+    mark = "[" + ("," if decimal == "." else ".") + " '\u2019\u00a0\u202f]"
+    grouped = pc.match_substring_regex(
+        text, rf"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+([{decimal}]\d*)?$"
+    )
+    text = pc.if_else(grouped, pc.replace_substring_regex(text, mark, ""), text)
+    text = pc.replace_substring(text, decimal, ".")
+    text = pc.if_else(pc.match_substring_regex(text, _MISSING), "nan", text)
+    numbers = pc.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
+    return np.asarray(np.where(percent, numbers / 100, numbers))

@@ -1,0 +1,175 @@
+"""Tables: what every container is read into, before any column has a role."""
+
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, BinaryIO, Literal, Self, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.errors import InputError
+from qprune.formats.tables.names import is_storable, spell
+from qprune.formats.tables.numerals import first_unparsed, parse_numbers
+
+Role: TypeAlias = Literal["id", "label", "weight", "group", "time"]
+
+LARGEST = 1e100
+"""Sums of squares of anything smaller stay finite."""
+
+
+@dataclass
+class File:
+    """An uploaded file. The stream is seekable."""
+
+    name: str
+    stream: BinaryIO
+
+    @property
+    def stem(self) -> str:
+        """The name without its folders and its extension."""
+        return re.sub(r"(?s).*[/\\]|\.[A-Za-z]\w{0,6}$", "", self.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Cells under one name, which know where they came from."""
+
+    source: str
+    name: str
+    cells: Any
+    """A numpy array of numbers, [rows] or [rows, classes]; or an Arrow array of text."""
+    classes: tuple[str, ...] | None = None
+    """The class that each number of a row belongs to, where the upload says."""
+    decimal: str = "."
+    """The decimal mark of numbers that are still text."""
+    origins: Ints | None = None
+    """Each row's position in the source, once rows have been picked or reordered."""
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def is_text(self) -> bool:
+        return not isinstance(self.cells, np.ndarray)
+
+    @property
+    def width(self) -> int:
+        """How many values a row has."""
+        return 1 if self.is_text or self.cells.ndim == 1 else int(self.cells.shape[1])
+
+    @cached_property
+    def has_percent_signs(self) -> bool:
+        """If so, `numbers` are fractions already."""
+        return self.is_text and bool(pc.any(pc.ends_with(self.cells, "%")).as_py())
+
+    def place(self, row: int | None = None) -> str:
+        """Where the column or one of its cells is, for a message. Rows count from 1."""
+        column = f"{self.source}, {self.name!r}" if self.name else self.source
+        if row is None:
+            return column
+        return f"{column}, row {(row if self.origins is None else self.origins[row]) + 1}"
+
+    def take(self, rows: Ints) -> Self:
+        """The column on the given rows."""
+        origins = rows if self.origins is None else self.origins[rows]
+        return replace(
+            self, cells=self.cells.take(rows) if self.is_text else self.cells[rows], origins=origins
+        )
+
+    @cached_property
+    def numbers(self) -> Floats | None:
+        """The cells as numbers, NaN where missing; None if any is a word."""
+        if self.is_text:
+            return parse_numbers(self.cells, self.decimal)
+        kind = np.float32 if self.cells.dtype.str[1:] == "f4" else np.float64
+        with np.errstate(over="ignore"):
+            return np.asarray(self.cells, kind)
+
+    def finite(self) -> Floats:
+        """The cells as numbers, all of which must be there and of a usable size."""
+        numbers = self.numbers
+        if numbers is None:
+            row = first_unparsed(self.cells, self.decimal)
+            raise InputError(
+                f"{self.place(row)}: {self.cells[row].as_py()[:60]!r} is not a number. Correct it, "
+                "or list the column in the option `ignore_columns` if it is not needed."
+            )
+        # A float32 can be finite and still have no float32 square.
+        largest = 1e18 if numbers.dtype == np.float32 else LARGEST
+        if numbers.size and not (-largest <= numbers.min() and numbers.max() <= largest):
+            at = tuple(np.argwhere(~(np.abs(numbers) <= largest))[0])
+            if np.isnan(value := numbers[at]):
+                fault = "the value is missing (empty or NaN). Fill it in"
+            elif np.isinf(value):
+                fault = "the value is infinite. Correct it"
+            else:
+                fault = f"{value:.3g} is too large to square safely. Rescale the values"
+            raise InputError(f"{self.place(at[0])}: {fault}, or leave out that row or model.")
+        return numbers
+
+    @cached_property
+    def is_unique(self) -> bool:
+        """Whether no two rows have the same cell."""
+        # Sorting numbers is many times faster than hashing them or their text.
+        if self.numbers is not None and self.width == 1:
+            ordered = np.sort(self.numbers, None)
+            if (ordered[1:] > ordered[:-1]).all():
+                return True
+        return len(self.cells.unique() if self.is_text else np.unique(self.cells)) == len(self)
+
+    @cached_property
+    def distinct(self) -> tuple[list[str], Ints]:
+        """The spellings that occur, and each row's position among them. None may be missing."""
+        if self.width != 1:
+            raise InputError(f"{self.place()} has {self.width} values a row. Give one a row.")
+        if self.is_text:
+            coded = pc.dictionary_encode(self.cells)
+            found, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        else:
+            found, codes = np.unique(self.cells, return_inverse=True)
+        names = [spell(value) for value in found]
+        for code, name in enumerate(names):
+            if not name or not is_storable(name):
+                fault = "holds a NUL character" if name else "is missing (empty or NaN)"
+                raise InputError(
+                    f"{self.place(int(np.argmax(codes == code)))}: the value {fault}. "
+                    "Correct it, or leave out that row."
+                )
+        return names, codes.astype(np.int64)
+
+
+def text_cells(texts: list[str]) -> Any:
+    """Strings as the cells of a `Column`."""
+    return pa.array(texts, pa.string())
+
+
+def warm_up() -> None:
+    """Spare the first upload a wait: Arrow imports pandas, where installed, on its first array."""
+    text_cells([""])
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of equal length."""
+
+    source: str
+    columns: list[Column]
+    model: str | None = None
+    """The name for a model that the columns do not name: the file's, as a rule."""
+    keyed: bool = False
+    """True if each column is known to be a whole model, as in a mapping."""
+    whole: bool = False
+    """True if the table is known to hold the one model `model`."""
+    roles: dict[Role, Column] = field(default_factory=dict)
+    """Further columns, whose roles the container states."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Options that the container states. The sender's own come first."""
+    variant: str = ""
+    """What tells this model from the others of the long table that it was cut from."""
+    alias: str = ""
+    """`variant` in full, with what all the table's models have in common."""
+    headed: bool = False
+    """True if `variant` is a name by itself, without the file's."""

@@ -1,0 +1,74 @@
+"""A selection: a finished job's result, which can also predict and show itself."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from rich.console import RenderableType
+
+from qprune.engine.arrays import Array, Floats
+from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.file import FilePath
+from qprune.engine.results import Progress, Result, Snapshot, StopReason
+from qprune.engine.spec import Spec
+from qprune.errors import InputError
+from qprune.formats import Options, Report, read_new_values
+from qprune.selection import display
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Watch: TypeAlias = Callable[[Progress, Snapshot | None], bool | None]
+"""Takes the progress and the best so far. True stops the search, which keeps its best."""
+
+
+class Selection(Result):
+    """The fields of `GET /v1/jobs/{id}/result`, with the job's own and the upload's report."""
+
+    spec: Spec
+    progress: Progress
+    search_seconds: float
+    stop_reason: StopReason
+    report: Report
+    options: Options
+    """How the upload was read, so that new predictions are read the same way."""
+    job_id: str | None = None
+    """None if no server was involved."""
+
+    def predict(self, predictions: Any, pick: str = "best") -> Array:
+        """Class names or numbers for new rows. Only the members' predictions are needed."""
+        recipe = self.recipe(pick)
+        return recipe.decide(self._combine(recipe, predictions))
+
+    def predict_proba(self, predictions: Any, pick: str = "best") -> Floats:
+        """[rows, classes] for new rows, in the order of the recipe's `classes`."""
+        recipe = self.recipe(pick)
+        if recipe.classes is None:
+            raise InputError("A regression ensemble has no probabilities. Use `predict`.")
+        return recipe.probabilities(self._combine(recipe, predictions))
+
+    def save(self, path: FilePath, pick: str = "best") -> None:
+        """Write an ensemble's recipe as JSON, for `Recipe.load`."""
+        self.recipe(pick).save(path)
+
+    def plot(self, path: FilePath | None = None) -> "Figure":
+        """Draw the score at each size, and the members' weights. With `path`, also save that."""
+        from qprune.selection.plot import draw  # matplotlib is slow to import.
+
+        figure = draw(self, self.spec)
+        if path is not None:
+            figure.savefig(path)
+        return figure
+
+    def __rich__(self) -> RenderableType:
+        return display.for_terminal(self, self.spec)
+
+    def __repr__(self) -> str:
+        return display.as_text(self, self.spec)
+
+    __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self, self.spec)
+
+    def _combine(self, recipe: Recipe, predictions: Any) -> Floats:
+        return recipe.combine(read_new_values(predictions, recipe, self.options).predictions)

@@ -1,0 +1,162 @@
+"""Transactions that behave alike on SQLite and Postgres."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
+
+from qprune.settings import Settings
+from qprune.store.db.listener import CHANNEL, Listener
+from qprune.store.db.sqlite import sqlite_engine, use_write_ahead_log
+from qprune.store.errors import RefusedError, UnavailableError
+from qprune.store.tables import UtcTime
+
+_MIGRATION_LOCK = int.from_bytes(b"qprune")
+_POSTGRES_DISK_FAULTS = ("53100", "58030")  # disk_full, io_error
+_POSTGRES_READ_ONLY = "25006"
+_POSTGRES_REFUSALS = ("54", "57014")  # Any program limit, and `statement_timeout`.
+
+
+class Database:
+    """One process's pool of connections. It connects on first use, and threads may share it."""
+
+    def __init__(self, settings: Settings) -> None:
+        url = sa.make_url(settings.sqlalchemy_url)
+        self.is_postgres = url.get_backend_name() == "postgresql"
+        if self.is_postgres:
+            from qprune.store.db.postgres import postgres_engine
+
+            self.engine = postgres_engine(url)
+        else:
+            self.engine = sqlite_engine(url)
+        self._watchers: list[Callable[[str], None]] = []
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """A transaction whose queries all see the same moment."""
+        with self._connect() as connection:
+            if self.is_postgres:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            else:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+            # A rollback would make psycopg forget its prepared statements.
+            connection.commit()
+
+    @contextmanager
+    def read_once(self) -> Iterator[sa.Connection]:
+        """For a single statement, which needs no transaction and so saves two round trips."""
+        with self._connect() as connection:
+            if self.is_postgres:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction that commits unless its block raises."""
+        changed: list[str] = []
+        with self._connect() as connection:
+            connection.info["changed"] = changed
+            if not self.is_postgres:
+                # A reader that turns into a writer fails at once instead of waiting its turn.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+        for job_id in changed:
+            for watcher in tuple(self._watchers):
+                watcher(job_id)
+
+    def now(self, plus_seconds: float = 0) -> sa.ColumnElement[datetime]:
+        """The time by the database's clock, so that the machines' clocks need not agree."""
+        offset = timedelta(seconds=plus_seconds)
+        if self.is_postgres:
+            return sa.func.clock_timestamp(type_=sa.DateTime(timezone=True)) + offset
+        return sa.literal(datetime.now(UTC) + offset, UtcTime)
+
+    def announce(self, connection: sa.Connection, job_id: str) -> None:
+        """Tell the watchers that a job changed, if and when this `write` commits."""
+        if self.is_postgres:
+            connection.execute(sa.select(sa.func.pg_notify(CHANNEL, job_id)))
+        else:
+            connection.info["changed"].append(job_id)
+
+    @contextmanager
+    def watch(self, on_change: Callable[[str], None]) -> Iterator[None]:
+        """Hear announcements: every process's on Postgres, only this object's on SQLite."""
+        if self.is_postgres:
+            with Listener(self.engine, on_change):
+                yield
+            return
+        self._watchers.append(on_change)
+        try:
+            yield
+        finally:
+            self._watchers.remove(on_change)
+
+    def ping(self) -> None:
+        """Raise `UnavailableError` unless the database answers."""
+        with self.read() as connection:
+            connection.execute(sa.select(1))
+
+    def migrate(self) -> None:
+        """Bring the tables up to date. Processes that start together take turns."""
+        from alembic import command
+        from alembic.config import Config
+
+        config = Config()
+        config.set_main_option("script_location", "qprune_migrations:")
+        with self._connect() as connection:
+            if self.is_postgres:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            else:
+                use_write_ahead_log(connection)
+                # SQLite alters a table by dropping it, which would cascade. The connection
+                # leaves the pool so that nothing else runs without foreign keys.
+                connection.detach()
+                connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+            connection.commit()
+
+    def close(self) -> None:
+        """Close the pooled connections."""
+        self.engine.dispose()
+
+    @contextmanager
+    def _connect(self) -> Iterator[sa.Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except sa.exc.TimeoutError as error:
+            raise UnavailableError("The database is busy. Try again shortly.") from error
+        except sa.exc.DBAPIError as error:
+            if _is_disk_fault(error.orig):
+                raise UnavailableError(
+                    "The database cannot write: its disk is full or failing. Nothing was changed. "
+                    "Try again once the operator has made room."
+                ) from error
+            if getattr(error.orig, "sqlstate", None) == _POSTGRES_READ_ONLY:
+                # Fresh connections may reach the new primary after a failover.
+                self.engine.dispose()
+                raise UnavailableError("The database is read-only. Try again shortly.") from error
+            if isinstance(error, sa.exc.OperationalError) or error.connection_invalidated:
+                kind = RefusedError if _is_refusal(error.orig) else UnavailableError
+                raise kind("The database is unavailable. Try again shortly.") from error
+            raise
+
+
+def _is_disk_fault(error: BaseException | None) -> bool:
+    # A quota or a limit on file size shows as a failed write, not as a full disk.
+    sqlite_codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+    return (
+        getattr(error, "sqlite_errorcode", None) in sqlite_codes
+        or getattr(error, "sqlstate", None) in _POSTGRES_DISK_FAULTS
+    )
+
+
+def _is_refusal(error: BaseException | None) -> bool:
+    # Locks, deadlocks and a lack of memory pass, and would otherwise fail every job meanwhile.
+    return (getattr(error, "sqlstate", None) or "").startswith(_POSTGRES_REFUSALS)
