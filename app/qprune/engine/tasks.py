@@ -1,0 +1,150 @@
+"""The table of tasks: what a prediction means in each, and the arithmetic that follows from it.
+
+Code asks a task, and tests neither its name nor an array's shape. This needs only numpy.
+"""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from qprune.engine.arrays import Array, Floats
+
+TaskName: TypeAlias = Literal["binary", "multiclass", "regression"]
+
+
+class Task:
+    """The defaults are those of a number that is predicted as it is."""
+
+    name: TaskName
+    has_classes = False
+    has_threshold = False
+    """Whether a prediction is one probability, which a threshold turns into a class."""
+    sums_to_one = False
+    """Whether a prediction is a probability for each class."""
+    link: Literal["identity", "logit", "softmax"] = "identity"
+    """The scale on which predictions add up. Fitting code chooses its kernels and loss by it."""
+    loss = "rmse"
+    """The smooth metric, by which every model is scored at upload."""
+    decision_metric = "rmse"
+    """The metric of the final answers: classes or numbers."""
+
+    def allows(self, classes: int) -> bool:
+        """Whether the task can have this many classes."""
+        return classes == 0
+
+    def row_shape(self, classes: int) -> tuple[int, ...]:
+        """The shape of one model's prediction for one row."""
+        return ()
+
+    def outputs(self, classes: int) -> int:
+        """How many numbers one model predicts for one row."""
+        return int(np.prod(self.row_shape(classes)))
+
+    def targets(self, labels: Array, classes: int) -> Floats:
+        """What a perfect model would predict."""
+        return labels.astype(np.float64)
+
+    def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
+        """The float64 mean from a weighted sum of predictions, or from one model's."""
+        return np.divide(total, weight, dtype=np.float64)
+
+    def clip(self, predictions: Floats, least: float) -> Floats:
+        """Valid predictions from any numbers, with no probability far below `least`."""
+        return predictions
+
+    def to_link(self, predictions: Floats, least: float) -> Floats:
+        """Predictions on the link's scale. A probability counts as at least `least`."""
+        return predictions
+
+    def from_link(self, values: Floats) -> Floats:
+        """Values on the link's scale as predictions."""
+        return values
+
+    def decide(self, predictions: Floats, threshold: float | None = None) -> Array:
+        """The final answer for each row: a position among the classes, or a number."""
+        return predictions
+
+    def probabilities(self, predictions: Floats) -> Floats:
+        """[rows, classes], in a task that has classes."""
+        return predictions
+
+    def from_probabilities(self, probabilities: Floats) -> Floats:
+        """The inverse of `probabilities`. The classes are the last axis."""
+        return probabilities
+
+    def label_probability(self, predictions: Floats, labels: Array) -> Floats:
+        """The probability of each row's true class, in a task that has classes."""
+        return np.take_along_axis(predictions, labels[:, None], 1).ravel()
+
+
+class _Regression(Task):
+    name = "regression"
+
+
+class _Classification(Task):
+    has_classes = True
+    loss, decision_metric = "log_loss", "accuracy"
+
+
+class _Binary(_Classification):
+    """A prediction is the probability of the second class."""
+
+    name, link, has_threshold = "binary", "logit", True
+
+    def allows(self, classes: int) -> bool:
+        return classes == 2
+
+    def clip(self, predictions: Floats, least: float) -> Floats:
+        return predictions.clip(least, 1 - least)
+
+    def to_link(self, predictions: Floats, least: float) -> Floats:
+        return np.asarray(np.log(predictions.clip(least) / (1 - predictions).clip(least)))
+
+    def from_link(self, values: Floats) -> Floats:
+        return np.asarray(1 / (1 + np.exp(-values.clip(-700))))
+
+    def decide(self, predictions: Floats, threshold: float | None = None) -> Array:
+        return (predictions > (0.5 if threshold is None else threshold)).astype(np.intp)
+
+    def probabilities(self, predictions: Floats) -> Floats:
+        return np.column_stack([1 - predictions, predictions])
+
+    def from_probabilities(self, probabilities: Floats) -> Floats:
+        return probabilities[..., 1]
+
+    def label_probability(self, predictions: Floats, labels: Array) -> Floats:
+        return np.asarray(np.abs(1 - labels - predictions))
+
+
+class _Multiclass(_Classification):
+    """A prediction is a probability for each class. An uploaded row sums to 1 only roughly."""
+
+    name, link, sums_to_one = "multiclass", "softmax", True
+
+    def allows(self, classes: int) -> bool:
+        return classes > 2
+
+    def row_shape(self, classes: int) -> tuple[int, ...]:
+        return (classes,)
+
+    def targets(self, labels: Array, classes: int) -> Floats:
+        return np.asarray(labels[:, None] == np.arange(classes), np.float64)
+
+    def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
+        total = np.asarray(total, np.float64)
+        return np.asarray(total / total.sum(1, keepdims=True))
+
+    def clip(self, predictions: Floats, least: float) -> Floats:
+        return self.normalise(predictions.clip(least))
+
+    def to_link(self, predictions: Floats, least: float) -> Floats:
+        return np.log(predictions.clip(least))
+
+    def from_link(self, values: Floats) -> Floats:
+        return self.normalise(np.exp(values - values.max(1, keepdims=True)))
+
+    def decide(self, predictions: Floats, threshold: float | None = None) -> Array:
+        return np.asarray(predictions.argmax(1))
+
+
+TASKS: dict[str, Task] = {task.name: task for task in (_Binary(), _Multiclass(), _Regression())}
