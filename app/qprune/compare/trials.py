@@ -13,7 +13,7 @@ from qprune.compare.splits import split_rows
 from qprune.engine.arrays import Ints
 from qprune.engine.library import Library
 from qprune.engine.run import Run
-from qprune.engine.scoring.held_out import held_out_score
+from qprune.engine.scoring.measure import held_out_score
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.methods import resolve

@@ -11,10 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from qprune.demo.models import classifiers, regressors
 from qprune.engine.arrays import Array, Floats
-from qprune.engine.library import Library, Task
+from qprune.engine.library import Library
+from qprune.engine.tasks import TaskName
 
 
-def train_library(task: Task = "binary", *, folds: int = 5, seed: int = 0) -> Library:
+def train_library(task: TaskName = "binary", *, folds: int = 5, seed: int = 0) -> Library:
     """Out-of-fold predictions, with each model's cost in measured microseconds a row.
 
     The data is breast cancer (binary), digits (multiclass) or diabetes (regression).
@@ -42,7 +43,7 @@ def train_library(task: Task = "binary", *, folds: int = 5, seed: int = 0) -> Li
     )
 
 
-def _load(task: Task) -> tuple[Floats, Array, tuple[str, ...]]:
+def _load(task: TaskName) -> tuple[Floats, Array, tuple[str, ...]]:
     if task == "binary":
         features, benign = datasets.load_breast_cancer(return_X_y=True)
         return features, (1 - benign).astype(np.int64), ("benign", "malignant")

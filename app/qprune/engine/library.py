@@ -7,8 +7,8 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 
 from qprune.engine.arrays import Array, Floats, Ints
+from qprune.engine.tasks import TaskName
 
-Task: TypeAlias = Literal["binary", "multiclass", "regression"]
 Values: TypeAlias = Literal["probabilities", "logits", "labels"]
 
 
@@ -16,7 +16,7 @@ Values: TypeAlias = Literal["probabilities", "logits", "labels"]
 class Library:
     """Arrays that `qprune.formats` has checked: finite, aligned and C-contiguous."""
 
-    task: Task
+    task: TaskName
     models: tuple[str, ...]
     classes: tuple[str, ...]
     """Empty for regression. For a binary task, the negative class and then the positive one."""

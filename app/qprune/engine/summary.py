@@ -3,7 +3,8 @@
 import numpy as np
 from pydantic import BaseModel, Field
 
-from qprune.engine.library import Library, Task, Values
+from qprune.engine.library import Library, Values
+from qprune.engine.tasks import TASKS, TaskName
 
 PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)
 """Log loss reads any smaller probability of the true class as this, as scikit-learn does."""
@@ -22,7 +23,7 @@ class ModelSummary(BaseModel):
 class Summary(BaseModel):
     """A library's task, classes and models."""
 
-    task: Task
+    task: TaskName
     rows: int
     classes: list[str] | None
     positive_class: str | None
@@ -33,26 +34,23 @@ class Summary(BaseModel):
 def summarise(library: Library) -> Summary:
     """Describe a library, and score each model in one pass over its predictions."""
     shares = library.row_weights / library.row_weights.sum()
-    rows, labels = np.arange(library.rows), library.labels
+    task, labels = TASKS[library.task], library.labels
 
     def scores(model: int) -> dict[str, float]:
         p = library.predictions[model].astype(np.float64)
-        if library.task == "regression":
+        if not task.has_classes:
             return {"rmse": float(np.sqrt(shares @ (p - labels) ** 2))}
-        if library.task == "binary":
-            right, of_truth = (p > 0.5) == labels, np.abs(1 - labels - p)
-        else:
-            right, of_truth = p.argmax(1) == labels, p[rows, labels] / p.sum(1)
+        right, p_true = task.decide(p) == labels, task.label_probability(task.normalise(p), labels)
         accuracy = {"accuracy": float(np.average(right, weights=library.weights))}
         if library.values == "labels":
             return accuracy
-        return {"log_loss": float(shares @ -np.log(of_truth.clip(PROBABILITY_FLOOR))), **accuracy}
+        return {"log_loss": float(shares @ -np.log(p_true.clip(PROBABILITY_FLOOR))), **accuracy}
 
     return Summary(
         task=library.task,
         rows=library.rows,
         classes=list(library.classes) or None,
-        positive_class=library.classes[1] if library.task == "binary" else None,
+        positive_class=library.classes[1] if task.has_threshold else None,
         values=library.values,
         models=[
             ModelSummary(

@@ -138,7 +138,7 @@ class _Multiclass(_Classification):
         return self.normalise(predictions.clip(least))
 
     def to_link(self, predictions: Floats, least: float) -> Floats:
-        return np.log(predictions.clip(least))
+        return np.asarray(np.log(predictions.clip(least)))
 
     def from_link(self, values: Floats) -> Floats:
         return self.normalise(np.exp(values - values.max(1, keepdims=True)))

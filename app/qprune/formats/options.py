@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from qprune.engine.library import Task
+from qprune.engine.tasks import TaskName
 from qprune.formats.tables.names import is_storable, spell
 
 Scale: TypeAlias = Literal["probabilities", "percentages", "logits", "labels"]
@@ -33,7 +33,7 @@ class Options(BaseModel):
     )
 
     name: Text | None = Field(None, max_length=1000, description="Free text.")
-    task: Task | None = None
+    task: TaskName | None = None
     classes: list[ClassName] | None = Field(
         None, description="The classes, in the order of columns that do not name theirs."
     )

@@ -1,4 +1,4 @@
-"""The combiners that add members up: `vote`, `mean` and `weighted_mean`."""
+"""The combiners that fit nothing, with kernels for `vote`, `mean` and `weighted_mean`."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.recipe import TIE_BREAK, Recipe
+from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS, TIE_BREAK
 from qprune.engine.scoring.jit import kernel
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.scoring.row_metrics import sum_above
@@ -29,14 +30,35 @@ class _Ballots(NamedTuple):
     vote: bool
 
 
-class Averaging:
+class FixedWeights:
+    """Weights are equal, or follow the members' own scores. It serves any formula."""
+
+    def __init__(self, problem: Problem, name: str, state: State | None = None) -> None:
+        self._problem, self._name, self._combiner = problem, name, COMBINERS[name]
+
+    def combine(self, members: Members) -> Floats:
+        return self.recipe(members).combine(self._problem.columns)
+
+    def recipe(self, members: Members) -> Recipe:
+        weights = np.array([self._weight(model) for model in members])
+        return self._problem.recipe(self._name, members, (weights / weights.sum()).tolist())
+
+    def state(self) -> State:
+        return {}
+
+    def _weight(self, model: int) -> float:
+        if not self._combiner.weighs_by_score:
+            return 1.0
+        return max(self._problem.measure.merit(self._problem.own_score(model)), _LEAST_WEIGHT)
+
+
+class Averaging(FixedWeights):
     """Combines a subset with one pass over the rows, if it has just combined its parent."""
 
-    def __init__(self, problem: Problem, name: str) -> None:
-        self._problem, self._name = problem, name
-        self._columns = list(problem.predictions)
-        self._vote = name == "vote"
-        self._add = _add_rows if problem.predictions.ndim == 3 else _add_values
+    def __init__(self, problem: Problem, name: str, state: State | None = None) -> None:
+        super().__init__(problem, name)
+        self._columns, self._vote = list(problem.predictions), self._combiner.votes
+        self._add = _add_rows if problem.task.sums_to_one else _add_values
         self._empty = self._parent = self._last = _Sum((), np.zeros(self._columns[0].shape), 0.0)
         self._combined = np.empty_like(self._empty.terms)
 
@@ -66,18 +88,6 @@ class Averaging:
         self._last = _Sum(members, terms, float(totals[-1]))
         accuracies: list[float] = measure.accuracy_from_signed(hits).tolist()
         return accuracies
-
-    def recipe(self, members: Members) -> Recipe:
-        weights = np.array([self._weight(model) for model in members])
-        return self._problem.recipe(self._name, members, (weights / weights.sum()).tolist())
-
-    def state(self) -> State:
-        return {}
-
-    def _weight(self, model: int) -> float:
-        if self._name != "weighted_mean":
-            return 1.0
-        return max(self._problem.measure.merit(self._problem.own_score(model)), _LEAST_WEIGHT)
 
     def _extend(self, parent: _Sum, model: int) -> _Sum:
         weight, terms = self._weight(model), np.empty_like(parent.terms)
@@ -130,12 +140,11 @@ def _add_rows(
             mean[i, c] = terms[i, c] / total
 
 
-def mean_of(predictions: Floats, members: Members) -> Floats:
+def mean_of(problem: Problem, members: Members) -> Floats:
     """The plain mean, in one pass over the members."""
-    flat = predictions.reshape(len(predictions), -1)
-    total = _sum_of(flat, np.array(members)).reshape(predictions.shape[1:])
-    mean: Floats = total / (total.sum(1, keepdims=True) if total.ndim == 2 else len(members))
-    return mean
+    models, *shape = problem.predictions.shape
+    total = _sum_of(problem.predictions.reshape(models, -1), np.array(members))
+    return problem.task.normalise(total.reshape(shape), len(members))
 
 
 @kernel

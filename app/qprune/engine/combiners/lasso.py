@@ -19,15 +19,12 @@ class Lasso:
 
     def __init__(self, problem: Problem, members: Members) -> None:
         library = problem.library
-        self._task, self._weights = library.task, library.row_weights
+        self._link, self._weights = problem.task.link, library.row_weights
         self._x: Floats = np.vstack([problem.predictions[m].T for m in members], dtype=np.float64)
-        self._y: Floats
+        targets = problem.task.targets(library.labels, len(library.classes))
+        self._y = np.ascontiguousarray(np.atleast_2d(targets.T))
         self._unit = 1.0
-        if library.task == "multiclass":
-            self._y = np.eye(len(library.classes))[:, library.labels]
-        else:
-            self._y = library.labels[None].astype(np.float64)
-        if library.task == "regression":
+        if self._link == "identity":
             centred = self._y[0] - np.average(self._y[0], weights=self._weights)
             self._unit = float(np.average(centred**2, weights=self._weights) ** 0.5) or 1.0
             self._weights = self._weights / self._unit**2
@@ -39,7 +36,7 @@ class Lasso:
         p, loss = self._predict(logits)
         residuals = self._weights * (p - self._y)[column]
         curvature = self._weights
-        if self._task != "regression":
+        if self._link != "identity":
             curvature = curvature * (p[column] * (1 - p[column])).clip(_LEAST_CURVATURE)
 
         # Centring by the curvature takes the intercept out of the quadratic problem.
@@ -62,7 +59,7 @@ class Lasso:
             if new_loss + np.abs(start + rate * step).sum() <= loss + np.abs(start).sum():
                 slopes[free] = start + rate * step
                 beta[0, column] += rate * (shift - step @ centres)
-                if self._task == "multiclass":
+                if self._link == "softmax":
                     # Adding one number to every class changes only the penalty: take its least.
                     middle = np.sort(beta[1:], 1)[:, [(len(p) - 1) // 2, len(p) // 2]]
                     beta[1:] -= np.clip(0, middle[:, :1], middle[:, 1:])
@@ -71,9 +68,9 @@ class Lasso:
 
     def _predict(self, logits: Floats) -> tuple[Floats, float]:
         """The predictions, and their summed loss."""
-        if self._task == "regression":
+        if self._link == "identity":
             return logits.copy(), float(self._weights @ (logits - self._y)[0] ** 2) / 2
-        if self._task == "binary":
+        if self._link == "logit":
             scale = np.logaddexp(0, logits[0])
         else:
             top = logits.max(0)

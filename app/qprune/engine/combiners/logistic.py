@@ -27,7 +27,7 @@ class Logistic:
     made again, bit for bit, from the nearest ancestor that has not.
     """
 
-    def __init__(self, problem: Problem, state: State | None) -> None:
+    def __init__(self, problem: Problem, name: str, state: State | None) -> None:
         self._problem = problem
         self._fits: OrderedDict[Members, Floats] = OrderedDict()
         self._numbers = 0

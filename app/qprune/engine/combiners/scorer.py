@@ -1,19 +1,20 @@
 """A scorer: a combiner with a metric. It values subsets, so that searches know nothing of rows."""
 
+from pkgutil import resolve_name
 from typing import Protocol
 
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.combiners.averaging import Averaging
-from qprune.engine.combiners.logistic import Logistic
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.problem import Problem
 
 _ROWS_A_BATCH = 2**22
 
 
-class Combiner(Protocol):
-    """A way to turn members' predictions into one."""
+class Fitter(Protocol):
+    """Fits one combiner to subsets. Made from a problem, the combiner's name and a `state`."""
 
     def combine(self, members: Members) -> Floats:
         """The ensemble's predictions on the library's rows, valid until the next call."""
@@ -25,25 +26,30 @@ class Combiner(Protocol):
         """What it remembers, so that it is as quick after a checkpoint as before."""
 
 
+def make_fitter(problem: Problem, combiner: str, state: State | None = None) -> Fitter:
+    """The fitter that the combiner's row names."""
+    make = resolve_name(f"qprune.engine.combiners.{COMBINERS[combiner].fitter}")
+    fitter: Fitter = make(problem, combiner, state)
+    return fitter
+
+
 class Scorer:
     """Quickest when a subset is one model more than the last one, or than its parent."""
 
     def __init__(self, problem: Problem, combiner: str, state: State | None = None) -> None:
         self._measure = problem.measure
-        self._in_one_pass = problem.library.task == "binary" and problem.spec.metric == "accuracy"
+        self._in_one_pass = problem.task.has_threshold and self._measure.metric.counts_rows_right
         self._batch = _ROWS_A_BATCH // problem.library.rows + 1
-        self.combiner: Combiner = (
-            Logistic(problem, state) if combiner == "logistic" else Averaging(problem, combiner)
-        )
+        self.fitter = make_fitter(problem, combiner, state)
 
     def merit(self, members: Members) -> float:
         """The subset's score, as something to maximise."""
         measure = self._measure
-        score = measure.score(self.combiner.combine(members)) if members else measure.empty_score
+        score = measure.score(self.fitter.combine(members)) if members else measure.empty_score
         return measure.merit(score)
 
     def merits_along(self, members: Members, known: int) -> list[float]:
         """The merits of the next few subsets on the way to `members`, after the first `known`."""
-        if not (self._in_one_pass and isinstance(self.combiner, Averaging)):
+        if not (self._in_one_pass and isinstance(self.fitter, Averaging)):
             return [self.merit(members[: known + 1])]
-        return self.combiner.accuracies_along(members[: known + self._batch], known)
+        return self.fitter.accuracies_along(members[: known + self._batch], known)

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from qprune.engine.checkpoint import State, pack, unpack
 from qprune.engine.library import Library
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
-from qprune.engine.run.estimate import FEWEST_ROWS, Estimator
+from qprune.engine.run.estimate import FEWEST_ROWS, HeldOutEstimate
 from qprune.engine.run.front import front
 from qprune.engine.run.reasons import conclusion, reasons
-from qprune.engine.run.single_models import Standings
+from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import MAX_STATES, Problem
-from qprune.engine.searches.baselines.base import OneAnswer
+from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.searches.search import Found, start_search
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS
@@ -56,10 +56,10 @@ class Run:
         with self._clock():
             self._problem = Problem(library, summary, spec, max_states, threads)
             self._search = start_search(self._problem, saved.get("search"))
-        self._standings = Standings(self._problem, saved.get("scores"))
-        self._estimator: Estimator | None = None
+        self._singles = SingleModelScores(self._problem, saved.get("scores"))
+        self._estimate: HeldOutEstimate | None = None
         if "estimate" in saved:
-            self._estimator = Estimator(self._problem, self._standings.leader, saved["estimate"])
+            self._estimate = HeldOutEstimate(self._problem, self._singles.leader, saved["estimate"])
         if saved.get("out_of_time"):
             self._interrupt("time_limit")
 
@@ -81,7 +81,7 @@ class Run:
     @property
     def _estimating(self) -> bool:
         wanted = bool(self._spec.estimate) and self._interrupted is None
-        return wanted and (self._estimator is None or not self._estimator.done)
+        return wanted and (self._estimate is None or not self._estimate.done)
 
     def advance(self, seconds: float = 0.1) -> None:
         """Do one chunk of work."""
@@ -90,12 +90,12 @@ class Run:
         if self.searching:
             with self._clock():
                 self._search.advance(deadline)
-        elif not self._standings.done:
-            self._standings.advance(began + seconds)
+        elif not self._singles.done:
+            self._singles.advance(began + seconds)
         elif self._estimating:
-            if self._estimator is None:
-                self._estimator = Estimator(self._problem, self._standings.leader, None)
-            self._estimator.advance(deadline)
+            if self._estimate is None:
+                self._estimate = HeldOutEstimate(self._problem, self._singles.leader, None)
+            self._estimate.advance(deadline)
             self._estimate_seconds += time.perf_counter() - began
         if self._seconds_left <= 0 and (self.searching or self._estimating):
             self._interrupt("time_limit")
@@ -105,12 +105,12 @@ class Run:
 
     def _interrupt(self, reason: StopReason) -> None:
         self._interrupted = reason
-        if isinstance(self._search, OneAnswer):
+        if isinstance(self._search, BaselineMethod):
             self._search.cut_short()
 
     @property
     def stop_reason(self) -> StopReason | None:
-        if self._interrupted == "cancelled" or (self._standings.done and not self._estimating):
+        if self._interrupted == "cancelled" or (self._singles.done and not self._estimating):
             return self._interrupted or self._search.stop_reason
         return None
 
@@ -122,7 +122,7 @@ class Run:
     def progress(self) -> Progress:
         progress = self._search.progress
         if self._spec.estimate:  # the search is one of six alike
-            folds = 0 if self._estimator is None else self._estimator.folds_done
+            folds = 0 if self._estimate is None else self._estimate.folds_done
             progress.fraction = min(0.99, (progress.fraction + folds) / 6)
         if self.stop_reason not in (None, "cancelled"):
             progress.fraction = 1.0
@@ -166,20 +166,20 @@ class Run:
             "estimate_seconds": self._estimate_seconds,
             "out_of_time": self._interrupted == "time_limit",
             "search": self._search.state(),
-            "scores": self._standings.scores,
+            "scores": self._singles.scores,
         }
-        if self._estimator is not None:
-            state["estimate"] = self._estimator.state()
+        if self._estimate is not None:
+            state["estimate"] = self._estimate.state()
         return pack(state)
 
     def baselines(self) -> Baselines:
         """The result's baselines. In a hurry, `best_single` is the best of the likeliest models."""
-        self._standings.advance(time.perf_counter() + _HURRIED_SECONDS)
-        return self._standings.baselines()
+        self._singles.advance(time.perf_counter() + _HURRIED_SECONDS)
+        return self._singles.baselines()
 
     def _why_no_estimate(self) -> str:
         """What to say if an estimate was wanted and there is none."""
-        if self._estimator is not None and self._estimator.done:
+        if self._estimate is not None and self._estimate.done:
             return f"it needs {FEWEST_ROWS} rows, and two groups and classes among those held out"
         return "the job was cancelled" if self._interrupted == "cancelled" else "time ran out"
 
@@ -189,7 +189,7 @@ class Run:
         best, problem, search = self._last, self._problem, self._search
         assert best is not None
         policy, baselines = search.policy(), self.baselines()
-        estimate = None if self._estimator is None else self._estimator.estimate()
+        estimate = None if self._estimate is None else self._estimate.estimate()
         cancelled = self._interrupted == "cancelled"
         seconds = _HURRIED_SECONDS if cancelled else math.inf
         can_refit = METHODS[self._spec.method].learns and not cancelled
@@ -201,6 +201,6 @@ class Run:
             baselines=baselines,
             front=front(problem, best, search.alternatives(), search.recipe, seconds),
             estimate=estimate,
-            models=reasons(problem, best, self._standings, refit, cut_short),
+            models=reasons(problem, best, self._singles, refit, cut_short),
             conclusion=conclusion(problem, best, estimate, cut_short, self._why_no_estimate()),
         )

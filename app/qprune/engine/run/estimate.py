@@ -11,9 +11,9 @@ from qprune.engine.arrays import Floats, Ints
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Estimate
-from qprune.engine.run.fold_builder import Part
+from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.folds import clusters, folds
-from qprune.engine.run.single_models import Standings
+from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.search import Search, start_search
@@ -23,7 +23,7 @@ FEWEST_ROWS = 50
 _RESAMPLES = 200
 
 
-class Estimator:
+class HeldOutEstimate:
     """Advances through the folds and then through a paired bootstrap.
 
     It pools the held-out predictions of three: the ensemble, the baseline, and the model that is
@@ -35,7 +35,7 @@ class Estimator:
         enough = np.count_nonzero(problem.library.row_weights) >= FEWEST_ROWS
         self._folds = folds(problem.library, problem.spec.seed) if enough else []
         self._held = np.concatenate([np.empty(0, np.int64), *(held for _, held in self._folds)])
-        self._making: Part | None = None
+        self._builder: FoldBuilder | None = None
         self._search: Search | None = None
         self._saved: State = state or {}
         self._fold: int = self._saved.get("fold", 0)
@@ -70,22 +70,22 @@ class Estimator:
     def _advance_fold(self, deadline: float) -> None:
         whole, (training, held) = self._problem, self._folds[self._fold]
         if self._search is None:
-            if self._making is None:
-                self._making = Part(whole, training, self._saved.pop("upload_scores", None))
-            if (part := self._making.step()) is None:
+            if self._builder is None:
+                self._builder = FoldBuilder(whole, training, self._saved.pop("upload_scores", None))
+            if (part := self._builder.step()) is None:
                 return
             self._part = part
-            self._standings = Standings(self._part, self._saved.pop("scores", None))
+            self._singles = SingleModelScores(self._part, self._saved.pop("scores", None))
             self._search = start_search(self._part, self._saved.pop("search", None))
         if self._search.stop_reason is None:
             self._search.advance(deadline)
-        elif whole.spec.baseline is None and not self._standings.done:
-            self._standings.advance(deadline)
+        elif whole.spec.baseline is None and not self._singles.done:
+            self._singles.advance(deadline)
         else:
             for pooled, recipe in zip(self._pooled, self._recipes(self._search), strict=True):
                 pooled[held] = self._predict(recipe, held)
-            self._fold, self._making, self._search = self._fold + 1, None, None
-            del self._part, self._standings  # they hold a copy of most of the library
+            self._fold, self._builder, self._search = self._fold + 1, None, None
+            del self._part, self._singles  # they hold a copy of most of the library
 
     def _recipes(self, search: Search) -> list[Recipe]:
         part, baseline, best = self._part, self._problem.spec.baseline, search.best
@@ -94,7 +94,7 @@ class Estimator:
         if isinstance(baseline, Recipe):
             return [ensemble, baseline]
         if baseline is None:
-            singles: tuple[int, ...] = self._standings.leader, self._leader
+            singles: tuple[int, ...] = self._singles.leader, self._leader
         else:
             singles = part.limits.find("baseline", [baseline])
         return [ensemble, *(part.assess(part.recipe("mean", (m,), [1]))[0] for m in singles)]
@@ -104,7 +104,7 @@ class Estimator:
         combined = recipe.combine({m.model: columns[m.model][rows] for m in recipe.members})
         measure = self._problem.measure
         # Accuracy tunes no threshold, but a baseline may come with one.
-        by_own_cut = measure.metric.name == "accuracy" and recipe.task == "binary"
+        by_own_cut = measure.metric.counts_rows_right and measure.task.has_threshold
         if measure.tunes_threshold or by_own_cut:
             return recipe.is_positive(combined).astype(np.float64)
         return combined
@@ -121,9 +121,9 @@ class Estimator:
         """None unless it is done, and had enough rows, groups and classes."""
         if not (self._possible and self.done):
             return None
-        spec, rising = self._problem.spec, self._problem.measure.metric.higher_is_better
+        spec, metric = self._problem.spec, self._problem.measure.metric
         scores, resampled = np.array(self._scores(self._held)), np.array(self._resampled)
-        gains = (scores[0] - scores[1:]) * (1 if rising else -1)
+        gains = metric.gain(scores[0], scores[1:])
         others = int(self._clusters.max())
         spread = (resampled[:, :1] - resampled[:, 1:]).std(0, ddof=1) * np.sqrt(1 + 1 / others)
         # Luck flatters the model that leads on all rows, so beating it needs less certainty.
@@ -131,8 +131,7 @@ class Estimator:
 
         # Pruning gives up about one price by design, which is no reason to say `worse`.
         price = spec.params.get("price", AutoParams().price)
-        empty = self._problem.measure.empty_score
-        loss, of_constant = (1 - scores[1], 1 - empty) if rising else (scores[1], empty)
+        loss, of_constant = metric.loss(scores[1]), metric.loss(self._problem.measure.empty_score)
         margin = price * max(loss, 0.01 * of_constant)
         verdict: Literal["better", "unclear", "worse"] = "unclear"
         if (gains - reach > 1e-12 * abs(scores[1])).all():
@@ -151,8 +150,8 @@ class Estimator:
 
     def state(self) -> State:
         state = {**self._saved, "fold": self._fold, "pooled": self._pooled}
-        if self._making is not None:
-            state["upload_scores"] = self._making.scores
+        if self._builder is not None:
+            state["upload_scores"] = self._builder.scores
         if self._search is not None:
-            state |= {"search": self._search.state(), "scores": self._standings.scores}
+            state |= {"search": self._search.state(), "scores": self._singles.scores}
         return {**state, "resampled": self._resampled}

@@ -6,12 +6,12 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.scoring.measure import Measure
-from qprune.engine.scoring.problem import Problem, alone
+from qprune.engine.scoring.problem import Problem
 
 _VALUES_A_STEP = 2**23
 
 
-class Part:
+class FoldBuilder:
     """`scores` are those that an upload of these rows would get; a checkpoint keeps them."""
 
     def __init__(self, whole: Problem, rows: Ints, scores: Floats | None) -> None:
@@ -32,7 +32,7 @@ class Part:
         whole.predictions[models].take(self._rows, 1, predictions[models], "clip")
         measures = [Measure(self._library, metric) for metric in self._metrics]
         for model in start + np.flatnonzero(np.isnan(self.scores[models, 0])):
-            p = alone(predictions[model])
+            p = whole.task.normalise(predictions[model])
             self.scores[model] = [measure.score(p) for measure in measures]
         if self._copied < len(predictions):
             return None

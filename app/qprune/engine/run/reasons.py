@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Members
+from qprune.engine.arrays import Members
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Estimate, ModelReason, Snapshot
-from qprune.engine.run.single_models import Standings
+from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.methods import METHODS
 
 _MOST_TO_LEAVE_OUT = 20
 _COMPARED_VALUES = 2000
@@ -16,28 +18,26 @@ _NEAR = 0.01
 """A near-copy differs from a member by less than this share of the member's squared error."""
 _WEAK = 1.25
 """A weak model falls short of perfect by this many times as much as the best one."""
-_RECALIBRATING = ("log_linear", "logistic")
 
 
 def reasons(
     problem: Problem,
     best: Snapshot,
-    standings: Standings,
+    singles: SingleModelScores,
     recipe: Callable[[Members], Recipe] | None,
     cut_short: bool,
 ) -> list[ModelReason]:
     """`recipe` refits the ensemble without a member. Without it, a member's weight is given."""
     limits = problem.limits
     members = tuple(limits.find("members", [m.model])[0] for m in best.ensemble.members)
-    # Only a finished `auto` has weighed what each model would add.
-    weighed = problem.spec.method == "auto" and not cut_short
+    weighed = METHODS[problem.spec.method].weighs_every_model and not cut_short
     if weighed:
         passed_over = "Adds too little to the members."
     elif cut_short:
         passed_over = "Not chosen by the time that the search was stopped."
     else:
         passed_over = f"Not chosen by `{problem.spec.method}`."
-    texts = _left_out(problem, members, standings, passed_over)
+    texts = _left_out(problem, members, singles, passed_over)
     for model, member in zip(members, best.ensemble.members, strict=True):
         if len(members) == 1:
             why = ": no other model adds enough within the limits" if weighed else ""
@@ -54,17 +54,17 @@ def reasons(
         ModelReason(
             model=name, selected=m in members, score=None if np.isnan(s) else s, reason=texts[m]
         )
-        for m, (name, s) in enumerate(zip(limits.names, standings.scores.tolist(), strict=True))
+        for m, (name, s) in enumerate(zip(limits.names, singles.scores.tolist(), strict=True))
     ]
 
 
 def _left_out(
-    problem: Problem, members: Members, standings: Standings, passed_over: str
+    problem: Problem, members: Members, singles: SingleModelScores, passed_over: str
 ) -> list[str]:
     spec, limits, measure = problem.spec, problem.limits, problem.measure
     candidates, pool, running = set(limits.candidates), set(limits.pool), limits.running(members)
     excluded, fitting = set(limits.find("exclude", spec.exclude)), set(limits.open(members))
-    lead = float(standings.scores[standings.leader])
+    lead = float(singles.scores[singles.leader])
     originals = _originals(problem, members)
 
     def why(model: int, score: float) -> str:
@@ -87,7 +87,7 @@ def _left_out(
             return f"Too costly: it takes a cost of {limits.cost(needed):.4g}, over `max_cost`."
         if model in originals:
             return f"A near-copy of the member {limits.names[originals[model]]}."
-        if 1 - measure.merit(score) > _WEAK * (1 - measure.merit(lead)):
+        if measure.metric.loss(score) > _WEAK * measure.metric.loss(lead):
             return f"Too weak: {spec.metric} {_pair(score, lead, 'against')} for the best model."
         if model in fitting:
             return passed_over
@@ -95,7 +95,7 @@ def _left_out(
             return "No room: `max_members` is reached."
         return "Too costly: it does not fit beside the members within `max_cost`."
 
-    return [why(model, score) for model, score in enumerate(standings.scores.tolist())]
+    return [why(model, score) for model, score in enumerate(singles.scores.tolist())]
 
 
 def _originals(problem: Problem, members: Members) -> dict[int, int]:
@@ -103,9 +103,7 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
     library, at = problem.library, list(members)
     rows = np.flatnonzero(library.row_weights)
     sample = rows[:: max(1, len(rows) * problem.predictions[0, 0].size // _COMPARED_VALUES)]
-    truth: Floats = library.labels[sample]
-    if library.task == "multiclass":
-        truth = np.asarray(truth[:, None] == np.arange(len(library.classes)), float)
+    truth = problem.task.targets(library.labels[sample], len(library.classes))
     errors = np.asarray(problem.predictions[:, sample] - truth, float).reshape(
         len(library.models), -1
     )
@@ -140,14 +138,14 @@ def conclusion(
             f"so expect somewhat worse on new rows.{missing}"
         )
     baseline = problem.spec.baseline
-    rival = "the best single model" if baseline is None else "the baseline"
+    opponent = "the best single model" if baseline is None else "the baseline"
     verdict = {"unclear": "not clearly different from"}.get(estimate.verdict)
     scores = _pair(estimate.score, estimate.baseline_score, "against")
     text = (
-        f"{answer} On held-out rows it is {verdict or f'{estimate.verdict} than'} {rival}: "
+        f"{answer} On held-out rows it is {verdict or f'{estimate.verdict} than'} {opponent}: "
         f"{metric} {scores}."
     )
-    recalibrated = ensemble.combiner in _RECALIBRATING and alone
+    recalibrated = COMBINERS[ensemble.combiner].recalibrates and alone
     if recalibrated and estimate.verdict == "better" and baseline is None:
         text += " The whole gain comes from recalibrating that model, not from an ensemble."
     return text

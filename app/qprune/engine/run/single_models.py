@@ -10,7 +10,7 @@ from qprune.engine.results import Baseline, Baselines, SingleBaseline
 from qprune.engine.scoring.problem import Problem
 
 
-class Standings:
+class SingleModelScores:
     """Measures the likeliest leaders first, so that it has an answer whenever it is stopped."""
 
     def __init__(self, problem: Problem, scores: Floats | None = None) -> None:
@@ -53,7 +53,7 @@ class Standings:
                 cost=limits.cost((leader,)),
             ),
             all_models=Baseline(
-                score=problem.measure.score(mean_of(problem.predictions, limits.candidates)),
+                score=problem.measure.score(mean_of(problem, limits.candidates)),
                 size=limits.size(limits.candidates),
                 cost=limits.cost(limits.candidates),
             ),

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Iterator
 from itertools import product
-from typing import get_args
 
 import numpy as np
 from filelock import FileLock
 
-from qprune.engine.library import Library, Task
+from qprune.engine.library import Library
 from qprune.engine.run import Run
 from qprune.engine.scoring import row_metrics
 from qprune.engine.scoring.jit import cache_folder
@@ -16,11 +15,12 @@ from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS, resolve
 from qprune.engine.spec.metrics import fitting_metrics
 from qprune.engine.summary import summarise
+from qprune.engine.tasks import TASKS
 
 
 def warm_up() -> None:
     """Run every method and metric on tiny libraries. Processes take turns, so one compiles."""
-    with FileLock(cache_folder(row_metrics.surprise) / "warm-up.lock"):
+    with FileLock(cache_folder(row_metrics.log_loss_sum) / "warm-up.lock"):
         for library in _libraries():
             summary = summarise(library)
             for spec in _specs(fitting_metrics(summary)):
@@ -47,19 +47,16 @@ def _specs(metrics: list[str]) -> Iterator[Spec]:
 def _libraries() -> Iterator[Library]:
     random = np.random.default_rng(0)
     labels = np.arange(24)
-    for task, dtype in product(get_args(Task), (np.float32, np.float64)):
-        classes = {"binary": 2, "multiclass": 3, "regression": 0}[task]
-        if classes:
-            p = (
-                random.dirichlet(np.ones(classes), (3, 24)) + np.eye(classes)[labels % classes]
-            ) / 2
-        else:
-            p = labels + random.normal(size=(3, 24))
+    for task, dtype in product(TASKS.values(), (np.float32, np.float64)):
+        classes = next(filter(task.allows, range(4)))
+        targets = task.targets(labels % classes if classes else labels, classes)
+        noise = random.normal(size=(3, *targets.shape))
+        p = [task.from_link(task.to_link(targets, 0.2) + of_model) for of_model in noise]
         yield Library(
-            task=task,
+            task=task.name,
             models=("a", "b", "c"),
             classes=("x", "y", "z")[:classes],
-            predictions=np.ascontiguousarray(p[..., 1] if task == "binary" else p, dtype),
+            predictions=np.array(p, dtype),
             labels=labels % classes if classes else labels.astype(np.float64),
             values="probabilities" if classes else None,
         )

@@ -14,7 +14,9 @@ from qprune.engine.scoring.jit import read_only
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
+from qprune.engine.spec.metrics import METRICS
 from qprune.engine.summary import Summary
+from qprune.engine.tasks import TASKS
 
 MAX_STATES = 5_000_000
 
@@ -31,7 +33,7 @@ class Problem:
         threads: int = 1,
     ) -> None:
         assert spec.metric is not None, "the spec must be resolved"
-        self.library = library
+        self.library, self.task = library, TASKS[library.task]
         self.summary = summary
         self.spec = spec
         self.max_states, self.threads = max_states, threads
@@ -47,7 +49,7 @@ class Problem:
         if self.limits.include:
             return self.limits.include
         pool = np.array(self.limits.pool)
-        if self.spec.metric == "accuracy":
+        if self.measure.metric.counts_rows_right:
             return (max(self.limits.pool, key=lambda m: self.summary.models[m].scores["accuracy"]),)
         return (int(pool[self.upload_losses[pool].argmin()]),)
 
@@ -55,14 +57,17 @@ class Problem:
     def upload_losses(self) -> Floats:
         """Each model's log loss, RMSE or, for hard labels, error rate."""
         scores = [model.scores for model in self.summary.models]
-        for name in {"log_loss", "rmse"} & scores[0].keys():
-            return np.array([s[name] for s in scores])
-        return np.array([1 - s["accuracy"] for s in scores])
+        name = self.task.loss if self.task.loss in scores[0] else self.task.decision_metric
+        return np.array([METRICS[name].loss(of_model[name]) for of_model in scores])
+
+    def own_predictions(self, model: int) -> Floats:
+        """One model's predictions, as an ensemble of one gives them."""
+        return self.task.normalise(self.predictions[model])
 
     def own_score(self, model: int) -> float:
         """A model's score on its own."""
         if model not in self._own_scores:
-            self._own_scores[model] = self.measure.score(alone(self.predictions[model]))
+            self._own_scores[model] = self.measure.score(self.own_predictions(model))
         return self._own_scores[model]
 
     def recipe(
@@ -89,11 +94,3 @@ class Problem:
         combined = recipe.combine(self.columns)
         tuned = replace(recipe, threshold=self.measure.threshold(combined))
         return tuned, self.measure.score(combined)
-
-
-def alone(predictions: Floats) -> Floats:
-    """One model's predictions as an ensemble of one gives them."""
-    p = predictions.astype(np.float64)
-    if p.ndim == 2:
-        p /= p.sum(1, keepdims=True)
-    return p

@@ -77,38 +77,6 @@ def average_precision(tp: Floats, fp: Floats) -> float:
     return area / float(tp[-1]) if tp[-1] > 0 else 0.0
 
 
-@kernel
-def f1_by_cut(tp: Floats, fp: Floats) -> Floats:
-    scores = np.empty(len(tp))
-    positives = max(tp[-1], 1e-300)
-    for i in range(len(tp)):
-        scores[i] = 2 * tp[i] / (tp[i] + fp[i] + positives)
-    return scores
-
-
-@kernel
-def balanced_accuracy_by_cut(tp: Floats, fp: Floats) -> Floats:
-    scores = np.empty(len(tp))
-    positives, negatives = tp[-1], fp[-1]
-    classes = (positives > 0) + (negatives > 0)
-    for i in range(len(tp)):
-        recall = tp[i] / positives if positives > 0 else 0.0
-        specificity = 1 - fp[i] / negatives if negatives > 0 else 0.0
-        scores[i] = (recall + specificity) / classes
-    return scores
-
-
-@kernel
-def mcc_by_cut(tp: Floats, fp: Floats) -> Floats:
-    scores = np.empty(len(tp))
-    positives, negatives = tp[-1], fp[-1]
-    for i in range(len(tp)):
-        tn, fn = negatives - fp[i], positives - tp[i]
-        spread = (tp[i] + fp[i]) * (tn + fn) * positives * negatives
-        scores[i] = (tp[i] * tn - fp[i] * fn) / np.sqrt(spread) if spread > 0 else 0.0
-    return scores
-
-
 def threshold_of(curve: Curve, cut: int) -> float:
     """A cut-off that exactly the rows of entry `cut` exceed, halfway to the next value."""
     values = curve.values

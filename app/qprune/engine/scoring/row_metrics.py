@@ -32,12 +32,12 @@ def absolute_error(p: Floats, targets: Floats, weights: Floats) -> float:
 
 
 @summing_kernel
-def _plain_surprise(of_truth: Floats) -> float:
+def _unweighted_log_loss_sum(p_true: Floats) -> float:
     """−Σ log p, with one logarithm for sixteen rows. Their product cannot underflow."""
-    lanes = -(-len(of_truth) // 16)
+    lanes = -(-len(p_true) // 16)
     products = np.ones(lanes)
-    for start in range(0, len(of_truth), lanes):
-        part = of_truth[start : start + lanes]
+    for start in range(0, len(p_true), lanes):
+        part = p_true[start : start + lanes]
         for i in range(len(part)):
             products[i] *= max(part[i], PROBABILITY_FLOOR)
     total = 0.0
@@ -47,24 +47,27 @@ def _plain_surprise(of_truth: Floats) -> float:
 
 
 @summing_kernel
-def surprise(of_truth: Floats, weights: Floats, even: float) -> float:
-    """−Σ w log p. `even` is the weight of every row that has any, or else 0. Spoils `of_truth`."""
-    if even:
-        for i in range(len(of_truth)):
-            of_truth[i] = of_truth[i] if weights[i] else 1.0
-        return even * _plain_surprise(of_truth)
+def log_loss_sum(p_true: Floats, weights: Floats, uniform_weight: float) -> float:
+    """−Σ w log p. It overwrites `p_true`.
+
+    `uniform_weight` is the weight of every row that has any, or 0 if they differ.
+    """
+    if uniform_weight:
+        for i in range(len(p_true)):
+            p_true[i] = p_true[i] if weights[i] else 1.0
+        return uniform_weight * _unweighted_log_loss_sum(p_true)
     total = 0.0
-    for i in range(len(of_truth)):
-        total -= weights[i] * np.log(max(of_truth[i], PROBABILITY_FLOOR))
+    for i in range(len(p_true)):
+        total -= weights[i] * np.log(max(p_true[i], PROBABILITY_FLOOR))
     return total
 
 
 @kernel
-def binary_of_truth(p: Floats, targets: Floats) -> Floats:
-    of_truth = np.empty(len(p))
+def binary_p_true(p: Floats, targets: Floats) -> Floats:
+    p_true = np.empty(len(p))
     for i in range(len(p)):
-        of_truth[i] = abs(1 - targets[i] - p[i])
-    return of_truth
+        p_true[i] = abs(1 - targets[i] - p[i])
+    return p_true
 
 
 @summing_kernel
@@ -82,16 +85,21 @@ def squared_errors_with_each(
 
 
 @summing_kernel
-def surprises_with_each(
-    rest: Floats, share: float, predictions: Floats, models: Ints, weights: Floats, even: float
+def log_losses_with_each(
+    rest: Floats,
+    share: float,
+    predictions: Floats,
+    models: Ints,
+    weights: Floats,
+    uniform_weight: float,
 ) -> Floats:
     """The same for log loss, where 1 − |e| is the probability of the truth."""
-    sums, of_truth = np.empty(len(models)), np.empty(len(rest))
+    sums, p_true = np.empty(len(models)), np.empty(len(rest))
     for j, model in enumerate(models):
         p = predictions[model]
         for i in range(len(p)):
-            of_truth[i] = 1 - abs(rest[i] + share * p[i])
-        sums[j] = surprise(of_truth, weights, even)
+            p_true[i] = 1 - abs(rest[i] + share * p[i])
+        sums[j] = log_loss_sum(p_true, weights, uniform_weight)
     return sums
 
 

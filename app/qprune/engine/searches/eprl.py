@@ -20,7 +20,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.jit import kernel
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.record import Record
+from qprune.engine.searches.best_subsets import BestSubsets
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.limits import Budget
 from qprune.engine.spec.params import EprlParams
@@ -130,7 +130,9 @@ class Eprl:
         self._draws = self._random.random(len(self._order))
         self._tree = _empty_tree(1)
         self._tree.merits[0] = self._scorer.merit(self._limits.include)
-        self._record = Record(problem, Found(problem.start, self._scorer.merit(problem.start), 0))
+        self._best_subsets = BestSubsets(
+            problem, Found(problem.start, self._scorer.merit(problem.start), 0)
+        )
 
     def advance(self, deadline: float) -> None:
         params = self._params
@@ -169,7 +171,7 @@ class Eprl:
             found = self._scorer.merits_along(members, known)
             merits[waiting[: len(found)]], waiting = found, waiting[len(found) :]
             for size, merit in enumerate(found, known + 1):
-                self._record.offer(members[:size], merit, self._episodes + 1)
+                self._best_subsets.offer(members[:size], merit, self._episodes + 1)
             if time.perf_counter() >= deadline:
                 return False
         return True
@@ -191,7 +193,7 @@ class Eprl:
 
     @property
     def best(self) -> Found:
-        return self._record.best
+        return self._best_subsets.best
 
     def policy(self) -> Found:
         """The final greedy walk. A tie excludes; a walk that ends empty gives the first answer."""
@@ -208,10 +210,10 @@ class Eprl:
         return Found(members, self._scorer.merit(members), self._episodes)
 
     def alternatives(self) -> list[Members]:
-        return self._record.alternatives()
+        return self._best_subsets.alternatives()
 
     def recipe(self, members: Members) -> Recipe:
-        return self._scorer.combiner.recipe(members)
+        return self._scorer.fitter.recipe(members)
 
     def state(self) -> State:
         tree, n = self._tree, self._states
@@ -232,8 +234,8 @@ class Eprl:
             "full": self._full,
             "draws": self._draws,
             "random": self._random.bit_generator.state,
-            "record": self._record.state(),
-            "scorer": self._scorer.combiner.state(),
+            "record": self._best_subsets.state(),
+            "scorer": self._scorer.fitter.state(),
         }
 
     def _restore(self, state: State) -> None:
@@ -242,7 +244,7 @@ class Eprl:
         self._states = len(table.parents)
         self._full = state["full"] and self._states >= self._problem.max_states
         self._random.bit_generator.state = state["random"]
-        self._record = Record.restore(self._problem, state["record"])
+        self._best_subsets = BestSubsets.restore(self._problem, state["record"])
         children = np.zeros((self._states, 2), np.int32)
         actions = np.where(table.actions == NO_MODEL, EXCLUDE, INCLUDE)
         children[table.states, actions] = np.arange(1, self._states)

@@ -2,13 +2,13 @@
 
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
+from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import Summary
+from qprune.engine.tasks import TASKS
 
 _VALUE_BYTES = 8
 _WORKING_COLUMNS = 36
 """Sums, residuals and sort orders, each the size of one model's predictions."""
-_COPIES_OF_CANDIDATES = {"stacking": 3.5, "model_tree_stacking": 3.5, "lattice": 1.5, "auto": 1.5}
-"""What the methods that fit on many models at once hold of them, at the most."""
 
 
 def job_bytes(summary: Summary, spec: Spec) -> int:
@@ -16,9 +16,9 @@ def job_bytes(summary: Summary, spec: Spec) -> int:
 
     It leaves out the interpreter, and the Q-table and the caches, which have caps of their own.
     """
-    outputs = len(summary.classes or ()) if summary.task == "multiclass" else 1
+    outputs = TASKS[summary.task].outputs(len(summary.classes or ()))
     candidates = len(Limits(summary, spec).candidates)
     # The estimate copies a fold's training rows, of every model.
     columns = len(summary.models) * (2 if spec.estimate else 1) + _WORKING_COLUMNS
-    fitted = candidates * _COPIES_OF_CANDIDATES.get(spec.method, 0)
+    fitted = candidates * METHODS[spec.method].copies_of_candidates
     return int((columns + fitted) * summary.rows * outputs * _VALUE_BYTES)

@@ -1,13 +1,14 @@
 """The table of methods, and the check of a spec against it. Nothing here loads a kernel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.spec import Spec
+from qprune.engine.spec.baseline_recipe import check_baseline_recipe
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS, Metric, fitting_metrics
 from qprune.engine.spec.params import (
@@ -20,21 +21,22 @@ from qprune.engine.spec.params import (
     Params,
     StackingParams,
 )
-from qprune.engine.spec.resolve import check_rival
 from qprune.engine.summary import Summary
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
 
 
-def _accuracy(summary: Summary) -> str:
-    return "rmse" if summary.task == "regression" else "accuracy"
+def _decision_metric(summary: Summary) -> str:
+    return TASKS[summary.task].decision_metric
 
 
 def _smooth_loss(summary: Summary) -> str:
-    return "log_loss" if "log_loss" in fitting_metrics(summary) else _accuracy(summary)
+    loss = TASKS[summary.task].loss
+    return loss if loss in fitting_metrics(summary) else _decision_metric(summary)
 
 
 def _fmax(summary: Summary) -> str:
-    return "fmax" if summary.task == "binary" else _smooth_loss(summary)
+    return "fmax" if "fmax" in fitting_metrics(summary) else _smooth_loss(summary)
 
 
 def _one_model(spec: Spec, limits: Limits) -> None:
@@ -48,13 +50,13 @@ def _one_model(spec: Spec, limits: Limits) -> None:
 def _every_candidate(spec: Spec, limits: Limits) -> None:
     size, cost = limits.size(limits.candidates), limits.cost(limits.candidates)
     if size > limits.max_members:
-        field, need = "max_members", f"run {size} models"
+        limit, need = "max_members", f"run {size} models"
     elif cost > limits.max_cost:
-        field, need = "max_cost", f"cost {cost}"
+        limit, need = "max_cost", f"cost {cost}"
     else:
         return
     raise InputError(
-        f"`{field}` is {getattr(spec, field)}, but {spec.method!r} may keep every candidate, and "
+        f"`{limit}` is {getattr(spec, limit)}, but {spec.method!r} may keep every candidate, and "
         f"they {need}. Raise it, name fewer `candidates`, or use a method that keeps to a limit, "
         "such as 'forward_selection'."
     )
@@ -73,6 +75,12 @@ class Method:
     """False for a baseline, which has one answer and no Q-table to go on from."""
     check_limits: Callable[[Spec, Limits], None] | None = None
     """Refuses the limits that the method cannot honour."""
+    copies_of_candidates: float = field(kw_only=True)
+    """For the memory estimate: the most copies of all candidates' predictions that it holds."""
+    estimates: bool = False
+    """Whether a job makes the estimate unless its spec says otherwise."""
+    weighs_every_model: bool = False
+    """Whether a finished search has worked out what each model that it left out would add."""
 
 
 METHODS = {
@@ -81,18 +89,23 @@ METHODS = {
         AutoParams,
         _smooth_loss,
         "Q-learning for the few models that reproduce a stable blend of them all.",
+        copies_of_candidates=1.5,
+        estimates=True,
+        weighs_every_model=True,
     ),
     "eprl": Method(
         "eprl:Eprl",
         EprlParams,
-        _accuracy,
+        _decision_metric,
         "Q-learning that includes or excludes each model in turn (Partalas et al. 2006).",
+        copies_of_candidates=0,
     ),
     "lattice": Method(
         "lattice.search:Lattice",
         LatticeParams,
         _fmax,
         "Q-learning that adds models to a subset, guided by diversity (Stanescu and Pandey).",
+        copies_of_candidates=1.5,
     ),
     "best_single": Method(
         "baselines.best_single:BestSingle",
@@ -101,6 +114,7 @@ METHODS = {
         "The one model with the best score.",
         learns=False,
         check_limits=_one_model,
+        copies_of_candidates=0,
     ),
     "all_models": Method(
         "baselines.all_models:all_models",
@@ -109,6 +123,7 @@ METHODS = {
         "Every candidate, with no pruning.",
         learns=False,
         check_limits=_every_candidate,
+        copies_of_candidates=0,
     ),
     "stacking": Method(
         "baselines.stacking:Stacking",
@@ -117,6 +132,7 @@ METHODS = {
         "Logistic or linear regression on every candidate, with an L2 or L1 penalty.",
         learns=False,
         check_limits=_every_candidate,
+        copies_of_candidates=3.5,
     ),
     "effective_voting": Method(
         "baselines.effective_voting:EffectiveVoting",
@@ -124,6 +140,7 @@ METHODS = {
         _smooth_loss,
         "A vote among the best model and those that are not significantly worse.",
         learns=False,
+        copies_of_candidates=0,
     ),
     "model_tree_stacking": Method(
         "baselines.model_tree_stacking:ModelTreeStacking",
@@ -132,6 +149,7 @@ METHODS = {
         "One regression tree with linear leaves a class, on every candidate.",
         learns=False,
         check_limits=_every_candidate,
+        copies_of_candidates=3.5,
     ),
     "forward_selection": Method(
         "baselines.forward_selection:ForwardSelection",
@@ -139,6 +157,7 @@ METHODS = {
         _smooth_loss,
         "Greedy selection with replacement (Caruana et al. 2004), as in AutoGluon.",
         learns=False,
+        copies_of_candidates=0,
     ),
 }
 
@@ -167,8 +186,8 @@ def resolve(spec: Spec, summary: Summary) -> Spec:
     if method.check_limits is not None:
         method.check_limits(spec, limits)
     if isinstance(spec.baseline, Recipe):
-        check_rival(spec.baseline, summary)
-    estimate = spec.method == "auto" if spec.estimate is None else spec.estimate
+        check_baseline_recipe(spec.baseline, summary)
+    estimate = method.estimates if spec.estimate is None else spec.estimate
     filled = {"params": params.model_dump(), "metric": metric, "estimate": estimate}
     return spec.model_copy(update=filled)
 
@@ -192,19 +211,19 @@ def continue_spec(spec: Spec, parent: Spec) -> Spec:
             f"`continue_from`: that job ran {parent.method!r}, a baseline, which leaves no search "
             "to go on with. Leave `continue_from` out to run it afresh."
         )
-    given = {field: getattr(spec, field) for field in spec.model_fields_set - _OWN_FIELDS}
+    given = {name: getattr(spec, name) for name in spec.model_fields_set - _OWN_FIELDS}
     params = given.pop("params", {})
     before = {**dict(parent), **{f"params.{k}": v for k, v in parent.params.items()}}
     given |= {f"params.{k}": v for k, v in params.items() if k not in _EXTENDABLE_PARAMS}
     defaulted = {"metric", "estimate", "params.combiner"}
-    for field, value in given.items():
-        if value != before.get(field, value) and not (value is None and field in defaulted):
+    for name, value in given.items():
+        if value != before.get(name, value) and not (value is None and name in defaulted):
             raise InputError(
-                f"`{field}` is {value!r}, but the job in `continue_from` had {before[field]!r}. "
+                f"`{name}` is {value!r}, but the job in `continue_from` had {before[name]!r}. "
                 "Only `episodes`, `steps`, `patience`, `time_limit` and `name` may change."
             )
     kept = {k: v for k, v in params.items() if k in _EXTENDABLE_PARAMS or k not in parent.params}
-    own = {field: getattr(spec, field) for field in _OWN_FIELDS}
+    own = {name: getattr(spec, name) for name in _OWN_FIELDS}
     return parent.model_copy(update={**own, "params": parent.params | kept})
 
 

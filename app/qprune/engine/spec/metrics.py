@@ -1,40 +1,165 @@
-"""The metrics by name, and the data that each one fits. `measure` computes them."""
+"""The table of metrics: each one's formula, its direction and the data that it fits.
 
+A formula takes a `Measure`, which holds the labels and has compiled sums over the rows.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
-from qprune.engine.library import Task
+from qprune.engine.arrays import Floats
 from qprune.engine.summary import Summary
+from qprune.engine.tasks import TASKS, TaskName
+
+if TYPE_CHECKING:
+    from qprune.engine.scoring.measure import Measure
+else:
+    Measure = Any  # importing it would load the kernels
+
+_Formula: TypeAlias = Callable[[Measure, Floats], float]
+_ByCut: TypeAlias = Callable[[Floats, Floats], Floats]
+_WithEach: TypeAlias = Callable[[Measure, Any], Floats]
+
+
+def _internal(default: Any = None) -> Any:
+    """A field that `GET /v1/methods` does not show."""
+    return Field(default, exclude=True)
 
 
 class Metric(BaseModel, frozen=True):
     """A measure of predictions against labels."""
 
     name: str
-    tasks: tuple[Task, ...]
+    tasks: tuple[TaskName, ...]
     higher_is_better: bool = True
     needs_probabilities: bool = Field(False, description="True if hard labels are not enough.")
     tunes_threshold: bool = Field(
         False, description="True if a binary recipe carries the cut-off that is best for it."
     )
+    formula: SkipJsonSchema[_Formula | None] = _internal()
+    """The score of predictions, wherever no threshold is tuned."""
+    by_cut: SkipJsonSchema[_ByCut | None] = _internal()
+    """The score at each threshold, from the true and false positives there."""
+    with_each: SkipJsonSchema[_WithEach | None] = _internal()
+    """A shortcut for `forward_selection`: the score with each of several models added."""
+    at_best_threshold: SkipJsonSchema[bool] = _internal(False)
+    """Whether it is defined as the best over all thresholds, whatever a recipe carries."""
+    counts_rows_right: SkipJsonSchema[bool] = _internal(False)
+    """Whether it is the share of rows decided rightly, which searches can count as they go."""
+    favours_median: SkipJsonSchema[bool] = _internal(False)
+    """Whether the median is the best prediction under it, rather than the mean."""
+
+    def gain(self, score: Any, over: Any) -> Any:
+        """How much better one score is than another."""
+        return score - over if self.higher_is_better else over - score
+
+    def loss(self, score: float) -> float:
+        """How far a score falls short of a perfect one, which is 1 or, for a loss, 0."""
+        return 1 - score if self.higher_is_better else score
 
 
-_CLASSES: tuple[Task, ...] = ("binary", "multiclass")
+def _balanced_accuracy(measure: Measure, p: Floats) -> float:
+    present = measure.support > 0
+    return float((measure.class_tallies(p)[0][present] / measure.support[present]).mean())
+
+
+def _balanced_accuracy_by_cut(tp: Floats, fp: Floats) -> Floats:
+    rates = [tp / tp[-1]] if tp[-1] > 0 else []
+    rates += [1 - fp / fp[-1]] if fp[-1] > 0 else []
+    return np.asarray(sum(rates) / len(rates))
+
+
+def _f1(measure: Measure, p: Floats) -> float:
+    right, given = measure.class_tallies(p)
+    either = given + measure.support
+    return float((2 * right[either > 0] / either[either > 0]).mean())
+
+
+def _f1_by_cut(tp: Floats, fp: Floats) -> Floats:
+    return np.asarray(2 * tp / (tp + fp + max(tp[-1], 1e-300)))
+
+
+def _mcc(measure: Measure, p: Floats) -> float:
+    (right, given), actual = measure.class_tallies(p), measure.support
+    spread = (given @ (given.sum() - given)) * (actual @ (actual.sum() - actual))
+    covariance = right.sum() * measure.total_weight - given @ actual
+    return float(covariance / np.sqrt(spread)) if spread > 0 else 0.0
+
+
+def _mcc_by_cut(tp: Floats, fp: Floats) -> Floats:
+    tn, fn = fp[-1] - fp, tp[-1] - tp
+    spread = (tp + fp) * (tn + fn) * tp[-1] * fp[-1]
+    return np.asarray((tp * tn - fp * fn) / np.sqrt(np.where(spread > 0, spread, np.inf)))
+
+
+def _r2(measure: Measure, p: Floats) -> float:
+    error = measure.mean_squared_error(p)
+    return 1 - error / measure.variance if measure.variance > 0 else float(error == 0)
+
+
+_CLASSES = tuple(task.name for task in TASKS.values() if task.has_classes)
+_NUMBERS = tuple(task.name for task in TASKS.values() if task.loss == "rmse")
+
+
+def _of_decisions(name: str, formula: _Formula, by_cut: _ByCut) -> Metric:
+    return Metric(name=name, tasks=_CLASSES, tunes_threshold=True, formula=formula, by_cut=by_cut)
+
+
+def _of_probabilities(name: str, formula: _Formula, **traits: Any) -> Metric:
+    return Metric(name=name, tasks=_CLASSES, needs_probabilities=True, formula=formula, **traits)
+
 
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric(name="accuracy", tasks=_CLASSES),
-        Metric(name="balanced_accuracy", tasks=_CLASSES, tunes_threshold=True),
-        Metric(name="f1", tasks=_CLASSES, tunes_threshold=True),
-        Metric(name="fmax", tasks=("binary",), tunes_threshold=True),
-        Metric(name="mcc", tasks=_CLASSES, tunes_threshold=True),
-        Metric(name="roc_auc", tasks=_CLASSES, needs_probabilities=True),
-        Metric(name="average_precision", tasks=_CLASSES, needs_probabilities=True),
-        Metric(name="log_loss", tasks=_CLASSES, higher_is_better=False, needs_probabilities=True),
-        Metric(name="brier", tasks=_CLASSES, higher_is_better=False, needs_probabilities=True),
-        Metric(name="rmse", tasks=("regression",), higher_is_better=False),
-        Metric(name="mae", tasks=("regression",), higher_is_better=False),
-        Metric(name="r2", tasks=("regression",)),
+        Metric(
+            name="accuracy",
+            tasks=_CLASSES,
+            formula=lambda measure, p: measure.accuracy(p),
+            counts_rows_right=True,
+        ),
+        _of_decisions("balanced_accuracy", _balanced_accuracy, _balanced_accuracy_by_cut),
+        _of_decisions("f1", _f1, _f1_by_cut),
+        Metric(
+            name="fmax",
+            tasks=("binary",),
+            tunes_threshold=True,
+            by_cut=_f1_by_cut,
+            at_best_threshold=True,
+        ),
+        _of_decisions("mcc", _mcc, _mcc_by_cut),
+        _of_probabilities("roc_auc", lambda measure, p: measure.roc_auc(p)),
+        _of_probabilities("average_precision", lambda measure, p: measure.average_precision(p)),
+        _of_probabilities(
+            "log_loss",
+            lambda measure, p: measure.log_loss(p),
+            higher_is_better=False,
+            with_each=lambda measure, additions: measure.log_losses(additions),
+        ),
+        _of_probabilities(
+            "brier",
+            lambda measure, p: measure.mean_squared_error(p),
+            higher_is_better=False,
+            with_each=lambda measure, additions: measure.mean_squared_errors(additions),
+        ),
+        Metric(
+            name="rmse",
+            tasks=_NUMBERS,
+            higher_is_better=False,
+            formula=lambda measure, p: measure.mean_squared_error(p) ** 0.5,
+            with_each=lambda measure, additions: np.sqrt(measure.mean_squared_errors(additions)),
+        ),
+        Metric(
+            name="mae",
+            tasks=_NUMBERS,
+            higher_is_better=False,
+            formula=lambda measure, p: measure.mean_absolute_error(p),
+            favours_median=True,
+        ),
+        Metric(name="r2", tasks=_NUMBERS, formula=_r2),
     )
 }
 

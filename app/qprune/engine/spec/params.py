@@ -1,13 +1,21 @@
 """Each method's parameters, with their defaults and bounds."""
 
-from typing import Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.summary import Summary
-from qprune.errors import InputError
+from qprune.engine.tasks import TASKS
+from qprune.errors import InputError, listing
 
-CombinerName: TypeAlias = Literal["vote", "mean", "weighted_mean", "logistic"]
+_FOR_SUBSETS = tuple(name for name, combiner in COMBINERS.items() if combiner.fitter)
+_FOR_AUTO = tuple(name for name, combiner in COMBINERS.items() if combiner.projection)
+if TYPE_CHECKING:
+    CombinerName: TypeAlias = str
+    AutoCombinerName: TypeAlias = str
+else:
+    CombinerName, AutoCombinerName = Literal[_FOR_SUBSETS], Literal[_FOR_AUTO]
 
 
 class Params(BaseModel):
@@ -27,7 +35,7 @@ class AutoParams(Params):
         0.004, ge=0, description="The share of the loss that a model must remove to be a member."
     )
     episodes: int = Field(300, ge=1, description="How many walks to make in all.")
-    combiner: Literal["log_linear", "convex"] = Field(
+    combiner: AutoCombinerName = Field(
         "log_linear", description="`convex` gives a plain weighted average."
     )
 
@@ -46,7 +54,7 @@ class EprlParams(Params):
     )
 
     def resolve(self, summary: Summary) -> Self:
-        combiner = self.combiner or ("mean" if summary.task == "regression" else "vote")
+        combiner = self.combiner or ("vote" if TASKS[summary.task].has_classes else "mean")
         _check_combiner(combiner, summary)
         return self.model_copy(update={"combiner": combiner})
 
@@ -71,7 +79,7 @@ class LatticeParams(Params):
 
     def resolve(self, summary: Summary) -> Self:
         _check_combiner(self.combiner, summary)
-        if self.exploration in ("yule", "kappa") and summary.task == "regression":
+        if self.exploration in ("yule", "kappa") and not TASKS[summary.task].has_classes:
             raise InputError(
                 f"`params.exploration`: {self.exploration!r} counts the rows that an ensemble gets "
                 "right, which has no meaning in regression. Use 'random', 'cosine', 'correlation' "
@@ -112,8 +120,9 @@ class ForwardSelectionParams(Params):
 
 
 def _check_combiner(combiner: str, summary: Summary) -> None:
-    if combiner == "vote" and summary.task == "regression":
+    if COMBINERS[combiner].votes and not TASKS[summary.task].has_classes:
+        others = [name for name in _FOR_SUBSETS if not COMBINERS[name].votes]
         raise InputError(
-            "`params.combiner`: 'vote' needs classes, and this is regression. "
-            "Use 'mean', 'weighted_mean' or 'logistic'."
+            f"`params.combiner`: {combiner!r} needs classes, and this is {summary.task}. "
+            f"Use one of {listing(others)}."
         )

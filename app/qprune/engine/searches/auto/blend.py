@@ -15,7 +15,7 @@ from qprune.engine.searches.auto.quadratic import block_hessian, curvature, inte
 _MOST_STEPS = 40
 _MOST_WEIGHTS = 256
 """More would cost time and change the blend by less than its own noise."""
-_NEWCOMERS = 24
+_ENTERING = 24
 TOLERANCE = 1e-4
 """Stop when a step would remove less than this share of the loss."""
 
@@ -70,8 +70,8 @@ def fit_blend(goal: Goal, weights: Floats, intercepts: Floats, journal: Journal)
     """From a start, take steps that are each halved until they lower the penalised loss."""
     blend = yield from _measure(Blend(goal, weights, intercepts), journal)
     for _ in range(_MOST_STEPS):
-        move, shift, promise = yield from _newton_step(blend, journal)
-        if promise < TOLERANCE * max(blend.loss, 1):
+        move, shift, predicted_decrease = yield from _newton_step(blend, journal)
+        if predicted_decrease < TOLERANCE * max(blend.loss, 1):
             break
         for halvings in range(20):
             rate = 0.5**halvings
@@ -81,8 +81,8 @@ def fit_blend(goal: Goal, weights: Floats, intercepts: Floats, journal: Journal)
         else:
             break
         trial.hessian, blend = blend.hessian, trial
-        # Near the optimum, what a Newton step leaves is of the order of its promise squared.
-        if goal.is_quadratic or (rate == 1 and promise < 10 * TOLERANCE * blend.loss):
+        # Near the optimum, what a Newton step leaves is of the order of this decrease squared.
+        if goal.is_quadratic or (rate == 1 and predicted_decrease < 10 * TOLERANCE * blend.loss):
             break
     return blend
 
@@ -102,12 +102,12 @@ def _measure(blend: Blend, journal: Journal) -> Work[Blend]:
 
 
 def _newton_step(blend: Blend, journal: Journal) -> Work[tuple[Floats, Floats, float]]:
-    """The moves of the weights and the intercepts, and the fall in the loss that they promise."""
+    """The moves of the weights and the intercepts, and the predicted decrease of the loss."""
     goal, weights = blend.goal, blend.weights
     slopes, intercept_slopes = blend.slopes[: len(weights)], blend.slopes[len(weights) :]
-    used, eager = np.flatnonzero(weights), np.flatnonzero((weights == 0) & (slopes < 0))
-    room = min(max(_NEWCOMERS, len(used) // 2), max(_MOST_WEIGHTS - len(used), 0))
-    working = np.concatenate([used, eager[slopes[eager].argsort(kind="stable")[:room]]])
+    used, entering = np.flatnonzero(weights), np.flatnonzero((weights == 0) & (slopes < 0))
+    room = min(max(_ENTERING, len(used) // 2), max(_MOST_WEIGHTS - len(used), 0))
+    working = np.concatenate([used, entering[slopes[entering].argsort(kind="stable")[:room]]])
     if goal.is_quadratic:
         working = np.arange(len(weights))
 
@@ -122,5 +122,5 @@ def _newton_step(blend: Blend, journal: Journal) -> Work[tuple[Floats, Floats, f
     move = np.zeros_like(weights)
     move[working] = step
     own_step = inverse @ intercept_slopes
-    promise = intercept_slopes @ own_step / 2 - step @ (slope + a @ step / 2)
-    return move, -own_step - shift @ step, float(promise)
+    predicted_decrease = intercept_slopes @ own_step / 2 - step @ (slope + a @ step / 2)
+    return move, -own_step - shift @ step, float(predicted_decrease)

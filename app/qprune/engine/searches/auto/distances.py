@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
-from qprune.engine.recipe import Recipe, middle
+from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import median_with_centre
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.blend import Blend, Goal, fit_blend
 from qprune.engine.searches.auto.features import Features
 from qprune.engine.searches.auto.journal import Journal, Work, complete
 from qprune.engine.searches.auto.quadratic import JITTER, block_hessian, curvature
-from qprune.engine.searches.auto.reference import LOSSES, caution, loss_unit
+from qprune.engine.searches.auto.reference import LOSSES, loss_unit, ridge_scale
 
 RIDGE = 2.0
 
@@ -34,7 +35,7 @@ class LogLinear:
 
     def __init__(self, problem: Problem, features: Features) -> None:
         self._problem, self._features = problem, features
-        self._ridge = RIDGE * caution(problem, features)
+        self._ridge = RIDGE * ridge_scale(problem, features)
 
     def gains(self, reference: Blend, models: Ints, journal: Journal) -> Work[Gains]:
         """Expand the loss against the reference's own predictions, at the reference."""
@@ -42,8 +43,8 @@ class LogLinear:
 
         def of_block(block: int) -> Floats:
             f, fit = reference.on(block)
-            if reference.goal.loss is not LOSSES[features.task]:
-                fit = LOSSES[features.task](f, f, features.weights[features.blocks[block]])
+            if reference.goal.loss is not LOSSES[features.task.link]:
+                fit = LOSSES[features.task.link](f, f, features.weights[features.blocks[block]])
             return block_hessian(features, block, models, fit, extra=f)
 
         if reference.hessian is None:
@@ -62,7 +63,7 @@ class LogLinear:
         goal = Goal(
             features,
             np.array(members),
-            LOSSES[features.task],
+            LOSSES[features.task.link],
             lambda block: self._reference.on(block)[1].mean,
             self._ridge,
         )
@@ -74,14 +75,14 @@ class LogLinear:
         problem, features = self._problem, self._features
         b = np.zeros(features.outputs) if b is None else b
         numbers: dict[str, object] = {"clip": features.clip, "intercepts": tuple(b.tolist())}
-        if features.task == "regression":
+        if features.task.link == "identity":
             centre = features.centre
             values = problem.predictions[list(members)].compress(features.weights > 0, 1)
             numbers = {
                 "intercepts": (float(centre * (1 - weights.sum()) + features.scale * b[0]),),
                 "centre": centre,
                 # On new rows a member may stray from the others twice as far as any has yet.
-                "reach": 2 * float(np.abs(values - middle(values, centre)).max()),
+                "reach": 2 * float(np.abs(values - median_with_centre(values, centre)).max()),
             }
         return problem.recipe("log_linear", members, weights.tolist(), **numbers)
 
@@ -103,7 +104,7 @@ class Convex:
 
     def __init__(self, problem: Problem, features: Features) -> None:
         self._problem, self._features = problem, features
-        self._ridge = RIDGE * caution(problem, features)
+        self._ridge = RIDGE * ridge_scale(problem, features)
 
     def gains(self, reference: Blend, models: Ints, journal: Journal) -> Work[Gains]:
         def of_block(block: int) -> Floats:
@@ -131,11 +132,11 @@ class Convex:
         features = self._features
         rows = features.blocks[block]
         root = np.sqrt(features.weights[rows])
-        if features.task == "regression":
+        if features.task.link == "identity":
             values, at = features.of(block, models)
             return np.asarray((values[at] - mean) * root)
         p = self._problem.predictions[models, rows].astype(np.float32)
-        if features.task == "binary":
+        if features.task.link == "logit":
             p, mean = np.stack([1 - p, p], 1), np.concatenate([1 - mean, mean])
         else:
             p = p.transpose(0, 2, 1)

@@ -34,8 +34,8 @@ class Features:
     def __init__(self, problem: Problem) -> None:
         library = problem.library
         self._predictions, self._labels = problem.predictions, np.array(library.labels)
-        self.task = library.task
-        self.outputs = len(library.classes) if library.task == "multiclass" else 1
+        self.task, self._classes = problem.task, len(library.classes)
+        self.outputs = self.task.outputs(self._classes)
         weights = library.row_weights / library.row_weights.max()
         self.rows = int(np.count_nonzero(weights))
         weights *= self.rows / weights.sum()
@@ -50,12 +50,12 @@ class Features:
         self.anchor: Floats | None = None
         candidates = problem.limits.candidates
         losses = problem.upload_losses[list(candidates)]
-        if library.task == "regression":
+        if self.task.link == "identity":
             self.centre = float(weights @ self._labels) / self.rows
             centred = self._labels - self.centre
             spread = float(np.sqrt(weights @ centred**2 / self.rows))
             error = float(losses.min())
-            if problem.spec.metric == "mae":  # a typical error, which outliers do not set
+            if problem.measure.metric.favours_median:  # a typical error, which outliers do not set
                 errors = np.abs(self._predictions[candidates[losses.argmin()]] - self._labels)
                 typical = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
                 error = float(max(1.25 * typical, 0.3 * weights @ errors / self.rows))
@@ -81,10 +81,10 @@ class Features:
     def labels(self, block: int) -> Floats:
         """What a perfect blend would give, as float32 [outputs, rows]."""
         labels = self._labels[self.blocks[block]]
-        if self.task == "regression":
+        if self.anchor is not None:
             return np.zeros((1, len(labels)), np.float32)
-        classes = np.arange(self.outputs) if self.task == "multiclass" else np.ones(1, np.int64)
-        return np.asarray(labels == classes[:, None], np.float32)
+        targets = self.task.targets(labels, self._classes)
+        return np.ascontiguousarray(np.atleast_2d(targets.T), np.float32)
 
     def blend(self, block: int, models: Ints, weights: Floats, intercepts: Floats) -> Floats:
         """Σ wₘ zₘ + b as float32 [outputs, rows]; for regression, less the label."""
@@ -104,10 +104,10 @@ class Features:
     def _convert(self, block: int, models: Ints) -> Floats:
         rows = self.blocks[block]
         out = np.empty((len(models), self.outputs * (rows.stop - rows.start)), np.float32)
-        if self.task == "regression":
+        if self.anchor is not None:
             _errors(self._predictions, models, rows.start, self._labels[rows], self.scale, out)
             return out
-        convert = _log_odds if self.task == "binary" else _logs_by_class
+        convert = {"logit": _log_odds, "softmax": _logs_by_class}[self.task.link]
         convert(self._predictions, models, rows.start, self.clip, out)
         return out
 

@@ -13,32 +13,29 @@ RIDGE = 50.0
 SHORTLIST = 192
 _FIRST_MODELS = 8
 
-LOSSES = {
-    "binary": losses.logistic,
-    "multiclass": losses.multinomial,
-    "regression": losses.squared,
-}
+LOSSES = {"logit": losses.logistic, "softmax": losses.multinomial, "identity": losses.squared}
+"""The negative log-likelihood that goes with each link."""
 
 
 def fit_reference(problem: Problem, features: Features, journal: Journal) -> Work[Blend]:
     """Start from the mean of the models that scored best at upload."""
     models = np.array(problem.limits.candidates)
-    loss = losses.absolute if problem.spec.metric == "mae" else LOSSES[features.task]
+    loss = losses.absolute if problem.measure.metric.favours_median else LOSSES[problem.task.link]
     own = problem.upload_losses[models]
     first = own.argsort(kind="stable")[:_FIRST_MODELS]
     first = first[own[first] <= 2 * own[first[0]]]
     weights = np.zeros(len(models))
     weights[first] = 1 / len(first)
-    goal = Goal(features, models, loss, features.labels, RIDGE * caution(problem, features))
+    goal = Goal(features, models, loss, features.labels, RIDGE * ridge_scale(problem, features))
     return fit_blend(goal, weights, np.zeros(features.outputs), journal)
 
 
-def caution(problem: Problem, features: Features) -> float:
+def ridge_scale(problem: Problem, features: Features) -> float:
     """The share of a ridge to apply: all of it, unless some candidate is all but perfect.
 
     Such a model leaves so little loss that a full ridge would outweigh it, and dilute it.
     """
-    if features.task == "regression":
+    if problem.task.link == "identity":
         return 1.0  # the scale is the best model's error, however small
     least = problem.upload_losses[list(problem.limits.candidates)].min() * features.rows
     return float(np.clip(least, 1e-3, 1))

@@ -1,22 +1,24 @@
 """`all_models`: every candidate, with no pruning."""
 
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.averaging import Averaging
+from qprune.engine.combiners.logistic import Logistic
+from qprune.engine.combiners.scorer import make_fitter
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.baselines.base import OneAnswer
+from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.searches.baselines.stacking import Stacking
 from qprune.engine.spec.params import AllModelsParams, StackingParams
 
 
-def all_models(problem: Problem, params: AllModelsParams, state: State | None) -> OneAnswer:
+def all_models(problem: Problem, params: AllModelsParams, state: State | None) -> BaselineMethod:
     """The `logistic` combiner on every candidate is L2 stacking."""
-    if params.combiner == "logistic":
+    if isinstance(make_fitter(problem, params.combiner), Logistic):
         return Stacking(problem, StackingParams(), state)
-    return _Average(problem, params.combiner, state)
+    return _AllModels(problem, params.combiner, state)
 
 
-class _Average(OneAnswer):
+class _AllModels(BaselineMethod):
     def __init__(self, problem: Problem, combiner: str, state: State | None) -> None:
         self._combiner = combiner
         super().__init__(problem, state)
@@ -25,10 +27,10 @@ class _Average(OneAnswer):
         return {}
 
     def _step(self) -> float:
-        if self._combiner != "weighted_mean":
+        if not COMBINERS[self._combiner].weighs_by_score:
             return 1.0
         self._problem.own_score(self._limits.candidates[self._steps])  # the problem remembers it
         return (self._steps + 1) / len(self._limits.candidates)
 
     def _answer(self) -> Recipe:
-        return Averaging(self._problem, self._combiner).recipe(self._limits.candidates)
+        return make_fitter(self._problem, self._combiner).recipe(self._limits.candidates)

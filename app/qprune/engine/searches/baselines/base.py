@@ -12,7 +12,7 @@ from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.search import Found
 
 
-class OneAnswer(ABC):
+class BaselineMethod(ABC):
     """A `Search` whose `best` is None until its last step, or until it is cut short."""
 
     def __init__(self, problem: Problem, state: State | None) -> None:

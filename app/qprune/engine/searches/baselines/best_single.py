@@ -5,11 +5,11 @@ import numpy as np
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.baselines.base import OneAnswer
+from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.spec.params import Params
 
 
-class BestSingle(OneAnswer):
+class BestSingle(BaselineMethod):
     """A step scores one model. A tie goes to the first."""
 
     def __init__(self, problem: Problem, params: Params, state: State | None) -> None:

@@ -8,12 +8,12 @@ from scipy.special import stdtrit
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.averaging import Averaging
+from qprune.engine.combiners.averaging import FixedWeights
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.measure import Measure
-from qprune.engine.scoring.problem import Problem, alone
-from qprune.engine.searches.baselines.base import OneAnswer
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.spec.params import EffectiveVotingParams
 
 
@@ -42,7 +42,7 @@ def significantly_worse(shortfalls: Floats, significance: float) -> bool:
     return bool(shortfalls.mean() > critical * shortfalls.std(ddof=1) / np.sqrt(folds))
 
 
-class EffectiveVoting(OneAnswer):
+class EffectiveVoting(BaselineMethod):
     """A step scores one model on all rows and on each fold."""
 
     def __init__(
@@ -65,10 +65,7 @@ class EffectiveVoting(OneAnswer):
         return {"scores": np.zeros((len(self._models), 1 + len(self._folds)))}
 
     def _step(self) -> float:
-        whole, p = (
-            self._problem.measure,
-            alone(self._problem.predictions[self._models[self._steps]]),
-        )
+        whole, p = self._problem.measure, self._problem.own_predictions(self._models[self._steps])
         scores = np.array([whole.score(p), *(fold.score(p[rows]) for rows, fold in self._folds)])
         self._work["scores"][self._steps] = scores if whole.metric.higher_is_better else -scores
         return (self._steps + 1) / len(self._models)
@@ -82,5 +79,5 @@ class EffectiveVoting(OneAnswer):
             worse = significantly_worse(by_fold[ranking[0]] - by_fold[i], self._params.significance)
             if not worse and self._models[i] not in members and self._limits.allow(joined):
                 members = joined
-        combiner = "vote" if self._problem.library.classes else "mean"
-        return Averaging(self._problem, combiner).recipe(tuple(sorted(members)))
+        combiner = "vote" if self._problem.task.has_classes else "mean"
+        return FixedWeights(self._problem, combiner).recipe(tuple(sorted(members)))

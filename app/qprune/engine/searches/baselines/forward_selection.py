@@ -9,7 +9,7 @@ from qprune.engine.checkpoint import State
 from qprune.engine.combiners.averaging import Averaging
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.baselines.base import OneAnswer
+from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.spec.params import ForwardSelectionParams
 
 _NUMBERS_A_STEP = 2**21
@@ -17,7 +17,7 @@ _TIE = 1e-12
 """Scores that are this close, relative to their size, differ only by rounding."""
 
 
-class ForwardSelection(OneAnswer):
+class ForwardSelection(BaselineMethod):
     """A round adds to a bag the model that gives its mean the best score. A step tries a few."""
 
     def __init__(

@@ -13,7 +13,7 @@ from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.trees import Leaf, Split, Tree
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.baselines.base import OneAnswer
+from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.spec.params import Params
 
 _LEAST_ROWS = 4
@@ -69,7 +69,7 @@ def linear_model(x: Floats, y: Floats, weights: Floats) -> tuple[float, Floats, 
     return float(centre - slopes @ centres), slopes, squares
 
 
-class ModelTreeStacking(OneAnswer):
+class ModelTreeStacking(BaselineMethod):
     """Steps split a tree's nodes from first to last, and then prune them from last to first.
 
     A node's `path` holds (input, cut, above) for each split that leads to it.
@@ -78,7 +78,7 @@ class ModelTreeStacking(OneAnswer):
     def __init__(self, problem: Problem, params: Params, state: State | None) -> None:
         library = problem.library
         self._models = problem.limits.candidates
-        self._width = len(library.classes) if library.task == "multiclass" else 1
+        self._width = problem.task.outputs(len(library.classes))
         self._weights = library.row_weights / library.row_weights.max()
         super().__init__(problem, state)
 

@@ -11,7 +11,7 @@ from qprune.engine.combiners.logistic import fit, linear_recipe, zero_coefficien
 from qprune.engine.combiners.logistic_fit import MOST_STEPS
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.baselines.base import OneAnswer
+from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.spec.params import StackingParams
 
 _MOST_L1_PASSES = 500
@@ -21,7 +21,7 @@ _ROUNDING = 1e-9
 """No larger than this is the weight that rounding leaves to a copy of a member."""
 
 
-class Stacking(OneAnswer):
+class Stacking(BaselineMethod):
     """A step is one Newton step: for `l1`, on one class's coefficients."""
 
     def __init__(self, problem: Problem, params: StackingParams, state: State | None) -> None:
@@ -38,7 +38,7 @@ class Stacking(OneAnswer):
     def _l2_step(self) -> float:
         before = self._work["beta"]
         self._work["beta"] = beta = fit(self._problem, self._models, before, steps=1)[0]
-        if self._problem.library.task == "regression" or np.array_equal(beta, before):
+        if self._problem.task.link == "identity" or np.array_equal(beta, before):
             return 1.0
         return (self._steps + 1) / MOST_STEPS
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from qprune.engine.arrays import Bools, Floats
 from qprune.engine.library import Library
+from qprune.engine.tasks import TASKS
 
 
 def diversity(measure: str, library: Library, one: Floats, other: Floats) -> float:
@@ -30,7 +31,7 @@ def diversity(measure: str, library: Library, one: Floats, other: Floats) -> flo
 
 
 def _wrong(library: Library, p: Floats) -> Bools:
-    wrong: Bools = (p > 0.5 if p.ndim == 1 else p.argmax(1)) != library.labels
+    wrong: Bools = TASKS[library.task].decide(p) != library.labels
     return wrong
 
 

@@ -16,9 +16,9 @@ from qprune.engine.qtable import NO_MODEL
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.best_subsets import BestSubsets
 from qprune.engine.searches.lattice.diversity import diversity
 from qprune.engine.searches.lattice.subsets import Subset, Subsets
-from qprune.engine.searches.record import Record
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import LatticeParams
 
@@ -43,7 +43,7 @@ class Lattice:
             None, NO_MODEL, self._scorer.merit(root), len(self._limits.open(root))
         )
         first = Found(problem.start, self._scorer.merit(problem.start), 0)
-        self._record = Record(problem, first)
+        self._best_subsets = BestSubsets(problem, first)
         self._exploring = self._random.random() < params.epsilon
         self._episodes = self._steps = self._last_pick = self._same_picks = 0
 
@@ -99,7 +99,7 @@ class Lattice:
             return self._random.choice(self._actions(state))
         children, known = self._limits.open(members), self._diversities.setdefault(state.index, [])
         if len(known) < len(children):
-            combine = self._scorer.combiner.combine
+            combine = self._scorer.fitter.combine
             current = combine(members).copy()
             for model in children[len(known) :]:
                 child = combine((*members, model))
@@ -116,7 +116,7 @@ class Lattice:
     def _visit(self, parent: Subset, model: int) -> Subset:
         members = (*self._subsets.members(parent), model)
         merit = self._scorer.merit(members)
-        self._record.offer(members, merit, self._episodes + 1)
+        self._best_subsets.offer(members, merit, self._episodes + 1)
         return self._subsets.add(parent, model, merit, len(self._limits.open(members)))
 
     def _end_episode(self) -> None:
@@ -163,17 +163,17 @@ class Lattice:
 
     @property
     def best(self) -> Found:
-        return self._record.best
+        return self._best_subsets.best
 
     def policy(self) -> Found:
         members = self._subsets.members(self._pick()) or self._problem.start
         return Found(members, self._scorer.merit(members), self._episodes)
 
     def alternatives(self) -> list[Members]:
-        return self._record.alternatives()
+        return self._best_subsets.alternatives()
 
     def recipe(self, members: Members) -> Recipe:
-        return self._scorer.combiner.recipe(members)
+        return self._scorer.fitter.recipe(members)
 
     def state(self) -> State:
         return {
@@ -185,8 +185,8 @@ class Lattice:
             "measured": [[index, len(known)] for index, known in self._diversities.items()],
             "diversities": np.concatenate([[], *self._diversities.values()]),
             "random": self._random.getstate(),
-            "record": self._record.state(),
-            "scorer": self._scorer.combiner.state(),
+            "record": self._best_subsets.state(),
+            "scorer": self._scorer.fitter.state(),
         }
 
     def _restore(self, state: State) -> None:
@@ -201,4 +201,4 @@ class Lattice:
             start += count
         version, words, gauss = state["random"]
         self._random.setstate((version, tuple(words), gauss))
-        self._record = Record.restore(self._problem, state["record"])
+        self._best_subsets = BestSubsets.restore(self._problem, state["record"])

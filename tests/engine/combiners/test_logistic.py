@@ -16,7 +16,7 @@ TASKS = ["binary", "multiclass", "regression"]
 
 
 def combiner_of(library):
-    return Logistic(Problem(library, summarise(library), resolved(library)), None)
+    return Logistic(Problem(library, summarise(library), resolved(library)), "logistic", None)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -10,7 +10,7 @@ from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.search import Found
 
 
-class Record:
+class BestSubsets:
     """The highest objective wins, then the smaller ensemble, then the earlier."""
 
     def __init__(self, problem: Problem, first: Found) -> None:

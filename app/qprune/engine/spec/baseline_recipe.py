@@ -1,13 +1,14 @@
 """The check of a recipe that a spec gives as its `baseline`."""
 
-from qprune.engine.recipe import COMBINERS, Recipe
+from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.summary import Summary
 from qprune.errors import InputError, listing, unknown
 
 _REMEDY = "Send a snapshot's `ensemble` unchanged."
 
 
-def check_rival(recipe: Recipe, summary: Summary) -> None:
+def check_baseline_recipe(recipe: Recipe, summary: Summary) -> None:
     """Refuse a recipe that cannot be applied to this library."""
     recipe.check_format()
     if (recipe.task, list(recipe.classes or ())) != (summary.task, summary.classes or []):

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 from qprune.engine.recipe import Member, Recipe
-from qprune.engine.scoring.held_out import held_out_score
+from qprune.engine.scoring.measure import held_out_score
 from tests.libraries import make_library
 
 

@@ -1,0 +1,107 @@
+"""The table of combiners: each one's formula, and who fits it. It needs only numpy."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qprune.engine.arrays import Floats
+from qprune.engine.recipe.trees import evaluate
+from qprune.engine.tasks import TASKS
+
+if TYPE_CHECKING:
+    from qprune.engine.recipe import Recipe
+
+TIE_BREAK = 2.0**-20
+"""The part of a ballot that follows a model's probabilities: enough to settle a tied vote only."""
+
+TREE_FLOOR = 1e-3
+"""The least probability from a model tree, whose linear leaves can leave [0, 1]."""
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """A way to turn the members' predictions into one.
+
+    Classes are named as `module:name` and imported on first use, since they load the kernels.
+    """
+
+    formula: Callable[["Recipe", Iterable[Floats]], Floats]
+    """Takes the members' float64 predictions, in the recipe's order."""
+    fitter: str | None = "averaging:FixedWeights"
+    """Under `engine.combiners`: what fits it to any subset, for `eprl`, `lattice` and the like."""
+    projection: str | None = None
+    """Under `engine.searches.auto`: what fits it to `auto`'s reference."""
+    votes: bool = False
+    """Whether members vote for a class, which a task must then have."""
+    weighs_by_score: bool = False
+    """Whether a member's weight follows its own score. Otherwise fixed weights are equal."""
+    recalibrates: bool = False
+    """Whether it can change the predictions of a lone member."""
+
+
+def _average(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+    # Equal weights become exactly 1, so that rounding cannot break a tie.
+    largest = max(member.weight for member in recipe.members)
+    weights = [member.weight / largest for member in recipe.members]
+    total = np.asarray(sum(w * column for w, column in zip(weights, columns, strict=True)))
+    return TASKS[recipe.task].normalise(total, sum(weights))
+
+
+def _vote(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+    task, classes = TASKS[recipe.task], len(recipe.classes or ())
+    ballots = (
+        (1 - TIE_BREAK) * task.targets(task.decide(p), classes) + TIE_BREAK * p for p in columns
+    )
+    return _average(recipe, ballots)
+
+
+def _linear(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+    if recipe.coefficients is None:
+        terms = (m.weight * p for m, p in zip(recipe.members, columns, strict=True))
+    else:
+        terms = (p @ np.array(c) for c, p in zip(recipe.coefficients, columns, strict=True))
+    return TASKS[recipe.task].from_link(sum(terms, np.array(recipe.intercepts)))
+
+
+def _log_linear(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+    if recipe.clip is not None:
+        return _linear(recipe, (TASKS[recipe.task].to_link(p, recipe.clip) for p in columns))
+    assert recipe.centre is not None
+    assert recipe.reach is not None
+    values = np.array(list(columns))
+    median = median_with_centre(values, recipe.centre)
+    return _linear(recipe, values.clip(median - recipe.reach, median + recipe.reach))
+
+
+def _model_trees(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+    task, x = TASKS[recipe.task], np.column_stack(list(columns))
+    values = np.column_stack([evaluate(tree, x) for tree in recipe.trees or ()])
+    shape = task.row_shape(len(recipe.classes or ()))
+    return task.clip(values.reshape(len(x), *shape), TREE_FLOOR)
+
+
+def median_with_centre(values: Floats, centre: float) -> Floats:
+    """The members' median on each row. With an even number of them, `centre` counts as one more."""
+    rows = list(values.astype(np.float64))
+    if len(rows) % 2 == 0:
+        rows.append(np.full(values.shape[1], centre))
+    if len(rows) > 7:
+        return np.asarray(np.sort(rows, axis=0)[len(rows) // 2])
+    for _ in range(len(rows) // 2 + 1):  # bubbling the largest out is quicker than many tiny sorts
+        largest = rows.pop()
+        for i, row in enumerate(rows):
+            rows[i], largest = np.minimum(row, largest), np.maximum(row, largest)
+    return np.asarray(largest)
+
+
+COMBINERS = {
+    "log_linear": Combiner(_log_linear, None, projection="distances:LogLinear", recalibrates=True),
+    "convex": Combiner(_average, None, projection="distances:Convex"),
+    "vote": Combiner(_vote, "averaging:Averaging", votes=True),
+    "mean": Combiner(_average, "averaging:Averaging"),
+    "weighted_mean": Combiner(_average, "averaging:Averaging", weighs_by_score=True),
+    "logistic": Combiner(_linear, "logistic:Logistic", recalibrates=True),
+    "model_tree": Combiner(_model_trees, None),
+}
