@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from qprune.cli.compare.methods import choose_methods
 from qprune.cli.compare.sources import read_libraries
 from qprune.cli.compare.terminal import print_results, progress_bar
-from qprune.compare.contenders import choose_methods
 from qprune.compare.curves import to_curves
 from qprune.compare.files import check_folder, write_results
 from qprune.compare.ranks import rank_areas

@@ -251,7 +251,38 @@ def test_a_group_stays_in_one_fold(cv):
     fitted = averaged(EnsembleSelectionRegressor, model, cv=cv).fit(X, y, groups=groups)
     held = cross_val_predict(model, X, y, groups=groups, cv=GroupKFold(3))
     assert fitted.selection_.best.score == pytest.approx(root_mean_squared_error(y, held))
-    assert fitted.selection_.options.group_column is not None
+
+
+def test_weights_and_groups_give_the_estimate_that_select_gives():
+    X, y = quantities()
+    weights, groups = 1.0 + np.arange(90) % 4, [f"site {row % 15}" for row in range(90)]
+    models = [("ridge", Ridge(20)), ("tree", DecisionTreeRegressor(random_state=0))]
+    fit = {"groups": groups, "cv": GroupKFold(3), "params": {"sample_weight": weights}}
+    held = {name: cross_val_predict(model, X, y, **fit) for name, model in models}
+    expected = qprune.select(
+        held | {"w": weights, "g": groups}, y, weight_column="w", group_column="g"
+    )
+    fitted = EnsembleSelectionRegressor(models, cv=3)
+    fitted.fit(X, y, sample_weight=weights, groups=groups)
+    assert fitted.selection_.estimate == expected.estimate
+    assert qprune.select(held | {"w": weights}, y, weight_column="w").estimate != expected.estimate
+
+
+def test_a_precomputed_kernel_is_split_on_both_axes():
+    X, y = classes()
+    kernel, model = X @ X.T, SVC(kernel="precomputed")
+    fitted = averaged(EnsembleSelectionClassifier, model, metric="accuracy").fit(kernel, y)
+    held = cross_val_predict(model, kernel, y)
+    assert fitted.selection_.best.score == pytest.approx(np.mean(held == y))
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [(np.zeros(90), "is zero"), (-np.ones(90), "Negative values"), ([1, 2], "there are 90 rows")],
+)
+def test_unusable_weights_are_refused(weights, message):
+    with pytest.raises(ValueError, match=message):
+        averaged(EnsembleSelectionRegressor, Ridge()).fit(*quantities(), sample_weight=weights)
 
 
 @pytest.mark.parametrize("cv", [TimeSeriesSplit(3), RepeatedKFold(n_repeats=2, random_state=0)])

@@ -1,3 +1,5 @@
+import ast
+import inspect
 import subprocess
 import sys
 
@@ -5,6 +7,9 @@ import numpy as np
 import pytest
 
 import qprune
+from qprune.engine.spec import Spec
+from qprune.formats import Options
+from qprune.selection.arguments import OptionsArguments, SpecArguments
 from tests.libraries import make_library
 
 
@@ -48,6 +53,13 @@ def test_a_bad_argument_is_named(arguments, message):
         qprune.select(*upload("binary"), **arguments)
 
 
+@pytest.mark.parametrize(("typed", "model"), [(SpecArguments, Spec), (OptionsArguments, Options)])
+def test_every_field_is_a_typed_and_documented_keyword(typed, model):
+    assert set(typed.__annotations__) == set(model.model_fields)
+    _, *body = ast.parse(inspect.getsource(typed)).body[0].body
+    assert [type(node) for node in body] == [ast.AnnAssign, ast.Expr] * len(model.model_fields)
+
+
 def test_a_watcher_stops_the_search_and_keeps_the_best():
     seen = []
 
@@ -64,6 +76,12 @@ def test_a_watcher_stops_the_search_and_keeps_the_best():
 def test_watching_changes_no_answer():
     watched = qprune.select(*upload("multiclass"), watch=lambda *_: None)
     assert watched.recipe() == qprune.select(*upload("multiclass")).recipe()
+
+
+def test_editors_see_the_public_names_that_load():
+    imports = [n for n in ast.walk(ast.parse(inspect.getsource(qprune))) if type(n) is ast.alias]
+    assert sorted(name.asname for name in imports if name.asname) == qprune.__all__
+    assert [getattr(qprune, name).__name__ for name in qprune.__all__] == qprune.__all__
 
 
 def test_importing_loads_nothing_heavy():

@@ -7,79 +7,56 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qprune.client.client import Client
-    from qprune.client.errors import (
-        ConflictError,
-        InvalidInputError,
-        JobFailedError,
-        NotFoundError,
-        NotReadyError,
-        ServerError,
-        TooLargeError,
-        TooManyJobsError,
-        UnauthorizedError,
-        UnavailableError,
-        UnreachableError,
-    )
-    from qprune.client.resources import Dataset, Job
-    from qprune.engine.recipe import Recipe
-    from qprune.errors import InputError
-    from qprune.estimators import EnsembleSelectionClassifier, EnsembleSelectionRegressor
-    from qprune.local import select
-    from qprune.selection import Selection
+    from qprune.client.client import Client as Client
+    from qprune.client.errors import ConflictError as ConflictError
+    from qprune.client.errors import InvalidInputError as InvalidInputError
+    from qprune.client.errors import JobFailedError as JobFailedError
+    from qprune.client.errors import NotFoundError as NotFoundError
+    from qprune.client.errors import NotReadyError as NotReadyError
+    from qprune.client.errors import ServerError as ServerError
+    from qprune.client.errors import TooLargeError as TooLargeError
+    from qprune.client.errors import TooManyJobsError as TooManyJobsError
+    from qprune.client.errors import UnauthorizedError as UnauthorizedError
+    from qprune.client.errors import UnavailableError as UnavailableError
+    from qprune.client.errors import UnreachableError as UnreachableError
+    from qprune.client.resources import Dataset as Dataset
+    from qprune.client.resources import Job as Job
+    from qprune.engine.recipe import Recipe as Recipe
+    from qprune.errors import InputError as InputError
+    from qprune.estimators import EnsembleSelectionClassifier as EnsembleSelectionClassifier
+    from qprune.estimators import EnsembleSelectionRegressor as EnsembleSelectionRegressor
+    from qprune.local import select as select
+    from qprune.selection import Selection as Selection
+else:
+    # Hidden from type checkers, for which `__getattr__` would make any misspelt name valid.
+    _HOMES = {
+        "Client": "client.client",
+        "ConflictError": "client.errors",
+        "InvalidInputError": "client.errors",
+        "JobFailedError": "client.errors",
+        "NotFoundError": "client.errors",
+        "NotReadyError": "client.errors",
+        "ServerError": "client.errors",
+        "TooLargeError": "client.errors",
+        "TooManyJobsError": "client.errors",
+        "UnauthorizedError": "client.errors",
+        "UnavailableError": "client.errors",
+        "UnreachableError": "client.errors",
+        "Dataset": "client.resources",
+        "Job": "client.resources",
+        "Recipe": "engine.recipe",
+        "InputError": "errors",
+        "EnsembleSelectionClassifier": "estimators",
+        "EnsembleSelectionRegressor": "estimators",
+        "select": "local",
+        "Selection": "selection",
+    }
+    __all__ = sorted(_HOMES)
 
-__all__ = [
-    "Client",
-    "ConflictError",
-    "Dataset",
-    "EnsembleSelectionClassifier",
-    "EnsembleSelectionRegressor",
-    "InputError",
-    "InvalidInputError",
-    "Job",
-    "JobFailedError",
-    "NotFoundError",
-    "NotReadyError",
-    "Recipe",
-    "Selection",
-    "ServerError",
-    "TooLargeError",
-    "TooManyJobsError",
-    "UnauthorizedError",
-    "UnavailableError",
-    "UnreachableError",
-    "select",
-]
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'qprune' has no attribute {name!r}")
+        return getattr(import_module(f"qprune.{_HOMES[name]}"), name)
 
-_HOMES = {
-    "Client": "client.client",
-    "ConflictError": "client.errors",
-    "Dataset": "client.resources",
-    "EnsembleSelectionClassifier": "estimators",
-    "EnsembleSelectionRegressor": "estimators",
-    "InputError": "errors",
-    "InvalidInputError": "client.errors",
-    "Job": "client.resources",
-    "JobFailedError": "client.errors",
-    "NotFoundError": "client.errors",
-    "NotReadyError": "client.errors",
-    "Recipe": "engine.recipe",
-    "Selection": "selection",
-    "ServerError": "client.errors",
-    "TooLargeError": "client.errors",
-    "TooManyJobsError": "client.errors",
-    "UnauthorizedError": "client.errors",
-    "UnavailableError": "client.errors",
-    "UnreachableError": "client.errors",
-    "select": "local",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'qprune' has no attribute {name!r}")
-    return getattr(import_module(f"qprune.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

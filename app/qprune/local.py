@@ -1,14 +1,16 @@
 """Selection in the caller's own process."""
 
-from typing import Any
+from typing import Any, Unpack
 
+from qprune.engine.library import Library
 from qprune.engine.run import Run
+from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
-from qprune.formats import read_values
+from qprune.formats import Options, Report, read_values
 from qprune.selection import Selection, Watch
-from qprune.selection.arguments import split_arguments
+from qprune.selection.arguments import SelectArguments, split_arguments
 
 
 def select(
@@ -17,7 +19,7 @@ def select(
     *,
     threads: int = 1,
     watch: Watch | None = None,
-    **arguments: Any,
+    **arguments: Unpack[SelectArguments],
 ) -> Selection:
     """Choose an ensemble, with no server.
 
@@ -37,9 +39,24 @@ def select(
     if spec.continue_from is not None:
         raise InputError("`continue_from` names a job on a server. Leave it out here.")
     reading = read_values(predictions, labels, options)
-    summary = summarise(reading.library)
+    return select_library(
+        reading.library, spec, reading.report, reading.options, threads=threads, watch=watch
+    )
+
+
+def select_library(
+    library: Library,
+    spec: Spec,
+    report: Report | None = None,
+    options: Options | None = None,
+    *,
+    threads: int = 1,
+    watch: Watch | None = None,
+) -> Selection:
+    """Run a spec on a library to the end. `report` and `options` say how the library was read."""
+    summary = summarise(library)
     spec = resolve(spec, summary)
-    run = Run(reading.library, spec, summary=summary, threads=threads)
+    run = Run(library, spec, summary=summary, threads=threads)
     best = None
     while run.stop_reason is None:
         run.advance()
@@ -53,6 +70,6 @@ def select(
         progress=run.progress,
         search_seconds=run.search_seconds,
         stop_reason=run.stop_reason,
-        report=reading.report,
-        options=reading.options,
+        report=report or Report(),
+        options=options or Options(),
     )

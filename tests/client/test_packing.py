@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import qprune
-from qprune.formats import Options
-from qprune.formats.writing.uploads import pack
+from qprune.formats.writing.uploads import to_files
 from tests.libraries import make_library
 
 
@@ -39,6 +38,12 @@ def roles_in_the_mapping(_):
     rows = np.random.default_rng(0).permutation(len(labels))
     columns = {"id": rows, **models, "label": labels, "w": 1.0 + rows % 3, "day": rows // 10}
     return columns, None, {"weight_column": "w", "time_column": "day"}
+
+
+def roles_among_names_like_class_columns(_):
+    models, labels = data("binary")
+    columns = {"a_no": models["m0"], "a_yes": models["m1"], "classes": models["m2"]}
+    return columns | {"label": labels}, None, {}
 
 
 def frame_with_roles(folder):
@@ -88,6 +93,7 @@ FORMS = {
         bare_array,
         mixed_shapes,
         roles_in_the_mapping,
+        roles_among_names_like_class_columns,
         frame_with_roles,
         frames_with_class_headers,
         frames_and_numbered_classes,
@@ -105,11 +111,12 @@ def test_local_and_remote_agree_to_the_last_bit(client, tmp_path, form):
     assert remote.best.ensemble == local.best.ensemble
     assert (remote.best.score, remote.estimate) == (local.best.score, local.estimate)
     assert remote.models == local.models
+    assert remote.options == local.options
     assert (remote.predict(predictions) == local.predict(predictions)).all()
 
 
 def test_float32_takes_four_bytes_a_value():
-    files, _ = pack(np.ones((5, 10_000), np.float32), None, Options())
+    files = to_files(np.ones((5, 10_000), np.float32), None)
     (file,) = files["predictions"]
     assert len(file.open().read()) < 4 * 50_000 + 1000
 
@@ -120,4 +127,4 @@ def test_float32_takes_four_bytes_a_value():
 )
 def test_what_cannot_be_sent_is_named(predictions, message):
     with pytest.raises(qprune.InputError, match=message):
-        pack(predictions, [0, 1], Options())
+        to_files(predictions, [0, 1])

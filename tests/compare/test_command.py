@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from qprune.cli.compare.methods import DEFAULT_METHODS
 from qprune.cli.main import app
-from qprune.compare.contenders import DEFAULT_METHODS
 from tests.libraries import make_library
 
 
@@ -49,7 +49,7 @@ def test_it_writes_tables_and_pictures_in_which_names_stay_text():
 
     again = compare("b.npz")
     assert again.exit_code == 1
-    assert "Choose another --out" in again.stderr
+    assert "Choose another folder" in again.stderr
     assert len(table("trials.csv")) == 16
 
 

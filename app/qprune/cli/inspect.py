@@ -1,6 +1,6 @@
 """`qprune inspect`: how files are read."""
 
-from qprune.cli.mistakes import explained
+from qprune.cli.errors import exit_on_error
 from qprune.cli.options import AsJson, Files, Labels, OptionsJson
 
 
@@ -16,7 +16,7 @@ def inspect(
     from qprune.errors import listing
     from qprune.formats import read_values
 
-    with explained():
+    with exit_on_error():
         reading = read_values(files, labels, parse_options(options))
     summary, report = summarise(reading.library), reading.report
     if as_json:

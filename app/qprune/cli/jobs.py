@@ -1,4 +1,4 @@
-"""`qprune jobs`: a server's jobs."""
+"""`qprune jobs` and `qprune cancel`: a server's jobs."""
 
 from enum import StrEnum
 from itertools import islice
@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import qprune
-from qprune.cli.mistakes import explained
+from qprune.cli.errors import exit_on_error
 from qprune.cli.options import LOCAL_SERVER, AsJson, Server
 
 if TYPE_CHECKING:
@@ -33,8 +32,9 @@ def jobs(
     from rich.table import Column
 
     from qprune.cli.terminal import print_json, print_table, say
+    from qprune.client.client import Client
 
-    with explained(), qprune.Client(server) as client:
+    with exit_on_error(), Client(server) as client:
         found = list(islice(client.jobs(status.value if status else None, dataset), limit + 1))
     listed = found[:limit]
     if as_json:
@@ -47,6 +47,30 @@ def jobs(
         say("There are no such jobs." if status or dataset else "There are no jobs.")
     if len(found) > limit:
         say("There are older jobs. Raise --limit to list them.", stderr=True)
+
+
+def cancel(
+    job_id: Annotated[str, typer.Argument(metavar="JOB", help="An id from `qprune jobs`.")],
+    server: Server = LOCAL_SERVER,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a job on a server. It keeps its best so far."""
+    from qprune.cli.terminal import print_json, say
+    from qprune.client.client import Client
+
+    with exit_on_error(), Client(server) as client:
+        job = client.cancel(job_id)
+    if as_json:
+        print_json(job.model_dump(mode="json"))
+    elif job.status in ("succeeded", "failed"):
+        say(f"{job.id} had already {job.status}.")
+    elif job.status != "cancelled":
+        say(f"{job.id} is asked to stop, and will when a worker next attends to it.")
+    elif job.best is None:
+        say(f"{job.id} is cancelled. It had no ensemble yet.")
+    else:
+        score = f"{job.spec.metric} {job.best.score:#.4g}"
+        say(f"{job.id} is cancelled. It keeps its best: {score}, size {job.best.ensemble.size}.")
 
 
 def _row(job: "Job") -> list[str]:

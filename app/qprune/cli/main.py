@@ -5,23 +5,22 @@ from typing import Annotated
 
 import typer
 
-from qprune.cli.cancel import cancel
 from qprune.cli.compare.command import compare
 from qprune.cli.inspect import inspect
-from qprune.cli.jobs import jobs
+from qprune.cli.jobs import cancel, jobs
 from qprune.cli.predict import predict
 from qprune.cli.select import select
 from qprune.cli.serve import serve
-from qprune.cli.warm_up import warm_up
-from qprune.cli.worker import worker
+from qprune.cli.worker import compile_kernels, worker
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 command: Callable[..., None]
 for command in (select, inspect, predict, compare):
     app.command(rich_help_panel="Ensembles")(command)
-for command in (serve, worker, jobs, cancel, warm_up):
+for command in (serve, worker, jobs, cancel):
     app.command(rich_help_panel="The service")(command)
+app.command("warm-up", rich_help_panel="The service")(compile_kernels)
 
 
 def _show_version(asked: bool) -> None:

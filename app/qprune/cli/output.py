@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from qprune.cli.mistakes import fail
+from qprune.cli.errors import fail
 
 
 def check_out(out: Path, inputs: Iterable[Path | None]) -> None:

@@ -18,23 +18,21 @@ def parse_options(text: str) -> Options:
         raise InputError.of(error, "--options") from None
 
 
-def parse_pairs(option: str, texts: Sequence[str], example: str) -> dict[str, str]:
-    """A repeated option's NAME=VALUE pairs."""
+def parse_pairs(texts: Sequence[str], example: str) -> dict[str, str]:
+    """NAME=VALUE pairs. An error shows `example`, which names the flag."""
     pairs: dict[str, str] = {}
     for text in texts:
         name, _, value = text.partition("=")
         if not (name and value) or name in pairs:
-            raise InputError(
-                f"cannot read {option} {text!r}. Give each name once, as in `{option} {example}`."
-            )
+            raise InputError(f"cannot read {text!r}. Give each name once, as in `{example}`.")
         pairs[name] = value
     return pairs
 
 
-def parse_params(texts: Sequence[str]) -> dict[str, Any]:
+def parse_params(texts: Sequence[str], example: str) -> dict[str, Any]:
     """A method's parameters. A value is JSON, or else plain text."""
     params = {}
-    for name, value in parse_pairs("--param", texts, "episodes=500").items():
+    for name, value in parse_pairs(texts, example).items():
         try:
             params[name] = json.loads(value)
         except ValueError:

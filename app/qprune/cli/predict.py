@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import qprune
-from qprune.cli.mistakes import explained, fail
+from qprune.cli.errors import exit_on_error, fail
 from qprune.cli.options import SERVER_HELP, AsJson, Files, OptionsJson
 from qprune.cli.output import check_out, writing
 
@@ -37,6 +36,8 @@ def predict(
     """Apply an ensemble to its members' predictions for new rows, and print CSV."""
     from qprune.cli.parsing import parse_options, parse_pairs
     from qprune.cli.terminal import say
+    from qprune.client.client import Client
+    from qprune.engine.recipe import Recipe
     from qprune.formats import Options, read_new_values
     from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
     from qprune.selection.display import visible
@@ -45,13 +46,13 @@ def predict(
         fail("a recipe's file holds one ensemble. Leave out --pick, or name a job on --server.")
     if out:
         check_out(out, [*files, Path(recipe)])
-    with explained():
+    with exit_on_error():
         given = parse_options(options)
-        names = parse_pairs("--rename", rename or (), "lgbm=lgbm_FULL")
+        names = parse_pairs(rename or (), "--rename lgbm=lgbm_FULL")
         if server is None:
-            ensemble, stored = qprune.Recipe.load(Path(recipe)), Options()
+            ensemble, stored = Recipe.load(Path(recipe)), Options()
         else:
-            with qprune.Client(server) as client:
+            with Client(server) as client:
                 result = client.result(recipe)
             ensemble, stored = result.recipe(pick), result.options
         for name in sorted(names.keys() - {member.model for member in ensemble.members}):

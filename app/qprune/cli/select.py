@@ -3,14 +3,16 @@
 import json
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import qprune
-from qprune.cli.mistakes import explained, fail
+from qprune.cli.errors import exit_on_error, fail
 from qprune.cli.options import SERVER_HELP, AsJson, Files, Labels, OptionsJson
 from qprune.cli.output import check_out, writing
+
+if TYPE_CHECKING:
+    from qprune.selection import Selection
 
 INTERRUPTED = 130
 
@@ -70,21 +72,23 @@ def select(
     from qprune.cli.parsing import parse_options, parse_params
     from qprune.cli.terminal import console, print_json, print_report, say
     from qprune.cli.watching import Watcher
+    from qprune.client.client import Client
     from qprune.client.errors import ConflictError
+    from qprune.engine.recipe import Recipe
 
     if server is not None and threads != 1:
         fail("a server sets its own threads. Leave out --threads or --server.")
     if out:
         check_out(out, [*files, labels])
-    with explained(), Watcher() as watcher:
+    with exit_on_error(), Watcher() as watcher:
         is_recipe = baseline is not None and baseline.lower().endswith(".json")
         arguments: dict[str, Any] = {
             **parse_options(options).model_dump(exclude_unset=True),
             "method": method,
-            "params": parse_params(param or ()),
+            "params": parse_params(param or (), "--param episodes=500"),
             "metric": metric,
             "seed": seed,
-            "baseline": qprune.Recipe.load(Path(baseline)) if baseline and is_recipe else baseline,
+            "baseline": Recipe.load(Path(baseline)) if baseline and is_recipe else baseline,
             "estimate": estimate,
             "max_members": max_members,
             "max_cost": max_cost,
@@ -94,9 +98,11 @@ def select(
             "candidates": candidates or None,
         }
         if server is None:
-            result = qprune.select(files, labels, threads=threads, watch=watcher, **arguments)
+            from qprune.local import select as select_locally  # Only this branch needs numba.
+
+            result = select_locally(files, labels, threads=threads, watch=watcher, **arguments)
         else:
-            with qprune.Client(server) as client:
+            with Client(server) as client:
                 try:
                     result = client.select(files, labels, watch=watcher, **arguments)
                 except ConflictError:
@@ -123,7 +129,7 @@ def select(
         raise typer.Exit(INTERRUPTED)
 
 
-def _predict_command(result: "qprune.Selection", out: Path) -> str:
+def _predict_command(result: "Selection", out: Path) -> str:
     """With the options that a recipe, which takes probabilities in its own order, leaves out."""
     read, recipe = result.options, result.recipe()
     needed: dict[str, Any] = {}

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from qprune.cli.mistakes import fail
+from qprune.cli.errors import fail
 from qprune.cli.options import PROCESSES, DataDir, default_processes
 
 

@@ -52,7 +52,7 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         if not self.started:
             return
-        # Or each full collection would walk all that the imports made, and stall every request.
+        # Otherwise each full collection would walk every imported object, and stall requests.
         gc.freeze()
         # A poll needs the interpreter's lock a dozen times, and by default waits 5 ms for each
         # while an upload's thread computes.

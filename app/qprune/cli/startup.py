@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from qprune.cli.mistakes import fail
+from qprune.cli.errors import fail
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.store.errors import UnavailableError

@@ -1,10 +1,10 @@
-"""`qprune worker`: a Celery worker."""
+"""`qprune worker` and `qprune warm-up`: a Celery worker, and compiling its kernels ahead."""
 
 from typing import Annotated
 
 import typer
 
-from qprune.cli.mistakes import fail
+from qprune.cli.errors import fail
 from qprune.cli.options import PROCESSES, DataDir, default_processes
 
 
@@ -27,3 +27,11 @@ def worker(
 
     with starting(settings):
         raise typer.Exit(run_worker(settings, concurrency or default_processes()))
+
+
+def compile_kernels() -> None:
+    """Compile the kernels now, so that no job has to wait for that."""
+    from qprune.engine.run.warmup import warm_up
+
+    warm_up()
+    typer.echo("The kernels are compiled.")

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, Unpack
 from urllib.parse import quote
 
 import numpy as np
@@ -19,9 +19,15 @@ from qprune.engine.results import Result, Snapshot
 from qprune.engine.spec import Spec
 from qprune.errors import InputError
 from qprune.formats import Options
-from qprune.formats.writing.uploads import pack
+from qprune.formats.writing.uploads import to_files
 from qprune.selection import Selection, Watch
-from qprune.selection.arguments import parse, split_arguments
+from qprune.selection.arguments import (
+    OptionsArguments,
+    SelectArguments,
+    SpecArguments,
+    parse,
+    split_arguments,
+)
 
 _WATCH_SECONDS = 0.25
 _POLL_SECONDS = 25
@@ -31,15 +37,18 @@ _POLL_SECONDS = 25
 class Client:
     """A qprune server. `api_key` defaults to the variable `QPRUNE_API_KEY`.
 
-    A request that meets a passing fault is repeated up to `retries` times. `timeout` is how many
+    A request that meets a transient fault is repeated up to `retries` times. `timeout` is how many
     seconds the server may stay silent, as it does while it reads a large upload.
     """
+
+    _trust_env = True
+    """Whether the environment's proxies and certificates apply."""
 
     def __init__(
         self, url: str, api_key: str | None = None, *, retries: int = 4, timeout: float = 300
     ) -> None:
         key = os.environ.get("QPRUNE_API_KEY") if api_key is None else api_key
-        self._server = Connection(url, key, retries, timeout)
+        self._server = Connection(url, key, retries, timeout, self._trust_env)
         self._poll_seconds = min(_POLL_SECONDS, timeout / 2)
 
     def __enter__(self) -> Self:
@@ -53,11 +62,16 @@ class Client:
         self._server.close()
 
     def select(
-        self, predictions: Any, labels: Any = None, *, watch: Watch | None = None, **arguments: Any
+        self,
+        predictions: Any,
+        labels: Any = None,
+        *,
+        watch: Watch | None = None,
+        **arguments: Unpack[SelectArguments],
     ) -> Selection:
         """As `qprune.select`, on the server, which keeps the dataset and the job."""
         spec, options = split_arguments(arguments)
-        form = _form(predictions, labels, options, job=json.dumps(_given(spec)))
+        form = _form(predictions, labels, options, job=json.dumps(_set_fields(spec)))
         job = self._server.create(Job, "/v1/jobs", form, form.headers)
         try:
             return self.wait(job.id, watch)
@@ -67,14 +81,16 @@ class Client:
                 self.cancel(job.id, wait=0)
             raise
 
-    def upload(self, predictions: Any, labels: Any = None, **options: Any) -> Dataset:
+    def upload(
+        self, predictions: Any, labels: Any = None, **options: Unpack[OptionsArguments]
+    ) -> Dataset:
         """Store predictions and labels once, for any number of jobs."""
         form = _form(predictions, labels, parse(Options, options))
         return self._server.create(Dataset, "/v1/datasets", form, form.headers)
 
-    def submit(self, dataset_id: str, **spec: Any) -> Job:
+    def submit(self, dataset_id: str, **spec: Unpack[SpecArguments]) -> Job:
         """Start a job on a stored dataset, without waiting for it."""
-        body = json.dumps({"dataset_id": dataset_id, **_given(parse(Spec, spec))})
+        body = json.dumps({"dataset_id": dataset_id, **_set_fields(parse(Spec, spec))})
         return self._server.create(Job, "/v1/jobs", body, {"Content-Type": "application/json"})
 
     def job(self, job_id: str, wait: float = 0) -> Job:
@@ -148,7 +164,7 @@ class Client:
 
     def jobs(self, status: Status | None = None, dataset_id: str | None = None) -> Iterator[Job]:
         """Jobs, newest first. Pages are fetched as they are needed."""
-        return self._walk(Page[Job], "/v1/jobs", status=status, dataset_id=dataset_id)
+        return self._paginate(Page[Job], "/v1/jobs", status=status, dataset_id=dataset_id)
 
     def dataset(self, dataset_id: str) -> Dataset:
         """A dataset's task, classes and models, and how it was read."""
@@ -156,7 +172,7 @@ class Client:
 
     def datasets(self) -> Iterator[Dataset]:
         """Datasets, newest first."""
-        return self._walk(Page[Dataset], "/v1/datasets")
+        return self._paginate(Page[Dataset], "/v1/datasets")
 
     def delete_job(self, job_id: str) -> None:
         """Stop a job and remove all that it produced. Its dataset stays."""
@@ -166,7 +182,7 @@ class Client:
         """Remove a dataset and its jobs. Raises `ConflictError` while one is unfinished."""
         self._server.delete(_path("datasets", dataset_id))
 
-    def _walk(self, kind: type[Page[Item]], path: str, **query: Any) -> Iterator[Item]:
+    def _paginate(self, kind: type[Page[Item]], path: str, **query: Any) -> Iterator[Item]:
         cursor = None
         while True:
             page = self._server.ask(kind, "GET", path, cursor=cursor, **query)
@@ -182,11 +198,12 @@ def _path(collection: str, name: str) -> str:
 
 
 def _form(predictions: Any, labels: Any, options: Options, **texts: str) -> Form:
-    files, options = pack(predictions, labels, options)
-    return Form({"options": json.dumps(_given(options)), **texts}, files)
+    return Form(
+        {"options": json.dumps(_set_fields(options)), **texts}, to_files(predictions, labels)
+    )
 
 
-def _given(arguments: Spec | Options) -> dict[str, Any]:
+def _set_fields(arguments: Spec | Options) -> dict[str, Any]:
     # Defaults stay out, so that `continue_from` can inherit. `params` may hold numpy's numbers.
     return arguments.model_dump(
         mode="json", exclude_unset=True, fallback=lambda value: np.asarray(value).tolist()

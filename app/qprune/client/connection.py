@@ -1,4 +1,4 @@
-"""Requests to a server, repeated while a fault may pass, and never without bound."""
+"""Requests to a server, with a bounded number of retries for transient faults."""
 
 import random
 import time
@@ -32,7 +32,9 @@ _CONNECT_SECONDS = 10
 class Connection:
     """Every request here is safe to repeat: those that create carry an idempotency key."""
 
-    def __init__(self, url: str, api_key: str | None, retries: int, timeout: float) -> None:
+    def __init__(
+        self, url: str, api_key: str | None, retries: int, timeout: float, trust_env: bool
+    ) -> None:
         try:
             base = httpx.URL(url)
         except httpx.InvalidURL:
@@ -47,6 +49,7 @@ class Connection:
             base_url=base,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
+            trust_env=trust_env,
         )
 
     def close(self) -> None:
@@ -81,10 +84,10 @@ class Connection:
                 if response.is_success or gone:
                     return response
                 error, asked = error_of(response), _retry_after(response)
-            passing = isinstance(error, UnreachableError | UnavailableError | TooManyJobsError) or (
-                method == "POST" and isinstance(error, NotReadyError)
-            )
-            if not passing or attempt >= self._retries or asked > _LONGEST_PAUSE:
+            transient = isinstance(
+                error, UnreachableError | UnavailableError | TooManyJobsError
+            ) or (method == "POST" and isinstance(error, NotReadyError))
+            if not transient or attempt >= self._retries or asked > _LONGEST_PAUSE:
                 raise error
             # Clients that failed together must not all come back together.
             backoff = min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1)

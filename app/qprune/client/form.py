@@ -1,6 +1,7 @@
 """A multipart body that streams its files, and can be sent again.
 
-httpx's own wants every file open at once, and a folder may hold thousands.
+httpx's own needs every file open at once, and a folder may hold thousands. It also sends a
+quotation mark in a file's name as %22, which would rename the model that the file holds.
 """
 
 import os

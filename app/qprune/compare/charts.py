@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from qprune.compare.curves import Curves
-from qprune.compare.ranks import Ranking
+from qprune.compare.ranks import MeanRanks
 from qprune.engine.spec.metrics import METRICS
 
 _MARKERS = "osD^vPX"
@@ -66,7 +66,7 @@ def draw_curves(path: Path, library: str, methods: Mapping[str, Curves], metric:
         figure.legend(*handles, loc="outside lower center", ncols=3, frameon=False)
 
 
-def draw_ranks(path: Path, rankings: Mapping[str, Ranking]) -> None:
+def draw_ranks(path: Path, rankings: Mapping[str, MeanRanks]) -> None:
     """One critical-difference diagram under the other."""
     heights = [1.3 + 0.11 * len(r.ranks) + 0.1 * len(r.ties) for r in rankings.values()]
     with _figure(path, 9, sum(heights)) as figure:
@@ -81,7 +81,7 @@ def draw_ranks(path: Path, rankings: Mapping[str, Ranking]) -> None:
             )
 
 
-def _draw_ranking(axes: Axes, ranking: Ranking) -> None:
+def _draw_ranking(axes: Axes, ranking: MeanRanks) -> None:
     count, ties = len(ranking.ranks), ranking.ties
     half, margin, top = (count + 1) // 2, 0.03 * (count - 1), 0.5 * len(ties) + 1
     for row, tied in enumerate(ties):

@@ -24,7 +24,7 @@ def _mean(values: Floats) -> Mean:
 
 
 @dataclass(frozen=True)
-class Curve:
+class PoolCurve:
     """One quantity by pool."""
 
     pools: list[int]
@@ -47,8 +47,8 @@ class Curve:
 class Curves(NamedTuple):
     """One method on one library. The areas are auEPC and auESC."""
 
-    score: Curve
-    relative_size: Curve
+    score: PoolCurve
+    relative_size: PoolCurve
 
 
 Comparison: TypeAlias = dict[str, dict[str, Curves]]
@@ -65,7 +65,7 @@ def to_curves(trials: Iterable[Trial]) -> Comparison:
         own.sort(key=lambda trial: (trial.pool, trial.repeat))
         pools = sorted({trial.pool for trial in own})
         comparison.setdefault(library, {})[method] = Curves(
-            Curve(pools, np.reshape([trial.test_score for trial in own], (len(pools), -1))),
-            Curve(pools, np.reshape([trial.relative_size for trial in own], (len(pools), -1))),
+            PoolCurve(pools, np.reshape([trial.test_score for trial in own], (len(pools), -1))),
+            PoolCurve(pools, np.reshape([trial.relative_size for trial in own], (len(pools), -1))),
         )
     return comparison

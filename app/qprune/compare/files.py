@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 
 from qprune.compare.charts import draw_curves, draw_ranks
 from qprune.compare.curves import Comparison
-from qprune.compare.ranks import Ranking
+from qprune.compare.ranks import MeanRanks
 from qprune.compare.trials import Trial
 from qprune.errors import InputError
 from qprune.spreadsheet import inert
@@ -21,11 +21,13 @@ def check_folder(folder: Path) -> None:
     TemporaryFile(dir=folder).close()
     for pattern in ("trials.csv", "curves.csv", "areas.csv", "ranks.png", "curves-*.png"):
         if found := next(folder.glob(pattern), None):
-            raise InputError(f"{str(found)!r} exists. Choose another --out, or remove the results.")
+            raise InputError(
+                f"{str(found)!r} exists. Choose another folder, or remove the results."
+            )
 
 
 def write_results(
-    folder: Path, trials: Sequence[Trial], comparison: Comparison, rankings: Mapping[str, Ranking]
+    folder: Path, trials: Sequence[Trial], comparison: Comparison, rankings: Mapping[str, MeanRanks]
 ) -> None:
     """Write the tables first: they hold everything that the pictures show."""
     metric = trials[0].metric

@@ -13,7 +13,7 @@ ALPHA = 0.05
 
 
 @dataclass(frozen=True)
-class Ranking:
+class MeanRanks:
     """Methods by mean rank, the best first."""
 
     ranks: dict[str, float]
@@ -37,7 +37,7 @@ class Ranking:
         return runs
 
 
-def rank(methods: list[str], losses: Floats) -> Ranking:
+def rank(methods: list[str], losses: Floats) -> MeanRanks:
     """Rank [libraries, methods], where lower is better. Both number two or more."""
     n, k = losses.shape
     # Equal ensembles can differ in the last bits, by the order of a sum.
@@ -53,7 +53,7 @@ def rank(methods: list[str], losses: Floats) -> Ranking:
     else:
         p_value = stats.friedmanchisquare(*ranks.T).pvalue
     q = stats.studentized_range.ppf(1 - ALPHA, k, np.inf) / np.sqrt(2)
-    return Ranking(
+    return MeanRanks(
         ranks=dict(sorted(zip(methods, ranks.mean(0).tolist(), strict=True), key=lambda m: m[1])),
         libraries=n,
         test="sign test" if k == 2 else "Friedman",
@@ -62,7 +62,7 @@ def rank(methods: list[str], losses: Floats) -> Ranking:
     )
 
 
-def rank_areas(comparison: Comparison, metric: str) -> dict[str, Ranking]:
+def rank_areas(comparison: Comparison, metric: str) -> dict[str, MeanRanks]:
     """The rankings by auEPC and by auESC; none with one library or one method.
 
     Repeats share their rows, so they cannot stand in for libraries.

@@ -7,7 +7,7 @@ from qprune.engine.library import Library
 from qprune.errors import InputError
 
 
-def split_rows(
+def holdout_split(
     library: Library, test_share: float, selection_rows: int | None, seed: int
 ) -> tuple[Ints, Ints]:
     """The selection rows and the test rows. Rows that weigh nothing are in neither."""
@@ -18,15 +18,15 @@ def split_rows(
     if selection_rows is not None:
         testing = kept >= selection_rows
         selecting = ~testing
-        fix = f"Choose another --selection-rows: there are {library.rows:,} rows."
+        fix = f"Choose another number of selection rows: there are {library.rows:,} rows."
     elif library.times is not None:
         selecting, testing = _by_time(library.times[kept], groups, test_share, random)
-        fix = "Change --test-share, or give rows from more times."
+        fix = "Change the test share, or give rows from more times."
     else:
         strata = library.labels[kept] if library.classes else np.zeros_like(kept)
         testing = _stratified(strata, groups, test_share, random)
         selecting = ~testing
-        fix = "Change --test-share, or give more rows or groups."
+        fix = "Change the test share, or give more rows or groups."
     for side, rows in (("selection", kept[selecting]), ("test", kept[testing])):
         if len(rows) < 2:
             raise InputError(f"the split leaves fewer than two {side} rows. {fix}")

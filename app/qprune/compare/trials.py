@@ -9,16 +9,15 @@ import scipy.linalg  # noqa: F401  (its BLAS must be loaded before threads can b
 from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
-from qprune.compare.splits import split_rows
+from qprune.compare.splits import holdout_split
 from qprune.engine.arrays import Ints
 from qprune.engine.library import Library
-from qprune.engine.run import Run
 from qprune.engine.scoring.measure import held_out_score
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
-from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
+from qprune.local import select_library
 
 _MOST_POOLS = 20
 
@@ -71,7 +70,7 @@ def run_trials(
         for repeat in range(protocol.repeats):
             seed = protocol.seed + repeat
             try:
-                rows = split_rows(library, protocol.test_share, protocol.selection_rows, seed)
+                rows = holdout_split(library, protocol.test_share, protocol.selection_rows, seed)
             except InputError as error:
                 raise InputError(f"library {name!r}: {error}") from None
             order = np.random.default_rng([seed, 1]).permutation(len(candidates))
@@ -106,13 +105,10 @@ def _try_pool(
     for method, asked in methods.items():
         drawn = {"candidates": pool, "seed": protocol.seed + repeat, "estimate": False}
         try:
-            spec = resolve(asked.model_copy(update=drawn), summary)
-            run = Run(selection, spec, summary=summary)
-            while not run.done:
-                run.advance()
+            result = select_library(selection, asked.model_copy(update=drawn))
         except InputError as error:
-            raise InputError(f"--method {method!r} on {name!r}: {error}") from None
-        result = run.result()
+            raise InputError(f"method {method!r} on {name!r}: {error}") from None
+        spec = result.spec
         answer = result.policy if protocol.pick == "policy" and result.policy else result.best
         limits = Limits(summary, spec)
         assert spec.metric is not None

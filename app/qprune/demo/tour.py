@@ -1,58 +1,62 @@
 """Send a library to a server as any client would, and show what comes back."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import httpx
 from rich.console import Console
 from rich.table import Column, Table
 
+from qprune.client.client import Client
+from qprune.client.errors import ServerError
 from qprune.demo.training import train_library
-from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Result, Snapshot
+from qprune.engine.results import Result
 
 MAX_MEMBERS = 5
 
 
-class DemoError(Exception):
-    """The server refused a request, or the job did not succeed."""
+class _LocalClient(Client):
+    """The server is on this machine, so a proxy in the environment must not be asked for it."""
+
+    _trust_env = False
 
 
 def run(url: str) -> None:
     """Show one job from upload to answer. A failure is printed, and the server goes on."""
     console = Console(highlight=False, markup=False, soft_wrap=True)
     url = url.rstrip("/")
-    # The server is on this machine, so a proxy in the environment must not be asked for it.
-    with httpx.Client(base_url=url, timeout=90, trust_env=False) as client:
+    with _LocalClient(url, api_key="", retries=0) as client:
         try:
             _tour(client, console, url)
-        except (DemoError, httpx.TransportError) as error:
+        except ServerError as error:
             console.print(f"The demo stopped: {error}", style="red")
 
 
-def _tour(client: httpx.Client, console: Console, url: str) -> None:
+def _tour(client: Client, console: Console, url: str) -> None:
     console.print("\nTraining models on scikit-learn's breast cancer data ...", style="bold")
     library = train_library()
-    dataset = _call(client, "POST", "/v1/datasets", json=_upload(library))
+    dataset = client.upload(
+        dict(zip(library.models, library.predictions, strict=True)),
+        [library.classes[label] for label in library.labels],
+        name="breast cancer (demo)",
+        positive_class=library.classes[1],
+        costs=library.costs,
+    )
     console.print(
         f"Uploaded the out-of-fold predictions of {len(library.models)} models "
-        f"for {library.rows} rows as {dataset['id']}."
+        f"for {library.rows} rows as {dataset.id}."
     )
 
-    spec = {"dataset_id": dataset["id"], "max_members": MAX_MEMBERS, "name": "demo"}
-    job = _call(client, "POST", "/v1/jobs", json=spec)
-    path, metric = f"/v1/jobs/{job['id']}", job["spec"]["metric"]
+    job = client.submit(dataset.id, max_members=MAX_MEMBERS, name="demo")
+    path, metric = f"/v1/jobs/{job.id}", str(job.spec.metric)
     console.print(f"\nSearching for the best ensemble of at most {MAX_MEMBERS} ...", style="bold")
     console.print("(A new install compiles its kernels before the first job.)", style="dim")
-    for snapshot in _follow(client, path):
+    for snapshot in client.snapshots(job.id):
         console.print(
             f"  snapshot {snapshot.seq}  episode {snapshot.episode:>5}  "
             f"{metric} {snapshot.score:.4f}  {_names(snapshot.ensemble)}"
         )
 
-    result = Result.model_validate(_call(client, "GET", f"{path}/result"))
+    result = client.result(job.id)
     console.print()
     console.print(_comparison(result, metric), soft_wrap=False)
     console.print(_front(result, metric), soft_wrap=False)
@@ -72,36 +76,6 @@ def _tour(client: httpx.Client, console: Console, url: str) -> None:
     sample = "examples/oof.csv" if Path("examples/oof.csv").exists() else "YOUR_FILE.csv"
     console.print(f"  curl -F predictions=@{sample} '{url}/v1/jobs?wait=30'")
     console.print(f"  {url}/docs in a browser\n")
-
-
-def _upload(library: Library) -> dict[str, Any]:
-    return {
-        "predictions": dict(zip(library.models, library.predictions.tolist(), strict=True)),
-        "labels": [library.classes[label] for label in library.labels],
-        "options": {
-            "name": "breast cancer (demo)",
-            "positive_class": library.classes[1],
-            "costs": dict(library.costs),
-        },
-    }
-
-
-def _follow(client: httpx.Client, path: str) -> Iterator[Snapshot]:
-    """Each snapshot as it arrives, until the job has succeeded."""
-    seen = 0
-    while True:
-        # The status comes first: once it is final, an empty page means that none was missed.
-        job = _call(client, "GET", path)
-        ended = job["status"] not in ("queued", "running")
-        query = {"after": seen} if ended else {"after": seen, "wait": 5}
-        items = _call(client, "GET", f"{path}/snapshots", params=query)["items"]
-        for snapshot in map(Snapshot.model_validate, items):
-            seen = snapshot.seq
-            yield snapshot
-        if ended and not items:
-            break
-    if job["status"] != "succeeded":
-        raise DemoError(f"the job's status is {job['status']}. {job['error'] or ''}")
 
 
 def _comparison(result: Result, metric: str) -> Table:
@@ -139,10 +113,3 @@ def _reasons(result: Result, metric: str) -> Table:
 
 def _names(recipe: Recipe) -> str:
     return ", ".join(member.model for member in recipe.members)
-
-
-def _call(client: httpx.Client, method: str, path: str, **request: Any) -> Any:
-    response = client.request(method, path, **request)
-    if response.is_error:
-        raise DemoError(f"{method} {path} answered {response.status_code}: {response.text}")
-    return response.json()

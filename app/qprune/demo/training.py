@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from qprune.demo.models import classifiers, regressors
 from qprune.engine.arrays import Array, Floats
 from qprune.engine.library import Library
-from qprune.engine.tasks import TaskName
+from qprune.engine.tasks import TASKS, TaskName
 
 
 def train_library(task: TaskName = "binary", *, folds: int = 5, seed: int = 0) -> Library:
@@ -31,7 +31,7 @@ def train_library(task: TaskName = "binary", *, folds: int = 5, seed: int = 0) -
             seeds = [key for key in model.get_params() if key.endswith("random_state")]
             model.set_params(**dict.fromkeys(seeds, seed))
             values, costs[name] = _cross_predict(model, features, labels, classes, splits)
-            predictions.append(values[:, 1] if task == "binary" else values)
+            predictions.append(TASKS[task].from_probabilities(values))
     return Library(
         task=task,
         models=tuple(models),

@@ -1,45 +1,38 @@
 """What the classifier and the regressor share: predict out of fold, select, refit the members."""
 
 from abc import abstractmethod
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.ensemble._base import _BaseHeterogeneousEnsemble
-from sklearn.utils import Bunch, check_random_state, indexable
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils import Bunch, check_array, check_random_state, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import (
-    _check_sample_weight,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-import qprune
 from qprune.engine.arrays import Array, Floats, Ints
+from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS, parse_params
 from qprune.engine.spec.metrics import METRICS
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
-from qprune.estimators.candidate import Candidate, gather
+from qprune.estimators.candidate import Candidate, merge_folds
 from qprune.estimators.costs import with_costs
-from qprune.estimators.splits import split_rows
-from qprune.selection.arguments import split_arguments
+from qprune.estimators.splits import cv_splits
+from qprune.formats import Caps, Options, Reading, Report
+from qprune.formats.assembly.library import assemble
+from qprune.formats.readers.objects import to_column
+from qprune.formats.tables.part import Part
+from qprune.formats.tables.table import Role
+from qprune.selection.arguments import parse
 
 
 class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
     """The base brings named estimators, their nested parameters and "drop"."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True}
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "estimators": [list],
-        "cv": ["cv_object", StrOptions({"prefit"})],
-        "n_jobs": [Integral, None],
-        "random_state": ["random_state"],
-    }
 
     def __init__(
         self,
@@ -69,8 +62,8 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         """Check `y`, and return it as the models are fitted on it."""
 
     @abstractmethod
-    def _describe(self, y: Array, models: dict[str, Any]) -> dict[str, Any]:
-        """The labels and options for `select`, which leave it nothing to guess."""
+    def _labels_and_options(self, y: Array, models: dict[str, Any]) -> tuple[Array, Options]:
+        """The library's labels, and options that leave nothing to guess."""
 
     @abstractmethod
     def _predict_one(self, model: Any, X: Any) -> Floats:
@@ -83,10 +76,12 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         `fit_params`, as in stacking, `sample_weight` weighs the models' fits and the selection,
         and the others need metadata routing.
         """
-        self._validate_params()
+        # Imported here, so that neither `predict` nor the `n_jobs` processes load numba.
+        from qprune.local import select_library
+
         names, estimators = self._validate_estimators()
         models = {n: model for n, model in zip(names, estimators, strict=True) if model != "drop"}
-        spec = self._checked_spec()
+        spec = self._checked_spec(list(models))
         if self._prefit:
             for name, model in models.items():
                 advice = "Fit it, or give `cv` a number of folds."
@@ -94,28 +89,22 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         validate_data(self, X, y, skip_check_array=True)
         X, y, groups = indexable(X, self._learn_targets(column_or_1d(y, warn=True), models), groups)
         if (sample_weight := fit_params.pop("sample_weight", None)) is not None:
-            sample_weight = _check_sample_weight(sample_weight, y, ensure_non_negative=True)
-            if is_classifier(self) and len(np.unique(y[sample_weight > 0])) < 2:
-                raise InputError("`sample_weight` leaves one class. Give weight to another.")
+            sample_weight = self._checked_weights(sample_weight, y)
         routed = self._route(models, sample_weight, fit_params)
         candidates = {
-            name: Candidate(name, model, routed[name], self._prefit, spec["seed"])
+            name: Candidate(name, model, routed[name], self._prefit, spec.seed)
             for name, model in models.items()
         }
 
-        rows, predictions, costs = self._predict_out_of_fold(candidates, X, y, groups, spec["seed"])
-        # No model's name holds two underscores, so these columns cannot clash with one.
-        columns, options = {}, self._describe(y[rows], models)
-        for role, values in {"weight": sample_weight, "group": groups}.items():
-            if values is not None:
-                options[f"{role}_column"] = f"__{role}"
-                columns[f"__{role}"] = np.asarray(values)[rows]
+        rows, predictions, costs = self._predict_out_of_fold(candidates, X, y, groups, spec.seed)
+        labels, options = self._labels_and_options(y, models)
         # `auto` settles near-ties by cost, and timings differ from run to run. So the search
         # sees them only if it has a limit to keep.
         if self.max_cost is not None:
-            options["costs"] = costs
-        # Loaded only here, so that neither `predict` nor the `n_jobs` processes import numba.
-        selection = qprune.select(predictions | columns, candidates=list(models), **spec, **options)
+            options.costs = dict(costs)
+        by_role: dict[Role, Any] = {"label": labels, "weight": sample_weight, "group": groups}
+        reading = _to_library(predictions, by_role, rows, options)
+        selection = select_library(reading.library, spec, reading.report, reading.options)
 
         members = [member.model for member in selection.best.ensemble.members]
         self.estimators_ = Parallel(self.n_jobs)(delayed(candidates[m].fit)(X, y) for m in members)
@@ -129,41 +118,67 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
     def _prefit(self) -> bool:
         return isinstance(self.cv, str) and self.cv == "prefit"
 
-    def _checked_spec(self) -> dict[str, Any]:
+    def _checked_spec(self, names: list[str]) -> Spec:
         """Refuse a mistyped argument now, and not after every model has been fitted."""
+        if isinstance(self.cv, str) and not self._prefit:
+            raise InputError(
+                f"The 'cv' parameter is {self.cv!r}. Give a number of folds, a splitter, a list "
+                "of splits or 'prefit'."
+            )
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        spec = {
+        arguments = {
             "method": self.method,
             "params": {} if self.params is None else self.params,
             "metric": self.metric,
             "max_members": self.max_members,
             "max_cost": self.max_cost,
             "seed": int(seed),
+            # Otherwise a model named like an AutoML tool's own ensemble would be left out.
+            "candidates": names,
         }
-        parsed = split_arguments(spec)[0]
-        if parsed.method not in METHODS:
-            raise unknown("`method`", "method", parsed.method, METHODS)
-        if parsed.metric is not None and parsed.metric not in METRICS:
-            raise unknown("`metric`", "metric", parsed.metric, METRICS)
-        parse_params(parsed)
+        spec = parse(Spec, arguments)
+        if spec.method not in METHODS:
+            raise unknown("`method`", "method", spec.method, METHODS)
+        if spec.metric is not None and spec.metric not in METRICS:
+            raise unknown("`metric`", "metric", spec.metric, METRICS)
+        parse_params(spec)
         return spec
+
+    def _checked_weights(self, given: Any, y: Array) -> Floats:
+        weights: Floats = check_array(
+            np.full(len(y), given) if np.isscalar(given) else given,
+            ensure_2d=False,
+            ensure_non_negative=True,
+            dtype=[np.float64, np.float32],
+            input_name="sample_weight",
+        )
+        if weights.shape != y.shape:
+            raise InputError(
+                f"`sample_weight` has the shape {list(weights.shape)}, but there are {len(y):,} "
+                "rows. Give one weight a row."
+            )
+        if not weights.any():
+            raise InputError("Every `sample_weight` is zero. Give some rows a positive weight.")
+        if is_classifier(self) and len(np.unique(y[weights > 0])) < 2:
+            raise InputError("`sample_weight` leaves one class. Give weight to another.")
+        return weights
 
     def _route(
         self, models: dict[str, Any], weights: Floats | None, fit_params: dict[str, Any]
     ) -> dict[str, dict[str, Any]]:
         """What each model's `fit` takes beside the rows."""
-        weighed = {} if weights is None else {"sample_weight": weights}
+        weight_params = {} if weights is None else {"sample_weight": weights}
         if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", **weighed, **fit_params)
+            routed = process_routing(self, "fit", **weight_params, **fit_params)
             return {name: dict(routed[name]["fit"]) for name in models}
         if fit_params:
             raise InputError(
                 f"`fit` got {listing(fit_params)}, but takes only `sample_weight` and `groups`. To "
                 "pass more to the models, call `sklearn.set_config(enable_metadata_routing=True)`."
             )
-        return dict.fromkeys(models, weighed)
+        return dict.fromkeys(models, weight_params)
 
     def get_metadata_routing(self) -> Any:
         """Let each model request what its `fit` takes."""
@@ -178,7 +193,7 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         self, candidates: dict[str, Candidate], X: Any, y: Array, groups: Any, seed: int
     ) -> tuple[Ints, dict[str, Floats], dict[str, float]]:
         """The rows that some split holds out, and each model's predictions and cost on them."""
-        splits = split_rows(self.cv, X, y, groups, seed, stratify=is_classifier(self))
+        splits = cv_splits(self.cv, X, y, groups, seed, stratify=is_classifier(self))
         rows = np.unique(np.concatenate([held for _, held in splits]))
         folds = Parallel(self.n_jobs, return_as="generator")(
             delayed(candidate.hold_out)(X, y, split, self._predict_one)
@@ -188,15 +203,30 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         predictions, costs = {}, {}
         by_model = zip(*[folds] * len(splits), strict=True)  # `itertools.batched` needs 3.12
         for name, own in zip(candidates, by_model, strict=True):
-            predictions[name], costs[name] = gather(own, splits, rows)
+            predictions[name], costs[name] = merge_folds(own, splits, rows)
         return rows, predictions, costs
 
     def _combine(self, X: Any) -> Floats:
         check_is_fitted(self)
         values = {name: self._predict_one(m, X) for name, m in self.named_estimators_.items()}
-        if self.recipe_.task == "binary":
-            values = {name: probabilities[:, 1] for name, probabilities in values.items()}
-        return self.recipe_.combine(values)
+        task = TASKS[self.recipe_.task]
+        return self.recipe_.combine(
+            {name: task.from_probabilities(v) for name, v in values.items()}
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "recipe_")
+
+
+def _to_library(
+    predictions: dict[str, Floats], by_role: dict[Role, Any], rows: Ints, options: Options
+) -> Reading:
+    """The predictions for `rows`, checked as an upload's are. No column's role is guessed."""
+    source, caps = "predictions", Caps()
+    models = [to_column(source, name, values, caps) for name, values in predictions.items()]
+    roles = {
+        role: to_column(f"{role}s", "", np.asarray(values)[rows], caps)
+        for role, values in by_role.items()
+        if values is not None
+    }
+    return assemble(Part(source, models, roles), options, Report(layout="mapping"), caps)

@@ -3,15 +3,14 @@
 import math
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params
+from sklearn.utils import _safe_indexing, get_tags, indexable
 
 from qprune.engine.arrays import Array, Floats, Ints
 
@@ -19,7 +18,7 @@ Split: TypeAlias = tuple[Ints, Ints]
 
 
 @dataclass(frozen=True)
-class Fold:
+class FoldPredictions:
     """A model's predictions for the rows that one split holds out."""
 
     values: Floats
@@ -43,24 +42,25 @@ class Candidate:
 
     def hold_out(
         self, X: Any, y: Array, split: Split, predict: Callable[[Any, Any], Floats]
-    ) -> Fold:
+    ) -> FoldPredictions:
         """Fit on one side of a split, and time the predictions for the other."""
         training, held = split
         model = self.model
         if not self.prefit:
-            params = _check_method_params(X, self.fit_params, training)
-            features, targets = _safe_split(model, X, y, training)
-            model = self._fit(features, targets, params)
-            X = _safe_split(model, X, None, held, training)[0]
-        with self._named():
+            params = {k: _take_param(v, training, len(y)) for k, v in self.fit_params.items()}
+            features, X = _safe_indexing(X, training), _safe_indexing(X, held)
+            if get_tags(model).input_tags.pairwise:  # A kernel's columns are training rows too.
+                features, X = (_safe_indexing(side, training, axis=1) for side in (features, X))
+            model = self._fit(features, y[training], params)
+        with self._naming_errors():
             began = time.perf_counter()
             values = predict(model, X)
-            return Fold(values, (time.perf_counter() - began) * 1e6 / len(held))
+            return FoldPredictions(values, (time.perf_counter() - began) * 1e6 / len(held))
 
     def _fit(self, X: Any, y: Array, params: dict[str, Any]) -> Any:
         if self.prefit:
             return self.model
-        with self._named():
+        with self._naming_errors():
             model = clone(self.model)
             # Seeds follow from names, so that dropping one model leaves the others as they were.
             seeds = {
@@ -74,7 +74,7 @@ class Candidate:
         return model
 
     @contextmanager
-    def _named(self) -> Iterator[None]:
+    def _naming_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -82,7 +82,16 @@ class Candidate:
             raise
 
 
-def gather(folds: Sequence[Fold], splits: Sequence[Split], rows: Ints) -> tuple[Floats, float]:
+def _take_param(value: Any, rows: Ints, total: int) -> Any:
+    """A fit parameter that has a value for each row, on `rows`. Any other stays whole."""
+    shape = getattr(value, "shape", (len(value),) if isinstance(value, Sized) else ())
+    per_row = tuple(shape[:1]) == (total,) and not isinstance(value, str | dict)
+    return _safe_indexing(indexable(value)[0], rows) if per_row else value
+
+
+def merge_folds(
+    folds: Sequence[FoldPredictions], splits: Sequence[Split], rows: Ints
+) -> tuple[Floats, float]:
     """One prediction for each of `rows`, the mean if several folds made one, and the cost."""
     total = np.zeros((len(rows), *folds[0].values.shape[1:]))
     counts, cost = np.zeros(len(rows)), math.inf

@@ -10,8 +10,10 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from qprune.engine.arrays import Array, Floats
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
 from qprune.estimators.base import EnsembleSelection
+from qprune.formats import Options
 from qprune.formats.tables.names import is_storable, spell
 
 
@@ -48,8 +50,8 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
     def predict(self, X: Any) -> Array:
         """Each row's class: by the recipe's threshold if the metric tuned one."""
         combined = self._combine(X)
-        chosen = self.recipe_.is_positive(combined) if combined.ndim == 1 else combined.argmax(1)
-        labels: Array = self.classes_[chosen.astype(np.intp)]
+        chosen = TASKS[self.recipe_.task].decide(combined, self.recipe_.threshold)
+        labels: Array = self.classes_[chosen]
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
@@ -71,21 +73,18 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         """If so it knows the user's labels. The others are fitted on positions in `classes_`."""
         return self._prefit or isinstance(model, FrozenEstimator)
 
-    def _describe(self, y: Array, models: dict[str, Any]) -> dict[str, Any]:
+    def _labels_and_options(self, y: Array, models: dict[str, Any]) -> tuple[Array, Options]:
         names = [spell(label) for label in self.classes_]
         if len(set(names) - {""}) < len(names) or not all(map(is_storable, names)):
             names = [str(position) for position in range(len(names))]
-        binary = len(names) == 2
-        return {
-            "labels": np.array(names)[y],
-            "task": "binary" if binary else "multiclass",
-            "classes": names,
-            "positive_class": names[1] if binary else None,
-            "values": "probabilities",
-            "values_by_model": {
+        return np.array(names)[y], Options(
+            classes=names,
+            positive_class=names[1] if len(names) == 2 else None,
+            values="probabilities",
+            values_by_model={
                 name: "labels" for name, model in models.items() if self._output(model) == "predict"
             },
-        }
+        )
 
     def _output(self, model: Any) -> str:
         """The method that says most about each class."""

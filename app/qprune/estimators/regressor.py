@@ -8,6 +8,7 @@ from sklearn.utils import check_array
 
 from qprune.engine.arrays import Array, Floats
 from qprune.estimators.base import EnsembleSelection
+from qprune.formats import Options
 
 
 class EnsembleSelectionRegressor(RegressorMixin, EnsembleSelection):  # type: ignore[misc]
@@ -25,8 +26,8 @@ class EnsembleSelectionRegressor(RegressorMixin, EnsembleSelection):  # type: ig
         targets: Array = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         return targets
 
-    def _describe(self, y: Array, models: dict[str, Any]) -> dict[str, Any]:
-        return {"labels": y, "task": "regression"}
+    def _labels_and_options(self, y: Array, models: dict[str, Any]) -> tuple[Array, Options]:
+        return y, Options(task="regression")
 
     def _predict_one(self, model: Any, X: Any) -> Floats:
         return np.asarray(model.predict(X), np.float64).ravel()

@@ -12,7 +12,7 @@ from qprune.errors import InputError
 from qprune.estimators.candidate import Split
 
 
-def split_rows(cv: Any, X: Any, y: Array, groups: Any, seed: int, *, stratify: bool) -> list[Split]:
+def cv_splits(cv: Any, X: Any, y: Array, groups: Any, seed: int, *, stratify: bool) -> list[Split]:
     """The splits that every model is fitted on."""
     rows = np.arange(len(y))
     if isinstance(cv, str):  # "prefit"

@@ -10,6 +10,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.file import FilePath
 from qprune.engine.results import Progress, Result, Snapshot, StopReason
 from qprune.engine.spec import Spec
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
 from qprune.formats import Options, Report, read_new_values
 from qprune.selection import display
@@ -42,7 +43,7 @@ class Selection(Result):
     def predict_proba(self, predictions: Any, pick: str = "best") -> Floats:
         """[rows, classes] for new rows, in the order of the recipe's `classes`."""
         recipe = self.recipe(pick)
-        if recipe.classes is None:
+        if not TASKS[recipe.task].has_classes:
             raise InputError("A regression ensemble has no probabilities. Use `predict`.")
         return recipe.probabilities(self._combine(recipe, predictions))
 

@@ -1,19 +1,93 @@
 """Keyword arguments from Python, as a job's spec and a dataset's options."""
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, TypedDict, TypeVar
 
 from pydantic import ValidationError
 
+from qprune.engine.recipe import Recipe
 from qprune.engine.spec import Spec
+from qprune.engine.tasks import TaskName
 from qprune.errors import InputError, unknown
-from qprune.formats import Options
+from qprune.formats.options import Options, Scale
 
 Model = TypeVar("Model", Spec, Options)
 
 
+class SpecArguments(TypedDict, total=False):
+    """The fields of `Spec`: what a job is asked to do."""
+
+    method: str
+    """Such as "auto" (the default), "lattice", "eprl" or "forward_selection"."""
+    params: Mapping[str, Any]
+    """The method's parameters."""
+    metric: str | None
+    """What the score measures. Default: the method's."""
+    seed: int
+    """The same seed gives the same ensemble. Default: 0."""
+    max_members: int | None
+    """The most models that may run."""
+    max_cost: float | None
+    """The most that they may cost together."""
+    candidates: Sequence[str] | None
+    """Choose only from these models."""
+    include: Sequence[str]
+    """Always keep these models."""
+    exclude: Sequence[str]
+    """Never use these models."""
+    time_limit: float | None
+    """Seconds after which the search ends with its best so far."""
+    baseline: str | Recipe | Mapping[str, Any] | None
+    """The model or recipe that the estimate compares with. Default: the best single model."""
+    estimate: bool | None
+    """Whether to estimate the score on new rows. Default: only for "auto"."""
+    continue_from: str | None
+    """On a server, the id of an ended job whose search this one continues."""
+    name: str | None
+    """Free text."""
+
+
+class OptionsArguments(TypedDict, total=False):
+    """The fields of `Options`: how to read the predictions, where they are ambiguous."""
+
+    name: str | None
+    """Free text."""
+    task: TaskName | None
+    """Default: guessed from the labels."""
+    classes: Iterable[Any] | None
+    """The classes, in the order of columns that do not name theirs."""
+    positive_class: Any
+    """The class whose probability a single number gives."""
+    values: Scale | None
+    """What a classifier's numbers are."""
+    values_by_model: Mapping[str, Scale]
+    """Exceptions to `values`."""
+    label_column: str | None
+    """The column of labels."""
+    id_column: str | None
+    """The column that files are joined on."""
+    model_column: str | None
+    """The column that names the model of each row."""
+    weight_column: str | None
+    """The column of row weights."""
+    group_column: str | None
+    """The column of groups. Rows of a group stay in one fold."""
+    time_column: str | None
+    """The column of times: numbers, or ISO 8601 dates or times."""
+    ignore_columns: Sequence[str]
+    """Columns to leave out."""
+    costs: Mapping[str, float]
+    """What running each model costs, in any one unit."""
+    requires: Mapping[str, Sequence[str]]
+    """The inputs of each stacked model."""
+
+
+class SelectArguments(SpecArguments, OptionsArguments):
+    """Both, for the calls that read predictions and also search."""
+
+
 def split_arguments(arguments: Mapping[str, Any]) -> tuple[Spec, Options]:
-    """Give each argument to the one that has a field of its name; `name` goes to both."""
+    """The arguments as a spec and as options. `name` goes to both."""
     fields = Spec.model_fields | Options.model_fields
     _check_names(arguments, fields)
     return (

@@ -1,13 +1,15 @@
 """`qprune compare`: methods against each other, on held-out rows."""
 
+from concurrent.futures import BrokenExecutor
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from qprune.cli.mistakes import explained
-from qprune.cli.options import PROCESSES, default_processes
+from qprune.cli.errors import exit_on_error, fail
+from qprune.cli.options import PROCESSES, OptionsJson, default_processes
+from qprune.cli.output import writing
 
 
 class Pick(StrEnum):
@@ -16,8 +18,9 @@ class Pick(StrEnum):
 
 
 def compare(
-    libraries: Annotated[
-        list[Path], typer.Argument(help="A file, or a folder of files, for each library.")
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="LIBRARIES", help="A file, or a folder of files, for each library."),
     ],
     method: Annotated[
         list[str] | None,
@@ -36,7 +39,7 @@ def compare(
         list[Path] | None,
         typer.Option(help="Labels kept apart: one file for all libraries, or one for each."),
     ] = None,
-    options: Annotated[str, typer.Option(help="A dataset's options, as JSON.")] = "{}",
+    options: OptionsJson = "{}",
     test_share: Annotated[float, typer.Option(help="The share of rows to test on.")] = 0.5,
     selection_rows: Annotated[
         int | None,
@@ -57,8 +60,18 @@ def compare(
     out: Annotated[Path, typer.Option(help="The folder for the results.")] = Path("comparison"),
 ) -> None:
     """Find out which method suits your libraries, by testing each on held-out rows."""
-    from qprune.compare.trials import Protocol
+    from qprune.cli.compare.methods import choose_methods, choose_metric
+    from qprune.cli.compare.sources import read_libraries
+    from qprune.cli.compare.terminal import print_results, progress_bar
+    from qprune.cli.terminal import say
+    from qprune.compare.curves import to_curves
+    from qprune.compare.files import check_folder, write_results
+    from qprune.compare.ranks import rank_areas
+    from qprune.compare.trials import Protocol, run_trials
+    from qprune.engine.summary import summarise
 
+    if not 0 < test_share < 1:
+        fail(f"--test-share is {test_share}. Give a share between 0 and 1.")
     protocol = Protocol(
         repeats=repeats,
         pool_step=pool_step,
@@ -67,14 +80,27 @@ def compare(
         pick="policy" if pick is Pick.policy else "best",
         seed=seed,
     )
-    with explained():
-        experiment.compare(
-            libraries,
-            labels=labels or (),
-            options=options,
-            methods=method or (),
-            metric=metric,
-            protocol=protocol,
-            jobs=jobs or default_processes(),
-            out=out,
-        )
+    with exit_on_error():
+        readings = read_libraries(paths, labels or (), options)
+        for name, reading in readings.items():
+            report = reading.report
+            for line in (*report.notes, *(f"Warning: {warning}" for warning in report.warnings)):
+                say(f"{name}: {line}", stderr=True)
+        libraries = {name: reading.library for name, reading in readings.items()}
+        summaries = {name: summarise(library) for name, library in libraries.items()}
+        metric = choose_metric(metric, summaries)
+        specs = choose_methods(method or (), metric, summaries)
+        with writing(out):
+            check_folder(out)
+        try:
+            with progress_bar() as move:
+                trials = run_trials(libraries, specs, protocol, jobs or default_processes(), move)
+        except (BrokenExecutor, MemoryError):
+            fail("a process died or ran out of memory. Try fewer --jobs.")
+    comparison = to_curves(trials)
+    rankings = rank_areas(comparison, metric)
+    print_results(comparison, rankings, metric)
+    with writing(out):
+        write_results(out, trials, comparison, rankings)
+    say("", stderr=True)
+    say(f"The tables and pictures are in {str(out)!r}.", stderr=True)

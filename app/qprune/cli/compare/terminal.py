@@ -10,7 +10,7 @@ from rich.table import Column, Table
 
 from qprune.cli.terminal import console
 from qprune.compare.curves import Comparison, Mean
-from qprune.compare.ranks import ALPHA, Ranking
+from qprune.compare.ranks import ALPHA, MeanRanks
 from qprune.engine.spec.metrics import METRICS
 
 
@@ -32,7 +32,7 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
             bar.stop()
 
 
-def print_results(comparison: Comparison, rankings: Mapping[str, Ranking], metric: str) -> None:
+def print_results(comparison: Comparison, rankings: Mapping[str, MeanRanks], metric: str) -> None:
     """A table for each library with the best auEPC first, then the ranks across them."""
     out = console()
     higher = METRICS[metric].higher_is_better
@@ -47,9 +47,9 @@ def print_results(comparison: Comparison, rankings: Mapping[str, Ranking], metri
         ):
             table.add_row(
                 method,
-                _spell(score.area),
+                _format_mean(score.area),
                 f"{size.area.value:.3f}",
-                _spell(score.points[-1]),
+                _format_mean(score.points[-1]),
                 f"{size.points[-1].value:.1%}",
             )
         out.print(table)
@@ -76,7 +76,7 @@ def _table(*headers: str) -> Table:
     return Table(first, *numbers, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
 
 
-def _spell(mean: Mean) -> str:
+def _format_mean(mean: Mean) -> str:
     """Four significant digits, and the error to the same place."""
     places = 3 - math.floor(math.log10(abs(mean.value) or 1))
     form = f".{max(places, 0)}f" if -4 <= places <= 8 else ".3g"

@@ -15,7 +15,7 @@ from qprune.errors import InputError, listing
 from qprune.formats.layouts.roles import is_label_header
 from qprune.formats.readers.archives import zip_entries
 from qprune.formats.readers.array_axes import Arrays, bare_column, sums_to_one
-from qprune.formats.readers.objects import array_models, to_column
+from qprune.formats.readers.objects import array_models, check_lengths, to_column
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Budget, Caps
 from qprune.formats.tables.errors import decoding
@@ -45,6 +45,8 @@ def read_npz(file: File, archive: zipfile.ZipFile, report: Report, budget: Budge
         with entry.open() as stream:
             arrays[key] = _array(stream, f"{file.name}, {key!r}", budget)
     report.layout = "npz"
+    if "columns" in arrays and "column_0" in arrays:
+        return [_mapping(file, arrays, budget.caps)]
     if (library := _as_library(arrays)) is not None:
         return _library(file, library, report, budget.caps)
     options = {}
@@ -64,6 +66,32 @@ def read_npz(file: File, archive: zipfile.ZipFile, report: Report, budget: Budge
             table, columns=[_named(c, names) if c in coded else c for c in table.columns]
         )
     return [replace(table, options=options)]
+
+
+def _mapping(file: File, arrays: dict[str, Array], caps: Caps) -> Table:
+    """A mapping whose values differ in type or shape: `columns` names `column_0` and the rest."""
+    names = arrays["columns"].ravel()
+    caps.check("files", len(names), file.name)
+    needed = {"columns", *(f"column_{i}" for i in range(len(names)))}
+    optional = {f"classes_{i}" for i in range(len(names))}
+    if odd := sorted(needed ^ (arrays.keys() - optional)):
+        raise InputError(
+            f"{file.name} has {len(names):,} names in 'columns', which does not fit "
+            f"{listing(odd)}. Save one array for each name: 'column_0', 'column_1' and so on."
+        )
+    columns = []
+    for i, name in enumerate(names):
+        column = to_column(file.name, spell(name), arrays[f"column_{i}"], caps)
+        if (classes := arrays.get(f"classes_{i}")) is not None:
+            if classes.shape != (column.width,):
+                raise InputError(
+                    f"{column.place()} has {column.width} values a row, but 'classes_{i}' has the "
+                    f"shape {list(classes.shape)}. Name one class for each value."
+                )
+            column = replace(column, classes=tuple(map(spell, classes)))
+        columns.append(column)
+    check_lengths(columns)
+    return Table(file.name, columns, keyed=True)
 
 
 def _are_codes(labels: Column, classes: Column) -> bool:

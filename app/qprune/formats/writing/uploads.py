@@ -7,9 +7,7 @@ import io
 import os
 import zipfile
 from collections.abc import Mapping
-from contextlib import ExitStack
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from qprune.engine.arrays import Array
-from qprune.engine.library import Library
 from qprune.errors import InputError
-from qprune.formats import File, Options, read_files, read_values
 from qprune.formats.readers.archives import Entry, path_entries
 from qprune.formats.readers.objects import (
     array_models,
@@ -28,81 +24,53 @@ from qprune.formats.readers.objects import (
     named_table,
     to_column,
 )
-from qprune.formats.tables.caps import DEFAULT_CAPS, Budget
+from qprune.formats.tables.caps import Budget, Caps
 from qprune.formats.tables.table import Column
 
 
-def pack(predictions: Any, labels: Any, options: Options) -> tuple[dict[str, list[Entry]], Options]:
-    """The files for each field of the form, and the options to read them with."""
+def to_files(predictions: Any, labels: Any) -> dict[str, list[Entry]]:
+    """The files for each field of the form. What the values mean is left to the server."""
     check_indexes(predictions, labels)
-    own = Path(labels) if isinstance(labels, str | os.PathLike) else None
-    files = {"labels": [] if labels is None else [_labels_file(own) if own else _labels(labels)]}
+    path = Path(labels) if isinstance(labels, str | os.PathLike) else None
+    label_files = [] if labels is None else [_labels_file(path) if path else _labels(labels)]
     listed = predictions if isinstance(predictions, list | tuple) else [predictions]
     if listed and all(isinstance(item, str | os.PathLike) for item in listed):
-        files["predictions"] = path_entries(list(map(Path, listed)), Budget(DEFAULT_CAPS), own)
+        files = path_entries(list(map(Path, listed)), Budget(Caps()), path)
     elif is_frame(predictions):
-        files["predictions"] = [_arrow("predictions", predictions)]
+        files = [_arrow("predictions", predictions)]
     else:
-        rows = None if labels is None or own else len(labels)
-        columns = _models(predictions, rows)
-        files["predictions"] = _stacks(columns)
-        if len(files["predictions"]) > 1 or any(column.classes for column in columns):
-            reading = read_values(predictions, labels, options)
-            if any(column.classes for column in columns):
-                # An .npz that names its classes also states their order and the positive one.
-                stated = reading.options.model_dump(include={"classes", "positive_class"})
-                options = options.model_copy(update=stated)
-            if len(reading.library.models) < len(columns):
-                # Ids, labels and weights among the models must stay in one file with them.
-                files["predictions"] = [_arrow("predictions", predictions)]
-                _check_same(files, options, reading.library)
-    if not files["predictions"]:
+        columns = _columns(predictions, None if labels is None or path else len(labels))
+        files = [_npz("predictions", _npz_arrays(columns))] if columns else []
+    if not files:
         raise InputError("`predictions` is empty. Give each model's predictions, or their files.")
-    return files, options
+    return {"labels": label_files, "predictions": files}
 
 
-def _check_same(files: dict[str, list[Entry]], options: Options, library: Library) -> None:
-    """A table's headers can mean more than a mapping's keys: `a_0` and `a_1` may be one model."""
-    with ExitStack() as opened:
-        predictions, *labels = (
-            File(entry.name, opened.enter_context(entry.open()))
-            for entry in [*files["predictions"], *files["labels"]]
-        )
-        sent = read_files([predictions], labels[0] if labels else None, options).library
-    if sent.models != library.models or not np.array_equal(sent.predictions, library.predictions):
-        raise InputError(
-            "A server would misread this mix of models and other columns. Leave only models in "
-            "`predictions`, and give the other columns as a data frame in `labels`."
-        )
-
-
-def _models(predictions: Any, rows: int | None) -> list[Column]:
+def _columns(predictions: Any, rows: int | None) -> list[Column]:
     if isinstance(predictions, Mapping):
-        return named_table("predictions", predictions, lambda _: True, DEFAULT_CAPS).columns
-    return array_models("predictions", predictions, rows, DEFAULT_CAPS)
+        return named_table("predictions", predictions, lambda _: True, Caps()).columns
+    return array_models("predictions", predictions, rows, Caps())
 
 
-def _stacks(columns: list[Column]) -> list[Entry]:
-    """One .npz for each run of like columns, so that both their order and their types are kept."""
+def _npz_arrays(columns: list[Column]) -> dict[str, Array]:
+    """One stack if the columns are alike, and otherwise an array for each."""
+    names, arrays = np.array([column.name for column in columns]), list(map(_array, columns))
+    classes = {f"classes_{i}": np.array(c.classes) for i, c in enumerate(columns) if c.classes}
+    if not classes and len({(array.dtype, array.shape) for array in arrays}) == 1:
+        return {"models": names, "predictions": np.stack(arrays)}
+    return {"columns": names, **{f"column_{i}": a for i, a in enumerate(arrays)}, **classes}
 
-    def kind(column: Column) -> object:
-        return "text" if column.is_text else column.cells.dtype.str, column.width, column.classes
 
-    entries: list[Entry] = []
-    for _, like in groupby(columns, kind):
-        run = list(like)
-        arrays: dict[str, Any] = {
-            "models": np.array([column.name for column in run]),
-            "predictions": np.stack([_array(column) for column in run]),
-        }
-        if run[0].classes:
-            arrays["classes"] = np.array(run[0].classes)
-        file = io.BytesIO()
-        # Deflating floats takes long and saves little.
-        floats = arrays["predictions"].dtype.kind == "f"
-        (np.savez if floats else np.savez_compressed)(file, **arrays)
-        entries.append(_entry(f"predictions{len(entries) + 1 if entries else ''}.npz", file))
-    return entries
+def _npz(name: str, arrays: dict[str, Array]) -> Entry:
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, array in arrays.items():
+            member = zipfile.ZipInfo(f"{key}.npy")
+            if array.dtype.kind != "f":  # Deflating floats takes long and saves little.
+                member.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(member, "w", force_zip64=True) as stream:
+                np.save(stream, array)
+    return _entry(f"{name}.npz", file)
 
 
 def _array(column: Column) -> Array:
@@ -110,7 +78,7 @@ def _array(column: Column) -> Array:
 
 
 def _arrow(name: str, frame: Any) -> Entry:
-    columns = named_table(name, frame, lambda _: True, DEFAULT_CAPS).columns
+    columns = named_table(name, frame, lambda _: True, Caps()).columns
     table = pa.table([_arrow_cells(c) for c in columns], names=[c.name for c in columns])
     file = io.BytesIO()
     compressed = pa.ipc.IpcWriteOptions(compression="zstd")
@@ -130,13 +98,11 @@ def _arrow_cells(column: Column) -> Any:
 def _labels(labels: Any) -> Entry:
     if is_frame(labels):
         return _arrow("labels", labels)
-    file = io.BytesIO()
-    np.savez_compressed(file, _array(to_column("labels", "", labels, DEFAULT_CAPS)))
-    return _entry("labels.npz", file)
+    return _npz("labels", {"arr_0": _array(to_column("labels", "", labels, Caps()))})
 
 
 def _labels_file(path: Path) -> Entry:
-    entries = path_entries([path], Budget(DEFAULT_CAPS))
+    entries = path_entries([path], Budget(Caps()))
     if len(entries) == 1:
         return entries[0]
     # The form takes one file of labels, and Spark writes a folder of parts.

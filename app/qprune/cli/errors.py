@@ -6,8 +6,6 @@ from typing import NoReturn
 
 import typer
 
-import qprune
-
 
 def fail(message: str) -> NoReturn:
     """End the command with a message and exit code 1."""
@@ -18,9 +16,12 @@ def fail(message: str) -> NoReturn:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def exit_on_error() -> Iterator[None]:
     """Fail with the message of bad input, or of a server's refusal."""
+    from qprune.client.errors import ServerError
+    from qprune.errors import InputError
+
     try:
         yield
-    except (qprune.InputError, qprune.ServerError) as error:
+    except (InputError, ServerError) as error:
         fail(str(error))

@@ -1,14 +1,15 @@
 """The methods to compare, as the command line writes them, and their common metric."""
 
-import json
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
+from qprune.cli.parsing import parse_params
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
 from qprune.engine.spec.metrics import METRICS, fitting_metrics
 from qprune.engine.summary import Summary
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
 
 DEFAULT_METHODS = (
@@ -27,18 +28,8 @@ _DEFAULT_METRICS = ("fmax", "log_loss", "accuracy", "rmse")
 def parse_method(text: str) -> Spec:
     """Read `name` or `name:parameter=value,parameter=value`."""
     method, _, rest = text.partition(":")
-    params: dict[str, Any] = {}
-    for pair in rest.split(",") if rest else ():
-        name, equals, value = (part.strip() for part in pair.partition("="))
-        if not (name and equals and value) or name in params:
-            raise InputError(
-                f"cannot read {pair!r}. Give each parameter once, as in "
-                "'lattice:exploration=yule,epsilon=0.1'."
-            )
-        try:
-            params[name] = json.loads(value)
-        except ValueError:
-            params[name] = value
+    pairs = re.sub(r"\s*([=,])\s*", r"\1", rest.strip()).split(",") if rest else []
+    params = parse_params(pairs, "--method lattice:exploration=yule,epsilon=0.1")
     return Spec(method=method.strip(), params=params)
 
 
@@ -46,7 +37,7 @@ def choose_metric(metric: str | None, summaries: Mapping[str, Summary]) -> str:
     """The metric that was asked for, or a usual one. It fits every library."""
     common = [m for m in METRICS if all(m in fitting_metrics(s) for s in summaries.values())]
     if not common:
-        numeric = [name for name, summary in summaries.items() if summary.task == "regression"]
+        numeric = [name for name, s in summaries.items() if not TASKS[s.task].has_classes]
         raise InputError(
             f"no metric fits both regression ({listing(numeric)}) and classification. "
             "Compare the two kinds of library separately."
@@ -66,12 +57,14 @@ def choose_methods(
     texts: Sequence[str], metric: str, summaries: Mapping[str, Summary]
 ) -> dict[str, Spec]:
     """Each method's spec under its text. With none given, the defaults that fit every library."""
+    if texts:
+        return {text: _checked(text, metric, summaries) for text in texts}
     specs = {}
-    for text in texts:
-        specs[text] = _checked(text, metric, summaries)
-    for text in () if texts else DEFAULT_METHODS:
+    for text in DEFAULT_METHODS:
         with suppress(InputError):
             specs[text] = _checked(text, metric, summaries)
+    if not specs:
+        raise InputError("none of the default methods fits every library. Name some with --method.")
     return specs
 
 
