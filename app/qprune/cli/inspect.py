@@ -12,6 +12,7 @@ def inspect(
 
     from qprune.cli.parsing import parse_options
     from qprune.cli.terminal import print_json, print_report, print_table, say
+    from qprune.engine.spec.metrics import METRICS
     from qprune.engine.summary import summarise
     from qprune.errors import listing
     from qprune.formats import read_values
@@ -28,12 +29,13 @@ def inspect(
     say(f"Task:    {summary.task}")
     say(f"Rows:    {summary.rows:,}")
     if summary.classes:
-        positive = f" (positive: {summary.positive_class!r})" if summary.task == "binary" else ""
+        positive = f" (positive: {summary.positive_class!r})" if summary.positive_class else ""
         say(f"Classes: {listing(summary.classes)}{positive}")
     say(f"Models:  {len(models):,}, as {summary.values or 'numbers'} ({report.layout} layout)")
     say("")
     metrics = list(models[0].scores)
-    ranked = sorted(models, key=lambda m: m.scores[metrics[0]], reverse=metrics[0] == "accuracy")
+    higher = METRICS[metrics[0]].higher_is_better
+    ranked = sorted(models, key=lambda m: m.scores[metrics[0]], reverse=higher)
     print_table(
         [
             Column("model", overflow="fold"),

@@ -15,12 +15,26 @@ from qprune.engine.library import Library
 from qprune.engine.tasks import TASKS, TaskName
 
 
+def _breast_cancer(return_X_y: bool) -> tuple[Floats, Array]:
+    """With malignant as the positive class."""
+    features, benign = datasets.load_breast_cancer(return_X_y=return_X_y)
+    return features, 1 - benign
+
+
+_DATA: dict[TaskName, tuple[Any, tuple[str, ...]]] = {
+    "binary": (_breast_cancer, ("benign", "malignant")),
+    "multiclass": (datasets.load_digits, tuple("0123456789")),
+    "regression": (datasets.load_diabetes, ()),
+}
+
+
 def train_library(task: TaskName = "binary", *, folds: int = 5, seed: int = 0) -> Library:
     """Out-of-fold predictions, with each model's cost in measured microseconds a row.
 
     The data is breast cancer (binary), digits (multiclass) or diabetes (regression).
     """
-    features, labels, classes = _load(task)
+    load, classes = _DATA[task]
+    features, labels = load(return_X_y=True)
     splitter = StratifiedKFold if classes else KFold
     splits = list(splitter(folds, shuffle=True, random_state=seed).split(features, labels))
     models = classifiers() if classes else regressors()
@@ -41,17 +55,6 @@ def train_library(task: TaskName = "binary", *, folds: int = 5, seed: int = 0) -
         values="probabilities" if classes else None,
         costs=costs,
     )
-
-
-def _load(task: TaskName) -> tuple[Floats, Array, tuple[str, ...]]:
-    if task == "binary":
-        features, benign = datasets.load_breast_cancer(return_X_y=True)
-        return features, (1 - benign).astype(np.int64), ("benign", "malignant")
-    if task == "multiclass":
-        features, digits = datasets.load_digits(return_X_y=True)
-        return features, digits.astype(np.int64), tuple("0123456789")
-    features, progression = datasets.load_diabetes(return_X_y=True)
-    return features, progression, ()
 
 
 def _cross_predict(

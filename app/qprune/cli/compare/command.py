@@ -77,7 +77,7 @@ def compare(
         pool_step=pool_step,
         test_share=test_share,
         selection_rows=selection_rows,
-        pick="policy" if pick is Pick.policy else "best",
+        pick=pick.value,
         seed=seed,
     )
     with exit_on_error():
