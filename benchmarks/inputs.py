@@ -13,9 +13,9 @@ import numpy as np
 if not __package__:  # run as a file
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
+from qprune.engine.recipe.inputs import class_key
 from qprune.errors import InputError
 from qprune.formats import File, Options, read_files
-from qprune.formats.tables.names import class_key
 from tests.deployments import embedded
 
 

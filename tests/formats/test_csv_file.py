@@ -1,4 +1,4 @@
-"""Delimited text in other scripts, and longer than one batch."""
+"""Delimited text that is longer than one batch."""
 
 import io
 
@@ -10,14 +10,6 @@ from qprune.formats import Caps, Options, TooLargeError, read_files
 from qprune.formats.readers import csv_file
 from tests.formats.uploads import file, read
 
-SCRIPTS = {
-    "cp1252": ("été", "œuf"),
-    "cp1251": ("Кошка", "Собака"),
-    "cp932": ("ねこ", "陽性"),
-    "gbk": ("阳性", "阴性"),
-    "cp949": ("양성", "음성"),
-    "utf-16": ("γάτα", "🐕"),
-}
 VALUES = np.random.default_rng(0).random(900).round(4)
 
 
@@ -29,13 +21,6 @@ def small_batches(monkeypatch):
 def long_table(end="\n", note="x"):
     rows = (f"{i % 2},{value},{note}" for i, value in enumerate(VALUES))
     return end.join(["y,rf,note", *rows])
-
-
-@pytest.mark.parametrize("encoding", SCRIPTS)
-def test_class_names_survive_their_code_page(encoding):
-    first, second = SCRIPTS[encoding]
-    text = f"y;rf\n{first};{first}\n{second};{first}\n"
-    assert set(read(text.encode(encoding)).library.classes) == {first, second}
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])

@@ -129,7 +129,8 @@ REFUSED = {
     "lacks 1 of the ids": ("id,a\n1,0.1\n3,0.2\n", "id,y\n1,0\n2,1\n"),
     "has the label": ("y,a\n1,0.1\n0,0.2\n", "y\n0\n1\n"),
     "a pickle": (pickle.dumps([1]), None),
-    "'a' appears twice": ('{"a": [1], "a": [2]}', None),
+    'duplicate key "a"': ('{"a": [1], "a": [2]}', None),
+    "from line 3 on": ('{"y": 0, "a": 0.5}\n\n{"y": 1, "a": }', None),
     "one JSON document": ("[" * 100_000, None),
     "shorter than its header": (lying_npz(), None),
     "pickled objects": (npz(predictions=np.array([[None]])), None),
@@ -177,3 +178,11 @@ def test_dates_are_read_in_any_form_whose_order_is_certain():
         ]
     with pytest.raises(InputError, match="the day or the month"):
         read(table.format("01/02/2024", "02/01/2024"), time_column="day")
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("gap", ["\n", "\r\n", " \n\n"])
+def test_json_documents_may_follow_each_other(indent, gap):
+    records = [{"y": "}\n{", "rf": "}\n{"}, {"y": "b", "rf": "b"}]
+    library = read(gap.join(json.dumps(record, indent=indent) for record in records)).library
+    assert [library.classes[label] for label in library.labels] == ["}\n{", "b"]

@@ -6,7 +6,7 @@ from qprune.errors import InputError
 from qprune.formats.readers.csv_file import read_csv
 from qprune.formats.readers.grid import grid_table
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import DEFAULT_CAPS
+from qprune.formats.tables.caps import DEFAULT_CAPS, Budget
 from tests.formats.uploads import file, read
 
 ROWS = "7,0.25,0.75,0.4,0.6\n8,0.5,0.5,0.9,0.1\n9,0.3,0.7,1,0\n"
@@ -41,7 +41,7 @@ HEADERS = {
 
 
 def columns(text):
-    return read_csv(file("oof.csv", text), Report(), DEFAULT_CAPS)[0].columns
+    return read_csv(file("oof.csv", text), Report(), Budget(DEFAULT_CAPS))[0].columns
 
 
 def typed(cell):

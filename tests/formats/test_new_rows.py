@@ -67,6 +67,41 @@ def test_unnamed_columns_are_in_the_order_of_the_upload():
     assert read_new_values({"rf": [[0.75, 0.25]]}, *settled).predictions["rf"].tolist() == [0.75]
 
 
+@pytest.mark.parametrize(
+    ("seen", "labels", "new", "expected"),
+    [
+        (np.eye(3), list("abc"), [[0.5, 0.3, 0.15]], [[10 / 19, 6 / 19, 3 / 19]]),
+        (np.eye(3), list("abc"), [[0.5, 0.3, 0.05]], None),
+        (np.eye(3), list("abc"), ["B"], [[0, 1, 0]]),
+        (np.eye(3), [1, 2, 3], [3.0], [[0, 0, 1]]),
+        (np.eye(3), list("abc"), ["d"], None),
+        (np.eye(3), list("abc"), pd.DataFrame({"C": [1], "a": [0], "b": [0]}), [[0, 0, 1]]),
+        (np.eye(3), list("abc"), pd.DataFrame({"A": [1], "a": [0], "b": [0]}), None),
+        (list("abé"), list("abé"), ["e\u0301"], [[0, 0, 1]]),
+        ([-1, 1], [-1, 1], ["\u22121"], [[1, 0]]),
+        ([0.2, 0.7], ["no", "yes"], ["YES"], [[0, 1]]),
+        ([0.2, 0.7], [-1, 1], [-1, 1], [[1, 0], [0, 1]]),
+        ([0.2, 0.7], ["no", "yes"], [[0.25, 0.7]], [[0.3, 0.7]]),
+        ([0.2, 0.7], ["no", "yes"], [1.2], None),
+        (["no", "yes"], ["no", "yes"], [0.25], [[0.75, 0.25]]),
+        ([0, 1], [0, 1], [0.25, 1], [[0.75, 0.25], [0, 1]]),
+    ],
+)
+def test_a_recipe_reads_new_rows_as_the_readers_do(seen, labels, new, expected):
+    recipe, options = upload(seen, labels)
+
+    def through_the_readers(values):
+        rows = read_new_values(values, recipe, options)
+        return recipe.probabilities(recipe.combine(rows.predictions))
+
+    for predict_proba in (recipe.predict_proba, through_the_readers):
+        if expected is None:
+            with pytest.raises(InputError, match="'rf'"):
+                predict_proba({"rf": new})
+        else:
+            np.testing.assert_allclose(predict_proba({"rf": new}), expected)
+
+
 def test_named_columns_are_put_in_the_recipes_order():
     settled = upload(np.eye(3), list("abc"))
     files = [

@@ -1,5 +1,6 @@
 """Mappings, data frames and arrays."""
 
+import gzip
 import subprocess
 import sys
 
@@ -159,6 +160,19 @@ def test_bad_input_is_refused_with_its_place(predictions, labels, options, messa
 def test_passing_a_cap_is_its_own_error(cap):
     with pytest.raises(TooLargeError, match=cap.replace("_", " ")):
         read_values({"rf": P, "nb": P}, Y, Options(), Caps(**{cap: 1}))
+
+
+def test_the_callers_own_data_has_no_caps(tmp_path):
+    name, classes = "m" * 501, np.arange(2001)
+    assert (
+        len(read_values({name: classes}, classes, Options(task="multiclass")).library.classes)
+        == 2001
+    )
+    data = f"y,{name}\n0,0.25\n1,0.75\n".encode()
+    for _ in range(5):
+        data = gzip.compress(data)
+    (tmp_path / "oof.gz").write_bytes(data)
+    assert read_values(tmp_path / "oof.gz", None, Options()).library.models == (name,)
 
 
 @pytest.mark.parametrize("options", [{"lable_column": "y"}, {"name": "a\0"}])

@@ -7,14 +7,14 @@ import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE, Classes, normalise_name
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.classes import Classes
 from qprune.formats.assembly.library import check_names, to_quantities
 from qprune.formats.assembly.scales import to_probabilities
 from qprune.formats.layouts.class_columns import (
     gather_numbered,
     mark_class,
-    names_no_model,
     split_header,
     stack,
     without_decision,
@@ -22,20 +22,18 @@ from qprune.formats.layouts.class_columns import (
 from qprune.formats.layouts.interpret import without_side_tables
 from qprune.formats.layouts.joining import chain_folds, join
 from qprune.formats.layouts.model_names import find_owners
-from qprune.formats.layouts.roles import (
-    find_column,
-    find_id,
-    is_bookkeeping,
-    is_id_header,
-    is_label_header,
-    named_columns,
-)
+from qprune.formats.layouts.roles import find_column, find_id, named_columns
 from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import fold, spell
-from qprune.formats.tables.part import Part
-from qprune.formats.tables.table import Column, Table
+from qprune.formats.tables.names import cell_text
+from qprune.formats.tables.table import Column, LibraryPart, Table
+from qprune.formats.tables.vocabulary import (
+    is_bookkeeping,
+    is_id_header,
+    is_label_header,
+    names_no_model,
+)
 
 
 @dataclass
@@ -51,10 +49,15 @@ def pick_members(tables: list[Table], recipe: Recipe, options: Options, caps: Ca
     members = [member.model for member in recipe.members]
     classes = Classes(recipe.classes or ())
     tables = without_side_tables(tables, Report())
-    headers = {fold(column.name) for table in tables if not table.whole for column in table.columns}
+    headers = {
+        normalise_name(column.name)
+        for table in tables
+        if not table.whole
+        for column in table.columns
+    }
     owned: dict[Table, list[str]] = defaultdict(list)
     for member, owners in find_owners(tables, members).items():
-        for table in owners if fold(member) not in headers else []:
+        for table in owners if normalise_name(member) not in headers else []:
             owned[table].append(member)
     parts = [_members_in(table, members, owned[table], classes, options) for table in tables]
     held = {part: tuple(model.name for model in part.models) for part in parts if part.models}
@@ -69,34 +72,36 @@ def pick_members(tables: list[Table], recipe: Recipe, options: Options, caps: Ca
     if not part.rows:
         raise InputError(f"{part.source} has no rows. Send one or more.")
     caps.check("cells", len(members) * part.rows * max(1, len(classes)), part.source)
-    order = Classes(options.classes or classes.names)
+    task, order = TASKS[recipe.task], Classes(options.classes or classes.names)
     predictions = {
-        model.name: to_probabilities(model, _scale(model, classes, options), order, classes)
-        if recipe.classes
+        model.name: to_probabilities(
+            model, _scale(model, classes, options), task, order, classes, WIDEST_SUM_TOLERANCE
+        )
+        if task.has_classes
         else to_quantities(model)
         for model in part.models
     }
     if (ids := part.roles.get("id")) is None:
         return NewRows(None, predictions)
     return NewRows(
-        [spell(c) for c in (ids.cells.to_pylist() if ids.is_text else ids.cells)], predictions
+        [cell_text(c) for c in (ids.cells.to_pylist() if ids.is_text else ids.cells)], predictions
     )
 
 
 def _members_in(
     table: Table, members: list[str], owned: list[str], classes: Classes, options: Options
-) -> Part:
+) -> LibraryPart:
     """The members that a table's columns name, and those that the table itself is named for."""
     columns = table.columns if table.keyed else gather_numbered(table.columns, classes)
     groups: dict[str, dict[Column, str]] = defaultdict(dict)
     for column in columns:
         for model, name in split_header(column.name, classes) if column.width == 1 else []:
-            groups[fold(model)][column] = name
-    part = Part(table.source)
+            groups[normalise_name(model)][column] = name
+    part = LibraryPart(table.source)
     used: set[Column] = set()
     for member in owned if table.whole else members:
         single = find_column(columns, member)
-        group = groups.get(fold(member), {})
+        group = groups.get(normalise_name(member), {})
         if member in owned and single is None and len(group) < 2:
             group = max(
                 (g for name, g in groups.items() if names_no_model(name)), key=len, default={}
@@ -135,9 +140,22 @@ def _sole_values(
 
 
 def _scale(model: Column, classes: Classes, options: Options) -> Scale:
-    """The scale at upload. A few new rows are too few to guess one from."""
+    """The scale at upload, unless the values cannot have it. A few rows are too few to guess."""
     scale = options.values_by_model.get(model.name, options.values) or "probabilities"
-    # A model that gave only 0 and 1 at upload may give anything between them now.
-    zero_one = (classes.find("0"), classes.find("1"), len(classes)) == (0, 1, 2)
-    numeric = model.numbers is not None and not np.isnan(model.numbers).any()
-    return "probabilities" if scale == "labels" and zero_one and numeric else scale
+    numbers = model.numbers
+    if model.width > 1:
+        return scale
+    if (
+        len(classes) == 2
+        and numbers is not None
+        and (np.abs(numbers - 0.5) <= 0.5 + ROUNDING).all()
+    ):
+        # A model that gave classes at upload may give probabilities now, and the reverse.
+        fractions = scale == "labels" and (numbers % 1).any() and not _are_classes(model, classes)
+        return "probabilities" if fractions else scale
+    maybe_labels = not model.classes and (numbers is None or scale == "probabilities")
+    return "labels" if maybe_labels and _are_classes(model, classes) else scale
+
+
+def _are_classes(model: Column, classes: Classes) -> bool:
+    return all(classes.find(name) is not None for name in model.distinct[0])

@@ -1,11 +1,12 @@
 """What a sender may say about an upload, where its files cannot."""
 
+import codecs
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from qprune.engine.tasks import TaskName
-from qprune.formats.tables.names import is_storable, spell
+from qprune.formats.tables.names import cell_text, is_storable
 
 Scale: TypeAlias = Literal["probabilities", "percentages", "logits", "labels"]
 
@@ -16,8 +17,19 @@ def _storable(text: str) -> str:
     return text
 
 
+def _codec_name(name: str) -> str:
+    try:
+        "a".encode(name)  # Unlike `codecs.lookup`, this refuses codecs such as base64.
+    except (LookupError, ValueError):
+        raise ValueError(
+            f"{name!r} is not a text encoding. Name one such as 'utf-8', 'cp1251' or 'shift_jis'"
+        ) from None
+    return codecs.lookup(name).name
+
+
 Text = Annotated[str, AfterValidator(_storable)]
-ClassName = Annotated[Text, BeforeValidator(lambda v: spell(v) if _is_scalar(v) else v)]
+Encoding = Annotated[Text, AfterValidator(_codec_name)]
+ClassName = Annotated[Text, BeforeValidator(lambda v: cell_text(v) if _is_scalar(v) else v)]
 
 
 def _is_scalar(value: object) -> bool:
@@ -57,11 +69,14 @@ class Options(BaseModel):
     requires: dict[Text, list[Text]] = Field(
         default_factory=dict, description="The inputs of each stacked model."
     )
+    encoding: Encoding | None = Field(
+        None, description="Of text files that are not in UTF-8, UTF-16 or Windows-1252."
+    )
 
     def overrides(self) -> dict[str, Any]:
         """The fields that these replace in the options that a dataset was read with."""
         changes = self.model_dump(exclude_unset=True, exclude_none=True)
         if "values" in changes:
-            # Or the scales guessed for single models at upload would outrank it.
+            # Otherwise the scales guessed for single models at upload would outrank it.
             changes.setdefault("values_by_model", {})
         return changes

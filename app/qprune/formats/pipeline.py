@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import ValidationError
 
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import Reading, assemble
 from qprune.formats.layouts.interpret import is_model_header, split_by_model, to_parts
 from qprune.formats.layouts.joining import join
-from qprune.formats.layouts.roles import check_named_columns, is_id_header, labels_part
+from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.new_rows import NewRows, pick_members
 from qprune.formats.options import Options
 from qprune.formats.readers.archives import path_entries, upload_entries
@@ -28,8 +29,8 @@ from qprune.formats.readers.objects import (
 )
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import DEFAULT_CAPS, Budget, Caps
-from qprune.formats.tables.names import fold
 from qprune.formats.tables.table import File, Table
+from qprune.formats.tables.vocabulary import is_id_header
 
 
 def read_files(
@@ -37,8 +38,8 @@ def read_files(
 ) -> Reading:
     """Read an upload."""
     report, budget = Report(), Budget(caps)
-    tables = _file_tables(predictions, report, budget)
-    label_tables = _file_tables([labels], report, budget) if labels else []
+    tables = _file_tables(predictions, options, report, budget)
+    label_tables = _file_tables([labels], options, report, budget) if labels else []
     return _read(tables, label_tables, options, report, caps)
 
 
@@ -51,7 +52,9 @@ def read_values(
     if labels is None:
         label_tables = []
     elif isinstance(labels, str | os.PathLike):
-        label_tables = read_tables(path_entries([Path(labels)], budget), report, budget)
+        label_tables = read_tables(
+            path_entries([Path(labels)], budget), options.encoding, report, budget
+        )
     elif is_frame(labels):
         label_tables = [named_table("labels", labels, lambda _: True, caps)]
     else:
@@ -59,7 +62,9 @@ def read_values(
     rows = len(label_tables[0].columns[0]) if label_tables and label_tables[0].columns else None
     if paths := _paths(predictions):
         own = Path(labels) if isinstance(labels, str | os.PathLike) else None
-        tables = read_tables(path_entries(paths, budget, without=own), report, budget)
+        tables = read_tables(
+            path_entries(paths, budget, without=own), options.encoding, report, budget
+        )
     else:
         tables = _value_tables(predictions, lambda _: True, rows, report, caps)
     return _read(tables, label_tables, options, report, caps)
@@ -69,7 +74,7 @@ def read_new_files(
     files: Sequence[File], recipe: Recipe, options: Options, caps: Caps = DEFAULT_CAPS
 ) -> NewRows:
     """Read an ensemble's members from files. `options` are those of the upload's `Reading`."""
-    return _read_new(_file_tables(files, Report(), Budget(caps)), recipe, options, caps)
+    return _read_new(_file_tables(files, options, Report(), Budget(caps)), recipe, options, caps)
 
 
 def read_new_values(
@@ -78,18 +83,18 @@ def read_new_values(
     """Read an ensemble's members from what `read_values` takes."""
     if paths := _paths(predictions):
         budget = Budget(caps)
-        tables = read_tables(path_entries(paths, budget), Report(), budget)
+        tables = read_tables(path_entries(paths, budget), options.encoding, Report(), budget)
         return _read_new(tables, recipe, options, caps)
-    members = {fold(member.model) for member in recipe.members}
+    members = {normalise_name(member.model) for member in recipe.members}
     long = is_frame(predictions) and any(
         is_model_header(str(header), options) for header in predictions.columns
     )
 
     def wanted(name: str) -> bool:
         own = (
-            fold(name).startswith(tuple(members))
+            normalise_name(name).startswith(tuple(members))
             if is_frame(predictions)
-            else fold(name) in members
+            else normalise_name(name) in members
         )
         return own or long or is_id_header(name) or name == options.id_column
 
@@ -157,5 +162,7 @@ def _paths(value: Any) -> list[Path]:
     return list(map(Path, values)) if all(isinstance(v, str | os.PathLike) for v in values) else []
 
 
-def _file_tables(files: Sequence[File], report: Report, budget: Budget) -> list[Table]:
-    return read_tables(upload_entries(files, budget), report, budget)
+def _file_tables(
+    files: Sequence[File], options: Options, report: Report, budget: Budget
+) -> list[Table]:
+    return read_tables(upload_entries(files, budget), options.encoding, report, budget)

@@ -1,6 +1,12 @@
-"""Members' predictions as models return them, checked and shaped for a recipe with numpy alone."""
+"""Members' predictions as models return them, checked and shaped for a recipe with numpy alone.
 
-from collections.abc import Mapping, Sequence
+The readers in `qprune.formats` match classes and check probabilities with this code too.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -8,9 +14,82 @@ import numpy as np
 from qprune.engine.arrays import Array, Floats
 from qprune.errors import InputError, listing
 
-_ROUNDING = 1e-6
-_SUM_TOLERANCE = 0.1 + _ROUNDING
-"""The most that an upload's rows may be off."""
+ROUNDING = 1e-6
+"""How far outside 0..1 a probability may lie."""
+WIDEST_SUM_TOLERANCE = 0.1 + ROUNDING
+"""How far from 1 the probabilities of a new row may sum. No upload's may be further off."""
+
+_NUMBER = re.compile(r"[+-]?(\d{1,40}([.,]\d{0,40})?|\.\d{1,40})(e[+-]?\d{1,3})?", re.ASCII)
+_TRUTH = {"true": "1", "false": "0"}
+
+
+def normalise_name(name: str) -> str:
+    """A name without its case, its outer spaces and the way its accents are composed."""
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
+def parse_decimal(name: str) -> Decimal | None:
+    """The number that a name spells, exactly, if it spells one."""
+    text = name.strip().lower().replace("\u2212", "-")
+    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def class_key(name: str) -> Decimal | str:
+    """What the spellings of one class share: `1`, `+1`, `1.0` and `TRUE` have one key."""
+    folded = normalise_name(name)
+    value = parse_decimal(_TRUTH.get(folded, folded))
+    return folded if value is None else value
+
+
+def sorted_classes(names: Sequence[str]) -> list[str]:
+    """As scikit-learn orders them: numbers by value, words by code point."""
+    numeric = all(isinstance(class_key(name), Decimal) for name in names)
+    return sorted(names, key=class_key) if numeric else sorted(names)
+
+
+class Classes:
+    """Class names in an order, found by any spelling."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = tuple(names)
+        self._exact = {name: i for i, name in enumerate(names)}
+        self._loose = {class_key(name): i for i, name in enumerate(names)}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def find(self, name: str) -> int | None:
+        """A class's position. An exact match wins, so that `a` and `A` can be two classes."""
+        return self._exact.get(name, self._loose.get(class_key(name)))
+
+    def columns(self, place: str, names: Sequence[str]) -> list[int]:
+        """The position of each class among columns that have these names."""
+        found = [self.find(name) for name in names]
+        if len(found) != len(self) or set(found) != set(range(len(self))):
+            raise InputError(
+                f"{place} has values for {listing(names)}, but the classes are "
+                f"{listing(self.names)}. Give every model one column for each class."
+            )
+        return [found.index(position) for position in range(len(self))]
+
+
+def check_probabilities(
+    values: Floats, place: Callable[[int], str], fix: str, tolerance: float = WIDEST_SUM_TOLERANCE
+) -> Floats:
+    """Finite values, [rows] or [rows, classes], as probabilities. `place` names a faulty row."""
+    if values.size and (values.min() < 0 or values.max() > 1):
+        if len(bad := np.argwhere((values < -ROUNDING) | (values > 1 + ROUNDING))):
+            raise InputError(
+                f"{place(bad[0][0])}: {values[tuple(bad[0])]:g} is not between 0 and 1, so it is "
+                f"not a probability. {fix}"
+            )
+        values = values.clip(0, 1)
+    if values.ndim == 2 and (off := np.abs(values.sum(1) - 1) > tolerance).any():
+        row = int(off.argmax())
+        raise InputError(
+            f"{place(row)}: the probabilities sum to {values[row].sum():.4g}, not 1. {fix}"
+        )
+    return values
 
 
 def member_columns(
@@ -53,22 +132,36 @@ def _column(place: str, given: Any, classes: Sequence[str] | None, order: Sequen
         raise InputError(f"{place} has the shape {list(values.shape)}. Give {shapes}.")
     if classes is None:
         return _numbers(place, values)
-    if values.ndim == 1 and _are_labels(values, classes):
+    known = Classes(classes)
+    if values.ndim == 1 and _are_labels(values, known):
         names, codes = np.unique(values.astype(str), return_inverse=True)
-        chosen = np.array(_positions(place, names.tolist(), classes), np.intp)[codes]
-        table: Floats = np.eye(len(classes))[chosen]
+        if None in (found := [known.find(name) for name in names]):
+            raise InputError(
+                f"{place}: {str(names[found.index(None)])!r} is none of the classes "
+                f"{listing(classes)}. Give one of them a row, or a probability for each."
+            )
+        table: Floats = np.eye(len(classes))[np.array(found, np.intp)[codes]]
     else:
-        table = _probabilities(place, _numbers(place, values))
+        table = check_probabilities(
+            _numbers(place, values),
+            lambda row: f"{place}, row {row + 1}",
+            "A recipe takes probabilities: convert logits or percentages first.",
+        )
         if table.ndim == 1:
             return table
-        # A frame made from a bare array has positions for headers, which name no class.
-        headers = getattr(given, "columns", None)
-        named = headers is not None and type(headers).__name__ != "RangeIndex"
-        table = table[:, _arrangement(place, list(given.columns if named else order), classes)]
+        headers = class_headers(given) or [str(name) for name in order]
+        table = table[:, known.columns(place, headers or _default_order(place, classes))]
     return table[:, 1] if len(classes) == 2 else table
 
 
-def _are_labels(values: Array, classes: Sequence[str]) -> bool:
+def class_headers(values: Any) -> tuple[str, ...] | None:
+    """The headers of a data frame, unless they are only the positions in a bare array."""
+    headers = getattr(values, "columns", None)
+    unnamed = headers is None or len(headers) == 1 or type(headers).__name__ == "RangeIndex"
+    return None if unnamed else tuple(str(header) for header in values.columns)
+
+
+def _are_labels(values: Array, classes: Classes) -> bool:
     if len(classes) > 2:
         return True
     if values.dtype.kind == "O":
@@ -77,51 +170,17 @@ def _are_labels(values: Array, classes: Sequence[str]) -> bool:
         return values.dtype.kind != "O"
     if values.dtype.kind == "f" and ((values >= 0) & (values <= 1)).all():
         return False
-    known = set(map(_key, classes))
-    return all(_key(value) in known for value in np.unique(values))
+    return all(classes.find(str(value)) is not None for value in np.unique(values))
 
 
-def _key(name: Any) -> float | str:
-    """What the spellings of one class share: `1`, `1.0` and `True` have one key."""
-    text = str(name).strip().casefold()
-    try:
-        number = float({"true": "1", "false": "0"}.get(text, text))
-    except ValueError:
-        return text
-    return number if abs(number) < 2**53 else text
-
-
-def _positions(place: str, names: Sequence[Any], classes: Sequence[str]) -> list[int]:
-    exact = {name: position for position, name in enumerate(classes)}
-    loose = {_key(name): position for position, name in enumerate(classes)}
-    positions = [exact.get(str(name), loose.get(_key(name), -1)) for name in names]
-    if -1 in positions:
+def _default_order(place: str, classes: Sequence[str]) -> Sequence[str]:
+    # A recipe lists the positive class last, while most models sort their columns.
+    if len(classes) == 2 and list(classes) != sorted_classes(classes):
         raise InputError(
-            f"{place}: {str(names[positions.index(-1)])!r} is none of the classes "
-            f"{listing(classes)}. Give one of them a row, or a probability for each."
+            f"{place} has two columns, and either could be the positive class {classes[1]!r}. "
+            "Pass their order as `classes`, or give that class's probability alone."
         )
-    return positions
-
-
-def _arrangement(place: str, order: Sequence[Any], classes: Sequence[str]) -> list[int]:
-    """The column of each class."""
-    if not order:
-        keys: list[Any] = [_key(name) for name in classes]
-        keys = keys if all(isinstance(key, float) for key in keys) else list(classes)
-        # A recipe lists the positive class last, while most models sort their columns.
-        if len(classes) == 2 and keys != sorted(keys):
-            raise InputError(
-                f"{place} has two columns, and either could be the positive class {classes[1]!r}. "
-                "Pass their order as `classes`, or give that class's probability alone."
-            )
-        return list(range(len(classes)))
-    positions = _positions(place, order, classes)
-    if sorted(positions) != list(range(len(classes))):
-        raise InputError(
-            f"{place} has columns for {listing(map(str, order))}. "
-            f"Give one for each of {listing(classes)}."
-        )
-    return [positions.index(position) for position in range(len(classes))]
+    return classes
 
 
 def _numbers(place: str, values: Array) -> Floats:
@@ -135,17 +194,3 @@ def _numbers(place: str, values: Array) -> Floats:
             "Fill it in, or leave out that row."
         )
     return numbers
-
-
-def _probabilities(place: str, values: Floats) -> Floats:
-    fix = "A recipe takes probabilities: convert logits or percentages first."
-    if len(bad := np.argwhere((values < -_ROUNDING) | (values > 1 + _ROUNDING))):
-        raise InputError(
-            f"{place}, row {bad[0][0] + 1}: {values[tuple(bad[0])]:g} is not between 0 and 1. {fix}"
-        )
-    if values.ndim == 2 and (off := np.abs(values.sum(1) - 1) > _SUM_TOLERANCE).any():
-        row = int(off.argmax())
-        raise InputError(
-            f"{place}, row {row + 1}: the values sum to {values[row].sum():.4g}, not 1. {fix}"
-        )
-    return values.clip(0, 1)

@@ -1,4 +1,4 @@
-"""The last step: one joined part becomes a checked `Library`."""
+"""The last step: the joined columns become a checked `Library`."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -7,19 +7,26 @@ import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.library import Library, Values
+from qprune.engine.recipe.inputs import Classes
+from qprune.engine.tasks import Task
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.classes import Classes, find_classes, find_positive, is_regression
 from qprune.formats.assembly.requires import check_model_options, find_withheld
 from qprune.formats.assembly.row_facts import read_groups, read_times, read_weights
 from qprune.formats.assembly.scales import find_scales, to_probabilities
-from qprune.formats.assembly.warnings import suspicions
+from qprune.formats.assembly.task import (
+    find_classes,
+    find_positive,
+    find_task_with_classes,
+    find_task_without_classes,
+)
+from qprune.formats.assembly.warnings import find_warnings
 from qprune.formats.layouts.class_columns import as_matrix
 from qprune.formats.options import Options
+from qprune.formats.readers.array_axes import sum_tolerance
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.names import is_storable
-from qprune.formats.tables.part import Part
-from qprune.formats.tables.table import Column
+from qprune.formats.tables.table import Column, LibraryPart
 
 
 @dataclass
@@ -32,7 +39,7 @@ class Reading:
     """With the guesses filled in, so that new rows are read as the upload was."""
 
 
-def assemble(part: Part, options: Options, report: Report, caps: Caps) -> Reading:
+def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) -> Reading:
     """Check a part and settle what its values mean."""
     if not part.models:
         raise InputError(f"{part.source} holds no model. Add each model's predictions by name.")
@@ -52,11 +59,9 @@ def assemble(part: Part, options: Options, report: Report, caps: Caps) -> Readin
     labels = part.roles["label"]
     if labels.width > 1:
         raise InputError(f"{labels.place()} has {labels.width} values a row. Give one label a row.")
-    if is_regression(labels, part.models, options, report):
-        library, options = (
-            _regression(part, caps),
-            options.model_copy(update={"task": "regression"}),
-        )
+    if (task := find_task_without_classes(labels, part.models, options, report)) is not None:
+        library = _regression(part, task, caps)
+        options = options.model_copy(update={"task": task.name})
     else:
         library, options = _classification(part, options, report, caps)
     library = replace(
@@ -75,7 +80,7 @@ def assemble(part: Part, options: Options, report: Report, caps: Caps) -> Readin
         )
     if ids is not None and ids.name:
         options = options.model_copy(update={"id_column": options.id_column or ids.name})
-    report.warnings.extend(suspicions(library))
+    report.warnings.extend(find_warnings(library))
     return Reading(library, report, options)
 
 
@@ -105,14 +110,14 @@ def to_quantities(model: Column) -> Floats:
     return model.finite()
 
 
-def _allocate(part: Part, row_shape: tuple[int, ...], caps: Caps) -> Floats:
+def _allocate(part: LibraryPart, row_shape: tuple[int, ...], caps: Caps) -> Floats:
     shape = (len(part.models), part.rows, *row_shape)
     caps.check("cells", int(np.prod(shape)), part.source)
     single = all(not m.is_text and m.cells.dtype.str[1:] == "f4" for m in part.models)
     return np.empty(shape, np.float32 if single else np.float64)
 
 
-def _regression(part: Part, caps: Caps) -> Library:
+def _regression(part: LibraryPart, task: Task, caps: Caps) -> Library:
     targets = np.array(part.roles["label"].finite(), np.float64)
     predictions = _allocate(part, (), caps)
     quantities = [to_quantities(model) for model in part.models]
@@ -124,25 +129,15 @@ def _regression(part: Part, caps: Caps) -> Library:
         predictions = view.T
     else:
         np.stack(quantities, out=predictions)
-    return Library("regression", tuple(m.name for m in part.models), (), predictions, targets)
+    return Library(task.name, tuple(m.name for m in part.models), (), predictions, targets)
 
 
 def _classification(
-    part: Part, options: Options, report: Report, caps: Caps
+    part: LibraryPart, options: Options, report: Report, caps: Caps
 ) -> tuple[Library, Options]:
     models, label_column = part.models, part.roles["label"]
     order, labels = find_classes(label_column, models, options, report, caps)
-    binary = len(order) == 2
-    if options.task and (options.task == "binary") != binary:
-        raise InputError(
-            f"options.task is {options.task!r}, but {label_column.place()} has {len(order)} "
-            f"classes: {listing(order.names)}. Correct the labels, or leave `task` out."
-        )
-    if options.positive_class is not None and not binary:
-        raise InputError(
-            f"options.positive_class needs two classes, but {label_column.place()} has "
-            f"{len(order)}: {listing(order.names)}. Correct the labels, or leave it out."
-        )
+    task = find_task_with_classes(label_column, order, options)
     scales = find_scales(models, order, options, report)
     unnamed = [m for m in models if not m.classes and scales[m.name] != "labels"]
     if not options.classes and any(model.width > 1 for model in unnamed):
@@ -152,29 +147,24 @@ def _classification(
         )
     classes = order
     scores = [m for m in models if m.width == 1 and scales[m.name] != "labels"]
-    if binary and find_positive(order, labels, scores, options, report) == 0:
+    if task.has_threshold and find_positive(order, labels, scores, options, report) == 0:
         classes, labels = Classes(order.names[::-1]), 1 - labels
-    predictions = _allocate(part, () if binary else (len(order),), caps)
+    predictions = _allocate(part, task.row_shape(len(order)), caps)
     for i, model in enumerate(models):
-        predictions[i] = to_probabilities(model, scales[model.name], order, classes)
+        predictions[i] = to_probabilities(
+            model, scales[model.name], task, order, classes, sum_tolerance(len(order))
+        )
 
     usual = Counter(scales.values()).most_common(1)[0][0]
     kinds = set(scales.values())
     values: Values = (
         "labels" if kinds == {"labels"} else "logits" if kinds == {"logits"} else "probabilities"
     )
-    library = Library(
-        "binary" if binary else "multiclass",
-        tuple(scales),
-        classes.names,
-        predictions,
-        labels,
-        values,
-    )
+    library = Library(task.name, tuple(scales), classes.names, predictions, labels, values)
     settled = {
         "task": library.task,
         "classes": list(order.names),
-        "positive_class": classes.names[1] if binary else None,
+        "positive_class": classes.names[1] if task.has_threshold else None,
         "values": usual,
         "values_by_model": {name: scale for name, scale in scales.items() if scale != usual},
     }

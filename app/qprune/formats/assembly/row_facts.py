@@ -1,4 +1,4 @@
-"""The weight, group and time of each row."""
+"""Read the weight, group and time of each row."""
 
 import re
 from datetime import UTC, datetime
@@ -50,12 +50,10 @@ def read_times(column: Column) -> Ints:
         return codes
     if column.numbers is not None:
         return _ranks(column.finite())
-    try:
-        readings = [[_from_iso(name) for name in names]]
-    except (ValueError, OverflowError):
-        readings = [moments for form in _FORMS if (moments := _from_form(names, form))]
-    if not readings:
-        code = next(i for i, name in enumerate(names) if not _is_iso(name))
+    if iso := _timestamps(names, None):
+        return _ranks(iso)[codes]
+    if not (readings := [moments for form in _FORMS if (moments := _timestamps(names, form))]):
+        code = next(i for i, name in enumerate(names) if not _timestamps([name], None))
         raise InputError(
             f"{column.place(int(np.argmax(codes == code)))}: {names[code][:60]!r} is not a time, "
             "or the column mixes forms. Write numbers, or the year first, as in 2024-01-31 14:30."
@@ -70,26 +68,20 @@ def read_times(column: Column) -> Ints:
     return ranks[0][codes]
 
 
-def _from_iso(text: str) -> float:
-    text = text.replace("/", "-").removesuffix(" UTC")
-    moment = datetime.fromisoformat(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def _is_iso(text: str) -> bool:
+def _timestamps(texts: list[str], form: str | None) -> list[float] | None:
+    """The times, if all have this form. With no form, they are ISO 8601."""
     try:
-        _from_iso(text)
+        moments = (_parse_time(text, form) for text in texts)
+        return [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
     except (ValueError, OverflowError):
-        return False
-    return True
-
-
-def _from_form(names: list[str], form: str) -> list[float] | None:
-    texts = (re.sub(r"[-./, ]+", " ", name) for name in names)
-    try:
-        return [datetime.strptime(text, form).replace(tzinfo=UTC).timestamp() for text in texts]
-    except ValueError:
         return None
+
+
+def _parse_time(text: str, form: str | None) -> datetime:
+    if form:
+        return datetime.strptime(re.sub(r"[-./, ]+", " ", text), form)
+    text = text.replace("/", "-").removesuffix(" UTC")
+    return datetime.fromisoformat(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)
 
 
 def _ranks(values: list[str] | list[float] | Floats) -> Ints:

@@ -3,21 +3,16 @@
 import numpy as np
 
 from qprune.engine.arrays import Floats
+from qprune.engine.recipe.inputs import ROUNDING, Classes, check_probabilities, parse_decimal
+from qprune.engine.tasks import Task
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.classes import Classes
 from qprune.formats.options import Options, Scale
+from qprune.formats.readers.array_axes import sum_tolerance
 from qprune.formats.report import Report
-from qprune.formats.tables.names import number
 from qprune.formats.tables.table import Column
 
-_ROUNDING = 1e-6
 _OUTSIDE = 0.2
 """The share of values outside 0..1 above which they are another scale, and not a fault."""
-
-
-def sum_tolerance(classes: int) -> float:
-    """How far from 1 a row may sum: what rounding to two decimals can do, within reason."""
-    return min(max(0.02, 0.005 * classes), 0.1) + _ROUNDING
 
 
 def find_scales(
@@ -48,7 +43,9 @@ def _guess(model: Column, classes: Classes) -> Scale:
     if model.width == 1 and not model.classes:
         if numbers is None or (model.is_text and np.isnan(numbers).any()):
             cells = set(model.cells[:1000].to_pylist())
-            if any(number(cell) is None and classes.find(cell) is not None for cell in cells):
+            if any(
+                parse_decimal(cell) is None and classes.find(cell) is not None for cell in cells
+            ):
                 return "labels"
         elif (numbers == numbers.round()).all():
             known = [classes.find(name) is not None for name in model.distinct[0]]
@@ -56,7 +53,7 @@ def _guess(model: Column, classes: Classes) -> Scale:
                 return "labels"
     numbers = model.finite()
     low, high = numbers.min(), numbers.max()
-    if model.has_percent_signs or (low >= -_ROUNDING and high <= 1 + _ROUNDING):
+    if model.has_percent_signs or (low >= -ROUNDING and high <= 1 + ROUNDING):
         return "probabilities"
     if model.width > 1:
         sums = numbers.sum(1)
@@ -71,15 +68,17 @@ def _guess(model: Column, classes: Classes) -> Scale:
     return "logits" if low < -0.5 and outside > _OUTSIDE else "probabilities"
 
 
-def to_probabilities(model: Column, scale: Scale, order: Classes, classes: Classes) -> Floats:
-    """One model's values as a library holds them. `order` is that of unnamed class columns."""
-    binary = len(classes) == 2
+def to_probabilities(
+    model: Column, scale: Scale, task: Task, order: Classes, classes: Classes, tolerance: float
+) -> Floats:
+    """One model's values as a library holds them.
+
+    `order` is that of unnamed class columns, and `tolerance` is how far from 1 a row may sum.
+    """
     if scale == "labels" and model.width == 1:
-        chosen = classes.positions(model)
-        hits = chosen == 1 if binary else chosen[:, None] == np.arange(len(classes))
-        return np.asarray(hits, np.float64)
+        return task.targets(model.class_positions(classes), len(classes))
     values = model.finite()
-    if model.width != len(classes) and not (binary and model.width == 1):
+    if model.width != len(classes) and model.width != task.outputs(len(classes)):
         raise InputError(
             f"{model.place()} has {model.width} value{'s' * (model.width > 1)} a row, but there "
             f"are {len(classes)} classes: {listing(classes.names)}. Give one value for each "
@@ -90,7 +89,8 @@ def to_probabilities(model: Column, scale: Scale, order: Classes, classes: Class
     else:
         if scale == "percentages" and not model.has_percent_signs:
             values = values / 100
-        values = _checked(model, values)
+        fix = "Correct it, or set the option `values` if these are 'logits' or 'percentages'."
+        values = check_probabilities(values, model.place, fix, tolerance)
     if model.width == 1:
         if (own := classes.find(model.classes[0]) if model.classes else 1) is None:
             raise InputError(
@@ -98,16 +98,8 @@ def to_probabilities(model: Column, scale: Scale, order: Classes, classes: Class
                 f"{listing(classes.names)}. Use the same classes throughout."
             )
         return values if own else 1 - values
-    names = model.classes or order.names
-    found = [classes.find(name) for name in names]
-    if set(found) != set(range(len(classes))):
-        raise InputError(
-            f"{model.place()} has values for {listing(names)}, but the classes are "
-            f"{listing(classes.names)}. Give every model one column for each class."
-        )
-    if binary:
-        return values[:, found.index(1)]
-    return values if found == list(range(len(found))) else values[:, np.argsort(np.array(found))]
+    columns = classes.columns(model.place(), model.classes or order.names)
+    return task.from_probabilities(values if columns == sorted(columns) else values[:, columns])
 
 
 def _from_logits(logits: Floats) -> Floats:
@@ -116,22 +108,3 @@ def _from_logits(logits: Floats) -> Floats:
             return np.asarray(np.exp(-np.logaddexp(0, -logits)))
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return np.asarray(odds / odds.sum(1, keepdims=True))
-
-
-def _checked(model: Column, values: Floats) -> Floats:
-    fix = "Correct it, or set the option `values` if these are 'logits' or 'percentages'."
-    if values.min() < 0 or values.max() > 1:
-        if len(bad := np.argwhere((values < -_ROUNDING) | (values > 1 + _ROUNDING))):
-            raise InputError(
-                f"{model.place(bad[0][0])}: {values[tuple(bad[0])]:g} is not a probability, "
-                f"which lies between 0 and 1. {fix}"
-            )
-        values = values.clip(0, 1)
-    if values.ndim == 2:
-        sums = values.sum(1)
-        if (off := np.abs(sums - 1) > sum_tolerance(model.width)).any():
-            row = int(off.argmax())
-            raise InputError(
-                f"{model.place(row)}: the probabilities sum to {sums[row]:.4g}, not 1. {fix}"
-            )
-    return values

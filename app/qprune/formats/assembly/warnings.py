@@ -10,28 +10,29 @@ from scipy.sparse import csr_array
 
 from qprune.engine.arrays import Array, Floats
 from qprune.engine.library import Library
+from qprune.engine.tasks import TASKS
 from qprune.errors import listing
 
 _ENOUGH_ROWS = 20
 _PROBE_ROWS = 64
 """A few rows clear nearly every model of being constant, a copy or perfect."""
 _BLOCK_VALUES = 2**16
-_LEAD = 3
+_LEAD_RATIO = 3
 """Honest models lie closer than this ratio of squared errors. A forest gains about 7 in-sample."""
 _LEAST_GAP = 0.02
 """Out-of-fold priors run against the labels, significantly but by less probability than this."""
 
 
-class _Fits(NamedTuple):
+class _ModelFits(NamedTuple):
     """One value a model."""
 
     errors: Floats
     """Mean squared error; for classes, the Brier score."""
-    backwards: Array
+    inverted: Array
 
 
-def suspicions(library: Library) -> list[str]:
-    """A sentence for each kind of doubt. Rows count by their weights."""
+def find_warnings(library: Library) -> list[str]:
+    """A sentence for each kind of warning. Rows count by their weights."""
     shares = library.row_weights / library.row_weights.max()
     shares /= shares.sum()
     rows = round(1 / (shares @ shares))
@@ -39,7 +40,7 @@ def suspicions(library: Library) -> list[str]:
     if rows < _ENOUGH_ROWS:
         return [f"There are only {count}, so the choice of models is mostly chance."]
 
-    models = len(library.models)
+    task, models = TASKS[library.task], len(library.models)
     counted = np.flatnonzero(shares)
     probe = counted[:: -(-len(counted) // _PROBE_ROWS)]
     sample = library.predictions[:, probe]
@@ -54,7 +55,7 @@ def suspicions(library: Library) -> list[str]:
     perfect = [
         m
         for m in np.flatnonzero(right).tolist()
-        if m not in constant and _right(library, whole(m), library.labels[every]).all()
+        if m not in constant and _right(library, whole(m)[None], library.labels[every]).all()
     ]
     varied = np.setdiff1d(np.arange(models), constant)
     # A tool's own ensemble equals its best model whenever it chose only that one.
@@ -66,29 +67,30 @@ def suspicions(library: Library) -> list[str]:
     ]
 
     # The more models there are, the further the unluckiest one strays by chance.
-    doubt = max(3, np.sqrt(2 * np.log(models)) + 1.5) / np.sqrt(rows)
-    fit = _fit_classes if library.task == "multiclass" else _fit_numbers
-    errors, is_backwards = fit(library, shares, doubt)
-    backwards = varied[is_backwards[varied]]
-    rest = np.setdiff1d(varied[~is_backwards[varied]], perfect)
+    significance = max(3, np.sqrt(2 * np.log(models)) + 1.5) / np.sqrt(rows)
+    fit = _fit_classes if task.sums_to_one else _fit_numbers
+    errors, is_inverted = fit(library, shares, significance)
+    inverted = varied[is_inverted[varied]]
+    rest = np.setdiff1d(varied[~is_inverted[varied]], perfect)
 
     def names(some: Iterable[int]) -> str:
         return listing([library.models[m] for m in some])
 
-    check = {
-        "binary": "Check `positive_class`: the classes look swapped.",
-        "multiclass": "Check `classes` and the column order: some classes look swapped.",
-        "regression": "Check the sign of the predictions.",
-    }[library.task]
+    if task.has_threshold:
+        check = "Check `positive_class`: the classes look swapped."
+    elif task.has_classes:
+        check = "Check `classes` and the column order: some classes look swapped."
+    else:
+        check = "Check the sign of the predictions."
     in_sample = "Were the predictions made on the training data?"
-    doubts: list[tuple[Array | list[int], str]] = [
+    findings: list[tuple[Array | list[int], str]] = [
         (perfect, f"Right on every row: {{}}. {in_sample}"),
         (_far_ahead(errors, rest), f"Implausibly far ahead of the rest: {{}}. {in_sample}"),
         (constant, "The same prediction on every row: {}."),
         (
-            backwards,
+            inverted,
             f"Every model that varies is worse than chance. {check}"
-            if len(backwards) == len(varied) > 1
+            if len(inverted) == len(varied) > 1
             else f"Clearly worse than chance: {{}}. {check}",
         ),
         (
@@ -96,7 +98,7 @@ def suspicions(library: Library) -> list[str]:
             "Far from the labels: {}. If that is no model, list it in `ignore_columns`.",
         ),
     ]
-    found = [sentence.format(names(some)) for some, sentence in doubts if len(some)]
+    found = [sentence.format(names(some)) for some, sentence in findings if len(some)]
     if copies:
         shown = "; ".join(names(group) for group in copies[:3])
         more = f"; and {len(copies) - 3} more such sets" if len(copies) > 3 else ""
@@ -110,10 +112,10 @@ def suspicions(library: Library) -> list[str]:
 
 
 def _right(library: Library, values: Floats, labels: Array) -> Array:
-    if library.task == "regression":
-        return np.abs(values - labels) <= 1e-7 * np.abs(labels)
-    decided = values > 0.5 if library.task == "binary" else values.argmax(-1)
-    return np.asarray(decided == labels)
+    """Which rows each model gets right, from [models, rows] or [models, rows, classes]."""
+    task = TASKS[library.task]
+    decided = np.array([task.decide(own) for own in values])
+    return np.asarray(np.abs(decided - labels) <= 1e-7 * np.abs(labels))
 
 
 def _groups(keyed: Iterable[tuple[int, bytes]]) -> list[list[int]]:
@@ -123,8 +125,8 @@ def _groups(keyed: Iterable[tuple[int, bytes]]) -> list[list[int]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _fit_numbers(library: Library, shares: Floats, doubt: float) -> _Fits:
-    """A model is backwards if its correlation with the labels is below `-doubt`."""
+def _fit_numbers(library: Library, shares: Floats, significance: float) -> _ModelFits:
+    """A model is inverted if its correlation with the labels is below `-significance`."""
     centre = shares @ library.labels
     target = library.labels - centre
     variance, against = shares @ target**2, np.stack([shares, shares * target], axis=1)
@@ -136,21 +138,23 @@ def _fit_numbers(library: Library, shares: Floats, doubt: float) -> _Fits:
     bias, covariance, square = moments.T
     spread = np.sqrt((square - bias**2).clip(0)) * np.sqrt(variance)
     matters = covariance < -_LEAST_GAP * variance
-    if library.task == "binary":  # a swapped rare class has a small gap, and a large bias
+    if TASKS[library.task].has_threshold:  # a swapped rare class has a small gap, and a large bias
         matters |= np.abs(bias) > 0.5
     errors = (square - 2 * covariance + variance).clip(0)
-    return _Fits(errors, matters & (spread > 1e-6 * square) & (covariance < -doubt * spread))
+    return _ModelFits(
+        errors, matters & (spread > 1e-6 * square) & (covariance < -significance * spread)
+    )
 
 
-def _fit_classes(library: Library, shares: Floats, doubt: float) -> _Fits:
-    """A model is backwards if a column follows another class, and neither has its own match."""
+def _fit_classes(library: Library, shares: Floats, significance: float) -> _ModelFits:
+    """A model is inverted if a column follows another class, and neither has its own match."""
     classes, models = len(library.classes), len(library.models)
     by_class = csr_array(
         (shares, (library.labels, np.arange(library.rows))), shape=(classes, library.rows)
     )
     prior = by_class.sum(1)[:, None]
     variance = prior * (1 - prior)
-    fits = _Fits(np.empty(models), np.zeros(models, dtype=bool))
+    fits = _ModelFits(np.empty(models), np.zeros(models, dtype=bool))
     for model, values in enumerate(library.predictions):
         joint, square = by_class @ values, shares @ np.square(values)  # joint: [class, column]
         fits.errors[model] = max(0, square.sum() - 2 * joint.trace() + 1)
@@ -158,8 +162,10 @@ def _fit_classes(library: Library, shares: Floats, doubt: float) -> _Fits:
         covariance = joint - prior * mean
         spread = np.sqrt((variance * (square - mean**2)).clip(0))
         lost = covariance.diagonal() < 0
-        follows = (covariance > 2 * doubt * spread) & (covariance > 5 * _LEAST_GAP * variance)
-        fits.backwards[model] = follows[np.ix_(lost, lost)].any()
+        follows = (covariance > 2 * significance * spread) & (
+            covariance > 5 * _LEAST_GAP * variance
+        )
+        fits.inverted[model] = follows[np.ix_(lost, lost)].any()
     return fits
 
 
@@ -168,19 +174,19 @@ def _far_ahead(errors: Floats, models: Array) -> Array:
     ranked = models[np.argsort(errors[models], kind="stable")]
     for leaders in range((len(ranked) - 1) // 2, 0, -1):
         behind = errors[ranked[leaders]]
-        if behind > _LEAD * errors[ranked[leaders - 1]]:
+        if behind > _LEAD_RATIO * errors[ranked[leaders - 1]]:
             return np.sort(ranked[:leaders])
     return ranked[:0]
 
 
 def _far_off(library: Library, shares: Floats, errors: Floats, models: Array) -> list[int]:
     """Regression models that miss on most rows, not only wildly on a few."""
-    if library.task != "regression":
+    if TASKS[library.task].has_classes:
         return []
     labels = library.labels
-    reach = 10 * np.sqrt(shares @ (labels - shares @ labels) ** 2)
+    limit = 10 * np.sqrt(shares @ (labels - shares @ labels) ** 2)
     return [
         m
-        for m in models[errors[models] > reach**2]
-        if shares @ (np.abs(library.predictions[m] - labels) > reach) > 0.5
+        for m in models[errors[models] > limit**2]
+        if shares @ (np.abs(library.predictions[m] - labels) > limit) > 0.5
     ]

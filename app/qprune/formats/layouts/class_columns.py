@@ -8,26 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from qprune.engine.recipe.inputs import Classes, parse_decimal
 from qprune.errors import listing
-from qprune.formats.assembly.classes import Classes
-from qprune.formats.assembly.scales import sum_tolerance
+from qprune.formats.readers.array_axes import SAMPLE_SIZE, sums_to_one
 from qprune.formats.report import Report
-from qprune.formats.tables.names import number, word
+from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column
+from qprune.formats.tables.vocabulary import names_no_model
 
 SEPARATORS = "_.:-/| "
-_NAMES_NO_MODEL = re.compile(
-    r"(oof_?)?(y_?)?(|p|pred(ict(ed|ions?)?|s)?|hat|score)_?(prob(a|s|as|ability|abilities)?)?"
-)
 _NUMBERED = re.compile(r"(?:p|pred|proba?|class_?|X)(-?\d+)")
 _DECISION = re.compile(r"(y_?)?(pred(ict(ed|ions?)?|s)?|hat)(_(class|label))?|label_pred")
 _OWN_DECISION = re.compile(r"(.+?)[_. ](pred(ict(ed|ion)?)?(_class|_label)?|class|label)")
-_SAMPLE = 2000
-
-
-def names_no_model(header: str) -> bool:
-    """Whether a header such as `prediction` leaves the naming to the file."""
-    return bool(_NAMES_NO_MODEL.fullmatch(word(header)))
 
 
 def split_header(header: str, classes: Classes) -> list[tuple[str, str]]:
@@ -67,7 +59,7 @@ def as_matrix(arrays: list[np.ndarray]) -> np.ndarray | None:
     return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
 
 
-def gather(columns: list[Column], classes: Classes, report: Report) -> list[Column]:
+def gather_class_columns(columns: list[Column], classes: Classes, report: Report) -> list[Column]:
     """Replace each model's class columns by one column, in the place of the first."""
     columns = gather_numbered(columns, classes)
     groups: dict[str, dict[Column, str]] = defaultdict(dict)
@@ -82,7 +74,7 @@ def gather(columns: list[Column], classes: Classes, report: Report) -> list[Colu
     for model, group in sorted(groups.items(), key=lambda item: -len(item[1])):
         if len(group) < 2 or any(column in gathered for column in group):
             continue
-        if not sums_to_one(list(group)):
+        if not are_probabilities(list(group)):
             # The labels may lack a class that the models know.
             wider = group | {
                 c: c.name[len(model) :].lstrip(SEPARATORS)
@@ -90,7 +82,7 @@ def gather(columns: list[Column], classes: Classes, report: Report) -> list[Colu
                 if c not in gathered
                 and (not model or re.match(re.escape(model) + r"[\W_]", c.name))
             }
-            if len(wider) > len(group) and sums_to_one(list(wider)):
+            if len(wider) > len(group) and are_probabilities(list(wider)):
                 group = wider
             elif not _are_classes(group, classes):
                 continue
@@ -113,7 +105,7 @@ def gather_numbered(columns: list[Column], classes: Classes) -> list[Column]:
             groups[model][counted.find(name)] = column
     gathered: dict[Column, Column] = {}
     for model, group in groups.items():
-        if len(group) == len(classes) > 1 and sums_to_one(list(group.values())):
+        if len(group) == len(classes) > 1 and are_probabilities(list(group.values())):
             own = stack(model, {group[i]: "" for i in range(len(classes))})
             gathered |= dict.fromkeys(group.values(), replace(own, classes=None))
     return list(dict.fromkeys(gathered.get(column, column) for column in columns))
@@ -139,13 +131,13 @@ def without_decision(models: list[Column], classes: Classes, report: Report) -> 
         m
         for m in models
         if m.width == 1
-        and _DECISION.fullmatch(word(m.name))
+        and _DECISION.fullmatch(header_key(m.name))
         and (m.numbers is None or (m.numbers == m.numbers.round()).all())
     ]
     rest = [model for model in models if model not in decisions]
     if len(decisions) != 1 or not rest:
         return models
-    if len(rest) > 1 and not (all(m.width == 1 for m in rest) and sums_to_one(rest)):
+    if len(rest) > 1 and not (all(m.width == 1 for m in rest) and are_probabilities(rest)):
         return models
     prefixes = [rest[0].name, *(model for model, _ in split_header(rest[0].name, classes))]
     if len(rest) == 1 and not any(map(names_no_model, prefixes)):
@@ -159,7 +151,7 @@ def mark_class(models: list[Column], classes: Classes) -> list[Column]:
     marked = []
     for model in models:
         cuts = split_header(model.name, classes) if model.width == 1 and len(classes) == 2 else []
-        if cuts and number(cuts[0][1]) is None and model.numbers is not None:
+        if cuts and parse_decimal(cuts[0][1]) is None and model.numbers is not None:
             name = cuts[0][0] if names_no_model(cuts[0][0]) and len(models) == 1 else model.name
             marked.append(replace(model, name=name, classes=(cuts[0][1],)))
         else:
@@ -184,7 +176,7 @@ def parse_lists(column: Column) -> Column:
 
 
 def _sample(columns: list[Column]) -> np.ndarray | None:
-    numbers = [column.numbers[:_SAMPLE] for column in columns if column.numbers is not None]
+    numbers = [column.numbers[:SAMPLE_SIZE] for column in columns if column.numbers is not None]
     if len(numbers) < len(columns):
         return None
     values = np.column_stack(numbers).astype(np.float64)
@@ -192,19 +184,17 @@ def _sample(columns: list[Column]) -> np.ndarray | None:
     return values if len(values) else None
 
 
-def sums_to_one(columns: list[Column]) -> bool:
+def are_probabilities(columns: list[Column]) -> bool:
     """Whether the columns could be one model's probabilities or percentages."""
-    if (values := _sample(columns)) is None:
-        return False
-    sums, tolerance = values.sum(1), sum_tolerance(len(columns))
-    return any(np.mean(np.abs(sums / whole - 1) <= tolerance) > 0.8 for whole in (1, 100))
+    values = _sample(columns)
+    return values is not None and any(sums_to_one(values, 1, total) for total in (1, 100))
 
 
 def _are_classes(group: dict[Column, str], classes: Classes) -> bool:
     """Whether columns that do not sum to 1 are still one model: logits, or a fault to report."""
     if all(c.numbers is None for c in group):
         return False
-    if any(number(name) is None for name in group.values()):
+    if any(parse_decimal(name) is None for name in group.values()):
         return True
     # `nb.0` and `nb.1` may be two bags of a learner. Bags rise together, and classes compete.
     values = _sample(list(group))

@@ -1,4 +1,4 @@
-"""From tables to parts: long tables split by model, class columns gathered, models named."""
+"""Make each table a part of the library: split it by model, gather class columns, name models."""
 
 import re
 from collections import Counter
@@ -6,48 +6,51 @@ from dataclasses import replace
 
 import numpy as np
 
+from qprune.engine.recipe.inputs import Classes, normalise_name
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.classes import Classes
 from qprune.formats.layouts.class_columns import (
-    gather,
+    are_probabilities,
+    gather_class_columns,
     mark_class,
-    names_no_model,
     parse_lists,
-    sums_to_one,
     without_decision,
 )
 from qprune.formats.layouts.class_columns import stack as stack_classes
 from qprune.formats.layouts.joining import chain_folds
 from qprune.formats.layouts.long_tables import (
     average_repeats,
-    combinations,
-    split_rows,
+    group_codes,
+    split_long_table,
     spread_classes,
 )
 from qprune.formats.layouts.model_names import (
-    candidates,
+    candidate_names,
     distinct_names,
     folders,
     is_run_file,
     without_fold,
 )
 from qprune.formats.layouts.roles import (
-    REPEATS,
     assign_roles,
     find_column,
     find_id,
     guess_labels,
-    is_label_header,
     labels_part,
 )
-from qprune.formats.layouts.tool_tables import find_tool, has_headers, rewrite
-from qprune.formats.layouts.tools import DECODERS, SIDE_TABLES
+from qprune.formats.layouts.tools import (
+    DECODERS,
+    SIDE_TABLES,
+    find_tool,
+    has_headers,
+    to_plain_tables,
+)
 from qprune.formats.options import Options
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import fold, word
-from qprune.formats.tables.part import Part
-from qprune.formats.tables.table import Column, Table
+from qprune.formats.tables.caps import USUAL_MOST_CLASSES, Caps
+from qprune.formats.tables.names import header_key
+from qprune.formats.tables.table import Column, LibraryPart, Table
+from qprune.formats.tables.vocabulary import REPEATS, is_label_header, names_no_model
 
 _MODEL = re.compile(r"(model|learner|algorithm|classifier|estimator|method)(_name|_id)?")
 _CLASS = re.compile(r"class|class_name|level|category")
@@ -57,8 +60,8 @@ _UNNAMED_LEVEL = re.compile(r"|Unnamed: [01]|level_[01]|__index_level_1__")
 def is_model_header(name: str, options: Options) -> bool:
     """Whether a column of this name would say which model each row is from."""
     if options.model_column is not None:
-        return fold(name) == fold(options.model_column)
-    return bool(_MODEL.fullmatch(word(name))) and name not in options.ignore_columns
+        return normalise_name(name) == normalise_name(options.model_column)
+    return bool(_MODEL.fullmatch(header_key(name))) and name not in options.ignore_columns
 
 
 def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -> list[Table]:
@@ -68,11 +71,11 @@ def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -
     if any(has_headers(table, signature) for signature in SIDE_TABLES):
         report.note(f"{table.source} was left out: it describes models and holds no predictions.")
         return []
-    ignored = set(map(fold, options.ignore_columns))
-    kept = [parse_lists(c) for c in table.columns if fold(c.name) not in ignored]
+    ignored = set(map(normalise_name, options.ignore_columns))
+    kept = [parse_lists(c) for c in table.columns if normalise_name(c.name) not in ignored]
     table = replace(table, columns=_name_levels(kept, options, report))
     if tool := find_tool(table):
-        return rewrite(table, tool, options, report, caps)
+        return to_plain_tables(table, tool, options, report, caps)
     for decode in DECODERS:
         table = decode(table, options, report)
     if (by := _model_column(table, options)) is None:
@@ -86,7 +89,7 @@ def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -
     ]
     if not rest:
         raise InputError(f"{table.source} names models but has no predictions. Add them.")
-    split = split_rows(replace(table, columns=rest), [by], [], [], report, caps, headed=True)
+    split = split_long_table(replace(table, columns=rest), [by], [], [], report, caps, headed=True)
     return [_one_line_a_row(own, options, report) for own, _ in split]
 
 
@@ -111,36 +114,38 @@ def _model_column(table: Table, options: Options) -> Column | None:
     if options.model_column is not None:
         return find_column(table.columns, options.model_column)
     usual = [c for c in table.columns if is_model_header(c.name, options) and c.width == 1]
-    usual.sort(key=lambda column: not word(column.name).startswith("model"))
+    usual.sort(key=lambda column: not header_key(column.name).startswith("model"))
     ids = find_id([column for column in table.columns if column not in usual])
     repeated = ids is not None and not ids.is_unique
     for column in usual:
         # `classifier` may as well be a model's own column, of predicted classes.
         plain = (
-            word(column.name).startswith("model") or repeated or not combinations([column]).any()
+            header_key(column.name).startswith("model")
+            or repeated
+            or not group_codes([column]).any()
         )
         if (plain and column.numbers is None) or (
             ids is not None
             and repeated
             and column.numbers is not None
             and (column.numbers == column.numbers.round()).all()
-            and combinations([column, ids]).max() + 1 == len(ids)
+            and group_codes([column, ids]).max() + 1 == len(ids)
         ):
             return column
     return None
 
 
 def _one_line_a_row(table: Table, options: Options, report: Report) -> Table:
-    """Fold the lines of one id together, if a column of repeats or of classes explains them."""
-    repeats = [c for c in table.columns if REPEATS.fullmatch(word(c.name))]
-    classes = [c for c in table.columns if _CLASS.fullmatch(word(c.name)) and c.width == 1]
+    """Merge the lines of one id, if a column of repeats or of classes explains them."""
+    repeats = [c for c in table.columns if REPEATS.fullmatch(header_key(c.name))]
+    classes = [c for c in table.columns if _CLASS.fullmatch(header_key(c.name)) and c.width == 1]
     if not repeats and not classes:
         return table
     named = options.id_column and find_column(table.columns, options.id_column)
     if not (ids := named or find_id(table.columns)) or ids.is_unique:
         return table
-    rows = combinations([ids]).max() + 1
-    by = next((c for c in classes if combinations([ids, c]).max() + 1 > rows), None)
+    rows = group_codes([ids]).max() + 1
+    by = next((c for c in classes if group_codes([ids, c]).max() + 1 > rows), None)
     if by is None and not repeats:
         return table
     others = replace(table, columns=[c for c in table.columns if c is not by])
@@ -148,7 +153,7 @@ def _one_line_a_row(table: Table, options: Options, report: Report) -> Table:
     if by is None:
         plain = replace(table, columns=part.models, roles=part.roles)
         return average_repeats(plain, repeats, report)
-    full = combinations([ids, by]).max() + 1 == len(ids) == rows * len(by.distinct[0])
+    full = group_codes([ids, by]).max() + 1 == len(ids) == rows * len(by.distinct[0])
     if not full or len(part.models) != 1 or part.models[0].width > 1 or "id" not in part.roles:
         return table
     return spread_classes(replace(table, columns=[by, *part.models], roles=part.roles), by, report)
@@ -177,15 +182,15 @@ def without_side_tables(tables: list[Table], report: Report) -> list[Table]:
 
 
 def to_parts(
-    tables: list[Table], labels: Part | None, options: Options, report: Report, caps: Caps
-) -> list[Part]:
+    tables: list[Table], labels: LibraryPart | None, options: Options, report: Report, caps: Caps
+) -> list[LibraryPart]:
     """The part that each table of predictions holds."""
     if not (tables := without_side_tables(tables, report)):
         raise InputError("The upload holds no predictions. Add each model's predictions by name.")
-    apart = [t for t in tables if len(tables) > 1 and _is_named_labels(t) and _is_narrow(t)]
-    tables = [table for table in tables if table not in apart] or tables
-    given = [labels_part(table, options, report, tables) for table in apart]
-    for table in apart:
+    label_tables = [t for t in tables if len(tables) > 1 and _is_named_labels(t) and _is_narrow(t)]
+    tables = [table for table in tables if table not in label_tables] or tables
+    given = [labels_part(table, options, report, tables) for table in label_tables]
+    for table in label_tables:
         report.note(f"By its name, {table.source} was read as the labels.")
     labelled = labels is not None or bool(given)
     parts = [assign_roles(t, options, report, labelled=labelled) for t in tables]
@@ -207,7 +212,9 @@ def to_parts(
 
 
 def _is_named_labels(table: Table) -> bool:
-    name = re.sub(r"^(oof|val|valid|validation|train)_|_(oof|train)$", "", word(table.model or ""))
+    name = re.sub(
+        r"^(oof|val|valid|validation|train)_|_(oof|train)$", "", header_key(table.model or "")
+    )
     return is_label_header(name) and not table.whole
 
 
@@ -215,30 +222,38 @@ def _is_narrow(table: Table) -> bool:
     return sum(c.numbers is not None and bool((c.numbers % 1 > 0).any()) for c in table.columns) < 3
 
 
-def _gather(part: Part, classes: Classes, report: Report, *, alone: bool) -> None:
-    models = without_decision(gather(part.models, classes, report), classes, report)
-    if alone and len(models) > 1 and all(m.width == 1 for m in models) and sums_to_one(models):
+def _gather(part: LibraryPart, classes: Classes, report: Report, *, alone: bool) -> None:
+    models = without_decision(gather_class_columns(part.models, classes, report), classes, report)
+    if (
+        alone
+        and len(models) > 1
+        and all(m.width == 1 for m in models)
+        and are_probabilities(models)
+    ):
         # One model's columns, for classes that the labels lack: refused when they are matched.
         models = [stack_classes("", {m: m.name.removeprefix("prediction_") for m in models})]
     part.models = mark_class(models, classes)
 
 
-def _class_names(parts: list[Part], options: Options, caps: Caps) -> Classes | None:
+def _class_names(parts: list[LibraryPart], options: Options, caps: Caps) -> Classes | None:
     if options.classes:
         return Classes(options.classes)
     labels = next((part.roles["label"] for part in parts if "label" in part.roles), None)
-    if labels is None or labels.width > 1 or options.task == "regression":
+    if labels is None or labels.width > 1 or (options.task and not TASKS[options.task].has_classes):
         return None
     if labels.numbers is not None and (np.abs(labels.numbers - labels.numbers.round()) > 0).any():
         return None
     names = labels.distinct[0]
-    return Classes(sorted(names)) if len(names) <= caps.classes else None
+    most = max(USUAL_MOST_CLASSES, *(len(part.models) for part in parts))
+    return Classes(sorted(names)) if len(names) <= min(most, caps.classes) else None
 
 
-def _name_models(tables: list[Table], parts: list[Part], report: Report) -> list[Part]:
+def _name_models(
+    tables: list[Table], parts: list[LibraryPart], report: Report
+) -> list[LibraryPart]:
     several = len(tables) > 1
     headers = Counter(part.models[0].name for part in parts if len(part.models) == 1)
-    choices: dict[Part, list[str]] = {}
+    choices: dict[LibraryPart, list[str]] = {}
     for table, part in zip(tables, parts, strict=True):
         if table.model is None and not table.variant:
             continue
@@ -246,7 +261,7 @@ def _name_models(tables: list[Table], parts: list[Part], report: Report) -> list
         header = part.models[0].name
         unnamed = headers[header] > 1 or not header or (nameless and several)
         if len(part.models) == 1 and (table.whole or unnamed):
-            choices[part] = candidates(table)
+            choices[part] = candidate_names(table)
             if not table.headed:
                 report.note("A model whose columns do not name it was named after its file.")
             if report.layout == "wide":

@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from qprune.engine.arrays import Ints
+from qprune.engine.recipe.inputs import class_key, parse_decimal
 from qprune.errors import InputError
 from qprune.formats.layouts.roles import is_index
 from qprune.formats.readers.objects import check_lengths
 from qprune.formats.report import Report
-from qprune.formats.tables.names import class_key, number
-from qprune.formats.tables.part import Part
-from qprune.formats.tables.table import Column, text_cells
+from qprune.formats.tables.table import Column, LibraryPart, text_cells
 
 
-def join(parts: list[Part], report: Report) -> Part:
+def join(parts: list[LibraryPart], report: Report) -> LibraryPart:
     """One part with every model, in the row order of the first."""
     for part in parts:
         check_lengths(part.columns)
@@ -36,7 +35,7 @@ def join(parts: list[Part], report: Report) -> Part:
             _check_one_order(with_ids)
             report.note("Not every part of the upload has ids, so rows were matched by position.")
     sources = list(dict.fromkeys(part.source for part in parts if part.models))
-    joined = Part(sources[0] if len(sources) == 1 else "predictions")
+    joined = LibraryPart(sources[0] if len(sources) == 1 else "predictions")
     for part in parts:
         joined.models += part.models
         for role, column in part.roles.items():
@@ -45,12 +44,14 @@ def join(parts: list[Part], report: Report) -> Part:
     return joined
 
 
-def chain_folds(models: dict[Part, tuple[str, ...]], report: Report) -> dict[Part, Part]:
+def chain_folds(
+    models: dict[LibraryPart, tuple[str, ...]], report: Report
+) -> dict[LibraryPart, LibraryPart]:
     """Put end to end the parts that have the same models and no id in common.
 
     Each result stands under its first part.
     """
-    groups: dict[object, list[Part]] = defaultdict(list)
+    groups: dict[object, list[LibraryPart]] = defaultdict(list)
     for part, names in models.items():
         shape = tuple((m.width, m.classes) for m in part.models)
         groups[names, shape, frozenset(part.roles)].append(part)
@@ -63,7 +64,7 @@ def chain_folds(models: dict[Part, tuple[str, ...]], report: Report) -> dict[Par
         if len(set(keys)) < len(keys):
             continue
         report.note("Files with the same models and no id in common were read as their folds.")
-        chained[first] = Part(
+        chained[first] = LibraryPart(
             f"{first.source} and its other folds",
             [_chain(list(own)) for own in zip(*(part.models for part in parts), strict=True)],
             {role: _chain([part.roles[role] for part in parts]) for role in first.roles},
@@ -83,7 +84,7 @@ def _chain(columns: list[Column]) -> Column:
     return replace(columns[0], source=source, cells=cells, origins=None)
 
 
-def _drop_counters(parts: list[Part], report: Report) -> None:
+def _drop_counters(parts: list[LibraryPart], report: Report) -> None:
     """A saved index that only counts lines says nothing about another file's real ids."""
     ids = [part.roles["id"] for part in parts if "id" in part.roles]
     real = next((column for column in ids if not _is_counter(column)), None)
@@ -109,7 +110,7 @@ def _is_counter(ids: Column) -> bool:
 def _keys(ids: Column) -> list[object]:
     """Each row's id, with 7 and 7.0 alike, unless that would make two ids one."""
     names, codes = ids.distinct
-    values = [name if (value := number(name)) is None else value for name in names]
+    values = [name if (value := parse_decimal(name)) is None else value for name in names]
     keys = values if len(set(values)) == len(values) else names
     return [keys[code] for code in codes.tolist()]
 
@@ -125,7 +126,7 @@ def _rows_by_id(ids: Column) -> dict[object, int]:
     return rows
 
 
-def _by_id(parts: list[Part]) -> list[Part]:
+def _by_id(parts: list[LibraryPart]) -> list[LibraryPart]:
     first = parts[0]
     wanted = _rows_by_id(first.roles["id"])
     matched = [first]
@@ -141,11 +142,13 @@ def _by_id(parts: list[Part]) -> list[Part]:
             )
         order: Ints = np.array([rows[key] for key in wanted], np.int64)
         roles = {role: column.take(order) for role, column in part.roles.items()}
-        matched.append(Part(part.source, [model.take(order) for model in part.models], roles))
+        matched.append(
+            LibraryPart(part.source, [model.take(order) for model in part.models], roles)
+        )
     return matched
 
 
-def _check_one_order(parts: list[Part]) -> None:
+def _check_one_order(parts: list[LibraryPart]) -> None:
     expected = _keys(parts[0].roles["id"])
     for part in parts[1:]:
         if _keys(part.roles["id"]) != expected:

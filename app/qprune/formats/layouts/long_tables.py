@@ -10,11 +10,11 @@ from qprune.engine.arrays import Ints
 from qprune.errors import InputError
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import spell
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table
 
 
-def combinations(columns: list[Column]) -> Ints:
+def group_codes(columns: list[Column]) -> Ints:
     """A code from 0 for each line, equal where all the columns are. Cells may be missing."""
     codes = np.zeros(len(columns[0]), np.int64)
     for column in columns:
@@ -28,7 +28,7 @@ def combinations(columns: list[Column]) -> Ints:
     return codes
 
 
-def split_rows(
+def split_long_table(
     table: Table,
     by: list[Column],
     tuning: list[Column],
@@ -44,7 +44,7 @@ def split_rows(
     """
     if not (by or tuning) or not len(table.columns[0]):
         return [(replace(table, whole=True), carried)]
-    codes = combinations([*by, *tuning])
+    codes = group_codes([*by, *tuning])
     caps.check("models", int(codes.max()) + 1, table.source)
     lines = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     lines.sort(key=lambda own: own[0])
@@ -79,41 +79,43 @@ def split_rows(
 
 
 def _cell(column: Column, line: int) -> str:
-    return spell(column.cells[line].as_py() if column.is_text else column.cells.flat[line])
+    return cell_text(column.cells[line].as_py() if column.is_text else column.cells.flat[line])
 
 
 def average_repeats(table: Table, repeats: list[Column], report: Report) -> Table:
     """One line for each id, where `repeats` explain why an id has several."""
     if not repeats or (ids := table.roles.get("id")) is None:
         return table
-    rows = combinations([ids])
+    rows = group_codes([ids])
     first = np.unique(rows, return_index=True)[1]
     if len(first) == len(rows):
         return table
-    if len(twice := np.flatnonzero(np.bincount(lines := combinations([ids, *repeats])) > 1)):
+    if len(twice := np.flatnonzero(np.bincount(lines := group_codes([ids, *repeats])) > 1)):
         line = int(np.flatnonzero(lines == twice[0])[1])
         raise InputError(
             f"{ids.place(line)}: the id {_cell(ids, line)!r} appears twice in one "
             f"{repeats[0].name!r}. If the lines are of different models, name the column that "
             "tells them apart in the option `model_column`."
         )
-    label = table.roles.get("label")
-    if label is not None:
-        _check_fixed(label, ids, first[rows])
     report.note(
         f"Rows that are repeated under {repeats[0].name!r} had their predictions averaged, and "
         "predicted classes put to a vote."
     )
+    columns = [_average(c, rows, first, table.roles.get("label")) for c in table.columns]
+    return _one_line_for_each_id(table, columns, rows, first)
+
+
+def _one_line_for_each_id(table: Table, columns: list[Column], rows: Ints, first: Ints) -> Table:
+    """`rows` is each line's id, `first` each id's first line. `columns` have a cell for each id."""
+    if (label := table.roles.get("label")) is not None:
+        _check_one_label(label, table.roles["id"], first[rows])
     order = np.argsort(first)
-    return replace(
-        table,
-        columns=[_average(c, rows, first, label).take(order) for c in table.columns],
-        roles={role: column.take(first[order]) for role, column in table.roles.items()},
-    )
+    roles = {role: column.take(first[order]) for role, column in table.roles.items()}
+    return replace(table, columns=[column.take(order) for column in columns], roles=roles)
 
 
-def _check_fixed(label: Column, ids: Column, first: Ints) -> None:
-    codes = combinations([label])
+def _check_one_label(label: Column, ids: Column, first: Ints) -> None:
+    codes = group_codes([label])
     if (differs := codes != codes[first]).any():
         line = int(differs.argmax())
         raise InputError(
@@ -144,14 +146,10 @@ def spread_classes(table: Table, by: Column, report: Report) -> Table:
     """A table with a line for each id and class, as one with a column for each class."""
     (value,), ids = [c for c in table.columns if c is not by], table.roles["id"]
     names, classes = by.distinct
-    rows = combinations([ids])
+    rows = group_codes([ids])
     first = np.unique(rows, return_index=True)[1]
-    if (label := table.roles.get("label")) is not None:
-        _check_fixed(label, ids, first[rows])
     cells = np.empty((len(first), len(names)))
     cells[rows, classes] = value.finite()
     report.note(f"Column {by.name!r} was read as the class that each line's value is for.")
-    order = np.argsort(first)
-    model = replace(value.take(first), cells=cells, classes=tuple(names)).take(order)
-    roles = {role: column.take(first[order]) for role, column in table.roles.items()}
-    return replace(table, columns=[model], roles=roles)
+    model = replace(value.take(first), cells=cells, classes=tuple(names))
+    return _one_line_for_each_id(table, [model], rows, first)

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 
-from qprune.formats.layouts.tools import RUN_FILES
-from qprune.formats.tables.names import fold
+from qprune.engine.recipe.inputs import normalise_name
 from qprune.formats.tables.table import Table
+from qprune.formats.tables.vocabulary import RUN_FILES
 
 _FILLER = re.compile(
     r"(?<![^\W_])(oof|out_of_folds?|cv|holdout|val|valid|validation|test|new|pred|preds|predictions?"
@@ -15,9 +15,9 @@ _FOLD = re.compile(r"(?i)[-_. ]?(?<![^\W_])fold[-_ ]?\d+(?![^\W_])")
 _PACKED = re.compile(r"(?i)(\.(csv|tsv|txt|jsonl?|parquet|npy|gz))+$")
 
 
-def core(name: str) -> str:
+def model_stem(name: str) -> str:
     """What `oof_rf` and `rf_test` have in common."""
-    return re.sub(r"[\W_]+", "_", _FILLER.sub("", fold(name))).strip("_")
+    return re.sub(r"[\W_]+", "_", _FILLER.sub("", normalise_name(name))).strip("_")
 
 
 def folders(table: Table) -> list[str]:
@@ -34,14 +34,14 @@ def place_names(table: Table) -> list[str]:
     """Names from where a table lies, the shortest first."""
     stem, above = _PACKED.sub("", table.model or ""), folders(table)
     steps = [*above, stem]
-    if above and (is_run_file(table) or not core(stem)):
+    if above and (is_run_file(table) or not model_stem(stem)):
         steps = above
-    elif above and not core(_FOLD.sub("", stem)):
+    elif above and not model_stem(_FOLD.sub("", stem)):
         steps = [*above[:-1], f"{above[-1]}/{stem}"]
     return ["/".join(steps[-depth:]) for depth in range(1, len(steps) + 1)]
 
 
-def candidates(table: Table) -> list[str]:
+def candidate_names(table: Table) -> list[str]:
     """The names that a table's one model could have, the plainest first."""
     places = place_names(table)
     if not table.variant:
@@ -67,7 +67,7 @@ def distinct_names(choices: list[list[str]]) -> list[str]:
     # Files sent without their folders may all be `oof.csv`.
     counts, seen = Counter(names), Counter[str]()
     for i, name in enumerate(names):
-        if counts[name] > 1 and (not core(name) or RUN_FILES.fullmatch(name)):
+        if counts[name] > 1 and (not model_stem(name) or RUN_FILES.fullmatch(name)):
             seen[name] += 1
             names[i] = f"{name}_{seen[name]}"
     return names
@@ -78,15 +78,16 @@ def find_owners(tables: list[Table], members: list[str]) -> dict[str, list[Table
     exact: dict[str, list[Table]] = {}
     near: dict[str, list[Table]] = {}
     for table in (table for table in tables if table.model is not None or table.variant):
-        names = candidates(table)
+        names = candidate_names(table)
         if table.alias:
             names += [table.alias, *(f"{place}_{table.alias}" for place in place_names(table))]
         for name in {*names, *map(without_fold, names)}:
             exact.setdefault(name, []).append(table)
-        for name in set(map(core, names)) - {""}:
+        for name in set(map(model_stem, names)) - {""}:
             near.setdefault(name, []).append(table)
-    cores = Counter(map(core, members))
+    cores = Counter(map(model_stem, members))
     return {
-        member: exact.get(member) or (near.get(core(member), []) * (cores[core(member)] == 1))
+        member: exact.get(member)
+        or (near.get(model_stem(member), []) * (cores[model_stem(member)] == 1))
         for member in members
     }

@@ -1,35 +1,25 @@
 """Which column of a table is the id, the label, a weight and so on, and which are left."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 
+from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.options import Options
 from qprune.formats.report import Report
-from qprune.formats.tables.names import fold, word
-from qprune.formats.tables.part import Part
-from qprune.formats.tables.table import Column, Role, Table
-
-_LABELS = {
-    "label", "labels", "target", "targets", "y", "y_true", "ytrue", "y_val", "y_valid", "y_test",
-    "true", "truth", "true_label", "true_class", "ground_truth", "actual", "actuals", "obs",
-    "observed", "class", "outcome", "response",
-}  # fmt: skip
-_IDS = {"id", "ids", "row_id", "rowid", "sample_id", "uid", "uuid"}
-_FEWEST_KEYS = 10
-_INDEX = re.compile(r"|unnamed:_0|index|idx|row|#")
-REPEATS = re.compile(r"(cv_)?(rep|repeat|repetition|resample|seed)(_id)?")
-_BOOKKEEPING = re.compile(
-    r"(cv_|k)?fold(_id)?|split|unnamed:_\d+(\.\d+)?|(note|comment|remark|description)s?|"
-    + REPEATS.pattern
+from qprune.formats.tables.names import header_key
+from qprune.formats.tables.table import Column, LibraryPart, Role, Table
+from qprune.formats.tables.vocabulary import (
+    BOOKKEEPING_HEADER,
+    ID_HEADERS,
+    INDEX_HEADER,
+    OPTIONAL_HEADERS,
+    is_id_header,
 )
-_OPTIONAL: dict[Role, set[str]] = {
-    "weight": {"weight", "weights", "sample_weight", "sample_weights"},
-    "group": {"group", "groups", "group_id"},
-    "time": {"time", "date", "timestamp", "datetime"},
-}
+from qprune.formats.tables.vocabulary import is_label_header as is_label_header
+
+_FEWEST_KEYS = 10
 
 
 def named_columns(options: Options) -> dict[Role, str]:
@@ -47,68 +37,55 @@ def named_columns(options: Options) -> dict[Role, str]:
 def find_column(columns: list[Column], name: str) -> Column | None:
     """The column of that name or, if there is none, of that name in another case."""
     found = [c for c in columns if c.name == name] or [
-        c for c in columns if fold(c.name) == fold(name)
+        c for c in columns if normalise_name(c.name) == normalise_name(name)
     ]
     if len(found) > 1:
         raise InputError(f"{found[0].source} has {len(found)} columns named {name!r}. Keep one.")
     return found[0] if found else None
 
 
+def stated_roles(table: Table, options: Options) -> dict[Role, Column]:
+    """The columns whose roles the file or the options state."""
+    named = {role: find_column(table.columns, n) for role, n in named_columns(options).items()}
+    return table.roles | {role: column for role, column in named.items() if column is not None}
+
+
 def check_named_columns(tables: list[Table], options: Options) -> None:
     """Refuse an option that names a column which no table has."""
     headers = dict.fromkeys(column.name for table in tables for column in table.columns)
-    folded = set(map(fold, headers))
+    folded = set(map(normalise_name, headers))
     named = [(f"{role}_column", name) for role, name in named_columns(options).items()]
     named += [("ignore_columns", name) for name in options.ignore_columns]
     named += [("model_column", options.model_column)] if options.model_column is not None else []
     for option, name in named:
-        if fold(name) not in folded:
+        if normalise_name(name) not in folded:
             raise unknown(f"options.{option}", "column", name, headers)
 
 
-def is_id_header(name: str) -> bool:
-    """Whether a column of this name identifies rows, as a rule."""
-    key = word(name)
-    usual = key in _IDS or _INDEX.fullmatch(key) or key.endswith("_id")
-    return bool(usual or re.search(r"[a-z]I[dD]$", name)) and not _BOOKKEEPING.fullmatch(
-        key.removeprefix("unnamed:_0")
-    )
-
-
-def is_bookkeeping(name: str) -> bool:
-    """Whether a column of this name is no model, as a rule."""
-    key = word(name)
-    return bool(_BOOKKEEPING.fullmatch(key)) or any(key in usual for usual in _OPTIONAL.values())
-
-
-def is_label_header(name: str) -> bool:
-    """Whether a column of this name holds the labels, as a rule."""
-    return word(name) in _LABELS
-
-
-def assign_roles(table: Table, options: Options, report: Report, *, labelled: bool) -> Part:
+def assign_roles(table: Table, options: Options, report: Report, *, labelled: bool) -> LibraryPart:
     """Give columns their roles; the rest are the part's models, still a column each.
 
     `labelled` says that the labels came separately.
     """
-    ignored = set(map(fold, options.ignore_columns))
-    rest = [column for column in table.columns if fold(column.name) not in ignored]
-    part = Part(table.source, roles=dict(table.roles))
-    for role, name in named_columns(options).items():
-        if (column := find_column(table.columns, name)) is not None:
-            part.roles[role] = column
+    ignored = set(map(normalise_name, options.ignore_columns))
+    rest = [column for column in table.columns if normalise_name(column.name) not in ignored]
+    part = LibraryPart(table.source, roles=stated_roles(table, options))
     rest = _without(rest, part.roles.values())
     # A mapping's keys are models, whatever they are called, once the labels are known.
     if table.keyed and (labelled or "label" in table.roles):
-        part.models = [c for c in rest if word(c.name) not in _IDS or not _could_be_id(c)]
+        part.models = [
+            c for c in rest if header_key(c.name) not in ID_HEADERS or not _could_be_id(c)
+        ]
         if ids := _without(rest, part.models):
             part.roles.setdefault("id", ids[0])
             report.note(f"{ids[0].name!r} was read as the row id.")
         return part
 
     labels = [column for column in rest if is_label_header(column.name)]
-    if any(word(column.name) == "false" for column in rest):
-        labels = [column for column in labels if word(column.name) != "true"]  # It is a class.
+    if any(header_key(column.name) == "false" for column in rest):
+        labels = [
+            column for column in labels if header_key(column.name) != "true"
+        ]  # It is a class.
     if options.label_column is not None:
         if "label" in part.roles:
             rest = _set_aside(rest, labels, "is named like labels", report)
@@ -123,12 +100,12 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
     rest = _without(rest, part.roles.values())
     rest = _set_aside(
         rest,
-        [c for c in rest if _BOOKKEEPING.fullmatch(word(c.name)) and not is_index(c)],
+        [c for c in rest if BOOKKEEPING_HEADER.fullmatch(header_key(c.name)) and not is_index(c)],
         "is no model",
         report,
     )
-    for role, headers in _OPTIONAL.items():
-        lookalikes = [column for column in rest if word(column.name) in headers]
+    for role, headers in OPTIONAL_HEADERS.items():
+        lookalikes = [column for column in rest if header_key(column.name) in headers]
         rest = _set_aside(rest, lookalikes, f"is no model; set `{role}_column` to use it", report)
 
     ids = [c for c in rest if is_id_header(c.name) and _could_be_id(c) and len(table.columns) > 1]
@@ -145,14 +122,18 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
     return part
 
 
-def labels_part(table: Table, options: Options, report: Report, others: list[Table]) -> Part:
+def labels_part(table: Table, options: Options, report: Report, others: list[Table]) -> LibraryPart:
     """The roles in a table that was sent as the labels."""
     if len(table.columns) == 1:
-        return Part(table.source, roles=table.roles | {"label": table.columns[0]})
+        return LibraryPart(table.source, roles=table.roles | {"label": table.columns[0]})
     part = assign_roles(table, options, report, labelled=False)
     if "label" not in part.roles:
-        shared = {fold(column.name) for table in others[:1] for column in table.columns}
-        ids = [c for c in part.models if fold(c.name) in shared and _could_be_id(c) and c.is_unique]
+        shared = {normalise_name(column.name) for table in others[:1] for column in table.columns}
+        ids = [
+            c
+            for c in part.models
+            if normalise_name(c.name) in shared and _could_be_id(c) and c.is_unique
+        ]
         if "id" not in part.roles and len(ids) == 1 and len(part.models) == 2:
             raise InputError(
                 f"{table.source} and the predictions both have {ids[0].name!r}. If it identifies "
@@ -174,11 +155,13 @@ def find_id(columns: list[Column]) -> Column | None:
     """The column most likely to identify the rows."""
     ids = [c for c in columns if is_id_header(c.name) and _could_be_id(c)]
     return min(
-        ids, key=lambda c: (is_index(c), not c.is_unique, word(c.name) not in _IDS), default=None
+        ids,
+        key=lambda c: (is_index(c), not c.is_unique, header_key(c.name) not in ID_HEADERS),
+        default=None,
     )
 
 
-def guess_labels(part: Part, report: Report) -> None:
+def guess_labels(part: LibraryPart, report: Report) -> None:
     """Take the one column of classes among columns of fractions for the labels."""
     discrete = [column for column in part.models if _could_be_id(column)]
     if len(discrete) == 1 < len(part.models) and len(discrete[0].distinct[0]) <= part.rows / 2:
@@ -200,7 +183,7 @@ def _is_key(column: Column) -> bool:
 
 def is_index(column: Column) -> bool:
     """Whether this is a data frame's saved index, which may be no more than a counter."""
-    return bool(_INDEX.fullmatch(word(column.name)))
+    return bool(INDEX_HEADER.fullmatch(header_key(column.name)))
 
 
 def _could_be_id(column: Column) -> bool:

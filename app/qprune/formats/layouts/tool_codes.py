@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
+from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError
-from qprune.formats.assembly.classes import Classes
-from qprune.formats.layouts.class_columns import sums_to_one
+from qprune.formats.layouts.class_columns import are_probabilities
 from qprune.formats.options import Options
 from qprune.formats.report import Report
-from qprune.formats.tables.names import fold
 from qprune.formats.tables.table import Column, Table, text_cells
 
 _WEKA_CLASS = re.compile(r"(\d{1,6}):(.+)", re.DOTALL)
@@ -20,7 +19,7 @@ _MLJAR_PAIR = re.compile(r"prediction_0_for_(.+)_1_for_(.+)")
 
 def decode_weka(table: Table, options: Options, report: Report) -> Table:
     """`2:yes` is the class `yes`, whose probability is the second of the distribution."""
-    named = {fold(column.name): column for column in table.columns}
+    named = {normalise_name(column.name): column for column in table.columns}
     if named["predicted"].numbers is not None:
         return table
     known: dict[int, str] = {}
@@ -30,7 +29,9 @@ def decode_weka(table: Table, options: Options, report: Report) -> Table:
         if header in named
     }
     predicted = plain["predicted"]
-    spread = [c for c in table.columns if re.fullmatch(r"(distribution.*)?", fold(c.name))]
+    spread = [
+        c for c in table.columns if re.fullmatch(r"(distribution.*)?", normalise_name(c.name))
+    ]
     if "distribution" in named:
         spread = spread[spread.index(named["distribution"]) :]
         order = _weka_order(table, known, len(spread), options)
@@ -49,7 +50,7 @@ def decode_weka(table: Table, options: Options, report: Report) -> Table:
             "Weka saved no probability for the classes it did not predict, so its predicted "
             "classes were read as labels. Save with `-distribution` to use probabilities."
         )
-    others = [c for c in table.columns if fold(c.name) not in plain and c not in spread]
+    others = [c for c in table.columns if normalise_name(c.name) not in plain and c not in spread]
     return replace(table, columns=[*others, *plain.values()])
 
 
@@ -93,7 +94,7 @@ def decode_mljar(table: Table, options: Options, report: Report) -> Table:
         names = list(pair.groups())
         own = replace(columns[0], name="prediction", classes=(names[1],))
         table = replace(table, columns=[own if c is columns[0] else c for c in table.columns])
-    elif len(columns) > 1 and sums_to_one(columns):
+    elif len(columns) > 1 and are_probabilities(columns):
         names = [column.name.removeprefix("prediction_") for column in columns]
     else:
         return table

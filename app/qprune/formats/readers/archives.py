@@ -18,8 +18,9 @@ from typing import Any, BinaryIO, cast
 import pyarrow as pa
 
 from qprune.errors import InputError
+from qprune.formats.readers.text import blocks, detect_encoding
 from qprune.formats.tables.caps import Budget
-from qprune.formats.tables.errors import decoding
+from qprune.formats.tables.errors import reporting_damage
 from qprune.formats.tables.names import printable
 from qprune.formats.tables.table import File
 
@@ -110,9 +111,10 @@ def decompressed(file: File, codec: Callable[[BinaryIO], Any], budget: Budget) -
 def open_zip(file: File, budget: Budget) -> zipfile.ZipFile:
     """A zip whose directory, and the sizes that it states, fit the budget."""
     # The stated count may lie, and zipfile builds every entry before it can be asked.
-    chunks = iter(partial(file.stream.read, _CHUNK), b"")
-    budget.check("files", sum(chunk.count(b"PK\x01\x02") for chunk in chunks), file.name)
-    with decoding(file.name):
+    budget.check(
+        "files", sum(chunk.count(b"PK\x01\x02") for chunk in blocks(file.stream)), file.name
+    )
+    with reporting_damage(file.name):
         archive = zipfile.ZipFile(file.stream)
     budget.spend("files", len(archive.infolist()), file.name)
     return archive
@@ -143,18 +145,16 @@ def zip_entries(file: File, archive: zipfile.ZipFile, budget: Budget) -> list[En
 
 
 def _zip_name(info: zipfile.ZipInfo) -> str:
-    try:
-        # macOS writes UTF-8 without saying so.
-        flagged = info.flag_bits & _UTF8_NAME
-        return _path(info.filename if flagged else info.filename.encode("cp437").decode())
-    except UnicodeError:
+    if info.flag_bits & _UTF8_NAME or info.filename.isascii():
         return _path(info.filename)
+    name = info.filename.encode("cp437")  # macOS writes UTF-8 without saying so.
+    return _path(name.decode(detect_encoding([name], ("utf-8", "cp437")), "replace"))
 
 
 def tar_entries(file: File, budget: Budget) -> list[Entry]:
     """The files of a tar. A link is followed inside the archive, never on the disk."""
     entries = []
-    with decoding(file.name):
+    with reporting_damage(file.name):
         archive = tarfile.TarFile(fileobj=file.stream)
         for info in archive:
             budget.spend("files", 1, file.name)
@@ -189,7 +189,7 @@ def _unpacked(
 ) -> Iterator[BinaryIO]:
     """A stream read to its end, where its checksum is, and counted as it comes."""
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
-        with decoding(name), opener() as stream:
+        with reporting_damage(name), opener() as stream:
             while data := stream.read(chunk):
                 budget.spend("unpacked_bytes", len(data), name)
                 spool.write(data)

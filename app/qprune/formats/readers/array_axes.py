@@ -1,23 +1,24 @@
 """Which axis of a bare array holds the rows, which the models and which the classes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from qprune.engine.arrays import Array
+from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE
 from qprune.errors import InputError
-from qprune.formats.layouts.class_columns import names_no_model
-from qprune.formats.layouts.roles import is_label_header
 from qprune.formats.readers.objects import check_lengths, to_column
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import spell
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table
+from qprune.formats.tables.vocabulary import is_label_header, names_no_model
 
-_SAMPLE = 1000
+SAMPLE_SIZE = 2000
+"""The rows by which values are judged to be probabilities."""
 _STACKED = re.compile(r"(?s)(?:(.*)_)?(model|column)_\d+")
 
 
@@ -37,23 +38,24 @@ def bare_column(source: str, name: str, array: Array, caps: Caps) -> Column:
     return to_column(source, name, array, caps) if array.ndim == 1 else column
 
 
-def sums_to_one(array: Array, axis: int) -> bool:
+def sum_tolerance(classes: int) -> float:
+    """How far from 1 an uploaded row may sum: what rounding to two decimals can do."""
+    return min(max(0.02, 0.005 * classes) + ROUNDING, WIDEST_SUM_TOLERANCE)
+
+
+def sums_to_one(array: Array, axis: int, total: float = 1) -> bool:
     """Whether an axis holds the probabilities of classes, but for a few faulty rows."""
-    if array.dtype.kind not in "biuf" or array.shape[axis] < 2 or not array.size:
+    if array.dtype.kind not in "biuf" or array.shape[axis] < 2:
         return False
-    sample = np.moveaxis(array, axis, 0)[:, :_SAMPLE]
     with np.errstate(all="ignore"):
-        return bool(np.mean(np.abs(sample.sum(axis=0, dtype=np.float64) - 1) < 0.02) > 0.9)
+        sums = np.moveaxis(array, axis, 0)[:, :SAMPLE_SIZE].sum(axis=0, dtype=np.float64)
+    close = np.abs(sums[np.isfinite(sums)] / total - 1) <= sum_tolerance(array.shape[axis])
+    return bool(close.size and close.mean() > 0.8)
 
 
 def orient_labels(tables: list[Table], caps: Caps) -> list[Table]:
     """Tables of labels, whose arrays have rows first or are one row vector."""
-    return [
-        _finished(table, [_one(_upright(column), caps) for column in table.columns])
-        if isinstance(table, Arrays)
-        else table
-        for table in tables
-    ]
+    return _oriented(tables, lambda _, column: [_one_model(_rows_first(column), caps)])
 
 
 def orient(tables: list[Table], labels: list[Table], report: Report, caps: Caps) -> list[Table]:
@@ -67,20 +69,20 @@ def orient(tables: list[Table], labels: list[Table], report: Report, caps: Caps)
 
     def models(table: Table, column: Column) -> list[Column]:
         if not _may_be_stack(column):
-            return [_one(_upright(column), caps)]
+            return [_one_model(_rows_first(column), caps)]
         array = column.cells
         sizes = list(array.shape)
         row_axes = [axis for axis in (1, 0, 2)[: array.ndim] if sizes[axis] == rows]
         if array.ndim == 2:
             if sums_to_one(array, 1) and row_axes != [1]:
-                return [_one(column, caps)]
+                return [_one_model(column, caps)]
             row_axis = row_axes[0] if row_axes else int(rows is None and sizes[1] > sizes[0])
             array = array.T if row_axis else array
             several = alone and array.shape[1] not in (1, classes) and not sums_to_one(array, 1)
             if not several or (rows and not row_axes):
                 if row_axis and sizes[0] > 1:
                     report.note(f"{column.place()} was read as [classes, rows].")
-                return [_one(replace(column, cells=array), caps)]
+                return [_one_model(replace(column, cells=array), caps)]
             stack = array.T
         else:
             row_axis = row_axes[0] if row_axes else 1
@@ -96,12 +98,7 @@ def orient(tables: list[Table], labels: list[Table], report: Report, caps: Caps)
         )
         return _unstacked(column, stack, prefix, caps)
 
-    return [
-        _finished(table, [own for column in table.columns for own in models(table, column)])
-        if isinstance(table, Arrays)
-        else table
-        for table in tables
-    ]
+    return _oriented(tables, models)
 
 
 def orient_new(tables: list[Table], members: Sequence[str], caps: Caps) -> list[Table]:
@@ -112,16 +109,11 @@ def orient_new(tables: list[Table], members: Sequence[str], caps: Caps) -> list[
         own = _own_name(table, column)
         kind = stacks.get(own) or stacks.get(None)
         if column.is_text or column.cells.ndim == 1 or own in members or kind is None:
-            return [_one(column, caps)]
+            return [_one_model(column, caps)]
         stack = column.cells if kind == "model" else column.cells.swapaxes(0, 1)
         return _unstacked(column, stack, f"{own}_{kind}" if own in stacks else kind, caps)
 
-    return [
-        _finished(table, [own for column in table.columns for own in models(table, column)])
-        if isinstance(table, Arrays)
-        else table
-        for table in tables
-    ]
+    return _oriented(tables, models)
 
 
 def _own_name(table: Table, column: Column) -> str:
@@ -141,24 +133,24 @@ def _labels(tables: list[Table], labels: list[Table]) -> Column | None:
     ]
     stated = [table.roles["label"] for table in tables if "label" in table.roles]
     others = [table.columns[-1] for table in labels if table.columns]
-    return next(map(_upright, [*stated, *named, *others]), None)
+    return next(map(_rows_first, [*stated, *named, *others]), None)
 
 
 def _class_count(labels: Column) -> int | None:
     if labels.width > 1:
         return labels.width
     if (numbers := labels.numbers) is None:
-        return len({spell(name).casefold() for name in labels.cells.unique().to_pylist()})
+        return len({cell_text(name).casefold() for name in labels.cells.unique().to_pylist()})
     return len(np.unique(numbers)) if (numbers == numbers.round()).all() else None
 
 
-def _upright(column: Column) -> Column:
+def _rows_first(column: Column) -> Column:
     if not column.is_text and column.cells.ndim == 2 and len(column) == 1:
         return replace(column, cells=column.cells.T)
     return column
 
 
-def _one(column: Column, caps: Caps) -> Column:
+def _one_model(column: Column, caps: Caps) -> Column:
     if column.is_text or column.cells.ndim == 1:
         return column
     return replace(column, cells=to_column(column.source, column.name, column.cells, caps).cells)
@@ -169,6 +161,10 @@ def _unstacked(column: Column, stack: Any, prefix: str, caps: Caps) -> list[Colu
     return [to_column(column.source, f"{prefix}_{i}", own, caps) for i, own in enumerate(stack)]
 
 
-def _finished(table: Table, columns: list[Column]) -> Table:
-    check_lengths([*columns, *table.roles.values()])
-    return Table(**vars(replace(table, columns=columns)))
+def _oriented(tables: list[Table], models: Callable[[Table, Column], list[Column]]) -> list[Table]:
+    def plain(table: Table) -> Table:
+        columns = [own for column in table.columns for own in models(table, column)]
+        check_lengths([*columns, *table.roles.values()])
+        return Table(**vars(replace(table, columns=columns)))
+
+    return [plain(table) if isinstance(table, Arrays) else table for table in tables]

@@ -10,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qprune.errors import InputError
-from qprune.formats.readers.json_shapes import columns_of
-from qprune.formats.readers.nesting import flatten
+from qprune.formats.readers.json_shapes import columns_of, flatten_fields
 from qprune.formats.readers.objects import header
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Budget
+from qprune.formats.tables.caps import USUAL_MOST_CLASSES, Budget
 from qprune.formats.tables.names import printable
 from qprune.formats.tables.table import Column, File, Table
 
@@ -91,7 +90,7 @@ class _Converter:
             if set(fields) == _SPARK_VECTOR:
                 return self._vectors(column, fields)
             self.budget.spend("cells", len(cells) * len(fields), self.source)
-            return flatten(name, [c for item in fields.items() for c in self.columns(*item)])
+            return flatten_fields(name, [c for item in fields.items() for c in self.columns(*item)])
         if pa.types.is_map(kind):
             self.budget.check("cells", len(cells.values), self.source)
             rows = [dict(pairs or ()) for pairs in cells.to_pylist()]
@@ -161,7 +160,9 @@ class _Converter:
         sparse = fields["type"].fill_null(1).to_numpy() == 0
         counts = pc.list_value_length(fields["values"]).fill_null(-1).to_numpy()
         widths = np.where(sparse, fields["size"].fill_null(-1).to_numpy(), counts)
-        if widths.max() > self.budget.caps.classes:
+        if widths.max() > min(
+            self.budget.caps.classes, USUAL_MOST_CLASSES if sparse.any() else np.inf
+        ):
             return self._skipped(column, "has more values a row than there can be classes")
         matrix = self._matrix(column, widths, np.float64)
         dense = ~sparse & (counts > 0)

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from qprune.formats.readers.arrow_columns import to_table
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Budget
-from qprune.formats.tables.errors import decoding
+from qprune.formats.tables.caps import USUAL_MOST_CLASSES, Budget
+from qprune.formats.tables.errors import reporting_damage
 from qprune.formats.tables.table import File, Table
 
 _BATCH_CELLS = 2**23
@@ -19,7 +19,7 @@ _BATCH_CELLS = 2**23
 
 def read_parquet(file: File, report: Report, budget: Budget) -> list[Table]:
     """The one table in a Parquet file."""
-    with decoding(file.name):
+    with reporting_damage(file.name):
         data = pa.py_buffer(file.stream.read())
         footer = pq.read_metadata(pa.BufferReader(data))
         groups = [footer.row_group(i) for i in range(footer.num_row_groups)]
@@ -35,7 +35,7 @@ def read_parquet(file: File, report: Report, budget: Budget) -> list[Table]:
             page_checksum_verification=True,
         )
         # The footer may lie, so the batches are counted too.
-        width = budget.caps.classes if any(leaf.max_repetition_level for leaf in leaves) else 1
+        width = USUAL_MOST_CLASSES if any(leaf.max_repetition_level for leaf in leaves) else 1
         batches, rows = [], 0
         for group in range(len(groups)):
             size = max(256, _BATCH_CELLS // max(1, len(leaves) * width))
@@ -50,7 +50,7 @@ def read_parquet(file: File, report: Report, budget: Budget) -> list[Table]:
 
 def read_arrow(file: File, report: Report, budget: Budget) -> list[Table]:
     """The one table in an Arrow file or stream."""
-    with decoding(file.name):
+    with reporting_damage(file.name):
         raw = file.stream.read()
         data = pa.py_buffer(raw)
         is_file = raw.startswith(b"ARROW1")

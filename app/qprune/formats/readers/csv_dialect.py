@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from qprune.engine.recipe.inputs import parse_decimal
 from qprune.formats.readers.headers import SAMPLE_ROWS, find_header, usual_width
 from qprune.formats.report import Report
-from qprune.formats.tables.names import number
 from qprune.formats.tables.numerals import find_decimal_mark, has_decimal_comma
 
 END_OF_FILE = b"\x1a"
@@ -53,7 +53,7 @@ def sniff(name: str, stream: BinaryIO, report: Report) -> Dialect:
         spaced = _split(name, lines, " ")
         if (
             _regularity(spaced[1:]) > 0.9
-            and any(number(c) is not None for c in spaced[-1].cells[1:])
+            and any(parse_decimal(c) is not None for c in spaced[-1].cells[1:])
             and not any(has_decimal_comma(row.cells[0]) for row in rows)
         ):
             separator, rows = " ", spaced
@@ -113,7 +113,7 @@ def _regularity(rows: list[_Row]) -> float:
 
 def _is_one_column_of_decimals(rows: list[_Row], separator: str) -> bool:
     values = [",".join(row.cells) for row in rows[1:]]
-    if separator != "," or not all(number(v.rstrip("% ")) is not None for v in values):
+    if separator != "," or not all(parse_decimal(v.rstrip("% ")) is not None for v in values):
         return False
     return len(rows[0].cells) == 1 or (
         has_decimal_comma(",".join(rows[0].cells)) and rows[0].cells != ["0", "1"]

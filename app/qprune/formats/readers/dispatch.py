@@ -19,7 +19,8 @@ from qprune.formats.readers.arrow_file import read_arrow, read_parquet
 from qprune.formats.readers.csv_file import read_csv
 from qprune.formats.readers.json_file import JSON_START, read_json
 from qprune.formats.readers.npz_file import read_npy, read_npz
-from qprune.formats.readers.shards import is_part, join_parts
+from qprune.formats.readers.shards import is_shard, join_shards
+from qprune.formats.readers.text import to_utf8
 from qprune.formats.readers.xlsx_file import read_xlsx
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Budget
@@ -57,11 +58,13 @@ _NO_TABLES = {
 }
 
 
-def read_tables(entries: list[Entry], report: Report, budget: Budget) -> list[Table]:
+def read_tables(
+    entries: list[Entry], encoding: str | None, report: Report, budget: Budget
+) -> list[Table]:
     """The tables in files, and in the files that those hold."""
     if not entries:
         raise InputError("There is no file of predictions. Send one as `predictions`.")
-    walk = _Walk(report, budget)
+    walk = _Walk(encoding, report, budget)
     tables = walk.read_all(entries, depth=0)
     if not tables:
         why = next(iter(walk.skipped.values()), _SEND)
@@ -70,11 +73,12 @@ def read_tables(entries: list[Entry], report: Report, budget: Budget) -> list[Ta
         report.note(
             f"Files that are no tables of predictions were skipped: {listing(walk.skipped)}."
         )
-    return join_parts(tables, report, budget)
+    return join_shards(tables, report, budget)
 
 
 @dataclass
 class _Walk:
+    encoding: str | None
     report: Report
     budget: Budget
     skipped: dict[str, str] = field(default_factory=dict)
@@ -82,7 +86,7 @@ class _Walk:
 
     def read_all(self, entries: list[Entry], depth: int) -> list[Table]:
         if len(entries) > 1 or depth:
-            entries = [entry for entry in entries if not skipping.is_litter(entry.name)]
+            entries = [entry for entry in entries if not skipping.is_system_file(entry.name)]
         tables = []
         unread = skipping.beside_run_files([entry.name for entry in entries])
         for entry in entries:
@@ -115,10 +119,12 @@ class _Walk:
                 if re.match(start, head):
                     inner = decompressed(file, codec, self.budget)
                     return self._read(replace(inner, packed=entry.packed), depth + 1)
-            if not head and is_part(entry.name):
+            if not head and is_shard(entry.name):
                 return []  # Spark writes one for each empty partition.
-            tables = _reader(entry, head)(file, self.report, self.budget)
-        if entry.packed and entry.name.endswith(".json") and not is_part(entry.name):
+            if (reader := _reader(entry, head)) in (read_json, read_csv):
+                file = to_utf8(file, self.encoding, self.report)
+            tables = reader(file, self.report, self.budget)
+        if entry.packed and entry.name.endswith(".json") and not is_shard(entry.name):
             _refuse_settings(entry.name, tables)
         return tables
 
@@ -148,21 +154,13 @@ def _reader(entry: Entry, head: bytes) -> Reader:
         raise NotATableError(f"{entry.name} is {_PICKLE}")
     if entry.packed and not claimed and (_is_binary(head) or skipping.is_prose(head)):
         raise NotATableError(f"{entry.name} is not a table. {_SEND}")
-    return _read_text
+    return read_csv
 
 
 def _is_binary(head: bytes) -> bool:
     # UTF-16 has control bytes too, but has a mark or no others than NUL.
     marked = head.startswith((b"\xff\xfe", b"\xfe\xff"))
     return not marked and bool(re.search(rb"[\x01-\x08\x0e-\x19]|\x00{4}", head))
-
-
-def _read_text(file: File, report: Report, budget: Budget) -> list[Table]:
-    left = replace(budget.caps, cells=budget.caps.cells - budget.used["cells"])
-    tables = read_csv(file, report, left)
-    cells = sum(len(column) * column.width for table in tables for column in table.columns)
-    budget.spend("cells", cells, file.name)
-    return tables
 
 
 def _refuse_settings(name: str, tables: list[Table]) -> None:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError
 from qprune.formats.readers.headers import SAMPLE_ROWS, find_header
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import fold, spell
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.numerals import find_decimal_mark
 from qprune.formats.tables.table import Column, Table, text_cells
 
@@ -26,7 +27,7 @@ def grid_table(
     rows: list[Sequence[object]] = []
     gaps, width = set(), 0
     for row in grid:
-        if not any(map(spell, row)):
+        if not any(map(cell_text, row)):
             gaps.add(len(rows))
             continue
         rows.append(row)
@@ -34,7 +35,7 @@ def grid_table(
         caps.check("cells", len(rows) * width, source)
     rows = [row if len(row) == width else [*row, *[None] * (width - len(row))] for row in rows]
     header = find_header(
-        source, [[spell(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], gaps, report
+        source, [[cell_text(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], gaps, report
     )
     body = rows[header.rows :]
     caps.check("rows", len(body), source)
@@ -51,11 +52,11 @@ def trimmed_table(source: str, columns: list[Column], model: str | None, report:
     """The table without its blank rows, its blank columns and what stands under it."""
     blank = np.ones(len(columns[0]), bool)
     for column in columns:
-        if not (blank := blank & _gaps(column.cells)).any():
+        if not (blank := blank & _empty_cells(column.cells)).any():
             break
     if blank.all():
         raise InputError(f"{source} has a header and no rows. Save it again with its rows.")
-    columns = [column for column in columns if column.name or not _gaps(column.cells).all()]
+    columns = [column for column in columns if column.name or not _empty_cells(column.cells).all()]
     if blank.any():
         kept = np.flatnonzero(~blank)
         columns = [column.take(kept) for column in columns]
@@ -72,11 +73,14 @@ def _cells(cells: Sequence[Any], decimal: str) -> Any:
         if (numbers != np.trunc(numbers)).any():
             return numbers
     return text_cells(
-        [spell(c).replace(".", decimal) if isinstance(c, float) else spell(c) for c in cells]
+        [
+            cell_text(c).replace(".", decimal) if isinstance(c, float) else cell_text(c)
+            for c in cells
+        ]
     )
 
 
-def _gaps(cells: Any) -> Any:
+def _empty_cells(cells: Any) -> Any:
     if isinstance(cells, np.ndarray):
         return np.isnan(cells)
     return pc.equal(cells, "").to_numpy(zero_copy_only=False)
@@ -87,9 +91,10 @@ def _without_footer(columns: list[Column], report: Report) -> list[Column]:
     first, rows = columns[0], len(columns[0])
     while rows > 1 and first.is_text and len(columns) > 1:
         text = first.cells[rows - 1].as_py()
-        alone = all(_gaps(column.cells[rows - 1 : rows])[0] for column in columns[1:])
+        alone = all(_empty_cells(column.cells[rows - 1 : rows])[0] for column in columns[1:])
         total = (
-            fold(text).rstrip(":") in _TOTALS and pc.sum(pc.equal(first.cells, text)).as_py() == 1
+            normalise_name(text).rstrip(":") in _TOTALS
+            and pc.sum(pc.equal(first.cells, text)).as_py() == 1
         )
         if not total and not (alone and REMARK.fullmatch(text)):
             break

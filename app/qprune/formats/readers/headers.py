@@ -1,17 +1,23 @@
-"""Where a table's header is among its first rows, and the name that it gives each column."""
+"""Find a table's header, of one row or several, and the name that it gives each column."""
 
 import re
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
+from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError
-from qprune.formats.readers.header_levels import flatten, read_levels
+from qprune.formats.readers.array_axes import sums_to_one
 from qprune.formats.report import Report
-from qprune.formats.tables.names import fold
 from qprune.formats.tables.numerals import has_decimals, is_fraction, is_missing, is_numeric
 
 SAMPLE_ROWS = 200
 """How many rows that are not blank it takes to tell a header."""
+_MOST_LEVELS = 4
+_JUDGED_ROWS = 50
+_FILLER = re.compile(r"Unnamed: \d+_level_\d+")
+_GROUPS_OF_NO_MODEL = {"meta", "metadata", "info", "data", "index", "truth", "true", "labels"}
 
 
 @dataclass(frozen=True)
@@ -59,8 +65,10 @@ def _of_list(cells: list[str], gaps: set[int]) -> tuple[int, int, str]:
     if cells[0] == "0" and len(cells) > 2 and all(map(has_decimals, cells[1:])):
         # Only a writer that spells every value with decimals would have spelled this one so.
         return 0, 1, ""
-    counts = Counter(map(fold, cells))
-    first = next((i for i, c in enumerate(cells) if is_numeric(c) or counts[fold(c)] > 1), 1)
+    counts = Counter(map(normalise_name, cells))
+    first = next(
+        (i for i, c in enumerate(cells) if is_numeric(c) or counts[normalise_name(c)] > 1), 1
+    )
     # Among words, only the first line can be told from a rare class, unless a gap follows.
     if 1 < first < len(cells) and not is_numeric(cells[first]):
         first = 1 + max(i for i in range(first) if not i or i in gaps)
@@ -85,11 +93,11 @@ def _of_table(
                 "Give every row one field for each header."
             )
         if full and _is_values(cells, used):
-            if _are_shares(rows[at:], used):
+            if _are_probabilities(rows[at:], used):
                 return at, at, [""] * width
             break
-        if levels := read_levels(cells, rows[at + 1 :], full=full):
-            return at, at + len(levels), flatten(levels, rows[at + len(levels) :])
+        if levels := _read_levels(cells, rows[at + 1 :], full=full):
+            return at, at + len(levels), _join_levels(levels, rows[at + len(levels) :])
         if full:
             return at, at + 1, [cells[0].removeprefix("# "), *cells[1:]]
     raise InputError(f"{source} has no header that names every column. Add one as its first line.")
@@ -137,13 +145,13 @@ def _is_values(cells: list[str], used: list[int]) -> bool:
     )
 
 
-def _are_shares(rows: list[list[str]], used: list[int]) -> bool:
-    """Whether every row sums to 1, as one model's probabilities from `numpy.savetxt` do."""
+def _are_probabilities(rows: list[list[str]], used: list[int]) -> bool:
+    """Whether the rows are one model's probabilities, as `numpy.savetxt` writes them."""
     try:
-        sums = [sum(float(row[i].replace(",", ".")) for i in used) for row in rows]
+        values = [[float(row[i].replace(",", ".")) for i in used] for row in rows]
     except (ValueError, IndexError):
         return False
-    return all(abs(total - 1) < 0.03 for total in sums)
+    return sums_to_one(np.array(values), 1)
 
 
 def _precedes_header(rows: list[list[str]], at: int, used: list[int]) -> bool:
@@ -154,3 +162,98 @@ def _precedes_header(rows: list[list[str]], at: int, used: list[int]) -> bool:
     words = not any(is_numeric(cell) or is_missing(cell) for cell in following)
     distinct = len(set(following)) == len(following) >= len(used)
     return words and distinct and any(map(is_fraction, rows[at + 2]))
+
+
+def _read_levels(top: list[str], below: list[list[str]], *, full: bool) -> list[list[str]]:
+    """The rows of a header that begins with `top`, or none if it has no second row.
+
+    `full` says that `top` could be a header on its own. If not, it may have merged cells.
+    """
+    rows = [(row + [""] * len(top))[: len(top)] for row in below]
+    if not rows or not (full or (sum(map(bool, top)) > 1 and _repeats(rows[0]))):
+        return []
+    levels = [top]
+    while len(levels) < min(_MOST_LEVELS, len(rows)) and _is_level(levels, rows[len(levels) - 1 :]):
+        levels.append(rows[len(levels) - 1])
+    if len(levels) == 1 or _repeats(_joined(levels)):
+        return []
+    following = rows[len(levels) - 1]
+    return [*levels, following] if _names_index(following) else levels
+
+
+def _join_levels(levels: list[list[str]], body: list[list[str]]) -> list[str]:
+    """A name for each column: `rf` above `cat` is `rf_cat`."""
+    index = levels[-1] if _names_index(levels[-1]) else []
+    levels = levels[:-1] if index else levels
+    names = _joined(levels)
+    for i, (top, leaf) in enumerate(zip(levels[0], levels[-1], strict=True)):
+        if top.lower() in _GROUPS_OF_NO_MODEL and leaf and not _FILLER.fullmatch(leaf):
+            names[i] = leaf
+    # Above the index stand the names of the levels, such as `model` and `class`.
+    first = [row[0] for row in body]
+    if (
+        all(level[0] for level in levels)
+        and levels[0].count(levels[0][0]) == 1
+        and not _FILLER.fullmatch(levels[-1][0])
+        and not any(map(is_fraction, first))
+        and not _repeats(first)
+    ):
+        names[0] = ""
+    for i, name in enumerate(index):
+        names[i] = name or names[i]
+    return names
+
+
+def _is_level(levels: list[list[str]], rows: list[list[str]]) -> bool:
+    """Whether the first of `rows` continues the header, to judge by the values under it."""
+    row, body = rows[0], rows[min(_MOST_LEVELS, (len(rows) + 1) // 2) :]
+    if _names_index(row) or any(map(is_fraction, row)):
+        return False
+    body = body[:_JUDGED_ROWS]
+    words = numbers = 0
+    unlike_values = False
+    for i, cell in enumerate(row):
+        values = [other[i] for other in body if other[i]]
+        if not values:
+            continue
+        if any(map(is_fraction, values)):
+            numbers += is_numeric(cell)
+            words += not is_numeric(cell) and (not is_missing(cell) or cell == "None")
+        elif not cell or (not is_numeric(cell) and all(map(is_numeric, values))):
+            unlike_values = True
+        elif is_numeric(cell) or cell in values:
+            # A class that a model never predicts has a column of zeros.
+            if levels[0][i] and levels[0].count(levels[0][i]) == 1:
+                return False
+            numbers += 1
+    if _repeats(_joined(levels)):
+        return words + numbers > 0
+    merged = not all(levels[-1][1:])
+    return words > 1 or (numbers + words > 0 and unlike_values and (merged or len(levels) > 1))
+
+
+def _names_index(row: list[str]) -> bool:
+    """Whether this is pandas' row of index names, which is empty above the columns."""
+    names = [cell for cell in row if cell]
+    return (
+        0 < len(names) <= len(row) / 2
+        and all(row[: len(names)])
+        and not any(map(is_numeric, names))
+    )
+
+
+def _joined(levels: list[list[str]]) -> list[str]:
+    names = []
+    previous = [""] * len(levels)
+    for column in zip(*levels, strict=True):
+        parts = ["" if _FILLER.fullmatch(cell) else cell for cell in column]
+        # A merged cell has its text in its first column only.
+        first = next((i for i, part in enumerate(parts) if part), 0)
+        parts[:first] = previous[:first]
+        names.append("_".join(part for part in parts if part))
+        previous = parts if parts[-1] else [""] * len(levels)
+    return names
+
+
+def _repeats(cells: list[str]) -> bool:
+    return any(count > 1 for cell, count in Counter(cells).items() if cell)

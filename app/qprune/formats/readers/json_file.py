@@ -1,20 +1,25 @@
 """JSON and JSON Lines, parsed within the budget."""
 
-import json
+import re
+from itertools import pairwise
 from typing import Any
 
+import jiter
+
 from qprune.errors import InputError
-from qprune.formats.readers.encodings import read_utf8
 from qprune.formats.readers.json_shapes import to_tables
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Budget, TooLargeError
 from qprune.formats.tables.errors import NotATableError
+from qprune.formats.tables.names import printable
 from qprune.formats.tables.table import File, Table
 
 JSON_START = (
     rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*"
     rb"(\{[\s\0]*[\"}]|\[[\s\0]*([\[\]{\"\d-]|true|false|null|NaN))"
 )
+_BETWEEN_DOCUMENTS = re.compile(rb"[\]}][ \t]*[\r\n]\s*(?=[\[{])")
+"""Inside a document, a comma would stand here, and a string cannot hold a line break."""
 _VALUE_BYTES, _CONTAINER_BYTES = 32, 128
 """About what Python takes for a parsed value, and for a list or an object."""
 _FEWEST_ROWS = 10
@@ -22,7 +27,7 @@ _FEWEST_ROWS = 10
 
 def read_json(file: File, report: Report, budget: Budget) -> list[Table]:
     """The tables in a JSON document, or in one document a line."""
-    data = read_utf8(file, report)
+    data = file.stream.read()
     values, containers = data.count(b","), data.count(b"[") + data.count(b"{")
     budget.check("cells", values, file.name)
     budget.check("unpacked_bytes", values * _VALUE_BYTES + containers * _CONTAINER_BYTES, file.name)
@@ -38,31 +43,18 @@ def read_json(file: File, report: Report, budget: Budget) -> list[Table]:
 
 
 def _parse(name: str, data: bytes) -> Any:
-    decoder = json.JSONDecoder(object_pairs_hook=_each_key_once)
-    documents, at = [], 0
-    try:
-        text = data.decode().strip()
-        while at < len(text):
-            document, at = decoder.raw_decode(text, at)
-            documents.append(document)
-            while at < len(text) and text[at].isspace():
-                at += 1
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{name} cannot be read as one JSON document, or as one a line ({error}). "
-            "Correct it, or send CSV."
-        ) from None
+    starts = [0, *(gap.end() for gap in _BETWEEN_DOCUMENTS.finditer(data))]
+    documents = []
+    for start, end in pairwise([*starts, len(data)]):
+        try:
+            documents.append(jiter.from_json(data[start:end], catch_duplicate_keys=True))
+        except ValueError as error:
+            line = data.count(b"\n", 0, start) + 1
+            raise InputError(
+                f"{name} cannot be read as one JSON document, or as one a line. In the one from "
+                f"line {line:,} on: {printable(str(error))}. Correct it, or send CSV."
+            ) from None
     return documents[0] if len(documents) == 1 else documents
-
-
-def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        seen = set()
-        for key, _ in pairs:
-            if key in seen:
-                raise ValueError(f"the key {key!r} appears twice")
-            seen.add(key)
-    return found
 
 
 def _has_rows(value: Any, depth: int = 3) -> bool:

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from qprune.engine.recipe.inputs import parse_decimal
 from qprune.errors import InputError, listing
-from qprune.formats.layouts.class_columns import names_no_model
-from qprune.formats.layouts.roles import is_id_header, is_label_header
 from qprune.formats.readers.array_axes import Arrays, bare_column, sums_to_one
-from qprune.formats.readers.nesting import flatten
 from qprune.formats.readers.objects import check_lengths, header, named_table, to_column
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Budget
-from qprune.formats.tables.names import is_storable, number, printable, spell, word
+from qprune.formats.tables.names import cell_text, header_key, is_storable, printable
 from qprune.formats.tables.table import Column, File, Role, Table
+from qprune.formats.tables.vocabulary import is_id_header, is_label_header, names_no_model
 
 _MODEL_KEYS = ("model", "model_name", "name")
+_WRAPPERS = {"models", "data", "values", "outputs", "results", "rows", "records", "scores"}
 _CLASS_KEYS = ("classes", "class_names")
 
 
@@ -41,14 +41,32 @@ def columns_of(source: str, name: str, value: Any, budget: Budget) -> list[Colum
         value = _by_key(Column(source, name, np.empty(0)), value, budget)
     if isinstance(value, dict):
         fields = [c for key, own in value.items() for c in columns_of(source, key, own, budget)]
-        return flatten(name, fields) if name else fields
+        return flatten_fields(name, fields) if name else fields
     column = to_column(source, name, value, budget.caps)
     budget.spend("cells", len(column) * column.width, source)
     return [column]
 
 
+def flatten_fields(name: str, fields: list[Column]) -> list[Column]:
+    """Probabilities by class as one column; any other fields as a column each."""
+    if len(fields) > 1 and all(not f.is_text and f.width == 1 and len(f) for f in fields):
+        # By name, so that the order of keys never matters.
+        ordered = sorted(fields, key=lambda field: field.name)
+        if len({len(field) for field in fields}) == 1:
+            cells = np.column_stack([field.cells for field in ordered])
+            if sums_to_one(cells, axis=1):
+                classes = tuple(field.name for field in ordered)
+                return [replace(fields[0], name=name, cells=cells, classes=classes)]
+    if names_no_model(name) or header_key(name) in _WRAPPERS:
+        return fields
+    return [
+        replace(field, name=name if names_no_model(field.name) else f"{name}_{field.name}")
+        for field in fields
+    ]
+
+
 def _name(source: str, key: object) -> str:
-    if not is_storable(name := spell(key)):
+    if not is_storable(name := cell_text(key)):
         raise InputError(f"{source}: the key {name!r} holds a NUL or a lone surrogate. Remove it.")
     return name
 
@@ -151,7 +169,7 @@ def _from_object(
     rest = {key: value for key, value in document.items() if key != "options"}
     for key in _CLASS_KEYS:
         if isinstance(rest.get(key), list):
-            options = {"classes": [spell(name) for name in rest.pop(key)], **options}
+            options = {"classes": [cell_text(name) for name in rest.pop(key)], **options}
     if _is_request(rest):
         return [replace(_from_request(file, rest, budget), options=options)]
     model = _name(file.name, rest.pop(named)) if (named := _model_key(rest)) else None
@@ -166,7 +184,7 @@ def _from_object(
 
 def _from_scalars(file: File, document: dict[str, Any], budget: Budget) -> Table:
     """A pandas Series, which has its index for keys; or a single record."""
-    if document and all(number(key) is not None for key in document):
+    if document and all(parse_decimal(key) is not None for key in document):
         lists = {"": list(document), "prediction": list(document.values())}
         index, values = columns_of(file.name, "", lists, budget)
         return _table(file, [index, values])
@@ -220,7 +238,9 @@ def _from_members(
 
 
 def _is_nested(value: dict[str, Any]) -> bool:
-    return all(isinstance(own, dict) for own in value.values()) and not all(map(number, value))
+    return all(isinstance(own, dict) for own in value.values()) and not all(
+        map(parse_decimal, value)
+    )
 
 
 def _has_own_ids(value: Any) -> bool:
@@ -258,8 +278,10 @@ def _from_indexed(file: File, members: dict[str, Any], report: Report, budget: B
     budget.check("cells", len(inner) * len(members), file.name)
 
     def likeness_to_rows(keys: list[str]) -> tuple[bool, bool, int]:
-        headers = any(word(key) and (is_label_header(key) or word(key) == "id") for key in keys)
-        return not headers, all(number(key) is not None for key in keys), len(keys)
+        headers = any(
+            header_key(key) and (is_label_header(key) or header_key(key) == "id") for key in keys
+        )
+        return not headers, all(parse_decimal(key) is not None for key in keys), len(keys)
 
     if likeness_to_rows(list(members)) > likeness_to_rows(inner):
         ids, records = list(members), list(members.values())

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from qprune.engine.recipe.inputs import class_headers
 from qprune.errors import InputError
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import is_storable, spell
+from qprune.formats.tables.names import cell_text, is_storable
 from qprune.formats.tables.table import Column, Table, text_cells
 
 _SHAPES = "Give one number, one class name or one list of class probabilities a row."
@@ -73,10 +74,8 @@ def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
     column = Column(source, name, np.empty(0))
     if is_frame(value):
         whole = to_column(source, name, value.to_numpy(), caps)
-        headers = tuple(spell(header) for header in value.columns)
-        # A frame made from a bare array has positions for headers, which name no class.
-        unnamed = len(headers) == 1 or type(value.columns).__name__ == "RangeIndex"
-        return whole if unnamed else replace(whole, classes=headers)
+        named = class_headers(value) is not None
+        return replace(whole, classes=tuple(map(cell_text, value.columns))) if named else whole
     if hasattr(value, "isna") and (gaps := np.asarray(value.isna())).any():
         value = [None if gap else cell for gap, cell in zip(gaps.flat, value, strict=False)]
     if isinstance(value, np.ma.MaskedArray):
@@ -116,7 +115,9 @@ def check_lengths(columns: list[Column]) -> None:
 
 def header(name: object) -> str:
     """A column's name. pandas has a tuple for a column of a two-level header."""
-    return "_".join(filter(None, map(spell, name))) if isinstance(name, tuple) else spell(name)
+    return (
+        "_".join(filter(None, map(cell_text, name))) if isinstance(name, tuple) else cell_text(name)
+    )
 
 
 def _is_text(value: object) -> bool:
@@ -169,7 +170,7 @@ def _text(column: Column, rows: list[Any]) -> Any:
         huge = isinstance(cell, int) and cell.bit_length() > 4000  # str() refuses those.
         if huge or isinstance(cell, Mapping | set):
             _refuse(column, row)
-        if not is_storable(text := spell(cell)):
+        if not is_storable(text := cell_text(cell)):
             raise InputError(
                 f"{column.place(row)} holds a NUL character or a lone surrogate. Remove it."
             )

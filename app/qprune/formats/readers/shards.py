@@ -11,23 +11,23 @@ import pyarrow as pa
 from qprune.errors import InputError, listing
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Budget
-from qprune.formats.tables.names import printable, spell
+from qprune.formats.tables.names import cell_text, printable
 from qprune.formats.tables.table import Column, Table, text_cells
 
-_PART = re.compile(r"(?:^|/)part[-.](?:[rm]-)?\d+(?P<job>-[0-9a-f-]{36})?(?:[-._][^/]*)?$")
+_SHARD = re.compile(r"(?:^|/)part[-.](?:[rm]-)?\d+(?P<job>-[0-9a-f-]{36})?(?:[-._][^/]*)?$")
 
 
-def is_part(name: str) -> bool:
+def is_shard(name: str) -> bool:
     """Whether a file of this name holds some of a table's rows."""
-    return bool(_PART.search(name))
+    return bool(_SHARD.search(name))
 
 
-def join_parts(tables: list[Table], report: Report, budget: Budget) -> list[Table]:
+def join_shards(tables: list[Table], report: Report, budget: Budget) -> list[Table]:
     """The tables, with those of one folder's parts as one."""
-    whole = [table for table in tables if not is_part(table.source)]
+    whole = [table for table in tables if not is_shard(table.source)]
     folders = defaultdict(list)
     for table in sorted(tables, key=lambda table: _natural(table.source)):
-        if part := _PART.search(table.source):
+        if part := _SHARD.search(table.source):
             path = table.source.split("/")[:-1]
             # Folders such as fold=3 hold the rows that have that value.
             while len(path) > 1 and re.fullmatch(r"\w+=[^=]*", path[-1]) and table.columns:
@@ -78,4 +78,4 @@ def _stacked(folder: str, pieces: tuple[Column, ...]) -> Column:
 def _as_text(piece: Column) -> object:
     if piece.is_text:
         return piece.cells
-    return text_cells([spell(cell).replace(".", piece.decimal) for cell in piece.cells])
+    return text_cells([cell_text(cell).replace(".", piece.decimal) for cell in piece.cells])

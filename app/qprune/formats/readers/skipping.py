@@ -3,10 +3,9 @@
 import re
 from pathlib import PurePosixPath
 
-from qprune.formats.layouts.roles import is_label_header
-from qprune.formats.layouts.tools import RUN_FILES
+from qprune.formats.tables.vocabulary import RUN_FILES, is_label_header
 
-_LITTER = re.compile(
+_SYSTEM_FILE = re.compile(
     r"(^|/)(\.(?!\.?/)|__MACOSX/|__pycache__/|_temporary/|_delta_log/|~\$)"
     r"|(^|/)(_SUCCESS|_(common_)?metadata|_(started|committed)_\d+|Thumbs\.db|desktop\.ini)$"
     r"|\.crc$"
@@ -24,9 +23,9 @@ _NUMERIC_FIELD = re.compile(
 )
 
 
-def is_litter(name: str) -> bool:
+def is_system_file(name: str) -> bool:
     """Whether a system or a framework left the file there."""
-    return bool(_LITTER.search(name))
+    return bool(_SYSTEM_FILE.search(name))
 
 
 def beside_run_files(names: list[str]) -> set[str]:

@@ -15,8 +15,8 @@ from qprune.formats.readers.grid import grid_table
 from qprune.formats.readers.skipping import is_prose
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Budget
-from qprune.formats.tables.errors import decoding
-from qprune.formats.tables.names import printable, spell
+from qprune.formats.tables.errors import reporting_damage
+from qprune.formats.tables.names import cell_text, printable
 from qprune.formats.tables.table import File, Table
 
 _CELL_BYTES = 128
@@ -26,7 +26,7 @@ _REFERENCE = re.compile(r"([A-Za-z]*)(\d+)")
 
 def read_xlsx(file: File, archive: zipfile.ZipFile, report: Report, budget: Budget) -> list[Table]:
     """The tables on the visible sheets."""
-    with decoding(file.name):
+    with reporting_damage(file.name):
         _check_size(file, archive, budget)
         file.stream.seek(0)
         book = CalamineWorkbook.from_filelike(io.BytesIO(file.stream.read()))
@@ -53,7 +53,7 @@ def read_xlsx(file: File, archive: zipfile.ZipFile, report: Report, budget: Budg
 
 
 def _is_remarks(grid: list[list[Any]]) -> bool:
-    lines = ["\t".join(map(spell, row)) for row in grid[:100]]
+    lines = ["\t".join(map(cell_text, row)) for row in grid[:100]]
     return len(grid) < 2 or is_prose("\n".join(lines).encode())
 
 

@@ -1,5 +1,6 @@
 """Limits on an upload's size."""
 
+import sys
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -12,17 +13,17 @@ class TooLargeError(InputError):
 
 @dataclass(frozen=True, kw_only=True)
 class Caps:
-    """The most that one request may hold."""
+    """The most that one request may hold. Only a server sets any, from its `Settings`."""
 
-    bytes: int = 4 * 2**30
-    unpacked_bytes: int = 16 * 2**30
-    files: int = 200_000
-    nesting: int = 4
-    models: int = 20_000
-    rows: int = 20_000_000
-    classes: int = 2_000
-    cells: int = 1_000_000_000
-    name_length: int = 500
+    bytes: int = sys.maxsize
+    unpacked_bytes: int = sys.maxsize
+    files: int = sys.maxsize
+    nesting: int = sys.maxsize
+    models: int = sys.maxsize
+    rows: int = sys.maxsize
+    classes: int = sys.maxsize
+    cells: int = sys.maxsize
+    name_length: int = sys.maxsize
 
     def check(self, cap: str, count: int, place: str) -> None:
         """Refuse a count that is past the cap of that name."""
@@ -34,6 +35,10 @@ class Caps:
 
 
 DEFAULT_CAPS = Caps()
+"""No caps, for the caller's own data."""
+
+USUAL_MOST_CLASSES = 2_000
+"""No cap, but evidence: more different numbers than this are features or quantities, as a rule."""
 
 
 def _setting(cap: str) -> str:

@@ -1,14 +1,12 @@
-"""When two spellings are one name, and which names can be kept."""
+"""Cells and headers as text, and which text can be stored."""
 
 import re
-import unicodedata
-from decimal import Decimal
 
 import numpy as np
 
-_NUMBER = re.compile(r"[+-]?(\d{1,40}([.,]\d{0,40})?|\.\d{1,40})(e[+-]?\d{1,3})?", re.ASCII)
+from qprune.engine.recipe.inputs import normalise_name
+
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_TRUTH = {"true": "1", "false": "0"}
 
 
 def is_storable(text: str) -> bool:
@@ -21,7 +19,7 @@ def printable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
-def spell(value: object) -> str:
+def cell_text(value: object) -> str:
     """A cell as text. A missing one is empty."""
     if isinstance(value, float | np.floating):
         if value != value:
@@ -36,24 +34,9 @@ def spell(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
-def fold(name: str) -> str:
-    """A name without its case, its outer spaces and the way its accents are composed."""
-    return unicodedata.normalize("NFC", name.strip()).casefold()
-
-
-def word(name: str) -> str:
+def header_key(name: str) -> str:
     """A header as the lists of usual headers have it: 'Y True' is 'y_true'."""
-    return re.sub(r"[\s_-]+", "_", fold(name))
+    return re.sub(r"[\s_-]+", "_", normalise_name(name))
 
 
-def number(name: str) -> Decimal | None:
-    """The number that a name spells, exactly, if it spells one."""
-    text = name.strip().lower().replace("\u2212", "-")
-    return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
-
-
-def class_key(name: str) -> Decimal | str:
-    """What the spellings of one class share: `1`, `+1`, `1.0` and `TRUE` have one key."""
-    folded = fold(name)
-    value = number(_TRUTH.get(folded, folded))
-    return folded if value is None else value
+spell = cell_text

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qprune.engine.arrays import Floats
+from qprune.engine.recipe.inputs import parse_decimal
 from qprune.errors import InputError
 from qprune.formats.report import Report
-from qprune.formats.tables.names import number
 
 _MISSING = r"^(|na|#?n/a|<na>|null|none|\?|-)$"
 _PROBE = 32
@@ -31,12 +31,12 @@ def has_decimals(cell: str) -> bool:
 
 def is_numeric(cell: str) -> bool:
     """Whether a cell is a number in any usual spelling."""
-    return number(cell.rstrip("% ")) is not None or has_decimals(cell)
+    return parse_decimal(cell.rstrip("% ")) is not None or has_decimals(cell)
 
 
 def is_fraction(cell: str) -> bool:
     """Whether a cell is a number that is not whole, and so no id and hardly a class."""
-    if (value := number(cell)) is not None:
+    if (value := parse_decimal(cell)) is not None:
         return value != value.to_integral_value()
     return is_numeric(cell) and (cell.endswith("%") or not re.search(r"[.,]0+\)?$", cell))
 

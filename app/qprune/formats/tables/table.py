@@ -1,4 +1,4 @@
-"""Tables: what every container is read into, before any column has a role."""
+"""Columns, the tables that files are read into, and the parts that a library is joined from."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qprune.engine.arrays import Floats, Ints
-from qprune.errors import InputError
-from qprune.formats.tables.names import is_storable, spell
+from qprune.engine.recipe.inputs import Classes
+from qprune.errors import InputError, listing
+from qprune.formats.tables.names import cell_text, is_storable
 from qprune.formats.tables.numerals import first_unparsed, parse_numbers
 
 Role: TypeAlias = Literal["id", "label", "weight", "group", "time"]
@@ -130,7 +131,7 @@ class Column:
             found, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
         else:
             found, codes = np.unique(self.cells, return_inverse=True)
-        names = [spell(value) for value in found]
+        names = [cell_text(value) for value in found]
         for code, name in enumerate(names):
             if not name or not is_storable(name):
                 fault = "holds a NUL character" if name else "is missing (empty or NaN)"
@@ -139,6 +140,19 @@ class Column:
                     "Correct it, or leave out that row."
                 )
         return names, codes.astype(np.int64)
+
+    def class_positions(self, classes: Classes) -> Ints:
+        """The class of each row."""
+        names, codes = self.distinct
+        found = [classes.find(name) for name in names]
+        if None in found:
+            row = int(np.argmax(np.array([f is None for f in found])[codes]))
+            raise InputError(
+                f"{self.place(row)}: {names[codes[row]][:60]!r} is not one of the classes "
+                f"{listing(classes.names)}. Correct it, or list every class in the option "
+                "`classes`."
+            )
+        return np.array(found, np.int64)[codes]
 
 
 def text_cells(texts: list[str]) -> Any:
@@ -173,3 +187,21 @@ class Table:
     """`variant` in full, with what all the table's models have in common."""
     headed: bool = False
     """True if `variant` is a name by itself, without the file's."""
+
+
+@dataclass(eq=False)
+class LibraryPart:
+    """What one table says about its rows."""
+
+    source: str
+    models: list[Column] = field(default_factory=list)
+    """A column for each model, under the model's name."""
+    roles: dict[Role, Column] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.models, *self.roles.values()]
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0])

@@ -1,17 +1,18 @@
-"""The task, its classes and which of them is positive."""
+"""Infer the task from the labels, with its classes and which of them is positive."""
 
 from collections import Counter
-from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
+from qprune.engine.recipe.inputs import Classes, class_key, parse_decimal, sorted_classes
+from qprune.engine.tasks import TASKS, Task
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import class_key, number, spell
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column
 
 _POSITIVE = {"yes", "y", "t", "pos", "positive", "ja", "oui", "si", "sí", "sim"}
@@ -22,36 +23,30 @@ _CLEAR_EVIDENCE = 3.0
 """Standard errors between the two classes' mean predictions."""
 
 
-class Classes:
-    """Class names in an order, found by any spelling."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = tuple(names)
-        self._exact = {name: i for i, name in enumerate(names)}
-        self._loose = {class_key(name): i for i, name in enumerate(names)}
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def find(self, name: str) -> int | None:
-        """A class's position. An exact match wins, so that `a` and `A` can be two classes."""
-        return self._exact.get(name, self._loose.get(class_key(name)))
-
-    def positions(self, column: Column) -> Ints:
-        """The class of each row."""
-        names, codes = column.distinct
-        found = [self.find(name) for name in names]
-        if None in found:
-            row = int(np.argmax(np.array([f is None for f in found])[codes]))
-            raise InputError(
-                f"{column.place(row)}: {names[codes[row]][:60]!r} is not one of the classes "
-                f"{listing(self.names)}. Correct it, or list every class in the option `classes`."
-            )
-        return np.array(found, np.int64)[codes]
+def find_task_without_classes(
+    labels: Column, models: list[Column], options: Options, report: Report
+) -> Task | None:
+    """The task if the labels are quantities, and None if they are classes."""
+    return TASKS["regression"] if _is_regression(labels, models, options, report) else None
 
 
-def is_regression(labels: Column, models: list[Column], options: Options, report: Report) -> bool:
-    """Whether the labels are quantities and not classes."""
+def find_task_with_classes(labels: Column, classes: Classes, options: Options) -> Task:
+    """The task that has this many classes, if the options agree."""
+    task = TASKS[options.task or ("binary" if len(classes) == 2 else "multiclass")]
+    found = f"{labels.place()} has {len(classes)} classes: {listing(classes.names)}"
+    if not task.allows(len(classes)):
+        raise InputError(
+            f"options.task is {task.name!r}, but {found}. Correct the labels, or leave `task` out."
+        )
+    if options.positive_class is not None and not task.has_threshold:
+        raise InputError(
+            f"options.positive_class needs two classes, but {found}. Correct the labels, or leave "
+            "it out."
+        )
+    return task
+
+
+def _is_regression(labels: Column, models: list[Column], options: Options, report: Report) -> bool:
     asks_classes = options.classes or options.positive_class is not None or options.values
     if options.task == "regression" and (asks_classes or options.values_by_model):
         raise InputError(
@@ -65,7 +60,7 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
     if labels.numbers is None:
         # One stray word among many numbers is a typing error, not a class.
         names = labels.distinct[0]
-        return sum(number(n) is not None for n in names) > max(
+        return sum(parse_decimal(n) is not None for n in names) > max(
             10, 0.9 * len(names), len(labels) / 2
         )
     if np.isnan(labels.numbers).any() and labels.is_text and len(labels.distinct[0]) <= 2:
@@ -74,7 +69,7 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
     # One fraction settles it, without sorting millions of labels.
     targets = targets[:100] if (targets[:100] % 1).any() else np.unique(targets)
     whole = bool((targets == targets.round()).all())
-    if whole and len(targets) <= 2 and not _between(targets, models):
+    if whole and len(targets) <= 2 and not _predict_between(targets, models):
         if len(targets) == 2:
             report.note("The labels take two values, so the task was read as binary.")
         return False
@@ -91,7 +86,9 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
         if all(((n >= 0) & (n <= 1)).all() for n in numbers):
             names, codes = labels.distinct
             counts = np.bincount(codes)
-            rarest = min(range(len(names)), key=lambda i: (number(names[i]) in (0, 1), counts[i]))
+            rarest = min(
+                range(len(names)), key=lambda i: (parse_decimal(names[i]) in (0, 1), counts[i])
+            )
             raise InputError(
                 f"{labels.place(int(np.argmax(codes == rarest)))} has the label {names[rarest]!r}. "
                 f"That makes {len(names)} classes, but the models give one probability a row, "
@@ -102,7 +99,7 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
     return True
 
 
-def _between(targets: Floats, models: list[Column]) -> bool:
+def _predict_between(targets: Floats, models: list[Column]) -> bool:
     """Whether the models predict quantities between two labels such as 10 and 20."""
     return (
         len(targets) == 2
@@ -135,7 +132,7 @@ def find_classes(
         classes = _from_upload(labels, models, report)
     caps.check("classes", len(classes), "The upload")
     caps.check("name_length", max(map(len, classes.names)), "A class's name")
-    indices = [number(name) for name in spellings]
+    indices = [parse_decimal(name) for name in spellings]
     if (
         all(classes.find(name) is None for name in spellings)
         and all(i is not None and i in range(len(classes)) for i in indices)
@@ -144,7 +141,7 @@ def find_classes(
         report.note("The labels were read as positions in `classes`, counting from 0.")
         positions = np.array([int(i or 0) for i in indices], np.int64)[codes]
     else:
-        positions = classes.positions(labels)
+        positions = labels.class_positions(classes)
     if len(present := np.unique(positions)) < 2:
         raise InputError(
             f"{labels.place()} has a single class, {classes.names[present[0]]!r}. Models can be "
@@ -162,29 +159,33 @@ def _from_upload(labels: Column, models: list[Column], report: Report) -> Classe
     spellings, codes = labels.distinct
     named = [model.classes for model in models if model.classes and model.width > 1]
     _check_present(labels, models)
-    usual: dict[object, str] = {}
+    commonest: dict[object, str] = {}
     counts = np.bincount(codes)
     for i in sorted(range(len(spellings)), key=lambda i: (-counts[i], spellings[i])):
-        if (kept := usual.setdefault(class_key(spellings[i]), spellings[i])) != spellings[i]:
+        if (kept := commonest.setdefault(class_key(spellings[i]), spellings[i])) != spellings[i]:
             report.note(f"The labels {spellings[i]!r} and {kept!r} were read as one class.")
     if labels.classes and named:
         return Classes(labels.classes)
     if named:
         headers = Counter(tuple(sorted(names)) for names in named).most_common(1)[0][0]
         if len({class_key(name) for name in headers}) < len(headers):
-            return Classes(_sorted(list(dict.fromkeys(headers))))
-        return Classes(_sorted([usual.get(class_key(name), name) for name in headers]))
+            return Classes(sorted_classes(list(dict.fromkeys(headers))))
+        return Classes(sorted_classes([commonest.get(class_key(name), name) for name in headers]))
     width = Counter(model.width for model in models).most_common(1)[0][0]
-    if width > len(usual) > 1 and 0 in usual and all(key in range(width) for key in usual):
+    if (
+        width > len(commonest) > 1
+        and 0 in commonest
+        and all(key in range(width) for key in commonest)
+    ):
         report.note(f"The {width} columns of each model were read as the classes 0 to {width - 1}.")
-        return Classes([usual.get(Decimal(i), str(i)) for i in range(width)])
+        return Classes([commonest.get(Decimal(i), str(i)) for i in range(width)])
     # A class that the models agree on is real, even if these rows happen to lack it.
     hard = [m for m in models if m.width == 1 and m.is_text and m.numbers is None]
-    if len(usual) > 2 and len(hard) == len(models):
+    if len(commonest) > 2 and len(hard) == len(models):
         votes = Counter(name for model in hard for name in model.distinct[0])
         for name in sorted(name for name, count in votes.items() if count > 1):
-            usual.setdefault(class_key(name), name)
-    return Classes(_sorted(list(usual.values())))
+            commonest.setdefault(class_key(name), name)
+    return Classes(sorted_classes(list(commonest.values())))
 
 
 def _check_present(labels: Column, models: list[Column]) -> None:
@@ -200,12 +201,6 @@ def _check_present(labels: Column, models: list[Column]) -> None:
             )
 
 
-def _sorted(names: list[str]) -> list[str]:
-    """As scikit-learn orders them: numbers by value, words by code point."""
-    numeric = all(isinstance(class_key(name), Decimal) for name in names)
-    return sorted(names, key=class_key) if numeric else sorted(names)
-
-
 def find_positive(
     classes: Classes, labels: Ints, singles: list[Column], options: Options, report: Report
 ) -> int:
@@ -213,22 +208,22 @@ def find_positive(
     scores = [model for model in singles if not model.classes]
     named = {classes.find(model.classes[0]) for model in singles if model.classes}
     if options.positive_class is not None:
-        if (found := classes.find(spell(options.positive_class))) is None:
+        if (found := classes.find(cell_text(options.positive_class))) is None:
             raise unknown("options.positive_class", "class", options.positive_class, classes.names)
         return found
     keys = [class_key(name) for name in classes.names]
-    leaning = [
+    positivity = [
         (k in _POSITIVE) - (k in _NEGATIVE) + 2 * (k == 1 and keys[1 - i] != 2)
         for i, k in enumerate(keys)
     ]
     why = ""
-    if leaning[0] != leaning[1]:
-        positive = int(leaning[1] > leaning[0])
+    if positivity[0] != positivity[1]:
+        positive = int(positivity[1] > positivity[0])
     elif named in ({0}, {1}) and not scores and not options.classes:
         positive, why = int(named == {1}), ", because the columns are for it"
     elif options.classes or not scores:
         positive = 1
-    elif abs(evidence := _evidence(labels, scores)) >= _CLEAR_EVIDENCE:
+    elif abs(evidence := _t_statistic(labels, scores)) >= _CLEAR_EVIDENCE:
         positive, why = int(evidence > 0), ", because the models give its rows higher values"
     else:
         raise InputError(
@@ -243,7 +238,7 @@ def find_positive(
     return positive
 
 
-def _evidence(labels: Ints, scores: list[Column]) -> float:
+def _t_statistic(labels: Ints, scores: list[Column]) -> float:
     """How clearly the models' votes rise with the second class, in standard errors."""
     votes = np.zeros(len(labels))
     for model in scores:

@@ -8,7 +8,7 @@ import pytest
 from qprune.engine.library import Library
 from qprune.formats import Options
 from qprune.formats.assembly.requires import find_withheld
-from qprune.formats.assembly.warnings import suspicions
+from qprune.formats.assembly.warnings import find_warnings
 from qprune.formats.report import Report
 
 TASKS = ["binary", "multiclass", "regression"]
@@ -43,7 +43,7 @@ def swapped(task, values):
 )
 def test_a_fault_names_its_model_alone(task, fault):
     library, truth = honest(task)
-    assert suspicions(library) == []
+    assert find_warnings(library) == []
     values = library.predictions
     nearly = (3 * truth + values[2]) / 4
     nearly[:3] = swapped(task, truth)[:3] if task != "multiclass" else np.roll(truth[:3], 1, 1)
@@ -54,7 +54,7 @@ def test_a_fault_names_its_model_alone(task, fault):
         "Clearly worse": swapped(task, values[2]),
         "Identical": values[1],
     }[fault]
-    (warning,) = suspicions(library)
+    (warning,) = find_warnings(library)
     assert warning.startswith(fault)
     assert "'m2'" in warning
     assert "'m0'" not in warning
@@ -63,7 +63,7 @@ def test_a_fault_names_its_model_alone(task, fault):
 @pytest.mark.parametrize("task", TASKS)
 def test_classes_swapped_in_every_model_are_one_fault(task):
     library, _ = honest(task)
-    (warning,) = suspicions(replace(library, predictions=swapped(task, library.predictions)))
+    (warning,) = find_warnings(replace(library, predictions=swapped(task, library.predictions)))
     assert warning.startswith("Every model")
 
 
@@ -71,13 +71,13 @@ def test_classes_swapped_in_every_model_are_one_fault(task):
 def test_rows_without_weight_do_not_count(task):
     library, truth = honest(task)
     library.predictions[2, :300] = truth[:300]
-    (warning,) = suspicions(replace(library, weights=np.repeat([1.0, 0.0], 300)))
+    (warning,) = find_warnings(replace(library, weights=np.repeat([1.0, 0.0], 300)))
     assert warning.startswith("Right on every row: 'm2'")
-    assert suspicions(replace(library, weights=np.repeat([0.0, 1.0], 300))) == []
+    assert find_warnings(replace(library, weights=np.repeat([0.0, 1.0], 300))) == []
 
 
 def test_more_models_than_rows_draw_a_warning():
-    assert "100 rows for 120 models" in suspicions(honest("binary", 120, 100)[0])[-1]
+    assert "100 rows for 120 models" in find_warnings(honest("binary", 120, 100)[0])[-1]
 
 
 def test_a_model_stacked_on_a_withheld_one_is_withheld_too():

@@ -1,0 +1,60 @@
+"""Bytes as UTF-8 text, in the encoding that the sender names or chardet finds."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import BinaryIO
+
+import chardet
+
+from qprune.errors import InputError
+from qprune.formats.report import Report
+from qprune.formats.tables.table import File
+
+# With more code pages to choose from, chardet takes a short French file for a Russian one.
+_ENCODINGS = ("utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_UNMARKED = "UTF-16 (it holds NUL bytes)"
+_GUESSES = {"cp1252": "Windows-1252", "utf-16-le": _UNMARKED, "utf-16-be": _UNMARKED}
+"""The encodings that neither a byte order mark nor their structure proves."""
+
+
+def blocks(stream: BinaryIO) -> Iterator[bytes]:
+    """The rest of a stream, in pieces that fit the processor's cache."""
+    return iter(partial(stream.read, 2**18), b"")
+
+
+def detect_encoding(pieces: Iterable[bytes], candidates: Sequence[str]) -> str:
+    """chardet's choice. It is shown the text from where that stops being ASCII, however late."""
+    rest = iter(pieces)
+    piece = next((piece for piece in rest if not piece.isascii() or b"\0" in piece), b"")
+    # Whole groups of four bytes are dropped, so that no UTF-16 or UTF-32 character is cut.
+    sample = re.sub(rb"^(?:[\x01-\x7f]{4})*+", b"", piece) + next(rest, b"")
+    found = chardet.detect(sample, include_encodings=candidates, compat_names=False)
+    return found["encoding"] or "utf-8"
+
+
+def to_utf8(file: File, encoding: str | None, report: Report) -> File:
+    """The file as UTF-8, its stream just past any byte order mark. UTF-8 is not copied."""
+    chosen = encoding or detect_encoding(blocks(file.stream), _ENCODINGS)
+    if guess := None if encoding else _GUESSES.get(chosen):
+        report.note(f"{file.name} was read as {guess}. Set `encoding` if names look wrong.")
+    utf8 = file.stream if chosen == "utf-8" else io.BytesIO()
+    file.stream.seek(0)
+    try:
+        for text in codecs.iterdecode(blocks(file.stream), chosen):
+            if "\0" in text:
+                raise UnicodeError("it holds a NUL character")
+            if utf8 is not file.stream:
+                utf8.write(text.encode())
+    except UnicodeError as error:
+        cause = getattr(error, "reason", error)
+        raise InputError(
+            f"{file.name} cannot be read as {guess or chosen}: {cause}. Save it as plain UTF-8 "
+            "text, or name its encoding in the option `encoding`."
+        ) from None
+    utf8.seek(0)
+    head = utf8.read(64)
+    utf8.seek(len(head) - len(re.sub(rb"^(\xef\xbb\xbf)+", b"", head)))
+    return File(file.name, utf8)

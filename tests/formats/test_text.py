@@ -1,0 +1,66 @@
+"""Text files in each encoding."""
+
+import io
+import zipfile
+
+import pytest
+from pydantic import ValidationError
+
+from qprune.errors import InputError
+from qprune.formats import Options
+from tests.formats.uploads import read
+
+DOCUMENTED = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+CODE_PAGES = {
+    "cp1251": ("Кошка", "Собака"),
+    "cp932": ("ねこ", "陽性"),
+    "gbk": ("阳性", "阴性"),
+    "cp949": ("양성", "음성"),
+    "cp1253": ("ναί", "όχι"),
+    "cp1250": ("żółty", "biały"),
+    "utf-16": ("γάτα", "🐕"),
+}
+
+
+@pytest.mark.parametrize("encoding", DOCUMENTED)
+@pytest.mark.parametrize("name", ["café", "été", "œuf", "Größe", "€"])
+@pytest.mark.parametrize("rows", [1, 100_000])
+def test_documented_encodings_need_no_option_however_late_the_accent(encoding, name, rows):
+    # The header begins as a bitmap does, and the file ends with the accent.
+    text = "BMA,y\n" + "no,no\n" * rows + f"no,{name}"
+    reading = read(text.encode(encoding))
+    assert set(reading.library.classes) == {"no", name}
+    guessed = encoding in ("cp1252", "utf-16-le", "utf-16-be")
+    assert any("`encoding`" in note for note in reading.report.notes) == guessed
+
+
+@pytest.mark.parametrize("encoding", CODE_PAGES)
+@pytest.mark.parametrize(
+    "form", ["y;rf\n{0};{0}\n{1};{0}\n", '{{"y": ["{0}", "{1}"], "rf": ["{0}", "{0}"]}}']
+)
+def test_class_names_survive_the_code_page_that_the_option_names(encoding, form):
+    reading = read(form.format(*CODE_PAGES[encoding]).encode(encoding), encoding=encoding)
+    assert set(reading.library.classes) == set(CODE_PAGES[encoding])
+    assert not any("`encoding`" in note for note in reading.report.notes)
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-8", "utf-16"])
+def test_text_that_does_not_decode_names_the_option(encoding):
+    with pytest.raises(InputError, match=r"oof.csv cannot be read as .*`encoding`"):
+        read("y;rf\nねこ、;1\n陽性;0\n".encode("cp932"), encoding=encoding)
+
+
+@pytest.mark.parametrize("name", ["klingon", "base64", ""])
+def test_the_option_must_name_a_text_encoding(name):
+    with pytest.raises(ValidationError, match="not a text encoding"):
+        Options(encoding=name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_a_zip_need_not_say_how_its_names_are_encoded(encoding):
+    name, stream = "forêt".encode(encoding), io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        for stem in ("X" * len(name), "knn"):
+            archive.writestr(f"{stem}.csv", "y,prediction\n0,0.25\n1,0.75\n")
+    data = stream.getvalue().replace(b"X" * len(name), name)
+    assert read(data).library.models == ("forêt", "knn")
