@@ -60,6 +60,17 @@ def test_every_field_is_a_typed_and_documented_keyword(typed, model):
     assert [type(node) for node in body] == [ast.AnnAssign, ast.Expr] * len(model.model_fields)
 
 
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_servers_limits_do_not_apply(as_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("QPRUNE_MAX_ROWS", "10")
+    predictions, labels = upload("binary")
+    name = "m" * 600  # A server takes 500 characters by default.
+    given = {name: predictions["m0"]}
+    if as_file:
+        np.savetxt(given := tmp_path / "oof.csv", predictions["m0"], header=name, comments="")
+    assert [m.model for m in qprune.select(given, labels).recipe().members] == [name]
+
+
 def test_a_watcher_stops_the_search_and_keeps_the_best():
     seen = []
 

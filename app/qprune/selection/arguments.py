@@ -80,6 +80,8 @@ class OptionsArguments(TypedDict, total=False):
     """What running each model costs, in any one unit."""
     requires: Mapping[str, Sequence[str]]
     """The inputs of each stacked model."""
+    encoding: str | None
+    """Of text files that are not in UTF-8, UTF-16 or Windows-1252, such as "cp1251"."""
 
 
 class SelectArguments(SpecArguments, OptionsArguments):
