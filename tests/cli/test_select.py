@@ -91,3 +91,8 @@ def test_names_are_neither_markup_nor_terminal_codes(cli, command):
     assert "[/red]:cat:" in shown
     assert "[2J" in shown
     assert not {"\x1b", "\x9b"} & set(shown)
+
+
+def test_the_printed_predict_command_keeps_the_encoding(cli, oof):
+    flags = ["--method=all_models", "--options", '{"encoding": "cp1251"}', "--out=recipe.json"]
+    assert '"encoding": "cp1251"' in cli("select", oof, *flags).stderr

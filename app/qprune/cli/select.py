@@ -139,8 +139,7 @@ def _predict_command(result: "Selection", out: Path) -> str:
         needed["values_by_model"] = unusual
     if read.classes and tuple(read.classes) != recipe.classes:
         needed["classes"] = read.classes
-    if read.model_column:
-        needed["model_column"] = read.model_column
+    needed |= read.model_dump(include={"model_column", "encoding"}, exclude_none=True)
     if read.id_column not in (None, "", "id"):
         needed["id_column"] = read.id_column
     options = ["--options", json.dumps(needed)] if needed else []
