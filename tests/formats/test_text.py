@@ -64,3 +64,8 @@ def test_a_zip_need_not_say_how_its_names_are_encoded(encoding):
             archive.writestr(f"{stem}.csv", "y,prediction\n0,0.25\n1,0.75\n")
     data = stream.getvalue().replace(b"X" * len(name), name)
     assert read(data).library.models == ("forêt", "knn")
+
+
+def test_a_nul_character_is_told_by_its_line():
+    with pytest.raises(InputError, match="line 102 holds a NUL"):
+        read("y,rf\n" + "0,0.5\n" * 100 + "1\0,0.5\n" + "1,0.5\n" * 100)

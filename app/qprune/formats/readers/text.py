@@ -28,7 +28,8 @@ def blocks(stream: BinaryIO) -> Iterator[bytes]:
 def detect_encoding(pieces: Iterable[bytes], candidates: Sequence[str]) -> str:
     """chardet's choice. It is shown the text from where that stops being ASCII, however late."""
     rest = iter(pieces)
-    piece = next((piece for piece in rest if not piece.isascii() or b"\0" in piece), b"")
+    if not (piece := next((p for p in rest if not p.isascii() or b"\0" in p), b"")):
+        return "ascii"
     # Whole groups of four bytes are dropped, so that no UTF-16 or UTF-32 character is cut.
     sample = re.sub(rb"^(?:[\x01-\x7f]{4})*+", b"", piece) + next(rest, b"")
     found = chardet.detect(sample, include_encodings=candidates, compat_names=False)
@@ -42,12 +43,16 @@ def to_utf8(file: File, encoding: str | None, report: Report) -> File:
         report.note(f"{file.name} was read as {guess}. Set `encoding` if names look wrong.")
     utf8 = file.stream if chosen == "utf-8" else io.BytesIO()
     file.stream.seek(0)
+    if chosen == "ascii" and not encoding:
+        return file
     try:
         for text in codecs.iterdecode(blocks(file.stream), chosen):
-            if "\0" in text:
-                raise UnicodeError("it holds a NUL character")
             if utf8 is not file.stream:
                 utf8.write(text.encode())
+            if "\0" in text:
+                utf8.seek(0)
+                line = utf8.read().partition(b"\0")[0].count(b"\n") + 1
+                raise UnicodeError(f"line {line:,} holds a NUL character")
     except UnicodeError as error:
         cause = getattr(error, "reason", error)
         raise InputError(
