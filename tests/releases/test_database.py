@@ -1,0 +1,54 @@
+"""A release's database opens whole, and its jobs end as they would have under that release."""
+
+import pytest
+
+from tests.releases.fixtures import differences, each, job_answers, load
+
+DATABASE = "database.json.xz"
+# What differs between two runs of one spec, and sentences, which may be reworded.
+OF_ONE_RUN = {"seq", "elapsed", "search_seconds", "created_at", "started_at", "finished_at"}
+SENTENCES = {"conclusion", "reason"}
+
+
+def outcome(answers):
+    """Without the job's id, and without its snapshots, which depend on the clock."""
+    job = {key: value for key, value in answers["job"]["body"].items() if key != "id"}
+    return {name: answer for name, answer in answers.items() if name != "snapshots"} | {"job": job}
+
+
+@pytest.mark.parametrize(("release", "dataset"), each(DATABASE, "datasets"))
+def test_a_dataset_is_described_as_before(api, dataset):
+    answer = api.get(f"/v1/datasets/{dataset['id']}").json()
+    assert not differences(dataset["answer"], answer, tolerance=0)
+    assert answer in api.get("/v1/datasets").json()["items"]
+
+
+@pytest.mark.parametrize(("release", "job"), each(DATABASE, "ended"))
+def test_an_ended_job_answers_as_before(api, job):
+    answers = job_answers(api, job["id"], job["rows"])
+    assert not differences(job["answers"], answers, tolerance=1e-9)
+
+
+@pytest.mark.parametrize(("release", "job"), each(DATABASE, "unfinished"))
+def test_an_unfinished_job_ends_as_it_would_have_undisturbed(api, release, job):
+    undisturbed = load(release / DATABASE)["ended"][job["undisturbed"]]
+    answers = job_answers(api, job["id"], undisturbed["rows"])
+    assert answers["job"]["body"]["status"] == "succeeded", answers["job"]["body"]["error"]
+    assert not differences(
+        outcome(undisturbed["answers"]), outcome(answers), OF_ONE_RUN | SENTENCES
+    )
+
+
+@pytest.mark.parametrize(("release", "job"), each(DATABASE, "continued"))
+def test_a_new_job_continues_a_released_search(api, job):
+    created = api.post("/v1/jobs", json=job["request"])
+    assert created.status_code == 202, created.text
+    answers = job_answers(api, created.json()["id"], job["rows"])
+    # The search is the release's. The estimate is a new job's, and may follow newer rules.
+    ignored = OF_ONE_RUN | SENTENCES | {"estimate"}
+    assert not differences(outcome(job["answers"]), outcome(answers), ignored)
+
+
+@pytest.mark.parametrize(("release", "repeated"), each(DATABASE, "repeated"))
+def test_an_idempotency_key_still_names_its_job(api, repeated):
+    assert api.post("/v1/jobs", **repeated["request"]).json()["id"] == repeated["id"]

@@ -1,0 +1,36 @@
+"""A release's recipes and pickles load, and predict what they did."""
+
+import json
+import pickle
+
+import pytest
+
+import qprune
+from tests.releases.fixtures import differences, each
+
+
+def assert_predicts_as_before(model, saved):
+    answers = {call: getattr(model, call)(saved["inputs"]).tolist() for call in saved["answers"]}
+    assert not differences(saved["answers"], answers, tolerance=1e-9)
+
+
+@pytest.mark.parametrize(("release", "saved"), each("recipes.json"))
+def test_a_recipe_predicts_as_before_and_is_saved_whole(release, saved, tmp_path):
+    path = tmp_path / "recipe.json"
+    path.write_text(json.dumps(saved["recipe"]))
+    recipe = qprune.Recipe.load(path)
+    assert_predicts_as_before(recipe, saved)
+    recipe.save(path)
+    assert not differences(saved["recipe"], json.loads(path.read_text()), tolerance=0)
+
+
+@pytest.mark.filterwarnings("error::UserWarning:pydantic")
+@pytest.mark.parametrize(("release", "saved"), each("pickles.json"))
+def test_a_pickle_predicts_as_before_and_keeps_its_selection(release, saved):
+    loaded = pickle.loads((release / saved["file"]).read_bytes())
+    for model in (loaded, pickle.loads(pickle.dumps(loaded))):
+        assert_predicts_as_before(model, saved)
+        selection = getattr(model, "selection_", model)
+        assert isinstance(selection, qprune.Selection)
+        assert not differences(saved["selection"], selection.model_dump(mode="json"), tolerance=0)
+        assert selection.recipe().members[0].model in str(selection)
