@@ -21,11 +21,11 @@ if TYPE_CHECKING:
         UnavailableError,
         UnreachableError,
     )
-    from qprune.client.resources import Dataset, Job
     from qprune.engine.errors import InputError
     from qprune.engine.recipe import Recipe
     from qprune.estimators import EnsembleSelectionClassifier, EnsembleSelectionRegressor
     from qprune.local import select
+    from qprune.resources import Dataset, Job
     from qprune.selection import Selection
 
 __all__ = [
@@ -54,12 +54,12 @@ __all__ = [
 _HOMES = {
     "Client": "client.client",
     "ConflictError": "client.errors",
-    "Dataset": "client.resources",
+    "Dataset": "resources",
     "EnsembleSelectionClassifier": "estimators",
     "EnsembleSelectionRegressor": "estimators",
     "InputError": "engine.errors",
     "InvalidInputError": "client.errors",
-    "Job": "client.resources",
+    "Job": "resources",
     "JobFailedError": "client.errors",
     "NotFoundError": "client.errors",
     "NotReadyError": "client.errors",

@@ -37,7 +37,8 @@ def draw(result: Result, spec: Spec) -> Figure:
 
 
 def _draw_scores(axes: Axes, result: Result, metric: str) -> None:
-    higher = METRICS[metric].higher_is_better
+    known = metric in METRICS  # A newer server may have more.
+    higher = not known or METRICS[metric].higher_is_better
     # Of the points of one size, the best comes last and so stays.
     ranked = sorted(result.front, key=lambda point: point.score, reverse=not higher)
     by_size = {point.size: point.score for point in ranked}
@@ -49,7 +50,7 @@ def _draw_scores(axes: Axes, result: Result, metric: str) -> None:
     axes.axhline(baselines.all_models.score, color="0.4", linestyle=":", label="all models")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_xlabel("models that run")
-    axes.set_ylabel(f"{metric} ({'higher' if higher else 'lower'} is better)")
+    axes.set_ylabel(f"{metric} ({'higher' if higher else 'lower'} is better)" if known else metric)
     axes.set_title("Score on the uploaded rows")
     axes.legend(frameon=False)
 

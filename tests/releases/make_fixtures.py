@@ -18,12 +18,12 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import qprune
-from qprune.client.resources import Page
 from qprune.engine.checkpoint import unpack
 from qprune.engine.results import Result, Snapshot
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
 from qprune.formats import Options
+from qprune.resources import Page
 from qprune.settings import Settings
 from qprune.store import jobs, leases, packing
 from qprune.store.database import Database

@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import qprune
-from tests.releases.fixtures import differences, each
+from tests.releases.fixtures import RELEASES, differences, each
 
 
 def assert_predicts_as_before(model, saved):
@@ -24,7 +24,7 @@ def test_a_recipe_predicts_as_before_and_is_saved_whole(release, saved, tmp_path
     assert not differences(saved["recipe"], json.loads(path.read_text()), tolerance=0)
 
 
-@pytest.mark.filterwarnings("error::UserWarning:pydantic")
+@pytest.mark.filterwarnings("error:Pydantic serializer")
 @pytest.mark.parametrize(("release", "saved"), each("pickles.json"))
 def test_a_pickle_predicts_as_before_and_keeps_its_selection(release, saved):
     loaded = pickle.loads((release / saved["file"]).read_bytes())
@@ -34,3 +34,10 @@ def test_a_pickle_predicts_as_before_and_keeps_its_selection(release, saved):
         assert isinstance(selection, qprune.Selection)
         assert not differences(saved["selection"], selection.model_dump(mode="json"), tolerance=0)
         assert selection.recipe().members[0].model in str(selection)
+
+
+def test_a_pickle_gains_the_defaults_of_newer_fields():
+    selection = pickle.loads((RELEASES[0] / "selection.pickle").read_bytes())
+    del vars(selection)["job_id"], vars(selection.spec)["exclude"], vars(selection.options)["costs"]
+    loaded = pickle.loads(pickle.dumps(selection))
+    assert (loaded.job_id, loaded.spec.exclude, loaded.options.costs) == (None, [], {})

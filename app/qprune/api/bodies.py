@@ -150,13 +150,14 @@ def _refuse_loose_spec(fields: Sequence[str]) -> None:
 
 def _from_form(form: _Form, caps: Caps) -> NewDataset:
     options = form.json("options", Options)
-    return _storable(read_files(form.predictions(), form.labels(), options, caps))
+    return _storable(read_files(form.predictions(), form.labels(), options, caps), options)
 
 
 def _from_json(body: DatasetBody, caps: Caps) -> NewDataset:
     if not isinstance(body.labels, list | None):
         raise InputError("labels must be a list, with one label a row.")
-    return _storable(read_values(_mapping(body.predictions), body.labels, body.options, caps))
+    reading = read_values(_mapping(body.predictions), body.labels, body.options, caps)
+    return _storable(reading, body.options)
 
 
 def _mapping(predictions: object) -> dict[str, Any]:
@@ -169,7 +170,7 @@ def _mapping(predictions: object) -> dict[str, Any]:
     return predictions
 
 
-def _storable(reading: Reading) -> NewDataset:
+def _storable(reading: Reading, given: Options) -> NewDataset:
     library = reading.library
     check_strings("models", library.models)
     check_strings("classes", library.classes)
@@ -179,7 +180,7 @@ def _storable(reading: Reading) -> NewDataset:
         library=library,
         summary=summarise(library),
         report=reading.report.model_dump(mode="json"),
-        options=reading.options.model_dump(mode="json"),
+        options=reading.options.resolved_from(given).to_stored(),
         name=reading.options.name,
     )
 

@@ -16,11 +16,11 @@ from qprune.engine.memory import job_bytes
 from qprune.engine.methods import continue_spec, resolve
 from qprune.engine.spec import Spec
 from qprune.engine.summary import Summary
+from qprune.resources import Dataset, Job
 from qprune.store import datasets, jobs
 from qprune.store.database import Database
 from qprune.store.errors import KeyTakenError, NotFoundError
 from qprune.store.idempotency import Attempt, recall
-from qprune.store.records import Dataset, Job
 
 Made = TypeVar("Made")
 
@@ -66,14 +66,20 @@ def _create_job(service: Resources, tenant: str, attempt: Attempt | None, body: 
     settings = service.settings
     submission = read_apart(read_submission, body, service.caps)
     dataset = submission.source
+    summary: Summary
     if isinstance(dataset, str):
-        summary = datasets.get_dataset(service.db, tenant, dataset).summary
+        summary = datasets.get_dataset(service.db, tenant, dataset)
     else:
         summary = dataset.summary
-    spec = resolve(_inherited(service.db, tenant, submission.spec), summary)
+    spec, requests = submission.spec, [submission.spec]
+    if spec.continue_from is not None:
+        parent = _parent_spec(service.db, tenant, spec.continue_from)
+        requests.append(parent)
+        spec = continue_spec(spec, parent)
+    spec = resolve(spec, summary)
     _check_memory(summary, spec, settings.max_job_bytes)
     seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
-    spec = spec.model_copy(update={"time_limit": seconds})
+    spec = spec.model_copy(update={"time_limit": seconds}).resolved_from(*requests)
     job = jobs.create_job(service.db, tenant, dataset, spec, attempt, settings.max_unfinished_jobs)
     service.workers.ring()
     return job
@@ -101,11 +107,8 @@ def _check_memory(summary: Summary, spec: Spec, limit: int) -> None:
     )
 
 
-def _inherited(db: Database, tenant: str, spec: Spec) -> Spec:
-    if spec.continue_from is None:
-        return spec
+def _parent_spec(db: Database, tenant: str, job_id: str) -> Spec:
     try:
-        parent = jobs.get_settled_job(db, tenant, spec.continue_from)
+        return jobs.get_settled_job(db, tenant, job_id).spec
     except NotFoundError as error:
         raise ProblemError("not-found", f"continue_from: {error}") from error
-    return continue_spec(spec, parent.spec)

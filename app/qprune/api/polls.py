@@ -3,9 +3,9 @@
 import asyncio
 import time
 
+from qprune.resources import Job
 from qprune.store import jobs
 from qprune.store.database import Database
-from qprune.store.records import Job
 
 _GATHER_SECONDS = 0.02
 """How long a crowd's next query waits for more polls. A lone caller never waits."""

@@ -11,10 +11,9 @@ from qprune.api.dependencies import Resources
 from qprune.api.parts import Body
 from qprune.api.uploads import Streamed
 from qprune.engine.recipe import Recipe
-from qprune.formats import Options
+from qprune.resources import Job
 from qprune.store import datasets, jobs
 from qprune.store.database import Database
-from qprune.store.records import Job
 
 
 def predict(service: Resources, tenant: str, job_id: str, pick: str, body: Body) -> Answer:
@@ -23,8 +22,7 @@ def predict(service: Resources, tenant: str, job_id: str, pick: str, body: Body)
     job = jobs.get_job(db, tenant, job_id)
     recipe = _picked(db, tenant, job, pick)
     dataset = datasets.get_dataset(db, tenant, job.dataset_id)
-    options = Options.model_validate(dataset.options)
-    rows = read_apart(read_new_rows, body, recipe, options, service.caps)
+    rows = read_apart(read_new_rows, body, recipe, dataset.options, service.caps)
     return Answer.of(recipe, rows)
 
 

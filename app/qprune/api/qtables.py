@@ -58,5 +58,5 @@ def _load(
     db: Database, tenant: str, job_id: str, dataset_id: str, _version: int
 ) -> tuple[QTable, list[str]]:
     _, checkpoint = jobs.get_checkpoint(db, tenant, job_id)
-    models = datasets.get_dataset(db, tenant, dataset_id).summary.models
+    models = datasets.get_dataset(db, tenant, dataset_id).models
     return QTable.from_checkpoint(checkpoint), [model.name for model in models]

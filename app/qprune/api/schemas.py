@@ -1,17 +1,13 @@
 """The bodies of requests and answers that the engine does not already define."""
 
-from datetime import datetime
-from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
-from qprune.engine.results import Progress, QEntry, Snapshot, StopReason
+from qprune.engine.results import QEntry, Snapshot
 from qprune.engine.spec import Spec
-from qprune.engine.summary import Summary
-from qprune.formats import Options, Report
-from qprune.store import records
-
-Item = TypeVar("Item")
+from qprune.formats import Options
+from qprune.resources import Dataset, Job, Page
 
 # These types describe the arrays to OpenAPI. `qprune.formats` checks them, an array at a time.
 Columns: TypeAlias = SkipValidation[dict[str, list[float] | list[list[float]] | list[str]]]
@@ -45,46 +41,6 @@ class JobBody(Spec):
     """A job on a stored dataset."""
 
     dataset_id: str
-
-
-class Dataset(Summary):
-    """A stored library, and how it was read."""
-
-    id: str
-    name: str | None
-    report: Report
-    options: Options = Field(description="As given, with what reading settled. New rows use them.")
-    created_at: datetime
-
-    @classmethod
-    def of(cls, stored: records.Dataset) -> Self:
-        return cls.model_validate({**vars(stored), **dict(stored.summary)})
-
-
-class Job(BaseModel):
-    """A search, with its best ensemble so far."""
-
-    id: str
-    dataset_id: str
-    status: records.Status
-    spec: Spec = Field(description="With every default filled in.")
-    progress: Progress
-    best: Snapshot | None = Field(description="Null until the job starts.")
-    search_seconds: float = Field(description="Leaves out the queue, the database and the result.")
-    stop_reason: StopReason | None
-    error: str | None = Field(description="Why the job failed.")
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
-
-    @classmethod
-    def of(cls, stored: records.Job) -> Self:
-        return cls.model_validate(stored, from_attributes=True)
-
-
-class Page(BaseModel, Generic[Item]):
-    items: list[Item]
-    next: str | None = Field(description="The `cursor` of the next page, or null on the last.")
 
 
 class DatasetPage(Page[Dataset]):

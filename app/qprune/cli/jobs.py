@@ -11,7 +11,7 @@ from qprune.cli.mistakes import explained
 from qprune.cli.options import LOCAL_SERVER, AsJson, Server
 
 if TYPE_CHECKING:
-    from qprune.client.resources import Job
+    from qprune.resources import Job
 
 
 class Status(StrEnum):

@@ -15,12 +15,13 @@ from qprune.arguments import parse, split_arguments
 from qprune.client.connection import Connection
 from qprune.client.errors import ConflictError, JobFailedError, ServerError
 from qprune.client.form import Form
+from qprune.client.lenient import validate_leniently
 from qprune.client.packing import pack
-from qprune.client.resources import Dataset, Item, Job, Page, Status
 from qprune.engine.errors import InputError
 from qprune.engine.results import Result, Snapshot
 from qprune.engine.spec import Spec
 from qprune.formats import Options
+from qprune.resources import Dataset, Item, Job, Page, Status
 from qprune.selection import Selection, Watch
 
 _WATCH_SECONDS = 0.25
@@ -130,8 +131,8 @@ class Client:
         if job.stop_reason is None:
             raise ConflictError(f"{job.id} is {job.status}, and has no result.")
         dataset = self.dataset(job.dataset_id)
-        return Selection(
-            **dict(result),
+        fields = dict(
+            result,
             spec=job.spec,
             progress=job.progress,
             search_seconds=job.search_seconds,
@@ -140,6 +141,7 @@ class Client:
             options=dataset.options,
             job_id=job.id,
         )
+        return validate_leniently(Selection, fields)
 
     def cancel(self, job_id: str, wait: float = 30) -> Job:
         """Stop a job, which keeps its best, and wait up to `wait` seconds until it has stopped."""

@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import httpx
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from qprune.client.errors import (
     NotReadyError,
@@ -20,6 +20,7 @@ from qprune.client.errors import (
     error_of,
     foreign_answer,
 )
+from qprune.client.lenient import validate_leniently
 from qprune.engine.errors import InputError
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -103,8 +104,8 @@ class Connection:
 
 def _parse(answer: type[Answer], response: httpx.Response) -> Answer:
     try:
-        return answer.model_validate_json(response.content)
-    except ValidationError as error:
+        return validate_leniently(answer, response.json())
+    except ValueError as error:  # Not JSON, or not valid.
         raise ServerError(foreign_answer(response), response.status_code) from error
 
 

@@ -4,13 +4,14 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, Field
 
+from qprune.engine.compatibility import Picklable
 from qprune.engine.errors import unknown
 from qprune.engine.recipe import Recipe
 
 StopReason: TypeAlias = Literal["converged", "budget", "time_limit", "cancelled"]
 
 
-class Progress(BaseModel):
+class Progress(Picklable):
     """A search's counters."""
 
     episodes: int = 0
@@ -19,7 +20,7 @@ class Progress(BaseModel):
     fraction: float = 0.0
 
 
-class Snapshot(BaseModel):
+class Snapshot(Picklable):
     """The best ensemble at one moment."""
 
     seq: int
@@ -30,7 +31,7 @@ class Snapshot(BaseModel):
     ensemble: Recipe
 
 
-class Baseline(BaseModel):
+class Baseline(Picklable):
     """A simple answer to hold the ensemble against."""
 
     score: float
@@ -44,14 +45,14 @@ class SingleBaseline(Baseline):
     model: str
 
 
-class Baselines(BaseModel):
+class Baselines(Picklable):
     """The two ends of the trade: one model, and the mean of all."""
 
     best_single: SingleBaseline
     all_models: Baseline
 
 
-class FrontPoint(BaseModel):
+class FrontPoint(Picklable):
     """The best ensemble found at one size or cost."""
 
     id: str
@@ -61,7 +62,7 @@ class FrontPoint(BaseModel):
     ensemble: Recipe
 
 
-class Estimate(BaseModel):
+class Estimate(Picklable):
     """What to expect on new rows."""
 
     score: float
@@ -73,7 +74,7 @@ class Estimate(BaseModel):
     verdict: Literal["better", "unclear", "worse"]
 
 
-class ModelReason(BaseModel):
+class ModelReason(Picklable):
     """What a member adds, or why a model was left out."""
 
     model: str
@@ -84,7 +85,7 @@ class ModelReason(BaseModel):
     reason: str
 
 
-class Result(BaseModel):
+class Result(Picklable):
     """Everything that an ended run has to say."""
 
     best: Snapshot

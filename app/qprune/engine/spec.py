@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
+from qprune.engine.compatibility import FIRST_RELEASE, Arguments
 from qprune.engine.recipe import Recipe
 
 
-class Spec(BaseModel):
+class Spec(Arguments):
     """A method, its parameters and its limits. `resolve` fills in what is left out."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
@@ -34,3 +35,11 @@ class Spec(BaseModel):
         None, description="An ended search whose last checkpoint this job goes on from."
     )
     name: str | None = Field(None, max_length=1000)
+
+    def _newer(self) -> set[str]:
+        # Whoever names a newer method is shown all of its parameters.
+        known = FIRST_RELEASE.get(f"params of {self.method}", self.params)
+        return super()._newer() | {f"params.{name}" for name in self.params if name not in known}
+
+    def _present(self) -> set[str]:
+        return super()._present() | {f"params.{name}" for name in self.params}

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
+from qprune.engine.compatibility import Arguments
 from qprune.engine.library import Task
 from qprune.formats.names import is_storable, spell
 
@@ -24,7 +25,7 @@ def _is_scalar(value: object) -> bool:
     return isinstance(value, int | float) or getattr(value, "shape", None) == ()
 
 
-class Options(BaseModel):
+class Options(Arguments):
     """Each is needed only where the files are ambiguous."""
 
     model_config = ConfigDict(

@@ -1,9 +1,11 @@
 """The account of how an upload was read."""
 
-from pydantic import BaseModel, Field
+from pydantic import Field
+
+from qprune.engine.compatibility import Picklable
 
 
-class Report(BaseModel):
+class Report(Picklable):
     """Every guess that was made, and anything that looks wrong."""
 
     layout: str = "wide"

@@ -4,14 +4,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from qprune.engine.summary import Summary
+from qprune.formats import Options
+from qprune.resources import Dataset, Page
 from qprune.store.chunks import write_chunks
 from qprune.store.database import Database
 from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.idempotency import Attempt, remember
 from qprune.store.ids import checked_cursor, checked_id, new_id
 from qprune.store.packing import pack
-from qprune.store.records import UNFINISHED, Dataset, NewDataset, Page
+from qprune.store.records import UNFINISHED, NewDataset
 from qprune.store.tables import dataset_chunks, datasets, jobs
 from qprune.store.text import check_text
 
@@ -52,10 +53,10 @@ def list_datasets(
     with db.read() as connection, connection.execute(query) as rows:
         for row in rows:
             if len(items) == limit or models >= PAGE_MODELS:
-                return Page(items, items[-1].id)
+                return Page(items=items, next=items[-1].id)
             items.append(_dataset(row))
-            models += len(items[-1].summary.models)
-    return Page(items, None)
+            models += len(items[-1].models)
+    return Page(items=items, next=None)
 
 
 def delete_dataset(db: Database, tenant: str, dataset_id: str) -> None:
@@ -89,9 +90,9 @@ def insert_dataset(
         manifest=manifest,
         created_at=db.now(),
     )
-    created_at = connection.execute(insert.returning(datasets.c.created_at)).scalar_one()
+    row = connection.execute(insert.returning(*_SELECT.selected_columns)).one()
     write_chunks(connection, dataset_chunks, dataset_id, parts)
-    return Dataset(dataset_id, new.name, new.summary, new.report, new.options, created_at)
+    return _dataset(row)
 
 
 def lock_dataset(connection: sa.Connection, tenant: str, dataset_id: str, *, shared: bool) -> None:
@@ -106,4 +107,6 @@ def _owned(tenant: str, dataset_id: str) -> sa.ColumnElement[bool]:
 
 
 def _dataset(row: Any) -> Dataset:
-    return Dataset(**{**row._mapping, "summary": Summary.model_validate(row.summary)})
+    return Dataset.model_validate(
+        {**row.summary, **row._mapping, "options": Options.from_stored(row.options)}
+    )

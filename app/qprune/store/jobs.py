@@ -9,13 +9,14 @@ import sqlalchemy as sa
 from qprune.engine.errors import InputError
 from qprune.engine.results import Progress, Result, Snapshot
 from qprune.engine.spec import Spec
+from qprune.resources import Job, Page, Status
 from qprune.store.chunks import read_chunks
 from qprune.store.database import Database
 from qprune.store.datasets import insert_dataset, lock_dataset
 from qprune.store.errors import ConflictError, NotFoundError, NotReadyError, TooManyJobsError
 from qprune.store.idempotency import Attempt, remember
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
-from qprune.store.records import UNFINISHED, Job, NewDataset, Page, Status
+from qprune.store.records import UNFINISHED, NewDataset, StoredJob
 from qprune.store.statistics import count_ending
 from qprune.store.tables import checkpoint_chunks, jobs, results, snapshots
 from qprune.store.text import check_text
@@ -42,9 +43,9 @@ class Found:
 
     def __init__(self, rows: Iterable[Any]) -> None:
         self._rows = {(row.tenant, row.id): row for row in rows}
-        self._parsed: dict[str, Job] = {}
+        self._parsed: dict[str, StoredJob] = {}
 
-    def job(self, tenant: str, job_id: str) -> Job:
+    def job(self, tenant: str, job_id: str) -> StoredJob:
         """One of them, if it is this tenant's."""
         if (row := self._rows.get((tenant, job_id))) is None:
             raise NotFoundError("job", job_id)
@@ -60,7 +61,7 @@ def create_job(
     spec: Spec,
     attempt: Attempt | None = None,
     max_unfinished: int | None = None,
-) -> Job:
+) -> StoredJob:
     """Queue a resolved spec on a dataset's id, or on a new dataset: both are stored or neither."""
     check_text("name", spec.name)
     job_id = new_id("job")
@@ -76,7 +77,7 @@ def create_job(
                 tenant=tenant,
                 dataset_id=dataset_id,
                 status="queued",
-                spec=spec.model_dump(mode="json"),
+                spec=spec.to_stored(),
                 progress=Progress().model_dump(),
                 checkpoint_version=int(spec.continue_from is not None),
                 created_at=db.now(),
@@ -91,7 +92,7 @@ def create_job(
         return job
 
 
-def get_job(db: Database, tenant: str, job_id: str) -> Job:
+def get_job(db: Database, tenant: str, job_id: str) -> StoredJob:
     """One job, with its best snapshot."""
     with db.read_once() as connection:
         return read_job(connection, tenant, job_id)
@@ -107,7 +108,7 @@ def find_jobs(db: Database, job_ids: Iterable[str]) -> Found:
     return Found(rows)
 
 
-def get_settled_job(db: Database, tenant: str, job_id: str) -> Job:
+def get_settled_job(db: Database, tenant: str, job_id: str) -> StoredJob:
     """One job, once a checkpoint that follows its end is stored or overdue."""
     while True:
         due = sa.select(jobs.c.id).where(_owned(tenant, job_id), jobs.c.checkpoint_due > db.now())
@@ -125,7 +126,7 @@ def list_jobs(
     cursor: str | None = None,
     status: Status | None = None,
     dataset_id: str | None = None,
-) -> Page[Job]:
+) -> Page[StoredJob]:
     """A page of jobs, newest first."""
     query = _WITH_BEST.where(jobs.c.tenant == tenant).order_by(jobs.c.id.desc())
     if cursor is not None:
@@ -141,7 +142,7 @@ def list_jobs(
     with db.read() as connection:
         rows = connection.execute(query.limit(limit + 1)).all()
     items = [_job(row) for row in rows[:limit]]
-    return Page(items, items[-1].id if len(rows) > limit else None)
+    return Page(items=items, next=items[-1].id if len(rows) > limit else None)
 
 
 def best_of(job: Job) -> Snapshot:
@@ -162,7 +163,7 @@ def list_snapshots(
         read_job(connection, tenant, job_id)
         rows = connection.execute(query.order_by(snapshots.c.seq).limit(limit + 1)).all()
     items = [_snapshot(row) for row in rows[:limit]]
-    return Page(items, str(items[-1].seq) if len(rows) > limit else None)
+    return Page(items=items, next=str(items[-1].seq) if len(rows) > limit else None)
 
 
 def get_result(db: Database, tenant: str, job_id: str) -> Result:
@@ -177,7 +178,7 @@ def get_result(db: Database, tenant: str, job_id: str) -> Result:
 
 
 def get_checkpoint(db: Database, tenant: str, job_id: str) -> tuple[int, bytes]:
-    """The latest checkpoint's version (`Job.checkpoint_version`) and its bytes."""
+    """The latest checkpoint's version (`StoredJob.checkpoint_version`) and its bytes."""
     with db.read() as connection:
         job = read_job(connection, tenant, job_id)
         if not job.checkpoint_version:
@@ -185,7 +186,7 @@ def get_checkpoint(db: Database, tenant: str, job_id: str) -> tuple[int, bytes]:
         return job.checkpoint_version, b"".join(read_chunks(connection, checkpoint_chunks, job_id))
 
 
-def cancel_job(db: Database, tenant: str, job_id: str) -> Job:
+def cancel_job(db: Database, tenant: str, job_id: str) -> StoredJob:
     """End a job that has no best yet; ask a worker to end any other, with a result."""
     asked = sa.update(jobs).where(
         _owned(tenant, job_id), jobs.c.status.in_(UNFINISHED), jobs.c.cancel_requested_at.is_(None)
@@ -208,7 +209,7 @@ def delete_job(db: Database, tenant: str, job_id: str) -> None:
         db.announce(connection, job_id)
 
 
-def read_job(connection: sa.Connection, tenant: str, job_id: str) -> Job:
+def read_job(connection: sa.Connection, tenant: str, job_id: str) -> StoredJob:
     """One job, as the caller's transaction sees it."""
     row = connection.execute(_ONE, {"tenant": tenant, "job_id": checked_id("job", job_id)}).first()
     if row is None:
@@ -282,12 +283,12 @@ def _snapshot(row: Any) -> Snapshot:
     return Snapshot.model_validate({name: getattr(row, name) for name in Snapshot.model_fields})
 
 
-def _job(row: Any) -> Job:
-    return Job(
+def _job(row: Any) -> StoredJob:
+    return StoredJob(
         id=row.id,
         dataset_id=row.dataset_id,
         status=row.shown_status,
-        spec=Spec.model_validate(row.spec),
+        spec=Spec.from_stored(row.spec),
         progress=Progress.model_validate(row.progress),
         best=_snapshot(row) if row.best_seq else None,
         search_seconds=row.search_seconds,

@@ -15,7 +15,7 @@ from qprune.store.database import Database
 from qprune.store.errors import LeaseLostError
 from qprune.store.jobs import ending, read_job
 from qprune.store.packing import Manifest
-from qprune.store.records import UNFINISHED, Job
+from qprune.store.records import UNFINISHED, StoredJob
 from qprune.store.statistics import count_ending
 from qprune.store.tables import (
     checkpoint_chunks,
@@ -61,7 +61,7 @@ class Lease:
     """The right to run one job. Once it is lost, every write raises `LeaseLostError`."""
 
     db: Database
-    job: Job
+    job: StoredJob
     """As it was when claimed."""
     tenant: str
     token: int

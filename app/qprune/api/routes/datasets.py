@@ -8,7 +8,8 @@ from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tena
 from qprune.api.intake import accept_dataset
 from qprune.api.openapi import DATASET_REQUEST
 from qprune.api.problems import documented
-from qprune.api.schemas import Dataset, DatasetPage
+from qprune.api.schemas import DatasetPage
+from qprune.resources import Dataset
 from qprune.store import datasets
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
@@ -30,7 +31,7 @@ async def create_dataset(
     """Upload predictions and labels once, for any number of jobs."""
     dataset = await service.uploads.take(request, partial(accept_dataset, service, tenant, key))
     response.headers["Location"] = f"{request.url.path}/{dataset.id}"
-    return Dataset.of(dataset)
+    return dataset
 
 
 @router.get("")
@@ -39,13 +40,13 @@ def list_datasets(
 ) -> DatasetPage:
     """A page of datasets, newest first."""
     page = datasets.list_datasets(service.db, tenant, limit=limit, cursor=cursor)
-    return DatasetPage(items=[Dataset.of(item) for item in page.items], next=page.next)
+    return DatasetPage(items=page.items, next=page.next)
 
 
 @router.get("/{dataset_id}", responses=documented("not-found"))
 def get_dataset(dataset_id: str, service: Service, tenant: Tenant) -> Dataset:
     """A dataset's task, classes and models, and how its files were read."""
-    return Dataset.of(datasets.get_dataset(service.db, tenant, dataset_id))
+    return datasets.get_dataset(service.db, tenant, dataset_id)
 
 
 @router.delete("/{dataset_id}", status_code=204, responses=documented("not-found", "conflict"))

@@ -14,7 +14,8 @@ from qprune.api.parts import Body
 from qprune.api.problems import documented
 from qprune.api.schemas import Predictions, QTablePage, SnapshotPage
 from qprune.engine.results import Result, Snapshot
-from qprune.store import jobs, records
+from qprune.resources import Job
+from qprune.store import jobs
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["ensembles"], responses=documented("not-found"))
 
@@ -46,7 +47,7 @@ async def list_snapshots(
     """
     after = max(after, cursor)
 
-    def has_news(job: records.Job) -> bool:
+    def has_news(job: Job) -> bool:
         return job.ended or (job.best is not None and job.best.seq > after)
 
     if wait:

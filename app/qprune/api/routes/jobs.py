@@ -10,10 +10,10 @@ from qprune.api.etags import UNCHANGED, IfNoneMatch, tagged
 from qprune.api.intake import accept_job
 from qprune.api.openapi import JOB_REQUEST
 from qprune.api.problems import documented
-from qprune.api.schemas import Job, JobPage
+from qprune.api.schemas import JobPage
+from qprune.resources import Job, Status
 from qprune.store import datasets, jobs
 from qprune.store.errors import UnavailableError
-from qprune.store.records import Status
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -41,10 +41,10 @@ async def create_job(
     job = await service.uploads.take(request, partial(accept_job, service, tenant, key))
     response.headers["Location"] = f"{request.url.path}/{job.id}"
     try:
-        return await _awaited(job.id, service, tenant, wait) if wait else Job.of(job)
+        return await _awaited(job.id, service, tenant, wait) if wait else job
     except UnavailableError:
         # The job is stored, and a 503 would make its sender submit it again.
-        return Job.of(job)
+        return job
 
 
 @router.get("", responses=documented("not-found"))
@@ -63,7 +63,7 @@ def list_jobs(
     page = jobs.list_jobs(
         service.db, tenant, limit=limit, cursor=cursor, status=status, dataset_id=dataset_id
     )
-    return JobPage(items=[Job.of(item) for item in page.items], next=page.next)
+    return JobPage(items=page.items, next=page.next)
 
 
 @router.get("/{job_id}", response_model=Job, responses={**UNCHANGED, **documented("not-found")})
@@ -84,7 +84,7 @@ async def cancel_job(job_id: str, service: Service, tenant: Tenant, wait: Wait =
     if not job.ended:
         # A job that has given up its worker to another needs one again, to write its result.
         service.workers.ring()
-    return await _awaited(job_id, service, tenant, wait) if wait else Job.of(job)
+    return await _awaited(job_id, service, tenant, wait) if wait else job
 
 
 @router.delete("/{job_id}", status_code=204, responses=documented("not-found"))
@@ -96,4 +96,4 @@ def delete_job(job_id: str, service: Service, tenant: Tenant) -> None:
 
 async def _awaited(job_id: str, service: Service, tenant: str, wait: float) -> Job:
     look = partial(service.polls.job, tenant, job_id)
-    return Job.of(await service.changes.wait_for(job_id, wait, look, lambda job: job.ended))
+    return await service.changes.wait_for(job_id, wait, look, lambda job: job.ended)

@@ -1,0 +1,58 @@
+"""Jobs and datasets, as the store returns them, the API sends them and the client reads them."""
+
+from datetime import datetime
+from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
+
+from pydantic import BaseModel, Field, WrapSerializer
+
+from qprune.engine.results import Progress, Snapshot, StopReason
+from qprune.engine.spec import Spec
+from qprune.engine.summary import Summary
+from qprune.formats import Options, Report
+
+Item = TypeVar("Item")
+Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+# A function's return type would take the field's place in the OpenAPI document. A lambda has none.
+_AS_ANSWER = WrapSerializer(lambda arguments, dump: arguments.to_answer(dump(arguments)))
+
+
+class Dataset(Summary):
+    """A stored library, and how it was read."""
+
+    id: str
+    name: str | None
+    report: Report
+    options: Annotated[Options, _AS_ANSWER] = Field(
+        description="As given, with what reading settled. New rows use them."
+    )
+    created_at: datetime
+
+
+class Job(BaseModel):
+    """A search, with its best ensemble so far."""
+
+    id: str
+    dataset_id: str
+    status: Status
+    spec: Annotated[Spec, _AS_ANSWER] = Field(description="With every default filled in.")
+    progress: Progress
+    best: Snapshot | None = Field(description="Null until the job starts.")
+    search_seconds: float = Field(description="Leaves out the queue, the database and the result.")
+    stop_reason: StopReason | None
+    error: str | None = Field(description="Why the job failed.")
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @property
+    def ended(self) -> bool:
+        # Not by `status`, of which a newer server may have more.
+        return self.finished_at is not None
+
+
+class Page(BaseModel, Generic[Item]):
+    """Some items, and the cursor of those after them."""
+
+    items: list[Item]
+    next: str | None = Field(description="The `cursor` of the next page, or null on the last.")
