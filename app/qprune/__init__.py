@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from qprune.client.errors import UnauthorizedError as UnauthorizedError
     from qprune.client.errors import UnavailableError as UnavailableError
     from qprune.client.errors import UnreachableError as UnreachableError
-    from qprune.client.resources import Dataset as Dataset
-    from qprune.client.resources import Job as Job
     from qprune.engine.recipe import Recipe as Recipe
     from qprune.errors import InputError as InputError
     from qprune.estimators import EnsembleSelectionClassifier as EnsembleSelectionClassifier
     from qprune.estimators import EnsembleSelectionRegressor as EnsembleSelectionRegressor
     from qprune.local import select as select
+    from qprune.resources import Dataset as Dataset
+    from qprune.resources import Job as Job
     from qprune.selection import Selection as Selection
 else:
     # Hidden from type checkers, for which `__getattr__` would make any misspelt name valid.
@@ -42,8 +42,8 @@ else:
         "UnauthorizedError": "client.errors",
         "UnavailableError": "client.errors",
         "UnreachableError": "client.errors",
-        "Dataset": "client.resources",
-        "Job": "client.resources",
+        "Dataset": "resources",
+        "Job": "resources",
         "Recipe": "engine.recipe",
         "InputError": "errors",
         "EnsembleSelectionClassifier": "estimators",

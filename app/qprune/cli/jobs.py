@@ -10,7 +10,7 @@ from qprune.cli.errors import exit_on_error
 from qprune.cli.options import LOCAL_SERVER, AsJson, Server
 
 if TYPE_CHECKING:
-    from qprune.client.resources import Job
+    from qprune.resources import Job
 
 
 class Status(StrEnum):

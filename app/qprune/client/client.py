@@ -14,12 +14,13 @@ import numpy as np
 from qprune.client.connection import Connection
 from qprune.client.errors import ConflictError, JobFailedError, ServerError
 from qprune.client.form import Form
-from qprune.client.resources import Dataset, Item, Job, Page, Status
+from qprune.client.lenient import validate_leniently
 from qprune.engine.results import Result, Snapshot
 from qprune.engine.spec import Spec
 from qprune.errors import InputError
 from qprune.formats import Options
 from qprune.formats.writing.uploads import to_files
+from qprune.resources import Dataset, Item, Job, Page, Status
 from qprune.selection import Selection, Watch
 from qprune.selection.arguments import (
     OptionsArguments,
@@ -146,8 +147,8 @@ class Client:
         if job.stop_reason is None:
             raise ConflictError(f"{job.id} is {job.status}, and has no result.")
         dataset = self.dataset(job.dataset_id)
-        return Selection(
-            **dict(result),
+        fields = dict(
+            result,
             spec=job.spec,
             progress=job.progress,
             search_seconds=job.search_seconds,
@@ -156,6 +157,7 @@ class Client:
             options=dataset.options,
             job_id=job.id,
         )
+        return validate_leniently(Selection, fields)
 
     def cancel(self, job_id: str, wait: float = 30) -> Job:
         """Stop a job, which keeps its best, and wait up to `wait` seconds until it has stopped."""

@@ -3,8 +3,9 @@
 import codecs
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
+from qprune.engine.compatibility import Arguments
 from qprune.engine.tasks import TaskName
 from qprune.formats.tables.names import cell_text, is_storable
 
@@ -36,7 +37,7 @@ def _is_scalar(value: object) -> bool:
     return isinstance(value, int | float) or getattr(value, "shape", None) == ()
 
 
-class Options(BaseModel):
+class Options(Arguments):
     """Each is needed only where the files are ambiguous."""
 
     model_config = ConfigDict(

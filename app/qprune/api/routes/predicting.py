@@ -10,11 +10,10 @@ from qprune.api.uploads.bodies import read_new_rows
 from qprune.api.uploads.isolation import read_apart
 from qprune.api.uploads.multipart import Body
 from qprune.engine.recipe import Recipe
-from qprune.formats import Options
 from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
+from qprune.resources import Job
 from qprune.store import datasets, jobs
 from qprune.store.db.database import Database
-from qprune.store.records import Job
 
 
 def predict(service: Resources, tenant: str, job_id: str, pick: str, body: Body) -> Answer:
@@ -23,8 +22,7 @@ def predict(service: Resources, tenant: str, job_id: str, pick: str, body: Body)
     job = jobs.get_job(db, tenant, job_id)
     recipe = _picked(db, tenant, job, pick)
     dataset = datasets.get_dataset(db, tenant, job.dataset_id)
-    options = Options.model_validate(dataset.options)
-    rows = read_apart(read_new_rows, body, recipe, options, service.caps)
+    rows = read_apart(read_new_rows, body, recipe, dataset.options, service.caps)
     return Answer.of(recipe, rows)
 
 
