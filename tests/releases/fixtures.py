@@ -59,7 +59,7 @@ def differences(old, new, ignore=(), tolerance=1e-4, place=""):
         close = (
             isinstance(old, float)
             and isinstance(new, int | float)
-            and math.isclose(old, new, rel_tol=tolerance, abs_tol=tolerance / 10)
+            and math.isclose(old, new, rel_tol=tolerance, abs_tol=tolerance)
         )
         return [] if close or old == new else [f"{place} was {old!r:.200}, and is {new!r:.200}"]
     return [

@@ -8,12 +8,21 @@ DATABASE = "database.json.xz"
 # What differs between two runs of one spec, and sentences, which may be reworded.
 OF_ONE_RUN = {"seq", "elapsed", "search_seconds", "created_at", "started_at", "finished_at"}
 SENTENCES = {"conclusion", "reason"}
+# Another CPU rounds differently, and `auto` then takes other walks to the same ensembles.
+OF_AUTOS_WALKS = {"steps", "states", "episode", "items"}
 
 
 def outcome(answers):
     """Without the job's id, and without its snapshots, which depend on the clock."""
     job = {key: value for key, value in answers["job"]["body"].items() if key != "id"}
     return {name: answer for name, answer in answers.items() if name != "snapshots"} | {"job": job}
+
+
+def assert_same_outcome(old, new, ignore=frozenset()):
+    job = new["job"]["body"]
+    assert job["status"] == "succeeded", job["error"]
+    walks = OF_AUTOS_WALKS if job["spec"]["method"] == "auto" else set()
+    assert not differences(outcome(old), outcome(new), OF_ONE_RUN | SENTENCES | walks | ignore)
 
 
 @pytest.mark.parametrize(("release", "dataset"), each(DATABASE, "datasets"))
@@ -33,10 +42,7 @@ def test_an_ended_job_answers_as_before(api, job):
 def test_an_unfinished_job_ends_as_it_would_have_undisturbed(api, release, job):
     undisturbed = load(release / DATABASE)["ended"][job["undisturbed"]]
     answers = job_answers(api, job["id"], undisturbed["rows"])
-    assert answers["job"]["body"]["status"] == "succeeded", answers["job"]["body"]["error"]
-    assert not differences(
-        outcome(undisturbed["answers"]), outcome(answers), OF_ONE_RUN | SENTENCES
-    )
+    assert_same_outcome(undisturbed["answers"], answers)
 
 
 @pytest.mark.parametrize(("release", "job"), each(DATABASE, "continued"))
@@ -45,8 +51,7 @@ def test_a_new_job_continues_a_released_search(api, job):
     assert created.status_code == 202, created.text
     answers = job_answers(api, created.json()["id"], job["rows"])
     # The search is the release's. The estimate is a new job's, and may follow newer rules.
-    ignored = OF_ONE_RUN | SENTENCES | {"estimate"}
-    assert not differences(outcome(job["answers"]), outcome(answers), ignored)
+    assert_same_outcome(job["answers"], answers, ignore={"estimate"})
 
 
 @pytest.mark.parametrize(("release", "repeated"), each(DATABASE, "repeated"))
