@@ -24,8 +24,7 @@ from qprune.estimators.splits import cv_splits
 from qprune.formats import Caps, Options, Reading, Report
 from qprune.formats.assembly.library import assemble
 from qprune.formats.readers.objects import to_column
-from qprune.formats.tables.part import Part
-from qprune.formats.tables.table import Role
+from qprune.formats.tables.table import LibraryPart, Role
 from qprune.selection.arguments import parse
 
 
@@ -229,4 +228,4 @@ def _to_library(
         for role, values in by_role.items()
         if values is not None
     }
-    return assemble(Part(source, models, roles), options, Report(layout="mapping"), caps)
+    return assemble(LibraryPart(source, models, roles), options, Report(layout="mapping"), caps)

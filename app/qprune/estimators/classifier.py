@@ -14,7 +14,7 @@ from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
 from qprune.estimators.base import EnsembleSelection
 from qprune.formats import Options
-from qprune.formats.tables.names import is_storable, spell
+from qprune.formats.tables.names import cell_text, is_storable
 
 
 class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: ignore[misc]
@@ -74,7 +74,7 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         return self._prefit or isinstance(model, FrozenEstimator)
 
     def _labels_and_options(self, y: Array, models: dict[str, Any]) -> tuple[Array, Options]:
-        names = [spell(label) for label in self.classes_]
+        names = [cell_text(label) for label in self.classes_]
         if len(set(names) - {""}) < len(names) or not all(map(is_storable, names)):
             names = [str(position) for position in range(len(names))]
         return np.array(names)[y], Options(

@@ -28,32 +28,30 @@ from qprune.formats.readers.objects import (
     to_column,
 )
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import DEFAULT_CAPS, Budget, Caps
+from qprune.formats.tables.caps import NO_CAPS, Caps, CapUsage
 from qprune.formats.tables.table import File, Table
 from qprune.formats.tables.vocabulary import is_id_header
 
 
 def read_files(
-    predictions: Sequence[File], labels: File | None, options: Options, caps: Caps = DEFAULT_CAPS
+    predictions: Sequence[File], labels: File | None, options: Options, caps: Caps = NO_CAPS
 ) -> Reading:
     """Read an upload."""
-    report, budget = Report(), Budget(caps)
-    tables = _file_tables(predictions, options, report, budget)
-    label_tables = _file_tables([labels], options, report, budget) if labels else []
+    report, usage = Report(), CapUsage(caps)
+    tables = _file_tables(predictions, options, report, usage)
+    label_tables = _file_tables([labels], options, report, usage) if labels else []
     return _read(tables, label_tables, options, report, caps)
 
 
-def read_values(
-    predictions: Any, labels: Any, options: Options, caps: Caps = DEFAULT_CAPS
-) -> Reading:
+def read_values(predictions: Any, labels: Any, options: Options, caps: Caps = NO_CAPS) -> Reading:
     """Read a mapping from model name to values, a data frame, an array, or paths."""
-    report, budget = Report(), Budget(caps)
+    report, usage = Report(), CapUsage(caps)
     check_indexes(predictions, labels)
     if labels is None:
         label_tables = []
     elif isinstance(labels, str | os.PathLike):
         label_tables = read_tables(
-            path_entries([Path(labels)], budget), options.encoding, report, budget
+            path_entries([Path(labels)], usage), options.encoding, report, usage
         )
     elif is_frame(labels):
         label_tables = [named_table("labels", labels, lambda _: True, caps)]
@@ -63,7 +61,7 @@ def read_values(
     if paths := _paths(predictions):
         own = Path(labels) if isinstance(labels, str | os.PathLike) else None
         tables = read_tables(
-            path_entries(paths, budget, without=own), options.encoding, report, budget
+            path_entries(paths, usage, without=own), options.encoding, report, usage
         )
     else:
         tables = _value_tables(predictions, lambda _: True, rows, report, caps)
@@ -71,19 +69,19 @@ def read_values(
 
 
 def read_new_files(
-    files: Sequence[File], recipe: Recipe, options: Options, caps: Caps = DEFAULT_CAPS
+    files: Sequence[File], recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from files. `options` are those of the upload's `Reading`."""
-    return _read_new(_file_tables(files, options, Report(), Budget(caps)), recipe, options, caps)
+    return _read_new(_file_tables(files, options, Report(), CapUsage(caps)), recipe, options, caps)
 
 
 def read_new_values(
-    predictions: Any, recipe: Recipe, options: Options, caps: Caps = DEFAULT_CAPS
+    predictions: Any, recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from what `read_values` takes."""
     if paths := _paths(predictions):
-        budget = Budget(caps)
-        tables = read_tables(path_entries(paths, budget), options.encoding, Report(), budget)
+        usage = CapUsage(caps)
+        tables = read_tables(path_entries(paths, usage), options.encoding, Report(), usage)
         return _read_new(tables, recipe, options, caps)
     members = {normalise_name(member.model) for member in recipe.members}
     long = is_frame(predictions) and any(
@@ -163,6 +161,6 @@ def _paths(value: Any) -> list[Path]:
 
 
 def _file_tables(
-    files: Sequence[File], options: Options, report: Report, budget: Budget
+    files: Sequence[File], options: Options, report: Report, usage: CapUsage
 ) -> list[Table]:
-    return read_tables(upload_entries(files, budget), options.encoding, report, budget)
+    return read_tables(upload_entries(files, usage), options.encoding, report, usage)

@@ -16,8 +16,8 @@ from qprune.formats.tables.vocabulary import (
     INDEX_HEADER,
     OPTIONAL_HEADERS,
     is_id_header,
+    is_label_header,
 )
-from qprune.formats.tables.vocabulary import is_label_header as is_label_header
 
 _FEWEST_KEYS = 10
 

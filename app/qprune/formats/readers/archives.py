@@ -1,4 +1,4 @@
-"""The files inside an archive, a compressed file or a folder, unpacked within the budget."""
+"""The files inside an archive, a compressed file or a folder, unpacked within the caps."""
 
 import bz2
 import gzip
@@ -19,7 +19,7 @@ import pyarrow as pa
 
 from qprune.errors import InputError
 from qprune.formats.readers.text import blocks, detect_encoding
-from qprune.formats.tables.caps import Budget
+from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.errors import reporting_damage
 from qprune.formats.tables.names import printable
 from qprune.formats.tables.table import File
@@ -48,10 +48,10 @@ class Entry:
     """Whether it came with an archive or a folder, rather than being picked by the sender."""
 
 
-def upload_entries(files: Sequence[File], budget: Budget) -> list[Entry]:
+def upload_entries(files: Sequence[File], usage: CapUsage) -> list[Entry]:
     """Uploaded files. A browser gives those of a folder their paths for names."""
-    budget.spend("files", len(files), "The upload")
-    budget.spend("bytes", sum(file.stream.seek(0, os.SEEK_END) for file in files), "The upload")
+    usage.spend("files", len(files), "The upload")
+    usage.spend("bytes", sum(file.stream.seek(0, os.SEEK_END) for file in files), "The upload")
     return [
         Entry(_path(file.name) or "predictions", partial(_left_open, file), "/" in file.name)
         for file in files
@@ -62,7 +62,9 @@ def _left_open(file: File) -> AbstractContextManager[BinaryIO]:
     return nullcontext(file.stream)
 
 
-def path_entries(paths: Sequence[Path], budget: Budget, without: Path | None = None) -> list[Entry]:
+def path_entries(
+    paths: Sequence[Path], usage: CapUsage, without: Path | None = None
+) -> list[Entry]:
     """Files, and all that folders hold but `without`, named from the folder that they share."""
     try:
         # Links stay as they are, as it is their names that the sender knows.
@@ -72,8 +74,8 @@ def path_entries(paths: Sequence[Path], budget: Budget, without: Path | None = N
         for path in paths:
             for file in _walk(path) if (packed := path.is_dir()) else [path]:
                 if not (packed and without and file.samefile(without)):
-                    budget.spend("files", 1, "The upload")
-                    budget.spend("bytes", file.stat().st_size, "The upload")
+                    usage.spend("files", 1, "The upload")
+                    usage.spend("bytes", file.stat().st_size, "The upload")
                     name = _path(str(file.relative_to(root)))
                     entries.append(Entry(name, partial(_open_path, file), packed))
     except InputError:
@@ -102,43 +104,43 @@ def _unopened(path: str | Path, error: Exception) -> InputError:
     )
 
 
-def decompressed(file: File, codec: Callable[[BinaryIO], Any], budget: Budget) -> Entry:
+def decompressed(file: File, codec: Callable[[BinaryIO], Any], usage: CapUsage) -> Entry:
     """A compressed file's content, under its name without the ending."""
     name = re.sub(r"(?i)(?<=[^/])\.(gz|gzip|bz2|xz|zst|zstd)$", "", file.name)
-    return Entry(name, partial(_unpacked, file.name, partial(codec, file.stream), budget))
+    return Entry(name, partial(_unpacked, file.name, partial(codec, file.stream), usage))
 
 
-def open_zip(file: File, budget: Budget) -> zipfile.ZipFile:
-    """A zip whose directory, and the sizes that it states, fit the budget."""
+def open_zip(file: File, usage: CapUsage) -> zipfile.ZipFile:
+    """A zip whose directory, and the sizes that it states, fit the caps."""
     # The stated count may lie, and zipfile builds every entry before it can be asked.
-    budget.check(
+    usage.check(
         "files", sum(chunk.count(b"PK\x01\x02") for chunk in blocks(file.stream)), file.name
     )
     with reporting_damage(file.name):
         archive = zipfile.ZipFile(file.stream)
-    budget.spend("files", len(archive.infolist()), file.name)
+    usage.spend("files", len(archive.infolist()), file.name)
     return archive
 
 
 def zip_member(
-    archive: zipfile.ZipFile, info: zipfile.ZipInfo, name: str, budget: Budget
+    archive: zipfile.ZipFile, info: zipfile.ZipInfo, name: str, usage: CapUsage
 ) -> AbstractContextManager[BinaryIO]:
     """One file of a zip, unpacked."""
     if info.flag_bits & 1:
         raise InputError(f"{name} is encrypted. Send it without a password.")
     if info.compress_type not in _ZIP_METHODS:
         raise InputError(f"{name} is packed by an unusual method. Zip it again with Deflate.")
-    budget.check("unpacked_bytes", info.file_size, name)
+    usage.check("unpacked_bytes", info.file_size, name)
     # zipfile bounds what LZMA takes in at a time, but not what it gives out.
     chunk = 4096 if info.compress_type == zipfile.ZIP_LZMA else _CHUNK
-    return _unpacked(name, partial(archive.open, info), budget, chunk)
+    return _unpacked(name, partial(archive.open, info), usage, chunk)
 
 
-def zip_entries(file: File, archive: zipfile.ZipFile, budget: Budget) -> list[Entry]:
+def zip_entries(file: File, archive: zipfile.ZipFile, usage: CapUsage) -> list[Entry]:
     """The files of a zip."""
     named = [(f"{file.name}/{_zip_name(info)}", info) for info in archive.infolist()]
     return [
-        Entry(name, partial(zip_member, archive, info, name, budget))
+        Entry(name, partial(zip_member, archive, info, name, usage))
         for name, info in named
         if not name.endswith("/")
     ]
@@ -151,18 +153,18 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
     return _path(name.decode(detect_encoding([name], ("utf-8", "cp437")), "replace"))
 
 
-def tar_entries(file: File, budget: Budget) -> list[Entry]:
+def tar_entries(file: File, usage: CapUsage) -> list[Entry]:
     """The files of a tar. A link is followed inside the archive, never on the disk."""
     entries = []
     with reporting_damage(file.name):
         archive = tarfile.TarFile(fileobj=file.stream)
         for info in archive:
-            budget.spend("files", 1, file.name)
+            usage.spend("files", 1, file.name)
             if info.size < 0 or archive.offset <= info.offset:
                 raise ValueError("a file has a negative size")
             if info.isfile() or info.islnk() or info.issym():
                 name = f"{file.name}/{_path(info.name)}"
-                entries.append(Entry(name, partial(_tar_member, archive, info, name, budget)))
+                entries.append(Entry(name, partial(_tar_member, archive, info, name, usage)))
         # tarfile takes a cut or a broken header for the end.
         file.stream.seek(archive.offset)
         if file.stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
@@ -171,7 +173,7 @@ def tar_entries(file: File, budget: Budget) -> list[Entry]:
 
 
 def _tar_member(
-    archive: tarfile.TarFile, info: tarfile.TarInfo, name: str, budget: Budget
+    archive: tarfile.TarFile, info: tarfile.TarInfo, name: str, usage: CapUsage
 ) -> AbstractContextManager[BinaryIO]:
     try:
         stream = archive.extractfile(info)
@@ -179,19 +181,19 @@ def _tar_member(
         stream = None
     if stream is None:
         raise InputError(f"{name} is a link to no file in the archive. Pack it with `tar -h`.")
-    budget.check("unpacked_bytes", info.size, name)
-    return _unpacked(name, lambda: stream, budget)
+    usage.check("unpacked_bytes", info.size, name)
+    return _unpacked(name, lambda: stream, usage)
 
 
 @contextmanager
 def _unpacked(
-    name: str, opener: Callable[[], Any], budget: Budget, chunk: int = _CHUNK
+    name: str, opener: Callable[[], Any], usage: CapUsage, chunk: int = _CHUNK
 ) -> Iterator[BinaryIO]:
     """A stream read to its end, where its checksum is, and counted as it comes."""
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
         with reporting_damage(name), opener() as stream:
             while data := stream.read(chunk):
-                budget.spend("unpacked_bytes", len(data), name)
+                usage.spend("unpacked_bytes", len(data), name)
                 spool.write(data)
         spool.seek(0)
         yield cast(BinaryIO, spool)

@@ -13,7 +13,7 @@ from qprune.errors import InputError
 from qprune.formats.readers.json_shapes import columns_of, flatten_fields
 from qprune.formats.readers.objects import header
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import USUAL_MOST_CLASSES, Budget
+from qprune.formats.tables.caps import USUAL_MOST_CLASSES, CapUsage
 from qprune.formats.tables.names import printable
 from qprune.formats.tables.table import Column, File, Table
 
@@ -23,11 +23,11 @@ _TUPLE = re.compile(r"\(.{1,1000},.{0,1000}\)")
 
 
 def to_table(
-    file: File, table: Any, pandas: dict[str, Any], report: Report, budget: Budget
+    file: File, table: Any, pandas: dict[str, Any], report: Report, usage: CapUsage
 ) -> Table:
     """An Arrow table, with the index and the header levels that pandas noted in it."""
-    budget.spend("cells", table.num_rows * table.num_columns, file.name)
-    converter = _Converter(file.name, report, budget)
+    usage.spend("cells", table.num_rows * table.num_columns, file.name)
+    converter = _Converter(file.name, report, usage)
     indexes = pandas.get("index_columns", [])
     levels = len(pandas.get("column_indexes", [])) > 1
     index = [
@@ -76,7 +76,7 @@ def _numbers(cells: Any) -> Any:
 class _Converter:
     source: str
     report: Report
-    budget: Budget
+    usage: CapUsage
 
     def columns(self, name: str, cells: Any) -> list[Column]:
         column = Column(self.source, name, np.empty(0))
@@ -89,12 +89,12 @@ class _Converter:
             fields = dict(zip((field.name for field in kind), cells.flatten(), strict=True))
             if set(fields) == _SPARK_VECTOR:
                 return self._vectors(column, fields)
-            self.budget.spend("cells", len(cells) * len(fields), self.source)
+            self.usage.spend("cells", len(cells) * len(fields), self.source)
             return flatten_fields(name, [c for item in fields.items() for c in self.columns(*item)])
         if pa.types.is_map(kind):
-            self.budget.check("cells", len(cells.values), self.source)
+            self.usage.check("cells", len(cells.values), self.source)
             rows = [dict(pairs or ()) for pairs in cells.to_pylist()]
-            return columns_of(self.source, name, rows, self.budget)
+            return columns_of(self.source, name, rows, self.usage)
         if isinstance(kind, _LISTS) and _is_number(kind.value_type):
             return self._lists(column, cells)
         if pa.types.is_nested(kind):
@@ -122,7 +122,7 @@ class _Converter:
             size = pc.sum(pc.binary_length(values).take(cells.indices)).as_py() or 0
         else:
             size = len(cells) * values.type.bit_width // 8
-        self.budget.spend("unpacked_bytes", size, self.source)
+        self.usage.spend("unpacked_bytes", size, self.source)
         return values.take(cells.indices)
 
     def _skipped(self, column: Column, why: str) -> list[Column]:
@@ -138,7 +138,7 @@ class _Converter:
                 f"{column.place(row)} has {widths[row]} values but row {first + 1} has "
                 f"{widths[first]}. Give every row one value for each class."
             )
-        self.budget.spend("cells", len(widths) * (width - 1), column.place())
+        self.usage.spend("cells", len(widths) * (width - 1), column.place())
         matrix = np.zeros((len(widths), width), np.float32 if dtype == np.float32 else np.float64)
         matrix[widths <= 0] = np.nan
         return matrix
@@ -147,7 +147,7 @@ class _Converter:
         if not len(cells):
             return [column]
         widths = pc.list_value_length(cells).fill_null(-1).to_numpy()
-        self.budget.check("cells", int(widths.sum()), column.place())
+        self.usage.check("cells", int(widths.sum()), column.place())
         values = _numbers(cells.flatten())
         matrix = self._matrix(column, widths, values.dtype)
         matrix[widths > 0] = values.reshape(-1, matrix.shape[1])
@@ -161,7 +161,7 @@ class _Converter:
         counts = pc.list_value_length(fields["values"]).fill_null(-1).to_numpy()
         widths = np.where(sparse, fields["size"].fill_null(-1).to_numpy(), counts)
         if widths.max() > min(
-            self.budget.caps.classes, USUAL_MOST_CLASSES if sparse.any() else np.inf
+            self.usage.caps.classes, USUAL_MOST_CLASSES if sparse.any() else np.inf
         ):
             return self._skipped(column, "has more values a row than there can be classes")
         matrix = self._matrix(column, widths, np.float64)

@@ -10,22 +10,22 @@ import pyarrow.parquet as pq
 
 from qprune.formats.readers.arrow_columns import to_table
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import USUAL_MOST_CLASSES, Budget
+from qprune.formats.tables.caps import USUAL_MOST_CLASSES, CapUsage
 from qprune.formats.tables.errors import reporting_damage
 from qprune.formats.tables.table import File, Table
 
 _BATCH_CELLS = 2**23
 
 
-def read_parquet(file: File, report: Report, budget: Budget) -> list[Table]:
+def read_parquet(file: File, report: Report, usage: CapUsage) -> list[Table]:
     """The one table in a Parquet file."""
     with reporting_damage(file.name):
         data = pa.py_buffer(file.stream.read())
         footer = pq.read_metadata(pa.BufferReader(data))
         groups = [footer.row_group(i) for i in range(footer.num_row_groups)]
-        budget.caps.check("rows", footer.num_rows, file.name)
-        budget.check("cells", footer.num_rows * footer.num_columns, file.name)
-        budget.check("unpacked_bytes", sum(group.total_byte_size for group in groups), file.name)
+        usage.caps.check("rows", footer.num_rows, file.name)
+        usage.check("cells", footer.num_rows * footer.num_columns, file.name)
+        usage.check("unpacked_bytes", sum(group.total_byte_size for group in groups), file.name)
         leaves = [footer.schema.column(i) for i in range(footer.num_columns)]
         parquet = pq.ParquetFile(
             pa.BufferReader(data),
@@ -40,15 +40,15 @@ def read_parquet(file: File, report: Report, budget: Budget) -> list[Table]:
         for group in range(len(groups)):
             size = max(256, _BATCH_CELLS // max(1, len(leaves) * width))
             for batch in parquet.iter_batches(size, row_groups=[group]):
-                budget.spend("unpacked_bytes", batch.get_total_buffer_size(), file.name)
-                budget.caps.check("rows", rows := rows + batch.num_rows, file.name)
+                usage.spend("unpacked_bytes", batch.get_total_buffer_size(), file.name)
+                usage.caps.check("rows", rows := rows + batch.num_rows, file.name)
                 batches.append(batch)
         if rows != footer.num_rows:
             raise ValueError(f"it holds {rows:,} of its {footer.num_rows:,} rows")
-        return [_table(file, pa.Table.from_batches(batches, parquet.schema_arrow), report, budget)]
+        return [_table(file, pa.Table.from_batches(batches, parquet.schema_arrow), report, usage)]
 
 
-def read_arrow(file: File, report: Report, budget: Budget) -> list[Table]:
+def read_arrow(file: File, report: Report, usage: CapUsage) -> list[Table]:
     """The one table in an Arrow file or stream."""
     with reporting_damage(file.name):
         raw = file.stream.read()
@@ -57,16 +57,16 @@ def read_arrow(file: File, report: Report, budget: Budget) -> list[Table]:
         if not raw.endswith(b"ARROW1" if is_file else b"\xff\xff\xff\xff\0\0\0\0"):
             raise EOFError("its end is missing")
         for message in _file_messages(raw) if is_file else pa.ipc.MessageReader.open_stream(data):
-            budget.spend("unpacked_bytes", _unpacked_size(message), file.name)
+            usage.spend("unpacked_bytes", _unpacked_size(message), file.name)
         table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(data).read_all()
-        budget.caps.check("rows", table.num_rows, file.name)
-        return [_table(file, table, report, budget)]
+        usage.caps.check("rows", table.num_rows, file.name)
+        return [_table(file, table, report, usage)]
 
 
-def _table(file: File, table: Any, report: Report, budget: Budget) -> Table:
+def _table(file: File, table: Any, report: Report, usage: CapUsage) -> Table:
     table.validate(full=True)
     pandas = json.loads((table.schema.metadata or {}).get(b"pandas", b"{}"))
-    return to_table(file, table, dict(pandas), report, budget)
+    return to_table(file, table, dict(pandas), report, usage)
 
 
 # pyarrow unpacks a batch without telling its size first. The size is in the batch's header, a

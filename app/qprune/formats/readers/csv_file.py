@@ -15,7 +15,7 @@ from qprune.formats.readers.csv_dialect import END_OF_FILE, Dialect, sniff
 from qprune.formats.readers.grid import REMARK, trimmed_table
 from qprune.formats.readers.text import blocks
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Budget
+from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column, File, Table
 
@@ -25,15 +25,15 @@ _MANY_CELLS = 10**6
 """After so many, the memory that Arrow keeps for reuse is worth handing back."""
 
 
-def read_csv(file: File, report: Report, budget: Budget) -> list[Table]:
+def read_csv(file: File, report: Report, usage: CapUsage) -> list[Table]:
     """The one table in a CSV or TSV file, whose stream stands at the start of UTF-8 text."""
-    stream, caps = file.stream, budget.caps
+    stream, caps = file.stream, usage.caps
     dialect = sniff(file.name, stream, report)
     caps.check("models", len(dialect.headers) // caps.classes, file.name)
     stream.seek(dialect.start)
     lines = _count_lines(stream)
     caps.check("rows", lines, file.name)
-    budget.check("cells", lines * len(dialect.headers), file.name)
+    usage.check("cells", lines * len(dialect.headers), file.name)
     try:
         stream.seek(dialect.start)
         cells = _parse_in_batches(stream, dialect, lines)
@@ -49,7 +49,7 @@ def read_csv(file: File, report: Report, budget: Budget) -> list[Table]:
         for header, own in zip(dialect.headers, cells, strict=True)
     ]
     table = trimmed_table(file.name, columns, file.stem, report)
-    budget.spend("cells", sum(len(column) * column.width for column in table.columns), file.name)
+    usage.spend("cells", sum(len(column) * column.width for column in table.columns), file.name)
     return [table]
 
 

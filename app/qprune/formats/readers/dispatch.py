@@ -23,11 +23,11 @@ from qprune.formats.readers.shards import is_shard, join_shards
 from qprune.formats.readers.text import to_utf8
 from qprune.formats.readers.xlsx_file import read_xlsx
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Budget
+from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.errors import NotATableError
 from qprune.formats.tables.table import File, Table
 
-Reader: TypeAlias = Callable[[File, Report, Budget], list[Table]]
+Reader: TypeAlias = Callable[[File, Report, CapUsage], list[Table]]
 
 _HEAD = 4096
 _SEND = "Send CSV, JSON, Parquet, Arrow, .npy, .npz or .xlsx."
@@ -59,12 +59,12 @@ _NO_TABLES = {
 
 
 def read_tables(
-    entries: list[Entry], encoding: str | None, report: Report, budget: Budget
+    entries: list[Entry], encoding: str | None, report: Report, usage: CapUsage
 ) -> list[Table]:
     """The tables in files, and in the files that those hold."""
     if not entries:
         raise InputError("There is no file of predictions. Send one as `predictions`.")
-    walk = _Walk(encoding, report, budget)
+    walk = _Walk(encoding, report, usage)
     tables = walk.read_all(entries, depth=0)
     if not tables:
         why = next(iter(walk.skipped.values()), _SEND)
@@ -73,14 +73,14 @@ def read_tables(
         report.note(
             f"Files that are no tables of predictions were skipped: {listing(walk.skipped)}."
         )
-    return join_shards(tables, report, budget)
+    return join_shards(tables, report, usage)
 
 
 @dataclass
 class _Walk:
     encoding: str | None
     report: Report
-    budget: Budget
+    usage: CapUsage
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each file was skipped."""
 
@@ -102,7 +102,7 @@ class _Walk:
         return tables
 
     def _read(self, entry: Entry, depth: int) -> list[Table]:
-        self.budget.caps.check("nesting", depth, entry.name)
+        self.usage.caps.check("nesting", depth, entry.name)
         if entry.packed and skipping.is_document(entry.name):
             raise NotATableError(f"{entry.name} is not a table. {_SEND}")
         with entry.open() as stream:
@@ -112,34 +112,34 @@ class _Walk:
             file = File(entry.name, stream)
             # A tar begins with a file's name, which may look like any other beginning.
             if re.match(_TAR, head):
-                return self.read_all(tar_entries(file, self.budget), depth + 1)
+                return self.read_all(tar_entries(file, self.usage), depth + 1)
             if re.match(_ZIP, head):
                 return self._read_zip(file, depth)
             for start, codec in CODECS.items():
                 if re.match(start, head):
-                    inner = decompressed(file, codec, self.budget)
+                    inner = decompressed(file, codec, self.usage)
                     return self._read(replace(inner, packed=entry.packed), depth + 1)
             if not head and is_shard(entry.name):
                 return []  # Spark writes one for each empty partition.
             if (reader := _reader(entry, head)) in (read_json, read_csv):
                 file = to_utf8(file, self.encoding, self.report)
-            tables = reader(file, self.report, self.budget)
+            tables = reader(file, self.report, self.usage)
         if entry.packed and entry.name.endswith(".json") and not is_shard(entry.name):
             _refuse_settings(entry.name, tables)
         return tables
 
     def _read_zip(self, file: File, depth: int) -> list[Table]:
-        with open_zip(file, self.budget) as archive:
+        with open_zip(file, self.usage) as archive:
             names = archive.namelist()
             if "xl/workbook.xml" in names:
-                return read_xlsx(file, archive, self.report, self.budget)
+                return read_xlsx(file, archive, self.report, self.usage)
             if names and all(name.endswith(".npy") and "/" not in name for name in names):
-                return read_npz(file, archive, self.report, self.budget)
+                return read_npz(file, archive, self.report, self.usage)
             if any(name.endswith("/data.pkl") for name in names) and not file.name.endswith(".zip"):
                 raise NotATableError(f"{file.name} is {_PICKLE}")  # As `torch.save` writes it.
             if {"[Content_Types].xml", "mimetype"} & set(names):
                 raise NotATableError(f"{file.name} is an office file, but not .xlsx. {_SEND}")
-            return self.read_all(zip_entries(file, archive, self.budget), depth + 1)
+            return self.read_all(zip_entries(file, archive, self.usage), depth + 1)
 
 
 def _reader(entry: Entry, head: bytes) -> Reader:

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, parsed within the budget."""
+"""JSON and JSON Lines, parsed within the caps."""
 
 import re
 from itertools import pairwise
@@ -9,7 +9,7 @@ import jiter
 from qprune.errors import InputError
 from qprune.formats.readers.json_shapes import to_tables
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Budget, TooLargeError
+from qprune.formats.tables.caps import CapUsage, TooLargeError
 from qprune.formats.tables.errors import NotATableError
 from qprune.formats.tables.names import printable
 from qprune.formats.tables.table import File, Table
@@ -25,15 +25,15 @@ _VALUE_BYTES, _CONTAINER_BYTES = 32, 128
 _FEWEST_ROWS = 10
 
 
-def read_json(file: File, report: Report, budget: Budget) -> list[Table]:
+def read_json(file: File, report: Report, usage: CapUsage) -> list[Table]:
     """The tables in a JSON document, or in one document a line."""
     data = file.stream.read()
     values, containers = data.count(b","), data.count(b"[") + data.count(b"{")
-    budget.check("cells", values, file.name)
-    budget.check("unpacked_bytes", values * _VALUE_BYTES + containers * _CONTAINER_BYTES, file.name)
+    usage.check("cells", values, file.name)
+    usage.check("unpacked_bytes", values * _VALUE_BYTES + containers * _CONTAINER_BYTES, file.name)
     document = _parse(file.name, data)
     try:
-        return to_tables(file, document, report, budget)
+        return to_tables(file, document, report, usage)
     except RecursionError:
         raise InputError(f"{file.name} is nested too deeply. Save lists by model.") from None
     except InputError as error:

@@ -11,7 +11,7 @@ from qprune.errors import InputError, listing
 from qprune.formats.readers.array_axes import Arrays, bare_column, sums_to_one
 from qprune.formats.readers.objects import check_lengths, header, named_table, to_column
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Budget
+from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.names import cell_text, header_key, is_storable, printable
 from qprune.formats.tables.table import Column, File, Role, Table
 from qprune.formats.tables.vocabulary import is_id_header, is_label_header, names_no_model
@@ -21,29 +21,29 @@ _WRAPPERS = {"models", "data", "values", "outputs", "results", "rows", "records"
 _CLASS_KEYS = ("classes", "class_names")
 
 
-def to_tables(file: File, document: Any, report: Report, budget: Budget) -> list[Table]:
+def to_tables(file: File, document: Any, report: Report, usage: CapUsage) -> list[Table]:
     """The tables in a document: one, unless it lists models or gives each its own rows."""
     if isinstance(document, dict):
-        return _from_object(file, document, report, budget)
+        return _from_object(file, document, report, usage)
     if not isinstance(document, list) or not document:
         raise InputError(f"{file.name} has no rows. Save it again with its rows.")
     if _lists_models(document):
-        return _model_tables(file, document, report, budget)
+        return _model_tables(file, document, report, usage)
     if isinstance(document[0], list):
-        return [_from_lists(file, document, budget)]
-    return [_table(file, columns_of(file.name, "", document, budget))]
+        return [_from_lists(file, document, usage)]
+    return [_table(file, columns_of(file.name, "", document, usage))]
 
 
-def columns_of(source: str, name: str, value: Any, budget: Budget) -> list[Column]:
+def columns_of(source: str, name: str, value: Any, usage: CapUsage) -> list[Column]:
     """A list of values, of lists or of records; or an object of such lists."""
     name = _name(source, name)
     if isinstance(value, list) and any(isinstance(row, dict) for row in value):
-        value = _by_key(Column(source, name, np.empty(0)), value, budget)
+        value = _by_key(Column(source, name, np.empty(0)), value, usage)
     if isinstance(value, dict):
-        fields = [c for key, own in value.items() for c in columns_of(source, key, own, budget)]
+        fields = [c for key, own in value.items() for c in columns_of(source, key, own, usage)]
         return flatten_fields(name, fields) if name else fields
-    column = to_column(source, name, value, budget.caps)
-    budget.spend("cells", len(column) * column.width, source)
+    column = to_column(source, name, value, usage.caps)
+    usage.spend("cells", len(column) * column.width, source)
     return [column]
 
 
@@ -71,13 +71,13 @@ def _name(source: str, key: object) -> str:
     return name
 
 
-def _by_key(column: Column, records: list[Any], budget: Budget) -> dict[str, list[Any]]:
+def _by_key(column: Column, records: list[Any], usage: CapUsage) -> dict[str, list[Any]]:
     for row, record in enumerate(records):
         if record is not None and not isinstance(record, dict):
             raise InputError(f"{column.place(row)} is no object, as other rows are. Make it one.")
     records = [record or {} for record in records]
     keys = dict.fromkeys(chain.from_iterable(records))
-    budget.check("cells", len(keys) * len(records), column.source)
+    usage.check("cells", len(keys) * len(records), column.source)
     return {key: [record.get(key) for record in records] for key in keys}
 
 
@@ -88,29 +88,29 @@ def _table(file: File, columns: list[Column]) -> Table:
     return Table(file.name, columns, file.stem)
 
 
-def _from_lists(file: File, rows: list[Any], budget: Budget) -> Table:
+def _from_lists(file: File, rows: list[Any], usage: CapUsage) -> Table:
     """An array; or rows under a row of headers."""
     first = rows[0]
     named = all(isinstance(cell, str) for cell in first) and len(set(first)) == len(first)
     if named and len(rows) > 1 and isinstance(rows[1], list) and set(map(type, rows[1])) != {str}:
-        return _from_split(file, {"columns": first, "data": rows[1:]}, budget)
-    own = [columns_of(file.name, "", row, budget) for row in rows] if _is_deep(first) else None
+        return _from_split(file, {"columns": first, "data": rows[1:]}, usage)
+    own = [columns_of(file.name, "", row, usage) for row in rows] if _is_deep(first) else None
     if own and all(len(columns) == 1 and not columns[0].is_text for columns in own):
         if len({columns[0].cells.shape for columns in own}) > 1:
             raise InputError(f"{file.name} has lists of different lengths. Make them equal.")
         array = np.stack([columns[0].cells for columns in own])
-    elif (column := columns_of(file.name, "", rows, budget)[0]).is_text:
+    elif (column := columns_of(file.name, "", rows, usage)[0]).is_text:
         return _table(file, [column])
     else:
         array = column.cells
-    return Arrays(file.name, [bare_column(file.name, "", array, budget.caps)], file.stem)
+    return Arrays(file.name, [bare_column(file.name, "", array, usage.caps)], file.stem)
 
 
 def _is_deep(row: list[Any]) -> bool:
     return bool(row) and isinstance(row[0], list)
 
 
-def _from_split(file: File, document: dict[str, Any], budget: Budget) -> Table:
+def _from_split(file: File, document: dict[str, Any], usage: CapUsage) -> Table:
     names, rows = document["columns"], document["data"]
     for at, row in enumerate(rows):
         if not isinstance(row, list) or len(row) != len(names):
@@ -123,9 +123,7 @@ def _from_split(file: File, document: dict[str, Any], budget: Budget) -> Table:
         pairs.append(
             (header(tuple(name) if isinstance(name, list) else name), [r[at] for r in rows])
         )
-    return _table(
-        file, [c for name, own in pairs for c in columns_of(file.name, name, own, budget)]
-    )
+    return _table(file, [c for name, own in pairs for c in columns_of(file.name, name, own, usage)])
 
 
 def _model_key(record: Any) -> str | None:
@@ -142,26 +140,26 @@ def _lists_models(records: Any) -> bool:
     return distinct and not has_row_id and any(isinstance(v, list) for v in records[0].values())
 
 
-def _model_tables(file: File, records: list[Any], report: Report, budget: Budget) -> list[Table]:
-    budget.caps.check("models", len(records), file.name)
+def _model_tables(file: File, records: list[Any], report: Report, usage: CapUsage) -> list[Table]:
+    usage.caps.check("models", len(records), file.name)
     tables = []
     for record in records:
         name = _name(file.name, record[_model_key(record)])
-        own = _from_object(replace(file, name=f"{file.name}/{name}"), record, report, budget)
+        own = _from_object(replace(file, name=f"{file.name}/{name}"), record, report, usage)
         tables += [replace(table, model=name) for table in own]
     return tables
 
 
 def _from_object(
-    file: File, document: dict[str, Any], report: Report, budget: Budget
+    file: File, document: dict[str, Any], report: Report, usage: CapUsage
 ) -> list[Table]:
     if isinstance(document.get("data"), list):
         if isinstance(document.get("columns"), list):
-            return [_from_split(file, document, budget)]
+            return [_from_split(file, document, usage)]
         if "schema" in document or len(document) == 1:
-            return to_tables(file, document["data"], report, budget)
+            return to_tables(file, document["data"], report, usage)
     if not any(isinstance(value, list | dict) for value in document.values()):
-        return [_from_scalars(file, document, budget)]
+        return [_from_scalars(file, document, usage)]
     report.layout = "mapping"
     options = document.get("options") or {}
     if not isinstance(options, dict):
@@ -171,24 +169,24 @@ def _from_object(
         if isinstance(rest.get(key), list):
             options = {"classes": [cell_text(name) for name in rest.pop(key)], **options}
     if _is_request(rest):
-        return [replace(_from_request(file, rest, budget), options=options)]
+        return [replace(_from_request(file, rest, usage), options=options)]
     model = _name(file.name, rest.pop(named)) if (named := _model_key(rest)) else None
     if scalars := [key for key, value in rest.items() if not isinstance(value, list | dict)]:
         report.warnings.append(f"{listing(map(printable, scalars))} in {file.name} went unused.")
     rest = {key: value for key, value in rest.items() if key not in scalars}
-    tables = _from_members(file, rest, report, budget)
+    tables = _from_members(file, rest, report, usage)
     if model is not None:
         tables = [replace(table, model=model, whole=True) for table in tables]
     return [replace(table, options=options) for table in tables]
 
 
-def _from_scalars(file: File, document: dict[str, Any], budget: Budget) -> Table:
+def _from_scalars(file: File, document: dict[str, Any], usage: CapUsage) -> Table:
     """A pandas Series, which has its index for keys; or a single record."""
     if document and all(parse_decimal(key) is not None for key in document):
         lists = {"": list(document), "prediction": list(document.values())}
-        index, values = columns_of(file.name, "", lists, budget)
+        index, values = columns_of(file.name, "", lists, usage)
         return _table(file, [index, values])
-    return _table(file, columns_of(file.name, "", [document], budget))
+    return _table(file, columns_of(file.name, "", [document], usage))
 
 
 def _is_request(document: dict[str, Any]) -> bool:
@@ -199,17 +197,17 @@ def _is_request(document: dict[str, Any]) -> bool:
     return lists and not isinstance(document.get("labels"), dict)
 
 
-def _from_request(file: File, document: dict[str, Any], budget: Budget) -> Table:
-    table = named_table(file.name, document["predictions"], lambda _: True, budget.caps)
-    budget.spend("cells", sum(len(c) * c.width for c in table.columns), file.name)
+def _from_request(file: File, document: dict[str, Any], usage: CapUsage) -> Table:
+    table = named_table(file.name, document["predictions"], lambda _: True, usage.caps)
+    usage.spend("cells", sum(len(c) * c.width for c in table.columns), file.name)
     roles: dict[Role, Column] = {}
     if document.get("labels") is not None:
-        roles["label"] = to_column(file.name, "labels", document["labels"], budget.caps)
+        roles["label"] = to_column(file.name, "labels", document["labels"], usage.caps)
     return replace(table, roles=roles)
 
 
 def _from_members(
-    file: File, members: dict[str, Any], report: Report, budget: Budget
+    file: File, members: dict[str, Any], report: Report, usage: CapUsage
 ) -> list[Table]:
     """An object whose members are columns, rows or models with rows of their own."""
     if members and all(map(_is_by_row, members.values())):
@@ -218,18 +216,18 @@ def _from_members(
             and names_no_model(key := next(iter(members)))
             and _is_nested(members[key])
         ):
-            return _from_members(file, members[key], report, budget)
-        return [_from_indexed(file, members, report, budget)]
+            return _from_members(file, members[key], report, usage)
+        return [_from_indexed(file, members, report, usage)]
     tables, columns = [], []
     for key, value in members.items():
         name = _name(file.name, key)
         if _lists_models(value):
-            tables += _model_tables(file, value, report, budget)
+            tables += _model_tables(file, value, report, usage)
         elif _has_own_ids(value) and len(members) > 1:
             own = replace(file, name=f"{file.name}/{name}")
-            tables.append(replace(_table(own, columns_of(own.name, "", value, budget)), model=name))
+            tables.append(replace(_table(own, columns_of(own.name, "", value, usage)), model=name))
         else:
-            columns += columns_of(file.name, "" if _has_own_ids(value) else name, value, budget)
+            columns += columns_of(file.name, "" if _has_own_ids(value) else name, value, usage)
     if not tables:
         return [_table(file, columns)]
     if columns and all(_has_role(column.name) for column in columns):
@@ -272,10 +270,10 @@ def _is_by_row(value: Any) -> bool:
     return sums_to_one(array, 1) or array.shape[0] > array.shape[1]
 
 
-def _from_indexed(file: File, members: dict[str, Any], report: Report, budget: Budget) -> Table:
+def _from_indexed(file: File, members: dict[str, Any], report: Report, usage: CapUsage) -> Table:
     """pandas' orients `columns`, {column: {row: value}}, and `index`, {row: {column: value}}."""
     inner = list(dict.fromkeys(chain.from_iterable(members.values())))
-    budget.check("cells", len(inner) * len(members), file.name)
+    usage.check("cells", len(inner) * len(members), file.name)
 
     def likeness_to_rows(keys: list[str]) -> tuple[bool, bool, int]:
         headers = any(
@@ -289,5 +287,5 @@ def _from_indexed(file: File, members: dict[str, Any], report: Report, budget: B
         ids = inner
         records = [{key: own.get(row) for key, own in members.items()} for row in inner]
     report.note(f"Keys such as {ids[0]!r} in {file.name} were read as row ids.")
-    index = to_column(file.name, "", ids, budget.caps)
-    return _table(file, [index, *columns_of(file.name, "", records, budget)])
+    index = to_column(file.name, "", ids, usage.caps)
+    return _table(file, [index, *columns_of(file.name, "", records, usage)])

@@ -12,55 +12,55 @@ from numpy.lib import format as npy
 
 from qprune.engine.arrays import Array
 from qprune.errors import InputError, listing
-from qprune.formats.layouts.roles import is_label_header
 from qprune.formats.readers.archives import zip_entries
 from qprune.formats.readers.array_axes import Arrays, bare_column, sums_to_one
 from qprune.formats.readers.objects import array_models, check_lengths, to_column
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Budget, Caps
-from qprune.formats.tables.errors import decoding
-from qprune.formats.tables.names import printable, spell
+from qprune.formats.tables.caps import Caps, CapUsage
+from qprune.formats.tables.errors import reporting_damage
+from qprune.formats.tables.names import cell_text, printable
 from qprune.formats.tables.table import Column, File, Role, Table
+from qprune.formats.tables.vocabulary import is_label_header
 
 _ROLES: dict[str, Role] = {"labels": "label", "weights": "weight", "groups": "group"}
 _KEYS = ("predictions", "models", "classes", "task", "cost", *_ROLES)
 _SYNONYMS = {"model_names": "models", "names": "models", "class_names": "classes"}
 
 
-def read_npy(file: File, report: Report, budget: Budget) -> list[Table]:
+def read_npy(file: File, report: Report, usage: CapUsage) -> list[Table]:
     """The one array in a .npy file, or the fields of its records."""
-    array = _array(file.stream, file.name, budget)
+    array = _array(file.stream, file.name, usage)
     fields = {name: array[name] for name in array.dtype.names or ()} or {"": array}
-    return [_bare(file, fields, budget.caps)]
+    return [_bare(file, fields, usage.caps)]
 
 
-def read_npz(file: File, archive: zipfile.ZipFile, report: Report, budget: Budget) -> list[Table]:
+def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsage) -> list[Table]:
     """The one table in an .npz file: a library under the documented keys, or arrays by name."""
     arrays = {}
-    for entry in zip_entries(file, archive, budget):
+    for entry in zip_entries(file, archive, usage):
         key = entry.name.removeprefix(f"{file.name}/").removesuffix(".npy")
         key = _SYNONYMS.get(key, key)
         if key in arrays:
             raise InputError(f"{file.name} has two arrays for {key!r}. Keep one.")
         with entry.open() as stream:
-            arrays[key] = _array(stream, f"{file.name}, {key!r}", budget)
+            arrays[key] = _array(stream, f"{file.name}, {key!r}", usage)
     report.layout = "npz"
     if "columns" in arrays and "column_0" in arrays:
-        return [_mapping(file, arrays, budget.caps)]
+        return [_mapping(file, arrays, usage.caps)]
     if (library := _as_library(arrays)) is not None:
-        return _library(file, library, report, budget.caps)
+        return _library(file, library, report, usage.caps)
     options = {}
     if "classes" in arrays:
-        budget.caps.check("classes", arrays["classes"].size, file.name)
-        options["classes"] = [spell(name) for name in arrays.pop("classes").ravel()]
+        usage.caps.check("classes", arrays["classes"].size, file.name)
+        options["classes"] = [cell_text(name) for name in arrays.pop("classes").ravel()]
     if scalars := [key for key, array in arrays.items() if not array.ndim]:
         report.warnings.append(f"{listing(scalars)} in {file.name} went unused.")
     arrays = {key: array for key, array in arrays.items() if array.ndim}
     if len(arrays) == 1 and re.fullmatch(r"arr_\d+|data", key := next(iter(arrays))):
         arrays = {"": arrays[key]}
-    table = _bare(file, arrays, budget.caps)
+    table = _bare(file, arrays, usage.caps)
     if "classes" in options:
-        names = to_column(file.name, "classes", options["classes"], budget.caps)
+        names = to_column(file.name, "classes", options["classes"], usage.caps)
         coded = [c for c in table.columns if is_label_header(c.name) and _are_codes(c, names)]
         table = replace(
             table, columns=[_named(c, names) if c in coded else c for c in table.columns]
@@ -81,14 +81,14 @@ def _mapping(file: File, arrays: dict[str, Array], caps: Caps) -> Table:
         )
     columns = []
     for i, name in enumerate(names):
-        column = to_column(file.name, spell(name), arrays[f"column_{i}"], caps)
+        column = to_column(file.name, cell_text(name), arrays[f"column_{i}"], caps)
         if (classes := arrays.get(f"classes_{i}")) is not None:
             if classes.shape != (column.width,):
                 raise InputError(
                     f"{column.place()} has {column.width} values a row, but 'classes_{i}' has the "
                     f"shape {list(classes.shape)}. Name one class for each value."
                 )
-            column = replace(column, classes=tuple(map(spell, classes)))
+            column = replace(column, classes=tuple(map(cell_text, classes)))
         columns.append(column)
     check_lengths(columns)
     return Table(file.name, columns, keyed=True)
@@ -147,13 +147,13 @@ def _library(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -
             )
     if "models" in arrays:
         columns = [
-            replace(c, name=spell(m)) for c, m in zip(columns, arrays["models"], strict=True)
+            replace(c, name=cell_text(m)) for c, m in zip(columns, arrays["models"], strict=True)
         ]
     else:
         report.note("The array's models were named model_0, model_1 and so on.")
     options: dict[str, Any] = {}
     if "task" in arrays:
-        options["task"] = " ".join(map(spell, arrays["task"].ravel()[:2]))
+        options["task"] = " ".join(map(cell_text, arrays["task"].ravel()[:2]))
     if "cost" in arrays:
         costs = to_column(name, "cost", arrays["cost"], caps).finite().tolist()
         options["costs"] = {column.name: cost for column, cost in zip(columns, costs, strict=True)}
@@ -191,10 +191,10 @@ def _named(column: Column, classes: Column) -> Column:
     return replace(column, cells=classes.cells.take(column.cells.astype(np.int64)))
 
 
-def _array(stream: BinaryIO, place: str, budget: Budget) -> Array:
+def _array(stream: BinaryIO, place: str, usage: CapUsage) -> Array:
     size = stream.seek(0, os.SEEK_END)
     stream.seek(0)
-    with decoding(place):
+    with reporting_damage(place):
         old = npy.read_magic(stream) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
         if dtype.hasobject:
@@ -206,7 +206,7 @@ def _array(stream: BinaryIO, place: str, budget: Budget) -> Array:
         if any(kind.base.kind not in "biufUSM" for kind in kinds):
             raise InputError(f"{place} has the type {dtype}. Save real numbers or text.")
         width = sum(max(1, math.prod(kind.shape)) for kind in kinds)
-        budget.spend("cells", width * math.prod(max(1, side) for side in shape), place)
+        usage.spend("cells", width * math.prod(max(1, side) for side in shape), place)
         if math.prod(shape) * max(1, dtype.itemsize) > size - stream.tell():
             raise ValueError("it is shorter than its header says")
         stream.seek(0)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from qprune.errors import InputError, listing
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Budget
+from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.names import cell_text, printable
 from qprune.formats.tables.table import Column, Table, text_cells
 
@@ -22,7 +22,7 @@ def is_shard(name: str) -> bool:
     return bool(_SHARD.search(name))
 
 
-def join_shards(tables: list[Table], report: Report, budget: Budget) -> list[Table]:
+def join_shards(tables: list[Table], report: Report, usage: CapUsage) -> list[Table]:
     """The tables, with those of one folder's parts as one."""
     whole = [table for table in tables if not is_shard(table.source)]
     folders = defaultdict(list)
@@ -35,7 +35,7 @@ def join_shards(tables: list[Table], report: Report, budget: Budget) -> list[Tab
             folders["/".join(path) or f"part{part['job'] or 's'}"].append(table)
     if folders:
         report.note("The part files of each folder were read as rows of one table, in their order.")
-    return whole + [_joined(folder, parts, budget) for folder, parts in folders.items()]
+    return whole + [_joined(folder, parts, usage) for folder, parts in folders.items()]
 
 
 def _natural(name: str) -> str:
@@ -47,7 +47,7 @@ def _with_constant(table: Table, name: str, value: str) -> Table:
     return replace(table, columns=[*table.columns, Column(table.source, name, cells)])
 
 
-def _joined(folder: str, parts: list[Table], budget: Budget) -> Table:
+def _joined(folder: str, parts: list[Table], usage: CapUsage) -> Table:
     parts = [part for part in parts if part.columns and len(part.columns[0])] or parts[:1]
     first = parts[0]
     for part in parts[1:]:
@@ -58,7 +58,7 @@ def _joined(folder: str, parts: list[Table], budget: Budget) -> Table:
                 "in each folder."
             )
     columns = [_stacked(folder, own) for own in zip(*(p.columns for p in parts), strict=True)]
-    budget.caps.check("rows", len(columns[0]) if columns else 0, folder)
+    usage.caps.check("rows", len(columns[0]) if columns else 0, folder)
     model = re.sub(r"(?s).*/|\.(parquet|csv|json|zip|tar|tgz)$", "", folder)
     return replace(first, source=folder, columns=columns, model=model)
 

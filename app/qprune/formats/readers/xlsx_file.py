@@ -14,7 +14,7 @@ from qprune.formats.readers.archives import zip_member
 from qprune.formats.readers.grid import grid_table
 from qprune.formats.readers.skipping import is_prose
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import Budget
+from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.errors import reporting_damage
 from qprune.formats.tables.names import cell_text, printable
 from qprune.formats.tables.table import File, Table
@@ -24,10 +24,10 @@ _CELL_BYTES = 128
 _REFERENCE = re.compile(r"([A-Za-z]*)(\d+)")
 
 
-def read_xlsx(file: File, archive: zipfile.ZipFile, report: Report, budget: Budget) -> list[Table]:
+def read_xlsx(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsage) -> list[Table]:
     """The tables on the visible sheets."""
     with reporting_damage(file.name):
-        _check_size(file, archive, budget)
+        _check_size(file, archive, usage)
         file.stream.seek(0)
         book = CalamineWorkbook.from_filelike(io.BytesIO(file.stream.read()))
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -37,7 +37,7 @@ def read_xlsx(file: File, archive: zipfile.ZipFile, report: Report, budget: Budg
             if sheet.visible != SheetVisibleEnum.Visible:
                 report.note(f"The hidden sheet {name!r} of {file.name} was skipped.")
             elif grid := book.get_sheet_by_name(sheet.name).to_python():
-                budget.spend("cells", len(grid) * len(grid[0]), file.name)
+                usage.spend("cells", len(grid) * len(grid[0]), file.name)
                 grids[name] = grid
     for name in [name for name, grid in grids.items() if len(grids) > 1 and _is_remarks(grid)]:
         report.note(f"The sheet {name!r} of {file.name} holds no table, so it was skipped.")
@@ -46,7 +46,7 @@ def read_xlsx(file: File, archive: zipfile.ZipFile, report: Report, budget: Budg
         raise InputError(f"{file.name} has no sheet with a table. Save it again with its rows.")
     return [
         grid_table(
-            f"{file.name}/{name}", grid, name if len(grids) > 1 else file.stem, report, budget.caps
+            f"{file.name}/{name}", grid, name if len(grids) > 1 else file.stem, report, usage.caps
         )
         for name, grid in grids.items()
     ]
@@ -57,11 +57,11 @@ def _is_remarks(grid: list[list[Any]]) -> bool:
     return len(grid) < 2 or is_prose("\n".join(lines).encode())
 
 
-def _check_size(file: File, archive: zipfile.ZipFile, budget: Budget) -> None:
+def _check_size(file: File, archive: zipfile.ZipFile, usage: CapUsage) -> None:
     """Measure the sheets first: calamine fills the whole rectangle around a sheet's cells."""
     cells = shared = longest = 0
     for info in archive.infolist():
-        with zip_member(archive, info, file.name, budget) as stream:
+        with zip_member(archive, info, file.name, usage) as stream:
             extent = _Extent(info.file_size)
             parser = expat.ParserCreate()
             parser.StartElementHandler = extent.start
@@ -73,12 +73,12 @@ def _check_size(file: File, archive: zipfile.ZipFile, budget: Budget) -> None:
                 # Pictures and the like are no XML, and calamine does not open them.
                 if re.search(rb"[<:](sheetData|sst)\b", stream.read()):
                     raise
-        budget.caps.check("rows", extent.height, file.name)
+        usage.caps.check("rows", extent.height, file.name)
         cells += extent.height * extent.width
         shared += extent.shared
         longest = max(longest, extent.longest)
-    budget.check("cells", cells, file.name)
-    budget.check("unpacked_bytes", cells * _CELL_BYTES + shared * longest, file.name)
+    usage.check("cells", cells, file.name)
+    usage.check("unpacked_bytes", cells * _CELL_BYTES + shared * longest, file.name)
 
 
 @dataclass

@@ -34,7 +34,7 @@ class Caps:
             )
 
 
-DEFAULT_CAPS = Caps()
+NO_CAPS = Caps()
 """No caps, for the caller's own data."""
 
 USUAL_MOST_CLASSES = 2_000
@@ -46,7 +46,7 @@ def _setting(cap: str) -> str:
 
 
 @dataclass
-class Budget:
+class CapUsage:
     """What all the files of one request have used of the caps."""
 
     caps: Caps

@@ -33,6 +33,3 @@ def reporting_damage(name: str) -> Iterator[None]:
         raise InputError(
             f"{name} is damaged or cut short ({cause}). Save and send it again."
         ) from None
-
-
-decoding = reporting_damage

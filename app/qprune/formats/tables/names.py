@@ -37,6 +37,3 @@ def cell_text(value: object) -> str:
 def header_key(name: str) -> str:
     """A header as the lists of usual headers have it: 'Y True' is 'y_true'."""
     return re.sub(r"[\s_-]+", "_", normalise_name(name))
-
-
-spell = cell_text

@@ -24,7 +24,7 @@ from qprune.formats.readers.objects import (
     named_table,
     to_column,
 )
-from qprune.formats.tables.caps import Budget, Caps
+from qprune.formats.tables.caps import Caps, CapUsage
 from qprune.formats.tables.table import Column
 
 
@@ -35,7 +35,7 @@ def to_files(predictions: Any, labels: Any) -> dict[str, list[Entry]]:
     label_files = [] if labels is None else [_labels_file(path) if path else _labels(labels)]
     listed = predictions if isinstance(predictions, list | tuple) else [predictions]
     if listed and all(isinstance(item, str | os.PathLike) for item in listed):
-        files = path_entries(list(map(Path, listed)), Budget(Caps()), path)
+        files = path_entries(list(map(Path, listed)), CapUsage(Caps()), path)
     elif is_frame(predictions):
         files = [_arrow("predictions", predictions)]
     else:
@@ -102,7 +102,7 @@ def _labels(labels: Any) -> Entry:
 
 
 def _labels_file(path: Path) -> Entry:
-    entries = path_entries([path], Budget(Caps()))
+    entries = path_entries([path], CapUsage(Caps()))
     if len(entries) == 1:
         return entries[0]
     # The form takes one file of labels, and Spark writes a folder of parts.
