@@ -8,35 +8,35 @@ from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.combiners.logistic_fit import (
     MOST_STEPS,
-    Foothold,
+    WarmStart,
     fit_binary,
     fit_multinomial,
-    foothold,
+    warm_start,
 )
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
 
-_REMEMBERED_NUMBERS = 2**21
+_MAX_CACHED_NUMBERS = 2**21
 
 
 class Logistic:
     """Fits a subset from its parent's coefficients.
 
-    So a fit depends on the members' order and on nothing else: one that has been forgotten is
-    made again, bit for bit, from the nearest ancestor that has not.
+    A fit therefore depends only on the members and their order. One that has left the cache is
+    computed again, bit for bit, from its nearest cached ancestor.
     """
 
     def __init__(self, problem: Problem, name: str, state: State | None) -> None:
         self._problem = problem
         self._fits: OrderedDict[Members, Floats] = OrderedDict()
-        self._numbers = 0
-        self._footholds: dict[Members, Foothold] = {}
+        self._cached_numbers = 0
+        self._warm_starts: dict[Members, WarmStart] = {}
         if state is not None:
             members = np.split(state["members"], np.cumsum(state["sizes"])[:-1])
             fits = np.split(state["fits"], np.cumsum(state["lengths"])[:-1])
             for subset, beta in zip(members, fits, strict=True):
-                self._remember(tuple(subset.tolist()), beta)
+                self._cache(tuple(subset.tolist()), beta)
 
     def combine(self, members: Members) -> Floats:
         return self._fit(members)[1]
@@ -62,32 +62,32 @@ class Logistic:
             beta = self._fits[members[:size]]
             self._fits.move_to_end(members[:size])
         for end in range(min(max(size + 1, first), len(members)), len(members) + 1):
-            shared = None if beta is None else self._foothold(members[: end - 1], beta)
-            beta, combined = fit(self._problem, members[:end], beta, shared=shared)
-            self._remember(members[:end], beta)
+            warm = None if beta is None else self._warm_start(members[: end - 1], beta)
+            beta, combined = fit(self._problem, members[:end], beta, warm=warm)
+            self._cache(members[:end], beta)
         assert beta is not None
         return beta, combined
 
-    def _foothold(self, parent: Members, beta: Floats) -> Foothold | None:
+    def _warm_start(self, parent: Members, beta: Floats) -> WarmStart | None:
         if self._problem.library.task != "binary":
             return None
-        if parent not in self._footholds:
+        if parent not in self._warm_starts:
             weights = np.array(self._problem.library.row_weights)
-            if len(self._footholds) * (len(weights) + beta.size**2) > _REMEMBERED_NUMBERS:
-                self._footholds.clear()
-            taken = foothold(self._problem.predictions, np.array(parent), weights, beta)
-            self._footholds[parent] = taken
-        return self._footholds[parent]
+            if len(self._warm_starts) * (len(weights) + beta.size**2) > _MAX_CACHED_NUMBERS:
+                self._warm_starts.clear()
+            predictions = self._problem.predictions
+            self._warm_starts[parent] = warm_start(predictions, np.array(parent), weights, beta)
+        return self._warm_starts[parent]
 
-    def _remember(self, members: Members, beta: Floats) -> None:
-        self._numbers += 0 if members in self._fits else beta.size
+    def _cache(self, members: Members, beta: Floats) -> None:
+        self._cached_numbers += 0 if members in self._fits else beta.size
         self._fits[members] = beta
-        while self._numbers > _REMEMBERED_NUMBERS and len(self._fits) > 2:
-            self._numbers -= self._fits.popitem(last=False)[1].size
+        while self._cached_numbers > _MAX_CACHED_NUMBERS and len(self._fits) > 2:
+            self._cached_numbers -= self._fits.popitem(last=False)[1].size
 
 
 def zero_coefficients(library: Library, members: int) -> Floats:
-    """Row 0 is the intercept. Multiclass has a column a class, and a row a member and class."""
+    """The intercept comes first. For multiclass the shape is [1 + members · classes, classes]."""
     classes = len(library.classes)
     return np.zeros((members * classes + 1, classes) if classes > 2 else members + 1)
 
@@ -97,7 +97,7 @@ def fit(
     members: Members,
     start: Floats | None = None,
     steps: int = MOST_STEPS,
-    shared: Foothold | None = None,
+    warm: WarmStart | None = None,
 ) -> tuple[Floats, Floats]:
     """The coefficients and the predictions. `start` holds those of the first members.
 
@@ -111,19 +111,19 @@ def fit(
         beta[: len(start)] = start
     if library.task == "binary":
         p, models, targets = problem.predictions, np.array(members), library.labels.astype(float)
-        shared = shared or foothold(p, models, weights, beta)
-        return beta, fit_binary(p, models, targets, weights, beta, shared, steps)
+        warm = warm or warm_start(p, models, weights, beta)
+        return beta, fit_binary(p, models, targets, weights, beta, warm, steps)
     x = np.ones((library.rows, len(beta)))
     x[:, 1:] = np.hstack([problem.predictions[m] for m in members])
     root = x * np.sqrt(weights * 0.2 / classes)[:, None]  # a typical p (1 − p)
-    guess = np.linalg.inv(root.T @ root + np.eye(len(beta)))
-    return beta, fit_multinomial(x, np.array(library.labels), weights, guess, beta, steps)
+    preconditioner = np.linalg.inv(root.T @ root + np.eye(len(beta)))
+    return beta, fit_multinomial(x, np.array(library.labels), weights, preconditioner, beta, steps)
 
 
 def _ridge(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The penalty is 1, or the targets' variance if that is less.
 
-    Beside targets in small units, such as daily returns, 1 would flatten any model to a constant.
+    For targets in small units, such as daily returns, 1 would shrink every coefficient to 0.
     """
     centres, centre = x @ weights / weights.sum(), targets @ weights / weights.sum()
     penalty = min(1.0, (targets - centre) ** 2 @ weights / weights.sum())

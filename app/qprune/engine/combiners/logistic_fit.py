@@ -1,7 +1,7 @@
 """Compiled L2-penalised logistic regression (C = 1, intercepts free) from a given start.
 
-A Newton step that moves no logit by more than `_SAFE_MOVE` is sure to lower the loss, and so is one
-that moves it by d and is shortened to log(1 + d) (Sun and Tran-Dinh 2019). No loss is evaluated.
+There is no line search. A Newton step is sure to lower the loss if its largest change of a logit,
+d, is below `_SAFE_MOVE`, or if the step is scaled by log(1 + d) / d (Sun and Tran-Dinh 2019).
 """
 
 from typing import NamedTuple
@@ -13,17 +13,17 @@ from qprune.engine.scoring.jit import kernel, summing_kernel
 
 _SAFE_MOVE = 1.5
 _STALE_MOVE = 0.5
-"""The Hessian is kept until a logit has moved this far from where it was taken."""
+"""The Hessian is reused until a logit may have moved this far since it was computed."""
 MOST_STEPS = 200
 _BLOCK = 1024
-_ROUNDING = 1e-6
-"""The share of its diagonal that keeps a float32 Hessian positive definite."""
-_FAINT = 1e-8
+_JITTER = 1e-6
+"""Adding this share of its diagonal keeps a float32 Hessian positive definite."""
+_INTERCEPT_RIDGE = 1e-8
 """A penalty that keeps the intercept of a class without rows finite."""
 
 
-class Foothold(NamedTuple):
-    """A binary fit at some coefficients. The children of one subset share their parent's."""
+class WarmStart(NamedTuple):
+    """A binary fit at given coefficients. A subset's children all start from the subset's."""
 
     logits: Floats
     p: Floats
@@ -31,7 +31,7 @@ class Foothold(NamedTuple):
 
 
 @kernel
-def _rate(move: float) -> float:
+def _step_size(move: float) -> float:
     return 1.0 if move < _SAFE_MOVE else float(np.log1p(move) / move)
 
 
@@ -54,7 +54,7 @@ def _logits(predictions: Floats, members: Ints, beta: Floats) -> Floats:
 @summing_kernel
 def _gradient(predictions: Floats, members: Ints, beta: Floats, residuals: Floats) -> Floats:
     gradient = np.empty(len(beta))
-    gradient[0] = residuals.sum() + _FAINT * beta[0]
+    gradient[0] = residuals.sum() + _INTERCEPT_RIDGE * beta[0]
     for j, model in enumerate(members):
         x, total = predictions[model], 0.0
         for i in range(len(x)):
@@ -65,14 +65,14 @@ def _gradient(predictions: Floats, members: Ints, beta: Floats, residuals: Float
 
 @kernel
 def _hessian(predictions: Floats, members: Ints, p: Floats, weights: Floats) -> Floats:
-    """In float32 a block of rows at a time: it sets the steps, and the gradient the optimum."""
-    n, unit = len(members) + 1, weights.max()
+    """In float32, which is enough: the Hessian affects only the steps, not the optimum."""
+    n, max_weight = len(members) + 1, weights.max()
     hessian = np.zeros((n, n))
     for start in range(0, len(p), _BLOCK):
         scaled = np.empty((n, min(_BLOCK, len(p) - start)), np.float32)
         root = scaled[0]
         for i in range(len(root)):
-            root[i] = np.sqrt(weights[start + i] / unit * p[start + i] * (1 - p[start + i]))
+            root[i] = np.sqrt(weights[start + i] / max_weight * p[start + i] * (1 - p[start + i]))
         for j, model in enumerate(members):
             x, row = predictions[model, start:], scaled[j + 1]
             for i in range(len(root)):
@@ -80,15 +80,15 @@ def _hessian(predictions: Floats, members: Ints, p: Floats, weights: Floats) -> 
         block = np.dot(scaled, scaled.T)
         for j in range(n):
             for k in range(n):
-                hessian[j, k] += unit * block[j, k]
+                hessian[j, k] += max_weight * block[j, k]
     for j in range(n):
-        hessian[j, j] += (1.0 if j else _FAINT) + _ROUNDING * hessian[j, j]
+        hessian[j, j] += (1.0 if j else _INTERCEPT_RIDGE) + _JITTER * hessian[j, j]
     return hessian
 
 
 @summing_kernel
 def _sigmoid(logits: Floats) -> Floats:
-    """eˣ is (e^(x / 256))²⁵⁶, by a short series: unlike the C library's, that vectorises."""
+    """Computes eˣ as (e^(x / 256))²⁵⁶ by a Taylor series, which vectorises where `exp` does not."""
     p = np.empty(len(logits))
     for i in range(len(p)):
         x = min(max(-logits[i], -40.0), 40.0) / 256
@@ -101,26 +101,31 @@ def _sigmoid(logits: Floats) -> Floats:
 
 
 @kernel
-def foothold(predictions: Floats, members: Ints, weights: Floats, beta: Floats) -> Foothold:
+def warm_start(predictions: Floats, members: Ints, weights: Floats, beta: Floats) -> WarmStart:
     logits = _logits(predictions, members, beta)
     p = _sigmoid(logits)
-    return Foothold(logits, p, _hessian(predictions, members, p, weights))
+    return WarmStart(logits, p, _hessian(predictions, members, p, weights))
 
 
 @kernel
-def _bordered(predictions: Floats, members: Ints, weights: Floats, parent: Foothold) -> Floats:
+def _extend_hessian(
+    predictions: Floats, members: Ints, weights: Floats, parent: WarmStart
+) -> Floats:
     """The parent's Hessian with a row and a column for the last member."""
     n, p = len(members), parent.p
-    pulled, own = np.empty(len(p)), np.zeros(n + 1)
+    weighted_x, last_only = np.empty(len(p)), np.zeros(n + 1)
     for i in range(len(p)):
-        pulled[i] = weights[i] * p[i] * (1 - p[i]) * predictions[members[-1], i]
-    own[n] = 1
-    border, hessian = _gradient(predictions, members, own, pulled), np.empty((n + 1, n + 1))
+        weighted_x[i] = weights[i] * p[i] * (1 - p[i]) * predictions[members[-1], i]
+    last_only[n] = 1
+    border, hessian = (
+        _gradient(predictions, members, last_only, weighted_x),
+        np.empty((n + 1, n + 1)),
+    )
     for j in range(n):
         hessian[j, n] = hessian[n, j] = border[j]
         for k in range(n):
             hessian[j, k] = parent.hessian[j, k]
-    hessian[n, n] = (1 + _ROUNDING) * border[n]
+    hessian[n, n] = (1 + _JITTER) * border[n]
     return hessian
 
 
@@ -131,17 +136,17 @@ def fit_binary(
     targets: Floats,
     weights: Floats,
     beta: Floats,
-    start: Foothold,
+    start: WarmStart,
     steps: int,
 ) -> Floats:
-    """Move `beta` (the intercept, then a coefficient a member) to the optimum. Returns p.
+    """Move `beta` (the intercept, then each member's coefficient) to the optimum. Returns p.
 
-    `start` is taken at `beta`, with or without the last member if its coefficient is 0.
+    `start` is the fit at `beta`. It may leave out the last member if that has a coefficient of 0.
     """
     logits, p, hessian = start.logits.copy(), start.p.copy(), start.hessian
     if len(hessian) < len(beta):
-        hessian = _bordered(predictions, members, weights, start)
-    residuals, drift, before = np.empty(len(p)), 0.0, 0.0
+        hessian = _extend_hessian(predictions, members, weights, start)
+    residuals, drift, last_move = np.empty(len(p)), 0.0, 0.0
     for _ in range(steps):
         if drift > _STALE_MOVE:
             hessian, drift = _hessian(predictions, members, p, weights), 0.0
@@ -151,17 +156,17 @@ def fit_binary(
         change, move = _logits(predictions, members, step), 0.0
         for i in range(len(p)):
             move = max(move, abs(change[i]))
-        rate = _rate(move)
+        step_size = _step_size(move)
         for j in range(len(beta)):
-            beta[j] -= rate * step[j]
-        # The next move would be about as much smaller than this one as this is than the last.
-        if move < 1e-4 or (move < 1e-2 and move * move < 2e-5 * before):
+            beta[j] -= step_size * step[j]
+        # Stop if the next move, estimated as move² / last_move, would be negligible.
+        if move < 1e-4 or (move < 1e-2 and move * move < 2e-5 * last_move):
             for i in range(len(p)):
                 p[i] -= p[i] * (1 - p[i]) * change[i] * (1 + (p[i] - 0.5) * change[i])
             break
         for i in range(len(p)):
-            logits[i] -= rate * change[i]
-        p, drift, before = _sigmoid(logits), drift + rate * move, move
+            logits[i] -= step_size * change[i]
+        p, drift, last_move = _sigmoid(logits), drift + step_size * move, move
     return p
 
 
@@ -179,12 +184,12 @@ def _softmax(logits: Floats, p: Floats) -> None:
 
 
 @kernel
-def _pull_back(x: Floats, by_row: Floats, beta: Floats) -> Floats:
-    """The chain rule from logits to coefficients, with the penalty's share."""
-    result: Floats = np.dot(x.T, by_row)
+def _backpropagate(x: Floats, by_logit: Floats, beta: Floats) -> Floats:
+    """From derivatives by the logits to those by the coefficients, with the penalty's added."""
+    result: Floats = np.dot(x.T, by_logit)
     for j in range(len(beta)):
         for c in range(beta.shape[1]):
-            result[j, c] += (1.0 if j else _FAINT) * beta[j, c]
+            result[j, c] += (1.0 if j else _INTERCEPT_RIDGE) * beta[j, c]
     return result
 
 
@@ -197,11 +202,12 @@ def _hessian_times(x: Floats, p: Floats, weights: Floats, direction: Floats) -> 
             mean += p[i, c] * change[i, c]
         for c in range(p.shape[1]):
             change[i, c] = weights[i] * p[i, c] * (change[i, c] - mean)
-    return _pull_back(x, change, direction)
+    return _backpropagate(x, change, direction)
 
 
 @summing_kernel
 def _add_to(a: Floats, scale: float, b: Floats, keep: float) -> None:
+    """a = keep · a + scale · b, in place."""
     for j in range(len(a)):
         for c in range(a.shape[1]):
             a[j, c] = keep * a[j, c] + scale * b[j, c]
@@ -213,31 +219,33 @@ def _inner(a: Floats, b: Floats) -> float:
 
 
 @kernel
-def _newton_step(x: Floats, p: Floats, weights: Floats, gradient: Floats, guess: Floats) -> Floats:
-    """Conjugate gradients, so that the Hessian (of size classes⁴) is never formed."""
-    step, left = np.zeros(gradient.shape), gradient.copy()
-    direction = np.dot(guess, left)
-    first = size = _inner(left, direction)
+def _newton_step(
+    x: Floats, p: Floats, weights: Floats, gradient: Floats, preconditioner: Floats
+) -> Floats:
+    """Preconditioned conjugate gradients, which never form the Hessian (of size classes⁴)."""
+    step, residual = np.zeros(gradient.shape), gradient.copy()
+    direction = np.dot(preconditioner, residual)
+    first_norm = norm = _inner(residual, direction)
     for _ in range(100):
-        if size <= 1e-3 * first or size < 1e-18:
+        if norm <= 1e-3 * first_norm or norm < 1e-18:
             break
-        bent = _hessian_times(x, p, weights, direction)
-        length = size / _inner(direction, bent)
+        hessian_dir = _hessian_times(x, p, weights, direction)
+        length = norm / _inner(direction, hessian_dir)
         _add_to(step, length, direction, 1.0)
-        _add_to(left, -length, bent, 1.0)
-        turned = np.dot(guess, left)
-        size, before = _inner(left, turned), size
-        _add_to(direction, 1.0, turned, size / before)
+        _add_to(residual, -length, hessian_dir, 1.0)
+        preconditioned = np.dot(preconditioner, residual)
+        norm, last_norm = _inner(residual, preconditioned), norm
+        _add_to(direction, 1.0, preconditioned, norm / last_norm)
     return step
 
 
 @kernel
 def fit_multinomial(
-    x: Floats, labels: Ints, weights: Floats, guess: Floats, beta: Floats, steps: int
+    x: Floats, labels: Ints, weights: Floats, preconditioner: Floats, beta: Floats, steps: int
 ) -> Floats:
     """Move `beta` [features, classes] to the optimum. Returns p.
 
-    Feature 0 is constant. `guess` is roughly the inverse Hessian of one class.
+    Feature 0 is constant. `preconditioner` is roughly the inverse Hessian of one class.
     """
     logits = np.dot(x, beta)
     p, residuals = np.empty(logits.shape), np.empty(logits.shape)
@@ -246,17 +254,17 @@ def fit_multinomial(
         for i in range(len(p)):
             for c in range(p.shape[1]):
                 residuals[i, c] = weights[i] * (p[i, c] - (c == labels[i]))
-        step = _newton_step(x, p, weights, _pull_back(x, residuals, beta), guess)
-        change, move, shift = np.dot(x, step), 0.0, 0.0
+        step = _newton_step(x, p, weights, _backpropagate(x, residuals, beta), preconditioner)
+        change, move, p_move = np.dot(x, step), 0.0, 0.0
         for i in range(len(p)):
             mean = 0.0
             for c in range(p.shape[1]):
                 mean += p[i, c] * change[i, c]
             for c in range(p.shape[1]):
                 move = max(move, abs(change[i, c] - mean))
-                shift = max(shift, p[i, c] * abs(change[i, c] - mean))
-        if shift < 1e-5:
+                p_move = max(p_move, p[i, c] * abs(change[i, c] - mean))
+        if p_move < 1e-5:
             break
-        _add_to(beta, -_rate(move), step, 1.0)
-        _add_to(logits, -_rate(move), change, 1.0)
+        _add_to(beta, -_step_size(move), step, 1.0)
+        _add_to(logits, -_step_size(move), change, 1.0)
     return p

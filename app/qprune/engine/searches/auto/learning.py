@@ -1,85 +1,184 @@
-"""The Q-learning of `auto`. An action adds a model; stopping is an action worth 0.
+"""The Q-learning of `auto`. A state is a subset, an action adds a model, and stopping is worth 0.
 
-Models are counted by their place on the shortlist, which starts with the `include` set.
+Models are numbered by their position on the shortlist, which starts with the `include` set.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Bools, Floats, Ints
+from qprune.engine.arrays import Bools, Floats, Ints
 from qprune.engine.scoring.jit import kernel, summing_kernel
 from qprune.engine.searches.auto.distances import Gains
 from qprune.engine.searches.auto.nonnegative import cholesky, nonnegative
+from qprune.engine.searches.auto.states import (
+    ENTRIES,
+    STATES,
+    STEPS,
+    StateTable,
+    entries_of,
+    find_child,
+    has_room,
+    link_child,
+    splitmix64,
+)
 from qprune.engine.spec.limits import Budget
 
-_LEAST_GAIN = 1e-9
-_COPY = 2.2
-"""An exact copy of a member differs from it by twice the floor, which is all that it would gain."""
+_STOP = -1
+_MIN_GAIN = 1e-9
+_COPY_THRESHOLD = 2.2
+"""A copy of a member has a Schur complement of twice its `floor`. Up to this, a model is one."""
 
 
-class World(NamedTuple):
-    """What the agent acts in."""
-
+class Environment(NamedTuple):
     gains: Gains
     budget: Budget
     models: Ints
     """The library's position of each model on the shortlist."""
     included: int
     price: float
-    surcharge: float
-    """For each unit of cost, on top of the price."""
+    cost_price: float
+    """Paid for each unit of cost, on top of the `price` of each model."""
     seed: int
 
 
-class Table(NamedTuple):
-    """The states, and for each the actions that began with a positive Q."""
+@kernel
+def learn(
+    env: Environment, table: StateTable, episode: int, last: int, max_states: int, max_entries: int
+) -> int:
+    """Run episodes up to `last`, or until the table is full. Returns the next episode."""
+    n, counts, costs = len(env.models), table.counts, env.budget.costs[env.models]
+    max_steps = min(n, env.budget.max_members)
+    members, states, taken = np.arange(n), np.zeros(n + 1, np.int64), np.empty(n, np.int64)
+    while episode < last and counts[STATES] < max_states and counts[ENTRIES] < max_entries:
+        if not has_room(table, max_steps, max_steps * n):
+            break
+        per_cost = env.budget.max_cost < np.inf and episode % 2 == 1
+        state = steps = 0
+        while True:
+            first, end = entries_of(table, state)
+            q = table.q[first:end]
+            scores = _per_cost(q, table.actions[first:end], costs) if per_cost else q
+            choice = _policy(scores, env.seed, episode, steps)
+            if choice == _STOP:
+                break
+            action = members[env.included + steps] = table.actions[first + choice]
+            next_state = find_child(table, state, action)
+            if not next_state:
+                next_state = add_state(env, table, members[: env.included + steps + 1])
+                link_child(table, state, action, next_state, episode + 1)
+            taken[steps], states[steps + 1] = first + choice, next_state
+            state, steps = next_state, steps + 1
 
-    counts: Ints
-    """The states and the actions in use, and the steps taken."""
-    slots: Ints
-    """A hash table of states by key; 0 is free, since the root is never looked up."""
-    keys: Ints
-    parents: Ints
-    added: Ints
-    episodes: Ints
-    values: Floats
-    """The gain, less the price of every model that must run."""
-    gains: Floats
-    sizes: Ints
-    costs: Floats
-    """These three leave out the members whose weight is 0."""
-    ends: Ints
-    """State s has the actions from `ends[s − 1]` to `ends[s]`."""
-    actions: Ints
-    q: Floats
+        for step in range(steps - 1, -1, -1):  # backwards, so one pass carries rewards to the root
+            state, next_state = states[step], states[step + 1]
+            reward = table.objectives[next_state] - table.objectives[state]
+            first, end = entries_of(table, next_state)
+            table.q[taken[step]] = reward + _max_q(table.q, first, end)  # α = γ = 1
+        counts[STEPS] += steps + 1
+        episode += 1
+    return episode
 
 
 @kernel
-def _mix(number: int) -> int:
-    """SplitMix64. Random numbers come from counters, so there is no random state to keep."""
-    x = np.uint64(number) + np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(1)))
+def _policy(scores: Floats, seed: int, episode: int, step: int) -> int:
+    """The position of a positive score, drawn by its rank; `_STOP` if there is none."""
+    positive = 0
+    for score in scores:
+        positive += score > 0
+    return _index_of_rank(scores, _draw_rank(seed, episode, step) % positive) if positive else _STOP
 
 
 @kernel
-def _slot(slots: Ints, keys: Ints, key: int) -> int:
-    slot = key % len(slots)
-    while slots[slot] and keys[slots[slot]] != key:
-        slot = (slot + 1) % len(slots)
-    return slot
+def _per_cost(q: Floats, actions: Ints, costs: Floats) -> Floats:
+    scores = np.empty(len(q))
+    for i, action in enumerate(actions):
+        scores[i] = q[i] / max(costs[action], 1e-300)
+    return scores
 
 
 @kernel
-def index_states(slots: Ints, keys: Ints, states: int) -> None:
-    for state in range(1, states):
-        slots[_slot(slots, keys, keys[state])] = state
+def _max_q(q: Floats, first: int, end: int) -> float:
+    best = 0.0  # the value of stopping
+    for entry in range(first, end):
+        best = max(best, q[entry])
+    return best
 
 
 @kernel
-def _run(budget: Budget, model: int, running: Bools) -> tuple[int, float]:
+def _draw_rank(seed: int, episode: int, step: int) -> int:
+    """From one of three geometric distributions, greedier or less so. Episode 0 is greedy."""
+    bits = splitmix64(splitmix64(seed ^ splitmix64(episode)) ^ step)  # no random state to store
+    uniform = ((bits >> 10) + 0.5) / 2.0**53
+    return int(np.log(uniform) / np.log(1 - (0.8, 0.3, 0.08)[bits % 3])) if episode else 0
+
+
+@kernel
+def _index_of_rank(scores: Floats, rank: int) -> int:
+    """The position of the score with this rank, largest first. Ties go to the earlier."""
+    if rank == 0:
+        return int(scores.argmax())
+    top, found = np.empty(rank + 1, np.int64), 0
+    for i, score in enumerate(scores):
+        if found <= rank or score > scores[top[rank]]:
+            at = min(found, rank)
+            while at and scores[top[at - 1]] < score:
+                top[at] = top[at - 1]
+                at -= 1
+            top[at] = i
+            found += 1
+    return int(top[rank])
+
+
+@kernel
+def greedy_state(table: StateTable) -> int:
+    """Follow the largest Q, until stopping is best or the next state has not been visited."""
+    state = 0
+    while True:
+        first, end = entries_of(table, state)
+        best = _policy(table.q[first:end], 0, 0, 0)
+        next_state = 0 if best == _STOP else find_child(table, state, table.actions[first + best])
+        if not next_state:
+            return state
+        state = next_state
+
+
+@kernel
+def add_state(env: Environment, table: StateTable, members: Ints) -> int:
+    """Store a subset's objective, and start each allowed action's Q at its one-step reward."""
+    budget, state, entry = env.budget, table.counts[STATES], table.counts[ENTRIES]
+    weights = nonnegative(env.gains.a, env.gains.c, members, np.ones(len(members), np.bool_))
+    running = np.zeros(len(budget.costs), np.bool_)
+    gain, size, cost = -env.gains.offset if len(members) else 0.0, 0, 0.0
+    for unused in (False, True):  # members of weight 0 pay the price, but will not be deployed
+        for j, member in enumerate(members):
+            if unused == (weights[j] == 0 and member >= env.included):
+                added_size, added_cost = _start_running(budget, env.models[member], running)
+                gain += env.gains.c[member] * weights[j] / 2
+                size, cost = size + added_size, cost + added_cost
+        if not unused:
+            table.sizes[state], table.costs[state] = size, cost
+    table.gains[state] = gain
+    table.objectives[state] = gain - env.price * size - env.cost_price * cost
+
+    for action, added_gain in enumerate(one_step_gains(env.gains, members, weights)):
+        if added_gain <= max(_MIN_GAIN, env.price / 4):  # too little even if it runs already
+            continue
+        model, added_size, added_cost = env.models[action], 0, 0.0
+        for i in range(budget.starts[model], budget.starts[model + 1]):
+            if not running[budget.needs[i]]:
+                added_size, added_cost = added_size + 1, added_cost + budget.costs[budget.needs[i]]
+        reward = added_gain - env.price * added_size - env.cost_price * added_cost
+        allowed = size + added_size <= budget.max_members and cost + added_cost <= budget.max_cost
+        if reward > 0 and allowed:
+            table.actions[entry], table.q[entry] = action, reward
+            entry += 1
+    table.counts[STATES], table.counts[ENTRIES], table.entry_ends[state] = state + 1, entry, entry
+    return int(state)
+
+
+@kernel
+def _start_running(budget: Budget, model: int, running: Bools) -> tuple[int, float]:
     """Mark what a model needs as running, and return the size and cost that this adds."""
     size, cost = 0, 0.0
     for i in range(budget.starts[model], budget.starts[model + 1]):
@@ -91,159 +190,27 @@ def _run(budget: Budget, model: int, running: Bools) -> tuple[int, float]:
 
 @summing_kernel
 def one_step_gains(gains: Gains, members: Ints, weights: Floats) -> Floats:
-    """What each model would add to the members, all from one Schur complement; 0 for a copy."""
+    """What each model would add to the members: gradient² / (2 · Schur complement), or 0."""
     a, c, floor, offset = gains
     factor, n = cholesky(a, members), len(c)
-    solved, pull, left = np.empty((len(members), n)), c.copy(), np.empty(n)
+    solved, gradient, schur = np.empty((len(members), n)), c.copy(), np.empty(n)
     for m in range(n):
-        left[m] = a[m, m]
-    for j, member in enumerate(members):
+        schur[m] = a[m, m]
+    for j, member in enumerate(members):  # forward substitution, for all the models at once
         weight, scale = weights[j], 1 / factor[j, j]
         for m in range(n):
             solved[j, m] = a[member, m] * scale
-            pull[m] -= a[member, m] * weight
+            gradient[m] -= a[member, m] * weight
         for k in range(j):
-            share = factor[j, k] * scale
+            multiplier = factor[j, k] * scale
             for m in range(n):
-                solved[j, m] -= share * solved[k, m]
+                solved[j, m] -= multiplier * solved[k, m]
         for m in range(n):
-            left[m] -= solved[j, m] ** 2
-    start = 0.0 if len(members) else offset
+            schur[m] -= solved[j, m] ** 2
+    added, unpaid_offset = gradient, 0.0 if len(members) else offset  # overwritten in place
     for m in range(n):
-        useful = (pull[m] > 0) & (left[m] > _COPY * floor[m])
-        pull[m] = pull[m] ** 2 / (2 * left[m]) - start if useful else 0.0
+        useful = (gradient[m] > 0) & (schur[m] > _COPY_THRESHOLD * floor[m])
+        added[m] = gradient[m] ** 2 / (2 * schur[m]) - unpaid_offset if useful else 0.0
     for member in members:
-        pull[member] = 0.0
-    return pull
-
-
-@kernel
-def add_state(world: World, table: Table, members: Ints) -> int:
-    """Value a subset, and start each action's Q at its one-step reward. Limits close actions."""
-    budget, state, end = world.budget, table.counts[0], table.counts[1]
-    weights = nonnegative(world.gains.a, world.gains.c, members, np.ones(len(members), np.bool_))
-    running = np.zeros(len(budget.costs), np.bool_)
-    gain, size, cost = -world.gains.offset if len(members) else 0.0, 0, 0.0
-    for idle in (False, True):
-        table.sizes[state], table.costs[state] = size, cost
-        for j, member in enumerate(members):
-            if idle == (weights[j] == 0 and member >= world.included):
-                more, dearer = _run(budget, world.models[member], running)
-                gain += world.gains.c[member] * weights[j] / 2
-                size, cost = size + more, cost + dearer
-    table.gains[state], table.values[state] = (
-        gain,
-        gain - world.price * size - world.surcharge * cost,
-    )
-
-    for action, more_gain in enumerate(one_step_gains(world.gains, members, weights)):
-        if more_gain <= max(_LEAST_GAIN, world.price / 4):  # even a model that runs anyway
-            continue
-        model, more, dearer = world.models[action], 0, 0.0
-        for i in range(budget.starts[model], budget.starts[model + 1]):
-            if not running[budget.needs[i]]:
-                more, dearer = more + 1, dearer + budget.costs[budget.needs[i]]
-        reward = more_gain - world.price * more - world.surcharge * dearer
-        if reward > 0 and size + more <= budget.max_members and cost + dearer <= budget.max_cost:
-            table.actions[end], table.q[end] = action, reward
-            end += 1
-    table.counts[0], table.counts[1], table.ends[state] = state + 1, end, end
-    return int(state)
-
-
-@kernel
-def _draw_rank(seed: int, episode: int, step: int) -> int:
-    """From one of three geometric laws: nearly greedy, curious or bold. Episode 0 is greedy."""
-    bits = _mix(_mix(seed ^ _mix(episode)) ^ step)
-    uniform = ((bits >> 10) + 0.5) / 2.0**53
-    return int(np.log(uniform) / np.log(1 - (0.8, 0.3, 0.08)[bits % 3])) if episode else 0
-
-
-@kernel
-def _ranked(keys: Floats, rank: int) -> int:
-    """The position of the key with this rank, largest first. Ties go to the earlier."""
-    top, found = np.empty(rank + 1, np.int64), 0
-    for i, key in enumerate(keys):
-        if found <= rank or key > keys[top[rank]]:
-            at = min(found, rank)
-            while at and keys[top[at - 1]] < key:
-                top[at] = top[at - 1]
-                at -= 1
-            top[at] = i
-            found += 1
-    return int(top[rank])
-
-
-@kernel
-def learn(
-    world: World, table: Table, episode: int, last: int, most_states: int, most_actions: int
-) -> int:
-    """Run episodes up to `last`, or until the table is full. Returns the next episode."""
-    n, q, ends, counts = len(world.models), table.q, table.ends, table.counts
-    members, keys = np.arange(n), np.empty(n)
-    states, taken = np.zeros(n + 1, np.int64), np.empty(n, np.int64)
-    depth = min(n, world.budget.max_members)
-    while episode < last and counts[0] < most_states and counts[1] < most_actions:
-        if counts[0] + depth > len(ends) or counts[1] + depth * n > len(q):
-            break
-        thrifty = world.budget.max_cost < np.inf and episode % 2 == 1
-        state = steps = 0
-        while True:
-            first, worthwhile = ends[state - 1] if state else 0, 0
-            for i in range(first, ends[state]):
-                cost = world.budget.costs[world.models[table.actions[i]]] if thrifty else 1.0
-                keys[i - first] = q[i] / max(cost, 1e-300)
-                worthwhile += q[i] > 0
-            if not worthwhile:
-                break
-            rank = _draw_rank(world.seed, episode, steps) % worthwhile
-            taken[steps] = first + _ranked(keys[: ends[state] - first], rank)
-            action = members[world.included + steps] = table.actions[taken[steps]]
-            steps += 1
-
-            key = table.keys[state] ^ _mix(action)
-            slot = _slot(table.slots, table.keys, key)
-            if not table.slots[slot]:
-                new = table.slots[slot] = add_state(world, table, members[: world.included + steps])
-                table.keys[new], table.parents[new], table.added[new] = key, state, action
-                table.episodes[new] = episode + 1
-            state = states[steps] = table.slots[slot]
-
-        for step in range(steps - 1, -1, -1):  # backwards, with α = γ = 1
-            before, after, best = states[step], states[step + 1], 0.0
-            for i in range(ends[after - 1], ends[after]):
-                best = max(best, q[i])
-            q[taken[step]] = table.values[after] - table.values[before] + best
-        counts[2] += steps + 1
-        episode += 1
-    return episode
-
-
-@kernel
-def greedy_end(table: Table) -> int:
-    """The state reached by following the largest Q, until stopping is best or the table ends."""
-    state = 0
-    while True:
-        after, best = 0, 0.0
-        for i in range(table.ends[state - 1] if state else 0, table.ends[state]):
-            if table.q[i] > best:
-                key = table.keys[state] ^ _mix(table.actions[i])
-                after, best = table.slots[_slot(table.slots, table.keys, key)], table.q[i]
-        if not after:
-            return state
-        state = after
-
-
-def grown(table: Table | None, states: int, actions: int) -> Table:
-    """A table with room for so many states and actions."""
-    types = dict.fromkeys(("values", "gains", "costs", "q"), np.float64) | {"keys": np.int64}
-    lengths = {"counts": 3, "slots": 2 * states + 1, "actions": actions, "q": actions}
-    arrays: dict[str, Array] = {}
-    for name in Table._fields:
-        dtype = np.int64 if name in ("counts", "episodes") else types.get(name, np.int32)
-        arrays[name] = np.zeros(lengths.get(name, states), dtype)
-        if table is not None and name != "slots":
-            old = getattr(table, name)[: len(arrays[name])]
-            arrays[name][: len(old)] = old
-    index_states(arrays["slots"], arrays["keys"], arrays["counts"][0])
-    return Table(**arrays)
+        added[member] = 0.0
+    return added

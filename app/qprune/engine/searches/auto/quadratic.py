@@ -10,21 +10,21 @@ from qprune.engine.searches.auto.features import Features
 from qprune.engine.searches.auto.losses import Fit
 
 JITTER = 1e-5
-"""The share of its diagonal that keeps a float32 Gram matrix positive definite."""
+"""Adding this share of its diagonal keeps a float32 Gram matrix positive definite."""
 INTERCEPT_RIDGE = 2.0
 """Weak, because the intercepts must be able to correct a base rate."""
 
 
 class Curvature(NamedTuple):
-    """The Hessian of a penalised loss, with the intercepts at their best for any weights."""
+    """The Hessian of a penalised loss in the weights, with the intercepts kept at their optimum."""
 
-    a: Floats
-    shift: Floats
-    """[outputs, models]: how far the best intercepts fall as each weight rises."""
-    inverse: Floats
-    """The inverse of the intercepts' own block."""
+    hessian: Floats
+    intercept_shift: Floats
+    """[outputs, models]: how far the optimal intercepts fall as each weight rises by 1."""
+    intercept_inverse: Floats
+    """The inverse of the intercepts' block of the full Hessian."""
     floor: Floats
-    """The part of the diagonal that does not come from the data."""
+    """The part of the diagonal that comes from the ridge and the jitter, not from the data."""
 
 
 def intercept_penalty(outputs: int) -> float:
@@ -35,32 +35,32 @@ def intercept_penalty(outputs: int) -> float:
 def block_hessian(
     features: Features, block: int, models: Ints, fit: Fit, extra: Floats | None = None
 ) -> Floats:
-    """One block's Hessian over the models, `extra` as one more, the anchor and the intercepts."""
+    """The Hessian on a block of rows. Its order is: models, `extra`, anchor, intercepts."""
     others = [] if extra is None else [extra.ravel()]
     if features.anchor is not None:
         others.append(features.anchor[features.blocks[block]])
     n, k = len(models) + len(others), features.outputs
-    roots, hessian = np.empty((n, fit.root.size), np.float32), np.empty((n + k, n + k))
+    factor, hessian = np.empty((n, fit.root.size), np.float32), np.empty((n + k, n + k))
     cross = np.empty((n, k))
-    _roots(*features.of(block, models), fit.root, fit.mean, roots, cross)
+    _factorise(*features.of(block, models), fit.root, fit.mean, factor, cross)
     if others:
         rest = slice(len(models), n)
-        _roots(
-            np.array(others), np.arange(len(others)), fit.root, fit.mean, roots[rest], cross[rest]
+        _factorise(
+            np.array(others), np.arange(len(others)), fit.root, fit.mean, factor[rest], cross[rest]
         )
-    hessian[:n, :n] = roots @ roots.T
+    hessian[:n, :n] = factor @ factor.T
     hessian[:n, n:], hessian[n:, :n] = cross, cross.T
     weighted = fit.root * fit.root
     if k == 1:
         hessian[n, n] = weighted.sum(dtype=np.float64)
     else:
-        shared = (weighted @ fit.mean.T).astype(np.float64)
-        hessian[n:, n:] = np.diag(shared.sum(1)) - shared
+        outer = (weighted @ fit.mean.T).astype(np.float64)
+        hessian[n:, n:] = np.diag(outer.sum(1)) - outer
     return hessian
 
 
 def curvature(features: Features, hessian: Floats, ridge: float, penalised: int) -> Curvature:
-    """Add ridge · (‖w‖² + (Σw − 1)²) for the first models, and eliminate the intercepts."""
+    """Add ridge · (‖w‖² + (Σw − 1)²) on the first `penalised` weights; eliminate the intercepts."""
     k = features.outputs
     n = len(hessian) - k - (features.anchor is not None)
     a, cross = hessian[:n, :n].copy(), hessian[:n, -k:]
@@ -69,18 +69,18 @@ def curvature(features: Features, hessian: Floats, ridge: float, penalised: int)
         a += hessian[:n, n, None] + hessian[n, :n] + hessian[n, n]
         cross = cross + hessian[n, -k:]
     a[:penalised, :penalised] += 2 * ridge + np.diag(floor)
-    own = hessian[-k:, -k:] + intercept_penalty(k) * np.eye(k)
-    inverse = np.linalg.inv(own) if k > 1 else 1 / own
+    intercept_block = hessian[-k:, -k:] + intercept_penalty(k) * np.eye(k)
+    inverse = np.linalg.inv(intercept_block) if k > 1 else 1 / intercept_block
     shift = inverse @ cross.T
     a -= cross @ shift if k > 1 else cross * shift
     return Curvature(a, shift, inverse, floor)
 
 
 @summing_kernel
-def _roots(
+def _factorise(
     values: Floats, rows: Ints, root: Floats, mean: Floats, out: Floats, cross: Floats
 ) -> None:
-    """Scale each model so that products of two give the Hessian: √μ (z − Σ μz) for many classes."""
+    """Fill `out` so that out · outᵀ is the Hessian. For many classes a row is √μ (z − Σ μz)."""
     k, n = root.shape
     centre = np.zeros(n, np.float32)
     for j, row in enumerate(rows):

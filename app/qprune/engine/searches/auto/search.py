@@ -19,25 +19,24 @@ from qprune.engine.searches.auto.distances import Convex, LogLinear
 from qprune.engine.searches.auto.features import Features
 from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.learning import (
-    Table,
-    World,
+    Environment,
     add_state,
-    greedy_end,
-    grown,
+    greedy_state,
     learn,
     one_step_gains,
 )
 from qprune.engine.searches.auto.nonnegative import nonnegative
 from qprune.engine.searches.auto.reference import fit_reference, shortlist
+from qprune.engine.searches.auto.states import STATES, load_table, save_table
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import AutoParams
 from qprune.engine.summary import PROBABILITY_FLOOR
 
-_ACTIONS_PER_STATE = 4
-"""The table is also full once it has this many values for each state that it may hold."""
+_ENTRIES_PER_STATE = 4
+"""The search also stops when the table holds this many times `max_states` Q-values."""
 _SIZES_PAST_BEST = 2
-_THRIFT = 0.1
-"""With costs and no limit, a model of average cost pays this share of the price on top."""
+_COST_SHARE = 0.1
+"""With costs and no limit, a model of average cost pays this share of the price in addition."""
 
 
 class Auto:
@@ -51,11 +50,12 @@ class Auto:
         self._journal = Journal(
             len(self._features.blocks), state and state["journal"], problem.threads
         )
-        self._world: World | None = None
+        self._env: Environment | None = None
         self._setting_up = self._set_up(state if state and "table" in state else None)
-        self._most = problem.max_states, _ACTIONS_PER_STATE * problem.max_states
+        self._max_states = problem.max_states
+        self._max_entries = _ENTRIES_PER_STATE * problem.max_states
         self._episodes = 0
-        self._best, self._seen = Found(problem.start, 0.0, 0), 0
+        self._best, self._states_seen = Found(problem.start, 0.0, 0), 0
         if state and "table" in state:
             for _ in self._setting_up:
                 pass
@@ -67,158 +67,157 @@ class Auto:
         gains = yield from self._combiner.gains(reference, models, self._journal)
         included = len(problem.limits.include)
         budget, price = problem.limits.budget, self._params.price
-        typical = budget.costs[reference.goal.models].mean() if problem.library.costs else 0
+        mean_cost = budget.costs[reference.goal.models].mean() if problem.library.costs else 0
         unlimited = problem.spec.max_cost is None and problem.spec.max_members is None
-        surcharge = float(_THRIFT * price / typical) if typical > 0 and unlimited else 0.0
-        world = World(gains, budget, models, included, price, surcharge, problem.spec.seed)
-        self._places = {model: place for place, model in enumerate(models.tolist())}
+        cost_price = float(_COST_SHARE * price / mean_cost) if mean_cost > 0 and unlimited else 0.0
+        env = Environment(gains, budget, models, included, price, cost_price, problem.spec.seed)
+        self._positions = {model: position for position, model in enumerate(models.tolist())}
+        self._table = load_table(state and state["table"], len(models))
         if state is None:
-            self._table = self._with_room(None)
-            add_state(world, self._table, np.arange(included))
+            add_state(env, self._table, np.arange(included))
         else:
             self._episodes = state["episodes"]
-            self._table = self._with_room(Table(slots=np.empty(0, np.int32), **state["table"]))
-        self._world = world
-
-    def _with_room(self, table: Table | None) -> Table:
-        """Room for twice what is there, and for the longest episode."""
-        states, actions, _ = (0, 0, 0) if table is None else table.counts.tolist()
-        n = len(self._places)
-        return grown(table, 2 * states + 1024 + n, 2 * actions + 2 * n * n)
+        self._env = env
 
     def advance(self, deadline: float) -> None:
         for _ in self._setting_up:
             if time.perf_counter() >= deadline:
                 return
-        assert self._world is not None
+        assert self._env is not None
         batch = 10
         while self.stop_reason is None:
             table, before, began = self._table, self._episodes, time.perf_counter()
             last = min(self._params.episodes, before + batch)
-            self._episodes = learn(self._world, table, before, last, *self._most)
+            self._episodes = learn(
+                self._env, table, before, last, self._max_states, self._max_entries
+            )
             if self._episodes < last and self.stop_reason is None:
-                self._table = self._with_room(table)
+                self._table = load_table(save_table(table), len(self._env.models))
             if (now := time.perf_counter()) >= deadline:
                 return
+            # Aim at 20 ms a batch, since a kernel cannot watch the deadline.
             batch = max(1, min(30 * batch, int(batch * 0.02 / (now - began + 1e-9))))
 
     @property
     def stop_reason(self) -> StopReason | None:
-        if self._world is None:
+        if self._env is None:
             return None
-        states, actions, _ = self._table.counts
-        if actions == 0:
+        states, entries, _ = self._table.counts
+        if entries == 0:
             return "converged"
-        full = states >= self._most[0] or actions >= self._most[1]
+        full = states >= self._max_states or entries >= self._max_entries
         return "budget" if full or self._episodes >= self._params.episodes else None
 
     @property
     def progress(self) -> Progress:
-        states, _, steps = (0, 0, 0) if self._world is None else self._table.counts.tolist()
+        states, _, steps = (0, 0, 0) if self._env is None else self._table.counts.tolist()
         fraction = min(1.0, self._episodes / self._params.episodes)
         return Progress(episodes=self._episodes, steps=steps, states=states, fraction=fraction)
 
     @property
     def best(self) -> Found:
-        if self._world is not None and (states := int(self._table.counts[0])) > self._seen:
-            self._seen = states
-            if (state := int(self._worth(slice(states)).argmax())) or self._world.included:
+        if (
+            self._env is not None
+            and (states := int(self._table.counts[STATES])) > self._states_seen
+        ):
+            self._states_seen = states
+            if (state := int(self._objective(slice(states)).argmax())) or self._env.included:
                 self._best = self._found(state)
         return self._best
 
     def policy(self) -> Found:
-        if self._world is None:
+        if self._env is None:
             return self.best
-        state = greedy_end(self._table)
-        return self._found(state) if state or self._world.included else self.best
+        state = greedy_state(self._table)
+        return self._found(state) if state or self._env.included else self.best
 
     def alternatives(self) -> list[Members]:
-        """Sizes past `best` are reached greedily, since the walks stop before them."""
-        if self._world is None:
+        """Episodes stop short of the sizes above `best`, so those are reached greedily."""
+        if self._env is None:
             return []
-        table, states = self._table, int(self._table.counts[0])
+        table, states = self._table, int(self._table.counts[STATES])
         gains, sizes = table.gains[:states], table.sizes[:states]
         best = self.best.members
         largest = self._problem.limits.size(best)
         chosen = {int(np.where(sizes == k, gains, -np.inf).argmax()) for k in range(1, largest)}
         if self._problem.library.costs:
             by_cost = np.lexsort((-gains, table.costs[:states]))
-            record = np.maximum.accumulate(gains[by_cost])
-            chosen.update(by_cost[np.r_[True, record[1:] > record[:-1]]].tolist())
+            best_so_far = np.maximum.accumulate(gains[by_cost])
+            chosen.update(by_cost[np.r_[True, best_so_far[1:] > best_so_far[:-1]]].tolist())
         found = [self._found(state).members for state in sorted(chosen)]
         for _ in range(_SIZES_PAST_BEST):
             found.append(best := self._extended(best))
         return [members for members in dict.fromkeys(found) if members]
 
     def _extended(self, members: Members) -> Members:
-        """With the model that adds most, whatever its price, if any adds and fits."""
-        assert self._world is not None
-        places = np.array([self._places[m] for m in members if m in self._places], np.int64)
-        gains = one_step_gains(self._world.gains, places, self._weights(places))
-        for place in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)].tolist():
-            larger = (*members, int(self._world.models[place]))
+        """Add the model that gains most within the limits, whatever its price, if there is one."""
+        assert self._env is not None
+        positions = np.array(
+            [self._positions[m] for m in members if m in self._positions], np.int64
+        )
+        gains = one_step_gains(self._env.gains, positions, self._weights(positions))
+        for position in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)].tolist():
+            larger = (*members, int(self._env.models[position]))
             if self._problem.limits.allow(larger):
-                return self._without_idle(np.append(places, place))
+                return self._members(np.append(positions, position))
         return members
 
-    def _without_idle(self, places: Ints) -> Members:
-        """The models at these places, heaviest first. Only `include` keeps one of weight 0."""
-        assert self._world is not None
-        weights = self._weights(places)
+    def _members(self, positions: Ints) -> Members:
+        """These shortlisted models, heaviest first. Weight 0 drops one that is not in `include`."""
+        assert self._env is not None
+        weights = self._weights(positions)
         order = np.argsort(-weights, kind="stable")
-        kept = places[order][(weights[order] > 0) | (places[order] < self._world.included)]
-        return tuple(self._world.models[kept].tolist())
+        kept = positions[order][(weights[order] > 0) | (positions[order] < self._env.included)]
+        return tuple(self._env.models[kept].tolist())
 
     def recipe(self, members: Members) -> Recipe:
-        if self._world is None or (members, 0) == (self.best.members, self.best.episode):
+        if self._env is None or (members, 0) == (self.best.members, self.best.episode):
             first = self._combiner.recipe(members, np.full(len(members), 1 / len(members)))
             if first.clip and len(members) == 1 and self._problem.library.values != "labels":
                 return replace(first, clip=PROBABILITY_FLOOR)  # the model exactly as it is
             return first
-        weights = self._weights(np.array([self._places[model] for model in members]))
+        weights = self._weights(np.array([self._positions[model] for model in members]))
         return self._combiner.refit(members, weights)
 
-    def _weights(self, places: Ints) -> Floats:
-        assert self._world is not None
-        a, c, _, _ = self._world.gains
-        return nonnegative(a, c, places, np.ones(len(places), np.bool_))
+    def _weights(self, positions: Ints) -> Floats:
+        assert self._env is not None
+        a, c, _, _ = self._env.gains
+        return nonnegative(a, c, positions, np.ones(len(positions), np.bool_))
 
-    def _worth(self, states: int | slice) -> Floats:
-        world, table = self._world, self._table
-        assert world is not None
-        prices = world.price * table.sizes[states] + world.surcharge * table.costs[states]
+    def _objective(self, states: int | slice) -> Floats:
+        env, table = self._env, self._table
+        assert env is not None
+        prices = env.price * table.sizes[states] + env.cost_price * table.costs[states]
         return np.asarray(table.gains[states] - prices)
 
-    def _path(self, state: int) -> Ints:
-        assert self._world is not None
+    def _subset(self, state: int) -> Ints:
+        assert self._env is not None
         added = []
         while state:
             added.append(self._table.added[state])
             state = self._table.parents[state]
-        return np.array([*range(self._world.included), *reversed(added)], np.int64)
+        return np.array([*range(self._env.included), *reversed(added)], np.int64)
 
     def _found(self, state: int) -> Found:
         return Found(
-            self._without_idle(self._path(state)),
-            float(self._worth(state) - self._worth(0)),
-            max(1, int(self._table.episodes[state])),
+            self._members(self._subset(state)),
+            float(self._objective(state) - self._objective(0)),
+            max(1, int(self._table.first_episodes[state])),
         )
 
     def state(self) -> State:
         state: State = {"journal": self._journal.state()}
-        if self._world is None:
+        if self._env is None:
             return state
-        table, models = self._table, self._world.models.astype(np.int32)
-        states, actions, _ = table.counts.tolist()
-        used = {"counts": 3, "actions": actions, "q": actions}
-        ends = table.ends[:states]
+        table, models = self._table, self._env.models.astype(np.int32)
+        states, entries, _ = table.counts.tolist()
+        ends = table.entry_ends[:states]  # where each state's `stop` is inserted
         q = QTable(
             root=list(self._problem.limits.include),
             parents=table.parents[:states],
             added=models[table.added[:states]],
             states=np.arange(states, dtype=np.int32).repeat(np.diff(ends, prepend=0) + 1),
-            actions=np.insert(models[table.actions[:actions]], ends, NO_MODEL),
-            values=np.insert(table.q[:actions], ends, 0.0),
+            actions=np.insert(models[table.actions[:entries]], ends, NO_MODEL),
+            values=np.insert(table.q[:entries], ends, 0.0),
         )
-        arrays = {k: v[: used.get(k, states)] for k, v in table._asdict().items() if k != "slots"}
-        return {**state, "q": vars(q), "table": arrays, "episodes": self._episodes}
+        return {**state, "q": vars(q), "table": save_table(table), "episodes": self._episodes}
