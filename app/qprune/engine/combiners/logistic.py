@@ -16,6 +16,7 @@ from qprune.engine.combiners.logistic_fit import (
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.tasks import TASKS
 
 _MAX_CACHED_NUMBERS = 2**21
 
@@ -69,7 +70,7 @@ class Logistic:
         return beta, combined
 
     def _warm_start(self, parent: Members, beta: Floats) -> WarmStart | None:
-        if self._problem.library.task != "binary":
+        if self._problem.task.link != "logit":
             return None
         if parent not in self._warm_starts:
             weights = np.array(self._problem.library.row_weights)
@@ -89,7 +90,9 @@ class Logistic:
 def zero_coefficients(library: Library, members: int) -> Floats:
     """The intercept comes first. For multiclass the shape is [1 + members · classes, classes]."""
     classes = len(library.classes)
-    return np.zeros((members * classes + 1, classes) if classes > 2 else members + 1)
+    return np.zeros(
+        (members * classes + 1, classes) if TASKS[library.task].link == "softmax" else members + 1
+    )
 
 
 def fit(
@@ -104,12 +107,12 @@ def fit(
     If the Newton `steps` run out before the optimum, the predictions may be a step behind.
     """
     library, weights = problem.library, np.array(problem.library.row_weights)
-    if library.task == "regression":
+    if problem.task.link == "identity":
         return _ridge(problem.predictions[list(members)], library.labels, weights)
     classes, beta = len(library.classes), zero_coefficients(library, len(members))
     if start is not None:
         beta[: len(start)] = start
-    if library.task == "binary":
+    if problem.task.link == "logit":
         p, models, targets = problem.predictions, np.array(members), library.labels.astype(float)
         warm = warm or warm_start(p, models, weights, beta)
         return beta, fit_binary(p, models, targets, weights, beta, warm, steps)

@@ -6,6 +6,7 @@ rows' own score would pick up their noise; the reference has far less of it.
 
 import time
 from dataclasses import replace
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.distances import Convex, LogLinear
@@ -45,8 +47,8 @@ class Auto:
     def __init__(self, problem: Problem, params: AutoParams, state: State | None) -> None:
         self._problem, self._params = problem, params
         self._features = Features(problem)
-        combiner = Convex if params.combiner == "convex" else LogLinear
-        self._combiner = combiner(problem, self._features)
+        make = resolve_name(f"{__package__}.{COMBINERS[params.combiner].projection}")
+        self._combiner: Convex | LogLinear = make(problem, self._features)
         self._journal = Journal(
             len(self._features.blocks), state and state["journal"], problem.threads
         )
