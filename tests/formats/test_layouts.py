@@ -290,6 +290,16 @@ def test_mljars_own_ensemble_is_named_for_its_folder_and_withheld():
     assert library.withheld == {"Ensemble"}
 
 
+def test_mljars_other_files_are_skipped_when_sent_without_the_runs_own_folder():
+    files = {name.removeprefix("run/"): own for name, own in mljar(world("multiclass")).items()}
+    del files["leaderboard.csv"]
+    files["folds/fold_0_train_indices.csv"] = pd.DataFrame({"row": [3, 1, 2]})
+    sent = [file(name, own.to_csv(index=False)) for name, own in files.items()]
+    reading = read_files(sent, None, Options())
+    assert set(reading.library.models) == {"1_Linear", "2_Xgboost", "Ensemble"}
+    assert any("coefs" in note and "folds/" in note for note in reading.report.notes)
+
+
 def test_mljars_binary_header_names_the_classes():
     library = read("target,prediction_0_for_stay_1_for_go\n0,0.2\n1,0.9\n").library
     assert library.classes == ("stay", "go")

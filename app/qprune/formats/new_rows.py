@@ -19,7 +19,6 @@ from qprune.formats.layouts.class_columns import (
     stack,
     without_decision,
 )
-from qprune.formats.layouts.interpret import without_side_tables
 from qprune.formats.layouts.joining import chain_folds, join
 from qprune.formats.layouts.model_names import find_owners
 from qprune.formats.layouts.roles import find_column, find_id, named_columns
@@ -48,7 +47,6 @@ def pick_members(tables: list[Table], recipe: Recipe, options: Options, caps: Ca
     """Find and check the members. No other model is looked at."""
     members = [member.model for member in recipe.members]
     classes = Classes(recipe.classes or ())
-    tables = without_side_tables(tables, Report())
     headers = {
         normalise_name(column.name)
         for table in tables

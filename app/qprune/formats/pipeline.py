@@ -17,7 +17,7 @@ from qprune.formats.layouts.joining import join
 from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.new_rows import NewRows, pick_members
 from qprune.formats.options import Options
-from qprune.formats.readers.archives import path_entries, upload_entries
+from qprune.formats.readers.archives import as_paths, path_entries, upload_entries
 from qprune.formats.readers.array_axes import orient, orient_labels, orient_new
 from qprune.formats.readers.dispatch import read_tables
 from qprune.formats.readers.objects import (
@@ -47,22 +47,18 @@ def read_values(predictions: Any, labels: Any, options: Options, caps: Caps = NO
     """Read a mapping from model name to values, a data frame, an array, or paths."""
     report, usage = Report(), CapUsage(caps)
     check_indexes(predictions, labels)
+    own = Path(labels) if isinstance(labels, str | os.PathLike) else None
     if labels is None:
         label_tables = []
-    elif isinstance(labels, str | os.PathLike):
-        label_tables = read_tables(
-            path_entries([Path(labels)], usage), options.encoding, report, usage
-        )
+    elif own:
+        label_tables = read_tables(path_entries([own], usage), options.encoding, report, usage)
     elif is_frame(labels):
-        label_tables = [named_table("labels", labels, lambda _: True, caps)]
+        label_tables = [named_table("labels", labels, caps)]
     else:
         label_tables = [Table("labels", [to_column("labels", "", labels, caps)])]
     rows = len(label_tables[0].columns[0]) if label_tables and label_tables[0].columns else None
-    if paths := _paths(predictions):
-        own = Path(labels) if isinstance(labels, str | os.PathLike) else None
-        tables = read_tables(
-            path_entries(paths, usage, without=own), options.encoding, report, usage
-        )
+    if paths := as_paths(predictions):
+        tables = read_tables(path_entries(paths, usage, own), options.encoding, report, usage)
     else:
         tables = _value_tables(predictions, lambda _: True, rows, report, caps)
     return _read(tables, label_tables, options, report, caps)
@@ -79,7 +75,7 @@ def read_new_values(
     predictions: Any, recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from what `read_values` takes."""
-    if paths := _paths(predictions):
+    if paths := as_paths(predictions):
         usage = CapUsage(caps)
         tables = read_tables(path_entries(paths, usage), options.encoding, Report(), usage)
         return _read_new(tables, recipe, options, caps)
@@ -148,16 +144,10 @@ def _value_tables(
 ) -> list[Table]:
     if isinstance(value, Mapping) or is_frame(value):
         report.layout = "wide" if is_frame(value) else "mapping"
-        return [named_table("predictions", value, wanted, caps)]
+        return [named_table("predictions", value, caps, wanted)]
     report.layout = "array"
     report.note("The array's models were named model_0, model_1 and so on.")
     return [Table("predictions", array_models("predictions", value, rows, caps), keyed=True)]
-
-
-def _paths(value: Any) -> list[Path]:
-    """The paths that a value is or lists, if it does."""
-    values = value if isinstance(value, list | tuple) else [value]
-    return list(map(Path, values)) if all(isinstance(v, str | os.PathLike) for v in values) else []
 
 
 def _file_tables(

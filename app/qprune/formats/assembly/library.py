@@ -8,17 +8,11 @@ import numpy as np
 from qprune.engine.arrays import Floats
 from qprune.engine.library import Library, Values
 from qprune.engine.recipe.inputs import Classes
-from qprune.engine.tasks import Task
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.requires import check_model_options, find_withheld
 from qprune.formats.assembly.row_facts import read_groups, read_times, read_weights
 from qprune.formats.assembly.scales import find_scales, to_probabilities
-from qprune.formats.assembly.task import (
-    find_classes,
-    find_positive,
-    find_task_with_classes,
-    find_task_without_classes,
-)
+from qprune.formats.assembly.task import find_classes, find_positive, find_task, is_regression
 from qprune.formats.assembly.warnings import find_warnings
 from qprune.formats.layouts.class_columns import as_matrix
 from qprune.formats.options import Options
@@ -59,9 +53,9 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
     labels = part.roles["label"]
     if labels.width > 1:
         raise InputError(f"{labels.place()} has {labels.width} values a row. Give one label a row.")
-    if (task := find_task_without_classes(labels, part.models, options, report)) is not None:
-        library = _regression(part, task, caps)
-        options = options.model_copy(update={"task": task.name})
+    if is_regression(labels, part.models, options, report):
+        library = _regression(part, caps)
+        options = options.model_copy(update={"task": library.task})
     else:
         library, options = _classification(part, options, report, caps)
     library = replace(
@@ -117,7 +111,7 @@ def _allocate(part: LibraryPart, row_shape: tuple[int, ...], caps: Caps) -> Floa
     return np.empty(shape, np.float32 if single else np.float64)
 
 
-def _regression(part: LibraryPart, task: Task, caps: Caps) -> Library:
+def _regression(part: LibraryPart, caps: Caps) -> Library:
     targets = np.array(part.roles["label"].finite(), np.float64)
     predictions = _allocate(part, (), caps)
     quantities = [to_quantities(model) for model in part.models]
@@ -129,7 +123,7 @@ def _regression(part: LibraryPart, task: Task, caps: Caps) -> Library:
         predictions = view.T
     else:
         np.stack(quantities, out=predictions)
-    return Library(task.name, tuple(m.name for m in part.models), (), predictions, targets)
+    return Library("regression", tuple(m.name for m in part.models), (), predictions, targets)
 
 
 def _classification(
@@ -137,7 +131,7 @@ def _classification(
 ) -> tuple[Library, Options]:
     models, label_column = part.models, part.roles["label"]
     order, labels = find_classes(label_column, models, options, report, caps)
-    task = find_task_with_classes(label_column, order, options)
+    task = find_task(label_column, order, options)
     scales = find_scales(models, order, options, report)
     unnamed = [m for m in models if not m.classes and scales[m.name] != "labels"]
     if not options.classes and any(model.width > 1 for model in unnamed):

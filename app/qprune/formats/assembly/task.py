@@ -23,14 +23,7 @@ _CLEAR_EVIDENCE = 3.0
 """Standard errors between the two classes' mean predictions."""
 
 
-def find_task_without_classes(
-    labels: Column, models: list[Column], options: Options, report: Report
-) -> Task | None:
-    """The task if the labels are quantities, and None if they are classes."""
-    return TASKS["regression"] if _is_regression(labels, models, options, report) else None
-
-
-def find_task_with_classes(labels: Column, classes: Classes, options: Options) -> Task:
+def find_task(labels: Column, classes: Classes, options: Options) -> Task:
     """The task that has this many classes, if the options agree."""
     task = TASKS[options.task or ("binary" if len(classes) == 2 else "multiclass")]
     found = f"{labels.place()} has {len(classes)} classes: {listing(classes.names)}"
@@ -46,7 +39,8 @@ def find_task_with_classes(labels: Column, classes: Classes, options: Options) -
     return task
 
 
-def _is_regression(labels: Column, models: list[Column], options: Options, report: Report) -> bool:
+def is_regression(labels: Column, models: list[Column], options: Options, report: Report) -> bool:
+    """Whether the labels are quantities, and not classes."""
     asks_classes = options.classes or options.positive_class is not None or options.values
     if options.task == "regression" and (asks_classes or options.values_by_model):
         raise InputError(

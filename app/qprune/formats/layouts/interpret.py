@@ -14,9 +14,9 @@ from qprune.formats.layouts.class_columns import (
     gather_class_columns,
     mark_class,
     parse_lists,
+    stack,
     without_decision,
 )
-from qprune.formats.layouts.class_columns import stack as stack_classes
 from qprune.formats.layouts.joining import chain_folds
 from qprune.formats.layouts.long_tables import (
     average_repeats,
@@ -27,8 +27,6 @@ from qprune.formats.layouts.long_tables import (
 from qprune.formats.layouts.model_names import (
     candidate_names,
     distinct_names,
-    folders,
-    is_run_file,
     without_fold,
 )
 from qprune.formats.layouts.roles import (
@@ -38,19 +36,18 @@ from qprune.formats.layouts.roles import (
     guess_labels,
     labels_part,
 )
-from qprune.formats.layouts.tools import (
-    DECODERS,
-    SIDE_TABLES,
-    find_tool,
-    has_headers,
-    to_plain_tables,
-)
+from qprune.formats.layouts.tool_codes import decode_mljar
+from qprune.formats.layouts.tools import SIDE_TABLES, find_tool, has_headers, to_plain_tables
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import USUAL_MOST_CLASSES, Caps
 from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column, LibraryPart, Table
-from qprune.formats.tables.vocabulary import REPEATS, is_label_header, names_no_model
+from qprune.formats.tables.vocabulary import (
+    REPEATS,
+    is_labels_file,
+    names_no_model,
+)
 
 _MODEL = re.compile(r"(model|learner|algorithm|classifier|estimator|method)(_name|_id)?")
 _CLASS = re.compile(r"class|class_name|level|category")
@@ -76,8 +73,7 @@ def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -
     table = replace(table, columns=_name_levels(kept, options, report))
     if tool := find_tool(table):
         return to_plain_tables(table, tool, options, report, caps)
-    for decode in DECODERS:
-        table = decode(table, options, report)
+    table = decode_mljar(table, report)
     if (by := _model_column(table, options)) is None:
         return [_one_line_a_row(table, options, report)]
     if options.model_column is None:
@@ -159,33 +155,11 @@ def _one_line_a_row(table: Table, options: Options, report: Report) -> Table:
     return spread_classes(replace(table, columns=[by, *part.models], roles=part.roles), by, report)
 
 
-def without_side_tables(tables: list[Table], report: Report) -> list[Table]:
-    """Leave out what an AutoML run keeps beside its models' predictions."""
-    homes = {tuple(folders(table)) for table in tables if is_run_file(table)}
-    # Files at the top of an upload may be anyone's, so only named folders are mljar's.
-    runs = {*homes, *(home[:-1] for home in homes)} - {()}
-    kept: list[Table] = []
-    left: list[Table] = []
-    for table in tables:
-        path = tuple(folders(table))
-        inside = any(path[:depth] in runs for depth in range(1, len(path) + 1))
-        aside = inside or (bool(homes) and path == ("folds",))
-        (left if aside and not (is_run_file(table) or _is_named_labels(table)) else kept).append(
-            table
-        )
-    if left:
-        report.note(
-            "Of mljar's folders only `predictions_*` was read, and not "
-            f"{listing(table.source for table in left)}."
-        )
-    return kept
-
-
 def to_parts(
     tables: list[Table], labels: LibraryPart | None, options: Options, report: Report, caps: Caps
 ) -> list[LibraryPart]:
     """The part that each table of predictions holds."""
-    if not (tables := without_side_tables(tables, report)):
+    if not tables:
         raise InputError("The upload holds no predictions. Add each model's predictions by name.")
     label_tables = [t for t in tables if len(tables) > 1 and _is_named_labels(t) and _is_narrow(t)]
     tables = [table for table in tables if table not in label_tables] or tables
@@ -212,14 +186,11 @@ def to_parts(
 
 
 def _is_named_labels(table: Table) -> bool:
-    name = re.sub(
-        r"^(oof|val|valid|validation|train)_|_(oof|train)$", "", header_key(table.model or "")
-    )
-    return is_label_header(name) and not table.whole
+    return is_labels_file(table.model or "") and not table.whole
 
 
 def _is_narrow(table: Table) -> bool:
-    return sum(c.numbers is not None and bool((c.numbers % 1 > 0).any()) for c in table.columns) < 3
+    return sum(c.has_fractions for c in table.columns) < 3
 
 
 def _gather(part: LibraryPart, classes: Classes, report: Report, *, alone: bool) -> None:
@@ -231,7 +202,7 @@ def _gather(part: LibraryPart, classes: Classes, report: Report, *, alone: bool)
         and are_probabilities(models)
     ):
         # One model's columns, for classes that the labels lack: refused when they are matched.
-        models = [stack_classes("", {m: m.name.removeprefix("prediction_") for m in models})]
+        models = [stack("", {m: m.name.removeprefix("prediction_") for m in models})]
     part.models = mark_class(models, classes)
 
 
@@ -241,7 +212,7 @@ def _class_names(parts: list[LibraryPart], options: Options, caps: Caps) -> Clas
     labels = next((part.roles["label"] for part in parts if "label" in part.roles), None)
     if labels is None or labels.width > 1 or (options.task and not TASKS[options.task].has_classes):
         return None
-    if labels.numbers is not None and (np.abs(labels.numbers - labels.numbers.round()) > 0).any():
+    if labels.has_fractions:
         return None
     names = labels.distinct[0]
     most = max(USUAL_MOST_CLASSES, *(len(part.models) for part in parts))

@@ -76,7 +76,7 @@ def chain_folds(
 
 def _chain(columns: list[Column]) -> Column:
     source = f"{columns[0].source} and its other folds"
-    if any(c.width > 1 or (c.numbers is not None and (c.numbers % 1 > 0).any()) for c in columns):
+    if any(c.width > 1 or c.has_fractions for c in columns):
         cells = np.concatenate([column.finite() for column in columns])
     else:
         spelled = [column.distinct for column in columns]

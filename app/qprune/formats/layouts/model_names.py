@@ -25,16 +25,11 @@ def folders(table: Table) -> list[str]:
     return re.split(r"[/\\]", table.source.split(" (model ")[0].rstrip("/"))[:-1]
 
 
-def is_run_file(table: Table) -> bool:
-    """Whether the table is a model's predictions in the folder of an AutoML run."""
-    return bool(RUN_FILES.fullmatch(table.model or ""))
-
-
 def place_names(table: Table) -> list[str]:
     """Names from where a table lies, the shortest first."""
     stem, above = _PACKED.sub("", table.model or ""), folders(table)
     steps = [*above, stem]
-    if above and (is_run_file(table) or not model_stem(stem)):
+    if above and (RUN_FILES.fullmatch(table.model or "") or not model_stem(stem)):
         steps = above
     elif above and not model_stem(_FOLD.sub("", stem)):
         steps = [*above[:-1], f"{above[-1]}/{stem}"]

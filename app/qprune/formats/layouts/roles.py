@@ -83,9 +83,7 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
 
     labels = [column for column in rest if is_label_header(column.name)]
     if any(header_key(column.name) == "false" for column in rest):
-        labels = [
-            column for column in labels if header_key(column.name) != "true"
-        ]  # It is a class.
+        labels = [c for c in labels if header_key(c.name) != "true"]  # It is a class.
     if options.label_column is not None:
         if "label" in part.roles:
             rest = _set_aside(rest, labels, "is named like labels", report)
@@ -187,11 +185,7 @@ def is_index(column: Column) -> bool:
 
 
 def _could_be_id(column: Column) -> bool:
-    numbers = column.numbers
-    return column.width == 1 and (
-        numbers is None
-        or not any((np.abs(some - some.round()) > 0).any() for some in (numbers[:100], numbers))
-    )
+    return column.width == 1 and not column.has_fractions
 
 
 def _without(columns: list[Column], taken: Iterable[Column]) -> list[Column]:

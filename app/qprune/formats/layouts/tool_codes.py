@@ -87,7 +87,7 @@ def _unstarred(column: Column) -> Column:
     return replace(column, cells=pc.utf8_ltrim(column.cells, "*")) if column.is_text else column
 
 
-def decode_mljar(table: Table, options: Options, report: Report) -> Table:
+def decode_mljar(table: Table, report: Report) -> Table:
     """`target` counts the classes in the order in which the `prediction_` headers name them."""
     columns = [c for c in table.columns if c.name.startswith("prediction_") and c.width == 1]
     if len(columns) == 1 and (pair := _MLJAR_PAIR.fullmatch(columns[0].name)):

@@ -3,21 +3,19 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.layouts.class_columns import are_probabilities
 from qprune.formats.layouts.long_tables import average_repeats, group_codes, split_long_table
 from qprune.formats.layouts.roles import find_column, find_id, stated_roles
-from qprune.formats.layouts.tool_codes import decode_mljar, decode_weka
+from qprune.formats.layouts.tool_codes import decode_weka
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, Role, Table
 from qprune.formats.tables.vocabulary import is_label_header
 
-Decoder: TypeAlias = Callable[[Table, Options, Report], Table]
 NOTHING = "(?!)"
 
 
@@ -44,7 +42,7 @@ class Tool:
     """Columns that tell a row's repeats apart."""
     unused: str = NOTHING
     """Columns that would pass for an id or a tuning value."""
-    decode: Decoder | None = None
+    decode: Callable[[Table, Options, Report], Table] | None = None
     """Spells out cells that hold codes."""
 
 
@@ -101,9 +99,6 @@ TOOLS = (
     ),
 )
 """Tables that match none are read by the general rules, as AutoGluon's and eipy's are."""
-
-DECODERS: tuple[Decoder, ...] = (decode_mljar,)
-"""For tools whose tables are plain but for their codes. Each leaves other tables as they are."""
 
 SIDE_TABLES = (
     ("name", "model_type", "metric_value"),  # mljar's leaderboard

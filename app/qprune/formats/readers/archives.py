@@ -62,6 +62,12 @@ def _left_open(file: File) -> AbstractContextManager[BinaryIO]:
     return nullcontext(file.stream)
 
 
+def as_paths(value: Any) -> list[Path]:
+    """The paths that a value is or lists, if it does."""
+    values = value if isinstance(value, list | tuple) else [value]
+    return list(map(Path, values)) if all(isinstance(v, str | os.PathLike) for v in values) else []
+
+
 def path_entries(
     paths: Sequence[Path], usage: CapUsage, without: Path | None = None
 ) -> list[Entry]:

@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import BinaryIO
 
 from qprune.engine.recipe.inputs import parse_decimal
@@ -45,12 +46,12 @@ def sniff(name: str, stream: BinaryIO, report: Report) -> Dialect:
     separators = [declared[1]] if declared and declared[1] in ",;\t|: " else ["\t", ";", "|", ","]
     text = b"".join(lines)
     separators = [mark for mark in separators if mark.encode() in text] or separators[:1]
-    splits = {mark: _split(name, lines, mark)[bool(declared) :] for mark in separators}
+    splits = {mark: _split(lines, mark)[bool(declared) :] for mark in separators}
     separator = max(separators, key=lambda mark: _regularity(splits[mark]))
     rows = splits[separator]
     if not _regularity(rows) or _is_one_column_of_decimals(rows, separator):
-        separator, rows = "\x1f", _split(name, lines, "\x1f")[bool(declared) :]
-        spaced = _split(name, lines, " ")
+        separator, rows = "\x1f", _split(lines, "\x1f")[bool(declared) :]
+        spaced = _split(lines, " ")
         if (
             _regularity(spaced[1:]) > 0.9
             and any(parse_decimal(c) is not None for c in spaced[-1].cells[1:])
@@ -78,11 +79,9 @@ def _first_lines(stream: BinaryIO) -> list[bytes]:
     return data.removesuffix(END_OF_FILE).splitlines(keepends=True)[: 5 * SAMPLE_ROWS]
 
 
-def _split(name: str, lines: list[bytes], separator: str) -> list[_Row]:
+def _split(lines: list[bytes], separator: str) -> list[_Row]:
     """The rows that are not blank."""
-    ends = [0]
-    for line in lines:
-        ends.append(ends[-1] + len(line))
+    ends = [0, *accumulate(map(len, lines))]
     reader = csv.reader(
         map(bytes.decode, lines), delimiter=separator, skipinitialspace=separator != " "
     )

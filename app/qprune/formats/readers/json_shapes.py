@@ -198,7 +198,7 @@ def _is_request(document: dict[str, Any]) -> bool:
 
 
 def _from_request(file: File, document: dict[str, Any], usage: CapUsage) -> Table:
-    table = named_table(file.name, document["predictions"], lambda _: True, usage.caps)
+    table = named_table(file.name, document["predictions"], usage.caps)
     usage.spend("cells", sum(len(c) * c.width for c in table.columns), file.name)
     roles: dict[Role, Column] = {}
     if document.get("labels") is not None:

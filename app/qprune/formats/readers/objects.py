@@ -20,7 +20,9 @@ def is_frame(value: object) -> bool:
     return hasattr(value, "columns") and hasattr(value, "dtypes")
 
 
-def named_table(source: str, value: Any, wanted: Callable[[str], bool], caps: Caps) -> Table:
+def named_table(
+    source: str, value: Any, caps: Caps, wanted: Callable[[str], bool] = lambda _: True
+) -> Table:
     """A mapping or a data frame as a table. Columns that are not wanted are never looked at."""
     if not is_frame(value):
         items = list(value.items())
@@ -93,7 +95,8 @@ def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
     elif isinstance(value, np.ndarray) and value.dtype.kind in "Mm":
         cells = _text(column, [None if np.isnat(v) else str(v) for v in value.ravel()])
     else:
-        cells = _from_rows(column, value.tolist() if _is_text(value) else list(value))
+        is_text = isinstance(value, np.ndarray) and value.dtype.kind in "US"
+        cells = _from_rows(column, value.tolist() if is_text else list(value))
     if isinstance(cells, np.ndarray):
         if cells.ndim > 2 or 0 in cells.shape[1:]:
             raise InputError(f"{column.place()} has the shape {list(cells.shape)}. {_SHAPES}")
@@ -118,10 +121,6 @@ def header(name: object) -> str:
     return (
         "_".join(filter(None, map(cell_text, name))) if isinstance(name, tuple) else cell_text(name)
     )
-
-
-def _is_text(value: object) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind in "US"
 
 
 def _from_rows(column: Column, rows: list[Any]) -> Any:

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from qprune.formats.tables.vocabulary import RUN_FILES, is_label_header
+from qprune.formats.tables.vocabulary import RUN_FILES, is_labels_file
 
 _SYSTEM_FILE = re.compile(
     r"(^|/)(\.(?!\.?/)|__MACOSX/|__pycache__/|_temporary/|_delta_log/|~\$)"
@@ -32,12 +32,14 @@ def beside_run_files(names: list[str]) -> set[str]:
     """What an AutoML run keeps among its predictions: learners, folds, the training data."""
     paths = {name: PurePosixPath(name) for name in names}
     own = {name for name, path in paths.items() if RUN_FILES.fullmatch(path.name)}
-    runs = {paths[name].parent.parent for name in own if len(paths[name].parts) > 2}
+    # Files at the top of an upload may be anyone's, so only named folders are the run's.
+    runs = {folder for name in own for folder in paths[name].parents[:-1][:2]}
+    runs |= {PurePosixPath("folds")} if own else set()
     return {
         name
         for name, path in paths.items()
         if runs and name not in own and not runs.isdisjoint(path.parents)
-        if not is_label_header(path.name.partition(".")[0])
+        if not is_labels_file(path.name.partition(".")[0])
     }
 
 

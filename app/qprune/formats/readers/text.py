@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import dropwhile, islice
 from typing import BinaryIO
 
 import chardet
@@ -26,12 +27,13 @@ def blocks(stream: BinaryIO) -> Iterator[bytes]:
 
 
 def detect_encoding(pieces: Iterable[bytes], candidates: Sequence[str]) -> str:
-    """chardet's choice. It is shown the text from where that stops being ASCII, however late."""
-    rest = iter(pieces)
-    if not (piece := next((p for p in rest if not p.isascii() or b"\0" in p), b"")):
-        return "ascii"
+    """chardet's choice. It is shown the text from where that stops being ASCII, however late.
+
+    Shown a whole file, it takes a header such as `BMA` for a bitmap's, and is slow on a large one.
+    """
+    rest = dropwhile(lambda piece: piece.isascii() and b"\0" not in piece, pieces)
     # Whole groups of four bytes are dropped, so that no UTF-16 or UTF-32 character is cut.
-    sample = re.sub(rb"^(?:[\x01-\x7f]{4})*+", b"", piece) + next(rest, b"")
+    sample = re.sub(rb"^(?:[\x01-\x7f]{4})*+", b"", b"".join(islice(rest, 2)))
     found = chardet.detect(sample, include_encodings=candidates, compat_names=False)
     return found["encoding"] or "utf-8"
 
@@ -43,8 +45,6 @@ def to_utf8(file: File, encoding: str | None, report: Report) -> File:
         report.note(f"{file.name} was read as {guess}. Set `encoding` if names look wrong.")
     utf8 = file.stream if chosen == "utf-8" else io.BytesIO()
     file.stream.seek(0)
-    if chosen == "ascii" and not encoding:
-        return file
     try:
         for text in codecs.iterdecode(blocks(file.stream), chosen):
             if utf8 is not file.stream:

@@ -28,9 +28,10 @@ class Caps:
     def check(self, cap: str, count: int, place: str) -> None:
         """Refuse a count that is past the cap of that name."""
         if count > (limit := getattr(self, cap)):
+            setting = "UPLOAD_BYTES" if cap == "bytes" else cap.upper()
             raise TooLargeError(
                 f"{place} is past the limit on {cap.replace('_', ' ')}: {count:,}, where "
-                f"{limit:,} is the most. Send less, or raise {_setting(cap)}."
+                f"{limit:,} is the most. Send less, or raise QPRUNE_MAX_{setting}."
             )
 
 
@@ -39,10 +40,6 @@ NO_CAPS = Caps()
 
 USUAL_MOST_CLASSES = 2_000
 """No cap, but evidence: more different numbers than this are features or quantities, as a rule."""
-
-
-def _setting(cap: str) -> str:
-    return f"QPRUNE_MAX_{'UPLOAD_BYTES' if cap == 'bytes' else cap.upper()}"
 
 
 @dataclass

@@ -66,6 +66,13 @@ class Column:
         """If so, `numbers` are fractions already."""
         return self.is_text and bool(pc.any(pc.ends_with(self.cells, "%")).as_py())
 
+    @cached_property
+    def has_fractions(self) -> bool:
+        """Whether some number is not whole. The first rows settle it, as a rule."""
+        if (numbers := self.numbers) is None:
+            return False
+        return any((np.abs(some - some.round()) > 0).any() for some in (numbers[:100], numbers))
+
     def place(self, row: int | None = None) -> str:
         """Where the column or one of its cells is, for a message. Rows count from 1."""
         column = f"{self.source}, {self.name!r}" if self.name else self.source

@@ -51,6 +51,13 @@ def is_label_header(name: str) -> bool:
     return header_key(name) in _LABELS
 
 
+def is_labels_file(stem: str) -> bool:
+    """Whether a file of this name, such as `oof_labels`, holds the labels."""
+    return (
+        re.sub(r"^(oof|val|valid|validation|train)_|_(oof|train)$", "", header_key(stem)) in _LABELS
+    )
+
+
 def names_no_model(header: str) -> bool:
     """Whether a header such as `prediction` leaves the naming to the file."""
     return bool(_NAMES_NO_MODEL.fullmatch(header_key(header)))

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from qprune.engine.arrays import Array
 from qprune.errors import InputError
-from qprune.formats.readers.archives import Entry, path_entries
+from qprune.formats.readers.archives import Entry, as_paths, path_entries
 from qprune.formats.readers.objects import (
     array_models,
     check_indexes,
@@ -24,7 +24,7 @@ from qprune.formats.readers.objects import (
     named_table,
     to_column,
 )
-from qprune.formats.tables.caps import Caps, CapUsage
+from qprune.formats.tables.caps import NO_CAPS, CapUsage
 from qprune.formats.tables.table import Column
 
 
@@ -33,9 +33,8 @@ def to_files(predictions: Any, labels: Any) -> dict[str, list[Entry]]:
     check_indexes(predictions, labels)
     path = Path(labels) if isinstance(labels, str | os.PathLike) else None
     label_files = [] if labels is None else [_labels_file(path) if path else _labels(labels)]
-    listed = predictions if isinstance(predictions, list | tuple) else [predictions]
-    if listed and all(isinstance(item, str | os.PathLike) for item in listed):
-        files = path_entries(list(map(Path, listed)), CapUsage(Caps()), path)
+    if paths := as_paths(predictions):
+        files = path_entries(paths, CapUsage(NO_CAPS), path)
     elif is_frame(predictions):
         files = [_arrow("predictions", predictions)]
     else:
@@ -48,8 +47,8 @@ def to_files(predictions: Any, labels: Any) -> dict[str, list[Entry]]:
 
 def _columns(predictions: Any, rows: int | None) -> list[Column]:
     if isinstance(predictions, Mapping):
-        return named_table("predictions", predictions, lambda _: True, Caps()).columns
-    return array_models("predictions", predictions, rows, Caps())
+        return named_table("predictions", predictions, NO_CAPS).columns
+    return array_models("predictions", predictions, rows, NO_CAPS)
 
 
 def _npz_arrays(columns: list[Column]) -> dict[str, Array]:
@@ -78,7 +77,7 @@ def _array(column: Column) -> Array:
 
 
 def _arrow(name: str, frame: Any) -> Entry:
-    columns = named_table(name, frame, lambda _: True, Caps()).columns
+    columns = named_table(name, frame, NO_CAPS).columns
     table = pa.table([_arrow_cells(c) for c in columns], names=[c.name for c in columns])
     file = io.BytesIO()
     compressed = pa.ipc.IpcWriteOptions(compression="zstd")
@@ -98,11 +97,11 @@ def _arrow_cells(column: Column) -> Any:
 def _labels(labels: Any) -> Entry:
     if is_frame(labels):
         return _arrow("labels", labels)
-    return _npz("labels", {"arr_0": _array(to_column("labels", "", labels, Caps()))})
+    return _npz("labels", {"arr_0": _array(to_column("labels", "", labels, NO_CAPS))})
 
 
 def _labels_file(path: Path) -> Entry:
-    entries = path_entries([path], CapUsage(Caps()))
+    entries = path_entries([path], CapUsage(NO_CAPS))
     if len(entries) == 1:
         return entries[0]
     # The form takes one file of labels, and Spark writes a folder of parts.
