@@ -1,8 +1,7 @@
 """`qprune jobs` and `qprune cancel`: a server's jobs."""
 
-from enum import StrEnum
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,13 +11,7 @@ from qprune.cli.options import LOCAL_SERVER, AsJson, Server
 if TYPE_CHECKING:
     from qprune.resources import Job
 
-
-class Status(StrEnum):
-    queued = "queued"
-    running = "running"
-    succeeded = "succeeded"
-    failed = "failed"
-    cancelled = "cancelled"
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 def jobs(
@@ -35,7 +28,7 @@ def jobs(
     from qprune.client.client import Client
 
     with exit_on_error(), Client(server) as client:
-        found = list(islice(client.jobs(status.value if status else None, dataset), limit + 1))
+        found = list(islice(client.jobs(status, dataset), limit + 1))
     listed = found[:limit]
     if as_json:
         print_json([job.model_dump(mode="json") for job in listed])

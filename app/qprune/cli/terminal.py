@@ -3,12 +3,11 @@
 import json
 from typing import Any
 
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Column
 
 from qprune.formats import Report
-from qprune.selection.display import visible
+from qprune.selection.display import rich_table, visible
 
 
 def console(stderr: bool = False) -> Console:
@@ -21,10 +20,7 @@ def say(text: str, style: str | None = None, stderr: bool = False) -> None:
 
 
 def print_table(columns: list[Column], rows: list[list[str]]) -> None:
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
-    for row in rows:
-        table.add_row(*map(visible, row))
-    console().print(table)
+    console().print(rich_table(columns, rows))
 
 
 def print_json(value: Any) -> None:

@@ -1,8 +1,9 @@
 """A result as tables, for a terminal and for a notebook. Names are shown, never interpreted."""
 
 import io
-from dataclasses import dataclass
+from collections.abc import Iterable
 from html import escape
+from typing import TypeAlias
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -12,13 +13,8 @@ from rich.text import Text
 from qprune.engine.results import Result
 from qprune.engine.spec import Spec
 
-
-@dataclass(frozen=True)
-class _Grid:
-    """The first column holds names, and the others numbers."""
-
-    headers: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+_Grid: TypeAlias = list[tuple[str, ...]]
+"""A row of headers, then rows of a name and its numbers."""
 
 
 def visible(text: str) -> str:
@@ -26,21 +22,20 @@ def visible(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def rich_table(columns: Iterable[Column], rows: Iterable[Iterable[str]]) -> Table:
+    """A table in the look that every command shares."""
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(visible(cell)) for cell in row))
+    return table
+
+
 def for_terminal(result: Result, spec: Spec) -> RenderableType:
     """The members, the baselines and the conclusion, for rich."""
     parts: list[RenderableType] = []
-    for grid in _grids(result, spec):
-        name, *numbers = grid.headers
-        table = Table(
-            Column(Text(name), overflow="fold"),
-            *(Column(Text(header), justify="right", overflow="fold") for header in numbers),
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-            pad_edge=False,
-        )
-        for row in grid.rows:
-            table.add_row(*(Text(visible(cell)) for cell in row))
-        parts += [table, Text()]
+    for (name, *headers), *rows in _grids(result, spec):
+        numbers = (Column(header, justify="right", overflow="fold") for header in headers)
+        parts += [rich_table([Column(name, overflow="fold"), *numbers], rows), Text()]
     return Group(*parts, Text(visible(result.conclusion)))
 
 
@@ -55,9 +50,9 @@ def as_text(result: Result, spec: Spec) -> str:
 def as_html(result: Result, spec: Spec) -> str:
     """The same for a notebook."""
     tables = "".join(
-        f"<table><thead>{_html_row('th', grid.headers)}</thead>"
-        f"<tbody>{''.join(_html_row('td', row) for row in grid.rows)}</tbody></table>"
-        for grid in _grids(result, spec)
+        f"<table><thead>{_html_row('th', headers)}</thead>"
+        f"<tbody>{''.join(_html_row('td', row) for row in rows)}</tbody></table>"
+        for headers, *rows in _grids(result, spec)
     )
     # The classes keep MathJax from reading dollar signs in names as formulas.
     return (
@@ -75,11 +70,8 @@ def _html_row(tag: str, cells: tuple[str, ...]) -> str:
 
 
 def _grids(result: Result, spec: Spec) -> list[_Grid]:
-    ensemble, single, everything = (
-        result.best.ensemble,
-        result.baselines.best_single,
-        result.baselines.all_models,
-    )
+    ensemble = result.best.ensemble
+    single, everything = result.baselines.best_single, result.baselines.all_models
     alone = {m.model: f"{m.score:.5g}" for m in result.models if m.score is not None}
     members: list[tuple[str, ...]] = [
         *((m.model, f"{m.weight:.3f}", alone.get(m.model, "")) for m in ensemble.members),
@@ -90,13 +82,10 @@ def _grids(result: Result, spec: Spec) -> list[_Grid]:
         (f"best single ({single.model})", single.score, single.size, single.cost),
         ("all models", everything.score, everything.size, everything.cost),
     ]
+    scores = [
+        (name, f"{score:.5g}", f"{size:,}", f"{cost:g}") for name, score, size, cost in compared
+    ]
     return [
-        _Grid(("member", "weight", f"{spec.metric} alone"), members),
-        _Grid(
-            ("on the uploaded rows", str(spec.metric), "size", "cost"),
-            [
-                (name, f"{score:.5g}", f"{size:,}", f"{cost:g}")
-                for name, score, size, cost in compared
-            ],
-        ),
+        [("member", "weight", f"{spec.metric} alone"), *members],
+        [("on the uploaded rows", str(spec.metric), "size", "cost"), *scores],
     ]

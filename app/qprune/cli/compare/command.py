@@ -1,20 +1,14 @@
 """`qprune compare`: methods against each other, on held-out rows."""
 
 from concurrent.futures import BrokenExecutor
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from qprune.cli.errors import exit_on_error, fail
 from qprune.cli.options import PROCESSES, OptionsJson, default_processes
 from qprune.cli.output import writing
-
-
-class Pick(StrEnum):
-    best = "best"
-    policy = "policy"
 
 
 def compare(
@@ -51,8 +45,9 @@ def compare(
     ] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Draws of the split and the pools.")] = 10,
     pick: Annotated[
-        Pick, typer.Option(help="A search's best ensemble, or its policy's as in the papers.")
-    ] = Pick.best,
+        Literal["best", "policy"],
+        typer.Option(help="A search's best ensemble, or its policy's as in the papers."),
+    ] = "best",
     seed: Annotated[int, typer.Option(min=0, max=2**62, help="The first repeat's seed.")] = 0,
     jobs: Annotated[
         int | None, typer.Option(min=1, show_default=PROCESSES, help="Processes to use.")
@@ -77,7 +72,7 @@ def compare(
         pool_step=pool_step,
         test_share=test_share,
         selection_rows=selection_rows,
-        pick=pick.value,
+        pick=pick,
         seed=seed,
     )
     with exit_on_error():

@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
-from rich import box
 from rich.progress import MofNCompleteColumn, Progress
-from rich.table import Column, Table
+from rich.table import Column
 
-from qprune.cli.terminal import console
+from qprune.cli.terminal import console, print_table
 from qprune.compare.curves import Comparison, Mean
 from qprune.compare.ranks import ALPHA, MeanRanks
 from qprune.engine.spec.metrics import METRICS
@@ -41,26 +40,24 @@ def print_results(comparison: Comparison, rankings: Mapping[str, MeanRanks], met
         out.print(
             f"\n{library}: test {metric}, {'higher' if higher else 'lower'} is better", style="bold"
         )
-        table = _table("auEPC", "auESC", f"score from {models}", "size")
-        for method, (score, size) in sorted(
-            methods.items(), key=lambda item: item[1].score.area.value, reverse=higher
-        ):
-            table.add_row(
+        ranked = sorted(methods.items(), key=lambda item: item[1].score.area.value, reverse=higher)
+        rows = [
+            [
                 method,
                 _format_mean(score.area),
                 f"{size.area.value:.3f}",
                 _format_mean(score.points[-1]),
                 f"{size.points[-1].value:.1%}",
-            )
-        out.print(table)
+            ]
+            for method, (score, size) in ranked
+        ]
+        _print_methods(["auEPC", "auESC", f"score from {models}", "size"], rows)
     if not rankings:
         out.print("\nThe rank tests need two or more libraries and two or more methods.")
         return
     out.print("\nMean ranks across the libraries, 1 is best", style="bold")
-    table = _table(*rankings)
-    for method in rankings["auEPC"].ranks:
-        table.add_row(method, *(f"{ranking.ranks[method]:.2f}" for ranking in rankings.values()))
-    out.print(table)
+    ranks = [ranking.ranks for ranking in rankings.values()]
+    _print_methods(list(rankings), [[m, *(f"{own[m]:.2f}" for own in ranks)] for m in ranks[0]])
     for area, ranking in rankings.items():
         verdict = (
             f"Ranks {ranking.critical_difference:.2f} or more apart differ (Nemenyi)."
@@ -70,10 +67,9 @@ def print_results(comparison: Comparison, rankings: Mapping[str, MeanRanks], met
         out.print(f"{area}: {ranking.test} p = {ranking.p_value:.2g}. {verdict}")
 
 
-def _table(*headers: str) -> Table:
+def _print_methods(headers: list[str], rows: list[list[str]]) -> None:
     numbers = (Column(header, justify="right", no_wrap=True) for header in headers)
-    first = Column("method", overflow="fold")
-    return Table(first, *numbers, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1))
+    print_table([Column("method", overflow="fold"), *numbers], rows)
 
 
 def _format_mean(mean: Mean) -> str:
