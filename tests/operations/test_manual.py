@@ -7,7 +7,7 @@ from pathlib import Path
 from qprune.api.monitoring.metrics import RequestMetrics, exposition
 from qprune.settings import Settings
 from qprune.store.statistics import Statistics
-from qprune.store.workers import WorkersStatus
+from qprune.workers import WorkersStatus
 
 PAGE = (Path(__file__).parents[2] / "docs/operations.md").read_text()
 

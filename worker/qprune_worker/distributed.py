@@ -10,7 +10,7 @@ from redis import RedisError
 
 from qprune.settings import Settings
 from qprune.store.db.database import Database
-from qprune.store.workers import WorkersStatus
+from qprune.workers import WorkersStatus
 from qprune_worker.broker import PRESENCE_PREFIX, QUEUE, TASK, celery_app, redis_client
 from qprune_worker.reconciler import Reconciler
 

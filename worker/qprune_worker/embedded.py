@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 
 from qprune.settings import Settings
 from qprune.store.db.database import Database
-from qprune.store.workers import WorkersStatus
+from qprune.workers import WorkersStatus
 from qprune_worker.child import READY, STOP_SECONDS, run_child
 from qprune_worker.reconciler import Reconciler
 

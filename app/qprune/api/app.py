@@ -23,7 +23,7 @@ from qprune.api.routes import datasets, ensembles, health, jobs, methods
 from qprune.formats import Caps, warm_up
 from qprune.settings import Settings
 from qprune.store.db.database import Database
-from qprune.store.workers import Workers
+from qprune.workers import Workers
 
 _PREFIX = "/v1"
 _DESCRIPTION = """

@@ -16,7 +16,7 @@ from qprune.errors import unknown
 from qprune.formats import Caps
 from qprune.settings import Settings
 from qprune.store.db.database import Database
-from qprune.store.workers import Workers
+from qprune.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from qprune.api.app import create_app
 from qprune.api.polling.changes import Changes
 from qprune.settings import Settings
 from qprune.store.db.database import Database
-from qprune.store.workers import Workers
+from qprune.workers import Workers
 
 _GRACE_SECONDS = 10
 

@@ -12,7 +12,7 @@ from qprune.compare.curves import Comparison
 from qprune.compare.ranks import MeanRanks
 from qprune.compare.trials import Trial
 from qprune.errors import InputError
-from qprune.spreadsheet import inert
+from qprune.text import inert
 
 
 def check_folder(folder: Path) -> None:

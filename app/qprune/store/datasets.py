@@ -14,7 +14,7 @@ from qprune.store.ids import checked_cursor, checked_id, new_id
 from qprune.store.packing import pack
 from qprune.store.records import UNFINISHED, NewDataset
 from qprune.store.tables import dataset_chunks, datasets, jobs
-from qprune.store.text import check_text
+from qprune.text import check_text
 
 PAGE_MODELS = 20_000
 _ROWS_A_FETCH = 10

@@ -19,7 +19,7 @@ from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
 from qprune.store.records import UNFINISHED, NewDataset, StoredJob
 from qprune.store.statistics import count_ending
 from qprune.store.tables import checkpoint_chunks, jobs, results, snapshots
-from qprune.store.text import check_text
+from qprune.text import check_text
 
 _POLL_SECONDS = 0.05
 _QUOTA_LOCKS = int.from_bytes(b"jobs")

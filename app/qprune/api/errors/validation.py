@@ -7,8 +7,8 @@ from typing import Any, TypeVar, get_args
 import jiter
 from pydantic import BaseModel, ValidationError
 
-from qprune.api.text import check_strings
 from qprune.errors import InputError, unknown
+from qprune.text import check_text
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -29,8 +29,8 @@ def parse_object(data: bytes, place: str) -> dict[str, Any]:
     # The parser refuses lone surrogates, and a NUL can only be spelled like this.
     if rb"\u0000" in data:
         for key, item in value.items():
-            check_strings(place, key)
-            check_strings(key, item)
+            check_text(place, key)
+            check_text(key, item)
     return value
 
 

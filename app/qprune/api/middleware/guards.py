@@ -10,7 +10,7 @@ from qprune.api.errors.problems import ProblemError, answer
 from qprune.api.middleware.auth import RefuseForeignSites, RequireKey
 from qprune.errors import InputError
 from qprune.settings import Settings
-from qprune.store.text import check_text
+from qprune.text import check_text
 
 
 def install_guards(app: FastAPI, settings: Settings) -> None:

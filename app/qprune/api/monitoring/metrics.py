@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from qprune.store.statistics import DURATION_BOUNDS, Statistics
-from qprune.store.workers import WorkersStatus
+from qprune.workers import WorkersStatus
 
 # A request may wait for a minute on purpose.
 _REQUEST_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 65)

@@ -10,7 +10,7 @@ from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.store.errors import UnavailableError
 from qprune.store.statistics import read_statistics
-from qprune.store.workers import Workers, WorkersStatus
+from qprune.workers import Workers, WorkersStatus
 
 T = TypeVar("T")
 

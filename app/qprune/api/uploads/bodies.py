@@ -10,7 +10,6 @@ from typing import Any
 from qprune.api.errors.problems import ProblemError
 from qprune.api.errors.validation import Model, parse_object, validate
 from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, PredictBody
-from qprune.api.text import check_strings
 from qprune.api.uploads.multipart import MULTIPART, Body, Part
 from qprune.engine.recipe import Recipe
 from qprune.engine.spec import Spec
@@ -28,6 +27,7 @@ from qprune.formats import (
     read_values,
 )
 from qprune.store.records import NewDataset
+from qprune.text import check_text
 
 _DATASET_FIELDS = ("predictions", "labels", "options")
 _NULL_IS_ABSENT = (*_DATASET_FIELDS, "job", "dataset_id")
@@ -88,7 +88,7 @@ def read_new_rows(body: Body, recipe: Recipe, stored: Options, caps: Caps) -> Ne
     else:
         file = File("body" + _SUFFIXES.get(body.media_type, ""), body.parts[0].stream)
         rows = read_new_files([file], recipe, stored, caps)
-    check_strings("ids", rows.ids)
+    check_text("ids", rows.ids)
     return rows
 
 
@@ -101,7 +101,7 @@ class _Form:
         for part in parts:
             if part.field not in fields:
                 raise unknown("The form", "field", part.field, fields)
-            check_strings(f"The name of a file in {part.field!r}", part.filename)
+            check_text(f"The name of a file in {part.field!r}", part.filename)
         # A browser sends an input that was left blank as an empty part.
         self._parts = [part for part in parts if part.size or part.filename]
 
@@ -172,10 +172,10 @@ def _mapping(predictions: object) -> dict[str, Any]:
 
 def _storable(reading: Reading, given: Options) -> NewDataset:
     library = reading.library
-    check_strings("models", library.models)
-    check_strings("classes", library.classes)
-    check_strings("options", reading.options.model_dump())
-    check_strings("report", reading.report.model_dump())
+    check_text("models", library.models)
+    check_text("classes", library.classes)
+    check_text("options", reading.options.model_dump())
+    check_text("report", reading.report.model_dump())
     return NewDataset(
         library=library,
         summary=summarise(library),

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from qprune.engine.arrays import Array
 from qprune.engine.recipe import Recipe
 from qprune.formats import NewRows
-from qprune.spreadsheet import inert
+from qprune.text import inert
 
 _BLOCK_VALUES = 10_000
 
