@@ -13,11 +13,11 @@ from qprune.resources import Job, Page, Status
 from qprune.store.chunks import read_chunks
 from qprune.store.datasets import insert_dataset, lock_dataset
 from qprune.store.db.database import Database
+from qprune.store.endings import end_job
 from qprune.store.errors import ConflictError, NotFoundError, NotReadyError, TooManyJobsError
 from qprune.store.idempotency import Attempt, remember
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
 from qprune.store.records import UNFINISHED, NewDataset, StoredJob
-from qprune.store.statistics import count_ending
 from qprune.store.tables import checkpoint_chunks, jobs, results, snapshots
 from qprune.text import check_text
 
@@ -193,10 +193,7 @@ def cancel_job(db: Database, tenant: str, job_id: str) -> StoredJob:
     )
     with db.write() as connection:
         if connection.execute(asked.values(cancel_requested_at=db.now())).rowcount:
-            unanswered = sa.update(jobs).where(jobs.c.id == job_id, jobs.c.best_seq == 0)
-            cancelled = ending(db, "cancelled", stop_reason="cancelled")
-            if connection.execute(unanswered.values(cancelled)).rowcount:
-                count_ending(connection, job_id)
+            end_job(db, connection, job_id, jobs.c.best_seq == 0, stop_reason="cancelled")
             db.announce(connection, job_id)
         return read_job(connection, tenant, job_id)
 
@@ -215,11 +212,6 @@ def read_job(connection: sa.Connection, tenant: str, job_id: str) -> StoredJob:
     if row is None:
         raise NotFoundError("job", job_id)
     return _job(row)
-
-
-def ending(db: Database, status: Status, **why: str | None) -> dict[str, Any]:
-    """The values that end a job, given its `stop_reason` or its `error`."""
-    return {"status": status, "finished_at": db.now(), "worker": None, "lease_until": None, **why}
 
 
 def _check_quota(db: Database, connection: sa.Connection, tenant: str, most: int) -> None:

@@ -12,11 +12,11 @@ from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopRea
 from qprune.engine.summary import Summary
 from qprune.store.chunks import read_chunks, write_chunks
 from qprune.store.db.database import Database
+from qprune.store.endings import end_job
 from qprune.store.errors import LeaseLostError
-from qprune.store.jobs import ending, read_job
+from qprune.store.jobs import read_job
 from qprune.store.packing import Manifest
 from qprune.store.records import UNFINISHED, StoredJob
-from qprune.store.statistics import count_ending
 from qprune.store.tables import (
     checkpoint_chunks,
     dataset_chunks,
@@ -138,15 +138,11 @@ class Lease:
 
     def finish(self, update: Update, reason: StopReason | None, result: Result) -> None:
         """End the job with its result. If `update` has no checkpoint, `add_checkpoint` follows."""
+        due = self.db.now(self.seconds) if update.checkpoint is None else None
         with self.db.write() as connection:
-            values = ending(
-                self.db, "cancelled" if reason == "cancelled" else "succeeded", stop_reason=reason
-            )
-            if update.checkpoint is None:
-                values["checkpoint_due"] = self.db.now(self.seconds)
-            self._record(connection, update, values)
+            self._record(connection, update, {"checkpoint_due": due})
             self._put_result(connection, result.model_dump(mode="json"))
-            count_ending(connection, self.job.id)
+            end_job(self.db, connection, self.job.id, stop_reason=reason)
 
     def add_checkpoint(self, checkpoint: bytes) -> None:
         """Store the last checkpoint of a job that this lease finished without it."""
@@ -163,9 +159,8 @@ class Lease:
         """End the job with an error. What it has stored stays readable."""
         storable = error.replace("\0", "\\0").encode(errors="backslashreplace").decode()
         with self.db.write() as connection:
-            self._set(connection, ending(self.db, "failed", error=storable))
-            count_ending(connection, self.job.id)
-            self.db.announce(connection, self.job.id)
+            if not end_job(self.db, connection, self.job.id, self._held, error=storable):
+                raise LeaseLostError(self.job.id)
 
     @property
     def _held(self) -> sa.ColumnElement[bool]:
@@ -210,7 +205,7 @@ class Lease:
             self._put_checkpoint(connection, update.checkpoint)
         if update.baselines is not None:
             self._put_result(connection, {"baselines": update.baselines.model_dump(mode="json")})
-        if update.snapshot is not None or "status" in values:
+        if update.snapshot is not None:
             self.db.announce(connection, self.job.id)
 
 
@@ -250,7 +245,5 @@ def claim(db: Database, worker: str, seconds: float, turn: Turn | None = None) -
         error = (
             "A worker could not read this job, which a newer qprune stored. Upgrade the workers."
         )
-        failed = ending(db, "failed", error=error)
-        connection.execute(sa.update(jobs).where(jobs.c.id == row.id).values(failed))
-        count_ending(connection, row.id)
+        end_job(db, connection, row.id, error=error)
     return claim(db, worker, seconds, turn)

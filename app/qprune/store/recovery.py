@@ -5,9 +5,9 @@ import logging
 import sqlalchemy as sa
 
 from qprune.store.db.database import Database
-from qprune.store.jobs import ending
+from qprune.store.endings import end_job
 from qprune.store.leases import HAS_BASELINES, WAITING
-from qprune.store.statistics import count_ending, count_recovery
+from qprune.store.statistics import count_recovery
 from qprune.store.tables import jobs
 
 _CANCEL_GRACE_SECONDS = 2
@@ -29,29 +29,24 @@ def reconcile(db: Database, max_crashes: int, dead_worker: str | None = None) ->
             count = f"lost its worker ({crashes + 1} of {max_crashes} in a row)"
             events.append((job_id, "lease_expired", count))
             values = {"worker": None, "lease_until": None, "crashes": crashes + 1}
+            connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(values))
+            count_recovery(connection)
             if crashes + 1 >= max_crashes:
                 error = (
                     f"The job was interrupted {crashes + 1} times in a row, the last time because "
                     "its worker died or hung, most likely for lack of memory. "
                     "Use fewer candidates, or give the workers more memory."
                 )
-                values |= ending(db, "failed", error=error)
+                end_job(db, connection, job_id, error=error)
                 events.append((job_id, "ended", "ended: failed"))
             else:
+                db.announce(connection, job_id)
                 events.append((job_id, "recovered", "is recovered and waits for a worker"))
-            connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(values))
-            count_recovery(connection)
-            if "status" in values:
-                count_ending(connection, job_id)
-            db.announce(connection, job_id)
 
         # No worker came to end this job. Its best and its baselines make a result without one.
         overdue = WAITING & (jobs.c.cancel_requested_at < db.now(-_CANCEL_GRACE_SECONDS))
         for job_id, _ in _lock(connection, overdue & HAS_BASELINES):
-            values = ending(db, "cancelled", stop_reason="cancelled")
-            connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(values))
-            count_ending(connection, job_id)
-            db.announce(connection, job_id)
+            end_job(db, connection, job_id, stop_reason="cancelled")
             events.append((job_id, "ended", "ended: cancelled"))
 
         waiting = connection.execute(sa.select(sa.func.count()).where(WAITING)).scalar_one()

@@ -64,7 +64,8 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
-        for job_id in changed:
+        # Once for each job, as Postgres delivers them.
+        for job_id in dict.fromkeys(changed):
             for watcher in tuple(self._watchers):
                 watcher(job_id)
 
