@@ -85,7 +85,7 @@ def run(postgres, db, arguments):
 
     def second_of_search():
         for _ in range(round(1 / CHUNK_SECONDS)):
-            held.demands()
+            held.interrupts()
         for _ in range(round(1 / SAVE_SECONDS - 1 / CHECKPOINT_SECONDS)):
             held.save(samples.update())
         held.save(samples.update(checkpoint=CHECKPOINT))
@@ -119,7 +119,7 @@ def finish(lease):
     """What a worker does for a job that ends within its first chunk."""
     lease.dataset()
     lease.save(samples.update(1))
-    lease.demands()
+    lease.interrupts()
     last = replace(samples.update(2), checkpoint=CHECKPOINT)
     lease.finish(last, "converged", samples.result(2))
 

@@ -5,12 +5,12 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from datetime import UTC, datetime
-from types import MappingProxyType
+from functools import partial
 from urllib.parse import quote, unquote
+
+import structlog
+from structlog.typing import EventDict
 
 from qprune.settings import Settings
 
@@ -19,65 +19,61 @@ _PASSWORD = re.compile(r"(://[^\s:/@]*:)(\S{1,500})(?=@)|(password=)([^\s&]+)")
 # A shorter one is hidden only where it stands as a password: "qprune" is also a word.
 _SHORTEST_BARE_PASSWORD = 8
 _PLAIN = re.compile(r"[\w./:{}*-]+", re.ASCII)
-# What is on a record but came from no `extra`. Uvicorn repeats its message in colour.
-_BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
-
-_context: ContextVar[Mapping[str, object]] = ContextVar("logs", default=MappingProxyType({}))
 
 
 def configure(settings: Settings) -> None:
-    """Send this process's records and warnings to stderr. Each key of an `extra` is a field."""
+    """Send this process's records and warnings to stderr.
+
+    A record's fields are the keys of its `extra`, and those of structlog's `bound_contextvars`.
+    """
     as_json = settings.log_format == "json" or (
         settings.log_format == "auto" and not sys.stderr.isatty()
     )
+    processors: list[structlog.typing.Processor] = [
+        # First, since `event` is also a field of ours.
+        structlog.processors.EventRenamer("message"),
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.ExtraAdder(),
+        structlog.processors.format_exc_info,
+        partial(_public_fields, _secrets(settings)),
+        structlog.processors.JSONRenderer() if as_json else _render_text,
+    ]
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(as_json, _secrets(settings)))
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=processors))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     for name in ("qprune", "qprune_worker", "uvicorn.error"):
         logging.getLogger(name).setLevel(settings.log_level.upper())
 
 
-@contextmanager
-def context(**fields: object) -> Iterator[None]:
-    """Add fields, such as `job_id`, to every record of this task or thread within the block."""
-    token = _context.set({**_context.get(), **fields})
-    try:
-        yield
-    finally:
-        _context.reset(token)
+def _public_fields(secrets: list[str], _logger: object, level: str, event: EventDict) -> EventDict:
+    record = event["_record"]
+    time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+    fields = {
+        name: _redact(value, secrets)
+        for name, value in event.items()
+        # Uvicorn repeats its message in colour.
+        if value is not None and name not in ("_record", "_from_structlog", "color_message")
+    }
+    return {"time": time, "level": level, "logger": record.name, "message": "", **fields}
 
 
-class _Formatter(logging.Formatter):
-    def __init__(self, as_json: bool, secrets: list[str]) -> None:
-        super().__init__()
-        self._as_json, self._secrets = as_json, secrets
+def _render_text(_logger: object, _level: str, event: EventDict) -> str:
+    """structlog's console renderer would let a line break in a message forge a record."""
+    head = [event.pop("time"), event.pop("level").upper(), f"{event.pop('logger')}:"]
+    message, exception = event.pop("message"), event.pop("exception", "")
+    pairs = (f"{name}={_quoted(str(value))}" for name, value in event.items())
+    line = " ".join([*head, _escaped(message), *pairs])
+    return "\n    ".join([line, *map(_escaped, exception.splitlines())])
 
-    def format(self, record: logging.LogRecord) -> str:
-        extra = {name: value for name, value in vars(record).items() if name not in _BUILT_IN}
-        fields = {"message": record.getMessage(), **_context.get(), **extra}
-        if record.exc_info:
-            fields["exception"] = self.formatException(record.exc_info)
-        fields = {name: self._hide(value) for name, value in fields.items() if value is not None}
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        if self._as_json:
-            head = {"time": time, "level": record.levelname.lower(), "logger": record.name}
-            return json.dumps(head | fields)
-        message, exception = str(fields.pop("message")), str(fields.pop("exception", ""))
-        pairs = (f"{name}={_quoted(str(value))}" for name, value in fields.items())
-        line = " ".join([time, record.levelname, f"{record.name}:", _escaped(message), *pairs])
-        # Indented, so that no text in a traceback can pass for a record.
-        return "\n    ".join([line, *map(_escaped, exception.splitlines())])
 
-    def _hide(self, value: object) -> object:
-        if isinstance(value, int | float):
-            return value
-        text = str(value)
-        for secret in self._secrets:
-            text = text.replace(secret, _HIDDEN)
-        if "@" in text or "password=" in text:
-            text = _PASSWORD.sub(lambda found: (found[1] or found[3]) + _HIDDEN, text)
-        return text
+def _redact(value: object, secrets: list[str]) -> object:
+    if isinstance(value, int | float):
+        return value
+    text = str(value)
+    for secret in secrets:
+        text = text.replace(secret, _HIDDEN)
+    return _PASSWORD.sub(lambda found: (found[1] or found[3]) + _HIDDEN, text)
 
 
 def _secrets(settings: Settings) -> list[str]:
@@ -92,11 +88,7 @@ def _secrets(settings: Settings) -> list[str]:
 
 
 def _escaped(text: str) -> str:
-    return text if text.isprintable() else "".join(map(_escaped_character, text))
-
-
-def _escaped_character(character: str) -> str:
-    return character if character.isprintable() else ascii(character)[1:-1]
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _quoted(text: str) -> str:

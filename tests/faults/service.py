@@ -101,10 +101,11 @@ class Service:
             assert self.outcome(job) == self.expected
 
     @contextmanager
-    def mid_job(self):
+    def mid_job_then_assert_undisturbed(self):
         """Freeze the worker while it holds a job that has a checkpoint, and wake it afterwards.
 
         Gives the worker and that job. However fast the machine, a fault in the block is mid-job.
+        After the block, asserts that each job submitted here ends as an undisturbed one does.
         """
         submitted, worker = [], self.worker()
 

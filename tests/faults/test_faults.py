@@ -63,7 +63,7 @@ def files_limited_to(size, *processes):
 
 
 def test_a_worker_is_killed(service):
-    with service.mid_job() as (worker, job):
+    with service.mid_job_then_assert_undisturbed() as (worker, job):
         worker.kill()
     told = {"claimed", "lease_expired", "recovered", "ended"}
     wait_until(lambda: told <= set(service.events(job)))
@@ -72,7 +72,7 @@ def test_a_worker_is_killed(service):
 
 
 def test_a_worker_is_frozen_past_its_lease_and_woken_after_another_ended_the_job(distributed):
-    with distributed.mid_job() as (worker, job):
+    with distributed.mid_job_then_assert_undisturbed() as (worker, job):
         # This process is the other worker, which saves starting one.
         other = Runner(distributed.db, Settings(**distributed.settings), "other")
         wait_until(lambda: other.run_all() or distributed.row(job).finished_at)
@@ -84,7 +84,7 @@ def test_a_worker_is_frozen_past_its_lease_and_woken_after_another_ended_the_job
 
 
 def test_the_api_is_killed(distributed):
-    with distributed.mid_job() as (worker, job):
+    with distributed.mid_job_then_assert_undisturbed() as (worker, job):
         distributed.server.process.kill()
         worker.resume()
         wait_until(lambda: distributed.row(job).finished_at)
@@ -92,7 +92,7 @@ def test_the_api_is_killed(distributed):
 
 
 def test_the_whole_embedded_service_is_killed_and_restarted(embedded):
-    with embedded.mid_job() as (_, job):
+    with embedded.mid_job_then_assert_undisturbed() as (_, job):
         embedded.signal_group(embedded.server, signal.SIGKILL)
         embedded.server.process.wait()
         assert embedded.row(job).worker
@@ -100,7 +100,10 @@ def test_the_whole_embedded_service_is_killed_and_restarted(embedded):
 
 
 def test_redis_is_flushed(distributed):
-    with redis_client(Settings(**distributed.settings)) as redis, distributed.mid_job():
+    with (
+        redis_client(Settings(**distributed.settings)) as redis,
+        distributed.mid_job_then_assert_undisturbed(),
+    ):
         wait_until(lambda: distributed.ring() or redis.llen(QUEUE))
         redis.flushall()
 
@@ -115,7 +118,7 @@ def test_redis_is_down_at_submission(distributed, own_redis):
 
 
 def test_postgres_is_restarted(distributed, own_postgres):
-    with distributed.mid_job() as (worker, job):
+    with distributed.mid_job_then_assert_undisturbed() as (worker, job):
         own_postgres.stop()
         try:
             worker.resume()
@@ -126,7 +129,10 @@ def test_postgres_is_restarted(distributed, own_postgres):
 
 
 def test_a_message_is_delivered_twice(distributed):
-    with redis_client(Settings(**distributed.settings)) as redis, distributed.mid_job() as (_, job):
+    with (
+        redis_client(Settings(**distributed.settings)) as redis,
+        distributed.mid_job_then_assert_undisturbed() as (_, job),
+    ):
         message = wait_until(lambda: distributed.ring() or redis.lindex(QUEUE, 0))
         redis.lpush(QUEUE, message, message)
     wait_until(lambda: not redis.llen(QUEUE) and "ended" in distributed.events(job))
@@ -182,7 +188,7 @@ def test_a_job_that_kills_its_worker_every_time_fails_and_the_others_go_on(distr
 
 def test_the_databases_disk_fills_up(embedded):
     server = psutil.Process(embedded.server.process.pid)
-    with embedded.mid_job() as (worker, job):
+    with embedded.mid_job_then_assert_undisturbed() as (worker, job):
         with files_limited_to(0, server, worker):
             worker.resume()
             refused = embedded.api.post("/v1/jobs", json={"dataset_id": embedded.dataset, **SPEC})

@@ -62,7 +62,7 @@ def test_a_job_is_followed_from_its_request_to_its_worker(service):
     server, api = service
     response = api.post("/v1/jobs?wait=60", json=binary(), headers={"X-Request-ID": "mine"})
     job = ok(response, 202)["id"]
-    (record,) = records(server, request_id="mine", logger="qprune.api.middleware.request_log")
+    (record,) = records(server, request_id="mine", logger="qprune.api.access")
     assert (record["message"], record["status"]) == ("POST /v1/jobs", 202)
     assert (record["job_id"], record["tenant"]) == (job, "acme")
     assert records(server, job_id=job, logger="qprune_worker.runner")

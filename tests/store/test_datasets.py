@@ -11,7 +11,7 @@ from qprune.store.datasets import create_dataset, delete_dataset, get_dataset, l
 from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.jobs import cancel_job
 from qprune.store.leases import claim
-from qprune.store.packing import unpack
+from qprune.store.serialization import deserialize
 from tests.libraries import make_library
 from tests.store.samples import TENANT, contents, new_dataset, submit
 
@@ -32,7 +32,7 @@ def test_a_worker_gets_the_library_that_was_stored(db, monkeypatch):
     lease = claim(db, "w", 60)
     parts = list(lease.dataset_chunks())
     assert {len(part) for part in parts[:-1]} == {1000}
-    stored = unpack(lease.dataset()[1], b"".join(parts))
+    stored = deserialize(lease.dataset()[1], b"".join(parts))
     np.testing.assert_equal(vars(stored), vars(library))
     assert stored.predictions.dtype == np.float32
 

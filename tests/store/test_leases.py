@@ -45,7 +45,7 @@ def test_a_fenced_worker_changes_nothing(db, loss):
     before = contents(db)
     for call in (
         lease.renew,
-        lease.demands,
+        lease.interrupts,
         lambda: lease.save(update(1, b"state")),
         lambda: lease.release(update(1, b"state")),
         lambda: lease.finish(update(1, b"state"), "budget", result(1)),
@@ -91,9 +91,9 @@ def test_a_cancelled_job_that_waits_is_claimed_first(db):
     submit(db), submit(db)
     running = claim(db, "w", 60)
     cancel_job(db, TENANT, job.id)
-    assert running.demands().cancel_waits
-    assert not running.demands().cancel
-    assert claim(db, "w", 60).demands().cancel
+    assert running.interrupts().cancel_waits
+    assert not running.interrupts().cancel
+    assert claim(db, "w", 60).interrupts().cancel
 
 
 def test_a_cancel_that_finds_no_worker_waits_for_one_rather_than_end_with_no_result(db):
@@ -102,7 +102,7 @@ def test_a_cancel_that_finds_no_worker_waits_for_one_rather_than_end_with_no_res
     cancel_job(db, TENANT, job.id)
     backdate(db, "cancel_requested_at")
     assert reconcile(db, max_crashes=3) == 1
-    assert claim(db, "w", 60).demands().cancel
+    assert claim(db, "w", 60).interrupts().cancel
 
 
 def test_a_job_is_queued_until_its_worker_reports(db):

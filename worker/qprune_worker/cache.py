@@ -69,7 +69,7 @@ class DatasetCache:
                         raise OSError("another worker needed its room")
                     file.write(chunk)
                 file.flush()
-                # Or a power cut could leave a file of the right size that holds zeros.
+                # Otherwise a power cut could leave a file of the right size that holds zeros.
                 os.fsync(descriptor)
                 with suppress(FileNotFoundError):  # Another worker has evicted it already.
                     partial.replace(path)

@@ -1,4 +1,4 @@
-"""A thread that repeats a chore, whatever went wrong the last time."""
+"""A thread that repeats a task, whatever went wrong the last time."""
 
 import logging
 import threading
@@ -9,10 +9,10 @@ from qprune.store.errors import UnavailableError
 log = logging.getLogger(__name__)
 
 
-def attempt(name: str, chore: Callable[[], object]) -> None:
-    """Do a chore, and log instead of raising."""
+def run_logging_errors(name: str, task: Callable[[], object]) -> None:
+    """Run a task, and log instead of raising."""
     try:
-        chore()
+        task()
     except UnavailableError as error:
         log.warning("The %s must wait. %s (%s)", name, error, error.__cause__)
     except Exception:
@@ -20,10 +20,10 @@ def attempt(name: str, chore: Callable[[], object]) -> None:
 
 
 class Periodic:
-    """Attempts a chore at once, and then every `seconds` while its `with` block lasts."""
+    """Runs a task at once, and then every `seconds` while its `with` block lasts."""
 
-    def __init__(self, name: str, seconds: float, chore: Callable[[], object]) -> None:
-        self._name, self._seconds, self._chore = name, seconds, chore
+    def __init__(self, name: str, seconds: float, task: Callable[[], object]) -> None:
+        self._name, self._seconds, self._task = name, seconds, task
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
@@ -39,6 +39,6 @@ class Periodic:
         self._thread.join()
 
     def _run(self) -> None:
-        attempt(self._name, self._chore)
+        run_logging_errors(self._name, self._task)
         while not self._stopping.wait(self._seconds):
-            attempt(self._name, self._chore)
+            run_logging_errors(self._name, self._task)

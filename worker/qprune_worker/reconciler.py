@@ -8,7 +8,7 @@ from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.store.recovery import reconcile
 from qprune.store.retention import remove_old
-from qprune_worker.periodic import Periodic, attempt
+from qprune_worker.periodic import Periodic, run_logging_errors
 
 _RETENTION_SECONDS = 60
 
@@ -35,7 +35,7 @@ class Reconciler:
 
     def recover_from(self, dead_worker: str) -> None:
         """Take a job back without waiting for its lease to end. Never raises."""
-        attempt("reconciler", lambda: self._reconcile(dead_worker))
+        run_logging_errors("reconciler", lambda: self._reconcile(dead_worker))
 
     def _reconcile(self, dead_worker: str | None = None) -> None:
         if waiting := reconcile(self._db, self._settings.max_crashes, dead_worker):

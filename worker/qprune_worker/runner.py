@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from structlog.contextvars import bound_contextvars
 from threadpoolctl import threadpool_limits
 
-from qprune import logs
 from qprune.engine.library import Library
 from qprune.engine.run import Run
 from qprune.engine.run.warmup import warm_up
@@ -19,8 +19,8 @@ from qprune.errors import InputError
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.store.errors import LeaseLostError, RefusedError, UnavailableError
-from qprune.store.leases import Demands, Lease, Update, claim
-from qprune.store.packing import unpack
+from qprune.store.leases import Interrupts, Lease, Update, claim
+from qprune.store.serialization import deserialize
 from qprune.store.turns import Turn
 from qprune_worker.cache import DatasetCache
 from qprune_worker.heartbeat import Heartbeat
@@ -67,7 +67,7 @@ class Runner:
         """Run jobs until it is time to wait for a ring."""
         while self.run_next():
             pass
-        # Or a cycle could keep a deleted dataset mapped, and so on disk, while the worker is idle.
+        # A reference cycle could keep a deleted dataset mapped, and so on disk, while idle.
         gc.collect()
 
     def run_next(self) -> bool:
@@ -84,7 +84,7 @@ class Runner:
         _log_event(lease, "claimed", f"is claimed by {self.name}")
         began, yielded = time.monotonic(), False
         try:
-            with logs.context(job_id=lease.job.id):
+            with bound_contextvars(job_id=lease.job.id):
                 yielded = self._run(lease)
         except LeaseLostError:
             _log_event(lease, "lease_lost", "is no longer this worker's")
@@ -165,15 +165,15 @@ class Runner:
 
         while not run.done:
             heartbeat.note_progress()
-            demands = lease.demands()
-            if demands.cancel:
+            interrupts = lease.interrupts()
+            if interrupts.cancel:
                 run.cancel()
                 break
             has_news = _advance(run, estimates=bool(lease.job.spec.estimate))
             if run.done:
                 break
             now = time.monotonic()
-            if self._should_yield(demands, now - started_at, load_cost + checkpoint_cost):
+            if self._should_yield(interrupts, now - started_at, load_cost + checkpoint_cost):
                 lease.release(resumable())
                 _log_event(lease, "yielded", "yielded at a checkpoint")
                 return True
@@ -197,16 +197,16 @@ class Runner:
         summary, manifest = lease.dataset()
         cache = DatasetCache(self.settings.cache_dir, self.settings.cache_bytes)
         data = cache.get(lease.job.dataset_id, manifest["bytes"], lease.dataset_chunks)
-        return unpack(manifest, data), summary
+        return deserialize(manifest, data), summary
 
-    def _should_yield(self, demands: Demands, ran: float, switch_cost: float) -> bool:
-        if self.stopping() or demands.cancel_waits:
+    def _should_yield(self, interrupts: Interrupts, ran: float, switch_cost: float) -> bool:
+        if self.stopping() or interrupts.cancel_waits:
             return True
         slice_seconds = self.settings.slice_seconds
-        if demands.least_served is None or ran < slice_seconds:
+        if interrupts.least_served is None or ran < slice_seconds:
             return False
         # A new job may be short, so it gets its turn now. Long ones swap only while that is cheap.
-        return demands.least_served <= slice_seconds or ran > WORK_PER_OVERHEAD * switch_cost
+        return interrupts.least_served <= slice_seconds or ran > WORK_PER_OVERHEAD * switch_cost
 
 
 def _log_event(lease: Lease, event: str, what: str, level: int = logging.INFO) -> None:

@@ -13,7 +13,7 @@ from qprune.api.dependencies import Resources, refuse_unknown_query
 from qprune.api.errors.handlers import install_handlers
 from qprune.api.errors.problems import documented
 from qprune.api.middleware.guards import install_guards
-from qprune.api.middleware.request_log import RecordRequests
+from qprune.api.middleware.request_log import RequestLog
 from qprune.api.monitoring.metrics import RequestMetrics
 from qprune.api.monitoring.probes import Probes
 from qprune.api.openapi.document import complete
@@ -51,7 +51,7 @@ def create_app(settings: Settings, db: Database, workers: Workers, changes: Chan
         redoc_url=None,
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
-        # Or Swagger UI would ask an online validator about the document.
+        # Otherwise Swagger UI would ask an online validator about the document.
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.resources = Resources(settings, db, workers, changes, QTables(db), _caps(settings))
@@ -70,7 +70,7 @@ def create_app(settings: Settings, db: Database, workers: Workers, changes: Chan
     install_guards(app, settings)
     complete(app.openapi())
     # `add_middleware` would put it inside the layer that answers a crash.
-    app.middleware_stack = RecordRequests(app.build_middleware_stack(), metrics, _PREFIX)
+    app.middleware_stack = RequestLog(app.build_middleware_stack(), metrics, _PREFIX)
     return app
 
 

@@ -9,10 +9,10 @@ from qprune.resources import Dataset, Page
 from qprune.store.chunks import write_chunks
 from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotFoundError
-from qprune.store.idempotency import Attempt, remember
+from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, new_id
-from qprune.store.packing import pack
 from qprune.store.records import UNFINISHED, NewDataset
+from qprune.store.serialization import serialize
 from qprune.store.tables import dataset_chunks, datasets, jobs
 from qprune.text import check_text
 
@@ -22,12 +22,12 @@ _SELECT = sa.select(*(c for c in datasets.c if c.name not in ("tenant", "manifes
 
 
 def create_dataset(
-    db: Database, tenant: str, new: NewDataset, attempt: Attempt | None = None
+    db: Database, tenant: str, new: NewDataset, request: IdempotentRequest | None = None
 ) -> Dataset:
     """Store a library."""
     with db.write() as connection:
         dataset = insert_dataset(db, connection, tenant, new)
-        remember(connection, tenant, attempt, dataset_id=dataset.id)
+        store_key(connection, tenant, request, dataset_id=dataset.id)
         return dataset
 
 
@@ -79,7 +79,7 @@ def insert_dataset(
     """Store a library as part of the caller's transaction."""
     check_text("options.name", new.name)
     dataset_id = new_id("dataset")
-    manifest, parts = pack(new.library)
+    manifest, parts = serialize(new.library)
     insert = sa.insert(datasets).values(
         id=dataset_id,
         tenant=tenant,

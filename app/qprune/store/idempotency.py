@@ -1,4 +1,4 @@
-"""Idempotency keys. Each is stored with the dataset or job that it made, and goes with it."""
+"""Idempotency keys. Each is stored with the dataset or job that it created, and goes with it."""
 
 from dataclasses import dataclass
 
@@ -11,39 +11,41 @@ from qprune.store.tables import idempotency_keys
 
 
 @dataclass(frozen=True)
-class Attempt:
+class IdempotentRequest:
     """A caller's key, and a digest of the request that it came with."""
 
     key: str
     fingerprint: str
 
 
-def recall(db: Database, tenant: str, attempt: Attempt) -> str | None:
-    """The id of what the same request made before, if it did."""
+def find_created(db: Database, tenant: str, request: IdempotentRequest) -> str | None:
+    """The id of what the same request created before, if it did."""
     keys = idempotency_keys.c
-    query = sa.select(idempotency_keys).where(keys.tenant == tenant, keys.key == attempt.key)
+    query = sa.select(idempotency_keys).where(keys.tenant == tenant, keys.key == request.key)
     with db.read() as connection:
         row = connection.execute(query).first()
     if row is None:
         return None
-    made: str = row.job_id or row.dataset_id
-    if row.fingerprint != attempt.fingerprint:
+    created: str = row.job_id or row.dataset_id
+    if row.fingerprint != request.fingerprint:
         raise InputError(
-            f"Idempotency-Key: {attempt.key!r} was used for another request, which made {made}. "
+            f"Idempotency-Key: {request.key!r} was used for another request, which made {created}. "
             "Repeat that request unchanged, or send a new key."
         )
-    return made
+    return created
 
 
-def remember(connection: sa.Connection, tenant: str, attempt: Attempt | None, **made: str) -> None:
+def store_key(
+    connection: sa.Connection, tenant: str, request: IdempotentRequest | None, **created: str
+) -> None:
     """Tie a key to a `dataset_id` or a `job_id`. Of two transactions that do, one fails."""
-    if attempt is None:
+    if request is None:
         return
     try:
         connection.execute(
-            sa.insert(idempotency_keys).values(tenant=tenant, **vars(attempt), **made)
+            sa.insert(idempotency_keys).values(tenant=tenant, **vars(request), **created)
         )
     except sa.exc.IntegrityError as error:
         raise KeyTakenError(
-            f"Idempotency-Key: another request took {attempt.key!r} just now. Send this one again."
+            f"Idempotency-Key: another request took {request.key!r} just now. Send this one again."
         ) from error

@@ -15,7 +15,7 @@ from qprune.store.datasets import insert_dataset, lock_dataset
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
 from qprune.store.errors import ConflictError, NotFoundError, NotReadyError, TooManyJobsError
-from qprune.store.idempotency import Attempt, remember
+from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
 from qprune.store.records import UNFINISHED, NewDataset, StoredJob
 from qprune.store.tables import checkpoint_chunks, jobs, results, snapshots
@@ -38,7 +38,7 @@ _MANY = _WITH_BEST.where(jobs.c.id.in_(sa.bindparam("ids", expanding=True)))
 _IDS_A_QUERY = 1000
 
 
-class Found:
+class JobBatch:
     """Jobs of any tenants. Each is parsed on demand, so an unreadable one fails only its caller."""
 
     def __init__(self, rows: Iterable[Any]) -> None:
@@ -59,7 +59,7 @@ def create_job(
     tenant: str,
     dataset: str | NewDataset,
     spec: Spec,
-    attempt: Attempt | None = None,
+    request: IdempotentRequest | None = None,
     max_unfinished: int | None = None,
 ) -> StoredJob:
     """Queue a resolved spec on a dataset's id, or on a new dataset: both are stored or neither."""
@@ -85,7 +85,7 @@ def create_job(
         )
         if spec.continue_from is not None:
             _inherit_checkpoint(connection, tenant, dataset_id, spec.continue_from, job_id)
-        remember(connection, tenant, attempt, job_id=job_id)
+        store_key(connection, tenant, request, job_id=job_id)
         job = read_job(connection, tenant, job_id)
         if max_unfinished is not None:
             _check_quota(db, connection, tenant, max_unfinished)
@@ -98,14 +98,14 @@ def get_job(db: Database, tenant: str, job_id: str) -> StoredJob:
         return read_job(connection, tenant, job_id)
 
 
-def find_jobs(db: Database, job_ids: Iterable[str]) -> Found:
+def find_jobs(db: Database, job_ids: Iterable[str]) -> JobBatch:
     """Those of these jobs that exist."""
     ids = [job_id for job_id in set(job_ids) if is_id("job", job_id)]
     rows: list[Any] = []
     with db.read_once() as connection:
         for start in range(0, len(ids), _IDS_A_QUERY):
             rows += connection.execute(_MANY, {"ids": ids[start : start + _IDS_A_QUERY]}).all()
-    return Found(rows)
+    return JobBatch(rows)
 
 
 def get_settled_job(db: Database, tenant: str, job_id: str) -> StoredJob:

@@ -15,8 +15,8 @@ from qprune.store.db.database import Database
 from qprune.store.endings import end_job
 from qprune.store.errors import LeaseLostError
 from qprune.store.jobs import read_job
-from qprune.store.packing import Manifest
 from qprune.store.records import UNFINISHED, StoredJob
+from qprune.store.serialization import Manifest
 from qprune.store.tables import (
     checkpoint_chunks,
     dataset_chunks,
@@ -46,7 +46,7 @@ class Update:
 
 
 @dataclass(frozen=True)
-class Demands:
+class Interrupts:
     """What the rest of the service wants of a worker between two chunks."""
 
     cancel: bool
@@ -70,7 +70,7 @@ class Lease:
     has_baselines: bool
 
     def dataset(self) -> tuple[Summary, Manifest]:
-        """The summary of the job's dataset, and what `packing` needs to read its bytes."""
+        """The summary of the job's dataset, and what `serialization` needs to read its bytes."""
         query = sa.select(datasets.c.summary, datasets.c.manifest).join_from(datasets, jobs)
         with self.db.read() as connection:
             row = self._one(connection, query.where(self._held))
@@ -90,7 +90,7 @@ class Lease:
             self._one(connection, sa.select(jobs.c.id).where(self._held))
             return b"".join(read_chunks(connection, checkpoint_chunks, self.job.id))
 
-    def demands(self) -> Demands:
+    def interrupts(self) -> Interrupts:
         """Look for a cancel and for waiting jobs."""
         own = sa.select(jobs.c.cancel_requested_at).where(self._held)
         others = sa.select(
@@ -99,7 +99,7 @@ class Lease:
         with self.db.read() as connection:
             cancel = self._one(connection, own).cancel_requested_at is not None
             cancels, least_served = connection.execute(others).one()
-        return Demands(cancel, cancels > 0, least_served)
+        return Interrupts(cancel, cancels > 0, least_served)
 
     def renew(self) -> None:
         """Keep the job for another `seconds`."""

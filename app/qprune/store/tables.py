@@ -37,7 +37,7 @@ datasets = sa.Table(
     sa.Column("summary", sa.JSON, nullable=False),
     sa.Column("report", sa.JSON, nullable=False),
     sa.Column("options", sa.JSON, nullable=False),
-    # Turns the dataset's chunks back into a library: see `packing`.
+    # Turns the dataset's chunks back into a library: see `serialization`.
     sa.Column("manifest", sa.JSON, nullable=False),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Index("ix_datasets_tenant", "tenant", "id"),

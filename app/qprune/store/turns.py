@@ -31,7 +31,7 @@ class Turn:
     tenant: str = ""
     seconds_left: float = 0
     """Of that tenant's slice, which many short jobs may share."""
-    express: bool = False
+    newest_first: bool = False
     """The last job was long, as a whole backlog may be, so the newest job gets in ahead of it."""
     on_new_jobs: Mapping[str, float] = field(default_factory=dict)
     """For each tenant, the slices given to new jobs since a job of its last went on."""
@@ -43,7 +43,7 @@ class Turn:
         due = [name for name, slices in self.on_new_jobs.items() if slices >= _SLICES_FOR_NEW_JOBS]
         return [
             jobs.c.cancel_requested_at.is_(None),
-            *([newest] if self.express else []),
+            *([newest] if self.newest_first else []),
             sa.func.coalesce(_RUNNING.c.count, 0),
             tenant < self.tenant if self.seconds_left > 0 else tenant <= self.tenant,
             tenant,
@@ -56,11 +56,13 @@ class Turn:
         self, tenant: str, seconds: float, slice_seconds: float, *, was_new: bool, yielded: bool
     ) -> Self:
         """The turn that follows `seconds` of work on a job of `tenant`."""
-        if self.express and was_new:
+        if self.newest_first and was_new:
             # Never twice in a row, and the round goes on where it was: nothing starves.
-            return replace(self, express=False)
+            return replace(self, newest_first=False)
         goes_on = tenant == self.tenant and self.seconds_left > 0
         left = (self.seconds_left if goes_on else slice_seconds) - seconds
         slices = self.on_new_jobs.get(tenant, 0) + seconds / max(slice_seconds, 1e-9)
         counts = {**self.on_new_jobs, tenant: slices if was_new else 0}
-        return replace(self, tenant=tenant, seconds_left=left, express=yielded, on_new_jobs=counts)
+        return replace(
+            self, tenant=tenant, seconds_left=left, newest_first=yielded, on_new_jobs=counts
+        )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.responses import Response
 
 MEDIA_TYPE = "application/problem+json"
@@ -46,8 +46,10 @@ _RETRY_SECONDS: dict[Kind, int] = {
 }
 
 
-class Problem(BaseModel):
+class ProblemDetails(BaseModel):
     """What went wrong, and how to put it right."""
+
+    model_config = ConfigDict(title="Problem")
 
     type: str = Field(description="Stable: branch on this.")
     title: str
@@ -63,6 +65,9 @@ class ProblemError(Exception):
         self.kind = kind
         self.headers = dict(headers or {})
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ProblemError, (self.kind, str(self), self.headers)
+
 
 def answer(error: ProblemError) -> Response:
     """The response that reports an error."""
@@ -72,7 +77,7 @@ def answer(error: ProblemError) -> Response:
         headers["Retry-After"] = str(_RETRY_SECONDS[error.kind])
     # A detail may quote the very text that could not be encoded.
     detail = str(error).encode(errors="backslashreplace").decode()
-    problem = Problem(
+    problem = ProblemDetails(
         type=f"urn:qprune:problem:{error.kind}", title=title, status=status, detail=detail
     )
     return Response(problem.model_dump_json(), status, headers, MEDIA_TYPE)

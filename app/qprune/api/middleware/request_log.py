@@ -7,8 +7,8 @@ import time
 from http import HTTPMethod
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from structlog.contextvars import bound_contextvars
 
-from qprune import logs
 from qprune.api.monitoring.metrics import RequestMetrics
 
 _HEADER = b"x-request-id"
@@ -17,10 +17,11 @@ _JOB = re.compile(r"/jobs/(job_\w{1,64})")
 _METHODS = frozenset(HTTPMethod)
 _PROBES = ("/healthz", "/readyz", "/metrics")
 
-log = logging.getLogger(__name__)
+# Operators filter on this name.
+log = logging.getLogger("qprune.api.access")
 
 
-class RecordRequests:
+class RequestLog:
     """Goes around the whole stack, so that it also sees refusals and the answer to a crash."""
 
     def __init__(self, app: ASGIApp, metrics: RequestMetrics, prefix: str) -> None:
@@ -41,7 +42,7 @@ class RecordRequests:
                 status, location = message["status"], dict(headers).get(b"location", b"")
             await send(message)
 
-        with logs.context(request_id=request_id.decode(), job_id=_job_id(scope["path"])):
+        with bound_contextvars(request_id=request_id.decode(), job_id=_job_id(scope["path"])):
             try:
                 await self._app(scope, receive, send_with_id)
             except Exception:

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from qprune.api.errors.problems import Problem, documented
+from qprune.api.errors.problems import ProblemDetails, documented
 from qprune.api.openapi.examples import EXAMPLES
 from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, PredictBody
 from qprune.engine.spec.methods import catalogue
@@ -76,17 +76,18 @@ CSV_PREDICTIONS = {
 
 def complete(document: Json) -> None:
     """Add the schemas that only the above refer to, every body's example, and the keys."""
-    models = (DatasetBody, JobBody, JobWithDatasetBody, PredictBody, Problem)
+    models = (DatasetBody, JobBody, JobWithDatasetBody, PredictBody)
     _, added = models_json_schema([(m, "validation") for m in models], ref_template=_REFERENCE)
     schemas = document["components"]["schemas"]
     for name, schema in added["$defs"].items():
         schemas.setdefault(name, schema)
+    schemas["Problem"] = ProblemDetails.model_json_schema()
     for name, example in {**EXAMPLES, "Catalogue": catalogue().model_dump(mode="json")}.items():
         schemas[name]["examples"] = [example]
-    _describe_access(document)
+    _describe_auth(document)
 
 
-def _describe_access(document: Json) -> None:
+def _describe_auth(document: Json) -> None:
     # Middleware does these checks, so no route declares them.
     document["components"]["securitySchemes"] = {
         "key": {

@@ -22,26 +22,26 @@ class Changes:
         self,
         job_id: str,
         seconds: float,
-        look: Callable[[], Awaitable[T]],
-        enough: Callable[[T], bool],
+        fetch: Callable[[], Awaitable[T]],
+        is_ready: Callable[[T], bool],
     ) -> T:
-        """`look` after each change, until what it sees is `enough` or time is up."""
+        """Call `fetch` after each change, until its value `is_ready` or time is up."""
         loop = self._loop = asyncio.get_running_loop()
         deadline = loop.time() + seconds
         changed = asyncio.Event()
         self._waiting.setdefault(job_id, set()).add(changed)
         try:
-            seen = await look()
+            seen = await fetch()
             while True:
                 left = deadline - loop.time()
-                if enough(seen) or left <= 0 or self._closed:
+                if is_ready(seen) or left <= 0 or self._closed:
                     return seen
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(left, _LOST_WAKE_UP_SECONDS)):
                         await changed.wait()
-                # Cleared before looking, so that a change during the look is not missed.
+                # Cleared before fetching, so that a change during the fetch is not missed.
                 changed.clear()
-                seen = await look()
+                seen = await fetch()
         finally:
             self._waiting[job_id].remove(changed)
             if not self._waiting[job_id]:

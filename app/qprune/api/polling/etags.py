@@ -13,7 +13,7 @@ UNCHANGED: dict[int | str, dict[str, Any]] = {
 }
 
 
-def tagged(answer: BaseModel, if_none_match: str) -> Response:
+def with_etag(answer: BaseModel, if_none_match: str) -> Response:
     """The answer as JSON, or 304 if the caller has it."""
     body = answer.model_dump_json().encode()
     etag = f'"{hashlib.blake2b(body, digest_size=16).hexdigest()}"'

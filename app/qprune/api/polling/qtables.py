@@ -2,7 +2,9 @@
 
 import re
 import threading
-from functools import lru_cache, partial
+from functools import partial
+
+from cachetools.func import ttl_cache
 
 from qprune.api.schemas import QTablePage
 from qprune.engine.qtable import QTable
@@ -11,9 +13,9 @@ from qprune.store import datasets, jobs
 from qprune.store.db.database import Database
 
 # A table at the cap on states takes some hundred megabytes.
-_KEPT = 2
+_CACHED_TABLES = 2
 # Another server, or retention, may delete a job without this process hearing of it.
-_KEPT_SECONDS = 60
+_TTL_SECONDS = 60
 
 
 class QTables:
@@ -21,9 +23,8 @@ class QTables:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._load = lru_cache(_KEPT)(partial(_load, db))
+        self._load = ttl_cache(_CACHED_TABLES, _TTL_SECONDS)(partial(_load, db))
         self._loading = threading.Lock()
-        self._expiring = threading.Lock()
 
     def page(self, tenant: str, job_id: str, cursor: str | None, limit: int) -> QTablePage:
         """A page of the table in the job's latest checkpoint."""
@@ -32,13 +33,9 @@ class QTables:
                 f"cursor: {cursor!r} is no cursor. Pass the `next` of the page before."
             )
         job = jobs.get_settled_job(self._db, tenant, job_id)
-        # Or every request that came before the first load's end would hold a copy of its own.
+        # One load at a time, so that concurrent requests do not each hold a copy.
         with self._loading:
             table, models = self._load(tenant, job.id, job.dataset_id, job.checkpoint_version)
-        if self._expiring.acquire(blocking=False):
-            timer = threading.Timer(_KEPT_SECONDS, self._expire)
-            timer.daemon = True
-            timer.start()
         start = min(int(cursor or 0), len(table))
         end = start + limit
         return QTablePage(
@@ -48,10 +45,6 @@ class QTables:
     def forget(self) -> None:
         """Drop what is in memory, after a deletion."""
         self._load.cache_clear()
-
-    def _expire(self) -> None:
-        self._expiring.release()
-        self.forget()
 
 
 def _load(

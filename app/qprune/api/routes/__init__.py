@@ -1,1 +1,1 @@
-"""The routes. Each parses, calls one function, and returns."""
+"""The routes, and the steps from a request's body to the store."""

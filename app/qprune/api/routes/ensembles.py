@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from qprune.api.dependencies import Cursor, Limit, Service, Tenant, UntilAnswered, Wait
 from qprune.api.errors.problems import documented
 from qprune.api.openapi.document import CSV_PREDICTIONS, PREDICT_REQUEST
-from qprune.api.polling.etags import UNCHANGED, IfNoneMatch, tagged
+from qprune.api.polling.etags import UNCHANGED, IfNoneMatch, with_etag
 from qprune.api.routes import predicting
 from qprune.api.schemas import Predictions, QTablePage, SnapshotPage
 from qprune.api.uploads.multipart import Body
@@ -27,7 +27,7 @@ async def get_best(
     job_id: str, service: Service, tenant: Tenant, if_none_match: IfNoneMatch = ""
 ) -> Response:
     """The best ensemble so far, also after a cancel or a failure."""
-    return tagged(jobs.best_of(await service.polls.job(tenant, job_id)), if_none_match)
+    return with_etag(jobs.best_of(await service.polls.job(tenant, job_id)), if_none_match)
 
 
 @router.get("/snapshots", response_model=SnapshotPage, responses=UNCHANGED)
@@ -51,12 +51,12 @@ async def list_snapshots(
         return job.ended or (job.best is not None and job.best.seq > after)
 
     if wait:
-        look = partial(service.polls.job, tenant, job_id)
-        await service.changes.wait_for(job_id, wait, look, has_news)
+        fetch = partial(service.polls.job, tenant, job_id)
+        await service.changes.wait_for(job_id, wait, fetch, has_news)
     page = await run_in_threadpool(
         jobs.list_snapshots, service.db, tenant, job_id, limit=limit, after=after
     )
-    return tagged(SnapshotPage(items=page.items, next=page.next), if_none_match)
+    return with_etag(SnapshotPage(items=page.items, next=page.next), if_none_match)
 
 
 @router.get("/result", response_model=Result, responses={**UNCHANGED, **_TOO_EARLY})
@@ -64,7 +64,7 @@ def get_result(
     job_id: str, service: Service, tenant: Tenant, if_none_match: IfNoneMatch = ""
 ) -> Response:
     """An ended job's ensembles, what to expect on new rows, and each model's part."""
-    return tagged(jobs.get_result(service.db, tenant, job_id), if_none_match)
+    return with_etag(jobs.get_result(service.db, tenant, job_id), if_none_match)
 
 
 @router.get("/q-table", responses=_TOO_EARLY)

@@ -9,7 +9,7 @@ from qprune.api.dependencies import Resources
 from qprune.api.errors.problems import ProblemError
 from qprune.api.uploads.bodies import read_dataset, read_submission
 from qprune.api.uploads.fingerprints import fingerprint
-from qprune.api.uploads.isolation import read_apart
+from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
@@ -20,51 +20,53 @@ from qprune.resources import Dataset, Job
 from qprune.store import datasets, jobs
 from qprune.store.db.database import Database
 from qprune.store.errors import KeyTakenError, NotFoundError
-from qprune.store.idempotency import Attempt, recall
+from qprune.store.idempotency import IdempotentRequest, find_created
 
-Made = TypeVar("Made")
+Created = TypeVar("Created")
 
 
 def accept_dataset(service: Resources, tenant: str, key: str | None, body: Body) -> Dataset:
     """Store the library in a request's body."""
     db = service.db
-    attempt = None if key is None else Attempt(key, fingerprint("datasets", body))
+    request = None if key is None else IdempotentRequest(key, fingerprint("datasets", body))
 
     def create() -> Dataset:
-        new = read_apart(read_dataset, body, service.caps)
-        return datasets.create_dataset(db, tenant, new, attempt)
+        new = read_isolated(read_dataset, service.caps, body)
+        return datasets.create_dataset(db, tenant, new, request)
 
-    return _once(db, tenant, attempt, create, datasets.get_dataset)
+    return _once(db, tenant, request, create, datasets.get_dataset)
 
 
 def accept_job(service: Resources, tenant: str, key: str | None, body: Body) -> Job:
     """Queue the job in a request's body, with its dataset if it brings one."""
-    attempt = None if key is None else Attempt(key, fingerprint("jobs", body))
-    create = partial(_create_job, service, tenant, attempt, body)
-    return _once(service.db, tenant, attempt, create, jobs.get_job)
+    request = None if key is None else IdempotentRequest(key, fingerprint("jobs", body))
+    create = partial(_create_job, service, tenant, request, body)
+    return _once(service.db, tenant, request, create, jobs.get_job)
 
 
 def _once(
     db: Database,
     tenant: str,
-    attempt: Attempt | None,
-    create: Callable[[], Made],
-    get: Callable[[Database, str, str], Made],
-) -> Made:
-    if attempt is None:
+    request: IdempotentRequest | None,
+    create: Callable[[], Created],
+    get: Callable[[Database, str, str], Created],
+) -> Created:
+    if request is None:
         return create()
-    if (made := recall(db, tenant, attempt)) is None:
+    if (created := find_created(db, tenant, request)) is None:
         try:
             return create()
         except KeyTakenError:
-            if (made := recall(db, tenant, attempt)) is None:
+            if (created := find_created(db, tenant, request)) is None:
                 raise
-    return get(db, tenant, made)
+    return get(db, tenant, created)
 
 
-def _create_job(service: Resources, tenant: str, attempt: Attempt | None, body: Body) -> Job:
+def _create_job(
+    service: Resources, tenant: str, request: IdempotentRequest | None, body: Body
+) -> Job:
     settings = service.settings
-    submission = read_apart(read_submission, body, service.caps)
+    submission = read_isolated(read_submission, service.caps, body)
     dataset = submission.source
     summary: Summary
     if isinstance(dataset, str):
@@ -80,7 +82,7 @@ def _create_job(service: Resources, tenant: str, attempt: Attempt | None, body: 
     _check_memory(summary, spec, settings.max_job_bytes)
     seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
     spec = spec.model_copy(update={"time_limit": seconds}).resolved_from(*requests)
-    job = jobs.create_job(service.db, tenant, dataset, spec, attempt, settings.max_unfinished_jobs)
+    job = jobs.create_job(service.db, tenant, dataset, spec, request, settings.max_unfinished_jobs)
     service.workers.ring()
     return job
 

@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant, Wait
 from qprune.api.errors.problems import documented
 from qprune.api.openapi.document import JOB_REQUEST
-from qprune.api.polling.etags import UNCHANGED, IfNoneMatch, tagged
+from qprune.api.polling.etags import UNCHANGED, IfNoneMatch, with_etag
 from qprune.api.routes.intake import accept_job
 from qprune.api.schemas import JobPage
 from qprune.resources import Job, Status
@@ -71,7 +71,7 @@ async def get_job(
     job_id: str, service: Service, tenant: Tenant, wait: Wait = 0, if_none_match: IfNoneMatch = ""
 ) -> Response:
     """A job. With `wait`, the answer is held until it ends or that many seconds pass."""
-    return tagged(await _awaited(job_id, service, tenant, wait), if_none_match)
+    return with_etag(await _awaited(job_id, service, tenant, wait), if_none_match)
 
 
 @router.post("/{job_id}/cancel", responses=documented("not-found"))
@@ -95,5 +95,5 @@ def delete_job(job_id: str, service: Service, tenant: Tenant) -> None:
 
 
 async def _awaited(job_id: str, service: Service, tenant: str, wait: float) -> Job:
-    look = partial(service.polls.job, tenant, job_id)
-    return await service.changes.wait_for(job_id, wait, look, lambda job: job.ended)
+    fetch = partial(service.polls.job, tenant, job_id)
+    return await service.changes.wait_for(job_id, wait, fetch, lambda job: job.ended)

@@ -1,13 +1,14 @@
 """Applying one of a job's ensembles to new rows."""
 
 import re
+from functools import partial
 
 from fastapi import Response
 
 from qprune.api.dependencies import Resources
-from qprune.api.uploads.admission import Streamed
+from qprune.api.uploads.admission import StreamWithTimeout
 from qprune.api.uploads.bodies import read_new_rows
-from qprune.api.uploads.isolation import read_apart
+from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
 from qprune.engine.recipe import Recipe
 from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
@@ -22,7 +23,7 @@ def predict(service: Resources, tenant: str, job_id: str, pick: str, body: Body)
     job = jobs.get_job(db, tenant, job_id)
     recipe = _picked(db, tenant, job, pick)
     dataset = datasets.get_dataset(db, tenant, job.dataset_id)
-    rows = read_apart(read_new_rows, body, recipe, dataset.options, service.caps)
+    rows = read_isolated(partial(read_new_rows, recipe, dataset.options), service.caps, body)
     return Answer.of(recipe, rows)
 
 
@@ -33,7 +34,7 @@ def respond(answer: Answer, accept: str) -> Response:
     else:
         media_type, pieces = "application/json", json_pieces(answer)
     if len(answer.blocks) > 1:
-        return Streamed(pieces, media_type=media_type)
+        return StreamWithTimeout(pieces, media_type=media_type)
     return Response(b"".join(pieces), media_type=media_type)
 
 

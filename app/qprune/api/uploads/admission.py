@@ -19,19 +19,19 @@ T = TypeVar("T")
 
 LARGE_BYTES = 1 << 20
 _SMALL_THREADS = 8
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 """For each `LARGE_BYTES` of a body, and each piece of a streamed answer."""
 
 
 class Uploads:
-    """A large body waits, unread, for one of a few places. A small one never waits for those."""
+    """A large body waits, unread, for one of a few slots. A small one never waits for those."""
 
-    def __init__(self, places: int, tenants: int) -> None:
-        self._places = asyncio.Semaphore(places)
-        # One tenant's slow or many uploads leave a place for the others.
-        share = max(1, places - 1) if tenants > 1 else places
+    def __init__(self, slots: int, tenants: int) -> None:
+        self._slots = asyncio.Semaphore(slots)
+        # One tenant's slow or many uploads leave a slot for the others.
+        share = max(1, slots - 1) if tenants > 1 else slots
         self._shares = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(share))
-        self._large_threads = CapacityLimiter(places)
+        self._large_threads = CapacityLimiter(slots)
         self._small_threads = CapacityLimiter(_SMALL_THREADS)
 
     async def take(
@@ -39,18 +39,18 @@ class Uploads:
     ) -> T:
         """Receive a request's body, and call the blocking `use` on it.
 
-        Its place is free on return, or when `until` closes.
+        Its slot is free on return, or when `until` closes.
         """
         threads = self._small_threads
 
         async def chunks() -> AsyncIterator[bytes]:
             nonlocal threads
             size = 0
-            async for chunk in _unless_stalled(request.stream()):
+            async for chunk in _with_timeout(request.stream()):
                 # Counted, since a chunked body declares no length.
                 size += len(chunk)
                 if size > LARGE_BYTES and threads is self._small_threads:
-                    for limit in (self._shares[request.state.tenant], self._places):
+                    for limit in (self._shares[request.state.tenant], self._slots):
                         await (until or held).enter_async_context(limit)
                     threads = self._large_threads
                 yield chunk
@@ -62,31 +62,31 @@ class Uploads:
             return await to_thread.run_sync(use, body, limiter=threads)
 
 
-class Streamed(StreamingResponse):
-    """Hangs up on a client that stops reading, which would keep its place for ever."""
+class StreamWithTimeout(StreamingResponse):
+    """Hangs up on a client that stops reading, which would keep its slot for ever."""
 
     async def stream_response(self, send: Send) -> None:
         async def send_in_time(message: Message) -> None:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 await send(message)
 
         with suppress(TimeoutError):
             await super().stream_response(send_in_time)
 
 
-async def _unless_stalled(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    # Or a client that vanished, or sends a byte now and then, would keep its place for ever.
-    # Only the wait for the client counts, and not the wait for a place or for the disk.
+async def _with_timeout(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    # A client that vanished, or sends a byte now and then, must not keep its slot for ever.
+    # Only the wait for the client counts, and not the wait for a slot or for the disk.
     waited, size = 0.0, 0
     while True:
         began = time.monotonic()
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS - waited):
+            async with asyncio.timeout(_TIMEOUT_SECONDS - waited):
                 chunk = await anext(chunks, None)
         except TimeoutError:
             raise ProblemError(
                 "stalled",
-                f"Less than 1 MiB of the body came in {_PATIENCE_SECONDS} seconds. Send it again, "
+                f"Less than 1 MiB of the body came in {_TIMEOUT_SECONDS} seconds. Send it again, "
                 "over a faster connection or compressed.",
                 {"Connection": "close"},
             ) from None

@@ -10,7 +10,7 @@ from typing import Any
 from qprune.api.errors.problems import ProblemError
 from qprune.api.errors.validation import Model, parse_object, validate
 from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, PredictBody
-from qprune.api.uploads.multipart import MULTIPART, Body, Part
+from qprune.api.uploads.multipart import MULTIPART, Body, FormField
 from qprune.engine.recipe import Recipe
 from qprune.engine.spec import Spec
 from qprune.engine.summary import summarise
@@ -42,17 +42,17 @@ class Submission:
     source: str | NewDataset
 
 
-def read_dataset(body: Body, caps: Caps) -> NewDataset:
+def read_dataset(caps: Caps, body: Body) -> NewDataset:
     """The body of `POST /v1/datasets`."""
     if body.media_type == MULTIPART:
-        return _from_form(_Form(body.parts, _DATASET_FIELDS), caps)
+        return _from_form(_Form(body.fields, _DATASET_FIELDS), caps)
     return _from_json(validate(DatasetBody, _json(body)), caps)
 
 
-def read_submission(body: Body, caps: Caps) -> Submission:
+def read_submission(caps: Caps, body: Body) -> Submission:
     """The body of `POST /v1/jobs`. The spec is read first, since that is cheap."""
     if body.media_type == MULTIPART:
-        form = _Form(body.parts, (*_DATASET_FIELDS, "job"))
+        form = _Form(body.fields, (*_DATASET_FIELDS, "job"))
         return Submission(form.json("job", Spec), _from_form(form, caps))
     fields = _json(body)
     if "dataset_id" in fields:
@@ -71,14 +71,14 @@ def read_submission(body: Body, caps: Caps) -> Submission:
     return Submission(whole.job, _from_json(whole, caps))
 
 
-def read_new_rows(body: Body, recipe: Recipe, stored: Options, caps: Caps) -> NewRows:
+def read_new_rows(recipe: Recipe, stored: Options, caps: Caps, body: Body) -> NewRows:
     """The body of `/predict`. Its options override those that the dataset was read with."""
 
     def merged(given: Options) -> Options:
         return validate(Options, stored.model_dump() | given.overrides(), "options")
 
     if body.media_type == MULTIPART:
-        form = _Form(body.parts, ("predictions", "options"))
+        form = _Form(body.fields, ("predictions", "options"))
         rows = read_new_files(
             form.predictions(), recipe, merged(form.json("options", Options)), caps
         )
@@ -86,7 +86,7 @@ def read_new_rows(body: Body, recipe: Recipe, stored: Options, caps: Caps) -> Ne
         fields = validate(PredictBody, _json(body))
         rows = read_new_values(_mapping(fields.predictions), recipe, merged(fields.options), caps)
     else:
-        file = File("body" + _SUFFIXES.get(body.media_type, ""), body.parts[0].stream)
+        file = File("body" + _SUFFIXES.get(body.media_type, ""), body.fields[0].stream)
         rows = read_new_files([file], recipe, stored, caps)
     check_text("ids", rows.ids)
     return rows
@@ -95,18 +95,18 @@ def read_new_rows(body: Body, recipe: Recipe, stored: Options, caps: Caps) -> Ne
 class _Form:
     """A multipart body's fields. Each may come as text or as a file."""
 
-    def __init__(self, parts: Sequence[Part], fields: Sequence[str]) -> None:
-        if "job" in fields:
-            _refuse_loose_spec([part.field for part in parts])
-        for part in parts:
-            if part.field not in fields:
-                raise unknown("The form", "field", part.field, fields)
-            check_text(f"The name of a file in {part.field!r}", part.filename)
-        # A browser sends an input that was left blank as an empty part.
-        self._parts = [part for part in parts if part.size or part.filename]
+    def __init__(self, fields: Sequence[FormField], known: Sequence[str]) -> None:
+        if "job" in known:
+            _refuse_loose_spec([field.name for field in fields])
+        for field in fields:
+            if field.name not in known:
+                raise unknown("The form", "field", field.name, known)
+            check_text(f"The name of a file in {field.name!r}", field.filename)
+        # A browser sends an input that was left blank as an empty field.
+        self._fields = [field for field in fields if field.size or field.filename]
 
     def predictions(self) -> list[File]:
-        files = [_file(part) for part in self._parts if part.field == "predictions"]
+        files = [_file(field) for field in self._fields if field.name == "predictions"]
         if not files:
             raise InputError(
                 "The form has no 'predictions'. Attach a file: curl -F predictions=@oof.csv"
@@ -114,30 +114,30 @@ class _Form:
         return files
 
     def labels(self) -> File | None:
-        part = self._single("labels")
-        return _file(part) if part else None
+        field = self._single("labels")
+        return _file(field) if field else None
 
-    def json(self, field: str, model: type[Model]) -> Model:
-        part = self._single(field)
-        return validate(model, parse_object(part.stream.read(), field) if part else {}, field)
+    def json(self, name: str, model: type[Model]) -> Model:
+        field = self._single(name)
+        return validate(model, parse_object(field.stream.read(), name) if field else {}, name)
 
-    def _single(self, field: str) -> Part | None:
-        parts = [part for part in self._parts if part.field == field]
-        if len(parts) > 1:
-            raise InputError(f"The form has {len(parts)} parts named {field!r}. Send one.")
-        return parts[0] if parts else None
+    def _single(self, name: str) -> FormField | None:
+        fields = [field for field in self._fields if field.name == name]
+        if len(fields) > 1:
+            raise InputError(f"The form has {len(fields)} parts named {name!r}. Send one.")
+        return fields[0] if fields else None
 
 
-def _file(part: Part) -> File:
-    if part.filename is None and part.size < 1000:
-        text = part.stream.read()
-        part.stream.seek(0)
+def _file(field: FormField) -> File:
+    if field.filename is None and field.size < 1000:
+        text = field.stream.read()
+        field.stream.seek(0)
         if b"\n" not in text:
             raise InputError(
-                f"{part.field} holds the text {text[:80].decode(errors='replace')!r}, not a file. "
-                f"With curl, put @ before the path: -F {part.field}=@<path>"
+                f"{field.name} holds the text {text[:80].decode(errors='replace')!r}, not a file. "
+                f"With curl, put @ before the path: -F {field.name}=@<path>"
             )
-    return File(part.filename or part.field, part.stream)
+    return File(field.filename or field.name, field.stream)
 
 
 def _refuse_loose_spec(fields: Sequence[str]) -> None:
@@ -191,14 +191,14 @@ def _is_json(body: Body) -> bool:
     # `curl -d` and `fetch` send JSON under these types unless told otherwise.
     if body.media_type not in ("", "application/x-www-form-urlencoded", "text/plain"):
         return False
-    stream = body.parts[0].stream
+    stream = body.fields[0].stream
     start = stream.read(256)
     stream.seek(0)
-    return start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+    return start.decode("utf-8-sig", "replace").lstrip().startswith("{")
 
 
 def _json(body: Body) -> dict[str, Any]:
-    if not body.parts[0].size:
+    if not body.fields[0].size:
         raise InputError("The body is empty. Send JSON, or files as multipart/form-data.")
     if not _is_json(body):
         raise ProblemError(
@@ -206,6 +206,6 @@ def _json(body: Body) -> dict[str, Any]:
             f"The body's Content-Type is {body.media_type!r}. Send application/json, or files as "
             "multipart/form-data: curl -F predictions=@oof.csv",
         )
-    fields = parse_object(body.parts[0].stream.read(), "The body")
+    fields = parse_object(body.fields[0].stream.read(), "The body")
     # Generated clients send null for what they leave out.
     return {k: v for k, v in fields.items() if v is not None or k not in _NULL_IS_ABSENT}

@@ -1,90 +1,83 @@
-"""Reading a large body in a process of its own.
+"""Reading a large body in a subprocess.
 
 A parser holds the interpreter's lock for as long as it runs, so in a thread it would stall every
 other request. A process also gives its memory back, and is all that dies if there is too little.
 """
 
-import copyreg
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
-import socket
 import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
-
-import numpy as np
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from qprune.api.errors.problems import ProblemError
 from qprune.api.uploads.multipart import Body, Layout, reopen
 from qprune.errors import InputError
-from qprune.formats import TooLargeError
+from qprune.formats import Caps, TooLargeError
 
 T = TypeVar("T")
 
-APART_BYTES = 4 * 2**20
-_MODEST_BYTES = 64 * 2**20
+SUBPROCESS_BYTES = 4 * 2**20
+_SUBPROCESS_UNPACKED_BYTES = 64 * 2**20
 _NICENESS = 10
 _one_at_a_time = threading.Lock()
 
-copyreg.pickle(ProblemError, lambda error: (ProblemError, (error.kind, str(error), error.headers)))
 
-
-def read_apart(read: Callable[..., T], body: Body, *arguments: Any) -> T:
-    """`read(body, *arguments)`, in a child process if the body is large or unpacks to much.
-
-    The last argument is the `Caps`. It blocks.
-    """
-    if sum(part.size for part in body.parts) >= APART_BYTES:
-        return _in_child(read, body, arguments)
-    *others, caps = arguments
-    modest = replace(
+def read_isolated(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
+    """`read(caps, body)`, in a subprocess if the body is large or unpacks to much. It blocks."""
+    if sum(field.size for field in body.fields) >= SUBPROCESS_BYTES:
+        return _read_in_subprocess(partial(read, caps), body)
+    thread_caps = replace(
         caps,
-        unpacked_bytes=min(caps.unpacked_bytes, _MODEST_BYTES),
-        cells=min(caps.cells, _MODEST_BYTES // 8),
+        unpacked_bytes=min(caps.unpacked_bytes, _SUBPROCESS_UNPACKED_BYTES),
+        cells=min(caps.cells, _SUBPROCESS_UNPACKED_BYTES // 8),
     )
     with suppress(TooLargeError):
-        return read(body, *others, modest)
-    # Such a body may be too small to have waited for a place among the large uploads.
+        return read(thread_caps, body)
+    # Such a body may be too small to have waited for a slot among the large uploads.
     with _one_at_a_time:
-        return _in_child(read, body, arguments)
+        return _read_in_subprocess(partial(read, caps), body)
 
 
-def _in_child(read: Callable[..., T], body: Body, arguments: tuple[Any, ...]) -> T:
+def _read_in_subprocess(read: Callable[[Body], T], body: Body) -> T:
     # The fork server imports the readers once, so that a child starts in milliseconds.
     context = multiprocessing.get_context("forkserver")
     # Arrow would import pandas, where installed, in every child.
     context.set_forkserver_preload(["qprune.api.uploads.bodies", "pandas", __name__])
-    ours, theirs = socket.socketpair()
-    child = context.Process(
-        target=_read, args=(theirs, read, body.layout(), arguments), daemon=True
-    )
-    with ours, ours.makefile("rb") as answers:
-        with theirs:
-            child.start()
+    receiver, sender = context.Pipe(duplex=False)
+    with receiver, sender, TemporaryDirectory() as folder:
+        path = Path(folder, "body")
+        with path.open("wb") as copy:
+            body.file.seek(0)
+            shutil.copyfileobj(body.file, copy)
+        child = context.Process(target=_run, args=(read, path, body.layout(), sender), daemon=True)
+        child.start()
+        sender.close()
         try:
-            socket.send_fds(ours, [b"\0"], [body.descriptor()])
-            pickled, sizes = pickle.load(answers)
-            # Unlike a bytearray, these are not first zeroed under the lock.
-            buffers = [np.empty(size, np.uint8).data for size in sizes]
-            if [answers.readinto(buffer) for buffer in buffers] != sizes:
-                raise EOFError
-        except (EOFError, ConnectionError, pickle.UnpicklingError) as error:
-            raise _death(child) from error
+            # As a stream: `recv`, and so any process pool, would hold the matrix twice.
+            with open(receiver.fileno(), "rb", closefd=False) as pipe:
+                outcome: T | Exception = pickle.load(pipe)
+        except (EOFError, pickle.UnpicklingError) as error:
+            raise _exit_error(child) from error
         finally:
             child.kill()
             child.join()
-    outcome: T | Exception = pickle.loads(pickled, buffers=buffers)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
-def _death(child: multiprocessing.process.BaseProcess) -> Exception:
+def _exit_error(child: multiprocessing.process.BaseProcess) -> ProblemError:
     child.join(5)
     if child.exitcode == -signal.SIGKILL:
         return ProblemError(
@@ -95,23 +88,17 @@ def _death(child: multiprocessing.process.BaseProcess) -> Exception:
     return ProblemError("unavailable", "The process that read the body stopped. Send it again.")
 
 
-def _read(
-    parent: socket.socket, read: Callable[..., Any], layout: Layout, arguments: tuple[Any, ...]
-) -> None:
+def _run(read: Callable[[Body], object], path: Path, layout: Layout, sender: Connection) -> None:
     # Ctrl-C reaches the whole group, and the server lets open requests finish.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(_NICENESS)
-    _, [descriptor], _, _ = socket.recv_fds(parent, 1, 1)
-    with os.fdopen(descriptor, "rb") as file:
+    with path.open("rb") as file:
+        path.unlink()  # Now a server that is killed leaves no copy behind.
         try:
-            outcome = read(reopen(file, layout), *arguments)
+            outcome = read(reopen(file, layout))
         except (InputError, ProblemError, OSError) as error:
             outcome = error
         except Exception:
             outcome = RuntimeError(traceback.format_exc())
-    # Arrays travel beside the pickle, which spares each side a copy.
-    buffers: list[pickle.PickleBuffer] = []
-    pickled = pickle.dumps(outcome, protocol=5, buffer_callback=buffers.append)
-    parent.sendall(pickle.dumps((pickled, [buffer.raw().nbytes for buffer in buffers])))
-    for buffer in buffers:
-        parent.sendall(buffer.raw())
+    with open(sender.fileno(), "wb", closefd=False) as pipe:
+        pickle.dump(outcome, pipe, protocol=5)

@@ -1,4 +1,4 @@
-"""A request's body as named, seekable parts that share one temporary file.
+"""A request's body as named, seekable fields that share one temporary file.
 
 Starlette's form parser opens a file for each large part, which a library of thousands of files
 would run out of, and takes a body that was cut short for a whole one.
@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, BinaryIO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -25,47 +25,41 @@ _IN_MEMORY_BYTES = 16 << 20
 _BATCH_BYTES = 1 << 20
 
 Layout: TypeAlias = tuple[str, list[tuple[str, str | None, int]]]
-"""A body's media type, and each part's field, file name and size."""
+"""A body's media type, and each field's name, file name and size."""
 
 
 @dataclass(frozen=True)
-class Part:
+class FormField:
     """One field of a form, or a whole body."""
 
-    field: str
+    name: str
     filename: str | None
     size: int
-    stream: BinaryIO
+    stream: io.BufferedReader
 
 
 @dataclass(frozen=True)
 class Body:
-    """A form's parts, or one part without a name for any other media type."""
+    """A form's fields, or one field without a name for any other media type."""
 
     media_type: str
-    parts: list[Part]
+    fields: list[FormField]
     file: IO[bytes]
-    """Holds the parts, one after another."""
+    """Holds the fields, one after another."""
 
     def layout(self) -> Layout:
-        return self.media_type, [(part.field, part.filename, part.size) for part in self.parts]
-
-    def descriptor(self) -> int:
-        """The file's descriptor, with all of the body behind it."""
-        descriptor = self.file.fileno()
-        self.file.flush()
-        return descriptor
+        return self.media_type, [(field.name, field.filename, field.size) for field in self.fields]
 
 
 def reopen(file: IO[bytes], layout: Layout) -> Body:
     """A body that another process received."""
-    media_type, places = layout
-    spool, parts = _Spool(file), []
+    media_type, entries = layout
+    spool, fields = _Spool(file), []
     file.seek(0)
-    for field, filename, size in places:
+    for name, filename, size in entries:
         file.seek(size, io.SEEK_CUR)
-        parts.append(spool.cut(field, filename))
-    return Body(media_type, parts, file)
+        fields.append(spool.cut(name, filename))
+    return Body(media_type, fields, file)
 
 
 @asynccontextmanager
@@ -77,16 +71,18 @@ async def received(content_type: str | None, chunks: AsyncIterator[bytes]) -> As
     try:
         spool = _Spool(file)
         if media_type == MULTIPART:
-            yield Body(media_type, await _split(chunks, parameters.get(b"boundary"), spool), file)
+            yield Body(
+                media_type, await _parse_form(chunks, parameters.get(b"boundary"), spool), file
+            )
         else:
-            await _pour(chunks, spool.write)
+            await _copy_chunks(chunks, spool.write)
             yield Body(media_type, [spool.cut("", None)], file)
     finally:
         # Freeing a large file's blocks takes long enough to hold up other requests.
         await run_in_threadpool(file.close)
 
 
-async def _pour(chunks: AsyncIterator[bytes], write: Callable[[bytes], object]) -> None:
+async def _copy_chunks(chunks: AsyncIterator[bytes], write: Callable[[bytes], object]) -> None:
     batch: list[bytes] = []
 
     def flush() -> None:
@@ -104,28 +100,28 @@ async def _pour(chunks: AsyncIterator[bytes], write: Callable[[bytes], object]) 
     await run_in_threadpool(flush)
 
 
-async def _split(
+async def _parse_form(
     chunks: AsyncIterator[bytes], boundary: bytes | None, spool: "_Spool"
-) -> list[Part]:
+) -> list[FormField]:
     if not boundary:
         raise InputError(
             "The Content-Type header names no multipart boundary. "
             "Leave the header out, and let your HTTP client set it."
         )
-    splitter = _Splitter(spool)
+    form = _FormParser(spool)
     try:
-        await _pour(chunks, splitter.parser(boundary).write)
+        await _copy_chunks(chunks, form.parser(boundary).write)
     except FormParserError as error:
         raise InputError(
             f"The body is not valid multipart data ({error}). Let your HTTP client build the form."
         ) from error
-    if not splitter.ended:
+    if not form.ended:
         raise InputError("The multipart body ends before its closing boundary. Send it again.")
-    return splitter.parts
+    return form.fields
 
 
 class _Spool:
-    """A file that is written once and then cut into parts."""
+    """A file that is written once and then cut into fields."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -140,15 +136,15 @@ class _Spool:
             self._file.seek(offset)
             return self._file.read(size)
 
-    def cut(self, field: str, filename: str | None) -> Part:
-        """Make a part of what was written since the last one."""
+    def cut(self, name: str, filename: str | None) -> FormField:
+        """Make a field of what was written since the last one."""
         start, self._start = self._start, self._file.tell()
         size = self._start - start
-        window = _Window(self, start, size)
-        return Part(field, filename, size, io.BufferedReader(window, min(size + 1, 8192)))
+        file_slice = _FileSlice(self, start, size)
+        return FormField(name, filename, size, io.BufferedReader(file_slice, min(size + 1, 8192)))
 
 
-class _Window(io.RawIOBase):
+class _FileSlice(io.RawIOBase):
     """A range of the spool that reads like a file of its own."""
 
     def __init__(self, spool: _Spool, start: int, size: int) -> None:
@@ -180,11 +176,11 @@ class _Window(io.RawIOBase):
         return data
 
 
-class _Splitter:
-    """Collects a multipart parser's events into parts."""
+class _FormParser:
+    """Collects a multipart parser's events into fields."""
 
     def __init__(self, spool: _Spool) -> None:
-        self.parts: list[Part] = []
+        self.fields: list[FormField] = []
         self.ended = False
         self._spool = spool
         self._name, self._value = bytearray(), bytearray()
@@ -214,25 +210,17 @@ class _Splitter:
         self._disposition = b""
         if b"name" not in parameters:
             raise InputError(
-                f"Part {len(self.parts) + 1} of the form has no name. "
+                f"Part {len(self.fields) + 1} of the form has no name. "
                 "Give it one in its Content-Disposition header."
             )
-        if len(self.parts) == MAX_PARTS:
+        if len(self.fields) == MAX_PARTS:
             raise ProblemError(
                 "too-large",
                 f"The form has more than {MAX_PARTS:,} parts. Put the predictions in one file.",
             )
-        filename = parameters.get(b"filename")
-        self.parts.append(
-            self._spool.cut(_decode(parameters[b"name"]), _decode(filename) if filename else None)
-        )
+        name = parameters[b"name"].decode(errors="replace")
+        filename = parameters.get(b"filename", b"").decode(errors="replace")
+        self.fields.append(self._spool.cut(name, filename or None))
 
     def _end(self) -> None:
         self.ended = True
-
-
-def _decode(name: bytes) -> str:
-    try:
-        return name.decode()
-    except UnicodeDecodeError:
-        return name.decode("latin-1")

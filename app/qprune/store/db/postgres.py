@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 _TIMEOUTS = {
     "connect_timeout": "5",
-    # Or a server that the network has cut off would hold a request for a quarter of an hour.
+    # Otherwise a server that the network has cut off would hold a request for 15 minutes.
     "keepalives_idle": "10",
     "keepalives_interval": "5",
     "tcp_user_timeout": "30000",
@@ -22,7 +22,7 @@ _TIMEOUTS = {
 _IDLE_TRANSACTION_SECONDS = 30
 _SILENT_SECONDS = 3
 """A statement may take any time, but after so long the server must show that it lives."""
-_SHUNNED_SECONDS = 1
+_BACKOFF_SECONDS = 1
 """After a timeout, connections fail at once, so that waiting requests do not each sit one out."""
 
 
@@ -35,17 +35,17 @@ def postgres_engine(url: sa.URL) -> sa.Engine:
         max_overflow=0,
         hide_parameters=True,
     )
-    shunned_until = 0.0
+    backoff_until = 0.0
 
     @sa.event.listens_for(engine, "do_connect")
     def connect(_dialect: object, _record: object, args: Any, keywords: Any) -> "_Connection":
-        nonlocal shunned_until
-        if time.monotonic() < shunned_until:
+        nonlocal backoff_until
+        if time.monotonic() < backoff_until:
             raise ConnectionTimeout("the server did not answer a moment ago")
         try:
             connection = _Connection.connect(*args, **keywords)
         except ConnectionTimeout:
-            shunned_until = time.monotonic() + _SHUNNED_SECONDS
+            backoff_until = time.monotonic() + _BACKOFF_SECONDS
             raise
         # The URL may name several servers, and another's answer says nothing of this one.
         info = connection.info
@@ -56,7 +56,7 @@ def postgres_engine(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: _Connection, _: object) -> None:
-        # Or a frozen worker would keep its job's row locked for ever.
+        # Otherwise a frozen worker would keep its job's row locked for ever.
         connection.execute(
             f"SET idle_in_transaction_session_timeout = '{_IDLE_TRANSACTION_SECONDS}s'"
         )
@@ -90,14 +90,14 @@ class _Connection(psycopg.Connection[Any]):
                 if ready := (yield wanted):
                     heard = time.monotonic()
                 elif time.monotonic() - heard > _SILENT_SECONDS:
-                    self._require_life()
+                    self._check_alive()
                     heard = time.monotonic()
                 wanted = steps.send(ready)
         except StopIteration as end:
             outcome: T = end.value
             return outcome
 
-    def _require_life(self) -> None:
+    def _check_alive(self) -> None:
         # A refusal, such as "too many clients", is a sign of life too.
         with suppress(psycopg.OperationalError):
             try:

@@ -24,7 +24,7 @@ def sqlite_engine(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
-        # Or the log would stay as large as the largest upload.
+        # Otherwise the log would stay as large as the largest upload.
         connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
 
     return engine

@@ -10,7 +10,7 @@ from tests.deployments import embedded
 from tests.servers import wait_until
 
 
-def test_requests_at_once_load_a_table_once_and_it_soon_leaves_memory(tmp_path, monkeypatch):
+def test_requests_at_once_load_a_table_once_and_again_once_it_has_expired(tmp_path, monkeypatch):
     url = f"sqlite:///{tmp_path / 'jobs.db'}"
     with embedded(tmp_path, database_url=url) as api:
         job = finish(api, upload(api, binary()), **QUICK)["id"]
@@ -22,7 +22,7 @@ def test_requests_at_once_load_a_table_once_and_it_soon_leaves_memory(tmp_path, 
     assert all(page.items for page in pages)
     assert len(loads) == 1
 
-    monkeypatch.setattr(qtables, "_KEPT_SECONDS", 0.01)
+    monkeypatch.setattr(qtables, "_TTL_SECONDS", 0.01)
     hurried = QTables(db)
     wait_until(lambda: hurried.page("default", job, None, 5) and len(loads) > 3)
     db.close()

@@ -1,4 +1,4 @@
-"""No client keeps the places for large bodies from the others."""
+"""No client keeps the slots for large bodies from the others."""
 
 import asyncio
 import itertools
@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from qprune.api.errors.problems import ProblemError, answer
 from qprune.api.uploads import admission as module
-from qprune.api.uploads.admission import LARGE_BYTES, Streamed, Uploads
+from qprune.api.uploads.admission import LARGE_BYTES, StreamWithTimeout, Uploads
 
 LARGE = b" " * (LARGE_BYTES + 1)
 
@@ -22,7 +22,7 @@ def send(uploads, tenant, chunks, until=None):
         return {"type": "http.request", "body": chunk, "more_body": bool(chunk)}
 
     request = Request({"type": "http", "headers": [], "state": {"tenant": tenant}}, receive)
-    return asyncio.wait_for(uploads.take(request, lambda body: body.parts[0].size, until), 20)
+    return asyncio.wait_for(uploads.take(request, lambda body: body.fields[0].size, until), 20)
 
 
 async def whole():
@@ -41,11 +41,11 @@ async def trickling():
 
 
 @pytest.mark.parametrize("slow", [silent, trickling])
-def test_a_stalled_body_is_a_408_and_frees_its_place(monkeypatch, slow):
-    monkeypatch.setattr(module, "_PATIENCE_SECONDS", 0.2)
+def test_a_stalled_body_is_a_408_and_frees_its_slot(monkeypatch, slow):
+    monkeypatch.setattr(module, "_TIMEOUT_SECONDS", 0.2)
 
     async def scenario():
-        uploads = Uploads(places=1, tenants=1)
+        uploads = Uploads(slots=1, tenants=1)
         with pytest.raises(ProblemError) as refusal:
             await send(uploads, "sales", slow())
         assert await send(uploads, "sales", whole()) == len(LARGE)
@@ -55,9 +55,9 @@ def test_a_stalled_body_is_a_408_and_frees_its_place(monkeypatch, slow):
     assert (response.status_code, response.headers["connection"]) == (408, "close")
 
 
-def test_a_tenant_s_slow_uploads_leave_a_place_for_another():
+def test_a_tenant_s_slow_uploads_leave_a_slot_for_another():
     async def scenario():
-        uploads, arrived = Uploads(places=2, tenants=2), asyncio.Semaphore(0)
+        uploads, arrived = Uploads(slots=2, tenants=2), asyncio.Semaphore(0)
 
         async def slow():
             arrived.release()
@@ -73,9 +73,9 @@ def test_a_tenant_s_slow_uploads_leave_a_place_for_another():
     asyncio.run(scenario())
 
 
-def test_a_place_can_be_kept_until_the_answer_is_sent():
+def test_a_slot_can_be_kept_until_the_answer_is_sent():
     async def scenario():
-        uploads = Uploads(places=1, tenants=1)
+        uploads = Uploads(slots=1, tenants=1)
         async with AsyncExitStack() as answered:
             await send(uploads, "sales", whole(), answered)
             following = asyncio.ensure_future(send(uploads, "sales", whole()))
@@ -87,7 +87,7 @@ def test_a_place_can_be_kept_until_the_answer_is_sent():
 
 
 def test_an_answer_that_nobody_reads_is_given_up(monkeypatch):
-    monkeypatch.setattr(module, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(module, "_TIMEOUT_SECONDS", 0.05)
     bodies = []
 
     async def read_one_piece(message):
@@ -96,6 +96,6 @@ def test_an_answer_that_nobody_reads_is_given_up(monkeypatch):
         if "body" in message:
             bodies.append(message["body"])
 
-    answer = Streamed(iter([b"first", b"second"]))
+    answer = StreamWithTimeout(iter([b"first", b"second"]))
     asyncio.run(asyncio.wait_for(answer.stream_response(read_one_piece), 20))
     assert bodies == [b"first"]

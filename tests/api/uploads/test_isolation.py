@@ -1,3 +1,5 @@
+"""A large body is read in a subprocess, with the same outcome."""
+
 import gzip
 import json
 import os
@@ -7,9 +9,9 @@ import numpy as np
 import pytest
 
 from qprune.api.errors.problems import ProblemError
-from qprune.api.uploads import isolation as apart
+from qprune.api.uploads import isolation
 from qprune.api.uploads.bodies import read_dataset
-from qprune.api.uploads.isolation import APART_BYTES, read_apart
+from qprune.api.uploads.isolation import SUBPROCESS_BYTES, read_isolated
 from qprune.api.uploads.multipart import MULTIPART, reopen
 from qprune.errors import InputError
 from qprune.formats import Caps
@@ -23,16 +25,16 @@ def large_body(tmp_path):
     with (tmp_path / "body").open("w+b") as file:
 
         def build(options, media_type=MULTIPART):
-            padded = json.dumps(options).encode().ljust(APART_BYTES)
+            padded = json.dumps(options).encode().ljust(SUBPROCESS_BYTES)
             file.write(padded + CSV)
-            places = [("options", None, len(padded)), ("predictions", "oof.csv", len(CSV))]
-            return reopen(file, (media_type, places))
+            entries = [("options", None, len(padded)), ("predictions", "oof.csv", len(CSV))]
+            return reopen(file, (media_type, entries))
 
         yield build
 
 
 def test_a_large_body_is_read_as_a_small_one_is(large_body):
-    reading = read_apart(read_dataset, large_body({"name": "big"}), Caps())
+    reading = read_isolated(read_dataset, Caps(), large_body({"name": "big"}))
     assert reading.name == "big"
     assert reading.library.models == ("a", "b")
     np.testing.assert_allclose(reading.library.predictions, [[0.9, 0.2, 0.6], [0.7, 0.4, 0.8]])
@@ -40,35 +42,35 @@ def test_a_large_body_is_read_as_a_small_one_is(large_body):
 
 def test_bad_input_keeps_its_message(large_body):
     with pytest.raises(InputError, match="'absent'"):
-        read_apart(read_dataset, large_body({"label_column": "absent"}), Caps())
+        read_isolated(read_dataset, Caps(), large_body({"label_column": "absent"}))
 
 
 def test_a_problem_keeps_its_kind(large_body):
     with pytest.raises(ProblemError) as raised:
-        read_apart(read_dataset, large_body({}, "image/png"), Caps())
+        read_isolated(read_dataset, Caps(), large_body({}, "image/png"))
     assert raised.value.kind == "unsupported-media-type"
 
 
 def test_a_reader_that_is_killed_gives_a_clear_error(large_body):
     with pytest.raises(ProblemError, match="lack of memory"):
-        read_apart(die, large_body({}))
+        read_isolated(die, Caps(), large_body({}))
 
 
-def die(_):
+def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def reader_of(body, caps):
-    return os.getpid(), read_dataset(body, caps).library.rows
+def reader_of(caps, body):
+    return os.getpid(), read_dataset(caps, body).library.rows
 
 
-def test_a_small_body_that_unpacks_to_much_is_read_apart(tmp_path, monkeypatch):
+def test_a_small_body_that_unpacks_to_much_is_read_in_a_subprocess(tmp_path, monkeypatch):
     packed = gzip.compress(CSV + b"no,0.1,0.3\n" * 1000)
     with (tmp_path / "body").open("w+b") as file:
         file.write(packed)
         body = reopen(file, (MULTIPART, [("predictions", "oof.csv.gz", len(packed))]))
-        assert read_apart(reader_of, body, Caps()) == (os.getpid(), 1003)
-        monkeypatch.setattr(apart, "_MODEST_BYTES", 1000)
-        reader, rows = read_apart(reader_of, body, Caps())
+        assert read_isolated(reader_of, Caps(), body) == (os.getpid(), 1003)
+        monkeypatch.setattr(isolation, "_SUBPROCESS_UNPACKED_BYTES", 1000)
+        reader, rows = read_isolated(reader_of, Caps(), body)
     assert reader != os.getpid()
     assert rows == 1003

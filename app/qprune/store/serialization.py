@@ -13,7 +13,7 @@ Manifest: TypeAlias = dict[str, Any]
 _ARRAYS = ("predictions", "labels", "weights", "groups", "times")
 
 
-def pack(library: Library) -> tuple[Manifest, list[memoryview]]:
+def serialize(library: Library) -> tuple[Manifest, list[memoryview]]:
     """The manifest, and views of the bytes in their order."""
     arrays, parts, size = {}, [], 0
     for name in _ARRAYS:
@@ -35,7 +35,7 @@ def pack(library: Library) -> tuple[Manifest, list[memoryview]]:
     return manifest, parts
 
 
-def unpack(manifest: Manifest, data: bytes | memoryview) -> Library:
+def deserialize(manifest: Manifest, data: bytes | memoryview) -> Library:
     """The library, whose predictions are a read-only view of `data`."""
     arrays: dict[str, Any] = {}
     for name, place in manifest["arrays"].items():

@@ -67,7 +67,7 @@ def test_a_caller_that_leaves_takes_no_answer_from_the_others(db):
 
 
 def test_a_stuck_query_holds_up_only_the_polls_that_it_serves(db, monkeypatch):
-    monkeypatch.setattr(module, "_OVERTAKE_SECONDS", 0.01)
+    monkeypatch.setattr(module, "_STUCK_QUERY_SECONDS", 0.01)
     job, stuck, freed = submit(db), threading.Event(), threading.Event()
 
     @sa.event.listens_for(db.engine, "before_cursor_execute")

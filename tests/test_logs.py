@@ -5,6 +5,7 @@ import logging
 from contextlib import contextmanager
 
 import pytest
+from structlog.contextvars import bound_contextvars
 
 from qprune import logs
 from qprune.settings import Settings
@@ -30,8 +31,8 @@ def configured(**settings):
 
 def test_off_a_terminal_a_record_is_json_with_the_ids_around_it(capsys):
     with configured():
-        with logs.context(request_id="r1"), logs.context(job_id="job_1"):
-            log.info("Got %s", HOSTILE, extra={"status": 200})
+        with bound_contextvars(request_id="r1"), bound_contextvars(job_id="job_1"):
+            log.info("Got %s", HOSTILE, extra={"status": 200, "event": "ended"})
         log.warning("After.")
     inside, after = map(json.loads, capsys.readouterr().err.splitlines())
     assert inside.pop("time").endswith("+00:00")
@@ -42,6 +43,7 @@ def test_off_a_terminal_a_record_is_json_with_the_ids_around_it(capsys):
         "request_id": "r1",
         "job_id": "job_1",
         "status": 200,
+        "event": "ended",
     }
     assert set(after) == {"time", "level", "logger", "message"}
 
@@ -67,7 +69,7 @@ def test_no_key_or_password_is_written(capsys, monkeypatch, log_format):
         "broker_url": "redis://:SECRET@127.0.0.1/0",
     }
     text = " ".join([*settings.values(), "SECRET/db SECRET-of-libpq ?password=SECRET&next"])
-    with configured(log_format=log_format, **settings), logs.context(request_id=text):
+    with configured(log_format=log_format, **settings), bound_contextvars(request_id=text):
         log.error("%s", text, exc_info=ValueError(text), extra={"detail": ValueError(text)})
     written = capsys.readouterr().err
     assert "SECRET" not in written
