@@ -74,3 +74,13 @@ def test_a_small_body_that_unpacks_to_much_is_read_in_a_subprocess(tmp_path, mon
         reader, rows = read_isolated(reader_of, Caps(), body)
     assert reader != os.getpid()
     assert rows == 1003
+
+
+def test_a_reader_that_exits_is_not_taken_for_a_lack_of_memory(large_body):
+    with pytest.raises(ProblemError) as raised:
+        read_isolated(exit_at_once, Caps(), large_body({}))
+    assert raised.value.kind == "unavailable"
+
+
+def exit_at_once(*_):
+    os._exit(1)
