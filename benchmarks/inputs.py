@@ -15,7 +15,9 @@ if not __package__:  # run as a file
 
 from qprune.engine.recipe.inputs import class_key
 from qprune.errors import InputError
-from qprune.formats import File, Options, read_files
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files
+from qprune.formats.tables.table import File
 from tests.deployments import embedded
 
 

@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from qprune.formats import Options, read_values, warm_up
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_values
+from qprune.formats.tables.table import warm_up
 
 SHAPES = {
     "binary, 100 models": (100, 2),

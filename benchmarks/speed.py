@@ -20,7 +20,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks import autogluon_peer, scaling
 from benchmarks.timing import duration, heading, row, searched, timed
 from qprune.engine.run.warmup import warm_up
-from qprune.formats import Options, read_values
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_values
 from tests import deployments, twins
 from tests.libraries import make_library
 from tests.servers import Postgres, Redis

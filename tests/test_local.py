@@ -8,7 +8,7 @@ import pytest
 
 import qprune
 from qprune.engine.spec import Spec
-from qprune.formats import Options
+from qprune.formats.options import Options
 from qprune.selection.arguments import OptionsArguments, SpecArguments
 from tests.libraries import make_library
 

@@ -8,7 +8,9 @@ from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
-from qprune.formats import Options, Report, read_values
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_values
+from qprune.formats.report import Report
 from qprune.selection import Selection, Watch
 from qprune.selection.arguments import SelectArguments, split_arguments
 

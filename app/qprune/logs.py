@@ -13,6 +13,7 @@ import structlog
 from structlog.typing import EventDict
 
 from qprune.settings import Settings
+from qprune.text import visible
 
 _HIDDEN = "***"
 _PASSWORD = re.compile(r"(://[^\s:/@]*:)(\S{1,500})(?=@)|(password=)([^\s&]+)")
@@ -63,8 +64,8 @@ def _render_text(_logger: object, _level: str, event: EventDict) -> str:
     head = [event.pop("time"), event.pop("level").upper(), f"{event.pop('logger')}:"]
     message, exception = event.pop("message"), event.pop("exception", "")
     pairs = (f"{name}={_quoted(str(value))}" for name, value in event.items())
-    line = " ".join([*head, _escaped(message), *pairs])
-    return "\n    ".join([line, *map(_escaped, exception.splitlines())])
+    line = " ".join([*head, visible(message), *pairs])
+    return "\n    ".join([line, *map(visible, exception.splitlines())])
 
 
 def _redact(value: object, secrets: list[str]) -> object:
@@ -85,10 +86,6 @@ def _secrets(settings: Settings) -> list[str]:
     forms = {form for s in secrets for form in (s, unquote(s), quote(s, safe="")) if form}
     # The longest first, in case one holds another.
     return sorted(forms, key=len, reverse=True)
-
-
-def _escaped(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _quoted(text: str) -> str:

@@ -8,7 +8,8 @@ from pydantic import BaseModel, Field, WrapSerializer
 from qprune.engine.results import Progress, Snapshot, StopReason
 from qprune.engine.spec import Spec
 from qprune.engine.summary import Summary
-from qprune.formats import Options, Report
+from qprune.formats.options import Options
+from qprune.formats.report import Report
 
 Item = TypeVar("Item")
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]

@@ -1,4 +1,4 @@
-"""Users' text where it could do harm: in a database, and in a spreadsheet's cell."""
+"""Users' text where it could do harm: in a database, a terminal or a spreadsheet's cell."""
 
 import re
 
@@ -7,6 +7,21 @@ from qprune.errors import InputError
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+def is_storable(text: str) -> bool:
+    """Whether a database and UTF-8 can both hold the text."""
+    return not _UNSTORABLE.search(text)
+
+
+def printable(text: str) -> str:
+    """The text with whatever cannot be stored replaced, for file names in messages."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def visible(text: str) -> str:
+    """The text with control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def check_text(place: str, value: object) -> None:

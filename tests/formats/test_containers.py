@@ -18,7 +18,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from qprune.errors import InputError
-from qprune.formats import Caps, Options, TooLargeError, read_files, read_values
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files, read_values
+from qprune.formats.tables.caps import Caps, TooLargeError
 from tests.formats.uploads import file
 
 CLASSES = ["cat", "dog", "eel"]

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from qprune.errors import InputError
-from qprune.formats import Caps, Options, TooLargeError, read_files
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files
 from qprune.formats.readers import csv_file
+from qprune.formats.tables.caps import Caps, TooLargeError
 from tests.formats.uploads import file, read
 
 VALUES = np.random.default_rng(0).random(900).round(4)

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from qprune.errors import InputError
-from qprune.formats import Options, read_files
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files
 from tests.formats.uploads import file, npz, read
 
 CSV = "id,label,forêt,knn\n7,no,0.125,0.5\n8,yes,0.75,1\n9,no,0.25,0\n"

@@ -10,7 +10,8 @@ import pytest
 
 from qprune.engine.recipe import Member, Recipe
 from qprune.errors import InputError
-from qprune.formats import Options, read_files, read_new_files
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files, read_new_files
 from tests.formats.uploads import file, read
 
 ROWS, MODELS = 30, ("rf", "gbm", "knn")

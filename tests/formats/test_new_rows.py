@@ -6,7 +6,8 @@ import pytest
 
 from qprune.engine.recipe import Member, Recipe
 from qprune.errors import InputError
-from qprune.formats import Options, read_new_files, read_new_values, read_values
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_new_files, read_new_values, read_values
 from tests.formats.uploads import file, npz
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from qprune.errors import InputError
-from qprune.formats import Options, read_values
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_values
 
 ARRAYS = {
     "columns": ["soft", "hard"],

@@ -16,7 +16,8 @@ import pyarrow.feather
 import pyarrow.parquet
 import pytest
 
-from qprune.formats import Options, read_files
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files
 from tests.formats.uploads import file
 
 MODELS = ["rf", "lgbm_v2", "forêt", "k nn", "NaiveBayes.1", "svm (rbf)", "xgb, deep", "ET"]

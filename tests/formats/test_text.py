@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from qprune.errors import InputError
-from qprune.formats import Options
+from qprune.formats.options import Options
 from tests.formats.uploads import read
 
 DOCUMENTED = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]

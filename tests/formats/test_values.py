@@ -10,7 +10,9 @@ import pytest
 from pydantic import ValidationError
 
 from qprune.errors import InputError
-from qprune.formats import Caps, Options, TooLargeError, read_values
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_values
+from qprune.formats.tables.caps import Caps, TooLargeError
 
 P = [0.1, 0.8, 0.3, 0.9]
 Y = [0, 1, 0, 1]

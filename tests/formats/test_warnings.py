@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from qprune.engine.library import Library
-from qprune.formats import Options
 from qprune.formats.assembly.requires import find_withheld
 from qprune.formats.assembly.warnings import find_warnings
+from qprune.formats.options import Options
 from qprune.formats.report import Report
 
 TASKS = ["binary", "multiclass", "regression"]

@@ -4,7 +4,9 @@ import io
 
 import numpy as np
 
-from qprune.formats import File, Options, read_files
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files
+from qprune.formats.tables.table import File
 
 
 def file(name, content):

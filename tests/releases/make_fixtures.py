@@ -22,7 +22,7 @@ from qprune.engine.checkpoint import unpack
 from qprune.engine.results import Result, Snapshot
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
-from qprune.formats import Options
+from qprune.formats.options import Options
 from qprune.resources import Page
 from qprune.settings import Settings
 from qprune.store import jobs, leases, packing

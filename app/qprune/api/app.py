@@ -20,7 +20,8 @@ from qprune.api.openapi.document import complete
 from qprune.api.polling.changes import Changes
 from qprune.api.polling.qtables import QTables
 from qprune.api.routes import datasets, ensembles, health, jobs, methods
-from qprune.formats import Caps, warm_up
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.table import warm_up
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.workers import Workers

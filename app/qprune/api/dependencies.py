@@ -13,7 +13,7 @@ from qprune.api.polling.polls import Polls
 from qprune.api.polling.qtables import QTables
 from qprune.api.uploads.admission import Uploads
 from qprune.errors import unknown
-from qprune.formats import Caps
+from qprune.formats.tables.caps import Caps
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.workers import Workers

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from qprune.engine.results import QEntry, Snapshot
 from qprune.engine.spec import Spec
-from qprune.formats import Options
+from qprune.formats.options import Options
 from qprune.resources import Dataset, Job, Page
 
 # These types describe the arrays to OpenAPI. `qprune.formats` checks them, an array at a time.

@@ -9,7 +9,7 @@ import typer
 
 def fail(message: str) -> NoReturn:
     """End the command with a message and exit code 1."""
-    from qprune.selection.display import visible
+    from qprune.text import visible
 
     typer.echo(f"Error: {visible(message)}", err=True)
     raise typer.Exit(1)

@@ -15,7 +15,7 @@ def inspect(
     from qprune.engine.spec.metrics import METRICS
     from qprune.engine.summary import summarise
     from qprune.errors import listing
-    from qprune.formats import read_values
+    from qprune.formats.pipeline import read_values
 
     with exit_on_error():
         reading = read_values(files, labels, parse_options(options))

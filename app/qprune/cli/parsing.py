@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from qprune.errors import InputError
-from qprune.formats import Options
+from qprune.formats.options import Options
 
 
 def parse_options(text: str) -> Options:

@@ -11,7 +11,7 @@ from qprune.cli.options import SERVER_HELP, AsJson, Files, OptionsJson
 from qprune.cli.output import check_out, writing
 
 if TYPE_CHECKING:
-    from qprune.formats import Options
+    from qprune.formats.options import Options
 
 
 def predict(
@@ -38,9 +38,10 @@ def predict(
     from qprune.cli.terminal import say
     from qprune.client.client import Client
     from qprune.engine.recipe import Recipe
-    from qprune.formats import Options, read_new_values
+    from qprune.formats.options import Options
+    from qprune.formats.pipeline import read_new_values
     from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
-    from qprune.selection.display import visible
+    from qprune.text import visible
 
     if server is None and pick != "best":
         fail("a recipe's file holds one ensemble. Leave out --pick, or name a job on --server.")

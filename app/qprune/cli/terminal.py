@@ -6,8 +6,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Column
 
-from qprune.formats import Report
-from qprune.selection.display import rich_table, visible
+from qprune.formats.report import Report
+from qprune.selection.display import rich_table
+from qprune.text import visible
 
 
 def console(stderr: bool = False) -> Console:

@@ -18,7 +18,7 @@ from qprune.client.lenient import validate_leniently
 from qprune.engine.results import Result, Snapshot
 from qprune.engine.spec import Spec
 from qprune.errors import InputError
-from qprune.formats import Options
+from qprune.formats.options import Options
 from qprune.formats.writing.uploads import to_files
 from qprune.resources import Dataset, Item, Job, Page, Status
 from qprune.selection import Selection, Watch

@@ -21,9 +21,11 @@ from qprune.errors import InputError, listing, unknown
 from qprune.estimators.candidate import Candidate, merge_folds
 from qprune.estimators.costs import with_costs
 from qprune.estimators.splits import cv_splits
-from qprune.formats import Caps, Options, Reading, Report
-from qprune.formats.assembly.library import assemble
+from qprune.formats.assembly.library import Reading, assemble
+from qprune.formats.options import Options
 from qprune.formats.readers.objects import to_column
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import LibraryPart, Role
 from qprune.selection.arguments import parse
 

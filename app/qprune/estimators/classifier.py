@@ -13,8 +13,9 @@ from qprune.engine.arrays import Array, Floats
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
 from qprune.estimators.base import EnsembleSelection
-from qprune.formats import Options
-from qprune.formats.tables.names import cell_text, is_storable
+from qprune.formats.options import Options
+from qprune.formats.tables.names import cell_text
+from qprune.text import is_storable
 
 
 class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: ignore[misc]

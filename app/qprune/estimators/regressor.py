@@ -8,7 +8,7 @@ from sklearn.utils import check_array
 
 from qprune.engine.arrays import Array, Floats
 from qprune.estimators.base import EnsembleSelection
-from qprune.formats import Options
+from qprune.formats.options import Options
 
 
 class EnsembleSelectionRegressor(RegressorMixin, EnsembleSelection):  # type: ignore[misc]

@@ -7,7 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from qprune.engine.compatibility import Arguments
 from qprune.engine.tasks import TaskName
-from qprune.formats.tables.names import cell_text, is_storable
+from qprune.formats.tables.names import cell_text
+from qprune.text import is_storable
 
 Scale: TypeAlias = Literal["probabilities", "percentages", "logits", "labels"]
 

@@ -12,7 +12,9 @@ from qprune.engine.results import Progress, Result, Snapshot, StopReason
 from qprune.engine.spec import Spec
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
-from qprune.formats import Options, Report, read_new_values
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_new_values
+from qprune.formats.report import Report
 from qprune.selection import display
 
 if TYPE_CHECKING:

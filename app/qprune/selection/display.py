@@ -12,14 +12,10 @@ from rich.text import Text
 
 from qprune.engine.results import Result
 from qprune.engine.spec import Spec
+from qprune.text import visible
 
 _Grid: TypeAlias = list[tuple[str, ...]]
 """A row of headers, then rows of a name and its numbers."""
-
-
-def visible(text: str) -> str:
-    """The text with control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def rich_table(columns: Iterable[Column], rows: Iterable[Iterable[str]]) -> Table:

@@ -10,7 +10,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.results import Result
 from qprune.engine.spec import Spec
 from qprune.engine.spec.metrics import METRICS
-from qprune.selection.display import visible
+from qprune.text import visible
 
 _MOST_BARS = 20
 _LONGEST_NAME = 32

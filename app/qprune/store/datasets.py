@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from qprune.formats import Options
+from qprune.formats.options import Options
 from qprune.resources import Dataset, Page
 from qprune.store.chunks import write_chunks
 from qprune.store.db.database import Database

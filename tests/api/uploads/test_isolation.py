@@ -14,7 +14,7 @@ from qprune.api.uploads.bodies import read_dataset
 from qprune.api.uploads.isolation import SUBPROCESS_BYTES, read_isolated
 from qprune.api.uploads.multipart import MULTIPART, reopen
 from qprune.errors import InputError
-from qprune.formats import Caps
+from qprune.formats.tables.caps import Caps
 
 CSV = b"label,a,b\nyes,0.9,0.7\nno,0.2,0.4\nyes,0.6,0.8\n"
 

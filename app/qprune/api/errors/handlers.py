@@ -12,7 +12,7 @@ from starlette.routing import Match
 from qprune.api.errors.problems import Kind, ProblemError, answer
 from qprune.api.errors.validation import explain
 from qprune.errors import InputError
-from qprune.formats import TooLargeError
+from qprune.formats.tables.caps import TooLargeError
 from qprune.formats.tables.errors import is_full_disk
 from qprune.store.errors import (
     ConflictError,

@@ -15,17 +15,12 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.spec import Spec
 from qprune.engine.summary import summarise
 from qprune.errors import InputError, listing, unknown
-from qprune.formats import (
-    Caps,
-    File,
-    NewRows,
-    Options,
-    Reading,
-    read_files,
-    read_new_files,
-    read_new_values,
-    read_values,
-)
+from qprune.formats.assembly.library import Reading
+from qprune.formats.new_rows import NewRows
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files, read_new_files, read_new_values, read_values
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.table import File
 from qprune.store.records import NewDataset
 from qprune.text import check_text
 

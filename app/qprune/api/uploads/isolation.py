@@ -23,7 +23,7 @@ from typing import TypeVar
 from qprune.api.errors.problems import ProblemError
 from qprune.api.uploads.multipart import Body, Layout, reopen
 from qprune.errors import InputError
-from qprune.formats import Caps, TooLargeError
+from qprune.formats.tables.caps import Caps, TooLargeError
 
 T = TypeVar("T")
 

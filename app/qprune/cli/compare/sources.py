@@ -6,8 +6,9 @@ from pathlib import Path
 
 from qprune.cli.parsing import parse_options
 from qprune.errors import InputError
-from qprune.formats import Reading, read_values
-from qprune.formats.tables.names import printable
+from qprune.formats.assembly.library import Reading
+from qprune.formats.pipeline import read_values
+from qprune.text import printable
 
 
 def read_libraries(

@@ -19,8 +19,8 @@ from qprune.formats.options import Options
 from qprune.formats.readers.array_axes import sum_tolerance
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import is_storable
 from qprune.formats.tables.table import Column, LibraryPart
+from qprune.text import is_storable
 
 
 @dataclass

@@ -21,8 +21,8 @@ from qprune.errors import InputError
 from qprune.formats.readers.text import blocks, detect_encoding
 from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.errors import reporting_damage
-from qprune.formats.tables.names import printable
 from qprune.formats.tables.table import File
+from qprune.text import printable
 
 _CHUNK = 2**20
 _IN_MEMORY_BYTES = 2**25

@@ -14,8 +14,8 @@ from qprune.formats.readers.json_shapes import columns_of, flatten_fields
 from qprune.formats.readers.objects import header
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import USUAL_MOST_CLASSES, CapUsage
-from qprune.formats.tables.names import printable
 from qprune.formats.tables.table import Column, File, Table
+from qprune.text import printable
 
 _SPARK_VECTOR = {"type", "size", "indices", "values"}
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)

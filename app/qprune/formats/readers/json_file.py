@@ -11,8 +11,8 @@ from qprune.formats.readers.json_shapes import to_tables
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import CapUsage, TooLargeError
 from qprune.formats.tables.errors import NotATableError
-from qprune.formats.tables.names import printable
 from qprune.formats.tables.table import File, Table
+from qprune.text import printable
 
 JSON_START = (
     rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*"

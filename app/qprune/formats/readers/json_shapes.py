@@ -12,9 +12,10 @@ from qprune.formats.readers.array_axes import Arrays, bare_column, sums_to_one
 from qprune.formats.readers.objects import check_lengths, header, named_table, to_column
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import CapUsage
-from qprune.formats.tables.names import cell_text, header_key, is_storable, printable
+from qprune.formats.tables.names import cell_text, header_key
 from qprune.formats.tables.table import Column, File, Role, Table
 from qprune.formats.tables.vocabulary import is_id_header, is_label_header, names_no_model
+from qprune.text import is_storable, printable
 
 _MODEL_KEYS = ("model", "model_name", "name")
 _WRAPPERS = {"models", "data", "values", "outputs", "results", "rows", "records", "scores"}

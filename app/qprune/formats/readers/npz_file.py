@@ -18,9 +18,10 @@ from qprune.formats.readers.objects import array_models, check_lengths, to_colum
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps, CapUsage
 from qprune.formats.tables.errors import reporting_damage
-from qprune.formats.tables.names import cell_text, printable
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, File, Role, Table
 from qprune.formats.tables.vocabulary import is_label_header
+from qprune.text import printable
 
 _ROLES: dict[str, Role] = {"labels": "label", "weights": "weight", "groups": "group"}
 _KEYS = ("predictions", "models", "classes", "task", "cost", *_ROLES)

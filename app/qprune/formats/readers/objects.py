@@ -9,8 +9,9 @@ import numpy as np
 from qprune.engine.recipe.inputs import class_headers
 from qprune.errors import InputError
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import cell_text, is_storable
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table, text_cells
+from qprune.text import is_storable
 
 _SHAPES = "Give one number, one class name or one list of class probabilities a row."
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 from qprune.errors import InputError, listing
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import CapUsage
-from qprune.formats.tables.names import cell_text, printable
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table, text_cells
+from qprune.text import printable
 
 _SHARD = re.compile(r"(?:^|/)part[-.](?:[rm]-)?\d+(?P<job>-[0-9a-f-]{36})?(?:[-._][^/]*)?$")
 

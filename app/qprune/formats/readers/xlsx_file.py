@@ -16,8 +16,9 @@ from qprune.formats.readers.skipping import is_prose
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.errors import reporting_damage
-from qprune.formats.tables.names import cell_text, printable
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import File, Table
+from qprune.text import printable
 
 _CELL_BYTES = 128
 """About what a cell takes, in calamine and then in Python."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from qprune.errors import InputError
-from qprune.formats.tables.names import printable
+from qprune.text import printable
 
 
 class NotATableError(InputError):

@@ -6,18 +6,6 @@ import numpy as np
 
 from qprune.engine.recipe.inputs import normalise_name
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-
-
-def is_storable(text: str) -> bool:
-    """Whether a database and UTF-8 can both hold the text."""
-    return not _UNSTORABLE.search(text)
-
-
-def printable(text: str) -> str:
-    """The text with whatever cannot be stored replaced, for file names in messages."""
-    return _UNSTORABLE.sub("\ufffd", text)
-
 
 def cell_text(value: object) -> str:
     """A cell as text. A missing one is empty."""

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
-from qprune.formats.tables.names import cell_text, is_storable
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.numerals import first_unparsed, parse_numbers
+from qprune.text import is_storable
 
 Role: TypeAlias = Literal["id", "label", "weight", "group", "time"]
 

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from qprune.engine.arrays import Array
 from qprune.engine.recipe import Recipe
-from qprune.formats import NewRows
+from qprune.formats.new_rows import NewRows
 from qprune.text import inert
 
 _BLOCK_VALUES = 10_000

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Array, Floats, Ints
 from qprune.engine.checkpoint import State
 from qprune.engine.scoring.jit import kernel
 
@@ -64,7 +64,7 @@ def load_table(saved: State | None, models: int) -> StateTable:
     """The saved table or an empty one, with room to double and for the longest episode."""
     states, entries, _ = saved["counts"].tolist() if saved else (0, 0, 0)
     lengths = _lengths(2 * states + 1024 + models, 2 * entries + 2 * models**2)
-    arrays = {"slots": np.zeros(2 * lengths["hashes"] + 1, np.int32)}
+    arrays: dict[str, Array] = {"slots": np.zeros(2 * lengths["hashes"] + 1, np.int32)}
     for field, (key, dtype) in _STORED.items():
         arrays[field] = np.zeros(lengths[field], dtype)
         if saved:
