@@ -17,10 +17,11 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _compile(function: _F, **options: Any) -> _F:
-    # numba rebuilds a cached kernel only when the kernel's own file changes. It names the cache
-    # after the function, so put in that name the other files whose kernels this one may call.
+    # numba rebuilds a cached kernel only when the kernel's own file changes, and to find that out
+    # it unpickles the old cache, which fails if an argument's type has moved. It names the cache
+    # after the function, so put in that name this file and those whose kernels it may call.
     kernels = filter(numba.extending.is_jitted, function.__globals__.values())
-    for path in sorted({inspect.getfile(k.py_func) for k in kernels} - {inspect.getfile(function)}):
+    for path in sorted({inspect.getfile(k.py_func) for k in kernels} | {inspect.getfile(function)}):
         function.__qualname__ += f"_{zlib.crc32(Path(path).read_bytes()):x}"
     decorate = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
     try:
