@@ -56,7 +56,7 @@ def latency(folder, arguments):
     for deployment in arguments.deployments:
         with running(folder / f"latency-{deployment}", deployment, workers=1) as cluster:
             dataset = cluster.upload(models=40, rows=20_000)
-            # Or polls would be cheap only because they all ask the same.
+            # Otherwise polls would be cheap only because they all ask the same.
             quick = {"dataset_id": dataset, "estimate": False}
             own = [start(cluster, quick) for _ in range(arguments.polling // 2)]
             for kind in arguments.uploads:

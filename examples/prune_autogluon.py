@@ -89,7 +89,7 @@ def prune(predictor, recipe, path):
         base_model_names=list(weights),
         child_cls="SIMPLE_ENS_WEIGHTED",
         child_hyperparameters={"weights": list(weights.values())},
-        ag_args_ensemble={"max_base_models_per_type": 0},  # Or it may drop some members.
+        ag_args_ensemble={"max_base_models_per_type": 0},  # Keeps every member.
         name_suffix="_qprune",
     )
     pruned.set_model_best(name, save_trainer=True)

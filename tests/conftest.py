@@ -1,4 +1,4 @@
-"""Fixtures for every suite, and the rule that CI skips nothing."""
+"""Fixtures for every suite, the `quick` marker, and the rule that CI skips nothing."""
 
 import os
 
@@ -8,11 +8,21 @@ from qprune.settings import Settings
 from qprune.store.db.database import Database
 from tests.servers import Postgres, Redis
 
+QUICK = ("tests/engine/", "tests/formats/", "tests/test_")
+"""The suites that start no server: the engine, the readers, local calls and the estimators."""
+
 
 def pytest_configure():
     # A developer's own settings must never point a test at a real database.
     for name in [name for name in os.environ if name.upper().startswith("QPRUNE_")]:
         del os.environ[name]
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(QUICK):
+            item.add_marker("quick")
 
 
 @pytest.hookimpl(wrapper=True)
