@@ -1,14 +1,16 @@
 """The held-out protocol: libraries, their halves, and losses that owe nothing to the engine."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import gmean, rankdata
 
 from qprune.demo.training import train_library
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
+from qprune.engine.results import Result
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
@@ -29,10 +31,10 @@ def libraries(data: Path | None) -> dict[str, Library]:
     paths = sorted((data / "libraries").glob("*.npz"))
     if not paths:
         raise SystemExit(f"{data / 'libraries'} has no .npz files. Correct or leave out --data.")
-    return {path.stem: _load(path) for path in paths}
+    return {path.stem: load(path) for path in paths}
 
 
-def _load(path: Path) -> Library:
+def load(path: Path) -> Library:
     with np.load(path) as file:
         models, classes = tuple(file["models"].tolist()), tuple(file["classes"].tolist())
         return Library(
@@ -42,7 +44,9 @@ def _load(path: Path) -> Library:
             predictions=file["predictions"],
             labels=file["labels"],
             values="probabilities" if classes else None,
-            costs=dict(zip(models, file["cost"].tolist(), strict=True)),
+            costs=dict(zip(models, file["cost"].tolist(), strict=True)) if "cost" in file else {},
+            groups=np.unique(file["groups"], return_inverse=True)[1] if "groups" in file else None,
+            times=np.unique(file["time"], return_inverse=True)[1] if "time" in file else None,
         )
 
 
@@ -58,6 +62,13 @@ def splits(library: Library, seeds: list[int]) -> Iterator[tuple[int, Library, L
 def start(library: Library, **spec) -> Run:
     summary = summarise(library)
     return Run(library, resolve(Spec(**spec), summary), summary=summary)
+
+
+def finish(library: Library, **spec) -> Result:
+    run = start(library, **spec)
+    while not run.done:
+        run.advance()
+    return run.result()
 
 
 def predict(recipe: Recipe, library: Library) -> np.ndarray:
@@ -83,3 +94,11 @@ def loss(metric: str, predicted: np.ndarray, labels: np.ndarray) -> float:
 
 def best_single(library: Library, metric: str) -> int:
     return int(np.argmin([loss(metric, model, library.labels) for model in library.predictions]))
+
+
+def balanced_mean(ratios: dict[tuple, float]) -> float:
+    """The geometric mean within each task and metric, and then across them."""
+    groups = defaultdict(list)
+    for (_, task, metric), ratio in ratios.items():
+        groups[task, metric].append(ratio)
+    return gmean([gmean(group) for group in groups.values()])

@@ -16,14 +16,26 @@ from threadpoolctl import threadpool_limits
 if not __package__:  # run as a file
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-from benchmarks import autogluon_peer
-from benchmarks.halves import METRICS, best_single, libraries, loss, predict, splits, start
+from benchmarks import autogluon_peer, hard_cases
+from benchmarks.halves import (
+    METRICS,
+    balanced_mean,
+    best_single,
+    finish,
+    libraries,
+    loss,
+    predict,
+    splits,
+    start,
+)
 from qprune.engine.library import Library
 from qprune.engine.run.warmup import warm_up
 
 PEER, SINGLE, DEFAULT, QUARTER = "AutoGluon", "best single model", "auto", "auto, quarter cost"
 GREEDY, GREEDY_QUARTER = "one greedy pass", "one greedy pass, quarter cost"
+SEARCH = "auto, no estimate"
 PAPERS = ("eprl", "lattice")
+PARTS = ("autogluon", "few-rows", "dominant", "outside")
 PRICES = (0.016, 0.001, 0.0002)
 SEPARABLE = 0.025
 """A library is nearly separable if AutoGluon gets a smaller share of its test rows wrong."""
@@ -44,13 +56,14 @@ class Outcome(NamedTuple):
 
 
 def specs(metric: str, peer_cost: float, cheapest: float) -> dict[str, dict]:
-    """The metric does not steer `auto`, so its specs leave it out."""
+    """The metric does not steer `auto`, so the specs that make no estimate leave it out."""
     quarter = {"max_cost": max(peer_cost / 4, cheapest)}
     greedy = {"params": {"episodes": 1}}
     # Shares of votes are poor probabilities, so `eprl` votes only where it is judged on accuracy.
     combiner = "vote" if metric == "accuracy" else "mean"
     return {
-        DEFAULT: {},
+        DEFAULT: {"metric": metric, "estimate": True},
+        SEARCH: {},
         "auto, convex": {"params": {"combiner": "convex"}},
         "auto, 2 members": {"max_members": 2},
         QUARTER: quarter,
@@ -85,7 +98,9 @@ def measure(cases: list[Case], paper_seconds: float) -> dict[str, list[Outcome]]
             if name in PAPERS and not paper_seconds:
                 continue
             key = case.library, case.seed, repr(spec)
-            if key not in recipes:
+            if key not in recipes and name == DEFAULT:
+                recipes[key] = finish(case.selection, **spec).best.ensemble
+            elif key not in recipes:
                 # Processor time, so that a busy machine does not cut the search shorter.
                 deadline = time.process_time() + (paper_seconds if name in PAPERS else np.inf)
                 run = start(case.selection, estimate=False, **spec)
@@ -150,14 +165,6 @@ class Comparison:
         )
 
 
-def balanced_mean(ratios: dict[tuple, float]) -> float:
-    """The geometric mean within each task and metric, and then across them."""
-    groups = defaultdict(list)
-    for (_, task, metric), ratio in ratios.items():
-        groups[task, metric].append(ratio)
-    return gmean([gmean(group) for group in groups.values()])
-
-
 def report(comparison: Comparison) -> None:
     print(f"Nearly separable: {', '.join(comparison.separable) or 'none'}\n")
     print("| method | mean | mean, not separable | median | wins–losses | members | cost |")
@@ -165,7 +172,7 @@ def report(comparison: Comparison) -> None:
     for name in comparison.outcomes:
         print(comparison.row(name))
     print("\nAs ratios to one greedy pass under the same limits:")
-    print(comparison.row(DEFAULT, GREEDY))
+    print(comparison.row(SEARCH, GREEDY))
     print(comparison.row(QUARTER, GREEDY_QUARTER))
     print(f"\n{DEFAULT}, by task and metric:")
     ratios = comparison.ratios(DEFAULT)
@@ -201,7 +208,7 @@ def draw(comparison: Comparison, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with libraries/*.npz")
+    parser.add_argument("--data", type=Path, help="a folder with libraries/ and outside/")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the splits")
     parser.add_argument(
         "--paper-seconds",
@@ -210,11 +217,25 @@ def main() -> None:
         help="processor time for each eprl and lattice run; 0 leaves them out",
     )
     parser.add_argument("--plot", type=Path, help="where to draw loss against members")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
+    parser.add_argument("--rules", type=int, help="of `auto`, in all parts but `autogluon`")
     arguments = parser.parse_args()
     warm_up()
+    data, seeds, found = arguments.data, arguments.seeds, libraries(arguments.data)
+    if "autogluon" in arguments.only:
+        beside_autogluon(found, arguments)
+    if "few-rows" in arguments.only:
+        hard_cases.print_few_rows(found, seeds, rules=arguments.rules)
+    if "dominant" in arguments.only:
+        hard_cases.print_dominant(found, rules=arguments.rules)
+    if "outside" in arguments.only and data and (data / "outside").is_dir():
+        hard_cases.print_outside(data / "outside", seeds, rules=arguments.rules)
+
+
+def beside_autogluon(found: dict[str, Library], arguments: argparse.Namespace) -> None:
     cases = [
         Case(name, metric, *split)
-        for name, library in libraries(arguments.data).items()
+        for name, library in found.items()
         for split in splits(library, arguments.seeds)
         for metric in METRICS[library.task]
     ]

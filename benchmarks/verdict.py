@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 if not __package__:  # run as a file
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-from benchmarks.halves import METRICS, libraries, loss, predict, splits, start
+from benchmarks.halves import METRICS, finish, libraries, loss, predict, splits
 from qprune.engine.library import Library
 from qprune.engine.results import Result
 
@@ -46,14 +46,7 @@ def expected_loss(metric: str, predicted: np.ndarray, truth: np.ndarray) -> floa
     return -np.mean(truth * np.log(predicted) + (1 - truth) * np.log1p(-predicted))
 
 
-def finish(library: Library, metric: str, seed: int) -> Result:
-    run = start(library, metric=metric, seed=seed)
-    while not run.done:
-        run.advance()
-    return run.result()
-
-
-def rivals(result: Result, new: Library) -> tuple[np.ndarray, np.ndarray]:
+def contenders(result: Result, new: Library) -> tuple[np.ndarray, np.ndarray]:
     """What the chosen ensemble and the best single model at upload predict for new rows."""
     single = new.models.index(result.baselines.best_single.model)
     return predict(result.best.ensemble, new), new.predictions[single]
@@ -68,8 +61,8 @@ def print_simulation(runs: int) -> None:
             verdicts, covered, gains = Counter(), 0, []
             for seed in range(runs):
                 library, _ = simulate(noise, metric, ROWS, np.random.default_rng([1, number, seed]))
-                result = finish(library, metric, seed)
-                ours, single = (expected_loss(metric, p, truth) for p in rivals(result, new))
+                result = finish(library, metric=metric, seed=seed)
+                ours, single = (expected_loss(metric, p, truth) for p in contenders(result, new))
                 low, high = result.estimate.interval
                 verdicts[result.estimate.verdict] += 1
                 covered += low - 1e-12 <= single - ours <= high + 1e-12
@@ -86,8 +79,8 @@ def print_real(data: Path | None) -> None:
     for library in libraries(data).values():
         for seed, selection, test in splits(library, [0, 1, 2]):
             for metric in METRICS[library.task]:
-                result = finish(selection, metric, seed)
-                ours, single = (loss(metric, p, test.labels) for p in rivals(result, test))
+                result = finish(selection, metric=metric, seed=seed)
+                ours, single = (loss(metric, p, test.labels) for p in contenders(result, test))
                 signs[result.estimate.verdict][np.sign(single - ours)] += 1
     print("\n| verdict | runs | ensemble wins on the test half | ties | loses |")
     print("|---" * 5 + "|")

@@ -58,7 +58,8 @@ def select_library(
     """Run a spec on a library to the end. `report` and `options` say how the library was read."""
     summary = summarise(library)
     spec = resolve(spec, summary)
-    run = Run(library, spec, summary=summary, threads=threads)
+    report = report or Report()
+    run = Run(library, spec, summary=summary, threads=threads, warnings=report.warnings)
     best = None
     while run.stop_reason is None:
         run.advance()
@@ -72,6 +73,6 @@ def select_library(
         progress=run.progress,
         search_seconds=run.search_seconds,
         stop_reason=run.stop_reason,
-        report=report or Report(),
+        report=report,
         options=options or Options(),
     )

@@ -110,6 +110,32 @@ def test_the_recipe_reproduces_the_score(variant, task, metric):
         assert point.score == pytest.approx(expected, abs=1e-9)
 
 
+@each_variant
+@each_task
+def test_row_weights_have_no_unit(variant, task):
+    weights = np.random.default_rng(0).exponential(size=200)
+    one, other = (
+        finished(make_library(task, weights=weights * unit), **variant).result().best
+        for unit in (1 / 256, 1024)
+    )
+    assert names(one.ensemble) == names(other.ensemble)
+    assert one.score == pytest.approx(other.score)
+
+
+@each_variant
+@pytest.mark.parametrize("metric", ["accuracy", "f1", "log_loss"])
+def test_the_best_single_model_can_be_picked_and_beats_no_point_of_its_size(variant, metric):
+    library = make_library(seed=3)
+    result = finished(library, **variant, metric=metric).result()
+    single, recipe = result.baselines.best_single, result.recipe("best_single")
+    own = library.predictions[library.models.index(single.model)]
+    assert np.array_equal(apply(recipe, library), own)
+    assert twins.score(library, metric, own, recipe.threshold) == pytest.approx(single.score)
+    for baseline in (single, result.baselines.all_models):
+        for point in (point for point in result.front if point.size == baseline.size):
+            assert METRICS[metric].gain(point.score, baseline.score) > -1e-9
+
+
 @pytest.mark.parametrize("method", [name for name, row in METHODS.items() if not row.learns])
 class TestBaseline:
     library = make_library("multiclass")

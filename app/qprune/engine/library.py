@@ -52,6 +52,12 @@ class Library:
         """The weights, or ones."""
         return np.ones(self.rows) if self.weights is None else self.weights
 
+    @property
+    def relative_weights(self) -> Floats:
+        """The weights without their unit: the rows that have any weigh 1 on average."""
+        weights = self.row_weights / self.row_weights.max()
+        return np.asarray(weights * (np.count_nonzero(weights) / weights.sum()))
+
     def take(self, rows: Ints) -> Self:
         """The same models on some of the rows."""
         return replace(

@@ -5,10 +5,11 @@ from typing import Literal, TypeAlias
 from pydantic import BaseModel, Field
 
 from qprune.engine.compatibility import Picklable
-from qprune.engine.recipe import Recipe
+from qprune.engine.recipe import Member, Recipe
 from qprune.errors import unknown
 
 StopReason: TypeAlias = Literal["converged", "budget", "time_limit", "cancelled"]
+Verdict: TypeAlias = Literal["better", "unclear", "worse"]
 
 
 class Progress(Picklable):
@@ -43,6 +44,7 @@ class SingleBaseline(Baseline):
     """The best model on its own."""
 
     model: str
+    ensemble: Recipe | None = Field(None, description="Null in results of the first release.")
 
 
 class Baselines(Picklable):
@@ -62,6 +64,20 @@ class FrontPoint(Picklable):
     ensemble: Recipe
 
 
+class Achieved(Picklable):
+    """What a recipe's decisions achieve at the spec's `operating_point`."""
+
+    precision: float | None = Field(None, description="Of two classes, if any row is alerted on.")
+    recall: float | None = None
+    alert_rate: float | None = Field(
+        None, description="The share of rows that are called positive."
+    )
+    cost: float | None = Field(None, description="The mean cost of a row, under `error_costs`.")
+    supported: bool = Field(
+        description="False if the rows miss the operating point, or are too few to show it."
+    )
+
+
 class Estimate(Picklable):
     """What to expect on new rows."""
 
@@ -71,7 +87,13 @@ class Estimate(Picklable):
     interval: tuple[float, float] = Field(
         description="Of the gain over the baseline, in the metric's units. Above 0 is better."
     )
-    verdict: Literal["better", "unclear", "worse"]
+    verdict: Verdict
+    fell_back: bool = Field(
+        False,
+        description="True if the search's ensemble was worse than the best single model, "
+        "which is therefore `best`.",
+    )
+    operating_point: Achieved | None = Field(None, description="For `best`, on held-out rows.")
 
 
 class ModelReason(Picklable):
@@ -95,14 +117,29 @@ class Result(Picklable):
     estimate: Estimate | None = None
     models: list[ModelReason] = Field(default_factory=list)
     conclusion: str = Field("", description="The answer and the verdict, in plain words.")
+    warnings: list[str] = Field(
+        default_factory=list, description="What to look at before deploying, the dataset's first."
+    )
 
     def recipe(self, pick: str = "best") -> Recipe:
-        """The ensemble that is `best`, the `policy`, or the one with this `id` on the front."""
+        """The ensemble that is `best`, `policy`, `best_single`, or this `id` on the front."""
         points = {"best": self.best, "policy": self.policy, **{p.id: p for p in self.front}}
         recipes = {name: point.ensemble for name, point in points.items() if point is not None}
+        recipes["best_single"] = self._best_single()
         if pick not in recipes:
             raise unknown("`pick`", "ensemble", pick, recipes)
         return recipes[pick]
+
+    def _best_single(self) -> Recipe:
+        single, best = self.baselines.best_single, self.best.ensemble
+        return single.ensemble or Recipe(
+            task=best.task,
+            classes=best.classes,
+            combiner="mean",
+            members=(Member(model=single.model, weight=1.0),),
+            size=single.size,
+            cost=single.cost,
+        )
 
 
 class QEntry(BaseModel):

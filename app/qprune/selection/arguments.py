@@ -45,6 +45,12 @@ class SpecArguments(TypedDict, total=False):
     """On a server, the id of an ended job whose search this one continues."""
     name: str | None
     """Free text."""
+    operating_point: Mapping[str, Any] | None
+    """One of `min_precision`, `min_recall`, `alert_rate` or `error_costs`, with its value."""
+    refit_baseline: bool
+    """Set it to False if none of these rows chose the `baseline` recipe."""
+    rules: int | None
+    """The version of the rules that select and estimate. Default: the latest."""
 
 
 class OptionsArguments(TypedDict, total=False):

@@ -8,7 +8,7 @@ from qprune.engine.run.folds import folds
 from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library
-from tests.runs import finish, finished, resolved
+from tests.runs import apply, finish, finished, resolved
 
 
 def regression(noises, rows=1000, **fields):
@@ -48,11 +48,49 @@ def test_a_named_baseline_is_no_candidate_and_can_win():
     assert not result.models[0].selected
 
 
-def test_a_recipe_is_a_baseline_with_its_own_threshold():
+def test_a_recipe_from_other_rows_is_a_baseline_as_it_stands_with_its_own_threshold():
     library = make_library(rows=600)
     old = finished(library, method="eprl", metric="f1", candidates=["m0", "m1"]).result().best
-    estimate = finished(library, metric="f1", baseline=old.ensemble).result().estimate
+    spec = {"metric": "f1", "baseline": old.ensemble, "refit_baseline": False}
+    estimate = finished(library, **spec).result().estimate
     assert (estimate.baseline, estimate.baseline_score) == ("recipe", pytest.approx(old.score))
+
+
+def test_a_recipe_is_no_different_from_itself():
+    library = make_library(models=40, rows=300)
+    own = finished(library, estimate=False).result().best.ensemble
+    estimate = finished(library, baseline=own).result().estimate
+    assert (estimate.verdict, estimate.baseline_score) == ("unclear", estimate.score)
+
+
+def test_a_baseline_gains_no_verdict_from_having_been_fitted_to_these_rows():
+    library = regression([3] * 60, rows=100)
+    overfitted = finished(library, method="stacking").result().best
+    as_it_stands, refitted = (
+        finished(library, baseline=overfitted.ensemble, refit_baseline=refit).result().estimate
+        for refit in (False, True)
+    )
+    assert (as_it_stands.verdict, refitted.verdict) == ("worse", "unclear")
+    assert refitted.baseline_score > 1.5 * overfitted.score
+
+
+def test_a_baseline_with_better_members_still_wins_and_one_that_has_gone_stale_loses():
+    library = regression([0.2, 0.2, 1, 1])
+    good = finished(library, estimate=False).result().best.ensemble
+    result = finished(library, baseline=good, candidates=["m2", "m3"]).result()
+    assert result.estimate.verdict == "worse"
+    assert "Keep the baseline" in result.warnings[-1]
+    stale = replace(good, intercepts=(1.0,))
+    assert finished(library, baseline=stale).result().estimate.verdict == "better"
+
+
+def test_the_verdict_credits_no_recalibration_that_the_recipe_lacks():
+    library = regression([0.5, 0.6, 0.7])
+    result = finished(replace(library, predictions=-library.predictions)).result()
+    assert apply(result.best.ensemble, library) == pytest.approx(library.predictions[0])
+    assert (result.estimate.verdict, result.estimate.interval) == ("unclear", (0, 0))
+    assert "recalibrating" not in result.conclusion
+    assert "no better than a constant" in result.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +100,7 @@ def test_a_recipe_is_a_baseline_with_its_own_threshold():
         ({"members": ()}, "no members"),
         ({"combiner": "median"}, "no combiner 'median'"),
         ({"intercepts": None}, "`intercepts`"),
-        ({"format": 2}, "Upgrade qprune"),
+        ({"format": 99}, "Upgrade qprune"),
     ],
 )
 def test_a_recipe_that_does_not_fit_is_refused(change, message):
@@ -122,22 +160,49 @@ def test_folds_are_stratified_and_hold_each_row_out_once():
     assert sorted(np.concatenate([held for _, held in pairs])) == list(range(200))
 
 
-@pytest.mark.parametrize("timed", [False, True])
-def test_folds_keep_groups_together(timed):
-    groups = np.random.default_rng(0).integers(0, 30, 200)
-    pairs = folds(make_library(groups=groups, times=np.arange(200) if timed else None), 0)
+@pytest.mark.parametrize("times", [None, np.arange(200)])
+def test_folds_keep_apart_groups_that_do_not_span_the_time(times):
+    groups = (np.arange(200) + np.random.default_rng(0).integers(0, 10, 200)) // 7
+    pairs = folds(make_library(groups=groups, times=times), 0)
     assert len(pairs) == 5
     assert all(set(groups[training]).isdisjoint(groups[held]) for training, held in pairs)
 
 
-def test_folds_run_forward_in_time():
+def test_time_decides_the_estimate_of_series_that_run_side_by_side():
+    """One model is good at first and the other at last, so the past misleads."""
+    groups, times = np.tile(np.arange(20), 60), np.arange(60).repeat(20)
+    library = regression([0, 0], 1200, groups=groups, times=times)
+    library.predictions[:] += np.random.default_rng(1).normal(size=(2, 1200)) * [
+        times / 10,
+        3 - times / 20,
+    ]
+    forward, backward = (
+        finished(replace(library, times=order)).result().estimate for order in (times, 59 - times)
+    )
+    assert abs(forward.score / backward.score - 1) > 0.05
+
+
+def test_one_series_is_resampled_by_periods():
+    library = make_library(groups=np.zeros(200, int), times=np.arange(200))
+    assert finished(library).result().estimate is not None
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(200) % 10, np.arange(200) // 4])
+def test_folds_run_forward_in_time(groups):
     times = np.random.default_rng(0).integers(0, 40, 200)
-    pairs = folds(make_library(times=times), 0)
+    pairs = folds(make_library(times=times, groups=groups), 0)
     assert len(pairs) == 5
     assert all(times[training].max() < times[held].min() for training, held in pairs)
 
 
-@pytest.mark.parametrize("spec", [{"metric": "f1"}, {"method": "best_single", "estimate": True}])
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"metric": "f1"},
+        {"method": "best_single", "estimate": True},
+        {"operating_point": {"min_recall": 0.8}, "baseline": "m0"},
+    ],
+)
 def test_it_ends_the_same_after_resuming_from_every_checkpoint(spec):
     library = make_library(rows=100)
     run = Run(library, resolved(library, **spec))

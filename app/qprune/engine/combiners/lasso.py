@@ -19,7 +19,7 @@ class Lasso:
 
     def __init__(self, problem: Problem, members: Members) -> None:
         library = problem.library
-        self._link, self._weights = problem.task.link, library.row_weights
+        self._link, self._weights = problem.task.link, problem.fitting_weights
         self._x: Floats = np.vstack([problem.predictions[m].T for m in members], dtype=np.float64)
         targets = problem.task.targets(library.labels, len(library.classes))
         self._y = np.ascontiguousarray(np.atleast_2d(targets.T))

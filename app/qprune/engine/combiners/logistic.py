@@ -73,7 +73,7 @@ class Logistic:
         if self._problem.task.link != "logit":
             return None
         if parent not in self._warm_starts:
-            weights = np.array(self._problem.library.row_weights)
+            weights = self._problem.fitting_weights
             if len(self._warm_starts) * (len(weights) + beta.size**2) > _MAX_CACHED_NUMBERS:
                 self._warm_starts.clear()
             predictions = self._problem.predictions
@@ -106,7 +106,7 @@ def fit(
 
     If the Newton `steps` run out before the optimum, the predictions may be a step behind.
     """
-    library, weights = problem.library, np.array(problem.library.row_weights)
+    library, weights = problem.library, problem.fitting_weights
     if problem.task.link == "identity":
         return _ridge(problem.predictions[list(members)], library.labels, weights)
     classes, beta = len(library.classes), zero_coefficients(library, len(members))

@@ -14,7 +14,9 @@ from qprune.engine.recipe.trees import Tree
 from qprune.engine.tasks import TASKS, TaskName
 from qprune.errors import InputError, listing, unknown
 
-RECIPE_FORMAT = 1
+ERROR_COSTS_FORMAT = 2
+"""Of a recipe with `error_costs`, so that a version that would ignore them refuses it instead."""
+LATEST_FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +31,7 @@ class Member:
 class Recipe:
     """Every number needed to turn the members' predictions into the ensemble's."""
 
-    format: int = RECIPE_FORMAT
+    format: int = 1
     task: TaskName
     classes: tuple[str, ...] | None
     combiner: str
@@ -44,6 +46,7 @@ class Recipe:
     reach: float | None = None
     coefficients: tuple[tuple[tuple[float, ...], ...], ...] | None = None
     trees: tuple[Tree, ...] | None = None
+    error_costs: tuple[tuple[float, ...], ...] | None = None
 
     @classmethod
     def load(
@@ -55,7 +58,7 @@ class Recipe:
         """
         fields = read_fields(source)
         # First, as a later format may have other fields.
-        _check_format(decode(int, fields.get("format", RECIPE_FORMAT), "format"))
+        _check_format(decode(int, fields.get("format", 1), "format"))
         recipe: Self = decode(cls, fields, "")
         recipe._check_usable()
         return recipe.renamed(rename or {})
@@ -113,6 +116,9 @@ class Recipe:
         try:
             with np.errstate(all="ignore"):
                 combined = self.combine({member.model: uniform for member in self.members})
+                square = (len(self.classes or ()),) * 2
+                if self.error_costs is not None and np.shape(self.error_costs) != square:
+                    return False
             return combined.shape == uniform.shape and bool(np.isfinite(combined).all())
         except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
             return False
@@ -133,17 +139,23 @@ class Recipe:
 
     def is_positive(self, combined: Floats) -> Bools:
         """The rows that a binary ensemble gives to the positive class."""
-        return TASKS[self.task].decide(combined, self.threshold).astype(bool)
+        return self.decisions(combined).astype(bool)
+
+    def decisions(self, combined: Floats) -> Array:
+        """Positions in `classes`, or numbers, from what `combine` returned."""
+        if self.error_costs is None:
+            return TASKS[self.task].decide(combined, self.threshold)
+        return np.asarray((self.probabilities(combined) @ np.array(self.error_costs)).argmin(1))
 
     def decide(self, combined: Floats) -> Array:
         """Class names or numbers, from what `combine` returned."""
-        decisions = TASKS[self.task].decide(combined, self.threshold)
+        decisions = self.decisions(combined)
         return decisions if self.classes is None else np.array(self.classes)[decisions]
 
 
 def _check_format(number: int) -> None:
-    if number > RECIPE_FORMAT:
+    if number > LATEST_FORMAT:
         raise InputError(
             f"The recipe has format {number}, and this version of qprune reads up to "
-            f"{RECIPE_FORMAT}. Upgrade qprune."
+            f"{LATEST_FORMAT}. Upgrade qprune."
         )

@@ -2,16 +2,20 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 
 from qprune.engine.checkpoint import State, pack, unpack
 from qprune.engine.library import Library
+from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
+from qprune.engine.run.conclusion import Outcome
 from qprune.engine.run.estimate import FEWEST_ROWS, HeldOutEstimate
 from qprune.engine.run.front import front
-from qprune.engine.run.reasons import conclusion, reasons
+from qprune.engine.run.reasons import reasons
 from qprune.engine.run.single_models import SingleModelScores
+from qprune.engine.run.verdict import Comparison
 from qprune.engine.scoring.problem import MAX_STATES, Problem
 from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.searches.search import Found, start_search
@@ -28,7 +32,7 @@ class Run:
 
     A run searches, then scores each model on its own, then makes the estimate. `spec` is resolved.
     `checkpoint` is the job's own or that of the job that it continues, and `last` is the job's
-    newest published snapshot, which may be newer than the checkpoint.
+    newest published snapshot, which may be newer than the checkpoint. `warnings` are the dataset's.
     """
 
     def __init__(
@@ -41,8 +45,9 @@ class Run:
         last: Snapshot | None = None,
         max_states: int = MAX_STATES,
         threads: int = 1,
+        warnings: Sequence[str] = (),
     ) -> None:
-        self._spec, self._last = spec, last
+        self._spec, self._last, self._warnings = spec, last, warnings
         self._seen: Found | None = None
         self._interrupted: StopReason | None = None
         saved: State = {} if checkpoint is None else unpack(checkpoint)
@@ -59,9 +64,18 @@ class Run:
         self._singles = SingleModelScores(self._problem, saved.get("scores"))
         self._estimate: HeldOutEstimate | None = None
         if "estimate" in saved:
-            self._estimate = HeldOutEstimate(self._problem, self._singles.leader, saved["estimate"])
+            self._estimate = self._start_estimate(saved["estimate"])
         if saved.get("out_of_time"):
             self._interrupt("time_limit")
+
+    def _start_estimate(self, state: State | None) -> HeldOutEstimate:
+        assert self._search.best is not None
+        found = self._problem.assess(self._search.recipe(self._search.best.members))[0]
+        return HeldOutEstimate(self._problem, found, self._singles.leader, state)
+
+    @property
+    def _comparison(self) -> Comparison | None:
+        return self._estimate.comparison if self._estimate and self._estimate.done else None
 
     @contextmanager
     def _clock(self) -> Iterator[None]:
@@ -75,7 +89,7 @@ class Run:
 
     @property
     def searching(self) -> bool:
-        """False once the ensemble is final."""
+        """False once the search's ensemble is final."""
         return self._interrupted is None and self._search.stop_reason is None
 
     @property
@@ -94,7 +108,7 @@ class Run:
             self._singles.advance(began + seconds)
         elif self._estimating:
             if self._estimate is None:
-                self._estimate = HeldOutEstimate(self._problem, self._singles.leader, None)
+                self._estimate = self._start_estimate(None)
             self._estimate.advance(deadline)
             self._estimate_seconds += time.perf_counter() - began
         if self._seconds_left <= 0 and (self.searching or self._estimating):
@@ -132,7 +146,9 @@ class Run:
         return progress
 
     def snapshot(self) -> Snapshot | None:
-        """The best so far, if there is one and it beats the last snapshot."""
+        """The best so far, if there is one and it is not the last snapshot."""
+        if self._comparison and self._comparison.falls_back:
+            return self._fall_back()
         with self._clock():
             best, last = self._search.best, self._last
         if best is None or best == self._seen:
@@ -146,6 +162,26 @@ class Run:
                 return None
         with self._clock():
             self._last = self._describe(best, seq=1 if last is None else last.seq + 1)
+        return self._last
+
+    def _fall_back(self) -> Snapshot | None:
+        """The best single model, in place of an ensemble that did worse on held-out rows."""
+        (single, score), last, found = (
+            self._problem.single(self._singles.leader),
+            self._last,
+            self._search.best,
+        )
+        assert found is not None
+        if last is not None and last.ensemble == single:
+            return None
+        self._last = Snapshot(
+            seq=1 if last is None else last.seq + 1,
+            episode=found.episode,
+            elapsed=self.search_seconds,
+            objective=found.objective,
+            score=score,
+            ensemble=single,
+        )
         return self._last
 
     def _describe(self, found: Found, seq: int) -> Snapshot:
@@ -195,12 +231,26 @@ class Run:
         can_refit = METHODS[self._spec.method].learns and not cancelled
         cut_short = search.stop_reason is None
         refit = search.recipe if can_refit else None
+        subsets, fell_back = search.alternatives(), bool(estimate and estimate.fell_back)
+        if fell_back and search.best is not None:
+            subsets.append(search.best.members)
+        outcome = Outcome(
+            problem, best, baselines, estimate, self._comparison, cut_short, self._why_no_estimate()
+        )
         return Result(
             best=best,
             policy=None if policy is None else self._describe(policy, best.seq),
             baselines=baselines,
-            front=front(problem, best, search.alternatives(), search.recipe, seconds),
+            front=front(problem, best, subsets, search.recipe, self._front_baselines(), seconds),
             estimate=estimate,
-            models=reasons(problem, best, self._singles, refit, cut_short),
-            conclusion=conclusion(problem, best, estimate, cut_short, self._why_no_estimate()),
+            models=reasons(problem, best, self._singles, refit, cut_short, fell_back),
+            conclusion=outcome.conclusion(),
+            warnings=[*self._warnings, *outcome.warnings()],
         )
+
+    def _front_baselines(self) -> list[tuple[Recipe, float]]:
+        """The baselines that keep the limits."""
+        limits = self._problem.limits
+        allowed = limits.allow_alone(self._singles.leader), limits.allow(limits.candidates)
+        points = compress(self._singles.baseline_recipes(), allowed)
+        return [] if self._spec.has_first_rules else list(points)

@@ -1,51 +1,59 @@
 """The estimate: what to expect on new rows, from repeating the whole selection in folds."""
 
+import math
 import time
 from dataclasses import replace
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtrit
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Estimate
 from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.folds import clusters, folds
 from qprune.engine.run.single_models import SingleModelScores
+from qprune.engine.run.verdict import Comparison, Contender, contenders
+from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.search import Search, start_search
-from qprune.engine.spec.params import AutoParams
+from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import resolve
+from qprune.engine.summary import summarise
 
 FEWEST_ROWS = 50
 _RESAMPLES = 200
 
 
 class HeldOutEstimate:
-    """Advances through the folds and then through a paired bootstrap.
+    """Pools each contender's held-out predictions fold by fold, then makes a paired bootstrap.
 
-    It pools the held-out predictions of three: the ensemble, the baseline, and the model that is
-    best on all rows. The folds can choose the wrong single model, so `better` must beat that too.
+    `found` is the search's recipe, and `leader` the best single model, both on all rows.
     """
 
-    def __init__(self, problem: Problem, leader: int, state: State | None) -> None:
-        self._problem, self._leader = problem, leader
-        enough = np.count_nonzero(problem.library.row_weights) >= FEWEST_ROWS
-        self._folds = folds(problem.library, problem.spec.seed) if enough else []
+    def __init__(self, problem: Problem, found: Recipe, leader: int, state: State | None) -> None:
+        self._problem, self._found, self._leader = problem, found, leader
+        library, spec = problem.library, problem.spec
+        enough = np.count_nonzero(library.row_weights) >= FEWEST_ROWS
+        self._folds = folds(library, spec.seed, whole_groups=spec.has_first_rules) if enough else []
         self._held = np.concatenate([np.empty(0, np.int64), *(held for _, held in self._folds)])
         self._builder: FoldBuilder | None = None
         self._search: Search | None = None
         self._saved: State = state or {}
         self._fold: int = self._saved.get("fold", 0)
         self._resampled: list[list[float]] = self._saved.get("resampled", [])
-        shape = (3 if problem.spec.baseline is None else 2, *problem.predictions.shape[1:])
+        self._contenders = contenders(spec)
+        shape = (len(self._contenders), *problem.predictions.shape[1:])
         self._pooled: Floats = self._saved.get("pooled", np.zeros(shape))
-        self._clusters = clusters(problem.library, self._held) if self._folds else self._held
+        shape = (len(self._contenders), library.rows if spec.operating_point else 0)
+        self._decisions: Ints = self._saved.get("decisions", np.zeros(shape, np.int32))
+        self._clusters = clusters(library, self._held) if self._folds else self._held
         # The first period is never held out, and may have all the rows of a rare class.
-        classes = len(np.unique(problem.library.labels[self._held]))
-        self._possible = bool(self._clusters.any()) and (classes > 1 or not problem.library.classes)
+        classes = len(np.unique(library.labels[self._held]))
+        self._possible = bool(self._clusters.any()) and (classes > 1 or not library.classes)
 
     @property
     def folds_done(self) -> int:
@@ -68,85 +76,95 @@ class HeldOutEstimate:
                 return
 
     def _advance_fold(self, deadline: float) -> None:
-        whole, (training, held) = self._problem, self._folds[self._fold]
+        training, held = self._folds[self._fold]
         if self._search is None:
             if self._builder is None:
-                self._builder = FoldBuilder(whole, training, self._saved.pop("upload_scores", None))
-            if (part := self._builder.step()) is None:
+                scores = self._saved.pop("upload_scores", None)
+                self._builder = FoldBuilder(self._problem, training, scores)
+            if (fold := self._builder.step()) is None:
                 return
-            self._part = part
-            self._singles = SingleModelScores(self._part, self._saved.pop("scores", None))
-            self._search = start_search(self._part, self._saved.pop("search", None))
+            self._training = fold
+            self._singles = SingleModelScores(fold, self._saved.pop("scores", None))
+            self._search = start_search(fold, self._saved.pop("search", None))
         if self._search.stop_reason is None:
             self._search.advance(deadline)
-        elif whole.spec.baseline is None and not self._singles.done:
+        elif "single" in self._contenders and not self._singles.done:
             self._singles.advance(deadline)
         else:
-            for pooled, recipe in zip(self._pooled, self._recipes(self._search), strict=True):
-                pooled[held] = self._predict(recipe, held)
+            for position, contender in enumerate(self._contenders):
+                self._predict(position, self._recipe(contender), held)
             self._fold, self._builder, self._search = self._fold + 1, None, None
-            del self._part, self._singles  # they hold a copy of most of the library
+            del self._training, self._singles  # they hold a copy of most of the library
 
-    def _recipes(self, search: Search) -> list[Recipe]:
-        part, baseline, best = self._part, self._problem.spec.baseline, search.best
-        assert best is not None
-        ensemble = part.assess(search.recipe(best.members))[0]
-        if isinstance(baseline, Recipe):
-            return [ensemble, baseline]
-        if baseline is None:
-            singles: tuple[int, ...] = self._singles.leader, self._leader
-        else:
-            singles = part.limits.find("baseline", [baseline])
-        return [ensemble, *(part.assess(part.recipe("mean", (m,), [1]))[0] for m in singles)]
+    def _recipe(self, contender: Contender) -> Recipe:
+        """A contender as it is made from the present fold's training rows."""
+        fold, search, baseline = self._training, self._search, self._problem.spec.baseline
+        if contender == "single":
+            return fold.single(self._singles.leader)[0]
+        if contender == "leader":
+            return fold.single(self._leader)[0]
+        if contender == "members_refitted":
+            return _refitted(fold, self._found)
+        if contender == "ensemble":
+            # What the folds gain by combining or recalibrating is no credit to a lone model.
+            if self._lone_model == self._leader:
+                return self._recipe("single")
+            if self._lone_model is not None:
+                return fold.single(self._lone_model)[0]
+            assert search is not None
+            assert search.best is not None
+            return fold.assess(search.recipe(search.best.members))[0]
+        if isinstance(baseline, str):
+            return fold.single(*fold.limits.find("baseline", [baseline]))[0]
+        assert baseline is not None
+        if baseline == self._found and "baseline_refitted" in self._contenders:
+            return self._recipe("ensemble")
+        return baseline if contender == "baseline" else _refitted(fold, baseline)
 
-    def _predict(self, recipe: Recipe, rows: Ints) -> Floats:
-        columns = self._problem.columns
+    @cached_property
+    def _lone_model(self) -> int | None:
+        """The model that the search's recipe passes on unchanged, if it is no more than that."""
+        problem, members = self._problem, self._found.members
+        if problem.spec.has_first_rules or len(members) > 1:
+            return None
+        (model,) = problem.limits.find("members", [members[0].model])
+        own = problem.own_predictions(model)
+        change = np.abs(self._found.combine(problem.columns) - own).max()
+        return model if change <= 1e-9 * np.abs(own).max() else None
+
+    def _predict(self, position: int, recipe: Recipe, rows: Ints) -> None:
+        columns, measure = self._problem.columns, self._problem.measure
         combined = recipe.combine({m.model: columns[m.model][rows] for m in recipe.members})
-        measure = self._problem.measure
-        # Accuracy tunes no threshold, but a baseline may come with one.
-        by_own_cut = measure.metric.counts_rows_right and measure.task.has_threshold
-        if measure.tunes_threshold or by_own_cut:
-            return recipe.is_positive(combined).astype(np.float64)
-        return combined
+        self._pooled[position, rows] = measure.as_deployed(recipe, combined)
+        if self._problem.spec.operating_point:
+            self._decisions[position, rows] = recipe.decisions(combined)
 
     def _scores(self, rows: Ints) -> list[float]:
         library = self._problem.library
         weights = None if library.weights is None else library.weights[rows]
         labelled = replace(library, labels=library.labels[rows], weights=weights)
         measure = Measure(labelled, self._problem.measure.metric.name)
-        score = measure.score_decisions if measure.tunes_threshold else measure.score
-        return [score(pooled[rows]) for pooled in self._pooled]
+        return [measure.score_deployed(pooled[rows]) for pooled in self._pooled]
+
+    @cached_property
+    def comparison(self) -> Comparison | None:
+        """Once it is done: None if it had too few rows, groups or classes."""
+        assert self.done
+        if not self._possible:
+            return None
+        scores, units = self._scores(self._held), int(self._clusters.max()) + 1
+        return Comparison(self._problem, self._leader, scores, self._resampled, units)
 
     def estimate(self) -> Estimate | None:
         """None unless it is done, and had enough rows, groups and classes."""
-        if not (self._possible and self.done):
+        if not self.done or self.comparison is None:
             return None
-        spec, metric = self._problem.spec, self._problem.measure.metric
-        scores, resampled = np.array(self._scores(self._held)), np.array(self._resampled)
-        gains = metric.gain(scores[0], scores[1:])
-        others = int(self._clusters.max())
-        spread = (resampled[:, :1] - resampled[:, 1:]).std(0, ddof=1) * np.sqrt(1 + 1 / others)
-        # Luck flatters the model that leads on all rows, so beating it needs less certainty.
-        reach = stdtrit(others, [0.975, 0.9][: len(spread)]) * spread
-
-        # Pruning gives up about one price by design, which is no reason to say `worse`.
-        price = spec.params.get("price", AutoParams().price)
-        loss, of_constant = metric.loss(scores[1]), metric.loss(self._problem.measure.empty_score)
-        margin = price * max(loss, 0.01 * of_constant)
-        verdict: Literal["better", "unclear", "worse"] = "unclear"
-        if (gains - reach > 1e-12 * abs(scores[1])).all():
-            verdict = "better"
-        elif gains[0] + reach[0] < -margin - 1e-12:
-            verdict = "worse"
-        return Estimate(
-            score=scores[0],
-            baseline="recipe"
-            if isinstance(spec.baseline, Recipe)
-            else spec.baseline or "best_single",
-            baseline_score=scores[1],
-            interval=(gains[0] - reach[0], gains[0] + reach[0]),
-            verdict=verdict,
-        )
+        estimate, library = self.comparison.estimate(), self._problem.library
+        if point := self._problem.spec.operating_point:
+            returned = self._contenders.index("single" if estimate.fell_back else "ensemble")
+            rows = replace(library, predictions=library.predictions[:0]).take(self._held)
+            estimate.operating_point = achieved(point, self._decisions[returned, self._held], rows)
+        return estimate
 
     def state(self) -> State:
         state = {**self._saved, "fold": self._fold, "pooled": self._pooled}
@@ -154,4 +172,23 @@ class HeldOutEstimate:
             state["upload_scores"] = self._builder.scores
         if self._search is not None:
             state |= {"search": self._search.state(), "scores": self._singles.scores}
-        return {**state, "resampled": self._resampled}
+        return {**state, "decisions": self._decisions, "resampled": self._resampled}
+
+
+def _refitted(fold: Problem, recipe: Recipe) -> Recipe:
+    """A recipe's members, with weights that `auto` fits to a fold's training rows."""
+    names = [member.model for member in recipe.members]
+    models = list(fold.limits.find("members", names))
+    library = replace(
+        fold.library,
+        models=tuple(fold.library.models[m] for m in models),
+        predictions=fold.library.predictions[models],
+        costs={},
+        requires={},
+    )
+    params = {} if COMBINERS[recipe.combiner].recalibrates else {"combiner": "convex"}
+    summary, spec = summarise(library), Spec(include=names, params=params, metric=fold.spec.metric)
+    search = start_search(Problem(library, summary, resolve(spec, summary)), None)
+    search.advance(math.inf)
+    assert search.best is not None
+    return fold.assess(search.recipe(search.best.members))[0]

@@ -1,4 +1,4 @@
-"""Splitting and resampling rows without parting a group or looking ahead in time."""
+"""Splitting and resampling rows without looking ahead in time, and with groups kept apart."""
 
 import numpy as np
 
@@ -8,21 +8,40 @@ from qprune.engine.library import Library
 FOLDS = 5
 
 
-def folds(library: Library, seed: int) -> list[tuple[Ints, Ints]]:
-    """Pairs of training and held-out rows, among the rows that have weight."""
+def folds(library: Library, seed: int, whole_groups: bool = False) -> list[tuple[Ints, Ints]]:
+    """Pairs of training and held-out rows, among the rows that have weight.
+
+    With times, each fold trains on the past alone. Only `whole_groups` lets groups overrule that.
+    """
     rows = np.flatnonzero(library.row_weights)
     if library.times is not None:
-        part = _periods(library, rows)
+        part = _periods(library, rows, library.groups if whole_groups else None)
         pairs = [(rows[part < i], rows[part == i]) for i in range(1, FOLDS + 1)]
+        pairs = _without_shared_groups(library, [pair for pair in pairs if len(pair[1])])
     else:
         part = _dealt(library, rows, np.random.default_rng(seed))
         pairs = [(rows[part != i], rows[part == i]) for i in range(FOLDS)]
     return [(training, held) for training, held in pairs if len(training) and len(held)]
 
 
+def _without_shared_groups(
+    library: Library, pairs: list[tuple[Ints, Ints]]
+) -> list[tuple[Ints, Ints]]:
+    """Drop the training rows of held-out groups, if the groups lie apart in time.
+
+    If that would drop most rows, the groups are series that run side by side. New rows will then
+    continue those series too, so they stay.
+    """
+    if (groups := library.groups) is None:
+        return pairs
+    apart = [(past[~np.isin(groups[past], groups[held])], held) for past, held in pairs]
+    kept, total = (sum(len(training) for training, _ in folds) for folds in (apart, pairs))
+    return apart if kept >= total / 2 else pairs
+
+
 def clusters(library: Library, rows: Ints) -> Ints:
     """Codes from 0 of the units that vary independently: groups, short periods, or rows."""
-    if library.groups is not None:
+    if library.groups is not None and (library.times is None or np.ptp(library.groups[rows])):
         return _codes(library.groups[rows])
     if library.times is not None:
         times = _codes(library.times[rows])
@@ -34,10 +53,10 @@ def _codes(values: Ints) -> Ints:
     return np.unique(values, return_inverse=True)[1]
 
 
-def _periods(library: Library, rows: Ints) -> Ints:
+def _periods(library: Library, rows: Ints, groups: Ints | None) -> Ints:
     """One more run of rows than there are folds. A group goes where its mean time falls."""
     assert library.times is not None
-    units = _codes((library.times if library.groups is None else library.groups)[rows])
+    units = _codes((library.times if groups is None else groups)[rows])
     sizes = np.bincount(units)
     order = np.argsort(np.bincount(units, library.times[rows]) / sizes, kind="stable")
     part = np.empty(len(sizes), np.int64)

@@ -15,6 +15,7 @@ _MOST_VALUES = 5e7
 """Predictions to read for the whole front. Past that it is thinned, to keep a cancel quick."""
 _MOST_MEMBERS = 2000
 _FEWEST_POINTS = 6
+_TIE = 1e-12
 
 
 def front(
@@ -22,11 +23,13 @@ def front(
     best: Snapshot,
     subsets: Iterable[Members],
     recipe: Callable[[Members], Recipe],
+    baselines: Iterable[tuple[Recipe, float]],
     seconds: float,
 ) -> list[FrontPoint]:
     """The best of each size as `size-N`, then any others that nothing cheaper beats as `cost-N`.
 
-    The larger ones are left out if `seconds` pass.
+    A baseline takes the place of a point of its size that it beats. The larger subsets are left
+    out if `seconds` pass.
     """
     merit, deadline = problem.measure.merit, time.perf_counter() + seconds
     chosen = {member.model for member in best.ensemble.members}
@@ -37,11 +40,20 @@ def front(
     points.insert(0, (best.ensemble, best.score))
 
     by_size = {ensemble.size: (ensemble, score) for ensemble, score in reversed(points)}
+    for baseline, score in baselines:
+        if (found := by_size.get(baseline.size)) is None:
+            continue
+        points.append((baseline, score))
+        is_chosen = found[0] == best.ensemble
+        if merit(score) > merit(found[1]) + _TIE and not (
+            is_chosen and baseline.cost > found[0].cost
+        ):
+            by_size[baseline.size] = baseline, score
     named = {f"size-{size}": by_size[size] for size in sorted(by_size)}
     if problem.library.costs:
         record = -np.inf
         for point in sorted(points, key=lambda point: (point[0].cost, -merit(point[1]))):
-            if merit(point[1]) > record:
+            if merit(point[1]) > record + _TIE:
                 record = merit(point[1])
                 if point != by_size[point[0].size]:
                     named[f"cost-{len(named) - len(by_size) + 1}"] = point

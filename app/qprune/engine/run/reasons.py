@@ -1,4 +1,4 @@
-"""In plain words: what each member adds, why each other model was left out, and the conclusion."""
+"""In plain words: what each member adds, and why each other model was left out."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Members
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.results import Estimate, ModelReason, Snapshot
+from qprune.engine.results import ModelReason, Snapshot
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec.methods import METHODS
@@ -26,12 +25,15 @@ def reasons(
     singles: SingleModelScores,
     recipe: Callable[[Members], Recipe] | None,
     cut_short: bool,
+    fell_back: bool,
 ) -> list[ModelReason]:
     """`recipe` refits the ensemble without a member. Without it, a member's weight is given."""
     limits = problem.limits
     members = tuple(limits.find("members", [m.model])[0] for m in best.ensemble.members)
-    weighed = METHODS[problem.spec.method].weighs_every_model and not cut_short
-    if weighed:
+    weighed = METHODS[problem.spec.method].weighs_every_model and not (cut_short or fell_back)
+    if fell_back:
+        passed_over = "Left out: on held-out rows, one model did better than the ensemble."
+    elif weighed:
         passed_over = "Adds too little to the members."
     elif cut_short:
         passed_over = "Not chosen by the time that the search was stopped."
@@ -46,9 +48,8 @@ def reasons(
             text = f"A member, with weight {member.weight:.3g}."
         else:
             without = problem.assess(recipe(tuple(m for m in members if m != model)))[1]
-            text = (
-                f"Without it, {problem.spec.metric} goes from {_pair(best.score, without, 'to')}."
-            )
+            change = number_pair(best.score, without, "to")
+            text = f"Without it, {problem.spec.metric} goes from {change}."
         texts[model] = text + (" `include` asks for it." if model in limits.include else "")
     return [
         ModelReason(
@@ -88,7 +89,9 @@ def _left_out(
         if model in originals:
             return f"A near-copy of the member {limits.names[originals[model]]}."
         if measure.metric.loss(score) > _WEAK * measure.metric.loss(lead):
-            return f"Too weak: {spec.metric} {_pair(score, lead, 'against')} for the best model."
+            return (
+                f"Too weak: {spec.metric} {number_pair(score, lead, 'against')} for the best model."
+            )
         if model in fitting:
             return passed_over
         if limits.size((*members, model)) > limits.max_members:
@@ -113,39 +116,7 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
     return {model: members[gaps[model].argmin()] for model in near.tolist()}
 
 
-def _pair(one: float, other: float, between: str) -> str:
+def number_pair(one: float, other: float, between: str) -> str:
     """Two numbers, with enough digits to tell them apart."""
     digits = next((d for d in range(4, 8) if f"{one:.{d}g}" != f"{other:.{d}g}"), 4)
     return f"{one:.{digits}g} {between} {other:.{digits}g}"
-
-
-def conclusion(
-    problem: Problem, best: Snapshot, estimate: Estimate | None, cut_short: bool, obstacle: str
-) -> str:
-    """The answer, and how far to trust it. `obstacle` is why a wanted estimate is missing."""
-    ensemble, metric = best.ensemble, problem.spec.metric
-    alone = len(ensemble.members) == 1
-    if ensemble.size == 1 and not cut_short:
-        answer = f"One model alone is the answer: {ensemble.members[0].model}."
-    else:
-        answer = f"The ensemble runs {ensemble.size} of the {len(problem.library.models):,} models."
-    if cut_short:
-        answer = f"The search was stopped early, so this is its best so far. {answer}"
-    if estimate is None:
-        missing = f" There is no estimate: {obstacle}." if problem.spec.estimate else ""
-        return (
-            f"{answer} Its {metric} of {best.score:.4g} is on the rows that chose it, "
-            f"so expect somewhat worse on new rows.{missing}"
-        )
-    baseline = problem.spec.baseline
-    opponent = "the best single model" if baseline is None else "the baseline"
-    verdict = {"unclear": "not clearly different from"}.get(estimate.verdict)
-    scores = _pair(estimate.score, estimate.baseline_score, "against")
-    text = (
-        f"{answer} On held-out rows it is {verdict or f'{estimate.verdict} than'} {opponent}: "
-        f"{metric} {scores}."
-    )
-    recalibrated = COMBINERS[ensemble.combiner].recalibrates and alone
-    if recalibrated and estimate.verdict == "better" and baseline is None:
-        text += " The whole gain comes from recalibrating that model, not from an ensemble."
-    return text

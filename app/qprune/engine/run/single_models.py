@@ -1,11 +1,13 @@
 """Each model's own score under the job's metric, and the baselines that follow from them."""
 
 import time
+from functools import cached_property
 
 import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.combiners.averaging import mean_of
+from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baseline, Baselines, SingleBaseline
 from qprune.engine.scoring.problem import Problem
 
@@ -44,17 +46,24 @@ class SingleModelScores:
 
     def baselines(self) -> Baselines:
         """The leader, and the mean of all candidates whatever they cost."""
-        problem, limits, leader = self._problem, self._problem.limits, self.leader
+        (single, own), (mean, score) = self.baseline_recipes()
         return Baselines(
             best_single=SingleBaseline(
-                model=limits.names[leader],
-                score=problem.own_score(leader),
-                size=limits.size((leader,)),
-                cost=limits.cost((leader,)),
+                model=single.members[0].model,
+                score=own,
+                size=single.size,
+                cost=single.cost,
+                ensemble=single,
             ),
-            all_models=Baseline(
-                score=problem.measure.score(mean_of(problem, limits.candidates)),
-                size=limits.size(limits.candidates),
-                cost=limits.cost(limits.candidates),
-            ),
+            all_models=Baseline(score=score, size=mean.size, cost=mean.cost),
         )
+
+    def baseline_recipes(self) -> list[tuple[Recipe, float]]:
+        """Those two as recipes, with their scores."""
+        return [self._problem.single(self.leader), self._mean_of_all]
+
+    @cached_property
+    def _mean_of_all(self) -> tuple[Recipe, float]:
+        problem, models = self._problem, self._problem.limits.candidates
+        recipe = problem.recipe("mean", models, [1 / len(models)] * len(models))
+        return problem.assess(recipe, mean_of(problem, models))

@@ -39,6 +39,7 @@ class Measure:
         if self.task.has_classes:
             self.support = np.bincount(self.labels, self.weights, len(library.classes))
         self.tunes_threshold = self.metric.tunes_threshold and self.task.has_threshold
+        self.judges_decisions = self.task.has_classes and not self.metric.needs_probabilities
 
     def score(self, combined: Floats) -> float:
         """The metric in its natural units, at the best threshold if it tunes one."""
@@ -54,9 +55,23 @@ class Measure:
         curve = self._rankings[1].curve(combined)
         return rank_metrics.threshold_of(curve, int(self._by_cut(*curve[1:]).argmax()))
 
-    def score_decisions(self, positive: Floats) -> float:
-        """A metric that tunes a threshold, for rows already decided as 0 or 1."""
-        cells = np.bincount(2 * self.labels + (positive > 0), self.weights, 4)
+    def score_recipe(self, recipe: Recipe, combined: Floats) -> float:
+        """The score of a recipe's predictions, with the decisions that it would make."""
+        if self.metric.at_best_threshold:
+            return self.score(combined)
+        return self.score_deployed(self.as_deployed(recipe, combined))
+
+    def as_deployed(self, recipe: Recipe, combined: Floats) -> Floats:
+        """What the metric judges of a recipe: its predictions, or its decisions as 0s and 1s."""
+        if not self.judges_decisions:
+            return combined
+        return self.task.targets(recipe.decisions(combined), len(self.support))
+
+    def score_deployed(self, deployed: Floats) -> float:
+        """The score of what `as_deployed` gave. It tunes no threshold."""
+        if not self.tunes_threshold:
+            return self.score(deployed)
+        cells = np.bincount(2 * self.labels + (deployed > 0), self.weights, 4)
         fp, tp = cells.reshape(2, 2)[:, ::-1].cumsum(1)  # at the cut, and with every row positive
         return float(self._by_cut(tp, fp)[0])
 
@@ -171,7 +186,4 @@ class Measure:
 def held_out_score(recipe: Recipe, library: Library, metric: str) -> float:
     """Score a recipe on other rows as it would be deployed, with the threshold that it carries."""
     combined = recipe.combine(dict(zip(library.models, library.predictions, strict=True)))
-    measure = Measure(library, metric)
-    if measure.tunes_threshold and not measure.metric.at_best_threshold:
-        return measure.score_decisions(measure.task.decide(combined, recipe.threshold))
-    return measure.score(combined)
+    return Measure(library, metric).score_recipe(recipe, combined)

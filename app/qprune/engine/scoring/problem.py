@@ -10,6 +10,7 @@ import numpy as np
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.library import Library
 from qprune.engine.recipe import Member, Recipe
+from qprune.engine.scoring.decisions import at_operating_point
 from qprune.engine.scoring.jit import read_only
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
@@ -60,6 +61,14 @@ class Problem:
         name = self.task.loss if self.task.loss in scores[0] else self.task.decision_metric
         return np.array([METRICS[name].loss(of_model[name]) for of_model in scores])
 
+    @cached_property
+    def fitting_weights(self) -> Floats:
+        """Row weights for a penalised fit, whose penalty would otherwise depend on their unit."""
+        library = self.library
+        return np.array(
+            library.row_weights if self.spec.has_first_rules else library.relative_weights
+        )
+
     def own_predictions(self, model: int) -> Floats:
         """One model's predictions, as an ensemble of one gives them."""
         return self.task.normalise(self.predictions[model])
@@ -89,8 +98,18 @@ class Problem:
             **numbers,
         )
 
-    def assess(self, recipe: Recipe) -> tuple[Recipe, float]:
-        """Tune a recipe's threshold, and score it by applying it as a user would."""
-        combined = recipe.combine(self.columns)
-        tuned = replace(recipe, threshold=self.measure.threshold(combined))
-        return tuned, self.measure.score(combined)
+    def assess(self, recipe: Recipe, combined: Floats | None = None) -> tuple[Recipe, float]:
+        """Set a recipe's decisions, and score it as a user would apply it.
+
+        `combined` is its predictions, if they are at hand.
+        """
+        combined = recipe.combine(self.columns) if combined is None else combined
+        if self.spec.operating_point is None:
+            tuned = replace(recipe, threshold=self.measure.threshold(combined))
+            return tuned, self.measure.score(combined)
+        tuned = at_operating_point(recipe, self.spec.operating_point, combined, self.library)
+        return tuned, self.measure.score_recipe(tuned, combined)
+
+    def single(self, model: int) -> tuple[Recipe, float]:
+        """One model, unchanged, as a recipe with its score."""
+        return self.assess(self.recipe("mean", (model,), [1.0]))

@@ -1,11 +1,14 @@
 """A spec: what a caller asks of a job."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from qprune.engine.compatibility import FIRST_RELEASE, Arguments
 from qprune.engine.recipe import Recipe
+from qprune.engine.spec.operating_point import OneOperatingPoint
+
+LATEST_RULES = 2
 
 
 class Spec(Arguments):
@@ -35,6 +38,20 @@ class Spec(Arguments):
         None, description="An ended search whose last checkpoint this job goes on from."
     )
     name: str | None = Field(None, max_length=1000)
+    operating_point: OneOperatingPoint | None = Field(
+        None, description="How probabilities become decisions. Default: what suits the metric."
+    )
+    refit_baseline: bool = Field(
+        True, description="Set it to false if none of these rows chose the `baseline` recipe."
+    )
+    rules: Literal[1, 2] | None = Field(
+        None, description="The version of the rules that select and estimate. Default: the latest."
+    )
+
+    @property
+    def has_first_rules(self) -> bool:
+        """Of a resolved spec. The first release stored no `rules`, and its jobs keep its ways."""
+        return self.rules in (None, 1)
 
     def _newer(self) -> set[str]:
         # Whoever names a newer method is shown all of its parameters.

@@ -95,6 +95,10 @@ class Limits:
             self.max_cost == math.inf or self.cost(members) <= self.max_cost
         )
 
+    def allow_alone(self, model: int) -> bool:
+        """Whether a model of the pool may be the only member."""
+        return set(self.include) <= {model}
+
     def open(self, members: Members) -> list[int]:
         """The models of the pool that can still join."""
         return self._fitting(self.pool, members)

@@ -7,10 +7,11 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from qprune.engine.recipe import Recipe
-from qprune.engine.spec import Spec
+from qprune.engine.spec import LATEST_RULES, Spec
 from qprune.engine.spec.baseline_recipe import check_baseline_recipe
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS, Metric, fitting_metrics
+from qprune.engine.spec.operating_point import check_operating_point
 from qprune.engine.spec.params import (
     AllModelsParams,
     AutoParams,
@@ -187,9 +188,11 @@ def resolve(spec: Spec, summary: Summary) -> Spec:
         method.check_limits(spec, limits)
     if isinstance(spec.baseline, Recipe):
         check_baseline_recipe(spec.baseline, summary)
+    if spec.operating_point is not None:
+        check_operating_point(spec.operating_point, summary)
     estimate = method.estimates if spec.estimate is None else spec.estimate
     filled = {"params": params.model_dump(), "metric": metric, "estimate": estimate}
-    return spec.model_copy(update=filled)
+    return spec.model_copy(update={**filled, "rules": spec.rules or LATEST_RULES})
 
 
 def parse_params(spec: Spec) -> Params:
@@ -211,11 +214,12 @@ def continue_spec(spec: Spec, parent: Spec) -> Spec:
             f"`continue_from`: that job ran {parent.method!r}, a baseline, which leaves no search "
             "to go on with. Leave `continue_from` out to run it afresh."
         )
+    parent = parent.model_copy(update={"rules": parent.rules or 1})
     given = {name: getattr(spec, name) for name in spec.model_fields_set - _OWN_FIELDS}
     params = given.pop("params", {})
     before = {**dict(parent), **{f"params.{k}": v for k, v in parent.params.items()}}
     given |= {f"params.{k}": v for k, v in params.items() if k not in _EXTENDABLE_PARAMS}
-    defaulted = {"metric", "estimate", "params.combiner"}
+    defaulted = {"metric", "estimate", "rules", "params.combiner"}
     for name, value in given.items():
         if value != before.get(name, value) and not (value is None and name in defaulted):
             raise InputError(

@@ -90,6 +90,22 @@ def test_it_beats_the_best_single_model_on_new_rows(task, combiner):
     assert result.best.ensemble.size < 15
 
 
+@pytest.mark.parametrize("combiner", COMBINERS)
+@pytest.mark.parametrize("rows", [60, 500, 3000])
+def test_a_model_that_is_far_ahead_is_not_diluted(combiner, rows):
+    ratios = []
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        labels = random.integers(0, 2, rows + 5000)
+        skill = np.c_[[3.5, *[1.2] * 9]]
+        p = expit(skill * (skill * (labels - 0.5) + random.normal(size=(10, len(labels)))))
+        library = make_library(models=10, rows=len(labels), predictions=p, labels=labels)
+        seen, new = library.take(np.arange(rows)), library.take(np.arange(rows, library.rows))
+        best = twins.score(new, "log_loss", new.predictions[0])
+        ratios.append(held_out(auto(seen, combiner), new, "log_loss") / best)
+    assert np.median(ratios) < 1.05
+
+
 def test_convex_weights_are_a_plain_average():
     library = make_library("multiclass", 10, 600)
     recipe = auto(library, "convex").best.ensemble

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
+from scipy.stats import ttest_1samp
 
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto import blend, features
@@ -16,9 +17,30 @@ from tests.libraries import make_library
 from tests.runs import resolved
 
 
+def plain_prior(library, metric, scale):
+    """From scipy's t-test on each model's weighted losses, less those of the best model."""
+    rows = np.flatnonzero(library.weights)
+    weights, library = library.weights[rows], library.take(rows)
+    p = twins.columns(library, range(len(library.models)))
+
+    def by_t_test(losses):
+        excess = weights * (losses - losses[(losses @ weights).argmin()])
+        t = np.nan_to_num(ttest_1samp(excess, 0, axis=1).statistic)
+        return softmax(-(t**2) * len(rows) / (len(rows) - 1) / 2)
+
+    if library.task == "regression":
+        errors = np.abs(library.predictions - library.labels)
+        return by_t_test(errors if metric == "mae" else errors**2) * 500 / (500 + len(rows) / 2)
+    logs, labels = np.log(p.clip(scale.clip)), np.eye(p.shape[2])[library.labels]
+    first = by_t_test(-(logs * labels).sum(2))
+    nats = len(rows) * min(model.scores["log_loss"] for model in summarise(library).models)
+    smoothed = (nats * labels + 10 * np.tensordot(first, p, 1)) / (nats + 10)
+    return by_t_test(-(logs * smoothed).sum(2)) * 500 / (500 + nats)
+
+
 def plain_weights(library, metric, scale):
     weights = library.weights * np.count_nonzero(library.weights) / library.weights.sum()
-    n = len(library.models)
+    n, centre = len(library.models), plain_prior(library, metric, scale)
     if library.task == "regression":
         z = (library.predictions[..., None] - scale.centre) / scale.scale
         target = (library.labels - scale.centre) / scale.scale
@@ -27,7 +49,10 @@ def plain_weights(library, metric, scale):
 
     def objective(x):
         w, b = x[:n], x[n:]
-        f, penalty = np.tensordot(w, z, 1) + b, RIDGE * (w @ w + (w.sum() - 1) ** 2)
+        f, penalty = (
+            np.tensordot(w, z, 1) + b,
+            RIDGE * (((w - centre) ** 2).sum() + (w.sum() - 1) ** 2),
+        )
         if library.task != "regression":
             losses = -log_softmax(f, 1)[np.arange(library.rows), library.labels]
             return weights @ losses + penalty + 2 * b @ b

@@ -22,13 +22,14 @@ TOLERANCE = 1e-4
 
 @dataclass(frozen=True)
 class Goal:
-    """Minimise the loss + ridge · (‖w‖² + (Σw − 1)²) + the intercepts' penalty."""
+    """Minimise the loss + ridge · (‖w − centre‖² + (Σw − 1)²) + the intercepts' penalty."""
 
     features: Features
     models: Ints
     loss: Loss
     targets: Callable[[int], Floats]
     ridge: float
+    centre: Floats
 
     @property
     def is_quadratic(self) -> bool:
@@ -62,7 +63,8 @@ class Blend:
     @property
     def penalised(self) -> float:
         w, b = self.weights, self.intercepts
-        penalty = self.goal.ridge * (w @ w + (w.sum() - 1) ** 2)
+        offsets = w - self.goal.centre
+        penalty = self.goal.ridge * (offsets @ offsets + (w.sum() - 1) ** 2)
         return float(self.loss + penalty + intercept_penalty(len(b)) * (b @ b) / 2)
 
 
@@ -96,7 +98,7 @@ def _measure(blend: Blend, journal: Journal) -> Work[Blend]:
         return np.concatenate([[fit.loss], slopes, fit.slope.sum(1, dtype=np.float64)])
 
     sums = yield from journal.total(of_block)
-    penalties = [2 * goal.ridge * (w + w.sum() - 1), intercept_penalty(len(b)) * b]
+    penalties = [2 * goal.ridge * (w - goal.centre + w.sum() - 1), intercept_penalty(len(b)) * b]
     blend.loss, blend.slopes = float(sums[0]), sums[1:] + np.concatenate(penalties)
     return blend
 

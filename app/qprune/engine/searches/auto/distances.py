@@ -55,17 +55,21 @@ class LogLinear:
         self._reference, self._shift = reference, shift
         self._positions = {model: i for i, model in enumerate(models.tolist())}
         unit = loss_unit(reference)
-        return Gains(a[:n, :n] / unit, (a[n, :n] + 2 * self._ridge) / unit, floor / unit, 0.0)
+        c = a[n, :n] + 2 * self._ridge * (1 + _centre(reference, models))
+        return Gains(a[:n, :n] / unit, c / unit, floor / unit, 0.0)
 
     def refit(self, members: Members, weights: Floats) -> Recipe:
         """Fit the members to the reference's predictions, from the expansion's answer."""
         features, shift = self._features, self._shift
+        # Shrinking towards equal weights here would undo what the prior has achieved.
+        share = 0 if self._problem.spec.has_first_rules else 1 / max(weights.sum(), 1e-9)
         goal = Goal(
             features,
             np.array(members),
             LOSSES[features.task.link],
             lambda block: self._reference.on(block)[1].mean,
             self._ridge,
+            share * weights,
         )
         intercepts = shift[:, -1] - shift[:, [self._positions[m] for m in members]] @ weights
         blend = complete(fit_blend(goal, weights, intercepts, Journal(len(features.blocks))))
@@ -85,6 +89,11 @@ class LogLinear:
                 "reach": 2 * float(np.abs(values - median_with_centre(values, centre)).max()),
             }
         return problem.recipe("log_linear", members, weights.tolist(), **numbers)
+
+
+def _centre(reference: Blend, models: Ints) -> Floats:
+    """The weights that the reference is shrunk towards, for some of its models."""
+    return reference.goal.centre[np.searchsorted(reference.goal.models, models)]
 
 
 def _reused(reference: Blend, hessian: Floats, models: Ints) -> Floats:
@@ -122,7 +131,8 @@ class Convex:
         offset = stiff**2 / (stiff + nothing) / 2
         # A constant can pull an average towards the base rate, but is no model to deploy.
         useful = [m in self._problem.start or self._varies(m) for m in models.tolist()]
-        return Gains(gram + stiff, stiff * np.array(useful, float), floor, float(offset))
+        c = (stiff + 2 * self._ridge * _centre(reference, models) / unit) * np.array(useful)
+        return Gains(gram + stiff, c, floor, float(offset))
 
     def _varies(self, model: int) -> bool:
         p = self._problem.predictions[model]

@@ -15,6 +15,7 @@ _KEPT_VALUES = 2**26
 """A larger library is converted anew in each pass, so that no second copy of it is held."""
 _WILDEST = 1e15
 """A block's squares must add up within float32."""
+_WILDEST_LOSS = 1e9
 
 
 class Block(NamedTuple):
@@ -35,10 +36,10 @@ class Features:
         library = problem.library
         self._predictions, self._labels = problem.predictions, np.array(library.labels)
         self.task, self._classes = problem.task, len(library.classes)
+        self._favours_median = problem.measure.metric.favours_median
         self.outputs = self.task.outputs(self._classes)
-        weights = library.row_weights / library.row_weights.max()
+        weights = library.relative_weights
         self.rows = int(np.count_nonzero(weights))
-        weights *= self.rows / weights.sum()
         self.weights = weights.astype(np.float32)
 
         step = max(16, _BLOCK_VALUES // (len(library.models) * self.outputs))
@@ -55,7 +56,7 @@ class Features:
             centred = self._labels - self.centre
             spread = float(np.sqrt(weights @ centred**2 / self.rows))
             error = float(losses.min())
-            if problem.measure.metric.favours_median:  # a typical error, which outliers do not set
+            if self._favours_median:  # a typical error, which outliers do not set
                 errors = np.abs(self._predictions[candidates[losses.argmin()]] - self._labels)
                 typical = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
                 error = float(max(1.25 * typical, 0.3 * weights @ errors / self.rows))
@@ -101,6 +102,17 @@ class Features:
             products += self.anchor[self.blocks[block]].astype(np.float64) @ by_row[0]
         return products
 
+    def row_losses(self, block: int, models: Ints, targets: Floats) -> Floats:
+        """Each model's own loss on each row, as float32 [models, rows]."""
+        if self.task.link == "logit":
+            start = self.blocks[block].start
+            return _binary_log_losses(self._predictions, models, start, self.clip, targets[0])
+        values, rows = self.of(block, models)
+        z = values[rows]
+        if self.task.link == "softmax":
+            return np.asarray(-np.einsum("mcr,cr->mr", z.reshape(len(z), *targets.shape), targets))
+        return np.minimum(np.abs(z) if self._favours_median else z * z, _WILDEST_LOSS)
+
     def _convert(self, block: int, models: Ints) -> Floats:
         rows = self.blocks[block]
         out = np.empty((len(models), self.outputs * (rows.stop - rows.start)), np.float32)
@@ -144,6 +156,18 @@ def _log_odds(p: Floats, models: Ints, start: int, clip: float, out: Floats) -> 
         for i in range(out.shape[1]):
             odds = max(np.float32(row[i]), least) / max(np.float32(one - row[i]), least)
             out[j, i] = _log(odds)
+
+
+@kernel
+def _binary_log_losses(p: Floats, models: Ints, start: int, clip: float, targets: Floats) -> Floats:
+    least, one = np.float32(clip), np.float32(1)
+    out = np.empty((len(models), len(targets)), np.float32)
+    for j, model in enumerate(models):
+        row = p[model, start:]
+        for i in range(len(targets)):
+            yes, no = max(np.float32(row[i]), least), max(np.float32(one - row[i]), least)
+            out[j, i] = -targets[i] * _log(yes) - (one - targets[i]) * _log(no)
+    return out
 
 
 @kernel

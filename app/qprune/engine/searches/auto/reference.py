@@ -8,6 +8,7 @@ from qprune.engine.searches.auto import losses
 from qprune.engine.searches.auto.blend import Blend, Goal, fit_blend
 from qprune.engine.searches.auto.features import Features
 from qprune.engine.searches.auto.journal import Journal, Work
+from qprune.engine.searches.auto.prior import prior_weights
 
 RIDGE = 50.0
 SHORTLIST = 192
@@ -26,8 +27,12 @@ def fit_reference(problem: Problem, features: Features, journal: Journal) -> Wor
     first = first[own[first] <= 2 * own[first[0]]]
     weights = np.zeros(len(models))
     weights[first] = 1 / len(first)
-    goal = Goal(features, models, loss, features.labels, RIDGE * ridge_scale(problem, features))
-    return fit_blend(goal, weights, np.zeros(features.outputs), journal)
+    centre: Floats = np.zeros(len(models))
+    if not problem.spec.has_first_rules:
+        centre = yield from prior_weights(problem, features, models, journal)
+    ridge = RIDGE * ridge_scale(problem, features)
+    goal = Goal(features, models, loss, features.labels, ridge, centre)
+    return (yield from fit_blend(goal, weights, np.zeros(features.outputs), journal))
 
 
 def ridge_scale(problem: Problem, features: Features) -> float:

@@ -1,0 +1,164 @@
+"""In plain words: the answer, how far to trust it, and what to look at before deploying it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from qprune.engine.recipe.combiners import COMBINERS
+from qprune.engine.results import Achieved, Baselines, Estimate, Snapshot
+from qprune.engine.run.reasons import number_pair
+from qprune.engine.run.verdict import Comparison
+from qprune.engine.scoring.decisions import achieved
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.operating_point import rule_of
+from qprune.errors import listing
+
+_NOTABLE_LOSS = 1.1
+"""A held-out loss of this many times the best single model's gets a warning, even if unclear."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended."""
+
+    problem: Problem
+    best: Snapshot
+    baselines: Baselines
+    estimate: Estimate | None
+    comparison: Comparison | None
+    cut_short: bool
+    obstacle: str
+    """Why there is no estimate, if one was wanted."""
+
+    def conclusion(self) -> str:
+        return " ".join(filter(None, [self._answer(), self._verdict(), self._operating_point()[0]]))
+
+    def _answer(self) -> str:
+        ensemble, models = self.best.ensemble, len(self.problem.library.models)
+        if self.estimate and self.estimate.fell_back:
+            return (
+                f"The best single model, {ensemble.members[0].model}, is the answer, unchanged. "
+                "The ensemble that the search found was set aside, because on held-out rows it is "
+                f"worse than the best single model: {self._against_single()}."
+            )
+        if ensemble.size == 1 and not self.cut_short:
+            return f"One model alone is the answer: {ensemble.members[0].model}."
+        early = "The search was stopped early, so this is its best so far. " * self.cut_short
+        return f"{early}The ensemble runs {ensemble.size} of the {models:,} models."
+
+    def _against_single(self) -> str:
+        assert self.comparison is not None
+        ours, single = self.comparison.scores["ensemble"], self.comparison.scores["single"]
+        return f"{self.problem.spec.metric} {number_pair(ours, single, 'against')}"
+
+    def _verdict(self) -> str:
+        spec, estimate, ensemble = self.problem.spec, self.estimate, self.best.ensemble
+        if estimate is None:
+            missing = f" There is no estimate: {self.obstacle}." if spec.estimate else ""
+            return (
+                f"Its {spec.metric} of {self.best.score:.4g} is on the rows that chose it, "
+                f"so expect somewhat worse on new rows.{missing}"
+            )
+        if estimate.fell_back and spec.baseline is None:
+            return ""
+        subject = "that model" if estimate.fell_back else "it"
+        other = "the best single model" if spec.baseline is None else "the baseline"
+        verdict = {"unclear": "not clearly different from"}.get(estimate.verdict)
+        scores = number_pair(estimate.score, estimate.baseline_score, "against")
+        text = (
+            f"On held-out rows {subject} is {verdict or f'{estimate.verdict} than'} {other}: "
+            f"{spec.metric} {scores}."
+        )
+        recalibrated = COMBINERS[ensemble.combiner].recalibrates and len(ensemble.members) == 1
+        if recalibrated and estimate.verdict == "better" and spec.baseline is None:
+            text += " The whole gain comes from recalibrating that model, not from an ensemble."
+        return text
+
+    def _operating_point(self) -> tuple[str, bool]:
+        """What the decisions achieve, and whether that is what was asked for."""
+        problem, recipe = self.problem, self.best.ensemble
+        if not (point := problem.spec.operating_point):
+            return "", True
+        rows, figures = "held-out rows", self.estimate and self.estimate.operating_point
+        if not figures:
+            decisions = recipe.decisions(recipe.combine(problem.columns))
+            rows, figures = "the rows that chose them", achieved(point, decisions, problem.library)
+        text = f"On {rows} its decisions have {_describe(figures)}."
+        if figures.supported:
+            return text, True
+        rule, target = rule_of(point)
+        if "error_costs" in point:
+            why = "always predicting one class costs no more. Check the costs and the models."
+        else:
+            why = f"they miss {target:g}, or are too few to show it. Change it, or send more rows."
+        return f"{text} The rows cannot support this `{rule}`: {why}", False
+
+    def warnings(self) -> Iterator[str]:
+        yield from self._warnings_of_spec()
+        yield from self._warnings_of_scores()
+        text, supported = self._operating_point()
+        if not supported:
+            yield f"The operating point may not hold. {text}"
+
+    def _warnings_of_spec(self) -> Iterator[str]:
+        spec, library, limits = self.problem.spec, self.problem.library, self.problem.limits
+        running = [library.models[m] for m in sorted(limits.running(limits.candidates))]
+        unpriced = [model for model in running if model not in library.costs]
+        if spec.max_cost is not None and library.costs and unpriced:
+            yield (
+                f"`max_cost` counts a cost of 1 for {listing(unpriced)}, which `costs` leaves "
+                "out. Give every model a cost, in one unit."
+            )
+        if spec.operating_point and (costs := spec.operating_point.get("error_costs")):
+            errors = len(library.classes) * (len(library.classes) - 1)
+            listed = sum(true != predicted for true, row in costs.items() for predicted in row)
+            if listed < errors:
+                yield (
+                    f"`error_costs` lists {listed:,} of the {errors:,} possible errors, and each "
+                    "of the others counts as 1. List them all, in one unit."
+                )
+
+    def _warnings_of_scores(self) -> Iterator[str]:
+        measure, single, comparison = (
+            self.problem.measure,
+            self.baselines.best_single,
+            self.comparison,
+        )
+        metric, score, estimate = measure.metric, self.best.score, self.estimate
+        rounding = 1e-9 * abs(score)
+        to_take_it = f"`pick=best_single` gives that model, {single.model}."
+        if estimate is None and metric.gain(score, single.score) < -rounding:
+            yield (
+                "The answer scores below the best single model, and no estimate says which holds "
+                f"up on new rows: {metric.name} {number_pair(score, single.score, 'against')}. "
+                f"{to_take_it}"
+            )
+        if comparison and "single" in comparison.scores and not comparison.falls_back:
+            ours, theirs = (metric.loss(comparison.scores[name]) for name in ("ensemble", "single"))
+            if comparison.loses_to_single or ours > _NOTABLE_LOSS * theirs + rounding:
+                how = "is" if comparison.loses_to_single else "may be"
+                yield (
+                    f"The answer {how} worse than the best single model: on held-out rows, "
+                    f"{self._against_single()}. {to_take_it}"
+                )
+        if estimate and estimate.verdict == "worse" and self.problem.spec.baseline is not None:
+            yield "The answer is worse than the `baseline` on held-out rows. Keep the baseline."
+        # An operating point trades the metric away on purpose.
+        is_useless = metric.gain(score, measure.empty_score) <= rounding
+        if is_useless and not (self.problem.spec.operating_point and measure.judges_decisions):
+            yield (
+                f"The answer does no better than a constant: {metric.name} "
+                f"{number_pair(score, measure.empty_score, 'against')}. Check that the "
+                "predictions belong to these rows and classes."
+            )
+
+
+def _describe(figures: Achieved) -> str:
+    names = {
+        "cost": "a mean cost",
+        "precision": "a precision",
+        "recall": "a recall",
+        "alert_rate": "an alert rate",
+    }
+    values = {text: getattr(figures, field) for field, text in names.items()}
+    *first, last = (f"{text} of {value:.3g}" for text, value in values.items() if value is not None)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -1,0 +1,127 @@
+"""From held-out scores to an interval, a verdict, and whether one model is the safer answer."""
+
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import stdtrit
+
+from qprune.engine.recipe import Recipe
+from qprune.engine.results import Estimate, Verdict
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec import Spec
+from qprune.engine.spec.params import AutoParams
+
+Contender: TypeAlias = Literal[
+    "ensemble",  # the whole selection, repeated on each fold's training rows
+    "single",  # the best single model on those rows
+    "leader",  # the best single model on all rows
+    "baseline",  # the spec's, as it stands
+    "baseline_refitted",  # a baseline recipe's members, with weights from the training rows
+    "members_refitted",  # likewise for the members that the search chose on all rows
+]
+
+_SELECTION_NOISE = 1.5
+"""Resampling the rows leaves out how much the selection itself varies. Nadeau and Bengio (2003)
+correct the standard error of k folds by √(1 + k / (k − 1))."""
+
+
+def contenders(spec: Spec) -> list[Contender]:
+    """Whose held-out predictions an estimate needs. Checkpoints hold them in this order."""
+    if spec.baseline is None:
+        return ["ensemble", "single", "leader"]
+    if spec.has_first_rules:
+        return ["ensemble", "baseline"]
+    if isinstance(spec.baseline, Recipe) and spec.refit_baseline:
+        return ["ensemble", "single", "baseline", "baseline_refitted", "members_refitted"]
+    return ["ensemble", "single", "baseline"]
+
+
+class _Interval(NamedTuple):
+    low: float
+    high: float
+
+
+class Comparison:
+    """The contenders' held-out scores, and their scores in each bootstrap sample of `units`."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        leader: int,
+        scores: list[float],
+        resampled: list[list[float]],
+        units: int,
+    ) -> None:
+        self._problem, self._leader, self._units = problem, leader, units
+        self._metric, names = problem.measure.metric, contenders(problem.spec)
+        self.scores = dict(zip(names, scores, strict=True))
+        self._resampled = dict(zip(names, np.array(resampled).T, strict=True))
+
+    @cached_property
+    def loses_to_single(self) -> bool:
+        """Whether the search's ensemble is `worse` than the best single model."""
+        if "single" not in self.scores:
+            return False
+        return self._is_worse(self._interval("ensemble", "single").high, "single")
+
+    @property
+    def falls_back(self) -> bool:
+        """Whether the best single model takes the ensemble's place."""
+        allowed = self._problem.limits.allow_alone(self._leader)
+        return self.loses_to_single and allowed and not self._problem.spec.has_first_rules
+
+    def estimate(self) -> Estimate:
+        baseline = self._problem.spec.baseline
+        ours: Contender = "single" if self.falls_back and baseline is not None else "ensemble"
+        theirs: Contender = "single" if baseline is None else "baseline"
+        low, high = self._interval(ours, theirs)
+        least_gain = low
+        if baseline is None:
+            # The folds can choose the wrong single model, so `better` must also beat the leader.
+            # Luck flatters that one, so it takes less certainty.
+            gain, error = self._gain("ensemble", "leader")
+            least_gain = min(low, gain - stdtrit(self._units - 1, 0.9) * error)
+        if "baseline_refitted" in self.scores:
+            # These rows may have chosen the baseline, which would flatter it. So `better` must
+            # beat it as it stands, and `worse` must also hold when both sides have that lead.
+            refitted: Contender = "baseline_refitted"
+            sides: list[Contender] = [ours, "members_refitted"] if ours == "ensemble" else [ours]
+            high = max(high, *(self._interval(side, refitted).high for side in sides))
+            if self._gain(theirs, refitted)[0] > 0:
+                theirs = refitted
+        verdict: Verdict = "unclear"
+        if least_gain > 1e-12 * abs(self.scores[theirs]):
+            verdict = "better"
+        elif self._is_worse(high, theirs):
+            verdict = "worse"
+        return Estimate(
+            score=self.scores[ours],
+            baseline="recipe" if isinstance(baseline, Recipe) else baseline or "best_single",
+            baseline_score=self.scores[theirs],
+            interval=(low, high),
+            verdict=verdict,
+            fell_back=self.falls_back,
+        )
+
+    def _gain(self, ours: Contender, theirs: Contender) -> tuple[float, float]:
+        """The gain of one over the other, and its standard error from the noise of the rows."""
+        spread = np.std(self._resampled[ours] - self._resampled[theirs], ddof=1)
+        error = float(spread * np.sqrt(self._units / (self._units - 1)))
+        return self._metric.gain(self.scores[ours], self.scores[theirs]), error
+
+    def _interval(self, ours: Contender, theirs: Contender) -> _Interval:
+        gain, error = self._gain(ours, theirs)
+        reach = stdtrit(self._units - 1, 0.975) * error
+        # A clear loss in forward folds is a sign of drift, so it gets no benefit of the doubt.
+        drifts = self._problem.library.times is not None and self._is_worse(gain + reach, theirs)
+        if not (drifts or self._problem.spec.has_first_rules):
+            reach *= _SELECTION_NOISE
+        return _Interval(gain - reach, gain + reach)
+
+    def _is_worse(self, most_gain: float, theirs: Contender) -> bool:
+        """Pruning gives up about one `price` by design, which is no reason to say `worse`."""
+        price: float = self._problem.spec.params.get("price", AutoParams().price)
+        of_constant = self._metric.loss(self._problem.measure.empty_score)
+        margin = price * max(self._metric.loss(self.scores[theirs]), 0.01 * of_constant)
+        return most_gain < -margin - 1e-12

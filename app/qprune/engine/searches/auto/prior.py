@@ -1,0 +1,76 @@
+"""The weights that the reference is shrunk towards: high for a model that could be the best.
+
+Shrinking towards equal weights would dilute a model that is far ahead of the others.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.journal import Journal, Work
+
+_FADING_NATS = 500.0
+"""If the best model's losses on all rows add up to this, the weights add up to a half."""
+_SMOOTHING_NATS = 10.0
+"""If they add up to this, the labels are smoothed by a half."""
+_LEAST_SMOOTHING = 0.02
+"""Less would change too little to pay for another pass over the rows."""
+
+
+def prior_weights(
+    problem: Problem, features: Features, models: Ints, journal: Journal
+) -> Work[Floats]:
+    """Weights ∝ exp(−t² / 2), where t is a model's paired t-statistic against the best one.
+
+    They fade as the rows' evidence grows. The fit can then tell for itself what a model adds, of
+    which the model's own loss says little: a poorly calibrated one may rank the rows best.
+    """
+    own = problem.upload_losses[models]
+    nats = features.rows * (own.min() if problem.task.has_classes else 0.5)
+    weights = yield from _by_t_test(features, models, features.labels, int(own.argmin()), journal)
+    smoothing = _SMOOTHING_NATS / (_SMOOTHING_NATS + nats)
+    if problem.task.has_classes and smoothing >= _LEAST_SMOOTHING:
+        targets = _smoothed_labels(problem, features, models, weights, smoothing)
+        weights = yield from _by_t_test(features, models, targets, int(weights.argmax()), journal)
+    return np.asarray(weights * _FADING_NATS / (_FADING_NATS + nats))
+
+
+def _smoothed_labels(
+    problem: Problem, features: Features, models: Ints, weights: Floats, smoothing: float
+) -> Callable[[int], Floats]:
+    """The labels, moved towards the mean prediction of the models that could be the best.
+
+    On rows with few hard cases, an overconfident model can lead by luck. These labels expose it.
+    """
+    likely = np.flatnonzero(weights > 1e-3 * weights.max())
+
+    def smoothed(block: int) -> Floats:
+        p = problem.predictions[models[likely], features.blocks[block]]
+        consensus = np.atleast_2d(np.average(p, 0, weights[likely]).T)
+        mixed = (1 - smoothing) * features.labels(block) + smoothing * consensus
+        return np.ascontiguousarray(mixed, np.float32)
+
+    return smoothed
+
+
+def _by_t_test(
+    features: Features, models: Ints, targets: Callable[[int], Floats], best: int, journal: Journal
+) -> Work[Floats]:
+    """`best` is a guess at the best model's position. If it is wrong, the pass is made again."""
+
+    def of_block(block: int) -> Floats:
+        losses = features.row_losses(block, models, targets(block))
+        losses -= losses[best].copy()
+        losses *= features.weights[features.blocks[block]]
+        return np.array([losses.sum(1), np.einsum("ij,ij->i", losses, losses)])
+
+    excess, squares = yield from journal.total(of_block)
+    if excess.min() < 0:
+        best = int(excess.argmin())
+        excess, squares = yield from journal.total(of_block)
+    variance = np.maximum(squares - excess**2 / features.rows, 1e-30)
+    weights = np.exp(-(excess.clip(0) ** 2) / variance / 2)
+    return np.asarray(weights / weights.sum())

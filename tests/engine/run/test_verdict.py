@@ -1,0 +1,71 @@
+"""An ensemble that is worse than one model on held-out rows is not handed over."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from qprune.engine.run import Run
+from tests.libraries import make_library
+from tests.runs import apply, finished, names, resolved
+
+DILUTING = {"method": "all_models", "estimate": True}
+
+
+def one_far_ahead(**fields):
+    library = make_library("regression", 4, 600, **fields)
+    noise = np.random.default_rng(1).normal(size=(4, 600)) * np.c_[[2, 0.1, 2, 2]]
+    return replace(library, predictions=library.labels + noise)
+
+
+def test_the_best_single_model_takes_the_place_of_a_worse_ensemble_unchanged():
+    library = one_far_ahead()
+    result = finished(library, **DILUTING).result()
+    assert (result.estimate.verdict, result.estimate.fell_back) == ("worse", True)
+    assert np.array_equal(apply(result.best.ensemble, library), library.predictions[1])
+    assert result.best.score == result.baselines.best_single.score
+    assert [model.model for model in result.models if model.selected] == ["m1"]
+    assert "m1, is the answer, unchanged" in result.conclusion
+    assert [point.id for point in result.front] == ["size-1", "size-4"]
+    assert result.warnings == []
+
+
+def test_the_fallback_is_one_more_snapshot_however_often_the_run_is_resumed():
+    library = one_far_ahead()
+    spec, seen, checkpoint = resolved(library, **DILUTING), [], None
+    for _ in range(300):
+        run = Run(library, spec, checkpoint=checkpoint, last=seen[-1] if seen else None)
+        run.advance(0)
+        seen += filter(None, [run.snapshot()])
+        checkpoint = run.checkpoint()
+    assert [(snapshot.seq, snapshot.ensemble.size) for snapshot in seen] == [(1, 4), (2, 1)]
+    assert seen[0].objective == seen[1].objective
+    assert run.result().best == seen[1]
+
+
+def test_with_a_baseline_the_verdict_is_on_the_model_that_is_returned():
+    result = finished(one_far_ahead(), **DILUTING, baseline="m0").result()
+    assert (names(result.best.ensemble), result.estimate.fell_back) == (["m1"], True)
+    assert result.estimate.verdict == "better"
+    assert result.estimate.score == pytest.approx(result.best.score)
+
+
+def test_members_that_the_spec_includes_stay_and_get_a_warning():
+    result = finished(one_far_ahead(), **DILUTING, include=["m0"]).result()
+    assert (result.best.ensemble.size, result.estimate.fell_back) == (4, False)
+    assert result.estimate.verdict == "worse"
+    assert "is worse than the best single model" in result.warnings[0]
+
+
+def test_the_first_rules_never_fall_back():
+    result = finished(one_far_ahead(), **DILUTING, rules=1).result()
+    assert (result.estimate.verdict, result.best.ensemble.size) == ("worse", 4)
+
+
+def test_the_interval_allows_for_the_noise_of_the_selection():
+    library = make_library("regression", rows=600)
+    first, latest = (
+        np.ptp(finished(library, **DILUTING, rules=rules).result().estimate.interval)
+        for rules in (1, None)
+    )
+    assert latest == pytest.approx(1.5 * first)
