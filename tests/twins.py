@@ -88,10 +88,11 @@ def eprl(reward, models, *, episodes, temperature=1000.0, cooling=0.02, gamma=0.
 def logistic(library, members, **settings):
     """scikit-learn's stacker's predictions; by default, run to convergence."""
     x = np.column_stack([library.predictions[m] for m in members]).astype(float)
+    weights = library.row_weights / library.row_weights.mean()
     if library.task == "regression":
-        return Ridge().fit(x, library.labels, library.weights).predict(x)
+        return Ridge().fit(x, library.labels, weights).predict(x)
     stacker = LogisticRegression(**(settings or {"solver": "newton-cholesky", "tol": 1e-10}))
-    p = stacker.fit(x, library.labels, library.weights).predict_proba(x)
+    p = stacker.fit(x, library.labels, weights).predict_proba(x)
     return p[:, 1] if library.task == "binary" else p
 
 

@@ -114,7 +114,7 @@ def test_bad_predictions_are_named(predictions, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2, "members": "changed"}, "format 2.*Upgrade"),
+        ({"format": 99, "members": "changed"}, "format 99.*Upgrade"),
         ({"members": [{"model": "a"}]}, r"no `members\[0\].weight`"),
         ({"threshold": "high"}, "`threshold` cannot be 'high'"),
         ({"combiner": "median"}, "no combiner 'median'"),

@@ -9,6 +9,7 @@ from tests.libraries import make_library
 from tests.runs import apply, finished, names
 
 WEIGHTS = np.random.default_rng(0).exponential(size=200)
+WEIGHTS /= WEIGHTS.mean()  # as a fit scales them
 each_task = pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 
 

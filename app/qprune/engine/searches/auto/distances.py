@@ -14,10 +14,12 @@ from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.blend import Blend, Goal, fit_blend
 from qprune.engine.searches.auto.features import Features
 from qprune.engine.searches.auto.journal import Journal, Work, complete
+from qprune.engine.searches.auto.nonnegative import nonnegative
 from qprune.engine.searches.auto.quadratic import JITTER, block_hessian, curvature
 from qprune.engine.searches.auto.reference import LOSSES, loss_unit, ridge_scale
 
 RIDGE = 2.0
+_CONVEX_STEPS = 5
 
 
 class Gains(NamedTuple):
@@ -61,15 +63,13 @@ class LogLinear:
     def refit(self, members: Members, weights: Floats) -> Recipe:
         """Fit the members to the reference's predictions, from the expansion's answer."""
         features, shift = self._features, self._shift
-        # Shrinking towards equal weights here would undo what the prior has achieved.
-        share = 0 if self._problem.spec.has_first_rules else 1 / max(weights.sum(), 1e-9)
         goal = Goal(
             features,
             np.array(members),
             LOSSES[features.task.link],
             lambda block: self._reference.on(block)[1].mean,
             self._ridge,
-            share * weights,
+            _centre(self._reference, np.array(members)),
         )
         intercepts = shift[:, -1] - shift[:, [self._positions[m] for m in members]] @ weights
         blend = complete(fit_blend(goal, weights, intercepts, Journal(len(features.blocks))))
@@ -120,7 +120,7 @@ class Convex:
             gaps = self._gaps(block, models, reference.on(block)[1].mean)
             return gaps @ gaps.T
 
-        unit = loss_unit(reference)
+        self._reference, unit = reference, loss_unit(reference)
         gram = (yield from journal.total(of_block)) / unit
         floor = JITTER * gram.diagonal() + 2 * self._ridge / unit
         gram = gram + np.diag(floor)
@@ -153,7 +153,36 @@ class Convex:
         return np.asarray((np.sqrt(p) - np.sqrt(mean)) * (2 * root)).reshape(len(models), -1)
 
     def refit(self, members: Members, weights: Floats) -> Recipe:
-        return self.recipe(members, weights / weights.sum())
+        """Minimise the cross-entropy against the reference, from the Hellinger answer.
+
+        That answer gives a weak model too much weight beside one that is nearly certain.
+        """
+        problem, start = self._problem, weights / weights.sum()
+        if problem.spec.has_first_rules or not problem.task.has_classes or len(members) == 1:
+            return self.recipe(members, start)
+        weights, blocks = start, range(len(self._features.blocks))
+        for _ in range(_CONVEX_STEPS):
+            sums = sum(self._derivatives(block, members, weights) for block in blocks)
+            hessian = np.asarray(sums)[1:] + 2 * self._ridge * np.eye(len(members))
+            # The rows' total weight is the multiplier that holds Σw at 1.
+            slope = self._features.rows - np.asarray(sums)[0] + 2 * self._ridge * (weights - start)
+            newton = nonnegative(
+                hessian, hessian @ weights - slope, np.arange(len(start)), start > 0
+            )
+            weights = np.maximum(newton, weights / 3)  # the logarithm is steep near 0
+            weights /= weights.sum()
+        return self.recipe(members, weights)
+
+    def _derivatives(self, block: int, members: Members, weights: Floats) -> Floats:
+        """Of the log-likelihood by the weights: the first in row 0, and then minus the second."""
+        features, task = self._features, self._problem.task
+        rows = features.blocks[block]
+        p = np.array([task.probabilities(self._problem.predictions[m, rows]) for m in members])
+        p = p.reshape(len(members), -1).clip(features.clip)
+        target = task.probabilities(self._reference.on(block)[1].mean.T)
+        mass = (target * features.weights[rows, None]).ravel()
+        ratios = p / (weights @ p)
+        return np.vstack([ratios @ mass, (ratios * mass) @ ratios.T])
 
     def recipe(self, members: Members, weights: Floats) -> Recipe:
         return self._problem.recipe("convex", members, weights.tolist())
