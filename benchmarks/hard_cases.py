@@ -80,7 +80,7 @@ def print_dominant(libraries: dict[str, Library], **spec) -> None:
                     ratios[method][name].append(ours / best)
         for method, by_library in ratios.items():
             medians = sorted((np.median(r), name) for name, r in by_library.items())
-            highest = ", ".join(f"{name} {median:.2f}" for median, name in medians[:-4:-1])
+            highest = ", ".join(f"{name} {median:.3f}" for median, name in medians[:-4:-1])
             mean = gmean(np.concatenate(list(by_library.values())))
             print(f"| {rows} | `{method}` | {mean:.3f} | {highest} |")
 
@@ -122,7 +122,7 @@ def outside_cases(folder: Path, seeds: list[int]) -> Iterator[tuple[str, Library
         library = load(path)
         if days is not None:
             # A label is known only after its horizon, so the test rows start that much later.
-            middle = np.median(np.unique(days))
+            middle = days[library.times < (library.times.max() + 1) // 2].max()
             sides = [(days <= middle, days > middle + 7 * weeks_ahead.max())]
         elif library.groups is not None:
             count = library.groups.max() + 1

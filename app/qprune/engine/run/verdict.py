@@ -82,6 +82,7 @@ class Comparison:
             # Luck flatters that one, so it takes less certainty.
             gain, error = self._gain("ensemble", "leader")
             least_gain = min(low, gain - stdtrit(self._units - 1, 0.9) * error)
+            low = low if self._problem.spec.has_first_rules else least_gain
         if "baseline_refitted" in self.scores:
             # These rows may have chosen the baseline, which would flatter it. So `better` must
             # beat it as it stands, and `worse` must also hold when both sides have that lead.
