@@ -34,6 +34,13 @@ def test_documented_encodings_need_no_option_however_late_the_accent(encoding, n
     assert any("`encoding`" in note for note in reading.report.notes) == guessed
 
 
+@pytest.mark.parametrize("encoding", DOCUMENTED)
+@pytest.mark.parametrize("rows", [2, 300])
+def test_a_table_of_numbers_needs_no_option_in_a_documented_encoding(encoding, rows):
+    text = "y,forêt,knn\n" + "0,0.25,0.125\n1,0.75,0.875\n" * rows
+    assert read(text.encode(encoding)).library.models == ("forêt", "knn")
+
+
 @pytest.mark.parametrize("encoding", CODE_PAGES)
 @pytest.mark.parametrize(
     "form", ["y;rf\n{0};{0}\n{1};{0}\n", '{{"y": ["{0}", "{1}"], "rf": ["{0}", "{0}"]}}']

@@ -38,9 +38,25 @@ def detect_encoding(pieces: Iterable[bytes], candidates: Sequence[str]) -> str:
     return found["encoding"] or "utf-8"
 
 
+def _unmarked_utf16(stream: BinaryIO) -> str | None:
+    """UTF-16 with no byte order mark, told by the zero byte in every digit and separator.
+
+    chardet finds it only where about half of the characters are letters, as few tables' are.
+    """
+    head = stream.read(4096)
+    stream.seek(0)
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    marked = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if marked or max(even, odd) <= max(len(head) / 8, 5 * min(even, odd)):
+        return None
+    return "utf-16-be" if even > odd else "utf-16-le"
+
+
 def to_utf8(file: File, encoding: str | None, report: Report) -> File:
     """The file as UTF-8, its stream just past any byte order mark. UTF-8 is not copied."""
-    chosen = encoding or detect_encoding(blocks(file.stream), _ENCODINGS)
+    chosen = (
+        encoding or _unmarked_utf16(file.stream) or detect_encoding(blocks(file.stream), _ENCODINGS)
+    )
     if guess := None if encoding else _GUESSES.get(chosen):
         report.note(f"{file.name} was read as {guess}. Set `encoding` if names look wrong.")
     utf8 = file.stream if chosen == "utf-8" else io.BytesIO()
