@@ -18,15 +18,17 @@ JSON_START = (
     rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*"
     rb"(\{[\s\0]*[\"}]|\[[\s\0]*([\[\]{\"\d-]|true|false|null|NaN))"
 )
-_BETWEEN_DOCUMENTS = re.compile(rb"[\]}][ \t]*[\r\n]\s*(?=[\[{])")
-"""Inside a document, a comma would stand here, and a string cannot hold a line break."""
+_DOCUMENT = re.compile(
+    rb'(?:[^"\]}]++|"(?:[^"\\]++|\\.)*+"|[\]}](?!\s*[\[{]))*+(?:[\]}]\s*|.*)', re.DOTALL
+)
+"""Up to where, outside strings, one bracket closes and the next opens with no comma between."""
 _VALUE_BYTES, _CONTAINER_BYTES = 32, 128
 """About what Python takes for a parsed value, and for a list or an object."""
 _FEWEST_ROWS = 10
 
 
 def read_json(file: File, report: Report, usage: CapUsage) -> list[Table]:
-    """The tables in a JSON document, or in one document a line."""
+    """The tables in a JSON document, or in several that follow one another."""
     data = file.stream.read()
     values, containers = data.count(b","), data.count(b"[") + data.count(b"{")
     usage.check("cells", values, file.name)
@@ -43,7 +45,7 @@ def read_json(file: File, report: Report, usage: CapUsage) -> list[Table]:
 
 
 def _parse(name: str, data: bytes) -> Any:
-    starts = [0, *(gap.end() for gap in _BETWEEN_DOCUMENTS.finditer(data))]
+    starts = [0, *(found.end() for found in _DOCUMENT.finditer(data) if found.end() < len(data))]
     documents = []
     for start, end in pairwise([*starts, len(data)]):
         try:
