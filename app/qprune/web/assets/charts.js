@@ -15,7 +15,7 @@ function hover(point, names) {
 
 const hoverMembers = (point) => hover(point, point.ensemble.members.map(({ model }) => model));
 
-function rivals({ best_single: single, all_models: all }) {
+function baselinePoints({ best_single: single, all_models: all }) {
   return [
     { name: "Best single", point: single, text: hover(single, [single.model]), hue: "single" },
     { name: "All models", point: all, text: hover(all, []), hue: "all" },
@@ -41,7 +41,7 @@ export function anytimeCurve(snapshots, seconds, metric, baselines) {
     // The last point only carries the line to the present.
     marker: { size: [...snapshots.map(() => 8), 0], opacity: 1, line: { width: 0 } },
   };
-  const levels = (baselines ? rivals(baselines) : []).map(({ name, point, text, hue }) => ({
+  const levels = (baselines ? baselinePoints(baselines) : []).map(({ name, point, text, hue }) => ({
     name,
     mode: "lines",
     x: [0, end],
@@ -80,7 +80,7 @@ export function tradeOff({ front, best, baselines }, measure, metric) {
   });
   const ring = { symbol: "circle-open", size: 16, color: colour("ink"), line: { width: 2 } };
   const chosen = mark("Chosen", best.ensemble[measure], best.score, hoverMembers(best), ring);
-  const marks = rivals(baselines).map(({ name, point, text, hue }) => {
+  const marks = baselinePoints(baselines).map(({ name, point, text, hue }) => {
     const marker = { symbol: hue === "all" ? "square" : "diamond", size: 10, color: colour(hue) };
     return mark(name, point[measure], point.score, text, marker);
   });
