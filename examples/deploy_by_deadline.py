@@ -14,14 +14,23 @@ import qprune
 UNFINISHED = ("queued", "running")
 
 
-def best_by_deadline(client, predictions, spec, seconds):
+def submit(client, dataset, spec, deployed):
+    """A job whose estimate compares it with the deployed recipe, if that fits the new models."""
+    spec = {"estimate": True, **spec}
+    if not deployed.exists():
+        return client.submit(dataset.id, **spec)
+    try:
+        return client.submit(dataset.id, **{**spec, "baseline": qprune.Recipe.load(deployed)})
+    except qprune.InputError as error:
+        job = client.submit(dataset.id, **spec)  # Raises again if the fault is the spec's.
+        print(f"Warning: {deployed} cannot be the baseline. {error}")
+        return job
+
+
+def best_by_deadline(client, predictions, spec, seconds, deployed):
     """The ended job. The upload and the queue count against `seconds`, unlike `time_limit`."""
     deadline = time.monotonic() + seconds
-    dataset = client.upload(predictions)
-    for warning in dataset.report.warnings:
-        print(f"Warning: {warning}")
-
-    job = client.submit(dataset.id, **spec)
+    job = submit(client, client.upload(predictions), spec, deployed)
     # A job that has not started has nothing to deploy, so its first snapshot is awaited even late.
     while job.status in UNFINISHED and (job.best is None or time.monotonic() < deadline):
         job = client.job(job.id, wait=0.5)
@@ -31,6 +40,23 @@ def best_by_deadline(client, predictions, spec, seconds):
     if job.status in UNFINISHED:
         job = client.cancel(job.id, wait=30)
     return job
+
+
+def objection(result):
+    """Why the answer should not replace a deployed recipe, or None."""
+    estimate = result.estimate
+    if estimate is None:
+        # One of these warnings is that it scores below the best single model.
+        of_the_answer = [text for text in result.warnings if text not in result.report.warnings]
+        return f"the answer has no estimate. {of_the_answer[0]}" if of_the_answer else None
+    if estimate.verdict == "worse" and result.spec.baseline is not None:
+        return "the answer is worse than the baseline on held-out rows."
+    # After a fallback, this verdict is on the ensemble that was set aside.
+    if estimate.verdict == "worse" and not estimate.fell_back:
+        return "the answer is worse than the best single model on held-out rows."
+    if estimate.operating_point and not estimate.operating_point.supported:
+        return "held-out rows do not support the operating point."
+    return None
 
 
 def deploy(recipe, path):
@@ -51,7 +77,7 @@ def main():
 
     try:
         with qprune.Client(args.url) as client:
-            job = best_by_deadline(client, args.predictions, args.spec, args.deadline)
+            job = best_by_deadline(client, args.predictions, args.spec, args.deadline, args.out)
             if job.status == "failed" or job.best is None:
                 sys.exit(f"Nothing was deployed: {job.error or 'the job ended with no ensemble'}")
             result = client.result(job.id)
@@ -59,6 +85,10 @@ def main():
         sys.exit(f"Nothing was deployed: {error}")
 
     print(result.conclusion)
+    for warning in result.warnings:
+        print(f"Warning: {warning}")
+    if args.out.exists() and (reason := objection(result)):
+        sys.exit(f"Nothing was deployed, and {args.out} stays: {reason}")
     recipe = result.recipe()
     deploy(recipe, args.out)
     models = [member.model for member in recipe.members] + list(recipe.requires)

@@ -8,14 +8,15 @@ Repository, CC BY 4.0), as it ships with scikit-learn.
 import argparse
 import json
 import sys
+import tempfile
 import time
 import timeit
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import requests
-from autogluon.tabular import TabularPredictor
 from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss
 from sklearn.model_selection import train_test_split
@@ -32,6 +33,8 @@ MODELS = {
 
 def fit(train, path):
     """Trained once, so that a second run with other limits is quick."""
+    from autogluon.tabular import TabularPredictor
+
     if path.exists():
         return TabularPredictor.load(str(path))
     predictor = TabularPredictor(LABEL, eval_metric="log_loss", path=str(path), verbosity=1)
@@ -52,6 +55,15 @@ def call(method, url, **arguments):
     return response.json()
 
 
+def job_spec(given, models):
+    """The given spec, merged with what AutoGluon needs."""
+    params = given.get("params", {})
+    if given.get("method", "auto") == "auto":  # Its default combiner is no weighted average.
+        params = {"combiner": "convex", **params}
+    ensembles = [name for name in models if name.startswith("WeightedEnsemble")]
+    return {**given, "params": params, "exclude": [*ensembles, *given.get("exclude", [])]}
+
+
 def select(url, predictor, labels, spec):
     """The address of an ended job that chose among the predictor's models."""
     oof = pd.concat(predictor.predict_proba_multi(), names=["model", "id"])
@@ -60,16 +72,11 @@ def select(url, predictor, labels, spec):
         "costs": board["pred_time_val_marginal"].to_dict(),
         "requires": {name: inputs for name, inputs in board["ancestors"].items() if inputs},
     }
-    spec = {
-        "params": {"combiner": "convex"},  # AutoGluon can apply only a weighted average.
-        "exclude": [name for name in board.index if name.startswith("WeightedEnsemble")],
-        **spec,
-    }
     files = {
         "predictions": ("oof.csv", oof.to_csv()),
         "labels": ("labels.csv", labels.rename("label").to_csv(index_label="id")),
     }
-    form = {"options": json.dumps(options), "job": json.dumps(spec)}
+    form = {"options": json.dumps(options), "job": json.dumps(job_spec(spec, board.index))}
     job = call("POST", f"{url}/v1/jobs", files=files, data=form)
     address = f"{url}/v1/jobs/{job['id']}"
     while job["status"] in ("queued", "running"):
@@ -77,9 +84,33 @@ def select(url, predictor, labels, spec):
     return address
 
 
-def prune(predictor, recipe, path):
-    """A copy of the predictor that holds only the recipe's ensemble and the models that it runs."""
-    weights = {member["model"]: member["weight"] for member in recipe["members"]}
+def average_weights(recipe):
+    """Each member's share. Exits unless the recipe is a weighted average and nothing more."""
+    if recipe["combiner"] not in ("convex", "mean", "weighted_mean"):
+        sys.exit(
+            f"Nothing was saved: AutoGluon can apply only a weighted average, and the recipe is "
+            f"{recipe['combiner']!r}. Leave `method` and `combiner` out of --spec."
+        )
+    if recipe.get("error_costs") or recipe.get("threshold") not in (None, 0.5):
+        sys.exit(
+            "Nothing was saved: the predictor would lose the recipe's threshold or error costs. "
+            "Leave `operating_point`, and any `metric` that tunes a threshold, out of --spec."
+        )
+    total = sum(member["weight"] for member in recipe["members"])
+    return {member["model"]: member["weight"] / total for member in recipe["members"]}
+
+
+@contextmanager
+def draft_of(folder):
+    """A path that becomes `folder` if the block succeeds, and is deleted if it fails."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch) / folder.name
+        yield draft
+        draft.rename(folder)
+
+
+def prune(predictor, weights, path):
+    """A copy of the predictor that holds only this weighted average and the models that it runs."""
     pruned = predictor.clone(str(path), return_clone=True)
     # No public method takes given weights: `fit_weighted_ensemble` would fit its own.
     trainer = pruned._trainer
@@ -95,7 +126,7 @@ def prune(predictor, recipe, path):
     pruned.set_model_best(name, save_trainer=True)
     pruned.delete_models(models_to_keep=name, dry_run=False)
     pruned.save_space()
-    return TabularPredictor.load(str(path))
+    return predictor.load(str(path))
 
 
 def check(address, predictor, pruned, rows):
@@ -134,9 +165,13 @@ def main():
     address = select(args.url, predictor, train[LABEL], args.spec)
     result = call("GET", f"{address}/result")
     print(result["conclusion"])
+    for warning in result["warnings"]:
+        print(f"Warning: {warning}")
+    weights = average_weights(result["best"]["ensemble"])
     folder = args.out / address.rpartition("/")[2]
-    pruned = prune(predictor, result["best"]["ensemble"], folder)
-    check(address, predictor, pruned, test)
+    with draft_of(folder) as draft:
+        check(address, predictor, prune(predictor, weights, draft), test)
+    pruned = predictor.load(str(folder))
 
     figures = {"AutoGluon": measure(predictor, test), "pruned": measure(pruned, test)}
     print(pd.DataFrame.from_dict(figures, orient="index").to_string())

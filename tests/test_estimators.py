@@ -36,6 +36,7 @@ from sklearn.utils import estimator_checks
 
 import qprune
 from qprune.estimators import EnsembleSelectionClassifier, EnsembleSelectionRegressor
+from tests.releases.fixtures import RELEASES
 
 
 class LabelsOnly(ClassifierMixin, BaseEstimator):
@@ -353,3 +354,59 @@ def test_a_mistake_is_named_before_any_model_is_fitted(arguments, message):
         ensemble.fit(*quantities())
     with pytest.raises(NotFittedError):
         ensemble.predict(quantities()[0])
+
+
+def test_an_operating_point_moves_the_decisions_and_not_the_probabilities():
+    X, y = classes(flip_y=0.2)
+    plain = EnsembleSelectionClassifier(classifiers()).fit(X, y)
+    rare = clone(plain).set_params(operating_point={"alert_rate": 0.2}).fit(X, y)
+    assert np.array_equal(rare.predict_proba(X), plain.predict_proba(X))
+    assert rare.predict(X).mean() == pytest.approx(0.2, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "labels", [[False, True], [3, 10, 20], [1.0, 2.0, 3.0], ["a", "b", "c"], ["", "0", "1"]]
+)
+def test_error_costs_are_keyed_by_labels_of_any_type(labels):
+    X, y = classes(len(labels), flip_y=0.2)
+    matrix = 1 - np.eye(len(labels), dtype=int)
+    matrix[1] *= 9
+    costs = {t: dict(zip(labels, row, strict=True)) for t, row in zip(labels, matrix, strict=True)}
+    model = EnsembleSelectionClassifier(classifiers(), operating_point={"error_costs": costs})
+    probabilities = model.fit(X, np.array(labels)[y]).predict_proba(X)
+    cheapest = (probabilities @ matrix).argmin(1)
+    assert (cheapest != probabilities.argmax(1)).any()
+    assert model.predict(X).tolist() == [labels[position] for position in cheapest]
+
+
+@pytest.mark.parametrize(
+    ("point", "named"),
+    [
+        ({"min_recall": 0.9}, "needs two classes"),
+        ({"min_recall": 90}, "min_recall"),
+        ({"error_costs": {7: {0: 2}}}, "'7'"),
+        ({"error_costs": {1: {0: 2}, "1": {0: 3}}}, "twice"),
+        ({"error_costs": {1: {1: 5}}}, "less than being right"),
+    ],
+)
+def test_a_bad_operating_point_is_refused_before_any_model_is_fitted(point, named):
+    unfittable = [("broken", LogisticRegression(C=-1))]
+    with pytest.raises(qprune.InputError, match=named):
+        EnsembleSelectionClassifier(unfittable, operating_point=point).fit(*classes(3))
+
+
+def test_fit_raises_the_results_warnings():
+    with pytest.warns(UserWarning, match="no better than a constant"):
+        averaged(EnsembleSelectionRegressor, DummyRegressor()).fit(*quantities())
+
+
+def test_the_best_single_models_recipe_has_its_measured_cost():
+    model = EnsembleSelectionClassifier(classifiers()).fit(*classes())
+    recipe = model.selection_.recipe("best_single")
+    assert recipe.cost == model.costs_[recipe.members[0].model]
+
+
+def test_a_released_classifier_has_no_operating_point():
+    loaded = pickle.loads((RELEASES[0] / "classifier.pickle").read_bytes())
+    assert clone(loaded).get_params()["operating_point"] is None
+    assert "operating_point" not in repr(loaded)

@@ -3,6 +3,7 @@
 import pytest
 
 import qprune
+from tests.engine.run.test_verdict import DILUTING, one_far_ahead
 from tests.libraries import make_library
 
 NAME = "<b>[red]$\\x{$ :smile:\x1b[2J"
@@ -38,3 +39,20 @@ def test_the_plot_has_a_bar_for_each_member_and_a_name_is_no_formula(result, tmp
     assert SHOWN in [label.get_text() for label in bars.get_yticklabels()]
     assert "<svg" in (tmp_path / "result.svg").read_text()
     assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("own", [[], [NAME, "of the answer"]], ids=["first release", "latest"])
+def test_each_warning_is_shown_once_as_text(result, own):
+    report = result.report.model_copy(update={"warnings": [NAME]})
+    warned = result.model_copy(update={"report": report, "warnings": own})
+    assert str(warned).count(f"Warning: {SHOWN}") == 1
+    page = warned._repr_html_()
+    assert page.count("Warning:") == str(warned).count("Warning:") == max(1, len(own))
+    assert "<b>" not in page
+
+
+def test_a_fallback_is_not_shown_as_an_ensemble():
+    library = one_far_ahead()
+    text = str(qprune.select(library.predictions, library.labels, **DILUTING))
+    assert "this answer (best single)" in text
+    assert "this ensemble" not in text

@@ -65,6 +65,10 @@ def test_ctrl_c_keeps_the_best_so_far(cli, oof, tmp_path, request, remote):
         (["absent.csv"], "absent.csv"),
         (["--options", "{task"], "--options"),
         (["--param", "episodes"], "--param"),
+        (["--operating-point", "0.9"], "min_precision=0.9"),
+        (["--operating-point", "{min_recall"], "not valid JSON"),
+        (["--operating-point", "min_recal=0.9"], "min_recal"),
+        (["--pick", "best_single"], "--out"),
         (["--method", "latice"], "Did you mean 'lattice'"),
         (["--include", "nobody"], "'nobody'"),
         (["--time-limit", "0"], "time_limit"),
@@ -96,3 +100,33 @@ def test_names_are_neither_markup_nor_terminal_codes(cli, command):
 def test_the_printed_predict_command_keeps_the_encoding(cli, oof):
     flags = ["--method=all_models", "--options", '{"encoding": "cp1251"}', "--out=recipe.json"]
     assert '"encoding": "cp1251"' in cli("select", oof, *flags).stderr
+
+
+@pytest.mark.parametrize("rule", ["alert_rate=0.1", '{"alert_rate": 0.1}'])
+def test_an_operating_point_is_saved_and_decides_the_predictions(cli, oof, server, rule):
+    for where in ([], ["--server", server]):
+        flags = ["--operating-point", rule, "--no-refit-baseline", "--out=recipe.json", "--json"]
+        spec = json.loads(cli("select", oof, *flags, "--no-estimate", *where).stdout)["spec"]
+        assert spec["refit_baseline"] is False
+        answer = json.loads(cli("predict", "recipe.json", oof, "--json").stdout)
+        alerts = answer["predictions"].count(answer["classes"][1])
+        assert alerts / len(answer["predictions"]) == pytest.approx(0.1, abs=0.01)
+
+
+def test_the_best_single_model_can_be_picked(cli, oof, server):
+    flags = ["--pick=best_single", "--out=recipe.json", "--json", "--server", server]
+    result = json.loads(cli("select", oof, "--method=all_models", *flags).stdout)
+    [member] = qprune.Recipe.load("recipe.json").members
+    assert member.model == result["baselines"]["best_single"]["model"]
+    of_job = cli("predict", result["job_id"], oof, "--pick=best_single", "--server", server)
+    assert of_job.stdout == cli("predict", "recipe.json", oof).stdout
+
+
+def test_each_warning_is_printed_once_on_standard_error(cli):
+    rows = [f"{i % 2},{0.1 + 0.8 * (i % 2)},{(i % 7 + 1) / 9}" for i in range(200)]
+    Path("leak.csv").write_text("\n".join(["label,leak,noise", *rows]))
+    result = qprune.select("leak.csv", method="all_models")
+    assert 0 < len(result.report.warnings) < len(result.warnings)
+    done = cli("select", "leak.csv", "--method=all_models")
+    assert [done.stderr.count(warning) for warning in result.warnings] == [1] * len(result.warnings)
+    assert "Warning" not in done.stdout

@@ -93,3 +93,12 @@ def test_the_client_loads_neither_numba_nor_the_server():
     heavy = {"numba", "sklearn", "matplotlib", "fastapi", "sqlalchemy", "qprune.api"}
     code = f"from qprune import Client; import sys; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("kind", [int, bool, np.int64, np.bool_])
+def test_error_costs_may_be_keyed_by_numbers_or_booleans(client, kind):
+    data = {**DATA, "labels": [kind(label == "yes") for label in DATA["labels"]]}
+    point = {"error_costs": {kind(1): {kind(0): np.int64(3)}, kind(0): {kind(1): 1}}}
+    for select in (qprune.select, client.select):
+        result = select(**data, method="best_single", operating_point=point)
+        assert result.recipe().threshold == 0.25

@@ -6,6 +6,7 @@ import numpy as np
 
 from qprune.compare.trials import Protocol, pool_sizes, run_trials
 from qprune.engine.spec import Spec
+from tests.engine.run.test_verdict import DILUTING, one_far_ahead
 from tests.libraries import make_library
 
 LATTICE = Spec(method="lattice", metric="fmax")
@@ -43,3 +44,8 @@ def test_the_policy_can_be_picked_over_the_best():
         for pick in ("best", "policy")
     )
     assert best > policy
+
+
+def test_a_method_that_loses_to_one_model_is_not_replaced_by_it():
+    [trial] = run_trials({"x": one_far_ahead()}, {"m": Spec(**DILUTING)}, Protocol(repeats=1))
+    assert trial.size == 4

@@ -18,6 +18,19 @@ def parse_options(text: str) -> Options:
         raise InputError.of(error, "--options") from None
 
 
+def parse_operating_point(text: str) -> Any:
+    """The text of --operating-point: JSON, or one NAME=VALUE."""
+    if not text.lstrip().startswith("{"):
+        return parse_params([text], "--operating-point min_precision=0.9")
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(
+            f"--operating-point is not valid JSON: {error}. Write it as in "
+            """`--operating-point '{"min_precision": 0.9}'`."""
+        ) from None
+
+
 def parse_pairs(texts: Sequence[str], example: str) -> dict[str, str]:
     """NAME=VALUE pairs. An error shows `example`, which names the flag."""
     pairs: dict[str, str] = {}

@@ -30,7 +30,7 @@ def predict(
     as_json: AsJson = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,
     pick: Annotated[
-        str, typer.Option(help="Of a job: best, policy, or an id on the front.")
+        str, typer.Option(help="Of a job: best, best_single, policy, or an id on the front.")
     ] = "best",
 ) -> None:
     """Apply an ensemble to its members' predictions for new rows, and print CSV."""

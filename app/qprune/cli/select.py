@@ -3,7 +3,7 @@
 import json
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -30,6 +30,9 @@ def select(
     labels: Labels = None,
     options: OptionsJson = "{}",
     out: Annotated[Path | None, typer.Option(help="Save the recipe to this file.")] = None,
+    pick: Annotated[
+        Literal["best", "best_single"], typer.Option(help="Which recipe --out saves.")
+    ] = "best",
     as_json: AsJson = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,
     method: Annotated[str, _search("Such as auto, lattice, eprl or forward_selection.")] = "auto",
@@ -39,6 +42,15 @@ def select(
     metric: Annotated[
         str | None, _search("What the score measures.", show_default="the method's")
     ] = None,
+    operating_point: Annotated[
+        str | None,
+        _search(
+            "How probabilities become decisions: min_precision=P, min_recall=R, alert_rate=A, "
+            'or JSON such as {"error_costs": {"TRUE": {"PREDICTED": 5}}}.',
+            metavar="RULE",
+            show_default="what suits the metric",
+        ),
+    ] = None,
     seed: Annotated[int, _search("The same seed gives the same ensemble.")] = 0,
     baseline: Annotated[
         str | None,
@@ -47,6 +59,9 @@ def select(
             show_default="the best model",
         ),
     ] = None,
+    refit_baseline: Annotated[
+        bool, _search("Turn it off if none of these rows chose the --baseline recipe.")
+    ] = True,
     estimate: Annotated[
         bool | None, _search("Estimate the score on new rows.", show_default="only for auto")
     ] = None,
@@ -69,15 +84,18 @@ def select(
     ] = None,
 ) -> None:
     """Choose an ensemble from validation predictions. Ctrl-C keeps the best so far."""
-    from qprune.cli.parsing import parse_options, parse_params
-    from qprune.cli.terminal import console, print_json, print_report, say
+    from qprune.cli.parsing import parse_operating_point, parse_options, parse_params
+    from qprune.cli.terminal import console, print_json, print_notes, print_warnings, say
     from qprune.cli.watching import Watcher
     from qprune.client.client import Client
     from qprune.client.errors import ConflictError
     from qprune.engine.recipe import Recipe
+    from qprune.selection import all_warnings, display
 
     if server is not None and threads != 1:
         fail("a server sets its own threads. Leave out --threads or --server.")
+    if pick != "best" and not out:
+        fail("--pick chooses the recipe that --out saves. Add --out, or leave out --pick.")
     if out:
         check_out(out, [*files, labels])
     with exit_on_error(), Watcher() as watcher:
@@ -97,6 +115,11 @@ def select(
             "exclude": exclude or [],
             "candidates": candidates or None,
         }
+        # Sent only when given, as an older server refuses a field that it does not know.
+        if operating_point is not None:
+            arguments["operating_point"] = parse_operating_point(operating_point)
+        if not refit_baseline:
+            arguments["refit_baseline"] = False
         if server is None:
             from qprune.local import select as select_locally  # Only this branch needs numba.
 
@@ -114,24 +137,26 @@ def select(
     try:
         if out:
             with writing(out):
-                result.save(out)
+                result.save(out, pick)
     finally:
-        print_report(result.report, stderr=True)
+        print_notes(result.report.notes, stderr=True)
+        print_warnings(all_warnings(result), stderr=True)
         if as_json:
             print_json(result.model_dump(mode="json"))
         else:
-            console().print(result)
+            console().print(display.for_terminal(result, result.spec))
     if result.job_id:
         say(f"The server keeps this as {result.job_id}.", stderr=True)
     if out:
-        say(f"Saved the recipe. To apply it: {_predict_command(result, out)}", stderr=True)
+        saved = "the recipe" if pick == "best" else "the best single model's recipe"
+        say(f"Saved {saved}. To apply it: {_predict_command(result, pick, out)}", stderr=True)
     if result.stop_reason == "cancelled":
         raise typer.Exit(INTERRUPTED)
 
 
-def _predict_command(result: "Selection", out: Path) -> str:
+def _predict_command(result: "Selection", pick: str, out: Path) -> str:
     """With the options that a recipe, which takes probabilities in its own order, leaves out."""
-    read, recipe = result.options, result.recipe()
+    read, recipe = result.options, result.recipe(pick)
     needed: dict[str, Any] = {}
     members = [member.model for member in recipe.members]
     scales = {name: read.values_by_model.get(name, read.values) for name in members}

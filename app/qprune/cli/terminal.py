@@ -1,6 +1,7 @@
 """Printing, such that users' text is never read as markup or as a terminal's codes."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from rich.console import Console
@@ -28,9 +29,17 @@ def print_json(value: Any) -> None:
     print(json.dumps(value))
 
 
-def print_report(report: Report, stderr: bool = False) -> None:
+def print_report(report: Report) -> None:
     """The guesses that reading made, and what looks wrong."""
-    for note in report.notes:
+    print_notes(report.notes)
+    print_warnings(report.warnings)
+
+
+def print_notes(notes: Iterable[str], stderr: bool = False) -> None:
+    for note in notes:
         say(f"Note: {note}", stderr=stderr)
-    for warning in report.warnings:
+
+
+def print_warnings(warnings: Iterable[str], stderr: bool = False) -> None:
+    for warning in warnings:
         say(f"Warning: {warning}", "yellow", stderr)

@@ -1,5 +1,6 @@
 """What the classifier and the regressor share: predict out of fold, select, refit the members."""
 
+import warnings
 from abc import abstractmethod
 from typing import Any, ClassVar, Self
 
@@ -70,6 +71,10 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
     def _predict_one(self, model: Any, X: Any) -> Floats:
         """One fitted model's predictions: [rows], or [rows, classes]."""
 
+    def _with_operating_point(self, spec: Spec) -> Spec:
+        """The spec with what only a classifier has, once its classes are known."""
+        return spec
+
     def fit(self, X: Any, y: Any, *, groups: Any = None, **fit_params: Any) -> Self:
         """Choose the members on out-of-fold predictions, then fit them alone on every row.
 
@@ -89,6 +94,7 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
                 check_is_fitted(model, msg=f"`cv` is 'prefit', but {name!r} is unfitted. {advice}")
         validate_data(self, X, y, skip_check_array=True)
         X, y, groups = indexable(X, self._learn_targets(column_or_1d(y, warn=True), models), groups)
+        spec = self._with_operating_point(spec)
         if (sample_weight := fit_params.pop("sample_weight", None)) is not None:
             sample_weight = self._checked_weights(sample_weight, y)
         routed = self._route(models, sample_weight, fit_params)
@@ -113,6 +119,8 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         self.costs_ = costs
         self.selection_ = with_costs(selection, costs) if self.max_cost is None else selection
         self.recipe_ = self.selection_.best.ensemble
+        for warning in selection.warnings:
+            warnings.warn(f"qprune: {warning}", UserWarning, stacklevel=2)
         return self
 
     @property

@@ -1,5 +1,6 @@
 """The classifier: any labels and any kind of model's output, as probabilities in one order."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from qprune.engine.arrays import Array, Floats
-from qprune.engine.tasks import TASKS
-from qprune.errors import InputError
+from qprune.engine.spec import Spec
+from qprune.engine.spec.operating_point import cost_matrix
+from qprune.errors import InputError, unknown
 from qprune.estimators.base import EnsembleSelection
 from qprune.formats.options import Options
 from qprune.formats.tables.names import cell_text
+from qprune.selection.arguments import parse
 from qprune.text import is_storable
 
 
@@ -29,6 +32,9 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         As in `qprune.select`.
     max_cost : float, optional
         The most microseconds a row that the members may take together to predict.
+    operating_point : dict, optional
+        How `predict` decides: `{"min_precision": p}`, `{"min_recall": r}` or `{"alert_rate": a}`
+        for `classes_[1]`, or `{"error_costs": {true: {predicted: cost}}}` keyed by `y`'s labels.
     cv : int, splitter, iterable of splits or "prefit", default 5 stratified folds
     n_jobs : int, optional
         How many fits run at once.
@@ -48,11 +54,39 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
     classes_, n_features_in_, feature_names_in_
     """
 
+    operating_point: Mapping[str, Any] | None = None  # For pickles from before it existed.
+
+    def __init__(
+        self,
+        estimators: list[tuple[str, Any]],
+        *,
+        method: str = "auto",
+        params: dict[str, Any] | None = None,
+        metric: str | None = None,
+        max_members: int | None = None,
+        max_cost: float | None = None,
+        operating_point: Mapping[str, Any] | None = None,
+        cv: Any = None,
+        n_jobs: int | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        super().__init__(
+            estimators,
+            method=method,
+            params=params,
+            metric=metric,
+            max_members=max_members,
+            max_cost=max_cost,
+            cv=cv,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )
+        self.operating_point = operating_point
+
     def predict(self, X: Any) -> Array:
-        """Each row's class: by the recipe's threshold if the metric tuned one."""
+        """Each row's class: by the recipe's threshold or error costs, if it has them."""
         combined = self._combine(X)
-        chosen = TASKS[self.recipe_.task].decide(combined, self.recipe_.threshold)
-        labels: Array = self.classes_[chosen]
+        labels: Array = self.classes_[self.recipe_.decisions(combined)]
         return labels
 
     def predict_proba(self, X: Any) -> Floats:
@@ -74,10 +108,45 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         """If so it knows the user's labels. The others are fitted on positions in `classes_`."""
         return self._prefit or isinstance(model, FrozenEstimator)
 
-    def _labels_and_options(self, y: Array, models: dict[str, Any]) -> tuple[Array, Options]:
+    def _class_names(self) -> list[str]:
+        """What the recipe calls `classes_`: their text or, if that will not do, their positions."""
         names = [cell_text(label) for label in self.classes_]
         if len(set(names) - {""}) < len(names) or not all(map(is_storable, names)):
-            names = [str(position) for position in range(len(names))]
+            return [str(position) for position in range(len(names))]
+        return names
+
+    def _with_operating_point(self, spec: Spec) -> Spec:
+        if self.operating_point is None:
+            return spec
+        point: Any = parse(Spec, {"operating_point": self.operating_point}).operating_point
+        if "error_costs" in point:
+            rows = self._by_class_name(self.operating_point["error_costs"])
+            costs = {true: self._by_class_name(row) for true, row in rows.items()}
+            cost_matrix(costs, self._class_names())  # Refuses bad costs before any model is fitted.
+            point = {"error_costs": costs}
+        elif len(self.classes_) > 2:
+            raise InputError(
+                f"`operating_point`: `{next(iter(point))}` needs two classes, and there are "
+                f"{len(self.classes_)}. Use `error_costs`."
+            )
+        return parse(Spec, {**spec.model_dump(exclude_unset=True), "operating_point": point})
+
+    def _by_class_name(self, by_label: Mapping[Any, Any]) -> dict[str, Any]:
+        """A key is one of `classes_`, or its text as in JSON."""
+        place, names = "`operating_point.error_costs`", self._class_names()
+        texts = [str(label) for label in self.classes_]
+        by_name = {}
+        for key, value in by_label.items():
+            found = [i for i, label in enumerate(self.classes_) if key in (label, texts[i])]
+            if not found:
+                raise unknown(place, "class", str(key), texts)
+            if names[found[0]] in by_name:
+                raise InputError(f"{place} names {texts[found[0]]!r} twice. Name it once.")
+            by_name[names[found[0]]] = value
+        return by_name
+
+    def _labels_and_options(self, y: Array, models: dict[str, Any]) -> tuple[Array, Options]:
+        names = self._class_names()
         return np.array(names)[y], Options(
             classes=names,
             positive_class=names[1] if len(names) == 2 else None,

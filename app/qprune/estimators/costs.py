@@ -15,11 +15,12 @@ def with_costs(selection: Selection, costs: Mapping[str, float]) -> Selection:
         return replace(recipe, cost=math.fsum(costs[member.model] for member in recipe.members))
 
     selection = selection.model_copy(deep=True)
-    for point in (selection.best, selection.policy, *selection.front):
-        if point is not None:
+    single = selection.baselines.best_single
+    for point in (selection.best, selection.policy, single, *selection.front):
+        if point is not None and point.ensemble is not None:
             point.ensemble = priced(point.ensemble)
     for point in selection.front:
         point.cost = point.ensemble.cost
-    selection.baselines.best_single.cost = costs[selection.baselines.best_single.model]
+    single.cost = costs[single.model]
     selection.baselines.all_models.cost = math.fsum(costs.values())
     return selection

@@ -14,8 +14,8 @@ from qprune.formats.options import Options
 class EnsembleSelectionRegressor(RegressorMixin, EnsembleSelection):  # type: ignore[misc]
     """The few of many regressors that are worth running, and how to combine them.
 
-    The parameters and attributes are those of `EnsembleSelectionClassifier`, without `classes_`.
-    The default `cv` is 5 folds, unshuffled.
+    The parameters and attributes are those of `EnsembleSelectionClassifier`, without
+    `operating_point` and `classes_`. The default `cv` is 5 folds, unshuffled.
     """
 
     def predict(self, X: Any) -> Floats:

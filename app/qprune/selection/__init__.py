@@ -63,15 +63,20 @@ class Selection(Result):
         return figure
 
     def __rich__(self) -> RenderableType:
-        return display.for_terminal(self, self.spec)
+        return display.for_terminal(self, self.spec, all_warnings(self))
 
     def __repr__(self) -> str:
-        return display.as_text(self, self.spec)
+        return display.as_text(self, self.spec, all_warnings(self))
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return display.as_html(self, self.spec)
+        return display.as_html(self, self.spec, all_warnings(self))
 
     def _combine(self, recipe: Recipe, predictions: Any) -> Floats:
         return recipe.combine(read_new_values(predictions, recipe, self.options).predictions)
+
+
+def all_warnings(selection: Selection) -> list[str]:
+    """Each once. A result from the first release has the dataset's only in its `report`."""
+    return list(dict.fromkeys([*selection.report.warnings, *selection.warnings]))

@@ -26,34 +26,36 @@ def rich_table(columns: Iterable[Column], rows: Iterable[Iterable[str]]) -> Tabl
     return table
 
 
-def for_terminal(result: Result, spec: Spec) -> RenderableType:
-    """The members, the baselines and the conclusion, for rich."""
+def for_terminal(result: Result, spec: Spec, warnings: Iterable[str] = ()) -> RenderableType:
+    """The members, the baselines, the conclusion and these warnings, for rich."""
     parts: list[RenderableType] = []
     for (name, *headers), *rows in _grids(result, spec):
         numbers = (Column(header, justify="right", overflow="fold") for header in headers)
         parts += [rich_table([Column(name, overflow="fold"), *numbers], rows), Text()]
-    return Group(*parts, Text(visible(result.conclusion)))
+    lines = (Text(f"Warning: {visible(warning)}", "yellow") for warning in warnings)
+    return Group(*parts, Text(visible(result.conclusion)), *lines)
 
 
-def as_text(result: Result, spec: Spec) -> str:
+def as_text(result: Result, spec: Spec, warnings: Iterable[str]) -> str:
     """The same without colour."""
     page = io.StringIO()
     console = Console(file=page, width=100, color_system=None, force_jupyter=False)
-    console.print(for_terminal(result, spec))
+    console.print(for_terminal(result, spec, warnings))
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 
-def as_html(result: Result, spec: Spec) -> str:
+def as_html(result: Result, spec: Spec, warnings: Iterable[str]) -> str:
     """The same for a notebook."""
     tables = "".join(
         f"<table><thead>{_html_row('th', headers)}</thead>"
         f"<tbody>{''.join(_html_row('td', row) for row in rows)}</tbody></table>"
         for headers, *rows in _grids(result, spec)
     )
+    lines = "".join(f"<p><strong>Warning:</strong> {escape(visible(w))}</p>" for w in warnings)
     # The classes keep MathJax from reading dollar signs in names as formulas.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore">{tables}'
-        f"<p>{escape(visible(result.conclusion))}</p></div>"
+        f"<p>{escape(visible(result.conclusion))}</p>{lines}</div>"
     )
 
 
@@ -73,8 +75,10 @@ def _grids(result: Result, spec: Spec) -> list[_Grid]:
         *((m.model, f"{m.weight:.3f}", alone.get(m.model, "")) for m in ensemble.members),
         *((model, "input", alone.get(model, "")) for model in ensemble.requires),
     ]
+    fell_back = result.estimate is not None and result.estimate.fell_back
+    answer = "this answer (best single)" if fell_back else f"this ensemble ({ensemble.combiner})"
     compared = [
-        (f"this ensemble ({ensemble.combiner})", result.best.score, ensemble.size, ensemble.cost),
+        (answer, result.best.score, ensemble.size, ensemble.cost),
         (f"best single ({single.model})", single.score, single.size, single.cost),
         ("all models", everything.score, everything.size, everything.cost),
     ]
