@@ -42,6 +42,11 @@ class Job(BaseModel):
     search_seconds: float = Field(description="Leaves out the queue, the database and the result.")
     stop_reason: StopReason | None
     error: str | None = Field(description="Why the job failed.")
+    warnings: list[str] = Field(
+        default_factory=list,
+        description="What to look at before deploying: the dataset's warnings from the start, "
+        "and all of the result's once there is one.",
+    )
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None

@@ -12,6 +12,7 @@ from tests.servers import wait_until
 KEYS = {"sales": "first-key", "risk": "second:key"}
 ENDLESS = {"method": "eprl", "params": {"episodes": 10**12}}
 QUICK = {"method": "eprl", "params": {"episodes": 50}}
+DILUTING = {"method": "all_models", "estimate": True}
 
 
 def binary(models=6, rows=200, seed=0):
@@ -45,6 +46,21 @@ def regression(models=5, rows=150):
         "predictions": {f"m{i}": row.tolist() for i, row in enumerate(values)},
         "labels": truth.tolist(),
     }
+
+
+def one_far_ahead():
+    """A library in which the mean of all models, `DILUTING`, is far worse than `m1` alone."""
+    body = regression(rows=300)
+    noise = np.random.default_rng(3).normal(size=300) / 50
+    body["predictions"]["m1"] = (body["labels"] + noise).tolist()
+    return body
+
+
+def leaking(name="leak"):
+    """A library with a model that is right on every row."""
+    body = binary()
+    body["predictions"][name] = [0.99 if label == "yes" else 0.01 for label in body["labels"]]
+    return body
 
 
 def as_csv(columns):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from qprune.engine.spec.metrics import METRICS
+from tests.api.calls import finish
 from tests.releases.fixtures import differences, each, job_answers, load
 
 DATABASE = "database.json.xz"
@@ -36,6 +38,24 @@ def test_a_dataset_is_described_as_before(api, dataset):
 def test_an_ended_job_answers_as_before(api, job):
     answers = job_answers(api, job["id"], job["rows"])
     assert not differences(job["answers"], answers, tolerance=1e-9)
+
+
+@pytest.mark.parametrize(("release", "job"), each(DATABASE, "ended"))
+def test_an_ended_jobs_best_single_model_predicts_as_it_does_in_a_new_job(api, job):
+    def predict(job_id):
+        body = {"predictions": job["rows"]}
+        return api.post(f"/v1/jobs/{job_id}/predict?pick=best_single", json=body)
+
+    stored, result = job["answers"]["job"]["body"], job["answers"]["result"]
+    answer = predict(job["id"])
+    assert answer.status_code == result["status"], answer.text
+    if answer.is_success:
+        model = result["body"]["baselines"]["best_single"]["model"]
+        spec = {"method": "best_single", "include": [model], "metric": stored["spec"]["metric"]}
+        new = predict(finish(api, stored["dataset_id"], **spec)["id"])
+        # The first release did not store that model's tuned threshold.
+        tuned = {"predictions"} if METRICS[spec["metric"]].tunes_threshold else set()
+        assert not differences(new.json(), answer.json(), ignore=tuned)
 
 
 @pytest.mark.parametrize(("release", "job"), each(DATABASE, "unfinished"))

@@ -87,6 +87,13 @@ def test_unknown_fields_are_dropped_and_unknown_values_kept(name):
         selection.recipe().combine({})
 
 
+def test_a_server_that_sends_no_warnings_is_read_as_having_none():
+    job, answers = released("auto")
+    assert "warnings" not in job
+    with client_of(answers) as client:
+        assert client.job(job["id"]).warnings == client.result(job["id"]).warnings == []
+
+
 @pytest.mark.parametrize("damage", [{"progress": {"steps": "many"}}, {"best": {}}, {"status": 7}])
 def test_a_missing_field_or_a_wrong_type_is_still_an_error(damage):
     job, _ = released("auto")

@@ -141,6 +141,7 @@ class Runner:
             last=lease.job.best,
             max_states=self.settings.max_states,
             threads=self.settings.worker_threads,
+            warnings=lease.job.warnings,
         )
         has_baselines = lease.has_baselines
 

@@ -63,7 +63,8 @@ class Predictions(BaseModel):
     """An ensemble's answer for each row."""
 
     predictions: list[Any] = Field(
-        description="Class names, or numbers for regression.",
+        description="Class names, at the job's `operating_point` if it has one. "
+        "Numbers for regression.",
         json_schema_extra={"items": {"type": ["string", "number"]}},
     )
     classes: list[str] | None

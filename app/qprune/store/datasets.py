@@ -5,6 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from qprune.formats.options import Options
+from qprune.formats.report import Report
 from qprune.resources import Dataset, Page
 from qprune.store.chunks import write_chunks
 from qprune.store.db.database import Database
@@ -93,6 +94,12 @@ def insert_dataset(
     row = connection.execute(insert.returning(*_SELECT.selected_columns)).one()
     write_chunks(connection, dataset_chunks, dataset_id, parts)
     return _dataset(row)
+
+
+def read_warnings(connection: sa.Connection, dataset_id: str) -> list[str]:
+    """What looked wrong when a dataset was read."""
+    query = sa.select(datasets.c.report).where(datasets.c.id == dataset_id)
+    return Report.model_validate(connection.execute(query).scalar_one()).warnings
 
 
 def lock_dataset(connection: sa.Connection, tenant: str, dataset_id: str, *, shared: bool) -> None:

@@ -11,7 +11,7 @@ from qprune.engine.spec import Spec
 from qprune.errors import InputError
 from qprune.resources import Job, Page, Status
 from qprune.store.chunks import read_chunks
-from qprune.store.datasets import insert_dataset, lock_dataset
+from qprune.store.datasets import insert_dataset, lock_dataset, read_warnings
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
 from qprune.store.errors import ConflictError, NotFoundError, NotReadyError, TooManyJobsError
@@ -79,6 +79,7 @@ def create_job(
                 status="queued",
                 spec=spec.to_stored(),
                 progress=Progress().model_dump(),
+                warnings=read_warnings(connection, dataset_id),
                 checkpoint_version=int(spec.continue_from is not None),
                 created_at=db.now(),
             )
@@ -173,8 +174,9 @@ def get_result(db: Database, tenant: str, job_id: str) -> Result:
         result = connection.scalar(sa.select(results.c.result).where(results.c.job_id == job_id))
     if result is None or job.stop_reason is None:
         raise _missing(job, "result")
-    # A cancel that found no worker leaves only the baselines.
-    return Result.model_validate({"best": job.best, "policy": None, **result})
+    # A cancel that found no worker leaves only the baselines, and the first release no warnings.
+    defaults = {"best": job.best, "policy": None, "warnings": job.warnings}
+    return Result.model_validate(defaults | result)
 
 
 def get_checkpoint(db: Database, tenant: str, job_id: str) -> tuple[int, bytes]:
@@ -286,6 +288,7 @@ def _job(row: Any) -> StoredJob:
         search_seconds=row.search_seconds,
         stop_reason=row.stop_reason,
         error=row.error,
+        warnings=row.warnings,
         created_at=row.created_at,
         started_at=None if row.shown_status == "queued" else row.started_at,
         finished_at=row.finished_at,

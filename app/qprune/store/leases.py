@@ -140,7 +140,7 @@ class Lease:
         """End the job with its result. If `update` has no checkpoint, `add_checkpoint` follows."""
         due = self.db.now(self.seconds) if update.checkpoint is None else None
         with self.db.write() as connection:
-            self._record(connection, update, {"checkpoint_due": due})
+            self._record(connection, update, {"checkpoint_due": due, "warnings": result.warnings})
             self._put_result(connection, result.model_dump(mode="json"))
             end_job(self.db, connection, self.job.id, stop_reason=reason)
 

@@ -57,6 +57,8 @@ jobs = sa.Table(
     sa.Column("checkpoint_version", sa.Integer, nullable=False, default=0),
     sa.Column("stop_reason", sa.Text),
     sa.Column("error", sa.Text),
+    # The dataset's, and then the result's. A copy, so that a poll reads neither.
+    sa.Column("warnings", sa.JSON, nullable=False, server_default="[]"),
     # A running job with no worker has yielded or lost its worker, and waits for another.
     sa.Column("worker", sa.Text),
     sa.Column("lease_until", UtcTime),

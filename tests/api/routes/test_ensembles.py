@@ -37,7 +37,11 @@ def test_the_baseline_is_a_model_or_a_recipe(api, dataset):
     assert named["estimate"]["baseline"] == "m0"
     assert not named["models"][0]["selected"]
 
-    job = finish(api, dataset, baseline=named["best"]["ensemble"])
+    recipe = named["best"]["ensemble"]
+    refitted = result_of(api, finish(api, dataset, baseline=recipe))["estimate"]
+    assert refitted["baseline_score"] > named["best"]["score"]
+
+    job = finish(api, dataset, baseline=recipe, refit_baseline=False)
     estimate = result_of(api, job)["estimate"]
     assert estimate["baseline"] == "recipe"
     assert estimate["baseline_score"] == pytest.approx(named["best"]["score"], rel=1e-4)

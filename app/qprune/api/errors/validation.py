@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 import jiter
 from pydantic import BaseModel, ValidationError
+from typing_extensions import is_typeddict
 
 from qprune.errors import InputError, unknown
 from qprune.text import check_text
@@ -67,7 +68,8 @@ def _sentence(
         return f"{place} is not known here. Leave it out."
     got = repr(error["input"])
     got = got if len(got) <= 60 else f"{got[:60]}…"
-    return f"{place}: {error['msg'].rstrip('.')}; got {got}."
+    message = error["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"{place}: {message}; got {got}."
 
 
 def _dotted(path: Iterable[str | int]) -> str:
@@ -76,8 +78,16 @@ def _dotted(path: Iterable[str | int]) -> str:
 
 
 def _fields_at(model: type[BaseModel] | None, path: Iterable[str | int]) -> list[str]:
+    fields = _fields_of(model)
     for step in path:
-        field = model.model_fields.get(str(step)) if model else None
-        kinds = (field.annotation, *get_args(field.annotation)) if field else ()
-        model = next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
-    return list(model.model_fields) if model else []
+        fields = _fields_of(fields.get(str(step)))
+    return list(fields)
+
+
+def _fields_of(kind: Any) -> dict[str, Any]:
+    """The fields, with their types, of the first model or typed dictionary in an annotation."""
+    if is_typeddict(kind):
+        return dict(kind.__annotations__)
+    if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel):
+        return {name: field.annotation for name, field in kind.model_fields.items()}
+    return next(filter(None, map(_fields_of, get_args(kind))), {})

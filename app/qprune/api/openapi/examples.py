@@ -51,6 +51,15 @@ _SNAPSHOT = {
         "cost": 2.0,
     },
 }
+_SINGLE = {
+    "format": 1,
+    "task": "binary",
+    "classes": ["no", "yes"],
+    "combiner": "mean",
+    "members": [{"model": "forest", "weight": 1.0}],
+    "size": 1,
+    "cost": 1.0,
+}
 _JOB = {
     "id": "job_0663b2f0a2d7e0c18f5a9b3e7741",
     "dataset_id": _DATASET_ID,
@@ -61,6 +70,7 @@ _JOB = {
     "search_seconds": 0.01,
     "stop_reason": "converged",
     "error": None,
+    "warnings": [],
     "created_at": _TIME,
     "started_at": _TIME,
     "finished_at": _TIME,
@@ -76,7 +86,7 @@ _Q_ENTRY = {
 EXAMPLES: dict[str, dict[str, Any]] = {
     "DatasetBody": {**_DATA, "options": {"name": "churn"}},
     "JobWithDatasetBody": {**_DATA, "job": _SPEC},
-    "JobBody": {"dataset_id": _DATASET_ID, **_SPEC},
+    "JobBody": {"dataset_id": _DATASET_ID, **_SPEC, "operating_point": {"min_recall": 0.9}},
     "PredictBody": {
         "predictions": {"forest": [0.7, 0.1], "boosting": [0.9, 0.4], "linear": [0.6, 0.2]}
     },
@@ -91,7 +101,13 @@ EXAMPLES: dict[str, dict[str, Any]] = {
         "best": _SNAPSHOT,
         "policy": _SNAPSHOT,
         "baselines": {
-            "best_single": {"score": 0.32, "size": 1, "cost": 1.0, "model": "forest"},
+            "best_single": {
+                "score": 0.32,
+                "size": 1,
+                "cost": 1.0,
+                "model": "forest",
+                "ensemble": _SINGLE,
+            },
             "all_models": {"score": 0.31, "size": 3, "cost": 3.0},
         },
         "front": [
@@ -109,6 +125,8 @@ EXAMPLES: dict[str, dict[str, Any]] = {
             "baseline_score": 0.33,
             "interval": [0.01, 0.05],
             "verdict": "better",
+            "fell_back": False,
+            "operating_point": None,
         },
         "models": [
             {
@@ -119,6 +137,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
             }
         ],
         "conclusion": "The ensemble runs 2 of the 3 models.",
+        "warnings": [],
     },
     "Predictions": {
         "predictions": ["yes", "no"],

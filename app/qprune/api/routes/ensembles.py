@@ -26,7 +26,10 @@ _TOO_EARLY = documented("not-ready", "conflict")
 async def get_best(
     job_id: str, service: Service, tenant: Tenant, if_none_match: IfNoneMatch = ""
 ) -> Response:
-    """The best ensemble so far, also after a cancel or a failure."""
+    """The best ensemble so far, also after a cancel or a failure.
+
+    If it proves worse than the best single model on held-out rows, the job ends with that model.
+    """
     return with_etag(jobs.best_of(await service.polls.job(tenant, job_id)), if_none_match)
 
 
@@ -63,7 +66,7 @@ async def list_snapshots(
 def get_result(
     job_id: str, service: Service, tenant: Tenant, if_none_match: IfNoneMatch = ""
 ) -> Response:
-    """An ended job's ensembles, what to expect on new rows, and each model's part."""
+    """An ended job's ensembles, what to expect on new rows, each model's part, and warnings."""
     return with_etag(jobs.get_result(service.db, tenant, job_id), if_none_match)
 
 
@@ -87,7 +90,9 @@ async def predict(
     service: Service,
     tenant: Tenant,
     answered: UntilAnswered,
-    pick: Annotated[str, Query(description="`best`, `policy` or an `id` on the front.")] = "best",
+    pick: Annotated[
+        str, Query(description="`best`, `policy`, `best_single` or an `id` on the front.")
+    ] = "best",
 ) -> Response:
     """Apply an ensemble to new predictions. Only its members' are needed."""
 
