@@ -4,9 +4,21 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.api.calls import ENDLESS, binary, finish, ok, regression, submit, upload
+from tests.api.calls import (
+    DILUTING,
+    ENDLESS,
+    binary,
+    finish,
+    leaking,
+    ok,
+    one_far_ahead,
+    regression,
+    submit,
+    upload,
+)
 
 OOF = Path(__file__).parents[2] / "examples" / "oof.csv"
 MARKUP = '<b>x</b> &amp; <a href="/docs">%{y}</a>'
@@ -160,6 +172,33 @@ def test_names_stay_text_on_a_narrow_dark_page_and_in_its_charts(page, visit, ap
     page.get_by_role("link", name="New job on this data").click()
     expect(column(page, "Models", 1)).to_have_text(list(body["predictions"]))
     assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
+    job = finish(api, upload(api, leaking(MARKUP)), method="all_models")
+    visit(f"/#/jobs/{job['id']}")
+    expect(page.locator(".verdict")).to_be_visible()
+    *above, _ = page.locator(".notice:visible").all_text_contents()
+    assert above == [warning.replace("`", "") for warning in job["warnings"]]
+    assert MARKUP in above[0]
+    assert "below the best single model" in above[-1]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "field", "tone"), [(None, "baseline_score", "unclear"), ("m0", "score", "better")]
+)
+def test_after_a_fallback_the_held_out_score_is_the_single_models(
+    page, visit, api, baseline, field, tone
+):
+    job = finish(api, upload(api, one_far_ahead()), **DILUTING, baseline=baseline)
+    estimate = ok(api.get(f"/v1/jobs/{job['id']}/result"))["estimate"]
+    visit(f"/#/jobs/{job['id']}")
+    expect(page.locator(".verdict")).to_contain_text("The best single model, m1, is the answer")
+    expect(page.locator(".verdict")).to_have_class(f"notice verdict {tone}")
+    held_out = page.locator(".figures > div", has_text="Held-out")
+    expect(held_out).to_contain_text("the best single model, which is the answer")
+    shown = float(held_out.locator(".value").inner_text())
+    assert shown == pytest.approx(estimate[field], rel=1e-3)
 
 
 def test_a_wrong_key_is_asked_for_again_and_a_right_one_is_kept(page, api, refusals):

@@ -23,20 +23,40 @@ export function figures(job, dataset, result) {
   const { metric } = job.spec;
   const estimate = result?.estimate;
   const whole = dataset.models.reduce((sum, model) => sum + model.cost, 0);
-  const signed = (value) => (value > 0 ? "+" : "") + score(value);
   return [
     figure("Models that run", count(ensemble.size), `of ${count(dataset.models.length)}`),
     hasCosts(dataset) && figure("Cost", amount(ensemble.cost), `of ${amount(whole)}`),
     figure(metric, score(job.best.score), "on the rows that chose it"),
-    estimate && [
-      figure(`Held-out ${metric}`, score(estimate.score), "what to expect on new rows"),
-      figure(
-        estimate.baseline === "best_single" ? "Best single, held out" : "Baseline, held out",
-        score(estimate.baseline_score),
-        `gain ${estimate.interval.map(signed).join(" to ")}`,
-      ),
-    ],
+    estimate && heldOutFigures(job, estimate),
     figure("Search", duration(job.search_seconds), STOPS[job.stop_reason] ?? "so far"),
+  ];
+}
+
+/** After a fallback with no `baseline`, the estimate's own score and verdict are not `best`'s. */
+export const describesSetAside = (job, estimate) =>
+  estimate.fell_back && job.spec.baseline === null;
+
+function heldOutFigures(job, estimate) {
+  const expected = (value) => {
+    const remark = estimate.fell_back
+      ? "of the best single model, which is the answer"
+      : "what to expect on new rows";
+    return figure(`Held-out ${job.spec.metric}`, score(value), remark);
+  };
+  if (describesSetAside(job, estimate)) {
+    return [
+      expected(estimate.baseline_score),
+      figure("Ensemble, held out", score(estimate.score), "worse, so it was set aside"),
+    ];
+  }
+  const signed = (value) => (value > 0 ? "+" : "") + score(value);
+  return [
+    expected(estimate.score),
+    figure(
+      estimate.baseline === "best_single" ? "Best single, held out" : "Baseline, held out",
+      score(estimate.baseline_score),
+      `gain ${estimate.interval.map(signed).join(" to ")}`,
+    ),
   ];
 }
 

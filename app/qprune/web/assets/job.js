@@ -1,6 +1,13 @@
 // A job's page, which follows the job until it ends.
 
-import { downloadRecipe, figures, frontCard, leftOutCard, membersCard } from "./answer.js";
+import {
+  describesSetAside,
+  downloadRecipe,
+  figures,
+  frontCard,
+  leftOutCard,
+  membersCard,
+} from "./answer.js";
 import { call, hasEnded, pause, persist } from "./api.js";
 import { anytimeCurve, tradeOff } from "./charts.js";
 import { badge, card, el, failure, fill, prose } from "./dom.js";
@@ -48,6 +55,7 @@ function jobView({ root, signal }, first, dataset, metric) {
   const download = el("button.primary", { onclick: save }, "Download recipe");
   const again = el("a", { href: `#/datasets/${dataset.id}` }, "New job on this data");
   const progress = el("progress", { "aria-label": "Progress" });
+  const cautions = el("div.stack", { hidden: true });
   const verdict = el("div.stack", { "aria-live": "polite" });
   const numbers = el("dl.figures.card", { hidden: true });
   const curve = plot("The best score so far against the time of the search", signal);
@@ -56,7 +64,7 @@ function jobView({ root, signal }, first, dataset, metric) {
   const title = el("div.row", el("h1", jobTitle(first)), status);
   const heading = el("div", title, el("p.muted", summary(first, dataset)));
   const top = el("div.row.spread", heading, el("div.row", again, cancel, download));
-  fill(root, top, progress, verdict, warnings(dataset), numbers, charts, tables);
+  fill(root, top, progress, cautions, verdict, numbers, charts, tables);
 
   async function requestCancel() {
     fill(cancel, "Cancelling…");
@@ -71,6 +79,8 @@ function jobView({ root, signal }, first, dataset, metric) {
   function update(job, snapshots) {
     if (status.textContent !== job.status) fill(status, badge(job.status));
     if (hasEnded(job) && document.activeElement === cancel) again.focus();
+    if (cautions.childElementCount !== job.warnings.length) fill(cautions, warnings(job.warnings));
+    cautions.hidden = job.warnings.length === 0;
     cancel.hidden = progress.hidden = hasEnded(job);
     if (job.status === "running") progress.value = job.progress.fraction;
     download.hidden = numbers.hidden = charts.hidden = !job.best;
@@ -82,7 +92,8 @@ function jobView({ root, signal }, first, dataset, metric) {
   }
 
   function finish(job, snapshots, result) {
-    const tone = result.estimate?.verdict ?? "unclear";
+    const { estimate } = result;
+    const tone = estimate && !describesSetAside(job, estimate) ? estimate.verdict : "unclear";
     fill(verdict, el(`p.notice.verdict.${tone}`, prose(result.conclusion)));
     fill(numbers, figures(job, dataset, result));
     curve.draw(() => anytimeCurve(snapshots, job.search_seconds, metric, result.baselines));

@@ -8,8 +8,7 @@ const MODELS_UNFOLDED = 25;
 
 export const hasCosts = (dataset) => dataset.models.some((model) => model.cost !== 1);
 
-export const warnings = (dataset) =>
-  dataset.report.warnings.map((text) => el("p.notice.warning", prose(text)));
+export const warnings = (texts) => texts.map((text) => el("p.notice.warning", prose(text)));
 
 /** `uses` maps a model's name to "include" or "exclude", and follows the user's choices. */
 export function readingCard(dataset, uses) {
@@ -34,7 +33,7 @@ export function readingCard(dataset, uses) {
       figure("Models", count(models.length)),
       classes && figure("Classes", count(classes.length), classNames(dataset)),
     ),
-    warnings(dataset),
+    warnings(report.warnings),
     report.notes.length > 0 && el("ul", report.notes.map((note) => el("li", prose(note)))),
     el(
       "details",
