@@ -4,10 +4,12 @@ import json
 import os
 import re
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
 import httpx
+import pandas as pd
 import pytest
 
 from qprune import Recipe
@@ -56,14 +58,16 @@ def assert_is_the_printed_ensemble(path):
 
 def test_only_the_install_scripts_go_untested():
     programs = [code.split()[0] for code in blocks(README, "sh")]
-    assert programs == ["scripts/serve", "curl", "qprune"]
+    assert programs == ["scripts/serve", "scripts/test", "curl", "qprune"]
 
 
 def test_curl_gets_the_printed_answer_and_verdict(clone, url):
     job = json.loads(shell("curl", url))
     assert_shows(printed_job(), job)
     quote = " ".join(re.findall(r"^> (.*)$", README, re.MULTILINE))
-    assert httpx.get(f"{url}/v1/jobs/{job['id']}/result").json()["conclusion"] == quote
+    result = httpx.get(f"{url}/v1/jobs/{job['id']}/result").json()
+    assert result["conclusion"] == quote
+    assert result["estimate"]["verdict"] == "better"
 
 
 def test_the_command_line_saves_the_same_ensemble(clone, url):
@@ -77,3 +81,15 @@ def test_python_saves_the_same_ensemble(clone):
     exec(code, names)
     assert_is_the_printed_ensemble("ensemble.json")
     assert Recipe.load("ensemble.json") == names["result"].recipe()
+
+
+def test_the_sample_is_what_its_script_writes(clone):
+    sample = Path("examples/digits.csv.gz")
+    shipped = pd.read_csv(sample)
+    sample.unlink()
+    subprocess.run([sys.executable, "examples/make_digits.py"], check=True)
+    written = pd.read_csv(sample)
+    assert list(written) == list(shipped)
+    assert written["label"].equals(shipped["label"])
+    # On average, since another machine's rounding can move a tree's split.
+    assert (written - shipped).abs().mean().max() < 0.01

@@ -1,23 +1,39 @@
 """Send a library to a server as any client would, and show what comes back."""
 
+import json
 from pathlib import Path
 
+import numpy as np
+from pydantic import BaseModel
 from rich.console import Console
 from rich.table import Column, Table
+from sklearn.metrics import log_loss
 
 from qprune.client.client import Client
 from qprune.client.errors import ServerError
-from qprune.demo.training import train_library
+from qprune.demo.training import TestSet, train_digits
+from qprune.engine.arrays import Floats
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Result
 
-MAX_MEMBERS = 5
+SAMPLE = Path("examples/digits.csv.gz")
+
+
+class _Predictions(BaseModel):
+    probabilities: list[list[float]]
 
 
 class _LocalClient(Client):
     """The server is on this machine, so a proxy in the environment must not be asked for it."""
 
     _trust_env = False
+
+    def predict(self, job_id: str, pick: str, predictions: dict[str, Floats]) -> Floats:
+        """The probabilities that one of a job's ensembles gives to new rows."""
+        body = json.dumps({"predictions": predictions}, default=np.ndarray.tolist)
+        path = f"/v1/jobs/{job_id}/predict?pick={pick}"
+        answer = self._server.create(_Predictions, path, body, {"Content-Type": "application/json"})
+        return np.array(answer.probabilities)
 
 
 def run(url: str) -> None:
@@ -31,24 +47,24 @@ def run(url: str) -> None:
             console.print(f"The demo stopped: {error}", style="red")
 
 
-def _tour(client: Client, console: Console, url: str) -> None:
-    console.print("\nTraining models on scikit-learn's breast cancer data ...", style="bold")
-    library = train_library()
+def _tour(client: _LocalClient, console: Console, url: str) -> None:
+    console.print("\nTraining models on scikit-learn's handwritten digits ...", style="bold")
+    library, test = train_digits()
     dataset = client.upload(
         dict(zip(library.models, library.predictions, strict=True)),
         [library.classes[label] for label in library.labels],
-        name="breast cancer (demo)",
-        positive_class=library.classes[1],
+        name="handwritten digits (demo)",
         costs=library.costs,
     )
     console.print(
         f"Uploaded the out-of-fold predictions of {len(library.models)} models "
-        f"for {library.rows} rows as {dataset.id}."
+        f"for {library.rows} rows as {dataset.id}.\n"
+        f"Another {len(test.labels)} rows are kept back, to test the answer."
     )
 
-    job = client.submit(dataset.id, max_members=MAX_MEMBERS, name="demo")
+    job = client.submit(dataset.id, name="demo")
     path, metric = f"/v1/jobs/{job.id}", str(job.spec.metric)
-    console.print(f"\nSearching for the best ensemble of at most {MAX_MEMBERS} ...", style="bold")
+    console.print("\nSearching for the ensemble worth deploying ...", style="bold")
     console.print("(A new install compiles its kernels before the first job.)", style="dim")
     for snapshot in client.snapshots(job.id):
         console.print(
@@ -70,10 +86,17 @@ def _tour(client: Client, console: Console, url: str) -> None:
     if result.estimate is not None:
         console.print(f"\nVerdict: {result.estimate.verdict}", style="bold")
     console.print(result.conclusion)
+    for warning in result.warnings:
+        console.print(f"Warning: {warning}", style="yellow")
+    if not result.warnings:
+        console.print("The result has no warnings.", style="dim")
+
+    console.print()
+    console.print(_test_scores(client, dataset.id, job.id, test), soft_wrap=False)
     console.print("\nThe server keeps running until Ctrl-C. Try next:", style="bold")
     console.print(f"  curl {url}{path}/result")
     console.print(f"  curl '{url}{path}/q-table?limit=5'")
-    sample = "examples/oof.csv" if Path("examples/oof.csv").exists() else "YOUR_FILE.csv"
+    sample = SAMPLE if SAMPLE.exists() else "YOUR_FILE.csv"
     console.print(f"  curl -F predictions=@{sample} '{url}/v1/jobs?wait=30'")
     console.print(f"  {url}/docs in a browser\n")
 
@@ -92,10 +115,34 @@ def _comparison(result: Result, metric: str) -> Table:
     return table
 
 
+def _test_scores(client: _LocalClient, dataset_id: str, job_id: str, test: TestSet) -> Table:
+    """Score the answer and both baselines on new rows. The labels stay on this side."""
+    mean = client.submit(dataset_id, method="all_models", name="demo: the mean of all models")
+    numbers = (Column(name, justify="right") for name in ("log_loss", "errors", "size", "cost"))
+    table = Table("", *numbers, title=f"On {len(test.labels)} rows that the search never saw")
+    for name, job, pick in (
+        ("ensemble", job_id, "best"),
+        ("best single", job_id, "best_single"),
+        ("all models", mean.id, "best"),
+    ):
+        recipe = client.wait(job).recipe(pick)
+        members = {member.model: test.predictions[member.model] for member in recipe.members}
+        probabilities = client.predict(job, pick, members)
+        table.add_row(
+            name,
+            f"{log_loss(test.labels, probabilities):.4f}",
+            str(np.sum(probabilities.argmax(1) != test.labels)),
+            str(recipe.size),
+            f"{recipe.cost:.1f}",
+            style="bold" if name == "ensemble" else None,
+        )
+    return table
+
+
 def _front(result: Result, metric: str) -> Table:
     numbers = (Column(name, justify="right") for name in (metric, "size", "cost"))
-    table = Table("pick", *numbers, "members", title="The front: other trades of score for cost")
-    for point in result.front:
+    table = Table("pick", *numbers, "members", title="The front: the best found at each size")
+    for point in (point for point in result.front if point.id.startswith("size-")):
         style = "bold" if point.ensemble == result.best.ensemble else None
         figures = f"{point.score:.4f}", str(point.size), f"{point.cost:.1f}"
         table.add_row(point.id, *figures, _names(point.ensemble), style=style)

@@ -1,12 +1,12 @@
 """Train a library of real models on data that ships with scikit-learn."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import datasets
 from sklearn.base import clone
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from threadpoolctl import threadpool_limits
 
 from qprune.demo.models import classifiers, regressors
@@ -33,17 +33,56 @@ def train_library(task: TaskName = "binary", *, folds: int = 5, seed: int = 0) -
 
     The data is breast cancer (binary), digits (multiclass) or diabetes (regression).
     """
-    load, classes = _DATA[task]
+    load, _ = _DATA[task]
     features, labels = load(return_X_y=True)
+    return _out_of_fold(task, _seeded_models(task, seed), features, labels, folds, seed)
+
+
+class TestSet(NamedTuple):
+    """Rows that are in no library: each model's probabilities for them, and their labels."""
+
+    predictions: dict[str, Floats]
+    labels: Array
+
+
+def train_digits(seed: int = 0) -> tuple[Library, TestSet]:
+    """A library from three quarters of the digits, and a test set from the rest.
+
+    As for a deployment, the models that predict the test set are refitted on the library's rows.
+    """
+    features, labels = datasets.load_digits(return_X_y=True)
+    features, test_features, labels, test_labels = train_test_split(
+        features, labels, test_size=0.25, stratify=labels, random_state=seed
+    )
+    models = _seeded_models("multiclass", seed)
+    library = _out_of_fold("multiclass", models, features, labels, folds=3, seed=seed)
+    with threadpool_limits(1):
+        predictions = {
+            name: model.fit(features, labels).predict_proba(test_features)
+            for name, model in models.items()
+        }
+    return library, TestSet(predictions, test_labels)
+
+
+def _seeded_models(task: TaskName, seed: int) -> dict[str, Any]:
+    _, classes = _DATA[task]
+    models = classifiers() if classes else regressors()
+    for model in models.values():
+        seeds = [key for key in model.get_params() if key.endswith("random_state")]
+        model.set_params(**dict.fromkeys(seeds, seed))
+    return models
+
+
+def _out_of_fold(
+    task: TaskName, models: dict[str, Any], features: Floats, labels: Array, folds: int, seed: int
+) -> Library:
+    _, classes = _DATA[task]
     splitter = StratifiedKFold if classes else KFold
     splits = list(splitter(folds, shuffle=True, random_state=seed).split(features, labels))
-    models = classifiers() if classes else regressors()
     predictions, costs = [], {}
     # On so few rows threads only slow the models down, and would blur their costs.
     with threadpool_limits(1):
         for name, model in models.items():
-            seeds = [key for key in model.get_params() if key.endswith("random_state")]
-            model.set_params(**dict.fromkeys(seeds, seed))
             values, costs[name] = _cross_predict(model, features, labels, classes, splits)
             predictions.append(TASKS[task].from_probabilities(values))
     return Library(
