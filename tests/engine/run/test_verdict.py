@@ -69,3 +69,36 @@ def test_the_interval_allows_for_the_noise_of_the_selection():
         for rules in (1, None)
     )
     assert latest == pytest.approx(1.5 * first)
+
+
+def weak_voters():
+    library, random = make_library("binary", 8, 2000), np.random.default_rng(0)
+    is_right = random.random((8, 2000)) < np.c_[[0.75] + [0.62] * 7]
+    votes = np.where(is_right, library.labels, 1 - library.labels)
+    return replace(library, predictions=votes.astype(library.predictions.dtype))
+
+
+@pytest.mark.parametrize("point", [{"error_costs": {"1": {"0": 20}}}, {"min_precision": 0.92}])
+def test_an_ensemble_that_gives_up_accuracy_for_the_operating_point_stays(point):
+    library = replace(weak_voters(), classes=("0", "1"))
+    result = finished(library, metric="accuracy", operating_point=point).result()
+    assert (result.estimate.verdict, result.estimate.fell_back) == ("worse", False)
+    assert result.best.ensemble.size > 1
+    assert "gives up accuracy for the operating point" in result.conclusion
+
+
+def test_an_ensemble_that_also_serves_the_operating_point_worse_is_set_aside():
+    library = replace(weak_voters(), classes=("0", "1"))
+    library.predictions[1:] = library.predictions[1]
+    spec = {"metric": "accuracy", "operating_point": {"error_costs": {"1": {"0": 1.1}}}}
+    assert finished(library, **DILUTING, **spec).result().estimate.fell_back
+
+
+def test_a_minimum_of_one_does_not_ask_for_more_rows():
+    result = finished(weak_voters(), operating_point={"min_recall": 1.0}).result()
+    assert "Ask for less than 1" in result.conclusion
+
+
+def test_rows_of_one_time_are_named_as_the_reason_for_no_estimate():
+    library = replace(one_far_ahead(), times=np.zeros(600, np.int64))
+    assert "two times" in finished(library).result().conclusion

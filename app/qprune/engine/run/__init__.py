@@ -216,7 +216,9 @@ class Run:
     def _why_no_estimate(self) -> str:
         """What to say if an estimate was wanted and there is none."""
         if self._estimate is not None and self._estimate.done:
-            return f"it needs {FEWEST_ROWS} rows, and two groups and classes among those held out"
+            times = self._problem.library.times
+            units = "times" if times is not None and len(set(times.tolist())) < 3 else "groups"
+            return f"it needs {FEWEST_ROWS} rows, and two {units} and classes among those held out"
         return "the job was cancelled" if self._interrupted == "cancelled" else "time ran out"
 
     def result(self) -> Result:

@@ -30,7 +30,8 @@ class Outcome:
     """Why there is no estimate, if one was wanted."""
 
     def conclusion(self) -> str:
-        return " ".join(filter(None, [self._answer(), self._verdict(), self._operating_point()[0]]))
+        parts = self._answer(), self._verdict(), self._trade(), self._operating_point()[0]
+        return " ".join(filter(None, parts))
 
     def _answer(self) -> str:
         ensemble, models = self.best.ensemble, len(self.problem.library.models)
@@ -44,6 +45,14 @@ class Outcome:
             return f"One model alone is the answer: {ensemble.members[0].model}."
         early = "The search was stopped early, so this is its best so far. " * self.cut_short
         return f"{early}The ensemble runs {ensemble.size} of the {models:,} models."
+
+    def _trade(self) -> str:
+        if not (self.comparison and self.comparison.loses_on_purpose):
+            return ""
+        return (
+            f"It gives up {self.problem.spec.metric} for the operating point, which it serves "
+            "better than the best single model does."
+        )
 
     def _against_single(self) -> str:
         assert self.comparison is not None
@@ -88,6 +97,8 @@ class Outcome:
         rule, target = rule_of(point)
         if "error_costs" in point:
             why = "always predicting one class costs no more. Check the costs and the models."
+        elif target == 1 and rule != "alert_rate":
+            why = "no number of rows can show that it will never err. Ask for less than 1."
         else:
             why = f"they miss {target:g}, or are too few to show it. Change it, or send more rows."
         return f"{text} The rows cannot support this `{rule}`: {why}", False
@@ -138,7 +149,7 @@ class Outcome:
                 how = "is" if comparison.loses_to_single else "may be"
                 yield (
                     f"The answer {how} worse than the best single model: on held-out rows, "
-                    f"{self._against_single()}. {to_take_it}"
+                    f"{self._against_single()}. {self._trade() or to_take_it}"
                 )
         if estimate and estimate.verdict == "worse" and self.problem.spec.baseline is not None:
             yield "The answer is worse than the `baseline` on held-out rows. Keep the baseline."

@@ -11,7 +11,7 @@ from qprune.engine.arrays import Floats, Ints
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.results import Estimate
+from qprune.engine.results import Achieved, Estimate
 from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.folds import clusters, folds
 from qprune.engine.run.single_models import SingleModelScores
@@ -153,18 +153,22 @@ class HeldOutEstimate:
         if not self._possible:
             return None
         scores, units = self._scores(self._held), int(self._clusters.max()) + 1
-        return Comparison(self._problem, self._leader, scores, self._resampled, units)
+        return Comparison(
+            self._problem, self._leader, scores, self._resampled, units, self._achieved()
+        )
+
+    def _achieved(self) -> list[Achieved]:
+        library, point = self._problem.library, self._problem.spec.operating_point
+        if not point:
+            return []
+        rows = replace(library, predictions=library.predictions[:0]).take(self._held)
+        return [achieved(point, decisions[self._held], rows) for decisions in self._decisions]
 
     def estimate(self) -> Estimate | None:
         """None unless it is done, and had enough rows, groups and classes."""
         if not self.done or self.comparison is None:
             return None
-        estimate, library = self.comparison.estimate(), self._problem.library
-        if point := self._problem.spec.operating_point:
-            returned = self._contenders.index("single" if estimate.fell_back else "ensemble")
-            rows = replace(library, predictions=library.predictions[:0]).take(self._held)
-            estimate.operating_point = achieved(point, self._decisions[returned, self._held], rows)
-        return estimate
+        return self.comparison.estimate()
 
     def state(self) -> State:
         state = {**self._saved, "fold": self._fold, "pooled": self._pooled}

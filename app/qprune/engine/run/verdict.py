@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Estimate, Verdict
+from qprune.engine.results import Achieved, Estimate, Verdict
+from qprune.engine.scoring.decisions import serves_better
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec import Spec
 from qprune.engine.spec.params import AutoParams
@@ -43,7 +44,10 @@ class _Interval(NamedTuple):
 
 
 class Comparison:
-    """The contenders' held-out scores, and their scores in each bootstrap sample of `units`."""
+    """The contenders' held-out scores, and their scores in each bootstrap sample of `units`.
+
+    `achieved` is what their decisions achieve at the operating point, if there is one.
+    """
 
     def __init__(
         self,
@@ -52,11 +56,13 @@ class Comparison:
         scores: list[float],
         resampled: list[list[float]],
         units: int,
+        achieved: list[Achieved],
     ) -> None:
         self._problem, self._leader, self._units = problem, leader, units
         self._metric, names = problem.measure.metric, contenders(problem.spec)
         self.scores = dict(zip(names, scores, strict=True))
         self._resampled = dict(zip(names, np.array(resampled).T, strict=True))
+        self._achieved = dict(zip(names, achieved, strict=False))
 
     @cached_property
     def loses_to_single(self) -> bool:
@@ -66,10 +72,19 @@ class Comparison:
         return self._is_worse(self._interval("ensemble", "single").high, "single")
 
     @property
+    def loses_on_purpose(self) -> bool:
+        """Whether it loses on a metric of decisions, but serves the operating point better."""
+        point, achieved = self._problem.spec.operating_point, self._achieved
+        if not (point and self._problem.measure.judges_decisions and self.loses_to_single):
+            return False
+        return serves_better(point, achieved["ensemble"], achieved["single"])
+
+    @property
     def falls_back(self) -> bool:
         """Whether the best single model takes the ensemble's place."""
         allowed = self._problem.limits.allow_alone(self._leader)
-        return self.loses_to_single and allowed and not self._problem.spec.has_first_rules
+        wanted = self.loses_to_single and not self.loses_on_purpose
+        return wanted and allowed and not self._problem.spec.has_first_rules
 
     def estimate(self) -> Estimate:
         baseline = self._problem.spec.baseline
@@ -103,6 +118,7 @@ class Comparison:
             interval=(low, high),
             verdict=verdict,
             fell_back=self.falls_back,
+            operating_point=self._achieved.get("single" if self.falls_back else "ensemble"),
         )
 
     def _gain(self, ours: Contender, theirs: Contender) -> tuple[float, float]:

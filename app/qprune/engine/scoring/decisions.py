@@ -86,6 +86,19 @@ def achieved(point: OperatingPoint, decisions: Ints, library: Library) -> Achiev
     return Achieved(**figures, supported=bool(supported))
 
 
+def serves_better(point: OperatingPoint, ours: Achieved, theirs: Achieved) -> bool:
+    """Whether our decisions cost less, or come closer to a target that theirs do not support."""
+    if ours.cost is not None and theirs.cost is not None:
+        return ours.cost < theirs.cost
+    rule, target = rule_of(point)
+
+    def shortfall(figures: Achieved) -> float:
+        gap: float = target - (getattr(figures, rule.removeprefix("min_")) or 0)
+        return abs(gap) if rule == "alert_rate" else max(gap, 0)
+
+    return not theirs.supported and shortfall(ours) < shortfall(theirs)
+
+
 def _effective(weights: Floats) -> Floats:
     """Scaled to add up to Kish's effective number of rows, so that their sums act as counts."""
     weights = weights / weights.max()
