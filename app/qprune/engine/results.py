@@ -132,7 +132,10 @@ class Result(Picklable):
 
     def _best_single(self) -> Recipe:
         single, best = self.baselines.best_single, self.best.ensemble
-        return single.ensemble or Recipe(
+        if single.ensemble is not None:
+            return single.ensemble
+        # The first release stored no recipe of it, and so no tuned threshold.
+        return Recipe(
             task=best.task,
             classes=best.classes,
             combiner="mean",

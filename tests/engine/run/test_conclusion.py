@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from qprune.engine.run import Run
@@ -25,3 +26,9 @@ def test_a_cost_limit_over_models_with_and_without_costs_gets_a_warning(priced, 
     library = make_library(rows=600, costs={f"m{m}": 0.5 for m in range(priced)})
     warnings = finished(library, max_cost=max_cost).result().warnings
     assert ["a cost of 1 for 'm4', 'm5'" in warning for warning in warnings] == [True] * warns
+
+
+def test_a_tuned_threshold_does_not_hide_that_the_labels_belong_to_other_rows():
+    labels = np.random.default_rng(2).permutation(make_library(rows=300).labels)
+    result = finished(make_library(rows=300, labels=labels), metric="f1").result()
+    assert any("no better than a constant" in warning for warning in result.warnings)

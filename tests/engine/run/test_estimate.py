@@ -182,6 +182,17 @@ def test_time_decides_the_estimate_of_series_that_run_side_by_side():
     assert abs(forward.score / backward.score - 1) > 0.05
 
 
+def test_errors_that_all_series_share_at_a_cutoff_do_not_count_as_independent():
+    groups, times = np.arange(40).repeat(6), np.tile(np.arange(6), 40)
+    library = regression([0.2, 0.2], 240, groups=groups, times=times)
+    verdicts = set()
+    for seed in range(12):
+        shocks = np.random.default_rng(seed).normal(size=(2, 6))[:, times]
+        shocked = replace(library, predictions=library.predictions + shocks)
+        verdicts.add(finished(shocked).result().estimate.verdict)
+    assert "better" not in verdicts
+
+
 def test_one_series_is_resampled_by_periods():
     library = make_library(groups=np.zeros(200, int), times=np.arange(200))
     assert finished(library).result().estimate is not None

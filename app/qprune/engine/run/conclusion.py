@@ -153,6 +153,9 @@ class Outcome:
                 )
         if estimate and estimate.verdict == "worse" and self.problem.spec.baseline is not None:
             yield "The answer is worse than the `baseline` on held-out rows. Keep the baseline."
+        # Forward folds hold out other rows than those that the constant was scored on.
+        if comparison and "single" in comparison.scores and self.problem.library.times is None:
+            score = comparison.scores["single" if comparison.falls_back else "ensemble"]
         # An operating point trades the metric away on purpose.
         is_useless = metric.gain(score, measure.empty_score) <= rounding
         if is_useless and not (self.problem.spec.operating_point and measure.judges_decisions):

@@ -13,7 +13,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Achieved, Estimate
 from qprune.engine.run.fold_builder import FoldBuilder
-from qprune.engine.run.folds import clusters, folds
+from qprune.engine.run.folds import clusterings, folds
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison, Contender, contenders
 from qprune.engine.scoring.decisions import achieved
@@ -50,10 +50,11 @@ class HeldOutEstimate:
         self._pooled: Floats = self._saved.get("pooled", np.zeros(shape))
         shape = (len(self._contenders), library.rows if spec.operating_point else 0)
         self._decisions: Ints = self._saved.get("decisions", np.zeros(shape, np.int32))
-        self._clusters = clusters(library, self._held) if self._folds else self._held
+        ways = clusterings(library, self._held) if self._folds else []
+        self._clusterings = ways[:1] if spec.has_first_rules else ways
         # The first period is never held out, and may have all the rows of a rare class.
         classes = len(np.unique(library.labels[self._held]))
-        self._possible = bool(self._clusters.any()) and (classes > 1 or not library.classes)
+        self._possible = bool(ways) and (classes > 1 or not library.classes)
 
     @property
     def folds_done(self) -> int:
@@ -61,7 +62,7 @@ class HeldOutEstimate:
 
     @property
     def done(self) -> bool:
-        return not self._possible or len(self._resampled) == _RESAMPLES
+        return not self._possible or len(self._resampled) == _RESAMPLES * len(self._clusterings)
 
     def advance(self, deadline: float) -> None:
         while not self.done:
@@ -69,9 +70,10 @@ class HeldOutEstimate:
                 self._advance_fold(deadline)
             else:
                 random = np.random.default_rng([self._problem.spec.seed, len(self._resampled)])
-                count = int(self._clusters.max()) + 1
+                clusters = self._clusterings[len(self._resampled) // _RESAMPLES]
+                count = int(clusters.max()) + 1
                 draws = np.bincount(random.integers(count, size=count), minlength=count)
-                self._resampled.append(self._scores(self._held.repeat(draws[self._clusters])))
+                self._resampled.append(self._scores(self._held.repeat(draws[clusters])))
             if time.perf_counter() >= deadline:
                 return
 
@@ -152,7 +154,10 @@ class HeldOutEstimate:
         assert self.done
         if not self._possible:
             return None
-        scores, units = self._scores(self._held), int(self._clusters.max()) + 1
+        scores, units = (
+            self._scores(self._held),
+            [int(codes.max()) + 1 for codes in self._clusterings],
+        )
         return Comparison(
             self._problem, self._leader, scores, self._resampled, units, self._achieved()
         )

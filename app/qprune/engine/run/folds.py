@@ -39,14 +39,16 @@ def _without_shared_groups(
     return apart if kept >= total / 2 else pairs
 
 
-def clusters(library: Library, rows: Ints) -> Ints:
-    """Codes from 0 of the units that vary independently: groups, short periods, or rows."""
-    if library.groups is not None and (library.times is None or np.ptp(library.groups[rows])):
-        return _codes(library.groups[rows])
+def clusterings(library: Library, rows: Ints) -> list[Ints]:
+    """Each way to divide the rows into two or more units that vary independently, as codes from 0.
+
+    The units are groups, then short periods; or the rows, if there are neither.
+    """
+    found = [] if library.groups is None else [_codes(library.groups[rows])]
     if library.times is not None:
         times = _codes(library.times[rows])
-        return times // max(1, round((times.max() + 1) ** (1 / 3)))
-    return np.arange(len(rows))
+        found.append(times // max(1, round((times.max() + 1) ** (1 / 3))))
+    return [codes for codes in found or [np.arange(len(rows))] if codes.any()]
 
 
 def _codes(values: Ints) -> Ints:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 from scipy.special import stdtrit
 
+from qprune.engine.arrays import Floats
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Achieved, Estimate, Verdict
 from qprune.engine.scoring.decisions import serves_better
@@ -44,9 +45,10 @@ class _Interval(NamedTuple):
 
 
 class Comparison:
-    """The contenders' held-out scores, and their scores in each bootstrap sample of `units`.
+    """The contenders' held-out scores, and their scores in each bootstrap sample.
 
-    `achieved` is what their decisions achieve at the operating point, if there is one.
+    There are equally many samples for each way to cluster the rows, and `units` counts each way's
+    clusters. `achieved` is what their decisions achieve at the operating point, if there is one.
     """
 
     def __init__(
@@ -55,10 +57,10 @@ class Comparison:
         leader: int,
         scores: list[float],
         resampled: list[list[float]],
-        units: int,
+        units: list[int],
         achieved: list[Achieved],
     ) -> None:
-        self._problem, self._leader, self._units = problem, leader, units
+        self._problem, self._leader, self._units = problem, leader, np.array(units)
         self._metric, names = problem.measure.metric, contenders(problem.spec)
         self.scores = dict(zip(names, scores, strict=True))
         self._resampled = dict(zip(names, np.array(resampled).T, strict=True))
@@ -95,8 +97,8 @@ class Comparison:
         if baseline is None:
             # The folds can choose the wrong single model, so `better` must also beat the leader.
             # Luck flatters that one, so it takes less certainty.
-            gain, error = self._gain("ensemble", "leader")
-            least_gain = min(low, gain - stdtrit(self._units - 1, 0.9) * error)
+            reach = self._reaches("ensemble", "leader", 0.9).max()
+            least_gain = min(low, self._gain("ensemble", "leader") - reach)
             low = low if self._problem.spec.has_first_rules else least_gain
         if "baseline_refitted" in self.scores:
             # These rows may have chosen the baseline, which would flatter it. So `better` must
@@ -104,7 +106,7 @@ class Comparison:
             refitted: Contender = "baseline_refitted"
             sides: list[Contender] = [ours, "members_refitted"] if ours == "ensemble" else [ours]
             high = max(high, *(self._interval(side, refitted).high for side in sides))
-            if self._gain(theirs, refitted)[0] > 0:
+            if self._gain(theirs, refitted) > 0:
                 theirs = refitted
         verdict: Verdict = "unclear"
         if least_gain > 1e-12 * abs(self.scores[theirs]):
@@ -121,19 +123,22 @@ class Comparison:
             operating_point=self._achieved.get("single" if self.falls_back else "ensemble"),
         )
 
-    def _gain(self, ours: Contender, theirs: Contender) -> tuple[float, float]:
-        """The gain of one over the other, and its standard error from the noise of the rows."""
-        spread = np.std(self._resampled[ours] - self._resampled[theirs], ddof=1)
-        error = float(spread * np.sqrt(self._units / (self._units - 1)))
-        return self._metric.gain(self.scores[ours], self.scores[theirs]), error
+    def _gain(self, ours: Contender, theirs: Contender) -> float:
+        return float(self._metric.gain(self.scores[ours], self.scores[theirs]))
+
+    def _reaches(self, ours: Contender, theirs: Contender, confidence: float) -> Floats:
+        """How far the noise of the rows can move a gain, for each way to cluster them."""
+        gains, units = self._resampled[ours] - self._resampled[theirs], self._units
+        errors = gains.reshape(len(units), -1).std(1, ddof=1) * np.sqrt(units / (units - 1))
+        return np.asarray(stdtrit(units - 1, confidence) * errors)
 
     def _interval(self, ours: Contender, theirs: Contender) -> _Interval:
-        gain, error = self._gain(ours, theirs)
-        reach = stdtrit(self._units - 1, 0.975) * error
+        gain, reaches = self._gain(ours, theirs), self._reaches(ours, theirs, 0.975)
+        reach = reaches[0]
         # A clear loss in forward folds is a sign of drift, so it gets no benefit of the doubt.
         drifts = self._problem.library.times is not None and self._is_worse(gain + reach, theirs)
         if not (drifts or self._problem.spec.has_first_rules):
-            reach *= _SELECTION_NOISE
+            reach = _SELECTION_NOISE * reaches.max()
         return _Interval(gain - reach, gain + reach)
 
     def _is_worse(self, most_gain: float, theirs: Contender) -> bool:

@@ -71,7 +71,7 @@ def achieved(point: OperatingPoint, decisions: Ints, library: Library) -> Achiev
         if rule == "alert_rate":
             low, high = (_wilson(alerts, rows, z) for z in (-_CONFIDENCE, _CONFIDENCE))
             near = low <= target * (1 + _RATE_TOLERANCE) and high >= target * (1 - _RATE_TOLERANCE)
-            supported = near and alerts >= _FEWEST_ALERTS
+            supported = bool(near and alerts >= _FEWEST_ALERTS)
         elif rule != "error_costs":
             trials = alerts if rule == "min_precision" else positives
             low, high = (_wilson(hits, trials, z) for z in (-_CONFIDENCE, _CONFIDENCE))
