@@ -37,13 +37,16 @@ from qprune.formats.tables.vocabulary import (
 
 @dataclass
 class NewRows:
-    """What `Recipe.combine` takes, and the rows' ids if they have any."""
+    """What `Recipe.combine` takes, the rows' ids if they have any, and how they were read."""
 
     ids: list[str] | None
     predictions: dict[str, Floats]
+    report: Report
 
 
-def pick_members(tables: list[Table], recipe: Recipe, options: Options, caps: Caps) -> NewRows:
+def pick_members(
+    tables: list[Table], recipe: Recipe, options: Options, report: Report, caps: Caps
+) -> NewRows:
     """Find and check the members. No other model is looked at."""
     members = [member.model for member in recipe.members]
     classes = Classes(recipe.classes or ())
@@ -59,13 +62,13 @@ def pick_members(tables: list[Table], recipe: Recipe, options: Options, caps: Ca
             owned[table].append(member)
     parts = [_members_in(table, members, owned[table], classes, options) for table in tables]
     held = {part: tuple(model.name for model in part.models) for part in parts if part.models}
-    parts = list(chain_folds(held, Report()).values())
+    parts = list(chain_folds(held, report).values())
     found = {model.name for part in parts for model in part.models}
     if missing := [name for name in members if name not in found]:
         raise InputError(
             f"The ensemble needs predictions from {listing(missing)}. Add them under that name."
         )
-    part = join(parts, Report())
+    part = join(parts, report)
     check_names(part.models, caps)
     if not part.rows:
         raise InputError(f"{part.source} has no rows. Send one or more.")
@@ -80,9 +83,11 @@ def pick_members(tables: list[Table], recipe: Recipe, options: Options, caps: Ca
         for model in part.models
     }
     if (ids := part.roles.get("id")) is None:
-        return NewRows(None, predictions)
+        return NewRows(None, predictions, report)
     return NewRows(
-        [cell_text(c) for c in (ids.cells.to_pylist() if ids.is_text else ids.cells)], predictions
+        [cell_text(c) for c in (ids.cells.to_pylist() if ids.is_text else ids.cells)],
+        predictions,
+        report,
     )
 
 

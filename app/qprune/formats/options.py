@@ -74,6 +74,22 @@ class Options(Arguments):
     encoding: Encoding | None = Field(
         None, description="Of text files that are not in UTF-8, UTF-16 or Windows-1252."
     )
+    separator: Annotated[Text, Field(pattern=r"^[\t !#-~]$")] | None = Field(
+        None, description="The one character between the cells of a text file."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of text files.")
+    header_row: Annotated[int, Field(ge=0, le=1000)] | None = Field(
+        None, description="The line or sheet row of the header, counting from 1. 0: there is none."
+    )
+    keep_columns: list[Text] = Field(
+        default_factory=list, description="Columns that are models, whatever they look like."
+    )
+    score_of: Literal["positive_class", "predicted_class"] | None = Field(
+        None, description="Whose probability a lone score beside a predicted class is."
+    )
+    missing: Literal["refuse", "drop_models", "drop_rows"] = Field(
+        "refuse", description="What to do about missing or infinite predictions."
+    )
 
     def overrides(self) -> dict[str, Any]:
         """The fields that these replace in the options that a dataset was read with."""

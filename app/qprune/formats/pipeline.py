@@ -51,14 +51,14 @@ def read_values(predictions: Any, labels: Any, options: Options, caps: Caps = NO
     if labels is None:
         label_tables = []
     elif own:
-        label_tables = read_tables(path_entries([own], usage), options.encoding, report, usage)
+        label_tables = read_tables(path_entries([own], usage), options, report, usage)
     elif is_frame(labels):
         label_tables = [named_table("labels", labels, caps)]
     else:
         label_tables = [Table("labels", [to_column("labels", "", labels, caps)])]
     rows = len(label_tables[0].columns[0]) if label_tables and label_tables[0].columns else None
     if paths := as_paths(predictions):
-        tables = read_tables(path_entries(paths, usage, own), options.encoding, report, usage)
+        tables = read_tables(path_entries(paths, usage, own), options, report, usage)
     else:
         tables = _value_tables(predictions, lambda _: True, rows, report, caps)
     return _read(tables, label_tables, options, report, caps)
@@ -68,17 +68,20 @@ def read_new_files(
     files: Sequence[File], recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from files. `options` are those of the upload's `Reading`."""
-    return _read_new(_file_tables(files, options, Report(), CapUsage(caps)), recipe, options, caps)
+    report = Report()
+    tables = _file_tables(files, options, report, CapUsage(caps))
+    return _read_new(tables, recipe, options, report, caps)
 
 
 def read_new_values(
     predictions: Any, recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from what `read_values` takes."""
+    report = Report()
     if paths := as_paths(predictions):
         usage = CapUsage(caps)
-        tables = read_tables(path_entries(paths, usage), options.encoding, Report(), usage)
-        return _read_new(tables, recipe, options, caps)
+        tables = read_tables(path_entries(paths, usage), options, report, usage)
+        return _read_new(tables, recipe, options, report, caps)
     members = {normalise_name(member.model) for member in recipe.members}
     long = is_frame(predictions) and any(
         is_model_header(str(header), options) for header in predictions.columns
@@ -92,9 +95,8 @@ def read_new_values(
         )
         return own or long or is_id_header(name) or name == options.id_column
 
-    return _read_new(
-        _value_tables(predictions, wanted, None, Report(), caps), recipe, options, caps
-    )
+    tables = _value_tables(predictions, wanted, None, report, caps)
+    return _read_new(tables, recipe, options, report, caps)
 
 
 def _read(
@@ -114,7 +116,7 @@ def _read(
         labels = [labels_part(table, options, report, tables) for table in label_tables]
         tables = [own for table in tables for own in split_by_model(table, options, report, caps)]
         parts = to_parts(tables, labels[0] if labels else None, options, report, caps)
-        return assemble(join([*labels, *parts], report), options, report, caps)
+        return assemble(join([*labels, *parts], report, options.missing), options, report, caps)
 
 
 def _with_stated(options: Options, tables: list[Table]) -> Options:
@@ -132,11 +134,13 @@ def _with_stated(options: Options, tables: list[Table]) -> Options:
     return options
 
 
-def _read_new(tables: list[Table], recipe: Recipe, options: Options, caps: Caps) -> NewRows:
+def _read_new(
+    tables: list[Table], recipe: Recipe, options: Options, report: Report, caps: Caps
+) -> NewRows:
     tables = orient_new(tables, [member.model for member in recipe.members], caps)
     with np.errstate(invalid="ignore"):
-        tables = [own for t in tables for own in split_by_model(t, options, Report(), caps)]
-        return pick_members(tables, recipe, options, caps)
+        tables = [own for t in tables for own in split_by_model(t, options, report, caps)]
+        return pick_members(tables, recipe, options, report, caps)
 
 
 def _value_tables(
@@ -153,4 +157,4 @@ def _value_tables(
 def _file_tables(
     files: Sequence[File], options: Options, report: Report, usage: CapUsage
 ) -> list[Table]:
-    return read_tables(upload_entries(files, usage), options.encoding, report, usage)
+    return read_tables(upload_entries(files, usage), options, report, usage)

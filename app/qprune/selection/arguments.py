@@ -1,7 +1,7 @@
 """Keyword arguments from Python, as a job's spec and a dataset's options."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
 from pydantic import ValidationError
 
@@ -88,6 +88,18 @@ class OptionsArguments(TypedDict, total=False):
     """The inputs of each stacked model."""
     encoding: str | None
     """Of text files that are not in UTF-8, UTF-16 or Windows-1252, such as "cp1251"."""
+    separator: str | None
+    """The one character between the cells of a text file."""
+    decimal: Literal[".", ","] | None
+    """The decimal mark of text files."""
+    header_row: int | None
+    """The line or sheet row of the header, counting from 1. 0: there is none."""
+    keep_columns: Sequence[str]
+    """Columns that are models, whatever they look like."""
+    score_of: Literal["positive_class", "predicted_class"] | None
+    """Whose probability a lone score beside a predicted class is."""
+    missing: Literal["refuse", "drop_models", "drop_rows"]
+    """What to do about missing or infinite predictions. Default: "refuse"."""
 
 
 class SelectArguments(SpecArguments, OptionsArguments):

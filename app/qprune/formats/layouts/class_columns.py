@@ -39,7 +39,8 @@ def split_header(header: str, classes: Classes) -> list[tuple[str, str]]:
 def stack(name: str, columns: dict[Column, str]) -> Column:
     """One model from its columns, each with its class."""
     first = next(iter(columns))
-    arrays = [column.finite() for column in columns]
+    # A missing value is found later, when the option `missing` can deal with it.
+    arrays = [c.finite() if c.numbers is None else c.numbers for c in columns]
     if (cells := as_matrix(arrays)) is None:
         cells = np.column_stack(arrays)
     return replace(first, name=name, cells=cells, classes=tuple(columns.values()))

@@ -14,7 +14,7 @@ from qprune.formats.report import Report
 from qprune.formats.tables.table import Column, LibraryPart, text_cells
 
 
-def join(parts: list[LibraryPart], report: Report) -> LibraryPart:
+def join(parts: list[LibraryPart], report: Report, missing: str = "refuse") -> LibraryPart:
     """One part with every model, in the row order of the first."""
     for part in parts:
         check_lengths(part.columns)

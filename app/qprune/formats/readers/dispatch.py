@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from qprune.errors import InputError, listing
+from qprune.formats.options import Options
 from qprune.formats.readers import skipping
 from qprune.formats.readers.archives import (
     CODECS,
@@ -59,12 +60,12 @@ _NO_TABLES = {
 
 
 def read_tables(
-    entries: list[Entry], encoding: str | None, report: Report, usage: CapUsage
+    entries: list[Entry], options: Options, report: Report, usage: CapUsage
 ) -> list[Table]:
     """The tables in files, and in the files that those hold."""
     if not entries:
         raise InputError("There is no file of predictions. Send one as `predictions`.")
-    walk = _Walk(encoding, report, usage)
+    walk = _Walk(options.encoding, report, usage)
     tables = walk.read_all(entries, depth=0)
     if not tables:
         why = next(iter(walk.skipped.values()), _SEND)
