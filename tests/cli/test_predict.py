@@ -39,6 +39,14 @@ def test_the_command_that_select_prints_reads_new_rows_as_the_old(cli, result):
     assert json.loads(Path("answer.json").read_text()) == answer
 
 
+def test_guesses_go_to_stderr_and_the_printed_command_keeps_the_text_options(cli, result):
+    options = json.dumps(OPTIONS | {"separator": ";"})
+    flags = ["--method=all_models", "--options", options, "--out=recipe.json"]
+    assert '"separator": ";"' in cli("select", "oof.json", *flags).stderr
+    Path("new.csv").write_text("a;b\n0,9;0,8\n0,1;0,2\n")
+    assert "decimal marks" in cli("predict", "recipe.json", "new.csv").stderr
+
+
 def test_a_renamed_member_is_found_and_keeps_its_scale(cli, result):
     result.save("recipe.json")
     Path("refit.csv").write_text(Path("new.csv").read_text().replace(",a,", ",a_FULL,"))

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 from qprune.engine.results import QEntry, Snapshot
 from qprune.engine.spec import Spec
 from qprune.formats.options import Options
+from qprune.formats.report import Report
 from qprune.resources import Dataset, Job, Page
 
 # These types describe the arrays to OpenAPI. `qprune.formats` checks them, an array at a time.
@@ -70,6 +71,7 @@ class Predictions(BaseModel):
     classes: list[str] | None
     probabilities: list[list[float]] | None = Field(description="In the order of `classes`.")
     ids: list[str] | None = Field(description="The rows' ids, if they came with any.")
+    report: Report = Field(description="How the rows were read.")
 
 
 class Health(BaseModel):

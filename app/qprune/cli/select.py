@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from qprune.selection import Selection
 
 INTERRUPTED = 130
+_OPTIONS_FOR_NEW_ROWS = {
+    "model_column",
+    "encoding",
+    "separator",
+    "decimal",
+    "header_row",
+    "score_of",
+    "keep_columns",
+}
 
 
 def _search(help: str, **more: Any) -> Any:
@@ -164,7 +173,7 @@ def _predict_command(result: "Selection", pick: str, out: Path) -> str:
         needed["values_by_model"] = unusual
     if read.classes and tuple(read.classes) != recipe.classes:
         needed["classes"] = read.classes
-    needed |= read.model_dump(include={"model_column", "encoding"}, exclude_none=True)
+    needed |= read.model_dump(include=_OPTIONS_FOR_NEW_ROWS, exclude_defaults=True)
     if read.id_column not in (None, "", "id"):
         needed["id_column"] = read.id_column
     options = ["--options", json.dumps(needed)] if needed else []

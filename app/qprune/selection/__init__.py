@@ -1,5 +1,6 @@
 """A selection: a finished job's result, which can also predict and show itself."""
 
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -74,7 +75,10 @@ class Selection(Result):
         return display.as_html(self, self.spec, all_warnings(self))
 
     def _combine(self, recipe: Recipe, predictions: Any) -> Floats:
-        return recipe.combine(read_new_values(predictions, recipe, self.options).predictions)
+        rows = read_new_values(predictions, recipe, self.options)
+        for warning in rows.report.warnings:
+            warnings.warn(f"qprune: {warning}", UserWarning, stacklevel=3)
+        return recipe.combine(rows.predictions)
 
 
 def all_warnings(selection: Selection) -> list[str]:

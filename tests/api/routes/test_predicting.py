@@ -49,7 +49,16 @@ def test_json_a_form_and_a_bare_file_get_the_same_answer(api, dataset):
         {"content": table, "headers": {"content-type": "text/csv"}},
         {"content": table},
     ):
-        assert ok(api.post(path, **request)) == expected | {"ids": ids}
+        answer = ok(api.post(path, **request))
+        assert answer == expected | {"ids": ids, "report": answer["report"]}
+        assert (answer["report"]["layout"], answer["report"]["warnings"]) == ("wide", [])
+
+
+def test_the_answer_reports_what_was_guessed(api, dataset):
+    path = f"/v1/jobs/{finish(api, dataset, **QUICK)['id']}/predict"
+    table = as_csv(binary(rows=5, seed=9)["predictions"])
+    report = ok(api.post(path, content=table.replace(b",", b";").replace(b".", b",")))["report"]
+    assert any("decimal marks" in note for note in report["notes"])
 
 
 def test_only_the_members_are_needed_and_a_missing_one_is_named(api, dataset):
@@ -88,7 +97,7 @@ def test_a_long_answer_is_streamed_and_whole(api, dataset):
     response = api.post(path, content=table)
     assert response.headers["transfer-encoding"] == "chunked"
     repeated = {field: short[field] * times for field in ("predictions", "probabilities")}
-    assert ok(response) == short | repeated | {"ids": ids}
+    assert ok(response) == short | repeated | {"ids": ids, "report": ok(response)["report"]}
     text = api.post(path, content=table, headers={"accept": "text/csv"}).text
     _, *rows = csv.reader(io.StringIO(text))
     columns = [ids, repeated["predictions"], repeated["probabilities"]]

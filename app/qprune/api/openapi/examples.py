@@ -144,6 +144,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
         "classes": ["no", "yes"],
         "probabilities": [[0.35, 0.65], [0.85, 0.15]],
         "ids": ["a17", "a18"],
+        "report": {"layout": "wide", "notes": [], "warnings": []},
     },
     "Health": {"status": "ok"},
     "Readiness": {

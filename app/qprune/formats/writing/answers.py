@@ -16,6 +16,7 @@ from pydantic_core import to_json
 from qprune.engine.arrays import Array
 from qprune.engine.recipe import Recipe
 from qprune.formats.new_rows import NewRows
+from qprune.formats.report import Report
 from qprune.text import inert
 
 _BLOCK_VALUES = 10_000
@@ -29,14 +30,17 @@ class Answer:
     classes: list[str] | None
     probabilities: Array | None
     ids: list[str] | None
+    report: Report
 
     @classmethod
     def of(cls, recipe: Recipe, rows: NewRows) -> Self:
         combined = recipe.combine(rows.predictions)
         if recipe.classes is None:
-            return cls(combined, None, None, rows.ids)
+            return cls(combined, None, None, rows.ids, rows.report)
         probabilities = recipe.probabilities(combined)
-        return cls(recipe.decide(combined), list(recipe.classes), probabilities, rows.ids)
+        return cls(
+            recipe.decide(combined), list(recipe.classes), probabilities, rows.ids, rows.report
+        )
 
     @property
     def blocks(self) -> list[slice]:
@@ -64,7 +68,7 @@ def json_pieces(answer: Answer) -> Iterator[bytes]:
     yield from array(answer.probabilities)
     yield b',"ids":'
     yield from array(answer.ids)
-    yield b"}"
+    yield b',"report":' + to_json(answer.report) + b"}"
 
 
 def csv_pieces(answer: Answer) -> Iterator[bytes]:
