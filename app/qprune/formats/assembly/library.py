@@ -9,10 +9,17 @@ from qprune.engine.arrays import Floats
 from qprune.engine.library import Library, Values
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
+from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.requires import check_model_options, find_withheld
 from qprune.formats.assembly.row_facts import read_groups, read_times, read_weights
-from qprune.formats.assembly.scales import find_scales, to_probabilities
-from qprune.formats.assembly.task import find_classes, find_positive, find_task, is_regression
+from qprune.formats.assembly.scales import check_percentages, find_scales, to_probabilities
+from qprune.formats.assembly.task import (
+    check_class_codes,
+    find_classes,
+    find_positive,
+    find_task,
+    is_regression,
+)
 from qprune.formats.assembly.warnings import find_warnings
 from qprune.formats.layouts.class_columns import as_matrix
 from qprune.formats.options import Options
@@ -47,17 +54,18 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
     caps.check("models", len(part.models), part.source)
     caps.check("rows", part.rows, part.source)
     check_names(part.models, caps)
-    names = [model.name for model in part.models]
-    check_model_options(names, options)
+    check_model_options([model.name for model in part.models], options)
 
     labels = part.roles["label"]
     if labels.width > 1:
         raise InputError(f"{labels.place()} has {labels.width} values a row. Give one label a row.")
-    if is_regression(labels, part.models, options, report):
-        library = _regression(part, caps)
-        options = options.model_copy(update={"task": library.task})
-    else:
-        library, options = _classification(part, options, report, caps)
+    part, options = drop_missing(part, options, report)
+    try:
+        library, options = _read_values(part, options, report, caps)
+    except InputError:
+        # Looking only now spares a sound upload one more pass over its values.
+        refuse_missing(part, options)
+        raise
     library = replace(
         library,
         weights=read_weights(part.roles["weight"], library) if "weight" in part.roles else None,
@@ -65,7 +73,7 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
         times=read_times(part.roles["time"]) if "time" in part.roles else None,
         costs=dict(options.costs),
         requires={name: tuple(dict.fromkeys(inputs)) for name, inputs in options.requires.items()},
-        withheld=find_withheld(names, options, report),
+        withheld=find_withheld(list(library.models), options, report),
     )
     if (ids := part.roles.get("id")) is not None and not ids.is_unique:
         report.warnings.append(
@@ -102,6 +110,15 @@ def to_quantities(model: Column) -> Floats:
             "Give one number a row."
         )
     return model.finite()
+
+
+def _read_values(
+    part: LibraryPart, options: Options, report: Report, caps: Caps
+) -> tuple[Library, Options]:
+    check_class_codes(part.roles["label"], part.models, options, report)
+    if is_regression(part.roles["label"], part.models, options, report):
+        return _regression(part, caps), options.model_copy(update={"task": "regression"})
+    return _classification(part, options, report, caps)
 
 
 def _allocate(part: LibraryPart, row_shape: tuple[int, ...], caps: Caps) -> Floats:
@@ -148,6 +165,7 @@ def _classification(
         predictions[i] = to_probabilities(
             model, scales[model.name], task, order, classes, sum_tolerance(len(order))
         )
+    check_percentages(models, scales, predictions, labels, options)
 
     usual = Counter(scales.values()).most_common(1)[0][0]
     kinds = set(scales.values())

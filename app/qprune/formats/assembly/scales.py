@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qprune.engine.arrays import Floats
+from qprune.engine.arrays import Floats, Ints
 from qprune.engine.recipe.inputs import ROUNDING, Classes, check_probabilities, parse_decimal
 from qprune.engine.tasks import Task
 from qprune.errors import InputError, listing
@@ -13,6 +13,7 @@ from qprune.formats.tables.table import Column
 
 _OUTSIDE = 0.2
 """The share of values outside 0..1 above which they are another scale, and not a fault."""
+_MOST_REPEATS = 30
 
 
 def find_scales(
@@ -61,11 +62,43 @@ def _guess(model: Column, classes: Classes) -> Scale:
             return "probabilities"
         if np.mean(np.abs(sums / 100 - 1) <= sum_tolerance(model.width)) > 0.5:
             return "percentages"
+        repeats = round(float(np.median(sums)))
+        if low >= 0 and repeats > 1 and np.allclose(sums, repeats, sum_tolerance(model.width)):
+            raise InputError(
+                f"{model.place()}: each row sums to {repeats}, as probabilities do that were "
+                f"summed over {repeats} repeats. Divide them by {repeats}, or set the option "
+                "`values` if they are 'logits'."
+            )
         return "logits" if np.mean(numbers < 0) > 0.05 else "probabilities"
     if low >= 0 and high <= 100 and high > 2 and np.mean(numbers > 1) > _OUTSIDE:
         return "percentages"
     outside = np.mean((numbers < 0) | (numbers > 1))
     return "logits" if low < -0.5 and outside > _OUTSIDE else "probabilities"
+
+
+def check_percentages(
+    models: list[Column],
+    scales: dict[str, Scale],
+    predictions: Floats,
+    labels: Ints,
+    options: Options,
+) -> None:
+    """Refuse guessed percentages that are all small, and far below the positive class's share."""
+    for model, own in zip(models, predictions, strict=True):
+        given = options.values_by_model.get(model.name, options.values)
+        if given or scales[model.name] != "percentages" or model.width > 1:
+            continue
+        numbers = model.finite()
+        # A column that is named for the negative class has been turned round.
+        is_positive = np.allclose(own, numbers / 100)
+        share = labels.mean() if is_positive else 1 - labels.mean()
+        if numbers.max() <= _MOST_REPEATS and numbers.mean() / 100 < share / 3:
+            raise InputError(
+                f"{model.place()} runs from {numbers.min():.3g} to {numbers.max():.3g}: too high "
+                f"for probabilities, and too low for percentages of a class that {share:.0%} of "
+                "the rows have. If they were summed over repeats, divide them by the number of "
+                "repeats. Otherwise set the option `values` to 'percentages' or 'logits'."
+            )
 
 
 def to_probabilities(
@@ -89,7 +122,10 @@ def to_probabilities(
     else:
         if scale == "percentages" and not model.has_percent_signs:
             values = values / 100
-        fix = "Correct it, or set the option `values` if these are 'logits' or 'percentages'."
+        fix = (
+            "Correct it, or set the option `values` if these are 'logits' or 'percentages'. "
+            "If they were summed over repeats, divide them by the number of repeats."
+        )
         values = check_probabilities(values, model.place, fix, tolerance)
     if model.width == 1:
         if (own := classes.find(model.classes[0]) if model.classes else 1) is None:

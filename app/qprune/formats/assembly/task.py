@@ -17,7 +17,7 @@ from qprune.formats.tables.table import Column
 
 _POSITIVE = {"yes", "y", "t", "pos", "positive", "ja", "oui", "si", "sí", "sim"}
 _NEGATIVE = {"no", "n", "f", "neg", "negative", "nein", "non", "não", Decimal(0), Decimal(-1)}
-_NO_LABEL = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "inf", "-inf"}
+NO_LABEL = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "inf", "-inf"}
 _MOST_GUESSED_CLASSES = 100
 _CLEAR_EVIDENCE = 3.0
 """Standard errors between the two classes' mean predictions."""
@@ -91,6 +91,45 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
             )
     report.note("The labels are numbers with many values, so the task was read as regression.")
     return True
+
+
+def check_class_codes(
+    labels: Column, models: list[Column], options: Options, report: Report
+) -> None:
+    """Refuse predicted classes that are numbered otherwise than the labels: 0 to 2 for 1 to 3."""
+    if options.task == "regression" or options.values or labels.numbers is None:
+        return
+    hard = [m for m in models if m.width == 1 and m.numbers is not None and not m.has_fractions]
+    if not hard or labels.has_fractions or not np.isfinite(labels.numbers).all():
+        return
+    targets, positions = np.unique(labels.numbers.ravel(), return_inverse=True)
+    if not 2 <= len(targets) <= _MOST_GUESSED_CLASSES:
+        return
+    counted = np.arange(len(targets))
+    for model in hard:
+        numbers = model.finite().ravel()
+        if model.name in options.values_by_model or np.isin(numbers, targets).all():
+            continue
+        own, right = np.unique(numbers), np.mean(numbers == targets[positions])
+        for codes in (counted, counted + 1, targets - targets[0] + own[0]):
+            if len(own) < 2 or not np.isin(own, codes).all():
+                continue
+            if np.mean(numbers == codes[positions]) <= right:
+                continue
+            found = (
+                f"{model.place()} seems to number the classes {codes[0]:g} to {codes[-1]:g}, but "
+                f"the labels are {targets[0]:g} to {targets[-1]:g}."
+            )
+            if codes.tolist() != [0, 1]:
+                raise InputError(
+                    f"{found} Number both alike or, if they are quantities, set the option `task` "
+                    "to 'regression'."
+                )
+            if targets[0] > 0 and options.positive_class is None:
+                report.warnings.append(
+                    f"{found} Its 1 was read as the positive class: check `positive_class`."
+                )
+                return
 
 
 def _predict_between(targets: Floats, models: list[Column]) -> bool:
@@ -178,7 +217,8 @@ def _from_upload(labels: Column, models: list[Column], report: Report) -> Classe
     if len(commonest) > 2 and len(hard) == len(models):
         votes = Counter(name for model in hard for name in model.distinct[0])
         for name in sorted(name for name, count in votes.items() if count > 1):
-            commonest.setdefault(class_key(name), name)
+            if name.lower() not in NO_LABEL:
+                commonest.setdefault(class_key(name), name)
     return Classes(sorted_classes(list(commonest.values())))
 
 
@@ -186,7 +226,7 @@ def _check_present(labels: Column, models: list[Column]) -> None:
     """`NA` marks a missing label, unless a model knows it as a class."""
     spellings, codes = labels.distinct
     for code, name in enumerate(spellings):
-        if name.lower() in _NO_LABEL and not any(
+        if name.lower() in NO_LABEL and not any(
             name in (m.classes or ()) or (m.is_text and name in m.distinct[0]) for m in models
         ):
             raise InputError(

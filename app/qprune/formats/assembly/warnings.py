@@ -94,6 +94,12 @@ def find_warnings(library: Library) -> list[str]:
             else f"Clearly worse than chance: {{}}. {check}",
         ),
         (
+            _never_negative(library, shares, sample, varied),
+            "Never under 0.5, although many labels are negative: {}. If that is the probability "
+            "of the predicted class, send that class beside it and set `score_of` to "
+            "'predicted_class', or send the probability of the positive class.",
+        ),
+        (
             _far_off(library, shares, errors, varied),
             "Far from the labels: {}. If that is no model, list it in `ignore_columns`.",
         ),
@@ -177,6 +183,18 @@ def _far_ahead(errors: Floats, models: Array) -> Array:
         if behind > _LEAD_RATIO * errors[ranked[leaders - 1]]:
             return np.sort(ranked[:leaders])
     return ranked[:0]
+
+
+def _never_negative(library: Library, shares: Floats, sample: Floats, models: Array) -> list[int]:
+    """Binary models that always favour the positive class, and far more than the labels do."""
+    if not TASKS[library.task].has_threshold:
+        return []
+    positive = shares @ library.labels
+    return [
+        m
+        for m in models[sample[models].min(1) >= 0.5]
+        if library.predictions[m].min() >= 0.5 and shares @ library.predictions[m] > positive + 0.1
+    ]
 
 
 def _far_off(library: Library, shares: Floats, errors: Floats, models: Array) -> list[int]:

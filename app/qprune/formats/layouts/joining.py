@@ -11,11 +11,17 @@ from qprune.errors import InputError
 from qprune.formats.layouts.roles import is_index
 from qprune.formats.readers.objects import check_lengths
 from qprune.formats.report import Report
+from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, LibraryPart, text_cells
 
+MISSING_ADVICE = "or set the option `missing` to 'drop_models' or 'drop_rows'"
 
-def join(parts: list[LibraryPart], report: Report, missing: str = "refuse") -> LibraryPart:
-    """One part with every model, in the row order of the first."""
+
+def join(parts: list[LibraryPart], report: Report, missing: str | None = None) -> LibraryPart:
+    """One part with every model, in the row order of the first.
+
+    `missing` is the option of that name. New rows have none, as each must be answered.
+    """
     for part in parts:
         check_lengths(part.columns)
     _drop_counters(parts, report)
@@ -23,7 +29,7 @@ def join(parts: list[LibraryPart], report: Report, missing: str = "refuse") -> L
     with_ids = [part for part in parts if "id" in part.roles]
     if len(parts) > 1 and len(with_ids) == len(parts):
         report.note("Rows were matched by id.")
-        parts = _by_id(parts)
+        parts = _by_id(parts, missing)
     elif len(parts) > 1:
         for part in parts[1:]:
             if part.rows != first.rows:
@@ -74,12 +80,25 @@ def chain_folds(
     return chained
 
 
+def spellings(column: Column) -> tuple[list[str], Ints]:
+    """`Column.distinct`, with a missing cell spelled as empty text and not refused."""
+    try:
+        return column.distinct
+    except InputError:
+        if column.width > 1:
+            raise
+    cells = column.cells.to_pylist() if column.is_text else column.cells.ravel()
+    found: dict[str, int] = {}
+    codes = [found.setdefault(cell_text(cell), len(found)) for cell in cells]
+    return list(found), np.array(codes, np.int64)
+
+
 def _chain(columns: list[Column]) -> Column:
     source = f"{columns[0].source} and its other folds"
     if any(c.width > 1 or c.has_fractions for c in columns):
-        cells = np.concatenate([column.finite() for column in columns])
+        cells = np.concatenate([c.finite() if c.numbers is None else c.numbers for c in columns])
     else:
-        spelled = [column.distinct for column in columns]
+        spelled = [spellings(column) for column in columns]
         cells = text_cells([names[code] for names, codes in spelled for code in codes])
     return replace(columns[0], source=source, cells=cells, origins=None)
 
@@ -126,19 +145,22 @@ def _rows_by_id(ids: Column) -> dict[object, int]:
     return rows
 
 
-def _by_id(parts: list[LibraryPart]) -> list[LibraryPart]:
+def _by_id(parts: list[LibraryPart], missing: str | None) -> list[LibraryPart]:
     first = parts[0]
     wanted = _rows_by_id(first.roles["id"])
     matched = [first]
     for part in parts[1:]:
         rows = _rows_by_id(part.roles["id"])
         if rows.keys() != wanted.keys():
+            if missing not in (None, "refuse"):
+                return [_on_all_ids(parts)]
             lacking = [key for key in wanted if key not in rows]
             has, lacks = (first, part) if lacking else (part, first)
             lacking = lacking or [key for key in rows if key not in wanted]
+            advice = f", {MISSING_ADVICE}" if missing else ""
             raise InputError(
                 f"{lacks.source} lacks {len(lacking):,} of the ids in {has.source}, such as "
-                f"{str(lacking[0])!r}. Give both the same rows."
+                f"{str(lacking[0])!r}. Give both the same rows{advice}."
             )
         order: Ints = np.array([rows[key] for key in wanted], np.int64)
         roles = {role: column.take(order) for role, column in part.roles.items()}
@@ -146,6 +168,41 @@ def _by_id(parts: list[LibraryPart]) -> list[LibraryPart]:
             LibraryPart(part.source, [model.take(order) for model in part.models], roles)
         )
     return matched
+
+
+def _on_all_ids(parts: list[LibraryPart]) -> LibraryPart:
+    """A row for every id that any part has, with missing cells where a part lacks it."""
+    rows: dict[object, int] = {}
+    places = [
+        np.array([rows.setdefault(key, len(rows)) for key in _rows_by_id(p.roles["id"])], np.int64)
+        for p in parts
+    ]
+    whole = LibraryPart("predictions")
+    for part, own in zip(parts, places, strict=True):
+        whole.models += [_placed(model, own, len(rows)) for model in part.models]
+    for role in dict.fromkeys(role for part in parts for role in part.roles):
+        held = [
+            (p.roles[role], own) for p, own in zip(parts, places, strict=True) if role in p.roles
+        ]
+        chained = replace(_chain([column for column, _ in held]), source=held[0][0].source)
+        known, first = np.unique(np.concatenate([own for _, own in held]), return_index=True)
+        whole.roles[role] = _placed(replace(chained.take(first), origins=None), known, len(rows))
+        for column, own in held if role != "id" else []:
+            _check_agree(role, whole.roles[role].take(own), column)
+    return whole
+
+
+def _placed(column: Column, places: Ints, rows: int) -> Column:
+    """A column of `rows` rows, with these cells at `places` and the others missing."""
+    order = np.full(rows, len(column))
+    order[places] = np.arange(len(column))
+    if column.is_text:
+        cells = text_cells([*column.cells.to_pylist(), ""])
+    else:
+        numbers = column.cells if column.cells.dtype.kind == "f" else column.cells.astype(float)
+        cells = np.insert(numbers, len(column), np.nan, axis=0)
+    origins = None if column.origins is None else np.append(column.origins, len(column))
+    return replace(column, cells=cells, origins=origins).take(order)
 
 
 def _check_one_order(parts: list[LibraryPart]) -> None:
@@ -159,11 +216,11 @@ def _check_one_order(parts: list[LibraryPart]) -> None:
 
 
 def _check_agree(role: str, kept: Column, other: Column) -> None:
-    (names, codes), (other_names, other_codes) = kept.distinct, other.distinct
+    (names, codes), (other_names, other_codes) = spellings(kept), spellings(other)
     keys = np.array([class_key(name) for name in names], object)[codes]
     same = keys == np.array([class_key(name) for name in other_names], object)[other_codes]
     if kept.numbers is not None and other.numbers is not None:
-        same |= np.isclose(kept.numbers, other.numbers, rtol=1e-6, atol=0)
+        same |= np.isclose(kept.numbers, other.numbers, rtol=1e-6, atol=0, equal_nan=True)
     if not same.all():
         row = int(same.argmin())
         raise InputError(

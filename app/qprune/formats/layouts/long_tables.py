@@ -8,9 +8,11 @@ import pyarrow.compute as pc
 
 from qprune.engine.arrays import Ints
 from qprune.errors import InputError
+from qprune.formats.layouts.joining import spellings
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.names import cell_text
+from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column, Table
 
 
@@ -131,14 +133,19 @@ def _average(column: Column, rows: Ints, first: Ints, label: Column | None) -> C
         and label.numbers is not None
         and column.name == "prediction"
         and column.width == 1
-        and np.isin(numbers, label.numbers).all()
+        and np.isin(numbers[np.isfinite(numbers)], label.numbers).all()
     ):
-        pairs = rows * len(rows) + column.distinct[1]
+        names, codes = spellings(column)
+        classes = set(spellings(label)[0] if label is not None else names) - {""}
+        gaps = np.array([is_missing(name) and name not in classes for name in names])[codes]
+        pairs = rows * len(rows) + codes
         _, lines, votes = np.unique(pairs, return_index=True, return_counts=True)
-        ranked = lines[np.lexsort((-votes, rows[lines]))]
+        # One missing vote leaves the row missing, as one NaN does to a mean.
+        ranked = lines[np.lexsort((-votes, ~gaps[lines], rows[lines]))]
         return column.take(ranked[np.unique(rows[ranked], return_index=True)[1]])
     sums = np.zeros((len(first), *numbers.shape[1:]))
-    np.add.at(sums, rows, column.finite())
+    with np.errstate(over="ignore"):
+        np.add.at(sums, rows, numbers)
     return replace(column.take(first), cells=(sums.T / np.bincount(rows)).T)
 
 
@@ -149,7 +156,7 @@ def spread_classes(table: Table, by: Column, report: Report) -> Table:
     rows = group_codes([ids])
     first = np.unique(rows, return_index=True)[1]
     cells = np.empty((len(first), len(names)))
-    cells[rows, classes] = value.finite()
+    cells[rows, classes] = value.finite() if value.numbers is None else value.numbers
     report.note(f"Column {by.name!r} was read as the class that each line's value is for.")
     model = replace(value.take(first), cells=cells, classes=tuple(names))
     return _one_line_for_each_id(table, [model], rows, first)

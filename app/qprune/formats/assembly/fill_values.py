@@ -1,0 +1,109 @@
+"""Rows that were never predicted, and still hold the value that their array was filled with."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Array, Floats
+from qprune.formats.layouts.joining import spellings
+from qprune.formats.tables.table import Column, LibraryPart
+
+_FEWEST_ROWS = 5
+_CHANCE = 1e-6
+
+
+class Block(NamedTuple):
+    """A mask of the rows on which every model has `value`."""
+
+    rows: Array
+    value: float
+
+
+def find_filled_rows(part: LibraryPart) -> Block | None:
+    """Rows, in any order, on which the models share a value that cannot be their prediction."""
+    models = _numbers(part)
+    if not models or (len(models) == 1 and models[0].ndim == 1):
+        return None
+    shared = _shared_values(models)
+    values, counts = np.unique(shared[np.isfinite(shared)], return_counts=True)
+    for value in values[np.argsort(-counts)[:3]].tolist():
+        block = Block(shared == value, value)
+        if value <= 0 and all(own.ndim > 1 for own in models):
+            # Class columns that sum to nothing need no further evidence.
+            empty = block.rows & (models[0][:, 0] == value)
+            if empty.any() and not empty.all():
+                return Block(empty, value)
+        if (
+            len(models) > 1
+            and block.rows.sum() >= max(_FEWEST_ROWS, part.rows / 200)
+            and np.isnan(shared[~block.rows]).sum() > (~block.rows).sum() / 2
+            and any(_stands_out(block, own) for own in models)
+            and _ignores_labels(block, part.roles["label"], models)
+        ):
+            return block
+    return None
+
+
+def find_leading_block(part: LibraryPart) -> Block | None:
+    """First rows that are 0 for too long, among models that often give 0, as trees do."""
+    models = _numbers(part)
+    if not models or (_shared_values([m[:_FEWEST_ROWS] for m in models]) != 0).any():
+        return None
+    zero = _shared_values(models) == 0
+    length = int(zero.argmin())
+    if length < max(_FEWEST_ROWS, part.rows / 50) or zero[length:].mean() ** length > _CHANCE:
+        return None
+    block = Block(np.arange(part.rows) < length, 0.0)
+    return block if _ignores_labels(block, part.roles["label"], models) else None
+
+
+def _numbers(part: LibraryPart) -> list[Floats]:
+    return [model.numbers for model in part.models if model.numbers is not None]
+
+
+def _one_value(model: Floats) -> Floats:
+    """A value a row: the second of two classes, or what more classes all have, or else NaN."""
+    if model.ndim == 1:
+        return model
+    if model.shape[1] <= 2:
+        return model[:, -1]
+    values = np.full(len(model), np.nan, model.dtype)
+    rows = np.flatnonzero(model[:, 0] == model[:, -1])
+    rows = rows[(model[rows] == model[rows, :1]).all(1)]
+    values[rows] = model[rows, 0]
+    return values
+
+
+def _shared_values(models: list[Floats]) -> Floats:
+    """Each row's value if every model has it, and otherwise NaN. Two models clear most rows."""
+    first = _one_value(models[0])
+    rows = np.flatnonzero(first == _one_value(models[-1]))
+    for model in models[1:-1]:
+        if len(rows):
+            rows = rows[_one_value(model[rows]) == first[rows]]
+    shared = np.full(len(first), np.nan)
+    shared[rows] = first[rows]
+    return shared
+
+
+def _stands_out(block: Block, model: Floats) -> bool:
+    """Whether elsewhere the model hardly gives the value, nor any other nearly as often."""
+    size, elsewhere = block.rows.sum(), _one_value(model)[~block.rows]
+    if (elsewhere == block.value).sum() > size / 10:
+        return False
+    counts = np.unique(elsewhere, return_counts=True, equal_nan=False)[1]
+    return bool(len(counts) > _FEWEST_ROWS and counts.max() <= size / 3)
+
+
+def _ignores_labels(block: Block, labels: Column, models: list[Floats]) -> bool:
+    """Models that rightly agree have found rows of one label, or err little on them."""
+    names, codes = spellings(labels)
+    differs = codes != np.bincount(codes[block.rows]).argmax()
+    if differs[block.rows].mean() <= differs[~block.rows].mean() / 2:
+        return False
+    if labels.numbers is None or len(names) <= 2 or any(model.ndim > 1 for model in models):
+        return True
+    targets = labels.numbers.ravel().astype(np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        least = min(np.square(model - targets)[~block.rows].mean() for model in models)
+        return bool(np.square(targets[block.rows] - block.value).mean() > least / 2)

@@ -1,0 +1,137 @@
+"""The option `missing`: refuse, or leave out the models or the rows that lack predictions."""
+
+import graphlib
+
+import numpy as np
+
+from qprune.engine.arrays import Array
+from qprune.errors import InputError, listing
+from qprune.formats.assembly.fill_values import find_filled_rows, find_leading_block
+from qprune.formats.assembly.task import NO_LABEL
+from qprune.formats.layouts.joining import MISSING_ADVICE, spellings
+from qprune.formats.options import Options
+from qprune.formats.report import Report
+from qprune.formats.tables.numerals import is_missing
+from qprune.formats.tables.table import Column, LibraryPart
+
+_LARGE_SHARE = 0.1
+"""Leaving out more than this share of the rows or models is a warning, and not only a note."""
+
+
+def drop_missing(
+    part: LibraryPart, options: Options, report: Report
+) -> tuple[LibraryPart, Options]:
+    """What `missing` keeps, and the options without any model that it left out."""
+    if options.missing == "drop_models":
+        part, options = _drop_models(part, options, report)
+    elif options.missing == "drop_rows":
+        unlabelled, gaps = _find_gaps(part, options)
+        causes = [f"{unlabelled.sum():,} with no label"] if unlabelled.any() else []
+        if gaps:
+            causes.append(f"{_union(gaps).sum():,} with no prediction from {listing(gaps)}")
+        if causes:
+            dropped = unlabelled | _union(gaps)
+            part = _drop_rows(part, dropped, ", and ".join(causes), report)
+    return _without_filled_rows(part, options, report), options
+
+
+def refuse_missing(part: LibraryPart, options: Options) -> None:
+    """Refuse the first missing label or prediction, if there is one."""
+    unlabelled, gaps = _find_gaps(part, options)
+    if unlabelled.any():
+        raise InputError(
+            f"{part.roles['label'].place(int(unlabelled.argmax()))}: the label is missing or "
+            "infinite. Correct it, or set the option `missing` to 'drop_rows'. If the cell names "
+            "a class, list it in the option `classes`."
+        ) from None
+    if model := next((model for model in part.models if model.name in gaps), None):
+        row = int(gaps[model.name].argmax())
+        infinite = model.numbers is not None and np.isinf(model.numbers[row]).any()
+        fault = "infinite" if infinite else "missing (empty or NaN)"
+        raise InputError(
+            f"{model.place(row)}: the value is {fault}. Correct it, {MISSING_ADVICE}."
+        ) from None
+
+
+def _find_gaps(part: LibraryPart, options: Options) -> tuple[Array, dict[str, Array]]:
+    """The rows with no label, and the rows with no prediction for each model that has any."""
+    classes = {*(options.classes or ()), *(name for m in part.models for name in m.classes or ())}
+    names, codes = spellings(part.roles["label"])
+    absent = [not name or (name.lower() in NO_LABEL and name not in classes) for name in names]
+    classes |= {name for name, gone in zip(names, absent, strict=True) if not gone}
+    gaps = {model.name: _gaps(model, classes) for model in part.models}
+    return np.array(absent)[codes], {name: rows for name, rows in gaps.items() if rows.any()}
+
+
+def _gaps(model: Column, classes: set[str]) -> Array:
+    if (numbers := model.numbers) is not None:
+        gaps = ~np.isfinite(numbers).reshape(len(model), -1).all(1)
+        if not (model.is_text and gaps.any()):
+            return np.asarray(gaps)
+    names, codes = spellings(model)  # A word such as `None` may be a class.
+    return np.array([is_missing(name) and name not in classes for name in names])[codes]
+
+
+def _union(gaps: dict[str, Array]) -> Array:
+    return np.asarray(np.any(list(gaps.values()), axis=0))
+
+
+def _drop_models(
+    part: LibraryPart, options: Options, report: Report
+) -> tuple[LibraryPart, Options]:
+    unlabelled, gaps = _find_gaps(part, options)
+    if unlabelled.any():
+        refuse_missing(part, options)
+    if not gaps:
+        return part, options
+    gone = set(gaps)
+    for name in graphlib.TopologicalSorter(options.requires).static_order():
+        if not gone.isdisjoint(options.requires.get(name, ())):
+            gone.add(name)
+    causes = f"some predictions are missing or infinite in {listing(gaps)}"
+    if stacked := [m.name for m in part.models if m.name in gone and m.name not in gaps]:
+        causes += f", without which {listing(stacked)} cannot run"
+    if not (kept := [model for model in part.models if model.name not in gone]):
+        raise InputError(
+            f"No model is left: {causes}. Fill them in, or set the option `missing` to 'drop_rows'."
+        )
+    _tell(len(gone), len(part.models), "models", causes, report)
+    update = {
+        option: {name: own for name, own in getattr(options, option).items() if name not in gone}
+        for option in ("costs", "requires", "values_by_model")
+    }
+    return LibraryPart(part.source, kept, part.roles), options.model_copy(update=update)
+
+
+def _drop_rows(part: LibraryPart, dropped: Array, causes: str, report: Report) -> LibraryPart:
+    if len(kept := np.flatnonzero(~dropped)) < 2:
+        raise InputError(
+            f"Too few rows are left: of {part.rows:,}, there are {causes}. Fill them in, or set "
+            "the option `missing` to 'drop_models'."
+        )
+    _tell(int(dropped.sum()), part.rows, "rows", causes, report)
+    roles = {role: column.take(kept) for role, column in part.roles.items()}
+    return LibraryPart(part.source, [model.take(kept) for model in part.models], roles)
+
+
+def _tell(count: int, total: int, things: str, causes: str, report: Report) -> None:
+    told = report.warnings if count > _LARGE_SHARE * total else report.notes
+    told.append(f"The option `missing` left out {count:,} of {total:,} {things}: {causes}.")
+
+
+def _without_filled_rows(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
+    filled = find_filled_rows(part)
+    if (block := filled or find_leading_block(part)) is None:
+        return part
+    rows = f"{block.rows.sum():,} on which every model is exactly {block.value:g}"
+    if options.missing == "drop_rows":
+        return _drop_rows(part, block.rows, rows, report)
+    sentence = (
+        f"{part.models[0].place(int(block.rows.argmax()))}: of {part.rows:,} rows, this is the "
+        f"first of {rows}. They look like rows that were never predicted, as a time-series split "
+        "leaves them. Remove them, or set the option `missing` to 'drop_rows'."
+    )
+    if filled:
+        raise InputError(sentence)
+    report.warnings.append(sentence)
+    return part
