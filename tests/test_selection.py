@@ -56,3 +56,11 @@ def test_a_fallback_is_not_shown_as_an_ensemble():
     text = str(qprune.select(library.predictions, library.labels, **DILUTING))
     assert "this answer (best single)" in text
     assert "this ensemble" not in text
+
+
+def test_a_doubt_about_new_rows_is_raised_as_a_warning(tmp_path):
+    result = qprune.select({"a": [1.5, 2, 4], "b": [1, 2.5, 3]}, [1.2, 2, 3], method="all_models")
+    (tmp_path / "a.csv").write_text("id,a\n1,1.5\n0,2.5\n")
+    (tmp_path / "b.csv").write_text(",b\n0,2.5\n1,1.5\n")
+    with pytest.warns(UserWarning, match="only counts lines"):
+        assert result.predict(tmp_path).tolist() == [1.5, 2.5]
