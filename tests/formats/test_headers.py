@@ -3,6 +3,7 @@
 import pytest
 
 from qprune.errors import InputError
+from qprune.formats.options import Options
 from qprune.formats.readers.csv_file import read_csv
 from qprune.formats.readers.grid import grid_table
 from qprune.formats.report import Report
@@ -41,7 +42,7 @@ HEADERS = {
 
 
 def columns(text):
-    return read_csv(file("oof.csv", text), Report(), CapUsage(NO_CAPS))[0].columns
+    return read_csv(file("oof.csv", text), Options(), Report(), CapUsage(NO_CAPS))[0].columns
 
 
 def typed(cell):
@@ -63,14 +64,14 @@ def test_a_header_names_the_columns_and_takes_no_row(form):
 def test_a_grid_of_typed_cells_has_the_same_header(form):
     header, names = HEADERS[form]
     grid = [list(map(typed, line.split(","))) for line in (header + ROWS).splitlines()]
-    found = grid_table("sheet", grid, None, Report(), NO_CAPS).columns
+    found = grid_table("sheet", grid, None, Options(), Report(), NO_CAPS).columns
     assert [column.name for column in found] == names
     assert found[1].numbers.tolist() == [0.25, 0.5, 0.3]
 
 
 def test_a_grid_may_mix_numbers_with_typed_text():
     grid = [["Title"], [], [None, "y", "rf"], [None, True, "12,5%"], [], [None, False, 0.5]]
-    labels, model = grid_table("sheet", grid, None, Report(), NO_CAPS).columns
+    labels, model = grid_table("sheet", grid, None, Options(), Report(), NO_CAPS).columns
     assert (labels.distinct[0], model.numbers.tolist()) == (["True", "False"], [0.125, 0.5])
 
 

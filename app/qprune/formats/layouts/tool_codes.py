@@ -1,6 +1,7 @@
 """Cells in which Weka and mljar write codes, spelled out."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from qprune.formats.report import Report
 from qprune.formats.tables.table import Column, Table, text_cells
 
 _WEKA_CLASS = re.compile(r"(\d{1,6}):(.+)", re.DOTALL)
+_WEKA_WIDTH = 10
+"""Plain text cuts a cell such as `1:Iris-setosa` to this length, which may end in a space."""
 _MLJAR_PAIR = re.compile(r"prediction_0_for_(.+)_1_for_(.+)")
 
 
@@ -22,12 +25,9 @@ def decode_weka(table: Table, options: Options, report: Report) -> Table:
     named = {normalise_name(column.name): column for column in table.columns}
     if named["predicted"].numbers is not None:
         return table
-    known: dict[int, str] = {}
-    plain: dict[str, Column] = {
-        header: _weka_classes(named[header], known)
-        for header in ("actual", "predicted")
-        if header in named
-    }
+    coded = {header: named[header] for header in ("actual", "predicted") if header in named}
+    known = _whole_names(_weka_names(list(coded.values())), options, report)
+    plain = {header: _weka_classes(column, known) for header, column in coded.items()}
     predicted = plain["predicted"]
     spread = [
         c for c in table.columns if re.fullmatch(r"(distribution.*)?", normalise_name(c.name))
@@ -54,17 +54,64 @@ def decode_weka(table: Table, options: Options, report: Report) -> Table:
     return replace(table, columns=[*others, *plain.values()])
 
 
+def _weka_class(spelling: str) -> tuple[int | None, str]:
+    """A class's number and name. Weka quotes and escapes them in some columns only."""
+    match = _WEKA_CLASS.fullmatch(_unquoted(re.sub(r"""\\([%'"\\])""", r"\1", spelling)))
+    if not match:
+        return None, spelling
+    name = _unquoted(match[2])
+    return None if name == "?" else int(match[1]), name
+
+
+def _unquoted(text: str) -> str:
+    while len(text) > 2 and text[0] == text[-1] == "'":
+        text = text[1:-1]
+    return text
+
+
+def _weka_names(columns: list[Column]) -> dict[int, str]:
+    known: dict[int, str] = {}
+    for column in columns:
+        for number, name in map(_weka_class, column.distinct[0]):
+            if number is not None and known.setdefault(number, name) != name:
+                raise InputError(
+                    f"{column.place()}: class {number} is both {known[number]!r} and "
+                    f"{name!r}. Save each run to a file of its own."
+                )
+    return known
+
+
+def _whole_names(known: dict[int, str], options: Options, report: Report) -> dict[int, str]:
+    """Names that plain text cut short, completed from `classes` or else kept apart by number."""
+    listed, counts = options.classes or [], Counter(known.values())
+    names = {}
+    for number, name in known.items():
+        cell = f"{number}:{name}"
+        fits = [whole for whole in listed if whole.startswith(name)]
+        if cell in listed:
+            names[number] = cell
+        elif counts[name] == 1 and (name in listed or len(cell) < _WEKA_WIDTH - 1):
+            names[number] = name
+        elif len(fits) == counts[name] == 1:
+            names[number] = fits[0]
+        elif number <= len(listed) and listed[number - 1] in fits:
+            names[number] = listed[number - 1]
+        else:
+            names[number] = name if counts[name] == 1 else cell
+    if (
+        max((len(f"{n}:{name}") for n, name in known.items()), default=0) == _WEKA_WIDTH
+        and not listed
+    ):
+        report.note(
+            "Weka's plain text cuts long class names short. To have them whole, list the classes "
+            "in Weka's order in the option `classes`."
+        )
+    return names
+
+
 def _weka_classes(column: Column, known: dict[int, str]) -> Column:
     spellings, codes = column.distinct
-    names = []
-    for spelling in spellings:
-        match = _WEKA_CLASS.fullmatch(spelling)
-        names.append(name := match[2].strip("'") if match else spelling)
-        if match and name != "?" and known.setdefault(int(match[1]), name) != name:
-            raise InputError(
-                f"{column.place()}: class {match[1]} is both {known[int(match[1])]!r} and "
-                f"{name!r}. Save each run to a file of its own."
-            )
+    names = [name if n is None else known[n] for n, name in map(_weka_class, spellings)]
     return replace(column, cells=text_cells(names).take(codes))
 
 

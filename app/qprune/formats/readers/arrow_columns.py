@@ -18,7 +18,13 @@ from qprune.formats.tables.table import Column, File, Table
 from qprune.text import printable
 
 _SPARK_VECTOR = {"type", "size", "indices", "values"}
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)
+_LISTS = (
+    pa.ListType,
+    pa.LargeListType,
+    pa.FixedSizeListType,
+    pa.ListViewType,
+    pa.LargeListViewType,
+)
 _TUPLE = re.compile(r"\(.{1,1000},.{0,1000}\)")
 
 
@@ -85,7 +91,11 @@ class _Converter:
             return self.columns(name, cells.storage)
         if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):
             return self.columns(name, self._decoded(cells))
-        if pa.types.is_struct(kind):
+        if pa.types.is_run_end_encoded(kind):
+            rows = np.arange(len(cells)) + cells.offset
+            runs = np.searchsorted(cells.run_ends.to_numpy(), rows, side="right")
+            return [self._repeated(own, runs) for own in self.columns(name, cells.values)]
+        if pa.types.is_struct(kind) and kind.num_fields:
             fields = dict(zip((field.name for field in kind), cells.flatten(), strict=True))
             if set(fields) == _SPARK_VECTOR:
                 return self._vectors(column, fields)
@@ -93,8 +103,8 @@ class _Converter:
             return flatten_fields(name, [c for item in fields.items() for c in self.columns(*item)])
         if pa.types.is_map(kind):
             self.usage.check("cells", len(cells.values), self.source)
-            rows = [dict(pairs or ()) for pairs in cells.to_pylist()]
-            return columns_of(self.source, name, rows, self.usage)
+            maps = [dict(pairs or ()) for pairs in cells.to_pylist()]
+            return columns_of(self.source, name, maps, self.usage)
         if isinstance(kind, _LISTS) and _is_number(kind.value_type):
             return self._lists(column, cells)
         if pa.types.is_nested(kind):
@@ -124,6 +134,14 @@ class _Converter:
             size = len(cells) * values.type.bit_width // 8
         self.usage.spend("unpacked_bytes", size, self.source)
         return values.take(cells.indices)
+
+    def _repeated(self, column: Column, runs: Any) -> Column:
+        """A column with a row for each run, as one with each row's run."""
+        if column.is_text:
+            coded = pa.DictionaryArray.from_arrays(runs, column.cells)
+            return replace(column, cells=self._decoded(coded))
+        self.usage.spend("cells", len(runs) * (column.width - 1), column.place())
+        return replace(column, cells=column.cells[runs])
 
     def _skipped(self, column: Column, why: str) -> list[Column]:
         self.report.note(f"Column {column.name!r} {why}, so it was left out.")

@@ -7,14 +7,18 @@ from itertools import accumulate
 from typing import BinaryIO
 
 from qprune.engine.recipe.inputs import parse_decimal
-from qprune.formats.readers.headers import SAMPLE_ROWS, find_header, usual_width
+from qprune.errors import InputError
+from qprune.formats.options import Options
+from qprune.formats.readers.headers import SAMPLE_ROWS, find_header, stated_header, usual_width
 from qprune.formats.report import Report
-from qprune.formats.tables.numerals import find_decimal_mark, has_decimal_comma
+from qprune.formats.tables.numerals import find_decimal_mark, has_decimal_comma, is_numeric
 
 END_OF_FILE = b"\x1a"
 """DOS programs end a file with Ctrl-Z."""
 _SAMPLE_BYTES = 2**17
 _FEWEST_LINES = 30
+_ONE_COLUMN = "\x1f"
+"""A separator that no text holds."""
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
@@ -38,33 +42,74 @@ class _Row:
     end: int
 
 
-def sniff(name: str, stream: BinaryIO, report: Report) -> Dialect:
+def sniff(name: str, stream: BinaryIO, options: Options, report: Report) -> Dialect:
     """The dialect of the UTF-8 text that begins where the stream stands."""
     origin = stream.tell()
     lines = _first_lines(stream)
     declared = _DECLARATION.fullmatch(lines[0].decode()) if lines else None
-    separators = [declared[1]] if declared and declared[1] in ",;\t|: " else ["\t", ";", "|", ","]
-    text = b"".join(lines)
-    separators = [mark for mark in separators if mark.encode() in text] or separators[:1]
-    splits = {mark: _split(lines, mark)[bool(declared) :] for mark in separators}
-    separator = max(separators, key=lambda mark: _regularity(splits[mark]))
-    rows = splits[separator]
-    if not _regularity(rows) or _is_one_column_of_decimals(rows, separator):
-        separator, rows = "\x1f", _split(lines, "\x1f")[bool(declared) :]
-        spaced = _split(lines, " ")
-        if (
-            _regularity(spaced[1:]) > 0.9
-            and any(parse_decimal(c) is not None for c in spaced[-1].cells[1:])
-            and not any(has_decimal_comma(row.cells[0]) for row in rows)
-        ):
-            separator, rows = " ", spaced
+    stated = options.separator or (declared[1] if declared and declared[1] in ",;\t|: " else None)
+    above: list[bytes] = []
+    while lines and (left := max((options.header_row or 1) - 1, bool(declared)) - len(above)):
+        above += lines[:left]
+        stream.seek(origin := origin + sum(map(len, lines[:left])))
+        lines = _first_lines(stream)
 
-    gaps = {i for i in range(1, len(rows)) if rows[i].start > rows[i - 1].end}
-    header = find_header(name, [row.cells for row in rows], gaps, report)
-    sample = [row.cells for row in rows[header.rows :]]
-    decimal = find_decimal_mark(name, sample, report, comma_likely=separator == ";")
+    separator = _separator(name, lines, stated, options.decimal, report)
+    rows = _split(lines, separator)
+    cells = [row.cells for row in rows]
+    gaps = {i for i, row in enumerate(rows) if row.start > (rows[i - 1].end if i else 0)}
+    if options.header_row is None:
+        header = find_header(name, cells, gaps - {0}, report)
+    else:
+        title = [row.cells for row in _split(above[bool(declared) :], separator)]
+        header = stated_header(name, options.header_row, title, cells, gaps, report)
+    sample = cells[header.rows :]
+    decimal = find_decimal_mark(
+        name, sample, options.decimal, report, comma_likely=separator == ";"
+    )
     start = rows[header.rows - 1].end if header.rows else rows[0].start
     return Dialect(separator, decimal, header.names, origin + start, sample)
+
+
+def _separator(
+    name: str, lines: list[bytes], stated: str | None, decimal: str | None, report: Report
+) -> str:
+    """The stated separator, unless the file plainly has another; or else a guess."""
+    if stated and _regularity(_split(lines, stated)) > 0.5:
+        return stated
+    guess = _guess_separator(lines, decimal)
+    if not stated:
+        if guess not in (",", _ONE_COLUMN):
+            report.note(f"Cells were read as separated by {guess!r}. Set `separator` if not.")
+        return guess
+    if guess not in (stated, _ONE_COLUMN):
+        # A single column of names or of decimals may hold any other separator.
+        rows, whole = _split(lines, guess), _split(lines, _ONE_COLUMN)
+        if any(map(is_numeric, rows[-1].cells)) and not is_numeric(whole[-1].cells[0]):
+            raise InputError(
+                f"{name} is separated by {guess!r}, not by {stated!r}. "
+                "Correct the option `separator`, or leave it out if the files differ."
+            )
+    return stated
+
+
+def _guess_separator(lines: list[bytes], decimal: str | None) -> str:
+    text = b"".join(lines)
+    splits = {mark: _split(lines, mark) for mark in "\t;|," if mark.encode() in text}
+    if separator := max(splits, key=lambda mark: _regularity(splits[mark]), default=None):
+        rows = splits[separator]
+        if _regularity(rows) and (
+            decimal == "." or not _is_one_column_of_decimals(rows, separator)
+        ):
+            return separator
+    spaced = _split(lines, " ")
+    if (
+        _regularity(spaced[1:]) > 0.9
+        and any(parse_decimal(c) is not None for c in spaced[-1].cells[1:])
+        and not any(has_decimal_comma(row.cells[0]) for row in _split(lines, _ONE_COLUMN))
+    ):
+        return " "
+    return _ONE_COLUMN
 
 
 def _first_lines(stream: BinaryIO) -> list[bytes]:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from qprune.errors import InputError
+from qprune.formats.options import Options
 from qprune.formats.readers.csv_dialect import END_OF_FILE, Dialect, sniff
 from qprune.formats.readers.grid import REMARK, trimmed_table
 from qprune.formats.readers.text import blocks
@@ -25,10 +26,10 @@ _MANY_CELLS = 10**6
 """After so many, the memory that Arrow keeps for reuse is worth handing back."""
 
 
-def read_csv(file: File, report: Report, usage: CapUsage) -> list[Table]:
+def read_csv(file: File, options: Options, report: Report, usage: CapUsage) -> list[Table]:
     """The one table in a CSV or TSV file, whose stream stands at the start of UTF-8 text."""
     stream, caps = file.stream, usage.caps
-    dialect = sniff(file.name, stream, report)
+    dialect = sniff(file.name, stream, options, report)
     caps.check("models", len(dialect.headers) // caps.classes, file.name)
     stream.seek(dialect.start)
     lines = _count_lines(stream)
@@ -172,7 +173,7 @@ def _parse_as_text(name: str, body: Any, dialect: Dialect, report: Report) -> An
         raise InputError(
             f"{name}, row {row.number} has {row.actual_columns} fields but the header has "
             f"{row.expected_columns}: {row.text[:60]!r}. Complete the row, and quote any value "
-            "that holds the separator."
+            "that holds the separator, or set the options `separator` and `header_row`."
         ) from None
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from qprune.errors import InputError, listing
 from qprune.formats.options import Options
@@ -20,6 +20,7 @@ from qprune.formats.readers.arrow_file import read_arrow, read_parquet
 from qprune.formats.readers.csv_file import read_csv
 from qprune.formats.readers.json_file import JSON_START, read_json
 from qprune.formats.readers.npz_file import read_npy, read_npz
+from qprune.formats.readers.printed import LIBSVM_START, WEKA_HEADER, read_libsvm, read_weka
 from qprune.formats.readers.shards import is_shard, join_shards
 from qprune.formats.readers.text import to_utf8
 from qprune.formats.readers.xlsx_file import read_xlsx
@@ -29,13 +30,17 @@ from qprune.formats.tables.errors import NotATableError
 from qprune.formats.tables.table import File, Table
 
 Reader: TypeAlias = Callable[[File, Report, CapUsage], list[Table]]
+TextReader: TypeAlias = Callable[[File, Options, Report, CapUsage], list[Table]]
 
 _HEAD = 4096
+_PRINTED_HEAD = 2**20
+"""Weka may print a long model above its predictions."""
 _SEND = "Send CSV, JSON, Parquet, Arrow, .npy, .npz or .xlsx."
 _PICKLE = (
     "a pickle, which is never opened because it can run code. "
     "Save it with `DataFrame.to_csv`, `DataFrame.to_parquet` or `numpy.savez`."
 )
+_LFS_POINTER = rb"(\xef\xbb\xbf)?version https://git-lfs\.github\.com/spec/"
 _ZIP = rb"PK(\x03\x04|\x05\x06)"
 _TAR = rb"(?s).{257}ustar(\x00| +\x00)"
 
@@ -65,7 +70,7 @@ def read_tables(
     """The tables in files, and in the files that those hold."""
     if not entries:
         raise InputError("There is no file of predictions. Send one as `predictions`.")
-    walk = _Walk(options.encoding, report, usage)
+    walk = _Walk(options, report, usage)
     tables = walk.read_all(entries, depth=0)
     if not tables:
         why = next(iter(walk.skipped.values()), _SEND)
@@ -79,7 +84,7 @@ def read_tables(
 
 @dataclass
 class _Walk:
-    encoding: str | None
+    options: Options
     report: Report
     usage: CapUsage
     skipped: dict[str, str] = field(default_factory=dict)
@@ -122,9 +127,14 @@ class _Walk:
                     return self._read(replace(inner, packed=entry.packed), depth + 1)
             if not head and is_shard(entry.name):
                 return []  # Spark writes one for each empty partition.
-            if (reader := _reader(entry, head)) in (read_json, read_csv):
-                file = to_utf8(file, self.encoding, self.report)
-            tables = reader(file, self.report, self.usage)
+            if reader := _reader(entry, head):
+                if reader is read_json:
+                    file = to_utf8(file, self.options.encoding, self.report)
+                tables = reader(file, self.report, self.usage)
+            else:
+                read_text = _text_reader(entry, stream)
+                file = to_utf8(file, self.options.encoding, self.report)
+                tables = read_text(file, self.options, self.report, self.usage)
         if entry.packed and entry.name.endswith(".json") and not is_shard(entry.name):
             _refuse_settings(entry.name, tables)
         return tables
@@ -133,7 +143,7 @@ class _Walk:
         with open_zip(file, self.usage) as archive:
             names = archive.namelist()
             if "xl/workbook.xml" in names:
-                return read_xlsx(file, archive, self.report, self.usage)
+                return read_xlsx(file, archive, self.options, self.report, self.usage)
             if names and all(name.endswith(".npy") and "/" not in name for name in names):
                 return read_npz(file, archive, self.report, self.usage)
             if any(name.endswith("/data.pkl") for name in names) and not file.name.endswith(".zip"):
@@ -143,17 +153,37 @@ class _Walk:
             return self.read_all(zip_entries(file, archive, self.usage), depth + 1)
 
 
-def _reader(entry: Entry, head: bytes) -> Reader:
+def _reader(entry: Entry, head: bytes) -> Reader | None:
+    """The reader of a kind of file that its beginning tells, or None for other text."""
     for start, reader in _READERS.items():
         if re.match(start, head):
             return reader
     claimed = skipping.is_named_as_table(entry.name)
+    if re.match(_LFS_POINTER, head):
+        # The pointer of a model or a picture is skipped, as the file itself would be.
+        needed = claimed or re.search(r"(?i)\.(txt|out|dat|tab|preds?|bz2|xz|zst)$", entry.name)
+        raise (InputError if needed else NotATableError)(
+            f"{entry.name} is a Git LFS pointer, not the file that it stands for. "
+            "Run `git lfs pull` in its repository, and send it again."
+        )
     for start, kind in _NO_TABLES.items():
         if re.match(start, head):
             raise (InputError if claimed else NotATableError)(f"{entry.name} is {kind}")
     if re.search(r"(?i)\.(pkl|pickle|joblib)$", entry.name) and _is_binary(head):
         raise NotATableError(f"{entry.name} is {_PICKLE}")
-    if entry.packed and not claimed and (_is_binary(head) or skipping.is_prose(head)):
+    return None
+
+
+def _text_reader(entry: Entry, stream: BinaryIO) -> TextReader:
+    text = stream.read(_PRINTED_HEAD)
+    stream.seek(0)
+    head, text = text[:_HEAD], text.replace(b"\0", b"")  # ASCII in UTF-16 has NUL bytes.
+    if LIBSVM_START.match(text):
+        return read_libsvm
+    if not _is_binary(head) and WEKA_HEADER.search(text):
+        return read_weka
+    unclaimed = entry.packed and not skipping.is_named_as_table(entry.name)
+    if unclaimed and (_is_binary(head) or skipping.is_prose(head)):
         raise NotATableError(f"{entry.name} is not a table. {_SEND}")
     return read_csv
 

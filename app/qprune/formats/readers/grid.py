@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pyarrow.compute as pc
 
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError
-from qprune.formats.readers.headers import SAMPLE_ROWS, find_header
+from qprune.formats.options import Options
+from qprune.formats.readers.headers import SAMPLE_ROWS, find_header, stated_header
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.names import cell_text
@@ -21,11 +23,18 @@ _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 def grid_table(
-    source: str, grid: Iterable[Sequence[object]], model: str | None, report: Report, caps: Caps
+    source: str,
+    grid: Iterable[Sequence[object]],
+    model: str | None,
+    options: Options,
+    report: Report,
+    caps: Caps,
 ) -> Table:
     """The table in rows of text, numbers, booleans, dates and None. `model` is as in `Table`."""
     rows: list[Sequence[object]] = []
     gaps, width = set(), 0
+    grid = iter(grid)
+    title = [list(map(cell_text, row)) for row in islice(grid, (options.header_row or 1) - 1)]
     for row in grid:
         if not any(map(cell_text, row)):
             gaps.add(len(rows))
@@ -34,13 +43,15 @@ def grid_table(
         width = max(width, len(row))
         caps.check("cells", len(rows) * width, source)
     rows = [row if len(row) == width else [*row, *[None] * (width - len(row))] for row in rows]
-    header = find_header(
-        source, [[cell_text(cell) for cell in row] for row in rows[:SAMPLE_ROWS]], gaps, report
-    )
+    first = [[cell_text(cell) for cell in row] for row in rows[:SAMPLE_ROWS]]
+    if options.header_row is None:
+        header = find_header(source, first, gaps, report)
+    else:
+        header = stated_header(source, options.header_row, title, first, gaps, report)
     body = rows[header.rows :]
     caps.check("rows", len(body), source)
     typed = [[c.strip() for c in row if isinstance(c, str)] for row in body[:SAMPLE_ROWS]]
-    decimal = find_decimal_mark(source, typed, report, comma_likely=False)
+    decimal = find_decimal_mark(source, typed, options.decimal, report, comma_likely=False)
     columns = [
         Column(source, name, _cells(cells, decimal), decimal=decimal)
         for name, cells in zip(header.names, zip(*body, strict=True), strict=True)

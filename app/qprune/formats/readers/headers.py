@@ -11,11 +11,13 @@ from qprune.errors import InputError
 from qprune.formats.readers.array_axes import sums_to_one
 from qprune.formats.report import Report
 from qprune.formats.tables.numerals import has_decimals, is_fraction, is_missing, is_numeric
+from qprune.formats.tables.vocabulary import is_label_header, names_no_model
 
 SAMPLE_ROWS = 200
 """How many rows that are not blank it takes to tell a header."""
 _MOST_LEVELS = 4
 _JUDGED_ROWS = 50
+_SET = "Set `header_row` to change that."
 _FILLER = re.compile(r"Unnamed: \d+_level_\d+")
 _GROUPS_OF_NO_MODEL = {"meta", "metadata", "info", "data", "index", "truth", "true", "labels"}
 
@@ -34,24 +36,91 @@ def find_header(source: str, rows: list[list[str]], gaps: set[int], report: Repo
     if not rows:
         raise InputError(f"{source} is empty. Save it again, with a header and its rows.")
     width = usual_width(rows)
-    body = [row for row in rows[len(rows) // 2 :] if len(row) == width]
-    used = [i for i in range(width) if any(row[i] for row in body)] or [0]
+    used = _used_columns(rows, width)
     if width == 1 or (len(used) == 1 and all(sum(map(bool, row)) == 1 for row in rows)):
         top, end, name = _of_list([max(row) for row in rows], gaps)
         names = [name if i == used[0] else "" for i in range(width)]
     else:
         top, end, names = _of_table(source, rows, width, used)
     if top:
-        report.note(f"What stands above the header of {source} was skipped as a title.")
+        report.note(f"What stands above the header of {source} was skipped as a title. {_SET}")
     if top == end:
-        report.note(f"{source} has no header, so its first line was read as a row.")
+        report.note(f"{source} has no header, so its first line was read as a row. {_SET}")
     elif end - top > 1:
-        report.note(f"The header of {source} has {end - top} rows, which were joined with '_'.")
+        report.note(
+            f"The header of {source} has {end - top} rows, which were joined with '_'. {_SET}"
+        )
     elif width == 1 and not names[0]:
-        report.note(f"The 0 that begins {source} was read as a header, as pandas writes one.")
+        report.note(
+            f"The 0 that begins {source} was read as a header, as pandas writes one. {_SET}"
+        )
     if end == len(rows):
         raise InputError(f"{source} has a header and no rows. Save it again with its rows.")
     return Header(names, end)
+
+
+def stated_header(
+    source: str,
+    number: int,
+    title: list[list[str]],
+    rows: list[list[str]],
+    gaps: set[int],
+    report: Report,
+) -> Header:
+    """As `find_header`, where `header_row` is `number`. `rows` begin there, under `title`."""
+
+    def wrong(cause: str) -> InputError:
+        return InputError(
+            f"{source}: the option `header_row` is {number}, but {cause}. Correct the option, or "
+            "leave it out if the files differ."
+        )
+
+    if len(rows) <= bool(number):
+        raise wrong("no rows follow")
+    width = usual_width(rows)
+    used = _used_columns(rows, width)
+    row_names = len(rows[0]) == width - 1 == used[-1] and _lacks_row_names(rows, 0)
+    cells = ["", *rows[0]] if number and row_names else rows[0]
+    cells = cells + [""] * (width - len(cells))
+    body = [row for row in rows[1:] if len(row) == width]
+    columns = [(cells[i], [row[i] for row in body]) for i in used]
+    if not number:
+        if heading := next((cell for cell, below in columns if _is_heading(cell, below)), None):
+            raise wrong(f"{heading[:60]!r} on its first line is a header")
+        one_model = len(used) == 1 or _are_probabilities(rows, used)
+        names = {} if one_model else {i: f"column_{n}" for n, i in enumerate(used)}
+        return Header([names.get(i, "") for i in range(width)], 0)
+    if 0 in gaps:
+        raise wrong("that line is blank")
+    like_values = [is_fraction(cell) or cell in below for cell, below in columns]
+    if any(like_values) and not any(_is_heading(*column) for column in columns):
+        if any(sum(map(bool, row)) >= max(1, len(used) - 1) for row in title):
+            raise wrong("that line holds values, and the table begins above it")
+        if all(like_values):
+            report.warnings.append(
+                f"Line {number} of {source} looks like a row of values, but was read as the "
+                "header, as `header_row` says."
+            )
+    full = _names_columns(cells, rows[1:2], used) and not any(cells[width:])
+    # Only a row that cannot name the columns by itself is the first of several.
+    if (not full or _repeats(cells)) and (levels := _read_levels(cells, rows[1:], full=full)):
+        return Header(_join_levels(levels, rows[len(levels) :]), len(levels))
+    if not full:
+        raise wrong("that line does not name each column")
+    return Header([cells[0].removeprefix("# "), *cells[1:width]], 1)
+
+
+def _is_heading(cell: str, below: list[str]) -> bool:
+    """Whether a cell cannot be one of the values under it."""
+    if is_numeric(cell) or is_missing(cell) or cell in below:
+        return False
+    numbers = bool(below) and all(map(is_numeric, below))
+    return numbers or is_label_header(cell) or names_no_model(cell)
+
+
+def _used_columns(rows: list[list[str]], width: int) -> list[int]:
+    body = [row for row in rows[len(rows) // 2 :] if len(row) == width]
+    return [i for i in range(width) if any(row[i] for row in body)] or [0]
 
 
 def usual_width(rows: list[list[str]]) -> int:
@@ -100,7 +169,10 @@ def _of_table(
             return at, at + len(levels), _join_levels(levels, rows[at + len(levels) :])
         if full:
             return at, at + 1, [cells[0].removeprefix("# "), *cells[1:]]
-    raise InputError(f"{source} has no header that names every column. Add one as its first line.")
+    raise InputError(
+        f"{source} has no header that names every column. Add one as its first line, or set the "
+        "option `header_row` to its line, or to 0 if there is none."
+    )
 
 
 def _lacks_row_names(rows: list[list[str]], at: int) -> bool:

@@ -25,7 +25,12 @@ from qprune.text import printable
 
 _ROLES: dict[str, Role] = {"labels": "label", "weights": "weight", "groups": "group"}
 _KEYS = ("predictions", "models", "classes", "task", "cost", *_ROLES)
-_SYNONYMS = {"model_names": "models", "names": "models", "class_names": "classes"}
+_SYNONYMS = {
+    "model_names": "models",
+    "names": "models",
+    "class_names": "classes",
+    "label_ids": "labels",
+}
 
 
 def read_npy(file: File, report: Report, usage: CapUsage) -> list[Table]:
@@ -38,9 +43,12 @@ def read_npy(file: File, report: Report, usage: CapUsage) -> list[Table]:
 def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsage) -> list[Table]:
     """The one table in an .npz file: a library under the documented keys, or arrays by name."""
     arrays = {}
+    from_trainer = {"predictions.npy", "label_ids.npy"} <= set(archive.namelist())
     for entry in zip_entries(file, archive, usage):
         key = entry.name.removeprefix(f"{file.name}/").removesuffix(".npy")
         key = _SYNONYMS.get(key, key)
+        if from_trainer and key == "metrics":
+            continue  # A dictionary, which numpy pickles.
         if key in arrays:
             raise InputError(f"{file.name} has two arrays for {key!r}. Keep one.")
         with entry.open() as stream:
@@ -48,6 +56,8 @@ def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsa
     report.layout = "npz"
     if "columns" in arrays and "column_0" in arrays:
         return [_mapping(file, arrays, usage.caps)]
+    if from_trainer and len(arrays) == 2 and arrays["predictions"].ndim < 3:
+        return [_trainer_output(file, arrays, report, usage.caps)]
     if (library := _as_library(arrays)) is not None:
         return _library(file, library, report, usage.caps)
     options = {}
@@ -95,6 +105,21 @@ def _mapping(file: File, arrays: dict[str, Array], caps: Caps) -> Table:
     return Table(file.name, columns, keyed=True)
 
 
+def _trainer_output(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -> Table:
+    """What Hugging Face's `Trainer.predict` returns: one model, and labels from 0 up."""
+    model = to_column(file.name, "predictions", arrays["predictions"], caps)
+    labels = to_column(file.name, "label_ids", arrays["labels"], caps)
+    check_lengths([labels, model])
+    options = {}
+    if model.width > 1 and not labels.is_text:
+        caps.check("classes", model.width, file.name)
+        options["classes"] = [str(i) for i in range(model.width)]
+    report.note("'predictions' beside 'label_ids' was read as one model, as `Trainer` returns it.")
+    return Table(
+        file.name, [model], file.stem, whole=True, roles={"label": labels}, options=options
+    )
+
+
 def _are_codes(labels: Column, classes: Column) -> bool:
     return classes.numbers is None and not labels.is_text and labels.cells.ndim == 1
 
@@ -123,7 +148,9 @@ def _as_library(arrays: dict[str, Array]) -> dict[str, Array] | None:
         return arrays
     if stack.ndim == 1 or (stack.ndim > 1 and len(stack) == rows != stack.shape[1]):
         return None
-    one_model = stack.ndim == 2 and rows is None and sums_to_one(stack, 1)
+    # A tall array with nothing beside it may be one model's logits, which the labels will show.
+    tall = len(arrays) == 1 and stack.ndim == 2 and len(stack) > stack.shape[1]
+    one_model = tall or (stack.ndim == 2 and rows is None and sums_to_one(stack, 1))
     return None if one_model and "classes" not in arrays else arrays
 
 

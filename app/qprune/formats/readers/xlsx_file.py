@@ -10,6 +10,7 @@ from xml.parsers import expat
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from qprune.errors import InputError
+from qprune.formats.options import Options
 from qprune.formats.readers.archives import zip_member
 from qprune.formats.readers.grid import grid_table
 from qprune.formats.readers.skipping import is_prose
@@ -25,7 +26,9 @@ _CELL_BYTES = 128
 _REFERENCE = re.compile(r"([A-Za-z]*)(\d+)")
 
 
-def read_xlsx(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsage) -> list[Table]:
+def read_xlsx(
+    file: File, archive: zipfile.ZipFile, options: Options, report: Report, usage: CapUsage
+) -> list[Table]:
     """The tables on the visible sheets."""
     with reporting_damage(file.name):
         _check_size(file, archive, usage)
@@ -37,7 +40,9 @@ def read_xlsx(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUs
             name = printable(sheet.name)
             if sheet.visible != SheetVisibleEnum.Visible:
                 report.note(f"The hidden sheet {name!r} of {file.name} was skipped.")
-            elif grid := book.get_sheet_by_name(sheet.name).to_python():
+            elif grid := book.get_sheet_by_name(sheet.name).to_python(
+                skip_empty_area=not options.header_row
+            ):
                 usage.spend("cells", len(grid) * len(grid[0]), file.name)
                 grids[name] = grid
     for name in [name for name, grid in grids.items() if len(grids) > 1 and _is_remarks(grid)]:
@@ -47,7 +52,12 @@ def read_xlsx(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUs
         raise InputError(f"{file.name} has no sheet with a table. Save it again with its rows.")
     return [
         grid_table(
-            f"{file.name}/{name}", grid, name if len(grids) > 1 else file.stem, report, usage.caps
+            f"{file.name}/{name}",
+            grid,
+            name if len(grids) > 1 else file.stem,
+            options,
+            report,
+            usage.caps,
         )
         for name, grid in grids.items()
     ]

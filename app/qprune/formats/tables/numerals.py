@@ -13,6 +13,8 @@ from qprune.errors import InputError
 from qprune.formats.report import Report
 
 _MISSING = r"^(|na|#?n/a|<na>|null|none|\?|-)$"
+_PLAIN_POINT = r"^[+-]?0?\.\d|\.(\d{1,2}|\d{4,})$"
+"""A point that marks no thousands. In a column that has one, 1.234 is not 1234."""
 _PROBE = 32
 _COMMA_NUMBER = re.compile(r"[(+\-−]?[\d.' \u00a0\u202f]*\d,\d+(e[+-]?\d+)?\s*[%)]?", re.IGNORECASE)
 _DOT_NUMBER = re.compile(r"[(+\-−]?[\d,' \u00a0\u202f]*\.\d+(e[+-]?\d+)?\s*[%)]?", re.IGNORECASE)
@@ -47,7 +49,7 @@ def is_missing(cell: str) -> bool:
 
 
 def find_decimal_mark(
-    name: str, sample: list[list[str]], report: Report, *, comma_likely: bool
+    name: str, sample: list[list[str]], stated: str | None, report: Report, *, comma_likely: bool
 ) -> str:
     """The decimal mark of a table's first rows. `comma_likely` settles the doubt in 1,234."""
     cells = [cell for row in sample for cell in row[:100]]
@@ -55,6 +57,15 @@ def find_decimal_mark(
     clear = set(cells) - set(unclear)
     commas = sum(bool(_COMMA_NUMBER.fullmatch(cell)) for cell in clear)
     dots = sum(bool(_DOT_NUMBER.fullmatch(cell)) and cell.count(".") == 1 for cell in clear)
+    if stated:
+        own, other = (commas, dots) if stated == "," else (dots, commas)
+        if other and not own and not any(stated in cell for cell in unclear):
+            example = next(cell for cell in cells if cell in clear and has_decimals(cell))
+            raise InputError(
+                f"{name} has numbers such as {example!r}, but the option `decimal` is {stated!r}. "
+                "Correct the option, or leave it out if the files differ."
+            )
+        return stated
     doubtful = [cell for cell in unclear if "," in cell]
     if (
         not commas
@@ -65,10 +76,13 @@ def find_decimal_mark(
     ):
         raise InputError(
             f"{name}: the comma in {doubtful[0]!r} could mark decimals or thousands. "
-            "Save the numbers with a decimal point and no thousands mark."
+            "Set the option `decimal` to ',' or '.', or save the numbers with a decimal point "
+            "and no thousands mark."
         )
     if commas > dots or (not dots and doubtful and comma_likely):
-        report.note(f"Commas in the numbers of {name} were read as decimal marks.")
+        report.note(
+            f"Commas in the numbers of {name} were read as decimal marks. Set `decimal` if not."
+        )
         return ","
     return "."
 
@@ -104,6 +118,8 @@ def _tidy_and_parse(cells: Any, decimal: str) -> Floats:
     percent = pc.ends_with(text, "%").to_numpy(zero_copy_only=False)
     text = pc.replace_substring(pc.utf8_rtrim(text, "% \u00a0\u202f"), "\u2212", "-")
     text = pc.replace_substring_regex(text, r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2")
+    if decimal == "," and pc.any(pc.match_substring_regex(text, _PLAIN_POINT)).as_py():
+        decimal = "," if pc.any(pc.match_substring(text, ",")).as_py() else "."
     # A thousands mark is dropped only between groups of three digits, so "1,5" is never 15.
     mark = "[" + ("," if decimal == "." else ".") + " '\u2019\u00a0\u202f]"
     grouped = pc.match_substring_regex(
