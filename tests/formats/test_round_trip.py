@@ -16,10 +16,12 @@ import pyarrow.feather
 import pyarrow.parquet
 import pytest
 
+from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_files
 from tests.formats.uploads import file
 
+SIDE_SEEDS = 150
 MODELS = ["rf", "lgbm_v2", "forêt", "k nn", "NaiveBayes.1", "svm (rbf)", "xgb, deep", "ET"]
 CLASSES = {
     "binary": [("no", "yes"), (0, 1), (-1, 1), (False, True)],
@@ -46,9 +48,9 @@ class Truth:
         return {(*prefix, str(self.classes[k])): values[:, k].tolist() for k in order}
 
 
-def invent(rng):
+def invent(rng, fewest_rows=12):
     numbers = np.random.default_rng(rng.getrandbits(32))
-    task, rows = rng.choice(list(CLASSES)), rng.randint(12, 30)
+    task, rows = rng.choice(list(CLASSES)), rng.randint(fewest_rows, 30)
     classes = rng.choice(CLASSES[task])
     ids = rng.sample(range(1000, 9999), rows)
     if rng.random() < 0.4:
@@ -168,15 +170,64 @@ def packed(members, rng):
 def test_a_library_reads_back_as_it_was_saved(layout, seed):
     rng = random.Random(f"{layout.__name__} {seed}")
     truth = invent(rng)
-    ids, labels = {("id",): truth.ids}, {("label",): truth.labels}
-    apart = rng.random() < 0.5
-    tables = layout(truth, ids if apart else ids | labels, rng)
+    assert_same(save_and_read(truth, layout, {("id",): truth.ids}, {}, rng), truth)
+
+
+def random_name(rng):
+    return "".join(rng.choices("bdgjkmqvwz", k=6))
+
+
+def side_columns(truth, rng):
+    """Folds, a row counter, dates, and what people compute from a model and the labels."""
+    rows, p = len(truth.ids), truth.values[rng.choice(list(truth.values))]
+    first, folds = rng.randint(0, 1), rng.randint(2, 5)
+    kinds = [
+        [rng.sample([first + i % folds for i in range(rows)], rows)],
+        [rng.sample(range(first, first + rows), rows)],
+        [[f"2024-03-{rng.randint(10, 14)}" for _ in range(rows)]],
+    ]
+    if truth.task == "regression":
+        y, spread = np.array(truth.labels), np.array([rng.uniform(3, 9) for _ in range(rows)])
+        made = [[y], [y - p], [p - y], [abs(y - p)], [(y - p) ** 2], [100 * abs((y - p) / y)]]
+        made += [[p - 8, p + 8], [p - spread, p + spread], [p - spread, p + 9]]
+    else:
+        y = np.array([truth.classes.index(label) for label in truth.labels])
+        each = p if p.ndim == 2 else np.column_stack([1 - p, p])
+        p_true = each[np.arange(rows), y]
+        made = [[y], [p_true], [1 - p_true], [-np.log(p_true)], [1 * (each.argmax(1) == y)]]
+    kinds += [[column.round(4).tolist() for column in kind] for kind in made]
+    return {(random_name(rng),): column for kind in rng.sample(kinds, 2) for column in kind}
+
+
+@pytest.mark.parametrize("layout", [wide, per_model, long])
+def test_side_columns_under_any_name_give_the_same_library_or_a_refusal(layout):
+    refused = 0
+    for seed in range(SIDE_SEEDS):
+        rng = random.Random(f"side {layout.__name__} {seed}")
+        truth = invent(rng, fewest_rows=24)
+        key, side = {(rng.choice(["id", random_name(rng)]),): truth.ids}, {}
+        if layout is wide or rng.random() < 0.5:
+            side = side_columns(truth, rng)
+        try:
+            library = save_and_read(truth, layout, key, side, rng)
+        except InputError:
+            refused += 1
+        else:
+            assert_same(library, truth, seed)
+    assert refused < SIDE_SEEDS * (0.25 if layout is wide else 0.6)
+
+
+def save_and_read(truth, layout, ids, side, rng):
+    labels, apart = {("label",): truth.labels}, rng.random() < 0.5
+    tables = layout(truth, (ids if apart else ids | labels) | side, rng)
     members = packed([saved(name, table, rng) for name, table in tables.items()], rng)
     label_file = file(*saved("y", ids | labels, rng)) if apart else None
 
-    library = read_files([file(*member) for member in members], label_file, Options()).library
+    return read_files([file(*member) for member in members], label_file, Options()).library
 
-    assert (library.task, sorted(library.models)) == (truth.task, sorted(truth.values))
+
+def assert_same(library, truth, seed=None):
+    assert (library.task, sorted(library.models)) == (truth.task, sorted(truth.values)), seed
     got = library.predictions[[library.models.index(model) for model in truth.values]]
     expected, names = np.array(list(truth.values.values())), [str(c) for c in truth.classes]
     if truth.task == "regression":

@@ -17,10 +17,10 @@ from qprune.formats.layouts.class_columns import (
     mark_class,
     split_header,
     stack,
-    without_decision,
 )
 from qprune.formats.layouts.joining import chain_folds, join
 from qprune.formats.layouts.model_names import find_owners
+from qprune.formats.layouts.predicted_classes import is_confidence_header, without_predicted_classes
 from qprune.formats.layouts.roles import find_column, find_id, named_columns
 from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
@@ -60,7 +60,9 @@ def pick_members(
     for member, owners in find_owners(tables, members).items():
         for table in owners if normalise_name(member) not in headers else []:
             owned[table].append(member)
-    parts = [_members_in(table, members, owned[table], classes, options) for table in tables]
+    parts = [
+        _members_in(table, members, owned[table], classes, options, report) for table in tables
+    ]
     held = {part: tuple(model.name for model in part.models) for part in parts if part.models}
     parts = list(chain_folds(held, report).values())
     found = {model.name for part in parts for model in part.models}
@@ -92,10 +94,19 @@ def pick_members(
 
 
 def _members_in(
-    table: Table, members: list[str], owned: list[str], classes: Classes, options: Options
+    table: Table,
+    members: list[str],
+    owned: list[str],
+    classes: Classes,
+    options: Options,
+    report: Report,
 ) -> LibraryPart:
     """The members that a table's columns name, and those that the table itself is named for."""
     columns = table.columns if table.keyed else gather_numbered(table.columns, classes)
+    if len(classes) and not table.keyed:
+        labels = [c for c in columns if is_label_header(c.name) and len(columns) > 1]
+        unlabelled = [column for column in columns if column not in labels]
+        columns = labels + without_predicted_classes(unlabelled, classes, options, report)[0]
     groups: dict[str, dict[Column, str]] = defaultdict(dict)
     for column in columns:
         for model, name in split_header(column.name, classes) if column.width == 1 else []:
@@ -109,9 +120,16 @@ def _members_in(
             group = max(
                 (g for name, g in groups.items() if names_no_model(name)), key=len, default={}
             )
-            single = _sole_values(columns, members, classes, options) if len(group) < 2 else None
+            single = _sole_values(columns, members, options) if len(group) < 2 else None
+        if single is None and not table.keyed:  # `rf_prob_0` for the member `rf_prob`
+            lone = (
+                mark_class([column], classes)[0]
+                for column in columns
+                if column.name.startswith(member)
+            )
+            single = next((c for c in lone if c.name == member and len(group) < 2), None)
         if single is not None:
-            marked = single if table.keyed else mark_class([single], classes)[0]
+            marked = single if table.keyed else _marked(single, member, classes, options)
             part.models.append(replace(marked, name=member))
             used.add(single)
         elif len(group) > 1:
@@ -124,9 +142,21 @@ def _members_in(
     return part
 
 
-def _sole_values(
-    columns: list[Column], members: list[str], classes: Classes, options: Options
-) -> Column | None:
+def _marked(column: Column, member: str, classes: Classes, options: Options) -> Column:
+    """A member's one column, with the class that it is for."""
+    if column.classes or column.width > 1:
+        return column
+    if options.score_of == "predicted_class" and is_confidence_header(column.name):
+        raise InputError(
+            f"{column.place()} is the probability of the predicted class, as in the upload. "
+            "Add the column of predicted classes, or set the option `score_of`."
+        )
+    marked = mark_class([column], classes)[0]
+    # A member that kept a number in its name was not read as that class's.
+    return column if column.name == member and member[-1].isdigit() else marked
+
+
+def _sole_values(columns: list[Column], members: list[str], options: Options) -> Column | None:
     """The predictions in a table of one model."""
     taken = {*named_columns(options).values(), *members}
     rest = [
@@ -137,7 +167,6 @@ def _sole_values(
         or not (is_id_header(c.name) or is_bookkeeping(c.name) or c.name in taken)
     ]
     rest = [c for c in rest if not is_label_header(c.name)] or rest
-    rest = without_decision(rest, classes, Report()) if len(classes) else rest
     rest = [c for c in rest if names_no_model(c.name)] or rest
     return rest[0] if len(rest) == 1 else None
 

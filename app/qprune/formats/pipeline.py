@@ -14,7 +14,9 @@ from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import Reading, assemble
 from qprune.formats.layouts.interpret import is_model_header, split_by_model, to_parts
 from qprune.formats.layouts.joining import join
+from qprune.formats.layouts.keys import with_shared_key
 from qprune.formats.layouts.roles import check_named_columns, labels_part
+from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.new_rows import NewRows, pick_members
 from qprune.formats.options import Options
 from qprune.formats.readers.archives import as_paths, path_entries, upload_entries
@@ -113,10 +115,20 @@ def _read(
     check_named_columns([*tables, *label_tables], options)
     # As a column of numbers is tested for being an id or a class, it may hold anything.
     with np.errstate(invalid="ignore"):
-        labels = [labels_part(table, options, report, tables) for table in label_tables]
         tables = [own for table in tables for own in split_by_model(table, options, report, caps)]
-        parts = to_parts(tables, labels[0] if labels else None, options, report, caps)
-        return assemble(join([*labels, *parts], report, options.missing), options, report, caps)
+        keyed = with_shared_key([*label_tables, *tables], options, report)
+        labels = [labels_part(table, options, report) for table in keyed[: len(label_tables)]]
+        parts = to_parts(keyed[len(labels) :], labels[0] if labels else None, options, report, caps)
+        joined = join([*labels, *parts], report, options.missing)
+        if "label" in joined.roles and not all("label" in part.roles for part in parts):
+            # Only now are these models' rows lined up with the labels.
+            listed = all(table.keyed for table in tables)
+            joined.models = without_side_columns(
+                joined.models, joined.roles["label"], options, report, keyed=listed
+            )
+        if len(meanings := set().union(*(part.scores_of for part in parts))) == 1:
+            options = options.model_copy(update={"score_of": meanings.pop()})
+        return assemble(joined, options, report, caps)
 
 
 def _with_stated(options: Options, tables: list[Table]) -> Options:
@@ -140,7 +152,7 @@ def _read_new(
     tables = orient_new(tables, [member.model for member in recipe.members], caps)
     with np.errstate(invalid="ignore"):
         tables = [own for t in tables for own in split_by_model(t, options, report, caps)]
-        return pick_members(tables, recipe, options, report, caps)
+        return pick_members(with_shared_key(tables, options, report), recipe, options, report, caps)
 
 
 def _value_tables(

@@ -16,3 +16,8 @@ class Report(Picklable):
         """Record a guess once, however many files prompt it."""
         if sentence not in self.notes:
             self.notes.append(sentence)
+
+    def warn(self, sentence: str) -> None:
+        """Record a warning once, however many files prompt it."""
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)

@@ -1,39 +1,55 @@
 """Columns such as `rf_cat` and `rf_dog`, gathered into one model each."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qprune.engine.recipe.inputs import Classes, parse_decimal
-from qprune.errors import listing
+from qprune.engine.recipe.inputs import Classes, class_key, normalise_name, parse_decimal
 from qprune.formats.readers.array_axes import SAMPLE_SIZE, sums_to_one
 from qprune.formats.report import Report
-from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column
-from qprune.formats.tables.vocabulary import names_no_model
+from qprune.formats.tables.vocabulary import names_no_model, names_probability
 
 SEPARATORS = "_.:-/| "
-_NUMBERED = re.compile(r"(?:p|pred|proba?|class_?|X)(-?\d+)")
-_DECISION = re.compile(r"(y_?)?(pred(ict(ed|ions?)?|s)?|hat)(_(class|label))?|label_pred")
-_OWN_DECISION = re.compile(r"(.+?)[_. ](pred(ict(ed|ion)?)?(_class|_label)?|class|label)")
+_NUMBERED = re.compile(r"(?i)(.*?)(?<![^\W_])(p|pred|proba?|probability|class|label|X|c)_?(-?\d+)")
 
 
 def split_header(header: str, classes: Classes) -> list[tuple[str, str]]:
     """Each way to read a header as a model and a class, the longest class first."""
-    if classes.find(header) is None and (numbered := _NUMBERED.fullmatch(header)):
-        header = numbered[1]
-    if header.endswith((")", "]")):
+    if header.endswith((")", "]")) and classes.find(header) is None:
         header = re.sub(r"\s*[(\[]([^()\[\]]*)[)\]]$", r"_\1", header)
     cuts = [
         (header[:i].rstrip(SEPARATORS), header[i + 1 :])
         for i, c in enumerate(header)
         if c in SEPARATORS
     ]
-    return [cut for cut in [("", header), *cuts] if classes.find(cut[1]) is not None]
+    if (numbered := _NUMBERED.fullmatch(header)) and classes.find(header) is None:
+        start, _, number = numbered.groups()  # `p0`, `rf_class0`
+        if not start or header[-len(number) - 1] != "_":
+            cuts.insert(0, (start.rstrip(SEPARATORS), number))
+    spelled = ((model, _class_of(name, classes)) for model, name in [("", header), *cuts])
+    return [(model, name) for model, name in spelled if name is not None]
+
+
+def _class_of(name: str, classes: Classes) -> str | None:
+    """The class in a header, where R and others put a dot or `_` for a space or a hyphen."""
+    if classes.find(name) is not None:
+        return name
+    return _by_letters(classes).get(re.sub(r"[\W_]", ".", normalise_name(name)))
+
+
+@lru_cache(maxsize=1)
+def _by_letters(classes: Classes) -> dict[str, str]:
+    words = [name for name in classes.names if parse_decimal(name) is None]
+    keys = [re.sub(r"[\W_]", ".", normalise_name(name)) for name in words]
+    counts = Counter(keys)
+    return {key: name for key, name in zip(keys, words, strict=True) if counts[key] == 1}
 
 
 def stack(name: str, columns: dict[Column, str]) -> Column:
@@ -75,24 +91,44 @@ def gather_class_columns(columns: list[Column], classes: Classes, report: Report
     for model, group in sorted(groups.items(), key=lambda item: -len(item[1])):
         if len(group) < 2 or any(column in gathered for column in group):
             continue
-        if not are_probabilities(list(group)):
-            # The labels may lack a class that the models know.
-            wider = group | {
-                c: c.name[len(model) :].lstrip(SEPARATORS)
-                for c in loose
-                if c not in gathered
-                and (not model or re.match(re.escape(model) + r"[\W_]", c.name))
-            }
-            if len(wider) > len(group) and are_probabilities(list(wider)):
-                group = wider
-            elif not _are_classes(group, classes):
-                continue
+        spare = [c for c in loose if c not in gathered and _owner(c, groups) == model]
+        group = _with_absent_classes(model, group, spare)
+        if not are_probabilities(list(group)) and not _are_classes(group, classes):
+            continue
         gathered |= dict.fromkeys(group, stack(model, group))
     if gathered:
         report.note(
             "Columns whose names end in a class were read as one model's values for each class."
         )
     return list(dict.fromkeys(gathered.get(column, column) for column in columns))
+
+
+def _owner(column: Column, models: Collection[str]) -> str:
+    """The longest of the models' names that a header starts with."""
+    starts = (column.name[:i] for i, c in enumerate(column.name) if c in SEPARATORS)
+    return max((start for start in starts if start in models), key=len, default="")
+
+
+def _with_absent_classes(
+    model: str, group: dict[Column, str], spare: list[Column]
+) -> dict[Column, str]:
+    """Add the columns that complete the sum: classes that the models know and the labels lack."""
+    if not spare or (values := _sample(list(group))) is None:
+        return group
+    sums = values.sum(1)
+    whole = 100 if np.median(sums) > 2 else 1
+    if np.mean(sums > 1.1 * whole) > 0.05:  # so they are no part of a model's probabilities
+        return group
+    wider = dict(group)
+    for column in spare:
+        if (values := _sample([*wider, column])) is None or values.min() < 0:
+            continue
+        sums = values.sum(1)
+        before, after = (np.abs(s / whole - 1).mean() for s in (sums - values[:, -1], sums))
+        # A class that the model all but rules out changes the sum no more than rounding does.
+        if after < before + (1e-3 if model else 0):
+            wider[column] = column.name[len(model) :].lstrip(SEPARATORS)
+    return wider if are_probabilities(list(wider)) else group
 
 
 def gather_numbered(columns: list[Column], classes: Classes) -> list[Column]:
@@ -112,53 +148,31 @@ def gather_numbered(columns: list[Column], classes: Classes) -> list[Column]:
     return list(dict.fromkeys(gathered.get(column, column) for column in columns))
 
 
-def without_decision(models: list[Column], classes: Classes, report: Report) -> list[Column]:
-    """Leave out a model's predicted class where it stands beside that model's probabilities."""
-    spread = {model.name for model in models if model.width > 1}
-    own = [
-        m
-        for m in models
-        if m.width == 1
-        and (suffixed := _OWN_DECISION.fullmatch(m.name))
-        and suffixed[1] in spread
-        and m.numbers is None
-    ]
-    if own:
-        report.note(
-            f"Predicted classes beside probabilities were left out: {listing(m.name for m in own)}."
-        )
-        return [model for model in models if model not in own]
-    decisions = [
-        m
-        for m in models
-        if m.width == 1
-        and _DECISION.fullmatch(header_key(m.name))
-        and (m.numbers is None or (m.numbers == m.numbers.round()).all())
-    ]
-    rest = [model for model in models if model not in decisions]
-    if len(decisions) != 1 or not rest:
-        return models
-    if len(rest) > 1 and not (all(m.width == 1 for m in rest) and are_probabilities(rest)):
-        return models
-    prefixes = [rest[0].name, *(model for model, _ in split_header(rest[0].name, classes))]
-    if len(rest) == 1 and not any(map(names_no_model, prefixes)):
-        return models
-    report.note(f"Column {decisions[0].name!r} was left out: the probabilities beside it say more.")
-    return rest
-
-
 def mark_class(models: list[Column], classes: Classes) -> list[Column]:
-    """Give a lone column such as `prob_no` its class. A number there may count something else."""
-    marked = []
-    for model in models:
-        cuts = split_header(model.name, classes) if model.width == 1 and len(classes) == 2 else []
-        if cuts and parse_decimal(cuts[0][1]) is None and model.numbers is not None:
-            name = cuts[0][0] if names_no_model(cuts[0][0]) and len(models) == 1 else model.name
-            marked.append(replace(model, name=name, classes=(cuts[0][1],)))
-        else:
-            marked.append(model)
-    one_class = len({model.classes for model in marked if model.width == 1}) == 1
-    return marked if one_class else models
+    """Give a lone column such as `prob_no` or `rf_prob_0` its class.
+
+    After other words, or beside `prob_2`, a number counts models. A numbered column loses its
+    number, so that new rows can be told from those of a model that is named `prob_0`.
+    """
+    marked = {}
+    starts = Counter(re.sub(r"[\W_]*\d+$", "", model.name) for model in models)
+    for model in models if len(classes) == 2 else []:
+        cuts = split_header(model.name, classes) if model.width == 1 else []
+        if not cuts or model.numbers is None:
+            continue
+        (start, name), stem = cuts[0], re.sub(r"[\W_]*\d+$", "", model.name)
+        if parse_decimal(name) is None:
+            alone = names_no_model(start) and len(models) == 1
+            marked[model] = replace(model, name=start if alone else model.name, classes=(name,))
+        elif names_probability(stem) and starts[stem] == 1:
+            is_usual = class_key(name) == 1 and min(map(class_key, classes.names), key=str) != 1
+            marked[model] = replace(model, name=model.name if is_usual else stem, classes=(name,))
+    found = [marked.get(model, model) for model in models]
+    one_class = len({model.classes for model in found if model.width == 1}) == 1
+    return [
+        new if one_class or parse_decimal((new.classes or ("",))[0]) is not None else old
+        for old, new in zip(models, found, strict=True)
+    ]
 
 
 def parse_lists(column: Column) -> Column:

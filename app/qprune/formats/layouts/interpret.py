@@ -15,7 +15,6 @@ from qprune.formats.layouts.class_columns import (
     mark_class,
     parse_lists,
     stack,
-    without_decision,
 )
 from qprune.formats.layouts.joining import chain_folds
 from qprune.formats.layouts.long_tables import (
@@ -29,15 +28,24 @@ from qprune.formats.layouts.model_names import (
     distinct_names,
     without_fold,
 )
+from qprune.formats.layouts.predicted_classes import without_predicted_classes
 from qprune.formats.layouts.roles import (
     assign_roles,
     find_column,
     find_id,
     guess_labels,
+    guess_labels_by_name,
     labels_part,
 )
+from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.layouts.tool_codes import decode_mljar
-from qprune.formats.layouts.tools import SIDE_TABLES, find_tool, has_headers, to_plain_tables
+from qprune.formats.layouts.tools import (
+    SIDE_TABLES,
+    apply_conventions,
+    find_tool,
+    has_headers,
+    to_plain_tables,
+)
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import USUAL_MOST_CLASSES, Caps
@@ -71,6 +79,7 @@ def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -
     ignored = set(map(normalise_name, options.ignore_columns))
     kept = [parse_lists(c) for c in table.columns if normalise_name(c.name) not in ignored]
     table = replace(table, columns=_name_levels(kept, options, report))
+    table = apply_conventions(table, options, report)
     if tool := find_tool(table):
         return to_plain_tables(table, tool, options, report, caps)
     table = decode_mljar(table, report)
@@ -163,13 +172,16 @@ def to_parts(
         raise InputError("The upload holds no predictions. Add each model's predictions by name.")
     label_tables = [t for t in tables if len(tables) > 1 and _is_named_labels(t) and _is_narrow(t)]
     tables = [table for table in tables if table not in label_tables] or tables
-    given = [labels_part(table, options, report, tables) for table in label_tables]
+    given = [labels_part(table, options, report) for table in label_tables]
     for table in label_tables:
         report.note(f"By its name, {table.source} was read as the labels.")
     labelled = labels is not None or bool(given)
     parts = [assign_roles(t, options, report, labelled=labelled) for t in tables]
     if not labelled and len(parts) == 1 and "label" not in parts[0].roles and not tables[0].keyed:
         guess_labels(parts[0], report)
+    if not labelled and not any("label" in part.roles for part in parts):
+        for part in parts:
+            guess_labels_by_name(part, report)
     for part in parts:
         if labelled and not part.models and "label" in part.roles:
             part.models = [replace(part.roles.pop("label"), name="prediction")]
@@ -181,7 +193,14 @@ def to_parts(
                 f"{table.source} holds no model. Add each model's predictions by name."
             )
         if classes and not table.keyed:
-            _gather(part, classes, report, alone=table.whole or len(tables) > 1)
+            part.models = gather_class_columns(part.models, classes, report)
+        if "label" in part.roles:
+            labels_here, keyed = part.roles["label"], table.keyed and "label" in table.roles
+            part.models = without_side_columns(
+                part.models, labels_here, options, report, keyed=keyed
+            )
+        if classes and not table.keyed:
+            _settle_classes(part, classes, options, report, alone=table.whole or len(tables) > 1)
     return [*given, *_name_models(tables, parts, report)]
 
 
@@ -193,8 +212,10 @@ def _is_narrow(table: Table) -> bool:
     return sum(c.has_fractions for c in table.columns) < 3
 
 
-def _gather(part: LibraryPart, classes: Classes, report: Report, *, alone: bool) -> None:
-    models = without_decision(gather_class_columns(part.models, classes, report), classes, report)
+def _settle_classes(
+    part: LibraryPart, classes: Classes, options: Options, report: Report, *, alone: bool
+) -> None:
+    models, part.scores_of = without_predicted_classes(part.models, classes, options, report)
     if (
         alone
         and len(models) > 1
@@ -230,7 +251,11 @@ def _name_models(
             continue
         nameless = [model for model in part.models if names_no_model(model.name)]
         header = part.models[0].name
-        unnamed = headers[header] > 1 or not header or (nameless and several)
+        unnamed = (
+            headers[header] > 1
+            or not header
+            or (nameless and (several or part.models[0].width > 1))
+        )
         if len(part.models) == 1 and (table.whole or unnamed):
             choices[part] = candidate_names(table)
             if not table.headed:

@@ -1,25 +1,30 @@
 """Which column of a table is the id, the label, a weight and so on, and which are left."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
 
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing, unknown
+from qprune.formats.layouts.side_columns import is_predicted
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column, LibraryPart, Role, Table
 from qprune.formats.tables.vocabulary import (
     BOOKKEEPING_HEADER,
+    FOLD_HEADER,
     ID_HEADERS,
     INDEX_HEADER,
     OPTIONAL_HEADERS,
     is_id_header,
     is_label_header,
+    may_be_label_header,
 )
 
 _FEWEST_KEYS = 10
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d.*)?")
 
 
 def named_columns(options: Options) -> dict[Role, str]:
@@ -56,6 +61,7 @@ def check_named_columns(tables: list[Table], options: Options) -> None:
     folded = set(map(normalise_name, headers))
     named = [(f"{role}_column", name) for role, name in named_columns(options).items()]
     named += [("ignore_columns", name) for name in options.ignore_columns]
+    named += [("keep_columns", name) for name in options.keep_columns]
     named += [("model_column", options.model_column)] if options.model_column is not None else []
     for option, name in named:
         if normalise_name(name) not in folded:
@@ -81,13 +87,16 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
             report.note(f"{ids[0].name!r} was read as the row id.")
         return part
 
+    everything, vouched = rest, set(map(normalise_name, options.keep_columns))
+    rest = [column for column in rest if normalise_name(column.name) not in vouched]
+    kept = _without(everything, rest)
     labels = [column for column in rest if is_label_header(column.name)]
     if any(header_key(column.name) == "false" for column in rest):
         labels = [c for c in labels if header_key(c.name) != "true"]  # It is a class.
     if options.label_column is not None:
         if "label" in part.roles:
             rest = _set_aside(rest, labels, "is named like labels", report)
-    elif len(labels) > 1:
+    elif not all(_are_equal(labels[0], other) for other in labels[1:]):
         raise InputError(
             f"{table.source} has several columns that could hold the labels: "
             f"{listing(c.name for c in labels)}. Name the right one in the option `label_column`."
@@ -95,13 +104,9 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
     elif labels:
         part.roles["label"] = labels[0]
         report.note(f"Column {labels[0].name!r} was read as the labels.")
+        rest = _set_aside(rest, labels[1:], "repeats the labels", report)
     rest = _without(rest, part.roles.values())
-    rest = _set_aside(
-        rest,
-        [c for c in rest if BOOKKEEPING_HEADER.fullmatch(header_key(c.name)) and not is_index(c)],
-        "is no model",
-        report,
-    )
+    rest = _set_aside(rest, list(filter(_is_bookkeeping, rest)), "is no model", report)
     for role, headers in OPTIONAL_HEADERS.items():
         lookalikes = [column for column in rest if header_key(column.name) in headers]
         rest = _set_aside(rest, lookalikes, f"is no model; set `{role}_column` to use it", report)
@@ -116,27 +121,22 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
         part.roles["id"] = key
         report.note(f"Column {key.name!r} differs on every row, so it was read as the row id.")
     rest = _without(rest, part.roles.values())
-    part.models = _set_aside(rest, _without(ids, part.roles.values()), "is an id", report)
+    rest = _set_aside(rest, _without(ids, part.roles.values()), "is an id", report)
+    if len(dates := list(filter(is_time, rest))) < len(rest):
+        rest = _set_aside(rest, dates, "holds dates; set `time_column` to use it", report)
+    models = {*rest, *kept}
+    part.models = [column for column in everything if column in models]
     return part
 
 
-def labels_part(table: Table, options: Options, report: Report, others: list[Table]) -> LibraryPart:
+def labels_part(table: Table, options: Options, report: Report) -> LibraryPart:
     """The roles in a table that was sent as the labels."""
     if len(table.columns) == 1:
         return LibraryPart(table.source, roles=table.roles | {"label": table.columns[0]})
     part = assign_roles(table, options, report, labelled=False)
     if "label" not in part.roles:
-        shared = {normalise_name(column.name) for table in others[:1] for column in table.columns}
-        ids = [
-            c
-            for c in part.models
-            if normalise_name(c.name) in shared and _could_be_id(c) and c.is_unique
-        ]
-        if "id" not in part.roles and len(ids) == 1 and len(part.models) == 2:
-            raise InputError(
-                f"{table.source} and the predictions both have {ids[0].name!r}. If it identifies "
-                "the rows, name it in the option `id_column`."
-            )
+        guess_labels_by_name(part, report)
+    if "label" not in part.roles:
         if len(part.models) != 1:
             raise InputError(
                 f"{table.source} has the columns {listing(c.name for c in table.columns)}. "
@@ -162,12 +162,44 @@ def find_id(columns: list[Column]) -> Column | None:
 def guess_labels(part: LibraryPart, report: Report) -> None:
     """Take the one column of classes among columns of fractions for the labels."""
     discrete = [column for column in part.models if _could_be_id(column)]
-    if len(discrete) == 1 < len(part.models) and len(discrete[0].distinct[0]) <= part.rows / 2:
+    if len(discrete) != 1 or len(part.models) < 2 or len(discrete[0].distinct[0]) > part.rows / 2:
+        return
+    # A fold number is such a column too, but no model predicts it.
+    if discrete[0].numbers is None or is_predicted(discrete[0], _without(part.models, discrete)):
         part.roles["label"] = discrete[0]
         part.models.remove(discrete[0])
         report.note(
             f"Column {discrete[0].name!r} alone holds classes, so it was read as the labels."
         )
+
+
+def guess_labels_by_name(part: LibraryPart, report: Report) -> None:
+    """Take a column such as `True Values` for the labels, if all such columns are equal."""
+    found = [column for column in part.models if may_be_label_header(column.name)]
+    if found and all(_are_equal(found[0], other) for other in found[1:]):
+        part.roles["label"], part.models = found[0], _without(part.models, found)
+        report.note(
+            f"Column {found[0].name!r} was read as the labels. Set `label_column` to change that."
+        )
+
+
+def _are_equal(one: Column, other: Column) -> bool:
+    if one.numbers is not None and other.numbers is not None:
+        return bool(np.array_equal(one.numbers, other.numbers, equal_nan=True))
+    return one.is_text and other.is_text and bool(one.cells.equals(other.cells))
+
+
+def _is_bookkeeping(column: Column) -> bool:
+    key = header_key(column.name)
+    is_fold = FOLD_HEADER.fullmatch(key) and _could_be_id(column)
+    return bool(is_fold or BOOKKEEPING_HEADER.fullmatch(key)) and not is_index(column)
+
+
+def is_time(column: Column) -> bool:
+    """Whether a column is named like times, or starts with a date."""
+    if header_key(column.name) in OPTIONAL_HEADERS["time"]:
+        return True
+    return bool(column.is_text and len(column) and _DATE.fullmatch(str(column.cells[0])))
 
 
 def _is_key(column: Column) -> bool:

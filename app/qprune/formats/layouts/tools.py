@@ -1,14 +1,15 @@
 """Each tool's conventions, by which its tables become plain ones. Patterns match whole headers."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.layouts.class_columns import are_probabilities
 from qprune.formats.layouts.long_tables import average_repeats, group_codes, split_long_table
-from qprune.formats.layouts.roles import find_column, find_id, stated_roles
+from qprune.formats.layouts.roles import find_column, find_id, named_columns, stated_roles
 from qprune.formats.layouts.tool_codes import decode_weka
 from qprune.formats.options import Options
 from qprune.formats.report import Report
@@ -78,6 +79,22 @@ TOOLS = (
         decode=decode_weka,
     ),
     Tool(
+        "mlr3",
+        signature=("row_ids?", "response"),
+        values=(r"prob\.(.+)", "response"),
+        id="row_ids?",
+        label="truth",
+        model=("learner_id|learner|model",),
+        repeat="iteration",
+    ),
+    Tool(
+        "PyCaret",
+        signature=("prediction_label",),
+        values=(r"prediction_score_(.+)", r"prediction_(label|confidence)"),
+        finds_outcome=True,
+        model=("model|model_name",),
+    ),
+    Tool(
         "LENS or datasink",
         signature=("prediction", "bag", "classifier"),
         values=("prediction",),
@@ -100,6 +117,46 @@ TOOLS = (
 )
 """Tables that match none are read by the general rules, as AutoGluon's and eipy's are."""
 
+
+@dataclass(frozen=True)
+class Convention:
+    """Headers that a tool writes its own way, in a table that the general rules then read."""
+
+    name: str
+    signature: tuple[str, ...]
+    roles: dict[Role, tuple[str, ...]] = field(default_factory=dict)
+    """The column of each role, best first, unless an option names another."""
+    renamed: Callable[[list[str]], list[str]] = list
+    """Gives the usual headers in place of the tool's."""
+
+
+def _model_before_class(headers: list[str]) -> list[str]:
+    """`.pred_<class>_<member>`: the class is the part after which the same members follow."""
+    tails = [h.removeprefix(".pred_").split("_") for h in headers if h.startswith(".pred_")]
+    counts = Counter("_".join(words[i:]) for words in tails for i in range(1, len(words)))
+    renamed = {}
+    for words in tails:
+        cut = next((i for i in range(1, len(words)) if counts["_".join(words[i:])] > 1), 1)
+        renamed[".pred_" + "_".join(words)] = "_".join(words[cut:] + words[:cut])
+    return [renamed.get(header, header) for header in headers]
+
+
+CONVENTIONS = (
+    Convention(
+        "Nixtla",
+        signature=("unique_id", "ds"),
+        roles={"group": ("unique_id",), "time": ("cutoff", "ds")},
+    ),
+    Convention("stacks", signature=(r"\.pred_.+_.+_\d+_\d+",), renamed=_model_before_class),
+    Convention(
+        "PyCaret",
+        signature=("prediction_label", "prediction_score"),
+        renamed=lambda headers: [
+            "prediction_confidence" if h == "prediction_score" else h for h in headers
+        ],
+    ),
+)
+
 SIDE_TABLES = (
     ("name", "model_type", "metric_value"),  # mljar's leaderboard
     ("model", "score_val"),  # AutoGluon's
@@ -113,6 +170,27 @@ SIDE_TABLES = (
 def has_headers(table: Table, patterns: tuple[str, ...]) -> bool:
     """Whether each pattern matches some column."""
     return all(_matching(table.columns, pattern) for pattern in patterns)
+
+
+def apply_conventions(table: Table, options: Options, report: Report) -> Table:
+    """The table under the usual headers, with the roles that its tool gives some columns."""
+    tool = next((tool for tool in CONVENTIONS if has_headers(table, tool.signature)), None)
+    if tool is None:
+        return table
+    report.layout = tool.name
+    report.note(f"By its headers, the upload was read as an export of {tool.name}.")
+    names = tool.renamed([column.name for column in table.columns])
+    columns = [replace(c, name=name) for c, name in zip(table.columns, names, strict=True)]
+    roles = dict(table.roles)
+    for role, headers in tool.roles.items():
+        found = [column for header in headers for column in _matching(columns, header)]
+        if found and role not in named_columns(options):
+            roles[role] = found[0]
+            report.note(
+                f"Column {found[0].name!r} was read as the {role}. "
+                f"Set `{role}_column` to change that."
+            )
+    return replace(table, columns=columns, roles=roles)
 
 
 def find_tool(table: Table) -> Tool | None:

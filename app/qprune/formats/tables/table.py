@@ -205,6 +205,8 @@ class LibraryPart:
     models: list[Column] = field(default_factory=list)
     """A column for each model, under the model's name."""
     roles: dict[Role, Column] = field(default_factory=dict)
+    scores_of: set[str] = field(default_factory=set)
+    """What its lone scores beside predicted classes proved to be, as the option `score_of` says."""
 
     @property
     def columns(self) -> list[Column]:

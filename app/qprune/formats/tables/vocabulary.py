@@ -10,20 +10,26 @@ _LABELS = {
     "true", "truth", "true_label", "true_class", "ground_truth", "actual", "actuals", "obs",
     "observed", "class", "outcome", "response",
 }  # fmt: skip
-ID_HEADERS = {"id", "ids", "row_id", "rowid", "sample_id", "uid", "uuid"}
+_MAYBE_LABELS = re.compile(
+    r"(y_)?(true|actual|observed|ground_truth)(_.+)?|.+_(actual|observed|truth)"
+)
+ID_HEADERS = {"id", "ids", "row_id", "row_ids", "rowid", "sample_id", "uid", "uuid"}
 INDEX_HEADER = re.compile(r"|unnamed:_0|index|idx|row|#")
 REPEATS = re.compile(r"(cv_)?(rep|repeat|repetition|resample|seed)(_id)?")
 BOOKKEEPING_HEADER = re.compile(
     r"(cv_|k)?fold(_id)?|split|unnamed:_\d+(\.\d+)?|(note|comment|remark|description)s?|"
     + REPEATS.pattern
 )
+FOLD_HEADER = re.compile(r"(.+[_.])?(k|cv)?folds?([_.]?(no|nr|num|number|id|idx|index))?")
+"""Of a fold number or name, unless the column holds fractions: `rf_kfold` may be a model."""
 OPTIONAL_HEADERS: dict[Role, set[str]] = {
     "weight": {"weight", "weights", "sample_weight", "sample_weights"},
     "group": {"group", "groups", "group_id"},
-    "time": {"time", "date", "timestamp", "datetime"},
+    "time": {"time", "date", "timestamp", "datetime", "ds", "cutoff"},
 }
 _NAMES_NO_MODEL = re.compile(
-    r"(oof_?)?(y_?)?(|p|pred(ict(ed|ions?)?|s)?|hat|score)_?(prob(a|s|as|ability|abilities)?)?"
+    r"(oof_?)?(y_?)?(|p|pred(ict(ed|ions?)?|s)?|hat|score)_?"
+    r"(prob(a|s|as|ability|abilities)?|(?<=.)(score|confidence|label|class))?(_class)?|conf(idence)?"
 )
 RUN_FILES = re.compile(r"predictions_(out_of_folds|validation|ensemble)(\.\w+)*")
 """mljar's predictions, which lie in a folder for each model among much else."""
@@ -49,6 +55,16 @@ def is_bookkeeping(name: str) -> bool:
 def is_label_header(name: str) -> bool:
     """Whether a column of this name holds the labels, as a rule."""
     return header_key(name) in _LABELS
+
+
+def may_be_label_header(name: str) -> bool:
+    """Whether a column such as `Actual Price` holds the labels, if no other does."""
+    return bool(_MAYBE_LABELS.fullmatch(header_key(name)))
+
+
+def names_probability(start: str) -> bool:
+    """Whether a number after this start of a header, as in `prob_0`, is a class."""
+    return bool(re.search(r"(^|[\W_])(prob(a|ability)?|class)$|^p$", header_key(start)))
 
 
 def is_labels_file(stem: str) -> bool:

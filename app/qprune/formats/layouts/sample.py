@@ -1,0 +1,136 @@
+"""A few rows of a table as numbers, by which its columns are judged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.engine.recipe.inputs import Classes, class_key, normalise_name, sorted_classes
+from qprune.formats.tables.names import cell_text
+from qprune.formats.tables.table import Column
+
+FEWEST_ROWS = 10
+"""On fewer rows, columns can fit a pattern by chance."""
+_LEAST_SAMPLED, _MOST_SAMPLED = 64, 2000
+_SAMPLED_CELLS = 20_000
+_SCANNED_ROWS = 20_000
+_MOST_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Each class has its share of the rows, however rare it is. No value is missing."""
+
+    models: list[Column]
+    labels: Column
+    kept: set[Column]
+    """The models that the sender vouches for."""
+    rows: Ints
+    classes: Classes
+    """Empty if the labels cannot be classes."""
+    y: Floats
+    """The labels' numbers, or else their positions in `classes`."""
+    columns: list[Column]
+    """The models that have one value a row."""
+    values: Floats
+    """[columns, rows]. Words become numbers as the labels do."""
+
+    @property
+    def has_classes(self) -> bool:
+        return bool(len(self.classes))
+
+    @property
+    def has_words(self) -> bool:
+        return self.labels.numbers is None
+
+    def true_and_wrong(self, model: Column, rows: Ints) -> tuple[Floats, Floats] | None:
+        """For a model with a column a class: its value for the true class, and whether it errs."""
+        own = Classes(model.classes) if model.classes else self.classes
+        if model.numbers is None or model.width != len(own):
+            return None
+        truth, values = _positions(self.labels.take(rows), own), model.numbers[rows]
+        if np.isnan(truth).any():
+            return None
+        return values[np.arange(len(rows)), truth.astype(int)], 1.0 * (values.argmax(1) != truth)
+
+    def count_errors(self, model: Column) -> float:
+        """How many of the first rows a classifier gets wrong."""
+        rows = np.arange(min(len(model), _SCANNED_ROWS))
+        if model.width > 1:
+            found = self.true_and_wrong(model, rows)
+            return np.inf if found is None else float(found[1].sum())
+        truth, numbers = _positions(self.labels.take(rows), self.classes), model.numbers
+        if numbers is None or not model.has_fractions:
+            return float(np.sum(_positions(model.take(rows), self.classes) != truth))
+        wrong = np.sum((numbers[rows] > 0.5) != truth)
+        return float(min(wrong, len(rows) - wrong))
+
+
+def take_sample(models: list[Column], labels: Column, kept: set[str]) -> Sample | None:
+    """None if too few rows are complete."""
+    if labels.width > 1 or any(len(model) != len(labels) for model in models):
+        return None
+    wanted = min(max(_SAMPLED_CELLS // len(models), _LEAST_SAMPLED), _MOST_SAMPLED)
+    rows, classes = _spread_rows(labels, wanted)
+    y = _as_numbers(labels.take(rows), classes)
+    own = {m: _as_numbers(m.take(rows), classes) for m in models if m.width == 1}
+    own = {m: values for m, values in own.items() if _is_usable(values).mean() > 0.5}
+    values = np.array(list(own.values())).reshape(len(own), len(rows))
+    complete = _is_usable(values).all(0) & _is_usable(y)
+    if not own or complete.sum() < FEWEST_ROWS:
+        return None
+    vouched = {model for model in models if normalise_name(model.name) in kept}
+    rows, y, values = rows[complete], y[complete], values[:, complete]
+    return Sample(models, labels, vouched, rows, classes, y, list(own), values)
+
+
+def _is_usable(values: Floats) -> Floats:
+    return np.asarray(np.abs(values) < 1e30)
+
+
+def _spread_rows(labels: Column, wanted: int) -> tuple[Ints, Classes]:
+    rows = np.arange(len(labels))[:: len(labels) // _SCANNED_ROWS + 1]
+    names, codes = ([], rows) if labels.has_fractions else _spellings(labels.take(rows))
+    if not 1 < len(names) <= min(_MOST_CLASSES, len(rows) / 2):
+        return rows[:: len(rows) // wanted + 1], Classes([])
+    each, members = -(-wanted // len(names)), (rows[codes == c] for c in range(len(names)))
+    chosen = [own[:: len(own) // (each + 1) + 1] for own in members]
+    distinct = {class_key(name): name for name in names if name}
+    return np.sort(np.concatenate(chosen)), Classes(sorted_classes(list(distinct.values())))
+
+
+def _spellings(column: Column) -> tuple[list[str], Ints]:
+    """Like `Column.distinct`, but a missing cell is no fault."""
+    if column.is_text:
+        coded = column.cells.dictionary_encode("encode")
+        found, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
+    else:
+        found, codes = np.unique(column.cells, return_inverse=True)
+    return [cell_text(value) for value in found], codes
+
+
+def _positions(column: Column, classes: Classes) -> Floats:
+    """Each row's class, or NaN."""
+    names, codes = _spellings(column)
+    return np.array([classes.find(name) for name in names], np.float64)[codes]
+
+
+def _as_numbers(column: Column, classes: Classes) -> Floats:
+    if column.numbers is not None:
+        return column.numbers.astype(np.float64).ravel()
+    positions, (names, codes) = _positions(column, classes), _spellings(column)
+    # Two words that are no classes can be a flag, such as `right` and `wrong`.
+    return codes.astype(np.float64) if np.isnan(positions).all() and len(names) == 2 else positions
+
+
+def standardised(values: Floats) -> Floats:
+    """Centred to a length of 1 along the last axis, so that products are correlations."""
+    centred = values - values.mean(-1, keepdims=True)
+    lengths = np.linalg.norm(centred, axis=-1, keepdims=True)
+    is_constant = lengths <= 1e-12 * np.abs(values).max(-1, keepdims=True)
+    return np.asarray(centred / np.where(is_constant, np.inf, lengths))
+
+
+def correlation(one: Floats, other: Floats) -> float:
+    """0 if either is constant."""
+    return float(standardised(one) @ standardised(other))

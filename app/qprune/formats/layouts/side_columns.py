@@ -1,0 +1,140 @@
+"""Columns that lie among the models without being any, told by their values."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from qprune.engine.recipe.inputs import normalise_name
+from qprune.errors import listing
+from qprune.formats.layouts.bounds import find_bounds
+from qprune.formats.layouts.error_columns import ERROR_HEADER, find_errors
+from qprune.formats.layouts.long_tables import group_codes
+from qprune.formats.layouts.sample import FEWEST_ROWS, Sample, correlation, take_sample
+from qprune.formats.options import Options
+from qprune.formats.report import Report
+from qprune.formats.tables.names import header_key
+from qprune.formats.tables.table import Column
+from qprune.formats.tables.vocabulary import is_label_header, may_be_label_header
+
+_MOST_KEYED = 100
+"""A larger mapping or array was built from models, and is not a saved table."""
+_MOST_FOLDS = 100
+_CLEAR_EVIDENCE = 2.5
+"""Standard errors of a correlation with the labels."""
+_LUCKY_ERRORS = 3
+"""If another model makes this few errors, one that makes none may be honest."""
+
+
+def without_side_columns(
+    models: list[Column], labels: Column, options: Options, report: Report, *, keyed: bool
+) -> list[Column]:
+    """Leave out copies of the labels, folds, row numbers, errors and interval bounds.
+
+    `keyed` says that the sender listed the columns as models. A perfect one then stays.
+    """
+    if len(models) < 2 or (keyed and len(models) > _MOST_KEYED):
+        return models
+    kept = set(map(normalise_name, options.keep_columns))
+    checks = (find_errors, _counters, find_bounds)
+    sample = take_sample(models, labels, kept)
+    for check in checks if keyed else (_copies, *checks):
+        if sample is None or not (found := dict(check(sample))) or len(found) == len(models):
+            continue
+        _report(found, report, are_copies=check is _copies)
+        models = [model for model in models if model not in found]
+        sample = take_sample(models, labels, kept)
+    suspects = [m.name for m in models if ERROR_HEADER.search(header_key(m.name))]
+    if suspects := [name for name in suspects if normalise_name(name) not in kept and not keyed]:
+        report.warn(
+            f"Named like an error, but read as a model: {listing(suspects)}. If it is made from "
+            "the labels, list it in `ignore_columns`; if not, in `keep_columns`."
+        )
+    return models
+
+
+def _report(found: dict[Column, str], report: Report, *, are_copies: bool) -> None:
+    remedy = "If it is a model, list it in `keep_columns`."
+    for column, what in found.items():
+        header = re.sub(r"[._]\d+$", "", column.name)  # as pandas marks a repeated header
+        if are_copies and not (is_label_header(header) or may_be_label_header(header)):
+            report.warn(f"Right on every row: {column.name!r}. It was left out as {what}. {remedy}")
+        else:
+            report.note(f"Column {column.name!r} was left out: it is {what}. {remedy}")
+
+
+def _copies(sample: Sample) -> Iterator[tuple[Column, str]]:
+    """The labels again, or the same classes under other codes."""
+    labels, found = sample.labels, []
+    for column, values in zip(sample.columns, sample.values, strict=True):
+        if not sample.has_classes:
+            gap = np.abs(values - sample.y).max() / (sample.y.std() or 1)
+            rounded = (np.allclose(values, sample.y.round(d), 1e-6, 0) for d in range(1, 7))
+            if gap < 1e-6 or (gap < 0.05 and any(rounded)):
+                found.append(column)
+        elif _same_partition(values, sample.y) and _same_partition(
+            group_codes([column]), group_codes([labels])
+        ):
+            found.append(column)
+    if found and sample.has_classes:
+        others = (model for model in sample.models if model not in found)
+        if any(sample.count_errors(model) <= _LUCKY_ERRORS for model in others):
+            found = [c for c in found if is_label_header(re.sub(r"[._]\d+$", "", c.name))]
+    yield from ((column, "a copy of the labels") for column in found if column not in sample.kept)
+
+
+def _same_partition(one: np.ndarray, other: np.ndarray) -> bool:
+    count = len(np.unique(one))
+    return count == len(np.unique(other)) == len(np.unique(one + 1j * other))
+
+
+def _counters(sample: Sample) -> Iterator[tuple[Column, str]]:
+    """Whole numbers that count folds or rows, and do not follow the labels."""
+    whole = {
+        column: values
+        for column, values in zip(sample.columns, sample.values, strict=True)
+        if not column.has_fractions
+    }
+    alike = Counter((values.min(), values.max()) for values in whole.values())
+    for column, values in whole.items():
+        numbers, span = column.numbers, (values.min(), values.max())
+        # Beside other predicted classes, it is far more likely to be a poor model's.
+        is_classes = sample.has_classes and span[1] - span[0] < len(sample.classes)
+        if numbers is None or column in sample.kept or (is_classes and alike[span] > 1):
+            continue
+        evidence = correlation(values, sample.y) * np.sqrt(len(values))
+        follows = (abs(evidence) if sample.has_words else evidence) > _CLEAR_EVIDENCE
+        is_near = bool(np.abs(values - sample.y).mean() < 2 * sample.y.std())
+        if follows and is_near:
+            continue
+        levels, counts = np.unique(numbers, return_counts=True)
+        is_run = levels[0] in (0, 1) and levels[-1] - levels[0] == len(levels) - 1
+        if len(levels) == len(numbers):
+            if is_run or not (follows or is_near):
+                yield column, "a number for each row"
+        elif is_run and 1 < len(levels) <= min(_MOST_FOLDS, len(numbers) / 2):
+            # A poor model's 0s and 1s can be spread roughly evenly, but seldom exactly so.
+            exact = len(levels) == 2
+            chi_squared = ((counts - counts.mean()) ** 2).sum() / counts.mean()
+            if np.ptp(counts) <= 1 or (not exact and chi_squared < 10 + 2 * len(levels)):
+                yield column, "a fold number"
+
+
+def is_predicted(labels: Column, models: list[Column]) -> bool:
+    """Whether some model's values differ clearly between the classes of a would-be label."""
+    if len(labels) < 3 * FEWEST_ROWS:
+        return True  # too few rows to tell
+    rows = np.arange(len(labels))[:: len(labels) // 5000 + 1]
+    codes = group_codes([labels.take(rows)])
+    counts = np.bincount(codes)
+    for model in models:
+        if (numbers := model.take(rows).numbers) is None:
+            continue
+        values = np.nan_to_num(numbers.reshape(len(rows), -1)[:, 0]).astype(np.float64)
+        values = values - values.mean()
+        between = (np.bincount(codes, values) ** 2 / counts).sum()
+        # Without any link, this is χ² with one degree of freedom fewer than there are classes.
+        if between > (len(counts) - 1 + 4 * np.sqrt(2 * len(counts) - 2)) * values.var() > 0:
+            return True
+    return False

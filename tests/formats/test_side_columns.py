@@ -1,0 +1,264 @@
+"""The meaning of a column is told by its values, and what cannot be told is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import qprune
+from qprune.errors import InputError
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files, read_new_files
+from tests.formats.test_layouts import loose, recipe_of
+from tests.formats.uploads import read
+from tests.libraries import make_library
+
+ROWS = 60
+DATES = pd.date_range("2024-03-01", periods=ROWS).strftime("%Y-%m-%d")
+
+
+def table(task="regression", shift=0):
+    """The labels as `y`, and two models."""
+    library = make_library(task, 2, ROWS, decimals=4)
+    a, b = library.predictions.astype(float).round(4) + shift
+    return pd.DataFrame({"y": library.labels.round(4) + shift, "a": a, "b": b})
+
+
+def reading(frame, labels=None, **options):
+    return read(
+        frame.to_csv(index=False), None if labels is None else labels.to_csv(index=False), **options
+    )
+
+
+SIDE_COLUMNS = {
+    "regression": {
+        "residual": lambda t: {"z": t.y - t.a},
+        "error": lambda t: {"z": t.a - t.y},
+        "absolute error": lambda t: {"z": abs(t.y - t.b)},
+        "all of them": lambda t: {"r": t.y - t.a, "s": (t.y - t.a) ** 2, "z": abs(t.y - t.a)},
+        "percentage error": lambda t: {"z": 100 * abs(1 - t.b / t.y)},
+        "labels again": lambda t: {"z": t.y},
+        "fold": lambda t: {"z": np.arange(ROWS) % 5},
+        "named fold": lambda t: {"outer_fold": [0] * 50 + [1] * 10},
+        "row number": lambda t: {"z": np.random.default_rng(0).permutation(ROWS)},
+        "dates": lambda t: {"z": DATES[np.arange(ROWS) // 3]},
+        "bounds": lambda t: {"u": t.a - 1, "v": t.a + 1, "w": t.a - 2, "x": t.a + 2},
+        "named bounds": lambda t: {"a_lower": t.a - 1, "a_upper": t.a + 3, "b-lo-80": t.b - 1},
+    },
+    "binary": {
+        "correct": lambda t: {"z": (t.a > 0.5) == t.y},
+        "wrong": lambda t: {"z": np.where((t.a > 0.5) == t.y, "ok", "bad")},
+        "log loss": lambda t: {"z": -np.log(1 - abs(t.y - t.a))},
+        "named error": lambda t: {"abs_error": abs(t.y - t.a)},
+        "labels recoded": lambda t: {"z": 2 * t.y - 1},
+        "fold": lambda t: {"z": np.arange(ROWS) // 12 + 1},
+        "predicted class": lambda t: {"a_pred": (t.a > 0.5) * 1},
+    },
+}
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(
+    ("task", "kind"), [(task, kind) for task, kinds in SIDE_COLUMNS.items() for kind in kinds]
+)
+def test_a_side_column_is_left_out_and_named_in_the_report(task, kind, apart):
+    clean = table(task, shift=20 * (task == "regression"))
+    side = SIDE_COLUMNS[task][kind](clean)
+    frame = clean.join(pd.DataFrame(side).round(3))
+    found = reading(frame.drop(columns="y"), frame[["y"]]) if apart else reading(frame)
+    assert found.library.models == ("a", "b")
+    assert np.array_equal(found.library.predictions, clean[["a", "b"]].T)
+    said = " ".join(found.report.notes + found.report.warnings)
+    assert all(repr(name) in said for name in side)
+
+
+def test_keep_columns_overrides_the_guess():
+    frame = table().assign(z=np.arange(ROWS) % 5, fold=table().y)
+    assert reading(frame, keep_columns=["z", "fold"]).library.models == ("a", "b", "z", "fold")
+
+
+def test_a_copy_of_the_labels_gets_a_warning_unless_it_is_named_like_them():
+    frame = table("binary")
+    (warning,) = reading(frame.assign(leak=frame.y)).report.warnings
+    assert warning.startswith("Right on every row: 'leak'")
+    assert reading(pd.concat([frame, frame[["y"]]], axis=1)).report.warnings == []
+
+
+def test_a_perfect_model_stays_where_another_is_nearly_perfect():
+    frame = table("binary")
+    frame = frame.assign(a=frame.y, b=[1 - frame.y[0], *frame.y[1:]])
+    assert reading(frame).library.models == ("a", "b")
+
+
+def test_poor_models_that_predict_whole_numbers_stay():
+    random = np.random.default_rng(0)
+    frame = table("binary").assign(a=random.permutation(ROWS) % 2, b=random.permutation(ROWS) % 2)
+    assert reading(frame).library.models == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    ("side", "option"),
+    [
+        (lambda t: {"z": t.y - t.a}, "ignore_columns"),  # with labels around 0, either may be it
+        (lambda t: {"u": t.a - 1, "v": t.a + 3}, "keep_columns"),
+    ],
+)
+def test_what_the_values_cannot_settle_is_refused(side, option):
+    with pytest.raises(InputError, match=option):
+        reading(table().assign(**side(table())))
+
+
+def test_an_error_of_an_absent_model_gets_a_warning():
+    frame = table().assign(c_residual=np.random.default_rng(0).normal(size=ROWS))
+    assert "Named like an error" in reading(frame).report.warnings[0]
+
+
+def test_a_fold_is_not_taken_for_the_labels():
+    frame = table().assign(z=np.arange(ROWS) % 5)
+    with pytest.raises(InputError, match="label_column"):
+        reading(frame.rename(columns={"y": "price"}))
+    library = reading(frame.rename(columns={"y": "Actual Price"})).library
+    assert (library.models, library.labels.tolist()) == (("a", "b"), frame.y.tolist())
+
+
+KEYS = {
+    "dates": ({"date": DATES}, {"date": DATES}),
+    "other names": ({"day": DATES}, {"when": DATES}),
+    "numbers": ({"sample_index": range(ROWS)}, {"sample_index": range(ROWS)}),
+    "two columns": ({"store_id": np.arange(ROWS) % 3, "date": DATES[np.arange(ROWS) // 3]},) * 2,
+}
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("keys", KEYS.values(), ids=KEYS)
+def test_files_are_matched_by_a_key_that_they_share(keys, index):
+    frame = table()
+    models = frame[["a", "b"]].assign(**keys[0]).to_csv(index=index)
+    labels = frame[["y"]].assign(**keys[1]).sample(frac=1, random_state=0, ignore_index=True)
+    library = read(models, labels.to_csv(index=index)).library
+    found = np.column_stack([library.labels, library.predictions.T])
+    assert sorted(found.tolist()) == sorted(frame.to_numpy().tolist())
+
+
+def test_dates_that_are_shifted_are_refused_and_not_paired_by_position():
+    frame = table().assign(date=DATES)
+    with pytest.raises(InputError, match="lacks 1 of the ids"):
+        reading(frame.drop(columns="y")[1:], frame[["date", "y"]][:-1])
+
+
+def decided(p):
+    return (p > 0.5) * 1
+
+
+ONE_MODEL = {
+    "confidence": lambda p: {"pred": decided(p), "score": np.maximum(p, 1 - p)},
+    "class and probability": lambda p: {"Predicted": decided(p), "Probability_Class1": p},
+    "tuned cut": lambda p: {"pred": (p > 0.3) * 1, "score": p},
+    "class 0": lambda p: {"prob_0": 1 - p},
+    "PyCaret": lambda p: {
+        "age": p * 7,
+        "prediction_label": decided(p),
+        "prediction_score": np.maximum(p, 1 - p),
+    },
+    "PyCaret raw": lambda p: {
+        "prediction_label": decided(p),
+        "prediction_score_0": 1 - p,
+        "prediction_score_1": p,
+    },
+    "mlr3": lambda p: {"row_ids": p.index, "response": decided(p), "prob.1": p, "prob.0": 1 - p},
+}
+SIDE_BY_SIDE = {
+    "confidence": lambda m, p: {f"{m}_pred": decided(p), f"{m}_score": np.maximum(p, 1 - p)},
+    "class 0": lambda m, p: {f"{m}_prob_0": 1 - p},
+    "class 1": lambda m, p: {f"{m}_prob_1": p},
+    "numbered classes": lambda m, p: {f"{m}_class1": p, f"{m}_class0": 1 - p},
+}
+
+
+def assert_reads_and_predicts(frames, expected):
+    """New rows are sent one at a time, since one row is too few to guess from."""
+    found = read_files(
+        loose({k: f.assign(truth=expected.y) for k, f in frames.items()}), None, Options()
+    )
+    assert found.library.predictions == pytest.approx(expected[["a", "b"]].T.to_numpy())
+    for row in (expected.a.argmin(), expected.a.argmax()):
+        one = loose({name: frame[row : row + 1] for name, frame in frames.items()})
+        new = read_new_files(one, recipe_of(found.library), found.options)
+        assert np.concatenate(list(new.predictions.values())) == pytest.approx(
+            expected.loc[row, ["a", "b"]].to_numpy()
+        )
+
+
+@pytest.mark.parametrize("columns", ONE_MODEL.values(), ids=ONE_MODEL)
+def test_a_file_for_each_model_gives_the_probability_of_class_1(columns):
+    frame = table("binary")
+    assert_reads_and_predicts({f"{m}.csv": pd.DataFrame(columns(frame[m])) for m in "ab"}, frame)
+
+
+@pytest.mark.parametrize("columns", SIDE_BY_SIDE.values(), ids=SIDE_BY_SIDE)
+def test_models_side_by_side_give_the_probability_of_class_1(columns):
+    frame = table("binary")
+    both = pd.DataFrame(columns("a", frame.a) | columns("b", frame.b))
+    assert_reads_and_predicts({"oof.csv": both}, frame)
+
+
+def test_numbers_after_prob_count_models_where_there_are_several():
+    frame = table("binary")
+    assert_reads_and_predicts(
+        {"oof.csv": pd.DataFrame({"prob_0": frame.a, "prob_1": frame.b})}, frame
+    )
+
+
+def test_a_confidence_is_not_taken_without_its_class_and_too_few_rows_need_the_option():
+    frame = table("binary")
+    sent = frame[["y"]].assign(**SIDE_BY_SIDE["confidence"]("a", frame.a), b=frame.b)
+    result = qprune.select(sent, method="all_models")
+    with pytest.raises(InputError, match="Add the column of predicted classes"):
+        result.predict(sent[["a_score", "b"]])
+    few = "y,pred,score\n0,0,0.6\n1,1,0.9\n"
+    with pytest.raises(InputError, match="score_of"):
+        read(few)
+    assert read(few, score_of="predicted_class").library.predictions.tolist() == [[0.4, 0.9]]
+
+
+def by_class(header, names, library):
+    return pd.DataFrame(
+        {
+            header.format(model=model, name=name): p[:, k]
+            for model, p in zip(("rf_res_1_1", "nn_1_2"), library.predictions, strict=True)
+            for k, name in enumerate(names)
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "spelled"),
+    [
+        ("{model}_{name}", ["not.sold", "sold", "on.hold"]),
+        (".pred_{name}_{model}", ["not sold", "sold", "on-hold"]),
+    ],
+)
+def test_class_columns_as_r_writes_them(header, spelled):
+    saved, classes = make_library("multiclass", 2, ROWS), ["not sold", "sold", "on-hold"]
+    frame = by_class(header, spelled, saved).assign(label=np.array(classes)[saved.labels])
+    library = reading(frame).library
+    assert library.models == ("rf_res_1_1", "nn_1_2")
+    order = [library.classes.index(name) for name in classes]
+    assert library.predictions[:, :, order] == pytest.approx(saved.predictions)
+
+
+@pytest.mark.parametrize("share", [0, 0.005, 0.2])
+def test_a_class_that_no_row_has_keeps_its_column(share):
+    saved = make_library("multiclass", 2, ROWS, decimals=6)
+    frame = by_class("{model}_{name}", "abc", saved) * (1 - share)
+    frame = frame.assign(rf_res_1_1_rare=share, nn_1_2_rare=share)
+    library = reading(frame.assign(label=np.array(list("abc"))[saved.labels])).library
+    assert (library.models, library.classes) == (("rf_res_1_1", "nn_1_2"), (*"abc", "rare"))
+
+
+def test_a_nixtla_frame_has_its_series_as_groups_and_its_cutoffs_as_times():
+    rows = np.arange(ROWS)
+    frame = table().assign(unique_id=rows % 4, ds=DATES[rows // 4], cutoff=DATES[rows // 20])
+    found = reading(frame.assign(**{"a-lo-80": frame.a - 1, "a-hi-80": frame.a + 2}))
+    assert (found.library.models, found.report.warnings) == (("a", "b"), [])
+    assert found.library.groups.tolist() == (rows % 4).tolist()
+    assert found.library.times.tolist() == (rows // 20).tolist()
