@@ -262,3 +262,23 @@ def test_a_nixtla_frame_has_its_series_as_groups_and_its_cutoffs_as_times():
     assert (found.library.models, found.report.warnings) == (("a", "b"), [])
     assert found.library.groups.tolist() == (rows % 4).tolist()
     assert found.library.times.tolist() == (rows // 20).tolist()
+
+
+def test_rows_can_be_dropped_where_a_confidence_a_class_or_a_label_is_missing():
+    frame = table("binary")
+    sent = frame[["y"]].assign(**SIDE_BY_SIDE["confidence"]("a", frame.a), b=frame.b)
+    for row, column in enumerate(["y", "a_pred", "a_score"]):
+        sent[column] = sent[column].mask(sent.index == row)
+    library = reading(sent, missing="drop_rows").library
+    assert library.predictions == pytest.approx(frame[["a", "b"]][3:].T.to_numpy())
+
+
+def test_class_columns_are_gathered_although_a_third_of_the_rows_were_never_predicted():
+    frame = table("binary")
+    columns = SIDE_BY_SIDE["numbered classes"]
+    sent = pd.DataFrame(columns("a", frame.a) | columns("b", frame.b))
+    sent[:20] = 0.0
+    with pytest.raises(InputError, match="drop_rows"):
+        reading(sent.assign(y=frame.y))
+    library = reading(sent.assign(y=frame.y), missing="drop_rows").library
+    assert library.predictions == pytest.approx(frame[["a", "b"]][20:].T.to_numpy())

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from qprune.engine.arrays import Array, Floats
-from qprune.formats.layouts.joining import spellings
 from qprune.formats.tables.table import Column, LibraryPart
 
 _FEWEST_ROWS = 5
@@ -97,7 +96,7 @@ def _stands_out(block: Block, model: Floats) -> bool:
 
 def _ignores_labels(block: Block, labels: Column, models: list[Floats]) -> bool:
     """Models that rightly agree have found rows of one label, or err little on them."""
-    names, codes = spellings(labels)
+    names, codes = labels.spellings
     differs = codes != np.bincount(codes[block.rows]).argmax()
     if differs[block.rows].mean() <= differs[~block.rows].mean() / 2:
         return False

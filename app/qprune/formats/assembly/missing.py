@@ -8,7 +8,7 @@ from qprune.engine.arrays import Array
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.fill_values import find_filled_rows, find_leading_block
 from qprune.formats.assembly.task import NO_LABEL
-from qprune.formats.layouts.joining import MISSING_ADVICE, spellings
+from qprune.formats.layouts.joining import MISSING_ADVICE
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.numerals import is_missing
@@ -56,7 +56,7 @@ def refuse_missing(part: LibraryPart, options: Options) -> None:
 def _find_gaps(part: LibraryPart, options: Options) -> tuple[Array, dict[str, Array]]:
     """The rows with no label, and the rows with no prediction for each model that has any."""
     classes = {*(options.classes or ()), *(name for m in part.models for name in m.classes or ())}
-    names, codes = spellings(part.roles["label"])
+    names, codes = part.roles["label"].spellings
     absent = [not name or (name.lower() in NO_LABEL and name not in classes) for name in names]
     classes |= {name for name, gone in zip(names, absent, strict=True) if not gone}
     gaps = {model.name: _gaps(model, classes) for model in part.models}
@@ -68,7 +68,7 @@ def _gaps(model: Column, classes: set[str]) -> Array:
         gaps = ~np.isfinite(numbers).reshape(len(model), -1).all(1)
         if not (model.is_text and gaps.any()):
             return np.asarray(gaps)
-    names, codes = spellings(model)  # A word such as `None` may be a class.
+    names, codes = model.spellings  # A word such as `None` may be a class.
     return np.array([is_missing(name) and name not in classes for name in names])[codes]
 
 

@@ -191,11 +191,17 @@ def parse_lists(column: Column) -> Column:
 
 
 def _sample(columns: list[Column]) -> np.ndarray | None:
-    numbers = [column.numbers[:SAMPLE_SIZE] for column in columns if column.numbers is not None]
+    numbers = [
+        column.numbers[:: len(column) // SAMPLE_SIZE + 1]
+        for column in columns
+        if column.numbers is not None
+    ]
     if len(numbers) < len(columns):
         return None
     values = np.column_stack(numbers).astype(np.float64)
-    values = values[(np.abs(values) < 1e100).all(1)]
+    # Rows that were never predicted hold one fill value, and are dealt with later.
+    is_filled = (values == values[:, :1]).all(1) & (values[:, 0] <= 0)
+    values = values[(np.abs(values) < 1e100).all(1) & ~is_filled]
     return values if len(values) else None
 
 

@@ -49,7 +49,8 @@ def find_errors(sample: Sample) -> Iterator[tuple[Column, str]]:
 
 def _explained(sample: Sample) -> dict[tuple[Column, Column], float]:
     """Each column and model whose error nearly equals it, with the share that it leaves."""
-    z, found = standardised(sample.values), {}
+    z = standardised(sample.values)
+    found: dict[tuple[Column, Column], float] = {}
     forms = [standardised(form) for y in _targets(sample) for form in _forms(y, sample.values)]
     by_labels = 1 - (z @ standardised(sample.y)) ** 2
     # Single precision is enough to rule out nearly every pair, and several times as fast.

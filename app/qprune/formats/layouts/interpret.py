@@ -235,7 +235,7 @@ def _class_names(parts: list[LibraryPart], options: Options, caps: Caps) -> Clas
         return None
     if labels.has_fractions:
         return None
-    names = labels.distinct[0]
+    names = [name for name in labels.spellings[0] if name]
     most = max(USUAL_MOST_CLASSES, *(len(part.models) for part in parts))
     return Classes(sorted(names)) if len(names) <= min(most, caps.classes) else None
 

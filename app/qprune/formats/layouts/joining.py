@@ -11,7 +11,6 @@ from qprune.errors import InputError
 from qprune.formats.layouts.roles import is_index
 from qprune.formats.readers.objects import check_lengths
 from qprune.formats.report import Report
-from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, LibraryPart, text_cells
 
 MISSING_ADVICE = "or set the option `missing` to 'drop_models' or 'drop_rows'"
@@ -66,7 +65,7 @@ def chain_folds(
         if not others or "id" not in first.roles:
             continue
         parts = [first, *others]
-        keys = [key for part in parts for key in _keys(part.roles["id"])]
+        keys = [key for part in parts for key in row_keys(part.roles["id"])]
         if len(set(keys)) < len(keys):
             continue
         report.note("Files with the same models and no id in common were read as their folds.")
@@ -80,25 +79,12 @@ def chain_folds(
     return chained
 
 
-def spellings(column: Column) -> tuple[list[str], Ints]:
-    """`Column.distinct`, with a missing cell spelled as empty text and not refused."""
-    try:
-        return column.distinct
-    except InputError:
-        if column.width > 1:
-            raise
-    cells = column.cells.to_pylist() if column.is_text else column.cells.ravel()
-    found: dict[str, int] = {}
-    codes = [found.setdefault(cell_text(cell), len(found)) for cell in cells]
-    return list(found), np.array(codes, np.int64)
-
-
 def _chain(columns: list[Column]) -> Column:
     source = f"{columns[0].source} and its other folds"
     if any(c.width > 1 or c.has_fractions for c in columns):
         cells = np.concatenate([c.finite() if c.numbers is None else c.numbers for c in columns])
     else:
-        spelled = [spellings(column) for column in columns]
+        spelled = [column.spellings for column in columns]
         cells = text_cells([names[code] for names, codes in spelled for code in codes])
     return replace(columns[0], source=source, cells=cells, origins=None)
 
@@ -106,11 +92,11 @@ def _chain(columns: list[Column]) -> Column:
 def _drop_counters(parts: list[LibraryPart], report: Report) -> None:
     """A saved index that only counts lines says nothing about another file's real ids."""
     ids = [part.roles["id"] for part in parts if "id" in part.roles]
-    real = next((column for column in ids if not _is_counter(column)), None)
+    real = next((column for column in ids if not is_counter(column)), None)
     for part in parts:
-        if real is None or "id" not in part.roles or not _is_counter(part.roles["id"]):
+        if real is None or "id" not in part.roles or not is_counter(part.roles["id"]):
             continue
-        counted, keys = _keys(part.roles["id"]), _keys(real)
+        counted, keys = row_keys(part.roles["id"]), row_keys(real)
         if set(counted) != set(keys):
             del part.roles["id"]
         elif counted != keys and not is_index(real):
@@ -120,13 +106,13 @@ def _drop_counters(parts: list[LibraryPart], report: Report) -> None:
             )
 
 
-def _is_counter(ids: Column) -> bool:
+def is_counter(ids: Column) -> bool:
     if not is_index(ids) or ids.numbers is None or not len(ids):
         return False
     return bool(ids.numbers.flat[0] in (0, 1) and (np.diff(ids.numbers) == 1).all())
 
 
-def _keys(ids: Column) -> list[object]:
+def row_keys(ids: Column) -> list[object]:
     """Each row's id, with 7 and 7.0 alike, unless that would make two ids one."""
     names, codes = ids.distinct
     values = [name if (value := parse_decimal(name)) is None else value for name in names]
@@ -136,7 +122,7 @@ def _keys(ids: Column) -> list[object]:
 
 def _rows_by_id(ids: Column) -> dict[object, int]:
     rows: dict[object, int] = {}
-    for row, key in enumerate(_keys(ids)):
+    for row, key in enumerate(row_keys(ids)):
         if rows.setdefault(key, row) != row:
             raise InputError(
                 f"{ids.place(row)}: the id {str(key)!r} appears twice. Keep one row for each id, "
@@ -206,9 +192,9 @@ def _placed(column: Column, places: Ints, rows: int) -> Column:
 
 
 def _check_one_order(parts: list[LibraryPart]) -> None:
-    expected = _keys(parts[0].roles["id"])
+    expected = row_keys(parts[0].roles["id"])
     for part in parts[1:]:
-        if _keys(part.roles["id"]) != expected:
+        if row_keys(part.roles["id"]) != expected:
             raise InputError(
                 f"{part.source} and {parts[0].source} differ in their ids or their order, and "
                 "another part of the upload has no ids. Add the id column to every file."
@@ -216,7 +202,7 @@ def _check_one_order(parts: list[LibraryPart]) -> None:
 
 
 def _check_agree(role: str, kept: Column, other: Column) -> None:
-    (names, codes), (other_names, other_codes) = spellings(kept), spellings(other)
+    (names, codes), (other_names, other_codes) = kept.spellings, other.spellings
     keys = np.array([class_key(name) for name in names], object)[codes]
     same = keys == np.array([class_key(name) for name in other_names], object)[other_codes]
     if kept.numbers is not None and other.numbers is not None:

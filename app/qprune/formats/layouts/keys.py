@@ -6,7 +6,7 @@ import numpy as np
 
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing
-from qprune.formats.layouts.joining import _is_counter, _keys
+from qprune.formats.layouts.joining import is_counter, row_keys
 from qprune.formats.layouts.long_tables import group_codes
 from qprune.formats.layouts.roles import find_id, is_index, is_time, stated_roles
 from qprune.formats.layouts.sample import FEWEST_ROWS
@@ -42,7 +42,7 @@ def _has_own_id(table: Table, options: Options) -> bool:
     if "id" in stated_roles(table, options):
         return True
     ids = find_id(table.columns)
-    return ids is not None and ids.is_unique and not _is_counter(ids)
+    return ids is not None and ids.is_unique and not is_counter(ids)
 
 
 def _could_identify(table: Table, options: Options) -> list[Column]:
@@ -52,7 +52,7 @@ def _could_identify(table: Table, options: Options) -> list[Column]:
         column
         for column in table.columns
         if column.width == 1 and not column.has_fractions and column not in taken
-        if normalise_name(column.name) not in barred and not _is_counter(column)
+        if normalise_name(column.name) not in barred and not is_counter(column)
         if not is_label_header(column.name)
         and (is_index(column) or not names_no_model(column.name))
     ]
@@ -61,7 +61,7 @@ def _could_identify(table: Table, options: Options) -> list[Column]:
 def _one_column(columns: dict[Table, list[Column]], report: Report) -> dict[Table, Column]:
     """Columns that differ on every row, and mostly hold the same values. Dates come first."""
     unique = {
-        table: {c: set(_keys(c)) for c in own if _is_key(c)} for table, own in columns.items()
+        table: {c: set(row_keys(c)) for c in own if _is_key(c)} for table, own in columns.items()
     }
     tables = [table for table, own in unique.items() if own]
     best: dict[Table, Column] = {}

@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from qprune.engine.arrays import Ints
 from qprune.errors import InputError
-from qprune.formats.layouts.joining import spellings
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.names import cell_text
@@ -135,8 +134,8 @@ def _average(column: Column, rows: Ints, first: Ints, label: Column | None) -> C
         and column.width == 1
         and np.isin(numbers[np.isfinite(numbers)], label.numbers).all()
     ):
-        names, codes = spellings(column)
-        classes = set(spellings(label)[0] if label is not None else names) - {""}
+        names, codes = column.spellings
+        classes = set(label.spellings[0] if label is not None else names) - {""}
         gaps = np.array([is_missing(name) and name not in classes for name in names])[codes]
         pairs = rows * len(rows) + codes
         _, lines, votes = np.unique(pairs, return_index=True, return_counts=True)

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from qprune.engine.arrays import Floats
 from qprune.engine.recipe.inputs import ROUNDING, Classes, class_key
 from qprune.errors import InputError
 from qprune.formats.layouts.class_columns import split_header
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.names import header_key
+from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column
 from qprune.formats.tables.vocabulary import names_probability
 
@@ -47,8 +49,8 @@ def without_predicted_classes(
             report.note(f"Column {soft.name!r} was left out: it is for the predicted class alone.")
         elif is_lone and _is_confidence(soft, hard, classes, options):
             meanings.add("predicted_class")
-            scores = soft.finite() / _whole(soft)
-            cells = np.where(hard.class_positions(classes) == 1, scores, 1 - scores)
+            scores, is_second = _shares(soft), hard.find_classes(classes)
+            cells = is_second * scores + (1 - is_second) * (1 - scores)
             replaced[soft] = replace(soft, cells=cells, classes=classes.names[1:])
             report.note(
                 f"Column {soft.name!r} was read as the probability of the class in {hard.name!r}. "
@@ -82,11 +84,8 @@ def _is_score(column: Column) -> bool:
 def _holds_classes(column: Column, classes: Classes) -> bool:
     if column.width > 1 or column.has_fractions:
         return False
-    try:
-        column.class_positions(classes)
-    except InputError:
-        return False
-    return True
+    found = [classes.find(name) for name in column.spellings[0] if not is_missing(name)]
+    return None not in found
 
 
 def _holds_shares(column: Column) -> bool:
@@ -96,20 +95,22 @@ def _holds_shares(column: Column) -> bool:
     return not ((numbers < 0) | (numbers > 100)).any()
 
 
-def _whole(scores: Column) -> float:
-    return 100.0 if scores.finite().max() > 1 + ROUNDING else 1.0
+def _shares(scores: Column) -> Floats:
+    """As fractions, if they are percentages."""
+    assert scores.numbers is not None
+    return scores.numbers / (100 if (scores.numbers > 1 + ROUNDING).any() else 1)
 
 
 def _is_confidence(score: Column, hard: Column, classes: Classes, options: Options) -> bool:
     """Of two classes, the predicted one has a probability of a half or more on every row."""
     if options.score_of is not None:
         return options.score_of == "predicted_class"
-    assert score.numbers is not None
-    if np.isnan(score.numbers).any() or (score.numbers < 0.5 * _whole(score) - ROUNDING).any():
+    shares, predicted = _shares(score), hard.find_classes(classes)
+    if (shares < 0.5 - ROUNDING).any():
         return False
     if _CONFIDENCE.search(header_key(score.name)):
         return True
-    sides = [score.numbers[hard.class_positions(classes) == c] for c in (0, 1)]
+    sides = [shares[(predicted == c) & ~np.isnan(shares)] for c in (0, 1)]
     if not len(sides[0]) and class_key(classes.names[1]) == 1:
         return False  # both readings give the same
     # Otherwise the classes may come from cutting one class's probability above a half.

@@ -162,7 +162,7 @@ def find_id(columns: list[Column]) -> Column | None:
 def guess_labels(part: LibraryPart, report: Report) -> None:
     """Take the one column of classes among columns of fractions for the labels."""
     discrete = [column for column in part.models if _could_be_id(column)]
-    if len(discrete) != 1 or len(part.models) < 2 or len(discrete[0].distinct[0]) > part.rows / 2:
+    if len(discrete) != 1 or len(part.models) < 2 or len(discrete[0].spellings[0]) > part.rows / 2:
         return
     # A fold number is such a column too, but no model predicts it.
     if discrete[0].numbers is None or is_predicted(discrete[0], _without(part.models, discrete)):

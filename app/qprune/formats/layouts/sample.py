@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Bools, Floats, Ints
 from qprune.engine.recipe.inputs import Classes, class_key, normalise_name, sorted_classes
-from qprune.formats.tables.names import cell_text
+from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column
 
 FEWEST_ROWS = 10
@@ -48,7 +48,7 @@ class Sample:
         own = Classes(model.classes) if model.classes else self.classes
         if model.numbers is None or model.width != len(own):
             return None
-        truth, values = _positions(self.labels.take(rows), own), model.numbers[rows]
+        truth, values = self.labels.take(rows).find_classes(own), model.numbers[rows]
         if np.isnan(truth).any():
             return None
         return values[np.arange(len(rows)), truth.astype(int)], 1.0 * (values.argmax(1) != truth)
@@ -59,9 +59,9 @@ class Sample:
         if model.width > 1:
             found = self.true_and_wrong(model, rows)
             return np.inf if found is None else float(found[1].sum())
-        truth, numbers = _positions(self.labels.take(rows), self.classes), model.numbers
+        truth, numbers = self.labels.take(rows).find_classes(self.classes), model.numbers
         if numbers is None or not model.has_fractions:
-            return float(np.sum(_positions(model.take(rows), self.classes) != truth))
+            return float(np.sum(model.take(rows).find_classes(self.classes) != truth))
         wrong = np.sum((numbers[rows] > 0.5) != truth)
         return float(min(wrong, len(rows) - wrong))
 
@@ -84,41 +84,25 @@ def take_sample(models: list[Column], labels: Column, kept: set[str]) -> Sample 
     return Sample(models, labels, vouched, rows, classes, y, list(own), values)
 
 
-def _is_usable(values: Floats) -> Floats:
+def _is_usable(values: Floats) -> Bools:
     return np.asarray(np.abs(values) < 1e30)
 
 
 def _spread_rows(labels: Column, wanted: int) -> tuple[Ints, Classes]:
     rows = np.arange(len(labels))[:: len(labels) // _SCANNED_ROWS + 1]
-    names, codes = ([], rows) if labels.has_fractions else _spellings(labels.take(rows))
+    names, codes = ([], rows) if labels.has_fractions else labels.take(rows).spellings
     if not 1 < len(names) <= min(_MOST_CLASSES, len(rows) / 2):
         return rows[:: len(rows) // wanted + 1], Classes([])
     each, members = -(-wanted // len(names)), (rows[codes == c] for c in range(len(names)))
     chosen = [own[:: len(own) // (each + 1) + 1] for own in members]
-    distinct = {class_key(name): name for name in names if name}
+    distinct = {class_key(name): name for name in names if not is_missing(name)}
     return np.sort(np.concatenate(chosen)), Classes(sorted_classes(list(distinct.values())))
-
-
-def _spellings(column: Column) -> tuple[list[str], Ints]:
-    """Like `Column.distinct`, but a missing cell is no fault."""
-    if column.is_text:
-        coded = column.cells.dictionary_encode("encode")
-        found, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
-    else:
-        found, codes = np.unique(column.cells, return_inverse=True)
-    return [cell_text(value) for value in found], codes
-
-
-def _positions(column: Column, classes: Classes) -> Floats:
-    """Each row's class, or NaN."""
-    names, codes = _spellings(column)
-    return np.array([classes.find(name) for name in names], np.float64)[codes]
 
 
 def _as_numbers(column: Column, classes: Classes) -> Floats:
     if column.numbers is not None:
         return column.numbers.astype(np.float64).ravel()
-    positions, (names, codes) = _positions(column, classes), _spellings(column)
+    positions, (names, codes) = column.find_classes(classes), column.spellings
     # Two words that are no classes can be a flag, such as `right` and `wrong`.
     return codes.astype(np.float64) if np.isnan(positions).all() and len(names) == 2 else positions
 

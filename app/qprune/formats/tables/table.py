@@ -130,16 +130,21 @@ class Column:
         return len(self.cells.unique() if self.is_text else np.unique(self.cells)) == len(self)
 
     @cached_property
-    def distinct(self) -> tuple[list[str], Ints]:
-        """The spellings that occur, and each row's position among them. None may be missing."""
+    def spellings(self) -> tuple[list[str], Ints]:
+        """The spellings that occur, and each row's position among them. A missing cell is ""."""
         if self.width != 1:
             raise InputError(f"{self.place()} has {self.width} values a row. Give one a row.")
         if self.is_text:
-            coded = pc.dictionary_encode(self.cells)
+            coded = pc.dictionary_encode(self.cells, "encode")
             found, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
         else:
             found, codes = np.unique(self.cells, return_inverse=True)
-        names = [cell_text(value) for value in found]
+        return [cell_text(value) for value in found], codes.astype(np.int64)
+
+    @cached_property
+    def distinct(self) -> tuple[list[str], Ints]:
+        """`spellings`, of a column in which no cell may be missing."""
+        names, codes = self.spellings
         for code, name in enumerate(names):
             if not name or not is_storable(name):
                 fault = "holds a NUL character" if name else "is missing (empty or NaN)"
@@ -147,7 +152,12 @@ class Column:
                     f"{self.place(int(np.argmax(codes == code)))}: the value {fault}. "
                     "Correct it, or leave out that row."
                 )
-        return names, codes.astype(np.int64)
+        return names, codes
+
+    def find_classes(self, classes: Classes) -> Floats:
+        """The position of each row's class, or NaN if it has none of these."""
+        names, codes = self.spellings
+        return np.array([classes.find(name) for name in names], np.float64)[codes]
 
     def class_positions(self, classes: Classes) -> Ints:
         """The class of each row."""
