@@ -27,7 +27,7 @@ def decode_weka(table: Table, options: Options, report: Report) -> Table:
         return table
     coded = {header: named[header] for header in ("actual", "predicted") if header in named}
     known = _whole_names(_weka_names(list(coded.values())), options, report)
-    plain = {header: _weka_classes(column, known) for header, column in coded.items()}
+    plain: dict[str, Column] = {header: _weka_classes(c, known) for header, c in coded.items()}
     predicted = plain["predicted"]
     spread = [
         c for c in table.columns if re.fullmatch(r"(distribution.*)?", normalise_name(c.name))
