@@ -9,7 +9,7 @@ class Report(Picklable):
     """Every guess that was made, and anything that looks wrong."""
 
     layout: str = "wide"
-    notes: list[str] = Field(default_factory=list, description="Guesses. An option overrides each.")
+    notes: list[str] = Field(default_factory=list, description="The guesses that were made.")
     warnings: list[str] = Field(default_factory=list)
 
     def note(self, sentence: str) -> None:

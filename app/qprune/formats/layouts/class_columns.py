@@ -199,9 +199,11 @@ def _sample(columns: list[Column]) -> np.ndarray | None:
     if len(numbers) < len(columns):
         return None
     values = np.column_stack(numbers).astype(np.float64)
-    # Rows that were never predicted hold one fill value, and are dealt with later.
-    is_filled = (values == values[:, :1]).all(1) & (values[:, 0] <= 0)
-    values = values[(np.abs(values) < 1e100).all(1) & ~is_filled]
+    values = values[(np.abs(values) < 1e100).all(1)]
+    # Rows that were never predicted hold one fill value, and are dealt with later. Among predicted
+    # classes, such a row only means that the models agree.
+    if (values % 1).any():
+        values = values[~((values == values[:, :1]).all(1) & (values[:, 0] <= 0))]
     return values if len(values) else None
 
 
