@@ -282,3 +282,9 @@ def test_class_columns_are_gathered_although_a_third_of_the_rows_were_never_pred
         reading(sent.assign(y=frame.y))
     library = reading(sent.assign(y=frame.y), missing="drop_rows").library
     assert library.predictions == pytest.approx(frame[["a", "b"]][20:].T.to_numpy())
+
+
+def test_a_tall_table_of_few_models_is_checked_too():
+    saved = make_library("regression", 3, 5000)
+    frame = pd.DataFrame(saved.predictions.T, columns=saved.models).assign(y=saved.labels)
+    assert reading(frame.assign(z=abs(frame.y - frame.m0))).library.models == saved.models

@@ -65,7 +65,7 @@ def _is_bound(column: Column, own: Floats, models: Floats) -> bool:
 
 def _enclosed(values: Floats, among: Ints) -> list[tuple[int, list[int], list[int]]]:
     """Each column with those that are always below it and always above it, the midmost first."""
-    if len(among) < 3 or 2.0 ** values.shape[1] < 100 * len(among) ** 2:
+    if len(among) < 3 or values.shape[1] < np.log2(100 * len(among) ** 2):
         return []  # so few rows could be in order by chance
     is_below = ~np.eye(len(among), dtype=bool)
     for row in values[among].T[:8]:
