@@ -5,7 +5,7 @@ from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
 
 from pydantic import BaseModel, Field, WrapSerializer
 
-from qprune.engine.results import Progress, Snapshot, StopReason
+from qprune.engine.results import Decision, Progress, Snapshot, StopReason
 from qprune.engine.spec import Spec
 from qprune.engine.summary import Summary
 from qprune.formats.options import Options
@@ -23,11 +23,20 @@ class Dataset(Summary):
 
     id: str
     name: str | None
+    parent_id: str | None = Field(None, description="The dataset that this one grew from.")
     report: Report
     options: Annotated[Options, _AS_ANSWER] = Field(
         description="As given, with what reading settled. New rows use them."
     )
     created_at: datetime
+
+
+class Delivery(BaseModel):
+    """How the POST to a job's `callback_url` stands."""
+
+    status: Literal["pending", "delivered", "failed"]
+    attempts: int
+    error: str | None = Field(None, description="What went wrong in the last attempt.")
 
 
 class Job(BaseModel):
@@ -47,6 +56,7 @@ class Job(BaseModel):
         description="What to look at before deploying: the dataset's warnings from the start, "
         "and all of the result's once there is one.",
     )
+    delivery: Delivery | None = Field(None, description="Null until a job with a callback ends.")
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
@@ -55,6 +65,22 @@ class Job(BaseModel):
     def ended(self) -> bool:
         # Not by `status`, of which a newer server may have more.
         return self.finished_at is not None
+
+
+class ProjectDecision(Decision):
+    """What one of a project's jobs decided. A job with no incumbent counts as a `switch`."""
+
+    job_id: str
+    finished_at: datetime
+
+
+class Project(BaseModel):
+    """A series of jobs, with the ensemble to deploy now."""
+
+    name: str
+    job_id: str = Field(description="Of its succeeded jobs, the one that was submitted last.")
+    best: Snapshot
+    history: list[ProjectDecision] = Field(description="Its latest decisions, newest first.")
 
 
 class Page(BaseModel, Generic[Item]):

@@ -107,6 +107,15 @@ class ModelReason(Picklable):
     reason: str
 
 
+class Decision(Picklable):
+    """What to do about the incumbent. `best` is what to deploy in every case."""
+
+    action: Literal["keep", "reweight", "switch"]
+    added: list[str] = Field(description="Members of `best` that the incumbent lacks.")
+    removed: list[str] = Field(description="Members of the incumbent that `best` lacks.")
+    reason: str
+
+
 class Result(Picklable):
     """Everything that an ended run has to say."""
 
@@ -116,6 +125,7 @@ class Result(Picklable):
     front: list[FrontPoint] = Field(default_factory=list)
     estimate: Estimate | None = None
     models: list[ModelReason] = Field(default_factory=list)
+    decision: Decision | None = Field(None, description="Null if the job had no incumbent.")
     conclusion: str = Field("", description="The answer and the verdict, in plain words.")
     warnings: list[str] = Field(
         default_factory=list, description="What to look at before deploying, the dataset's first."

@@ -3,7 +3,7 @@
 import codecs
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue
 
 from qprune.engine.compatibility import Arguments
 from qprune.engine.tasks import TaskName
@@ -89,6 +89,15 @@ class Options(Arguments):
     )
     missing: Literal["refuse", "drop_models", "drop_rows"] = Field(
         "refuse", description="What to do about missing or infinite predictions."
+    )
+    metadata: dict[Text, dict[Text, JsonValue]] = Field(
+        default_factory=dict, description="By model: a URI, a run id or the like, for the recipe."
+    )
+    retire_models: list[Text] = Field(
+        default_factory=list, description="When a dataset grows: the parent's models to leave out."
+    )
+    keep_rows: int | None = Field(
+        None, ge=2, description="When a dataset grows: keep only this many of the newest rows."
     )
 
     def overrides(self) -> dict[str, Any]:

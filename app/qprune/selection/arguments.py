@@ -49,6 +49,12 @@ class SpecArguments(TypedDict, total=False):
     """One of `min_precision`, `min_recall`, `alert_rate` or `error_costs`, with its value."""
     refit_baseline: bool
     """Set it to False if none of these rows chose the `baseline` recipe."""
+    incumbent: str | Recipe | Mapping[str, Any] | None
+    """What is deployed now: a recipe or, on a server, a job's id."""
+    project: str | None
+    """On a server, a series of jobs. Each has the last one's answer as its incumbent."""
+    callback_url: str | None
+    """On a server, gets a signed POST with the job when it ends."""
     rules: int | None
     """The version of the rules that select and estimate. Default: the latest."""
 
@@ -100,6 +106,12 @@ class OptionsArguments(TypedDict, total=False):
     """Whose probability a lone score beside a predicted class is."""
     missing: Literal["refuse", "drop_models", "drop_rows"]
     """What to do about missing or infinite predictions. Default: "refuse"."""
+    metadata: Mapping[str, Mapping[str, Any]]
+    """By model: a URI, a run id or the like, which the recipe carries."""
+    retire_models: Sequence[str]
+    """When a dataset grows: the parent's models to leave out."""
+    keep_rows: int | None
+    """When a dataset grows: keep only this many of the newest rows."""
 
 
 class SelectArguments(SpecArguments, OptionsArguments):

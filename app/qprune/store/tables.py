@@ -59,6 +59,10 @@ jobs = sa.Table(
     sa.Column("error", sa.Text),
     # The dataset's, and then the result's. A copy, so that a poll reads neither.
     sa.Column("warnings", sa.JSON, nullable=False, server_default="[]"),
+    # Copies from the spec, to list jobs by.
+    sa.Column("name", sa.Text),
+    sa.Column("project", sa.Text),
+    sa.Column("delivery", sa.JSON(none_as_null=True)),
     # A running job with no worker has yielded or lost its worker, and waits for another.
     sa.Column("worker", sa.Text),
     sa.Column("lease_until", UtcTime),
@@ -87,6 +91,7 @@ jobs = sa.Table(
     sa.CheckConstraint("worker IS NULL OR status = 'running'", name="held"),
     sa.Index("ix_jobs_tenant", "tenant", "id"),
     sa.Index("ix_jobs_dataset", "dataset_id", "id"),
+    sa.Index("ix_jobs_project", "tenant", "project", "id"),
     sa.Index("ix_jobs_status", "status", "tenant"),
 )
 

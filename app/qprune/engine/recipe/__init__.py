@@ -1,7 +1,7 @@
 """A recipe: an ensemble as JSON, and how to apply it. It needs only numpy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +47,8 @@ class Recipe:
     coefficients: tuple[tuple[tuple[float, ...], ...], ...] | None = None
     trees: tuple[Tree, ...] | None = None
     error_costs: tuple[tuple[float, ...], ...] | None = None
+    source: dict[str, Any] | None = field(default=None, compare=False)
+    """Where it came from. No formula reads it."""
 
     @classmethod
     def load(

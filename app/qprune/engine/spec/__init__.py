@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from qprune.engine.compatibility import FIRST_RELEASE, Arguments
 from qprune.engine.recipe import Recipe
@@ -44,9 +45,27 @@ class Spec(Arguments):
     refit_baseline: bool = Field(
         True, description="Set it to false if none of these rows chose the `baseline` recipe."
     )
+    incumbent: str | Recipe | None = Field(
+        None, description="What is deployed now, as a job's id or a recipe. Default: the project's."
+    )
+    incumbent_recipe: SkipJsonSchema[Recipe | None] = None
+    """The `best` of the job that `incumbent` names, which the server looks up at submission."""
+    project: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
+        description="A series of jobs, each of which has the last one's answer as its incumbent.",
+    )
+    callback_url: str | None = Field(
+        None, max_length=2000, description="Gets a signed POST with the job when it ends."
+    )
     rules: Literal[1, 2] | None = Field(
         None, description="The version of the rules that select and estimate. Default: the latest."
     )
+
+    @property
+    def deployed(self) -> Recipe | None:
+        """The incumbent's recipe, however it was given."""
+        return self.incumbent if isinstance(self.incumbent, Recipe) else self.incumbent_recipe
 
     @property
     def has_first_rules(self) -> bool:

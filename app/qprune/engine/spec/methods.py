@@ -163,7 +163,7 @@ METHODS = {
 }
 
 _EXTENDABLE_PARAMS = {"episodes", "steps", "patience"}
-_OWN_FIELDS = {"continue_from", "time_limit", "name"}
+_OWN_FIELDS = {"continue_from", "time_limit", "name", "project", "callback_url"}
 
 
 def resolve(spec: Spec, summary: Summary) -> Spec:

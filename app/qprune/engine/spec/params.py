@@ -38,6 +38,9 @@ class AutoParams(Params):
     combiner: AutoCombinerName = Field(
         "log_linear", description="`convex` gives a plain weighted average."
     )
+    switch_price: float = Field(
+        0.01, ge=0, description="The share of the loss that a change to the incumbent must remove."
+    )
 
 
 class EprlParams(Params):

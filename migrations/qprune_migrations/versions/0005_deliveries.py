@@ -1,0 +1,8 @@
+"""Keep the callbacks that are still to be delivered."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass
