@@ -1,5 +1,7 @@
 """The service's settings, read from QPRUNE_* environment variables."""
 
+import base64
+import binascii
 import re
 from pathlib import Path
 from typing import Literal, Self
@@ -8,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 _POSTGRES = "postgresql+psycopg"
+_SHORTEST_WEBHOOK_KEY = 24
 
 
 class Settings(BaseSettings):
@@ -33,6 +36,10 @@ class Settings(BaseSettings):
     retention_days: float | None = Field(
         None, gt=0, description="Remove ended jobs, and datasets without jobs, at this age."
     )
+
+    webhook_hosts: str = Field("", description="The hosts that callbacks may go to, with commas.")
+    webhook_secret: str | None = Field(None, repr=False, description="Signs the callbacks.")
+    webhook_timeout_seconds: float = Field(15, gt=0, description="The longest wait for a receiver.")
 
     max_unfinished_jobs: int = Field(1000, gt=0, description="Queued and running, for a tenant.")
     max_search_seconds: float = Field(3600, gt=0, description="The time limit of every job.")
@@ -74,6 +81,17 @@ class Settings(BaseSettings):
                 )
         return names
 
+    @field_validator("webhook_hosts")
+    @classmethod
+    def _require_bare_hosts(cls, hosts: str) -> str:
+        for position, host in enumerate(_entries(hosts), 1):
+            if not re.fullmatch(r"[A-Za-z0-9_.-]+|\[?([0-9A-Fa-f]*:){2,}[0-9A-Fa-f.]*]?", host):
+                raise ValueError(
+                    f"QPRUNE_WEBHOOK_HOSTS: entry {position} is no host. Give names or addresses "
+                    "such as hooks.example.com, in ASCII, without a scheme, a port or a wildcard."
+                )
+        return hosts
+
     @field_validator("database_url")
     @classmethod
     def _name_the_driver(cls, url: str | None) -> str | None:
@@ -104,6 +122,29 @@ class Settings(BaseSettings):
                 "QPRUNE_DATABASE_URL to a postgresql:// URL, or unset QPRUNE_BROKER_URL."
             )
         return self
+
+    @model_validator(mode="after")
+    def _require_a_secret_for_callbacks(self) -> Self:
+        is_needed = self.callback_hosts or self.webhook_secret
+        if is_needed and len(self.webhook_key) < _SHORTEST_WEBHOOK_KEY:
+            raise ValueError(
+                "Callbacks need QPRUNE_WEBHOOK_SECRET to be whsec_ and the base64 of at least "
+                f"{_SHORTEST_WEBHOOK_KEY} bytes. Make one: echo whsec_$(openssl rand -base64 32)"
+            )
+        return self
+
+    @property
+    def callback_hosts(self) -> set[str]:
+        return {host.lower().strip("[]").removesuffix(".") for host in _entries(self.webhook_hosts)}
+
+    @property
+    def webhook_key(self) -> bytes:
+        """The bytes that the secret stands for. Empty without a well-formed one."""
+        found = re.fullmatch(r"whsec_([A-Za-z0-9+/]+)=*", self.webhook_secret or "")
+        try:
+            return base64.b64decode(f"{found[1]}==") if found else b""
+        except binascii.Error:
+            return b""
 
     @property
     def tenants_by_key(self) -> dict[str, str]:
