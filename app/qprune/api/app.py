@@ -19,7 +19,7 @@ from qprune.api.monitoring.probes import Probes
 from qprune.api.openapi.document import complete
 from qprune.api.polling.changes import Changes
 from qprune.api.polling.qtables import QTables
-from qprune.api.routes import datasets, ensembles, health, jobs, methods
+from qprune.api.routes import datasets, ensembles, health, jobs, methods, projects
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import warm_up
 from qprune.settings import Settings
@@ -58,7 +58,7 @@ def create_app(settings: Settings, db: Database, workers: Workers, changes: Chan
     app.state.resources = Resources(settings, db, workers, changes, QTables(db), _caps(settings))
     app.state.probes = Probes(settings, db, workers)
     app.state.request_metrics = metrics = RequestMetrics()
-    for router in (jobs.router, ensembles.router, datasets.router, methods.router):
+    for router in (jobs.router, ensembles.router, datasets.router, projects.router, methods.router):
         app.include_router(
             router,
             prefix=_PREFIX,

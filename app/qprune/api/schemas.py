@@ -8,7 +8,7 @@ from qprune.engine.results import QEntry, Snapshot
 from qprune.engine.spec import Spec
 from qprune.formats.options import Options
 from qprune.formats.report import Report
-from qprune.resources import Dataset, Job, Page
+from qprune.resources import Dataset, Job, Page, Project
 
 # These types describe the arrays to OpenAPI. `qprune.formats` checks them, an array at a time.
 Columns: TypeAlias = SkipValidation[dict[str, list[float] | list[list[float]] | list[str]]]
@@ -50,6 +50,10 @@ class DatasetPage(Page[Dataset]):
 
 class JobPage(Page[Job]):
     """Jobs, newest first."""
+
+
+class ProjectPage(Page[Project]):
+    """Projects, by name."""
 
 
 class SnapshotPage(Page[Snapshot]):

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-import time
+from datetime import UTC, datetime, timedelta
 
 from qprune.errors import InputError
 from qprune.store.errors import NotFoundError
@@ -10,9 +10,10 @@ from qprune.store.errors import NotFoundError
 _PREFIXES = {"dataset": "ds", "job": "job"}
 
 
-def new_id(kind: str) -> str:
-    """Microseconds since 1970, then 56 random bits."""
-    return f"{_PREFIXES[kind]}_{time.time_ns() // 1000:014x}{secrets.token_hex(7)}"
+def new_id(kind: str, now: datetime | None = None) -> str:
+    """Microseconds since 1970, then 56 random bits. `now` defaults to this machine's clock."""
+    age = (now or datetime.now(UTC)) - datetime.fromtimestamp(0, UTC)
+    return f"{_PREFIXES[kind]}_{age // timedelta(microseconds=1):014x}{secrets.token_hex(7)}"
 
 
 def checked_id(kind: str, id: str) -> str:

@@ -64,13 +64,15 @@ def create_job(
 ) -> StoredJob:
     """Queue a resolved spec on a dataset's id, or on a new dataset: both are stored or neither."""
     check_text("name", spec.name)
-    job_id = new_id("job")
     with db.write() as connection:
         if isinstance(dataset, NewDataset):
             dataset_id = insert_dataset(db, connection, tenant, dataset).id
         else:
             dataset_id = dataset
             lock_dataset(connection, tenant, dataset_id, shared=True)
+        # The ids' order decides a project's current job, so all servers must use one clock.
+        now = connection.execute(sa.select(db.now())).scalar_one()
+        job_id = new_id("job", now)
         connection.execute(
             sa.insert(jobs).values(
                 id=job_id,
@@ -78,12 +80,12 @@ def create_job(
                 dataset_id=dataset_id,
                 status="queued",
                 spec=spec.to_stored(),
-                name=spec.name,
+                name=spec.name and spec.name.casefold(),
                 project=spec.project,
                 progress=Progress().model_dump(),
                 warnings=read_warnings(connection, dataset_id),
                 checkpoint_version=int(spec.continue_from is not None),
-                created_at=db.now(),
+                created_at=now,
             )
         )
         if spec.continue_from is not None:
@@ -129,8 +131,10 @@ def list_jobs(
     cursor: str | None = None,
     status: Status | None = None,
     dataset_id: str | None = None,
+    project: str | None = None,
+    name: str | None = None,
 ) -> Page[StoredJob]:
-    """A page of jobs, newest first."""
+    """A page of jobs, newest first. `name` is any part of theirs, in any case."""
     query = _WITH_BEST.where(jobs.c.tenant == tenant).order_by(jobs.c.id.desc())
     if cursor is not None:
         query = query.where(jobs.c.id < checked_cursor("job", cursor))
@@ -142,6 +146,12 @@ def list_jobs(
     if dataset_id is not None:
         check_text("dataset_id", dataset_id)
         query = query.where(jobs.c.dataset_id == dataset_id)
+    if project is not None:
+        check_text("project", project)
+        query = query.where(jobs.c.project == project)
+    if name:
+        check_text("name", name)
+        query = query.where(jobs.c.name.contains(name.casefold(), autoescape=True))
     with db.read() as connection:
         rows = connection.execute(query.limit(limit + 1)).all()
     items = [_job(row) for row in rows[:limit]]

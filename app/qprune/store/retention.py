@@ -6,6 +6,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from qprune.store.db.database import Database
+from qprune.store.projects import IS_CURRENT
 from qprune.store.tables import datasets, jobs
 
 _JOBS_AT_ONCE = 100
@@ -20,12 +21,13 @@ log = logging.getLogger(__name__)
 def remove_old(db: Database, days: float) -> int:
     """Remove a batch of jobs that ended `days` ago, and of datasets that old with no job left.
 
-    Returns how many went. Any number of processes may call this.
+    A project's current job stays. Returns how many went. Any number of processes may call this.
     """
     cutoff = db.now(-min(days, _LONGEST_DAYS) * 86_400)
     unused = ~sa.exists().where(jobs.c.dataset_id == datasets.c.id)
     with db.write() as connection:
-        job_ids = _lock(connection, jobs, jobs.c.finished_at < cutoff, _JOBS_AT_ONCE)
+        expired = (jobs.c.finished_at < cutoff) & ~IS_CURRENT
+        job_ids = _lock(connection, jobs, expired, _JOBS_AT_ONCE)
         connection.execute(sa.delete(jobs).where(jobs.c.id.in_(job_ids)))
         old = (datasets.c.created_at < cutoff) & unused
         dataset_ids = _lock(connection, datasets, old, _DATASETS_AT_ONCE)

@@ -59,7 +59,7 @@ jobs = sa.Table(
     sa.Column("error", sa.Text),
     # The dataset's, and then the result's. A copy, so that a poll reads neither.
     sa.Column("warnings", sa.JSON, nullable=False, server_default="[]"),
-    # Copies from the spec, to list jobs by.
+    # Copies from the spec, to list jobs by. The name is case-folded: SQLite folds only ASCII.
     sa.Column("name", sa.Text),
     sa.Column("project", sa.Text),
     sa.Column("delivery", sa.JSON(none_as_null=True)),

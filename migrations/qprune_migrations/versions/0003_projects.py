@@ -16,4 +16,5 @@ def upgrade() -> None:
     connection = op.get_bind()
     for job_id, spec in connection.execute(sa.select(jobs.c.id, jobs.c.spec)).all():
         if name := spec.get("name"):
-            connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(name=name))
+            named = sa.update(jobs).where(jobs.c.id == job_id)
+            connection.execute(named.values(name=name.casefold()))

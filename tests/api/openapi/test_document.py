@@ -26,7 +26,8 @@ CHECKS = [
 def test_generated_requests_get_documented_answers(sales, mode):
     schema = schemathesis.openapi.from_dict(ok(sales.get("/openapi.json")))
     dataset = upload(sales, binary())
-    ids = {"dataset_id": dataset, "job_id": finish(sales, dataset, **QUICK)["id"]}
+    job = finish(sales, dataset, project="generated", **QUICK)
+    ids = {"dataset_id": dataset, "job_id": job["id"], "name": "generated"}
     operations = [result.ok() for result in schema.get_all_operations()]
     statuses = set()
 

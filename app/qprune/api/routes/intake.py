@@ -16,11 +16,13 @@ from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.memory import job_bytes
 from qprune.engine.spec.methods import continue_spec, resolve
 from qprune.engine.summary import Summary
+from qprune.errors import InputError
 from qprune.resources import Dataset, Job
-from qprune.store import datasets, jobs
+from qprune.store import datasets, jobs, projects
 from qprune.store.db.database import Database
 from qprune.store.errors import KeyTakenError, NotFoundError
 from qprune.store.idempotency import IdempotentRequest, find_created
+from qprune.text import check_text
 
 Created = TypeVar("Created")
 
@@ -73,17 +75,54 @@ def _create_job(
         summary = datasets.get_dataset(service.db, tenant, dataset)
     else:
         summary = dataset.summary
-    spec, requests = submission.spec, [submission.spec]
+    spec = _checked_request(submission.spec)
+    requests = [spec]
     if spec.continue_from is not None:
         parent = _parent_spec(service.db, tenant, spec.continue_from)
         requests.append(parent)
         spec = continue_spec(spec, parent)
+    elif (incumbent := _incumbent_job(service.db, tenant, spec)) is not None:
+        # Answers name the job, even if the project supplied it, and never show its recipe.
+        spec = spec.model_copy(update={"incumbent": incumbent.id})
+        requests.append(spec)
+        spec = spec.model_copy(update={"incumbent_recipe": jobs.best_of(incumbent).ensemble})
     spec = resolve(spec, summary)
     _check_memory(summary, spec, settings.max_job_bytes)
     seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
     spec = spec.model_copy(update={"time_limit": seconds}).resolved_from(*requests)
     job = jobs.create_job(service.db, tenant, dataset, spec, request, settings.max_unfinished_jobs)
     service.workers.ring()
+    return job
+
+
+def _checked_request(spec: Spec) -> Spec:
+    if spec.incumbent_recipe is not None:
+        raise InputError("incumbent_recipe: only the server sets it. Send it as `incumbent`.")
+    check_text("The spec", spec.model_dump(include={"incumbent"}))
+    # A dumped spec has a null there, which must not count as a field that the caller set.
+    spec.model_fields_set.discard("incumbent_recipe")
+    return spec
+
+
+def _incumbent_job(db: Database, tenant: str, spec: Spec) -> Job | None:
+    """The job that the spec names as its incumbent or, if it says nothing, its project's."""
+    if spec.project is not None and "incumbent" not in spec.model_fields_set:
+        return projects.current_job(db, tenant, spec.project)
+    if not isinstance(spec.incumbent, str):
+        return None
+    try:
+        job = jobs.get_job(db, tenant, spec.incumbent)
+    except NotFoundError as error:
+        raise ProblemError("not-found", f"incumbent: {error}") from error
+    if not job.ended:
+        raise InputError(
+            f"incumbent: job {job.id} is still {job.status}. Cancel it or wait for its end."
+        )
+    if job.best is None:
+        raise InputError(
+            f"incumbent: job {job.id} ended before it had an ensemble. Name another job, or send "
+            "a recipe."
+        )
     return job
 
 

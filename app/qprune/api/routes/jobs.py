@@ -1,8 +1,9 @@
 """The routes that start, watch, stop and remove jobs."""
 
 from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant, Wait
@@ -53,6 +54,10 @@ def list_jobs(
     tenant: Tenant,
     status: Status | None = None,
     dataset_id: str | None = None,
+    project: str | None = None,
+    name: Annotated[
+        str | None, Query(max_length=1000, description="Any part of the job's name, in any case.")
+    ] = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> JobPage:
@@ -61,7 +66,14 @@ def list_jobs(
         # A mistyped id must not pass for a dataset without jobs.
         datasets.get_dataset(service.db, tenant, dataset_id)
     page = jobs.list_jobs(
-        service.db, tenant, limit=limit, cursor=cursor, status=status, dataset_id=dataset_id
+        service.db,
+        tenant,
+        limit=limit,
+        cursor=cursor,
+        status=status,
+        dataset_id=dataset_id,
+        project=project,
+        name=name,
     )
     return JobPage(items=page.items, next=page.next)
 
