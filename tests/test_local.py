@@ -9,7 +9,7 @@ import pytest
 import qprune
 from qprune.engine.spec import Spec
 from qprune.formats.options import Options
-from qprune.selection.arguments import OptionsArguments, SpecArguments
+from qprune.selection.arguments import SERVER_FIELDS, OptionsArguments, SpecArguments, parse
 from tests.libraries import make_library
 
 
@@ -46,18 +46,35 @@ def test_options_and_spec_are_both_keywords():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"max_member": 2}, "Did you mean 'max_members'"), ({"seed": -1}, "`seed` is -1")],
+    [
+        ({"max_member": 2}, "Did you mean 'max_members'"),
+        ({"seed": -1}, "`seed` is -1"),
+        ({"incumbent": "job_0663b2f0"}, "names a job on a server"),
+        ({"incumbent": "absent.json"}, "`incumbent`: 'absent.json' cannot be opened"),
+        ({"incumbent_recipe": {}}, "argument 'incumbent_recipe'"),
+        ({"project": "churn"}, "`project` needs a server"),
+        ({"callback_url": "http://localhost/done"}, "`callback_url` needs a server"),
+    ],
 )
 def test_a_bad_argument_is_named(arguments, message):
     with pytest.raises(qprune.InputError, match=message):
         qprune.select(*upload("binary"), **arguments)
 
 
+def test_an_incumbent_is_whatever_holds_a_recipe(tmp_path):
+    first, path = qprune.select(*upload("binary")), tmp_path / "recipe.json"
+    first.save(path)
+    for given in (first, first.recipe(), first.model_dump(mode="json"), path, str(path)):
+        assert parse(Spec, {"incumbent": given}).deployed == first.recipe()
+    assert parse(Spec, first.spec.model_dump()).method == "auto"
+
+
 @pytest.mark.parametrize(("typed", "model"), [(SpecArguments, Spec), (OptionsArguments, Options)])
 def test_every_field_is_a_typed_and_documented_keyword(typed, model):
-    assert set(typed.__annotations__) == set(model.model_fields)
+    keywords = model.model_fields.keys() - SERVER_FIELDS
+    assert set(typed.__annotations__) == keywords
     _, *body = ast.parse(inspect.getsource(typed)).body[0].body
-    assert [type(node) for node in body] == [ast.AnnAssign, ast.Expr] * len(model.model_fields)
+    assert [type(node) for node in body] == [ast.AnnAssign, ast.Expr] * len(keywords)
 
 
 @pytest.mark.parametrize("as_file", [False, True])

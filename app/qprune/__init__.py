@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from qprune.local import select as select
     from qprune.resources import Dataset as Dataset
     from qprune.resources import Job as Job
+    from qprune.resources import Project as Project
     from qprune.selection import Selection as Selection
 else:
     # Hidden from type checkers, for which `__getattr__` would make any misspelt name valid.
@@ -44,6 +45,7 @@ else:
         "UnreachableError": "client.errors",
         "Dataset": "resources",
         "Job": "resources",
+        "Project": "resources",
         "Recipe": "engine.recipe",
         "InputError": "errors",
         "EnsembleSelectionClassifier": "estimators",

@@ -40,6 +40,12 @@ def select(
         raise InputError(f"`threads` is {threads}. Give 1 or more.")
     if spec.continue_from is not None:
         raise InputError("`continue_from` names a job on a server. Leave it out here.")
+    if isinstance(spec.incumbent, str):
+        raise InputError("`incumbent` names a job on a server. Give its recipe here.")
+    if spec.project is not None:
+        raise InputError("`project` needs a server. Here, give the last recipe as `incumbent`.")
+    if spec.callback_url is not None:
+        raise InputError("`callback_url` needs a server. Leave it out here.")
     reading = read_values(predictions, labels, options)
     return select_library(
         reading.library, spec, reading.report, reading.options, threads=threads, watch=watch

@@ -18,6 +18,12 @@ def jobs(
     server: Server = LOCAL_SERVER,
     status: Annotated[Status | None, typer.Option(help="Only jobs in this state.")] = None,
     dataset: Annotated[str | None, typer.Option(metavar="ID", help="Only this dataset's.")] = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this project's.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only jobs with this in their name.")
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="The most to list.")] = 20,
     as_json: AsJson = False,
 ) -> None:
@@ -28,7 +34,7 @@ def jobs(
     from qprune.client.client import Client
 
     with exit_on_error(), Client(server) as client:
-        found = list(islice(client.jobs(status, dataset), limit + 1))
+        found = list(islice(client.jobs(status, dataset, project=project, name=name), limit + 1))
     listed = found[:limit]
     if as_json:
         print_json([job.model_dump(mode="json") for job in listed])
@@ -37,7 +43,8 @@ def jobs(
         columns += [Column(name, overflow="fold") for name in ("method", "score", "size", "name")]
         print_table(columns, [_row(job) for job in listed])
     else:
-        say("There are no such jobs." if status or dataset else "There are no jobs.")
+        filtered = status or dataset or project or name
+        say("There are no such jobs." if filtered else "There are no jobs.")
     if len(found) > limit:
         say("There are older jobs. Raise --limit to list them.", stderr=True)
 

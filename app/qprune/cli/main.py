@@ -9,8 +9,10 @@ from qprune.cli.compare.command import compare
 from qprune.cli.inspect import inspect
 from qprune.cli.jobs import cancel, jobs
 from qprune.cli.predict import predict
+from qprune.cli.projects import projects
 from qprune.cli.select import select
 from qprune.cli.serve import serve
+from qprune.cli.upload import upload
 from qprune.cli.worker import compile_kernels, worker
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,7 +20,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 command: Callable[..., None]
 for command in (select, inspect, predict, compare):
     app.command(rich_help_panel="Ensembles")(command)
-for command in (serve, worker, jobs, cancel):
+for command in (serve, worker, upload, jobs, cancel, projects):
     app.command(rich_help_panel="The service")(command)
 app.command("warm-up", rich_help_panel="The service")(compile_kernels)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from qprune.cli.errors import exit_on_error, fail
-from qprune.cli.options import SERVER_HELP, AsJson, Files, Labels, OptionsJson
+from qprune.cli.options import SERVER_HELP, AsJson, Labels, OptionsJson
 from qprune.cli.output import check_out, writing
 
 if TYPE_CHECKING:
@@ -34,8 +34,14 @@ def _limit(help: str, **more: Any) -> Any:
     return typer.Option(help=help, rich_help_panel="Limits", **more)
 
 
+def _deployment(help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="Keep or switch", **more)
+
+
 def select(
-    files: Files,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="FILES", help="Files or folders of predictions.")
+    ] = None,
     labels: Labels = None,
     options: OptionsJson = "{}",
     out: Annotated[Path | None, typer.Option(help="Save the recipe to this file.")] = None,
@@ -44,6 +50,13 @@ def select(
     ] = "best",
     as_json: AsJson = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="ID", help="A dataset on --server, in place of FILES.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(metavar="TEXT", help="The job's name.")] = None,
+    callback_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Gets a POST from --server when the job ends.")
+    ] = None,
     method: Annotated[str, _search("Such as auto, lattice, eprl or forward_selection.")] = "auto",
     param: Annotated[
         list[str] | None, _search("A parameter of the method. Repeat it.", metavar="NAME=VALUE")
@@ -91,6 +104,20 @@ def select(
     candidates: Annotated[
         list[str] | None, _limit("Choose only from these. Repeat it.", metavar="MODEL")
     ] = None,
+    incumbent: Annotated[
+        str | None,
+        _deployment(
+            "What is deployed now: a recipe's file, or with --server a job's id.",
+            metavar="RECIPE",
+            show_default="the project's",
+        ),
+    ] = None,
+    no_incumbent: Annotated[
+        bool, _deployment("Choose afresh, whatever the project deploys.", "--no-incumbent")
+    ] = False,
+    project: Annotated[
+        str | None, _deployment("The project on --server that the job joins.", metavar="NAME")
+    ] = None,
 ) -> None:
     """Choose an ensemble from validation predictions. Ctrl-C keeps the best so far."""
     from qprune.cli.parsing import parse_operating_point, parse_options, parse_params
@@ -101,12 +128,20 @@ def select(
     from qprune.engine.recipe import Recipe
     from qprune.selection import all_warnings, display
 
+    if not files and dataset is None:
+        raise typer.BadParameter("give files, or --dataset with --server.", param_hint="FILES")
+    if dataset is not None and server is None:
+        fail("--dataset names a dataset on a server. Add --server.")
+    if dataset is not None and (files or labels or options != "{}"):
+        fail("a --dataset has been read already. Leave out FILES, --labels and --options.")
+    if incumbent is not None and no_incumbent:
+        fail("--incumbent and --no-incumbent contradict each other. Leave one out.")
     if server is not None and threads != 1:
         fail("a server sets its own threads. Leave out --threads or --server.")
     if pick != "best" and not out:
         fail("--pick chooses the recipe that --out saves. Add --out, or leave out --pick.")
     if out:
-        check_out(out, [*files, labels])
+        check_out(out, [*(files or ()), labels])
     with exit_on_error(), Watcher() as watcher:
         is_recipe = baseline is not None and baseline.lower().endswith(".json")
         arguments: dict[str, Any] = {
@@ -129,6 +164,10 @@ def select(
             arguments["operating_point"] = parse_operating_point(operating_point)
         if not refit_baseline:
             arguments["refit_baseline"] = False
+        if incumbent is not None or no_incumbent:
+            arguments["incumbent"] = incumbent
+        given = {"name": name, "project": project, "callback_url": callback_url}
+        arguments |= {field: value for field, value in given.items() if value is not None}
         if server is None:
             from qprune.local import select as select_locally  # Only this branch needs numba.
 
@@ -136,7 +175,10 @@ def select(
         else:
             with Client(server) as client:
                 try:
-                    result = client.select(files, labels, watch=watcher, **arguments)
+                    if dataset is None:
+                        result = client.select(files, labels, watch=watcher, **arguments)
+                    else:
+                        result = client.wait(client.submit(dataset, **arguments).id, watcher)
                 except ConflictError:
                     if not watcher.interrupted:
                         raise

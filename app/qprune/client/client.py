@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 from urllib.parse import quote
 
 import numpy as np
@@ -20,7 +20,7 @@ from qprune.engine.spec import Spec
 from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.writing.uploads import to_files
-from qprune.resources import Dataset, Item, Job, Page, Status
+from qprune.resources import Dataset, Item, Job, Page, Project, Status
 from qprune.selection import Selection, Watch
 from qprune.selection.arguments import (
     OptionsArguments,
@@ -86,8 +86,33 @@ class Client:
         self, predictions: Any, labels: Any = None, **options: Unpack[OptionsArguments]
     ) -> Dataset:
         """Store predictions and labels once, for any number of jobs."""
+        return self._store("/v1/datasets", predictions, labels, options)
+
+    def add_models(
+        self,
+        dataset_id: str,
+        predictions: Any,
+        labels: Any = None,
+        **options: Unpack[OptionsArguments],
+    ) -> Dataset:
+        """A new dataset: this one with more models' predictions for the same rows."""
+        return self._store(_path("datasets", dataset_id) + "/models", predictions, labels, options)
+
+    def add_rows(
+        self,
+        dataset_id: str,
+        predictions: Any,
+        labels: Any = None,
+        **options: Unpack[OptionsArguments],
+    ) -> Dataset:
+        """A new dataset: this one with the same models' predictions for more rows."""
+        return self._store(_path("datasets", dataset_id) + "/rows", predictions, labels, options)
+
+    def _store(
+        self, path: str, predictions: Any, labels: Any, options: OptionsArguments
+    ) -> Dataset:
         form = _form(predictions, labels, parse(Options, options))
-        return self._server.create(Dataset, "/v1/datasets", form, form.headers)
+        return self._server.create(Dataset, path, form, form.headers)
 
     def submit(self, dataset_id: str, **spec: Unpack[SpecArguments]) -> Job:
         """Start a job on a stored dataset, without waiting for it."""
@@ -164,9 +189,32 @@ class Client:
         job = self._server.ask(Job, "POST", _path("jobs", job_id) + "/cancel")
         return job if job.ended or not wait else self.job(job_id, wait)
 
-    def jobs(self, status: Status | None = None, dataset_id: str | None = None) -> Iterator[Job]:
-        """Jobs, newest first. Pages are fetched as they are needed."""
-        return self._paginate(Page[Job], "/v1/jobs", status=status, dataset_id=dataset_id)
+    def export(
+        self, job_id: str, format: Literal["python", "sql", "json"], pick: str = "best"
+    ) -> str:
+        """A job's ensemble as the text of a file that runs without qprune, or as its recipe."""
+        return self._server.text(_path("jobs", job_id) + "/export", format=format, pick=pick)
+
+    def jobs(
+        self,
+        status: Status | None = None,
+        dataset_id: str | None = None,
+        *,
+        project: str | None = None,
+        name: str | None = None,
+    ) -> Iterator[Job]:
+        """Jobs, newest first, fetched as they are needed. `name` is any part of theirs."""
+        return self._paginate(
+            Page[Job], "/v1/jobs", status=status, dataset_id=dataset_id, project=project, name=name
+        )
+
+    def project(self, name: str) -> Project:
+        """What a project deploys now. Raises `NotFoundError` until one of its jobs succeeds."""
+        return self._server.ask(Project, "GET", _path("projects", name, "name"))
+
+    def projects(self) -> Iterator[Project]:
+        """Projects, by name."""
+        return self._paginate(Page[Project], "/v1/projects")
 
     def dataset(self, dataset_id: str) -> Dataset:
         """A dataset's task, classes and models, and how it was read."""
@@ -193,9 +241,9 @@ class Client:
                 return
 
 
-def _path(collection: str, name: str) -> str:
+def _path(collection: str, name: str, field: str = "id") -> str:
     if not isinstance(name, str) or not name.strip("."):
-        raise InputError(f"{name!r:.60} is not an id. Give the `id` of one of the {collection}.")
+        raise InputError(f"{name!r:.60} names none of the {collection}. Give the `{field}` of one.")
     return f"/v1/{collection}/{quote(name, safe='')}"
 
 

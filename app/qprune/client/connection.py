@@ -61,6 +61,10 @@ class Connection:
         given = {name: value for name, value in query.items() if value is not None}
         return _parse(answer, self._send(method, path, params=given))
 
+    def text(self, path: str, **query: Any) -> str:
+        """Fetch an answer that is a file's text."""
+        return self._send("GET", path, params=query).text
+
     def create(
         self, answer: type[Answer], path: str, content: Any, headers: Mapping[str, str]
     ) -> Answer:

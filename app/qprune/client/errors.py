@@ -25,7 +25,7 @@ class UnauthorizedError(ServerError):
 
 
 class NotFoundError(ServerError):
-    """There is no such job or dataset for this key."""
+    """There is no such job, dataset or project for this key."""
 
 
 class NotReadyError(ServerError):

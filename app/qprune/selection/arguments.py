@@ -1,17 +1,24 @@
 """Keyword arguments from Python, as a job's spec and a dataset's options."""
 
+import os
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, TypeVar
 
 from pydantic import ValidationError
 
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.file import FilePath
+from qprune.engine.results import Result
 from qprune.engine.spec import Spec
 from qprune.engine.tasks import TaskName
 from qprune.errors import InputError, unknown
 from qprune.formats.options import Options, Scale
 
 Model = TypeVar("Model", Spec, Options)
+
+SERVER_FIELDS = {"incumbent_recipe"}
+"""Only a server sets these. They may be None, as they are in a dumped spec."""
 
 
 class SpecArguments(TypedDict, total=False):
@@ -49,8 +56,8 @@ class SpecArguments(TypedDict, total=False):
     """One of `min_precision`, `min_recall`, `alert_rate` or `error_costs`, with its value."""
     refit_baseline: bool
     """Set it to False if none of these rows chose the `baseline` recipe."""
-    incumbent: str | Recipe | Mapping[str, Any] | None
-    """What is deployed now: a recipe or, on a server, a job's id."""
+    incumbent: FilePath | Recipe | Result | Mapping[str, Any] | None
+    """What is deployed now: a recipe, its file, a selection or, on a server, a job's id."""
     project: str | None
     """On a server, a series of jobs. Each has the last one's answer as its incumbent."""
     callback_url: str | None
@@ -120,8 +127,7 @@ class SelectArguments(SpecArguments, OptionsArguments):
 
 def split_arguments(arguments: Mapping[str, Any]) -> tuple[Spec, Options]:
     """The arguments as a spec and as options. `name` goes to both."""
-    fields = Spec.model_fields | Options.model_fields
-    _check_names(arguments, fields)
+    _check_names(arguments, Spec.model_fields | Options.model_fields)
     return (
         parse(Spec, {k: v for k, v in arguments.items() if k in Spec.model_fields}),
         parse(Options, {k: v for k, v in arguments.items() if k in Options.model_fields}),
@@ -131,13 +137,31 @@ def split_arguments(arguments: Mapping[str, Any]) -> tuple[Spec, Options]:
 def parse(model: type[Model], arguments: Mapping[str, Any]) -> Model:
     """The arguments as a spec alone, or as options alone."""
     _check_names(arguments, model.model_fields)
+    arguments = {k: v for k, v in arguments.items() if k not in SERVER_FIELDS}
+    if "incumbent" in arguments:
+        arguments["incumbent"] = _incumbent(arguments["incumbent"])
     try:
         return model.model_validate(arguments)
     except ValidationError as error:
         raise InputError.of(error) from None
 
 
-def _check_names(names: Iterable[str], fields: Collection[str]) -> None:
-    for name in names:
-        if name not in fields:
-            raise unknown("Arguments", "argument", name, fields)
+def _incumbent(given: Any) -> Any:
+    """A job's id as it is, and whatever holds a recipe as that recipe."""
+    if isinstance(given, Result):
+        return given.recipe()
+    if isinstance(given, str) and re.fullmatch(r"job_\w+", given):
+        return given
+    if not isinstance(given, str | os.PathLike | Mapping):
+        return given
+    try:
+        return Recipe.load(given)
+    except InputError as error:
+        raise InputError(f"`incumbent`: {error}") from None
+
+
+def _check_names(arguments: Mapping[str, Any], fields: Collection[str]) -> None:
+    keywords = [name for name in fields if name not in SERVER_FIELDS]
+    for name, value in arguments.items():
+        if name not in (fields if value is None else keywords):
+            raise unknown("Arguments", "argument", name, keywords)

@@ -27,13 +27,13 @@ def rich_table(columns: Iterable[Column], rows: Iterable[Iterable[str]]) -> Tabl
 
 
 def for_terminal(result: Result, spec: Spec, warnings: Iterable[str] = ()) -> RenderableType:
-    """The members, the baselines, the conclusion and these warnings, for rich."""
+    """The members, the baselines, the decision, the conclusion and these warnings, for rich."""
     parts: list[RenderableType] = []
     for (name, *headers), *rows in _grids(result, spec):
         numbers = (Column(header, justify="right", overflow="fold") for header in headers)
         parts += [rich_table([Column(name, overflow="fold"), *numbers], rows), Text()]
     lines = (Text(f"Warning: {visible(warning)}", "yellow") for warning in warnings)
-    return Group(*parts, Text(visible(result.conclusion)), *lines)
+    return Group(*parts, *(Text(visible(text)) for text in _paragraphs(result)), *lines)
 
 
 def as_text(result: Result, spec: Spec, warnings: Iterable[str]) -> str:
@@ -51,12 +51,19 @@ def as_html(result: Result, spec: Spec, warnings: Iterable[str]) -> str:
         f"<tbody>{''.join(_html_row('td', row) for row in rows)}</tbody></table>"
         for headers, *rows in _grids(result, spec)
     )
+    paragraphs = "".join(f"<p>{escape(visible(text))}</p>" for text in _paragraphs(result))
     lines = "".join(f"<p><strong>Warning:</strong> {escape(visible(w))}</p>" for w in warnings)
     # The classes keep MathJax from reading dollar signs in names as formulas.
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore">{tables}'
-        f"<p>{escape(visible(result.conclusion))}</p>{lines}</div>"
-    )
+    return f'<div class="tex2jax_ignore mathjax_ignore">{tables}{paragraphs}{lines}</div>'
+
+
+def _paragraphs(result: Result) -> list[str]:
+    if (decision := result.decision) is None:
+        return [result.conclusion]
+    changes = {"adds": decision.added, "removes": decision.removed}
+    listed = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
+    action = f"{decision.action} ({listed})" if listed else decision.action
+    return [f"Decision: {action}. {decision.reason}", result.conclusion]
 
 
 def _html_row(tag: str, cells: tuple[str, ...]) -> str:

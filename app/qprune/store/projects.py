@@ -10,7 +10,7 @@ from qprune.store.errors import NotFoundError
 from qprune.store.jobs import best_of, read_job
 from qprune.store.records import StoredJob
 from qprune.store.tables import jobs, results, snapshots
-from qprune.text import check_text, is_storable
+from qprune.text import check_text
 
 _HISTORY_LENGTH = 20
 _PROJECTS_A_PAGE = 100
@@ -57,8 +57,6 @@ def current_job(db: Database, tenant: str, name: str) -> StoredJob | None:
 
 def get_project(db: Database, tenant: str, name: str) -> Project:
     """One project, which exists once one of its jobs has succeeded."""
-    if not is_storable(name):
-        raise NotFoundError("project", name)
     with db.read() as connection:
         return _read_project(connection, tenant, name)
 

@@ -57,7 +57,8 @@ def test_projects_come_in_pages_and_jobs_are_found_by_project_and_name(api, data
     assert [name for name in names if name.startswith("page")] == ["pagea", "pageb", "pagec"]
     known = {"If-None-Match": api.get("/v1/projects").headers["etag"]}
     assert api.get("/v1/projects", headers=known).status_code == 304
-    problem(api.get("/v1/projects/%00"), 404)
+    for path in ("projects/%00", "projects?cursor=%00", "jobs?name=%00", "jobs?project=%00"):
+        assert "not text" in problem(api.get(f"/v1/{path}"), 422)
 
 
 def test_tenants_share_neither_projects_nor_incumbents(sales, risk):

@@ -11,6 +11,7 @@ from qprune.api.uploads.bodies import read_dataset, read_submission
 from qprune.api.uploads.fingerprints import fingerprint
 from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
+from qprune.callbacks import check_url
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.memory import job_bytes
@@ -18,6 +19,7 @@ from qprune.engine.spec.methods import continue_spec, resolve
 from qprune.engine.summary import Summary
 from qprune.errors import InputError
 from qprune.resources import Dataset, Job
+from qprune.settings import Settings
 from qprune.store import datasets, jobs, projects
 from qprune.store.db.database import Database
 from qprune.store.errors import KeyTakenError, NotFoundError
@@ -75,7 +77,7 @@ def _create_job(
         summary = datasets.get_dataset(service.db, tenant, dataset)
     else:
         summary = dataset.summary
-    spec = _checked_request(submission.spec)
+    spec = _checked_request(submission.spec, settings)
     requests = [spec]
     if spec.continue_from is not None:
         parent = _parent_spec(service.db, tenant, spec.continue_from)
@@ -95,7 +97,9 @@ def _create_job(
     return job
 
 
-def _checked_request(spec: Spec) -> Spec:
+def _checked_request(spec: Spec, settings: Settings) -> Spec:
+    if spec.callback_url is not None:
+        check_url(spec.callback_url, settings)
     if spec.incumbent_recipe is not None:
         raise InputError("incumbent_recipe: only the server sets it. Send it as `incumbent`.")
     check_text("The spec", spec.model_dump(include={"incumbent"}))

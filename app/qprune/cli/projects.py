@@ -1,0 +1,46 @@
+"""`qprune projects`: what a server's projects deploy now."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from qprune.cli.errors import exit_on_error
+from qprune.cli.options import LOCAL_SERVER, AsJson, Server
+
+if TYPE_CHECKING:
+    from qprune.resources import Project
+
+
+def projects(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Show this project's decisions.")
+    ] = None,
+    server: Server = LOCAL_SERVER,
+    as_json: AsJson = False,
+) -> None:
+    """List a server's projects, or one project's latest decisions."""
+    from rich.table import Column
+
+    from qprune.cli.terminal import print_json, print_table, say
+    from qprune.client.client import Client
+
+    with exit_on_error(), Client(server) as client:
+        found = list(client.projects()) if name is None else [client.project(name)]
+    if as_json:
+        dumped = [project.model_dump(mode="json") for project in found]
+        print_json(dumped if name is None else dumped[0])
+        return
+    if not found:
+        say("There are no projects. One begins when a job with --project succeeds.")
+        return
+    columns = [Column("project", overflow="fold"), Column("job", no_wrap=True)]
+    print_table([*columns, Column("members", overflow="fold")], list(map(_row, found)))
+    if name is not None:
+        say("")
+        for entry in found[0].history:
+            say(f"{entry.finished_at:%Y-%m-%d} {entry.job_id} {entry.action}: {entry.reason}")
+
+
+def _row(project: "Project") -> list[str]:
+    members = ", ".join(member.model for member in project.best.ensemble.members)
+    return [project.name, project.job_id, members]

@@ -1,0 +1,39 @@
+"""`qprune upload`, jobs on a stored dataset, and `qprune projects`."""
+
+import json
+
+import pytest
+
+
+def test_a_project_is_run_on_a_stored_dataset(cli, oof, server):
+    def ask(*arguments):
+        return json.loads(cli(*arguments, "--server", server, "--json").stdout)
+
+    dataset = cli("upload", oof, "--server", server).stdout.strip()
+    select = ["select", "--dataset", dataset, "--project=churn", "--no-estimate"]
+    first = ask(*select, "--name", "Week 1")["job_id"]
+    second = ask(*select, "--name", "Week 2")
+    assert second["spec"]["incumbent"] == first
+    afresh = ask(*select, "--no-incumbent")
+    assert afresh["spec"]["incumbent"] is None
+
+    assert ask("projects", "churn")["job_id"] == afresh["job_id"]
+    assert "churn" in [project["name"] for project in ask("projects")]
+    assert f"{first} switch" in cli("projects", "churn", "--server", server).stdout
+    assert [job["id"] for job in ask("jobs", "--project=churn", "--name=week 1")] == [first]
+    assert "no project 'absent'" in cli("projects", "absent", "--server", server, code=1).stderr
+    refused = cli(*select, "--server", server, "--callback-url", server, code=1)
+    assert "QPRUNE_WEBHOOK_HOSTS" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("select --dataset ds_1", "Add --server"),
+        ("select oof.csv --project churn", "needs a server"),
+        ("select oof.csv --incumbent recipe.json --no-incumbent", "Leave one out"),
+        ("upload oof.csv --add-models-to ds_1 --add-rows-to ds_1", "one way at a time"),
+    ],
+)
+def test_flags_that_do_not_fit_together_are_refused(cli, arguments, message):
+    assert message in cli(*arguments.split(), code=1).stderr
