@@ -11,11 +11,13 @@ from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
 from qprune.engine.run.conclusion import Outcome
+from qprune.engine.run.decision import decide
 from qprune.engine.run.estimate import FEWEST_ROWS, HeldOutEstimate
 from qprune.engine.run.front import front
 from qprune.engine.run.reasons import reasons
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison
+from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import MAX_STATES, Problem
 from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.searches.search import Found, start_search
@@ -61,6 +63,7 @@ class Run:
         with self._clock():
             self._problem = Problem(library, summary, spec, max_states, threads)
             self._search = start_search(self._problem, saved.get("search"))
+        self._incumbent = find_incumbent(self._problem)
         self._singles = SingleModelScores(self._problem, saved.get("scores"))
         self._estimate: HeldOutEstimate | None = None
         if "estimate" in saved:
@@ -70,7 +73,7 @@ class Run:
 
     def _start_estimate(self, state: State | None) -> HeldOutEstimate:
         assert self._search.best is not None
-        found = self._problem.assess(self._search.recipe(self._search.best.members))[0]
+        found = self._assess(self._search.best)[0]
         return HeldOutEstimate(self._problem, found, self._singles.leader, state)
 
     @property
@@ -184,8 +187,12 @@ class Run:
         )
         return self._last
 
+    def _assess(self, found: Found) -> tuple[Recipe, float]:
+        assessed = self._problem.assess(self._search.recipe(found.members))
+        return self._incumbent.unless_retuned(*assessed) if self._incumbent else assessed
+
     def _describe(self, found: Found, seq: int) -> Snapshot:
-        ensemble, score = self._problem.assess(self._search.recipe(found.members))
+        ensemble, score = self._assess(found)
         return Snapshot(
             seq=seq,
             episode=found.episode,
@@ -246,6 +253,10 @@ class Run:
             front=front(problem, best, subsets, search.recipe, self._front_baselines(), seconds),
             estimate=estimate,
             models=reasons(problem, best, self._singles, refit, cut_short, fell_back),
+            decision=self._incumbent
+            and decide(
+                self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
+            ),
             conclusion=outcome.conclusion(),
             warnings=[*self._warnings, *outcome.warnings()],
         )

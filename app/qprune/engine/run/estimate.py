@@ -105,6 +105,8 @@ class HeldOutEstimate:
             return fold.single(self._singles.leader)[0]
         if contender == "leader":
             return fold.single(self._leader)[0]
+        if contender == "returned":
+            return self._found
         if contender == "members_refitted":
             return _refitted(fold, self._found)
         if contender == "ensemble":

@@ -41,4 +41,6 @@ class FoldBuilder:
             for model, scores in zip(whole.summary.models, self.scores.tolist(), strict=True)
         ]
         summary = whole.summary.model_copy(update={"rows": len(self._rows), "models": scored})
-        return Problem(self._library, summary, whole.spec, whole.max_states, whole.threads)
+        # These rows may have chosen the incumbent, so a fold selects without it.
+        spec = whole.spec.model_copy(update={"incumbent": None, "incumbent_recipe": None})
+        return Problem(self._library, summary, spec, whole.max_states, whole.threads)

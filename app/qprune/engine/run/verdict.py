@@ -21,6 +21,7 @@ Contender: TypeAlias = Literal[
     "baseline",  # the spec's, as it stands
     "baseline_refitted",  # a baseline recipe's members, with weights from the training rows
     "members_refitted",  # likewise for the members that the search chose on all rows
+    "returned",  # the search's recipe as it stands, which may be the incumbent
 ]
 
 _SELECTION_NOISE = 1.5
@@ -30,6 +31,10 @@ correct the standard error of k folds by √(1 + k / (k − 1))."""
 
 def contenders(spec: Spec) -> list[Contender]:
     """Whose held-out predictions an estimate needs. Checkpoints hold them in this order."""
+    return _usual_contenders(spec) + (["returned"] if spec.deployed else [])
+
+
+def _usual_contenders(spec: Spec) -> list[Contender]:
     if spec.baseline is None:
         return ["ensemble", "single", "leader"]
     if spec.has_first_rules:
@@ -65,6 +70,10 @@ class Comparison:
         self.scores = dict(zip(names, scores, strict=True))
         self._resampled = dict(zip(names, np.array(resampled).T, strict=True))
         self._achieved = dict(zip(names, achieved, strict=False))
+        # The folds select afresh. An incumbent that stays gets no credit for what they find.
+        if "returned" in names and self._gain("returned", "ensemble") < 0:
+            self.scores["ensemble"] = self.scores["returned"]
+            self._resampled["ensemble"] = self._resampled["returned"]
 
     @cached_property
     def loses_to_single(self) -> bool:

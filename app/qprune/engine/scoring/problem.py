@@ -104,6 +104,7 @@ class Problem:
         `combined` is its predictions, if they are at hand.
         """
         combined = recipe.combine(self.columns) if combined is None else combined
+        recipe = replace(recipe, format=1, error_costs=None)  # an incumbent may come with some
         if self.spec.operating_point is None:
             tuned = replace(recipe, threshold=self.measure.threshold(combined))
             return tuned, self.measure.score(combined)

@@ -1,4 +1,4 @@
-"""The check of a recipe that a spec gives as its `baseline`."""
+"""The checks of the recipes that a spec gives as its `baseline` and its `incumbent`."""
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
@@ -31,3 +31,12 @@ def check_baseline_recipe(recipe: Recipe, summary: Summary) -> None:
             f"`baseline` lacks numbers that {recipe.combiner!r} needs, or has too many: check its "
             f"weights, `intercepts` and other fields. {_REMEDY}"
         )
+
+
+def check_incumbent(recipe: Recipe) -> None:
+    """Refuse a recipe that is faulty. One that does not fit the library only forces a switch."""
+    try:
+        recipe.check_format()
+        recipe._check_usable()
+    except InputError as error:
+        raise InputError(f"`incumbent`: {error}") from None

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.spec import LATEST_RULES, Spec
-from qprune.engine.spec.baseline_recipe import check_baseline_recipe
+from qprune.engine.spec.baseline_recipe import check_baseline_recipe, check_incumbent
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS, Metric, fitting_metrics
 from qprune.engine.spec.operating_point import check_operating_point
@@ -188,6 +188,8 @@ def resolve(spec: Spec, summary: Summary) -> Spec:
         method.check_limits(spec, limits)
     if isinstance(spec.baseline, Recipe):
         check_baseline_recipe(spec.baseline, summary)
+    if spec.deployed is not None:
+        check_incumbent(spec.deployed)
     if spec.operating_point is not None:
         check_operating_point(spec.operating_point, summary)
     estimate = method.estimates if spec.estimate is None else spec.estimate

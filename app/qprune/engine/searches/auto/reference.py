@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto import losses
 from qprune.engine.searches.auto.blend import Blend, Goal, fit_blend
@@ -56,7 +56,7 @@ def loss_unit(reference: Blend) -> float:
     return max(total, min(reference.goal.features.rows, 1000) / 4)
 
 
-def shortlist(problem: Problem, reference: Blend) -> Ints:
+def shortlist(problem: Problem, reference: Blend, wanted: Members = ()) -> Ints:
     """The `include` set, then the pool; of a large pool, those that lead on any of three counts.
 
     The counts are use to the reference, score at upload and, under `max_cost`, score for the cost.
@@ -71,8 +71,8 @@ def shortlist(problem: Problem, reference: Blend) -> Ints:
         if limits.max_cost < np.inf:
             costs = np.array([limits.cost((model,)) for model in pool.tolist()])
             ranks = np.minimum(ranks, _ranks((1 + own) * (costs + limits.max_cost / 100)))
-        ranks[pool == problem.start[0]] = -1
-        pool = np.sort(pool[ranks.argsort(kind="stable")[:SHORTLIST]])
+        ranks[np.isin(pool, (problem.start[0], *wanted))] = -1
+        pool = np.sort(pool[ranks.argsort(kind="stable")[: max(SHORTLIST, len(wanted) + 1)]])
     return np.concatenate([np.array(limits.include, np.int64), pool])
 
 

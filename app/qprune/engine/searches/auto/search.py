@@ -16,7 +16,9 @@ from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Progress, StopReason
+from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.blend import Blend
 from qprune.engine.searches.auto.distances import Convex, LogLinear
 from qprune.engine.searches.auto.features import Features
 from qprune.engine.searches.auto.journal import Journal, Work
@@ -30,6 +32,7 @@ from qprune.engine.searches.auto.learning import (
 from qprune.engine.searches.auto.nonnegative import nonnegative
 from qprune.engine.searches.auto.reference import fit_reference, shortlist
 from qprune.engine.searches.auto.states import STATES, load_table, save_table
+from qprune.engine.searches.auto.switching import distance
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import AutoParams
 from qprune.engine.summary import PROBABILITY_FLOOR
@@ -57,7 +60,17 @@ class Auto:
         self._max_states = problem.max_states
         self._max_entries = _ENTRIES_PER_STATE * problem.max_states
         self._episodes = 0
-        self._best, self._states_seen = Found(problem.start, 0.0, 0), 0
+        self._incumbent = incumbent = find_incumbent(problem)
+        self._kept: Recipe | None = None
+        """The incumbent, if it may stay as it is. It is then the first answer."""
+        if incumbent and not incumbent.obstacle:
+            is_average = COMBINERS[incumbent.recipe.combiner].formula is COMBINERS["mean"].formula
+            if is_average or COMBINERS[params.combiner].recalibrates:
+                self._kept = incumbent.recipe
+        first = incumbent.survivors if incumbent and self._kept else problem.start
+        self._best, self._states_seen = Found(first, 0.0, 0), 0
+        self._to_beat: tuple[float, float] | None = None
+        """With an incumbent: the value that a subset must exceed, and the objective until then."""
         if state and "table" in state:
             for _ in self._setting_up:
                 pass
@@ -65,7 +78,7 @@ class Auto:
     def _set_up(self, state: State | None) -> Work[None]:
         problem = self._problem
         reference = yield from fit_reference(problem, self._features, self._journal)
-        models = shortlist(problem, reference)
+        models = shortlist(problem, reference, self._incumbent.survivors if self._incumbent else ())
         gains = yield from self._combiner.gains(reference, models, self._journal)
         included = len(problem.limits.include)
         budget, price = problem.limits.budget, self._params.price
@@ -80,6 +93,44 @@ class Auto:
         else:
             self._episodes = state["episodes"]
         self._env = env
+        if self._incumbent:
+            self._weigh_incumbent(self._incumbent.survivors, reference)
+
+    def _weigh_incumbent(self, survivors: Members, reference: Blend) -> None:
+        """Make the best of keeping, reweighting and extending it the answer to beat."""
+        limits, price = self._problem.limits, self._params.switch_price
+        members = tuple(dict.fromkeys((*limits.include, *survivors)))
+        if not survivors or not limits.allow(members):
+            return
+        own = self._value(members)
+        if not self._kept and own <= float(self._objective(0)):
+            return  # what is left of it is worth nothing
+        if self._kept:
+            refitted = self._refit(members)
+            distances = [distance(self._problem, reference, r) for r in (self._kept, refitted)]
+            gain = max(0.0, distances[0] - distances[1] - price)
+        else:
+            gain = own - float(self._objective(0))
+        if gain > 0:
+            self._best = Found(members, gain, 1)
+        # Where a change is forced, a small one is still preferred.
+        margin = price if self._incumbent and not self._incumbent.obstacle else 0.0
+        extended = members
+        while self._value(larger := self._extended(extended)) > self._value(extended):
+            extended = larger
+        if (more := self._value(extended) - own - margin) > 0:
+            self._best = Found(extended, gain + more, 1)
+        self._to_beat = max(own + price, self._value(extended) + price / 2), self._best.objective
+
+    def _value(self, members: Members) -> float:
+        """The objective of any shortlisted subset."""
+        env, limits = self._env, self._problem.limits
+        assert env is not None
+        positions = np.array([self._positions[model] for model in members], np.int64)
+        gain = env.gains.c[positions] @ self._weights(positions) / 2 - env.gains.offset
+        return float(
+            gain - env.price * limits.size(members) - env.cost_price * limits.cost(members)
+        )
 
     def advance(self, deadline: float) -> None:
         for _ in self._setting_up:
@@ -124,8 +175,15 @@ class Auto:
         ):
             self._states_seen = states
             if (state := int(self._objective(slice(states)).argmax())) or self._env.included:
-                self._best = self._found(state)
+                self._offer(state)
         return self._best
+
+    def _offer(self, state: int) -> None:
+        found = self._found(state)
+        if self._to_beat is None:
+            self._best = found
+        elif (more := float(self._objective(state)) - self._to_beat[0]) > 0:
+            self._best = found._replace(objective=self._to_beat[1] + more)
 
     def policy(self) -> Found:
         if self._env is None:
@@ -174,10 +232,15 @@ class Auto:
 
     def recipe(self, members: Members) -> Recipe:
         if self._env is None or (members, 0) == (self.best.members, self.best.episode):
+            if self._kept:
+                return self._kept
             first = self._combiner.recipe(members, np.full(len(members), 1 / len(members)))
             if first.clip and len(members) == 1 and self._problem.library.values != "labels":
                 return replace(first, clip=PROBABILITY_FLOOR)  # the model exactly as it is
             return first
+        return self._refit(members)
+
+    def _refit(self, members: Members) -> Recipe:
         weights = self._weights(np.array([self._positions[model] for model in members]))
         return self._combiner.refit(members, weights)
 

@@ -1,0 +1,40 @@
+"""Keep, reweight or switch: how the answer differs from the incumbent, and why."""
+
+from qprune.engine.recipe import Recipe
+from qprune.engine.results import Decision
+from qprune.engine.scoring.incumbent import Incumbent
+from qprune.engine.spec import Spec
+
+
+def decide(
+    incumbent: Incumbent, best: Recipe, spec: Spec, *, fell_back: bool, cut_short: bool
+) -> Decision:
+    """`fell_back` and `cut_short` say how the run ended."""
+    names = [member.model for member in best.members]
+    added = [name for name in names if name not in incumbent.names]
+    removed = [name for name in dict.fromkeys(incumbent.names) if name not in names]
+    price = spec.params.get("switch_price")
+    margin = f"{100 * (price or 0):.3g}% of the loss (`switch_price`)"
+    decision = Decision(action="switch", added=added, removed=removed, reason="")
+    if incumbent.obstacle:
+        decision.reason = f"The incumbent cannot stay: {incumbent.obstacle}."
+        return decision
+    if not (added or removed):
+        decision.action = "keep" if best == incumbent.recipe else "reweight"
+    if fell_back:
+        decision.reason = "On held-out rows an ensemble is worse than the best single model."
+    elif price is None:
+        decision.reason = f"This is what `{spec.method}` chose. Only `auto` asks for a margin."
+    elif decision.action == "switch":
+        decision.reason = f"The new members improve on the incumbent's by more than {margin}."
+    elif decision.action == "keep" and cut_short:
+        decision.reason = "The search was stopped before it found a change that is worth making."
+    elif decision.action == "keep":
+        decision.reason = f"No change improves on the incumbent by {margin}."
+    elif best.members == incumbent.recipe.members:
+        decision.reason = "The predictions stay, but the rule for decisions had to be set afresh."
+    elif best.combiner != incumbent.recipe.combiner:
+        decision.reason = f"The members stay, with new weights for the combiner `{best.combiner}`."
+    else:
+        decision.reason = f"The members stay, and new weights improve on theirs by over {margin}."
+    return decision

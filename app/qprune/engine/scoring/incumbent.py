@@ -1,0 +1,77 @@
+"""The incumbent: the ensemble that is deployed now, as this job's library and limits find it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qprune.engine.arrays import Members
+from qprune.engine.recipe import Recipe
+from qprune.engine.scoring.decisions import achieved
+from qprune.engine.scoring.problem import Problem
+from qprune.errors import listing
+
+_THRESHOLD_PRICE = 0.02
+"""The share of the loss that a newly tuned threshold must remove. These rows flatter it."""
+_MOVED_ALERTS = 0.1
+"""At an operating point, the share of the alerts by which the old threshold may differ."""
+
+
+class Incumbent:
+    """`survivors` are its members that may still be used. `obstacle` says why it cannot stay."""
+
+    def __init__(self, problem: Problem, recipe: Recipe) -> None:
+        self._problem, self.recipe = problem, recipe
+        self.names = [member.model for member in recipe.members]
+        limits = problem.limits
+        positions = {limits.names[model]: model for model in limits.candidates}
+        self.survivors: Members = tuple(
+            dict.fromkeys(positions[name] for name in self.names if name in positions)
+        )
+        self.obstacle = self._find_obstacle([n for n in self.names if n not in positions])
+        if self.obstacle is None:  # what it costs, and what must run for it, may have changed
+            now = problem.recipe(recipe.combiner, self.survivors, [1.0] * len(self.survivors))
+            self.recipe = replace(
+                recipe, size=now.size, cost=now.cost, requires=now.requires, source=None
+            )
+
+    def _find_obstacle(self, unusable: list[str]) -> str | None:
+        library, limits, spec = self._problem.library, self._problem.limits, self._problem.spec
+        if (self.recipe.task, self.recipe.classes or ()) != (library.task, library.classes):
+            return "it is for another task, or for other classes"
+        if gone := [name for name in unusable if name not in library.models]:
+            return f"the dataset no longer has its member {listing(gone)}"
+        if unusable:
+            return f"its member {listing(unusable)} is excluded, or is no candidate"
+        if lacking := [limits.names[m] for m in limits.include if m not in self.survivors]:
+            return f"it lacks {listing(lacking)}, which `include` asks for"
+        if (size := limits.size(self.survivors)) > limits.max_members:
+            return f"it runs {size} models, and `max_members` is {spec.max_members}"
+        if (cost := limits.cost(self.survivors)) > limits.max_cost:
+            return f"it costs {cost:.4g}, and `max_cost` is {spec.max_cost:.4g}"
+        return None
+
+    def unless_retuned(self, tuned: Recipe, score: float) -> tuple[Recipe, float]:
+        """The incumbent as it stands, if `tuned` only moves a threshold that still serves."""
+        problem, own = self._problem, self.recipe
+        if self.obstacle or None in (own.threshold, tuned.threshold):
+            return tuned, score
+        if replace(tuned, threshold=own.threshold) != own:
+            return tuned, score
+        measure, combined = problem.measure, own.combine(problem.columns)
+        own_score = measure.score_deployed(measure.as_deployed(own, combined))
+        if point := problem.spec.operating_point:
+            # Costs give their threshold exactly, so another one is for other costs.
+            old, new = (recipe.decisions(combined) for recipe in (own, tuned))
+            is_near = np.sum(old != new) <= _MOVED_ALERTS * new.sum()
+            supported = achieved(point, old, problem.library).supported
+            serves = "error_costs" not in point and supported and is_near
+        else:
+            loss = measure.metric.loss
+            serves = loss(own_score) <= (1 + _THRESHOLD_PRICE) * loss(score)
+        return (own, own_score) if serves else (tuned, score)
+
+
+def find_incumbent(problem: Problem) -> Incumbent | None:
+    """None if the spec has none."""
+    recipe = problem.spec.deployed
+    return None if recipe is None else Incumbent(problem, recipe)
