@@ -2,6 +2,7 @@
 
 from alembic import context
 
+from qprune.store import deliveries  # noqa: F401 (It adds its table to the metadata.)
 from qprune.store.tables import metadata
 
 context.configure(

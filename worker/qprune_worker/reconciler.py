@@ -1,4 +1,4 @@
-"""The threads in the API's process that recover lost jobs and rings, and apply retention."""
+"""The threads in the API's process for lost jobs and rings, callbacks and retention."""
 
 import threading
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from qprune.store.db.database import Database
 from qprune.store.recovery import reconcile
 from qprune.store.retention import remove_old
 from qprune_worker.periodic import Periodic, run_logging_errors
+from qprune_worker.sender import CallbackSender
 
 _RETENTION_SECONDS = 60
 
@@ -24,6 +25,7 @@ class Reconciler:
     def __enter__(self) -> None:
         seconds = self._settings.reconcile_seconds
         self._stack.enter_context(Periodic("reconciler", seconds, self._reconcile))
+        self._stack.enter_context(CallbackSender(self._db, self._settings))
         if days := self._settings.retention_days:
             # On a thread of its own, so that a long deletion delays no recovery.
             retention = Periodic("retention", _RETENTION_SECONDS, lambda: self._remove_old(days))

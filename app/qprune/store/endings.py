@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from qprune.engine.results import StopReason
 from qprune.store.db.database import Database
+from qprune.store.deliveries import queue_callback
 from qprune.store.statistics import count_ending
 from qprune.store.tables import jobs
 
@@ -30,5 +31,6 @@ def end_job(
     if not connection.execute(update).rowcount:
         return False
     count_ending(connection, job_id)
+    queue_callback(db, connection, job_id)
     db.announce(connection, job_id)
     return True

@@ -1,0 +1,150 @@
+"""The thread in the API's process that delivers the callbacks of ended jobs."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+import httpx
+
+from qprune.callbacks import check_url, signed_headers
+from qprune.errors import InputError
+from qprune.settings import Settings
+from qprune.store import deliveries
+from qprune.store.db.database import Database
+from qprune.store.deliveries import Callback
+from qprune.store.errors import NotFoundError, UnavailableError
+from qprune.store.jobs import get_job
+from qprune_worker.periodic import run_logging_errors
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.2
+_CLAIM_MARGIN_SECONDS = 5
+_PER_URL, _PER_ORIGIN, _PER_TENANT = 8, 32, 128
+"""A tenant's attempts under way. No limit is shared, so a slow receiver uses up only its own."""
+
+log = logging.getLogger(__name__)
+
+
+class CallbackSender:
+    """Sends while its `with` block lasts. Any number of servers may run one."""
+
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db, self._settings = db, settings
+        self._under_way: dict[Callback, asyncio.Task[None]] = {}
+        self._stopping = asyncio.Event()
+
+    def __enter__(self) -> None:
+        # A transport has no client's redirects, proxies or cookies.
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+        self._transport = httpx.AsyncHTTPTransport(limits=limits)
+        self._store_thread = ThreadPoolExecutor(1, "callback-store")
+        self._loop = asyncio.new_event_loop()
+        # These threads look up names, which can be slow too.
+        self._loop.set_default_executor(ThreadPoolExecutor(_PER_TENANT, "callback-lookup"))
+        self._thread = threading.Thread(
+            target=self._loop.run_until_complete, args=[self._run()], name="callbacks", daemon=True
+        )
+        self._thread.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.call_soon_threadsafe(self._stopping.set)
+        self._thread.join()
+        self._store_thread.shutdown()
+        self._loop.close()
+
+    async def _run(self) -> None:
+        while not self._stopping.is_set():
+            seconds = self._settings.reconcile_seconds
+            try:
+                await self._start_due()
+                if self._settings.callback_hosts:
+                    seconds = _POLL_SECONDS
+            except UnavailableError as error:
+                log.warning("The callbacks must wait. %s (%s)", error, error.__cause__)
+            except Exception:
+                log.exception("Cannot look for callbacks.")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), seconds)
+        unfinished = dict(self._under_way)
+        for task in unfinished.values():
+            task.cancel()
+        await asyncio.gather(*unfinished.values(), return_exceptions=True)
+        await self._transport.aclose()
+        run_logging_errors("sender", lambda: deliveries.release_callbacks(self._db, unfinished))
+
+    async def _start_due(self) -> None:
+        due = await self._in_store(deliveries.due_callbacks, _PER_URL)
+        used = Counter(key for callback in self._under_way for key in _limits(callback))
+        seconds = self._settings.webhook_timeout_seconds + _CLAIM_MARGIN_SECONDS
+        for callback in due:
+            limits = _limits(callback)
+            if callback in self._under_way or any(used[key] >= limits[key] for key in limits):
+                continue
+            if await self._in_store(deliveries.claim_callback, callback, seconds):
+                used.update(limits.keys())
+                self._under_way[callback] = asyncio.create_task(self._attempt(callback))
+
+    async def _attempt(self, callback: Callback) -> None:
+        fields = {"job_id": callback.job_id}
+        try:
+            error = await self._send(callback)
+            state = await self._in_store(deliveries.record_attempt, callback, error)
+            level = logging.WARNING if error else logging.INFO
+            fields["event"] = f"callback_{state.status}"
+            log.log(level, "Callback attempt %d: %s", state.attempts, error or "ok", extra=fields)
+        except NotFoundError:
+            pass  # The job was deleted, and its callback with it.
+        except Exception:
+            log.exception("The callback is left until its claim ends.", extra=fields)
+        finally:
+            del self._under_way[callback]
+
+    async def _send(self, callback: Callback) -> str | None:
+        """What went wrong, if anything. The tenant reads it, so it quotes no answer."""
+        seconds = self._settings.webhook_timeout_seconds
+        try:
+            check_url(callback.url, self._settings)
+            request = await self._request(callback)
+            async with asyncio.timeout(seconds):
+                response = await self._transport.handle_async_request(request)
+                await response.aclose()
+        except InputError as error:
+            return str(error)
+        except TimeoutError:
+            return f"The receiver did not answer within {seconds:g} s."
+        except (httpx.ConnectError, UnicodeError) as error:
+            return f"Cannot connect to the receiver: {error}"
+        except httpx.TransportError:
+            return "The receiver closed the connection, or did not answer in HTTP."
+        if response.is_success:
+            return None
+        hint = " Redirects are not followed: give the final URL." if response.is_redirect else ""
+        return f"The receiver answered {response.status_code}.{hint}"
+
+    async def _request(self, callback: Callback) -> httpx.Request:
+        job = await self._in_store(get_job, callback.tenant, callback.job_id)
+        body = job.model_dump_json().encode()
+        # A job ends once, so its id also names the event.
+        headers = signed_headers(self._settings.webhook_key, job.id, int(time.time()), body)
+        headers |= {"content-type": "application/json", "user-agent": "qprune"}
+        return httpx.Request("POST", callback.url, content=body, headers=headers)
+
+    async def _in_store(self, function: Callable[..., T], *arguments: object) -> T:
+        return await self._loop.run_in_executor(self._store_thread, function, self._db, *arguments)
+
+
+def _limits(callback: Callback) -> dict[tuple[str, ...], int]:
+    """The limits that an attempt counts towards."""
+    origin = "/".join(callback.url.partition("?")[0].split("/")[:3])
+    return {
+        (callback.tenant, origin, callback.url): _PER_URL,
+        (callback.tenant, origin): _PER_ORIGIN,
+        (callback.tenant,): _PER_TENANT,
+    }
