@@ -10,7 +10,9 @@ down_revision = "0004"
 def upgrade() -> None:
     op.create_table(
         "deliveries",
-        sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column(
+            "job_id", sa.Text, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True
+        ),
         sa.Column("tenant", sa.Text, nullable=False),
         sa.Column("url", sa.Text, nullable=False),
         sa.Column("attempts", sa.Integer, nullable=False),

@@ -1,5 +1,6 @@
 """What FastAPI cannot infer for the OpenAPI document: the bodies that routes read themselves."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -85,6 +86,38 @@ def complete(document: Json) -> None:
     for name, example in {**EXAMPLES, "Catalogue": catalogue().model_dump(mode="json")}.items():
         schemas[name]["examples"] = [example]
     _describe_auth(document)
+    _nest_request_defaults(document)
+
+
+def _nest_request_defaults(document: Json) -> None:
+    """openapi-typescript takes a field with a `default` for required, unless that is a level down.
+
+    It is right to do so in a schema that only answers use, so those are left alone.
+    """
+    schemas = document["components"]["schemas"]
+    operations = [each for path in document["paths"].values() for each in path.values()]
+    waiting = set(_referenced([operation.get("requestBody") for operation in operations]))
+    done: set[str] = set()
+    while waiting:
+        done.add(name := waiting.pop())
+        waiting |= set(_referenced(schemas[name])) - done
+        for field in schemas[name].get("properties", {}).values():
+            if field.get("default") is None:
+                field.pop("default", None)
+            else:
+                keys = [key for key in field if key not in ("title", "description")]
+                field["anyOf"] = [{key: field.pop(key) for key in keys}]
+
+
+def _referenced(part: object) -> Iterator[str]:
+    """The names of the schemas that a part of the document refers to."""
+    if isinstance(part, dict):
+        if "$ref" in part:
+            yield part["$ref"].rpartition("/")[2]
+        part = list(part.values())
+    if isinstance(part, list):
+        for item in part:
+            yield from _referenced(item)
 
 
 def _describe_auth(document: Json) -> None:
