@@ -16,7 +16,9 @@ from qprune.engine.run import Run
 from qprune.engine.run.warmup import warm_up
 from qprune.engine.summary import Summary
 from qprune.errors import InputError
+from qprune.export.source import Source
 from qprune.settings import Settings
+from qprune.store.datasets import get_dataset
 from qprune.store.db.database import Database
 from qprune.store.errors import LeaseLostError, RefusedError, UnavailableError
 from qprune.store.leases import Interrupts, Lease, Update, claim
@@ -144,9 +146,11 @@ class Runner:
             warnings=lease.job.warnings,
         )
         has_baselines = lease.has_baselines
+        dataset = get_dataset(self.db, lease.tenant, lease.job.dataset_id)
+        source = Source(dataset.options, lease.job.id, dataset.id)
 
         def update(*, checkpoint: bool) -> Update:
-            snapshot = run.snapshot()
+            snapshot = source.stamp(run.snapshot())
             held = time.monotonic() - claimed_at
             state = Update(run.progress, run.search_seconds, held, snapshot)
             return replace(state, checkpoint=run.checkpoint()) if checkpoint else state
@@ -158,7 +162,7 @@ class Runner:
             if has_baselines:
                 return update(checkpoint=True)
             has_baselines = True
-            return replace(update(checkpoint=True), baselines=run.baselines())
+            return replace(update(checkpoint=True), baselines=source.stamp(run.baselines()))
 
         lease.save(update(checkpoint=False))
         started_at = saved_at = checkpointed_at = time.monotonic()
@@ -188,7 +192,7 @@ class Runner:
 
         heartbeat.note_progress()
         later = run.stop_reason == "cancelled" and run.progress.states > LARGE_TABLE_STATES
-        lease.finish(update(checkpoint=not later), run.stop_reason, run.result())
+        lease.finish(update(checkpoint=not later), run.stop_reason, source.stamp(run.result()))
         _log_event(lease, "ended", f"ended: {run.stop_reason}")
         if later:
             lease.add_checkpoint(run.checkpoint())

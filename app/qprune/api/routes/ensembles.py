@@ -14,12 +14,16 @@ from qprune.api.routes import predicting
 from qprune.api.schemas import Predictions, QTablePage, SnapshotPage
 from qprune.api.uploads.multipart import Body
 from qprune.engine.results import Result, Snapshot
+from qprune.export import FORMATS, FormatName
 from qprune.resources import Job
 from qprune.store import jobs
 
 router = APIRouter(prefix="/jobs/{job_id}", tags=["ensembles"], responses=documented("not-found"))
 
 _TOO_EARLY = documented("not-ready", "conflict")
+_FILES = {"content": {kind.media_type: {"schema": {}} for kind in FORMATS.values()}}
+
+Pick = Annotated[str, Query(description="`best`, `policy`, `best_single` or an `id` on the front.")]
 
 
 @router.get("/best", response_model=Snapshot, responses={**UNCHANGED, **_TOO_EARLY})
@@ -78,6 +82,21 @@ def get_q_table(
     return service.q_tables.page(tenant, job_id, cursor, limit)
 
 
+@router.get("/export", response_class=Response, responses={200: _FILES, **_TOO_EARLY})
+def export(
+    job_id: str,
+    service: Service,
+    tenant: Tenant,
+    format: FormatName = "python",
+    pick: Pick = "best",
+    id_column: Annotated[
+        str | None, Query(description="For `sql`: a column of `predictions` to return too.")
+    ] = None,
+) -> Response:
+    """An ensemble to deploy: a Python file that needs only numpy, a SQL query, or the recipe."""
+    return predicting.export(service.db, tenant, job_id, pick, format, id_column)
+
+
 @router.post(
     "/predict",
     response_model=Predictions,
@@ -90,9 +109,7 @@ async def predict(
     service: Service,
     tenant: Tenant,
     answered: UntilAnswered,
-    pick: Annotated[
-        str, Query(description="`best`, `policy`, `best_single` or an `id` on the front.")
-    ] = "best",
+    pick: Pick = "best",
 ) -> Response:
     """Apply an ensemble to new predictions. Only its members' are needed."""
 

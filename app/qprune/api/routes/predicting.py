@@ -1,4 +1,4 @@
-"""Applying one of a job's ensembles to new rows."""
+"""Applying one of a job's ensembles to new rows, here or as an export."""
 
 import re
 from functools import partial
@@ -11,6 +11,8 @@ from qprune.api.uploads.bodies import read_new_rows
 from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
 from qprune.engine.recipe import Recipe
+from qprune.export import FORMATS, to_source
+from qprune.export.source import Source
 from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
 from qprune.resources import Job
 from qprune.store import datasets, jobs
@@ -25,6 +27,20 @@ def predict(service: Resources, tenant: str, job_id: str, pick: str, body: Body)
     dataset = datasets.get_dataset(db, tenant, job.dataset_id)
     rows = read_isolated(partial(read_new_rows, recipe, dataset.options), service.caps, body)
     return Answer.of(recipe, rows)
+
+
+def export(
+    db: Database, tenant: str, job_id: str, pick: str, format: str, id_column: str | None
+) -> Response:
+    """A file that reads new rows as the job's dataset was read, and combines them."""
+    job = jobs.get_job(db, tenant, job_id)
+    options = datasets.get_dataset(db, tenant, job.dataset_id).options
+    recipe = Source(options, job.id, job.dataset_id).attach(_picked(db, tenant, job, pick))
+    return Response(
+        to_source(recipe, format, id_column=id_column),
+        media_type=FORMATS[format].media_type,
+        headers={"Content-Disposition": f'attachment; filename="{FORMATS[format].file_name}"'},
+    )
 
 
 def respond(answer: Answer, accept: str) -> Response:

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from qprune.engine.arrays import Array, Bools, Floats
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.recipe.file import REMEDY, FilePath, decode, read_fields, write_fields
+from qprune.engine.recipe.file import REMEDY, FilePath, decode, read_fields, to_json
 from qprune.engine.recipe.inputs import member_columns
 from qprune.engine.recipe.trees import Tree
 from qprune.engine.tasks import TASKS, TaskName
@@ -62,12 +63,12 @@ class Recipe:
         # First, as a later format may have other fields.
         _check_format(decode(int, fields.get("format", 1), "format"))
         recipe: Self = decode(cls, fields, "")
-        recipe._check_usable()
+        recipe.check_usable()
         return recipe.renamed(rename or {})
 
     def save(self, path: FilePath) -> None:
         """Write the recipe as JSON."""
-        write_fields(self, path)
+        Path(path).write_text(to_json(self), encoding="utf-8")
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """The same ensemble under new names. The map may name other models too, or not all."""
@@ -76,7 +77,9 @@ class Recipe:
         new = [*(member.model for member in members), *requires]
         if shared := sorted({name for name in new if new.count(name) > 1}):
             raise InputError(f"Two models would be named {listing(shared)}. Name them apart.")
-        return replace(self, members=members, requires=requires)
+        return replace(
+            self, members=members, requires=requires, source=_renamed(self.source, names)
+        )
 
     def predict(self, predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Array:
         """Class names or numbers, from each member's probabilities, labels or numbers.
@@ -99,7 +102,9 @@ class Recipe:
         """Refuse a recipe from a later version, whose numbers may mean something else."""
         _check_format(self.format)
 
-    def _check_usable(self) -> None:
+    def check_usable(self) -> None:
+        """Refuse a recipe that cannot be applied."""
+        self.check_format()
         if self.combiner not in COMBINERS:
             raise unknown("The recipe", "combiner", self.combiner, COMBINERS)
         count = len(self.classes or ())
@@ -153,6 +158,19 @@ class Recipe:
         """Class names or numbers, from what `combine` returned."""
         decisions = self.decisions(combined)
         return decisions if self.classes is None else np.array(self.classes)[decisions]
+
+
+def _renamed(source: dict[str, Any] | None, names: Mapping[str, str]) -> dict[str, Any] | None:
+    """A `source` with the new names wherever it has a value for each model."""
+    if source is None:
+        return None
+    renamed = dict(source)
+    for key, value in source.items():
+        if key in ("models", "values_by_model") and isinstance(value, dict):
+            renamed[key] = {names.get(model, model): own for model, own in value.items()}
+        elif key == "options" and isinstance(value, dict):
+            renamed[key] = _renamed(value, names)
+    return renamed
 
 
 def _check_format(number: int) -> None:

@@ -17,10 +17,9 @@ FilePath: TypeAlias = str | os.PathLike[str]
 REMEDY = "Use a file from `save`, or a snapshot's `ensemble` unchanged."
 
 
-def write_fields(recipe: Any, path: FilePath) -> None:
+def to_json(recipe: Any) -> str:
     """Python writes each float with the digits that give it back exactly."""
-    text = json.dumps(asdict(recipe), indent=2, ensure_ascii=False)
-    Path(path).write_text(text + "\n", encoding="utf-8")
+    return json.dumps(asdict(recipe), indent=2, ensure_ascii=False) + "\n"
 
 
 def read_fields(source: FilePath | Mapping[str, Any]) -> Mapping[str, Any]:
@@ -59,6 +58,8 @@ def decode(kind: Any, value: Any, place: str) -> Any:
             return decode(within[1], value, place)
     if origin is tuple and isinstance(value, list | tuple):
         return tuple(decode(within[0], item, f"{place}[{i}]") for i, item in enumerate(value))
+    if origin is dict and isinstance(value, Mapping):
+        return dict(value)
     if is_dataclass(kind) and isinstance(value, Mapping):
         return _decode_fields(kind, value, f"{place}." if place else "")
     if kind is float and type(value) in (int, float) and math.isfinite(value):

@@ -1,0 +1,41 @@
+"""A recipe as something to deploy without qprune: a Python file, a SQL query, or its JSON."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.file import to_json
+from qprune.errors import InputError, unknown
+from qprune.export.python import to_python
+from qprune.export.sql import to_sql
+
+FormatName: TypeAlias = Literal["python", "sql", "json"]
+
+
+@dataclass(frozen=True)
+class Format:
+    """How a recipe is written, and what the file is called."""
+
+    write: Callable[[Recipe], str]
+    media_type: str
+    file_name: str
+
+
+FORMATS = {
+    "python": Format(to_python, "text/x-python", "ensemble.py"),
+    "sql": Format(to_sql, "application/sql", "ensemble.sql"),
+    "json": Format(to_json, "application/json", "ensemble.json"),
+}
+
+
+def to_source(recipe: Recipe, format: str, *, id_column: str | None = None) -> str:
+    """The text of a file that applies the recipe. `sql` can also return the rows' `id_column`."""
+    if format not in FORMATS:
+        raise unknown("`format`", "format", format, FORMATS)
+    recipe.check_usable()
+    if id_column is None:
+        return FORMATS[format].write(recipe)
+    if format != "sql":
+        raise InputError("Only the format 'sql' takes `id_column`. Leave it out.")
+    return to_sql(recipe, id_column)

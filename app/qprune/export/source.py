@@ -1,0 +1,69 @@
+"""A recipe's `source`: the job and the dataset that it came from, and how inputs were read."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from qprune.engine.recipe import Recipe
+from qprune.formats.options import Options
+
+Holder = TypeVar("Holder")
+
+_NOT_ABOUT_READING = {"name", "costs", "requires", "metadata", "retire_models", "keep_rows"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a run's recipes come from. A local run has no ids."""
+
+    options: Options
+    job_id: str | None = None
+    dataset_id: str | None = None
+
+    def attach(self, recipe: Recipe) -> Recipe:
+        """The recipe with its `source`, which names only the models that must run."""
+        models = [*(member.model for member in recipe.members), *recipe.requires]
+        scales, metadata = self.options.values_by_model, self.options.metadata
+        options = self.options.model_dump(
+            mode="json", exclude=_NOT_ABOUT_READING | {"values_by_model"}, exclude_defaults=True
+        )
+        options["values_by_model"] = {model: scales[model] for model in models if model in scales}
+        source = {
+            "job_id": self.job_id,
+            "dataset_id": self.dataset_id,
+            "options": options,
+            "models": {model: metadata[model] for model in models if model in metadata},
+        }
+        return replace(recipe, source=source)
+
+    def stamp(self, holder: Holder) -> Holder:
+        """A snapshot or a result whose recipes have a `source` if the dataset has `metadata`.
+
+        Otherwise they have none, not even an incumbent's, so that equal jobs give equal recipes.
+        """
+        stamped: Any = holder
+        if isinstance(holder, Recipe):
+            stamped = self.attach(holder) if self.options.metadata else replace(holder, source=None)
+        elif isinstance(holder, BaseModel):
+            stamped = holder.model_copy(update={name: self.stamp(value) for name, value in holder})
+        elif isinstance(holder, list):
+            stamped = [self.stamp(item) for item in holder]
+        result: Holder = stamped
+        return result
+
+
+def uploaded_scales(recipe: Recipe) -> dict[str, str | None]:
+    """What each member's values were at upload, or None if the recipe does not say."""
+    options = _options(recipe)
+    by_model = options.get("values_by_model") or {}
+    return {m.model: by_model.get(m.model, options.get("values")) for m in recipe.members}
+
+
+def uploaded_order(recipe: Recipe) -> list[str] | None:
+    """The classes of the upload's unnamed columns, or None if the recipe does not say."""
+    return _options(recipe).get("classes")
+
+
+def _options(recipe: Recipe) -> dict[str, Any]:
+    return (recipe.source or {}).get("options") or {}

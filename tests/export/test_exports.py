@@ -1,0 +1,153 @@
+"""Every export is run, in Python, SQLite and Postgres, and compared with the recipe."""
+
+import json
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import psycopg
+import pytest
+
+from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
+from qprune.errors import InputError
+from qprune.export import to_source
+from tests.engine.recipe.test_documented_formulas import CLASSES, TASKS, new_rows
+from tests.export.running import assert_answers, columns_of, load, run_sql
+
+CASES = [(c, t) for c in COMBINERS for t in TASKS if not (COMBINERS[c].votes and t == "regression")]
+NAMES = ["a\"b'c", 'line\n"""break', "*/ -- \\ {} %s ?", "é" * 25]
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    if request.param == "sqlite":
+        connection = sqlite3.connect(":memory:")
+    else:
+        url = request.getfixturevalue("postgres").new_database()
+        connection = psycopg.connect(url.replace("+psycopg", ""))
+    with closing(connection):
+        yield connection
+
+
+def make_recipe(combiner, task, models=NAMES, **more):
+    random, outputs = np.random.default_rng(0), 3 if task == "multiclass" else 1
+    weights = np.ones(len(models)) if combiner == "vote" else random.uniform(0.1, 1, len(models))
+    fields = {
+        "task": task,
+        "classes": CLASSES[task],
+        "combiner": combiner,
+        "members": [{"model": m, "weight": float(w)} for m, w in zip(models, weights, strict=True)],
+        "size": len(models),
+        "cost": 1,
+        "intercepts": random.normal(size=outputs).tolist(),
+    }
+    if combiner == "log_linear":
+        fields |= {"centre": -0.3, "reach": 0.8} if task == "regression" else {"clip": 1e-5}
+    if combiner == "logistic" and task == "multiclass":
+        fields["coefficients"] = random.normal(size=(len(models), 3, 3)).tolist()
+    if combiner == "model_tree":
+        fields["trees"] = [
+            [
+                {"input": 0, "cut": 0.5, "below": 2, "above": 1},
+                {"intercept": -0.5, "inputs": [], "slopes": []},
+                {"intercept": 0.1 * k, "inputs": [1, 0], "slopes": [0.3, -0.2]},
+            ]
+            for k in range(outputs)
+        ]
+    return Recipe.load(fields | more)
+
+
+def variants(combiner, task):
+    """An even and an odd number of members, and each way to decide."""
+    decisions = {
+        "binary": {"threshold": 0.3, "classes": ["it's", "\\ -- \n"]},
+        "multiclass": {"error_costs": [[0, 1, 2], [5, 0, 1], [1, 3, 0]], "classes": NAMES[:3]},
+    }
+    yield make_recipe(combiner, task)
+    yield make_recipe(combiner, task, NAMES[:3], **decisions.get(task, {}))
+
+
+def assert_agree(database, recipe, rows):
+    expected = recipe.predict(rows), recipe.classes and recipe.predict_proba(rows)
+    module = load(to_source(recipe, "python"))
+    assert_answers((module.predict(rows), recipe.classes and module.predict_proba(rows)), expected)
+    answer = run_sql(database, to_source(recipe, "sql"), columns_of(rows, recipe.classes))
+    assert_answers(([row[0] for row in answer], [row[1:] for row in answer]), expected)
+
+
+def test_every_combiner_and_task_agrees_with_the_recipe(database):
+    for combiner, task in CASES:
+        for recipe in variants(combiner, task):
+            assert_agree(database, recipe, new_rows(task, NAMES))
+
+
+def test_a_missing_or_invalid_input_gives_null(database):
+    for combiner, task in CASES:
+        for recipe in variants(combiner, task):
+            columns = columns_of(new_rows(task, NAMES), recipe.classes)
+            name = next(name for name in columns if name.startswith(NAMES[2]))
+            columns[name][:3] = None, np.inf, 1.5 if recipe.classes else np.nan
+            answer = run_sql(database, to_source(recipe, "sql"), columns)
+            assert {value for row in answer[:3] for value in row} == {None}
+            assert None not in answer[3]
+
+
+def test_extreme_numbers_raise_no_error(database):
+    tiny = {"a": np.array([5e-324, 1.0, 0.0]), "b": np.array([1e-310, 0.0, 1.0])}
+    assert_agree(database, make_recipe("weighted_mean", "binary", ["a", "b"]), tiny)
+    for intercept in (-5000, 5000):
+        assert_agree(
+            database, make_recipe("logistic", "binary", "ab", intercepts=[intercept]), tiny
+        )
+    recipe = make_recipe("log_linear", "multiclass", intercepts=[5000, -5000, 0])
+    assert_agree(database, recipe, new_rows("multiclass", NAMES))
+
+
+def test_integer_columns_and_ties_agree(database):
+    rows = {"a": np.array([0, 1, 1]), "b": np.array([1, 0, 1])}
+    assert_agree(database, make_recipe("vote", "binary", "ab", classes=["0", "1"]), rows)
+    assert_agree(database, make_recipe("mean", "regression", "ab"), rows)
+    one_hot = {model: np.eye(3, dtype=int)[values] for model, values in rows.items()}
+    assert_agree(database, make_recipe("vote", "multiclass", "ab"), one_hot)
+
+
+def test_the_query_can_return_an_id(database):
+    query = to_source(make_recipe("mean", "regression", "a"), "sql", id_column="user id")
+    assert run_sql(database, query, {"user id": [7], "a": [2.0]}) == [(7, 2.0)]
+
+
+@pytest.mark.parametrize("models", [["x" * 63 + "1", "x" * 63 + "2"], ["rf", "RF"]])
+def test_columns_that_a_database_would_confuse_are_refused(models):
+    with pytest.raises(InputError, match="would be one in SQL"):
+        to_source(make_recipe("mean", "binary", models), "sql")
+
+
+def test_the_python_file_takes_labels_as_the_recipe_does():
+    recipe = make_recipe("log_linear", "binary", "abc", classes=["0", "1"])
+    rows = {"a": [True, False], "b": ["1.0", "0"], "c": [[0.2, 0.8], [0.6, 0.4]]}
+    module = load(to_source(recipe, "python"))
+    assert module.predict_proba(rows, [1, 0]) == pytest.approx(recipe.predict_proba(rows, [1, 0]))
+
+
+@pytest.mark.parametrize(
+    ("rows", "fault"),
+    [
+        ({"a": [0.5]}, r"needs predictions from \['b'\]"),
+        ({"a": [0.5], "b": [0.5, 0.5]}, "numbers of rows differ"),
+        ({"a": [0.5], "b": [None]}, "'b', row 1: the value is missing"),
+        ({"a": [0.5], "b": [2.5]}, "not between 0 and 1"),
+        ({"a": [0.5], "b": ["maybe"]}, "none of the classes"),
+    ],
+)
+def test_the_python_file_names_a_fault(rows, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(to_source(make_recipe("mean", "binary", "ab"), "python")).predict(rows)
+
+
+def test_a_source_is_kept_and_follows_new_names():
+    source = {"options": {"values_by_model": {"a": "logits"}}, "models": {"a": {"run": 1}}}
+    recipe = replace(make_recipe("mean", "binary", "ab"), source=source)
+    loaded = Recipe.load(json.loads(to_source(recipe, "json")), rename={"a": "z"})
+    assert loaded.source == json.loads(json.dumps(source).replace('"a"', '"z"'))
