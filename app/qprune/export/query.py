@@ -94,9 +94,9 @@ def exp(value: str) -> str:
 
 def ranked(values: Sequence[str], rank: int) -> str:
     """The value at this position when they are sorted. -1 is the largest."""
-    rows = ", ".join(f"({value})" for value in values)
+    rows = " UNION ALL ".join(f"SELECT {value} AS v" for value in values)
     offset = rank % len(values)
-    return f"(SELECT column1 FROM (VALUES {rows}) AS v ORDER BY 1 LIMIT 1 OFFSET {offset})"
+    return f"(SELECT v FROM ({rows}) AS ranked ORDER BY v LIMIT 1 OFFSET {offset})"
 
 
 def first_equal(target: str, values: Sequence[str], answers: Iterable[object]) -> str:

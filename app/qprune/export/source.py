@@ -29,12 +29,14 @@ class Source:
             mode="json", exclude=_NOT_ABOUT_READING | {"values_by_model"}, exclude_defaults=True
         )
         options["values_by_model"] = {model: scales[model] for model in models if model in scales}
-        source = {
+        source: dict[str, Any] = {
             "job_id": self.job_id,
             "dataset_id": self.dataset_id,
             "options": options,
             "models": {model: metadata[model] for model in models if model in metadata},
         }
+        if stacked := [model for model in models if self.options.requires.get(model)]:
+            source["stacked"] = stacked
         return replace(recipe, source=source)
 
     def stamp(self, holder: Holder) -> Holder:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -94,6 +95,11 @@ class Recipe:
             raise InputError("A regression ensemble has no probabilities. Use `predict`.")
         return self.probabilities(self._apply(predictions, classes))
 
+    def to_sklearn(self, fitted_models: Mapping[str, Any]) -> Any:
+        """A scikit-learn predictor from raw features, which keeps and runs only the members."""
+        # By name, as everything else in a recipe needs only numpy.
+        return import_module("qprune.estimators.fitted").from_recipe(self, fitted_models)
+
     def _apply(self, predictions: Mapping[str, Any], order: Sequence[Any]) -> Floats:
         members = [member.model for member in self.members]
         return self.combine(member_columns(predictions, members, self.classes, order))
@@ -168,6 +174,8 @@ def _renamed(source: dict[str, Any] | None, names: Mapping[str, str]) -> dict[st
     for key, value in source.items():
         if key in ("models", "values_by_model") and isinstance(value, dict):
             renamed[key] = {names.get(model, model): own for model, own in value.items()}
+        elif key == "stacked" and isinstance(value, list):
+            renamed[key] = [names.get(model, model) for model in value]
         elif key == "options" and isinstance(value, dict):
             renamed[key] = _renamed(value, names)
     return renamed

@@ -37,6 +37,6 @@ def check_incumbent(recipe: Recipe) -> None:
     """Refuse a recipe that is faulty. One that does not fit the library only forces a switch."""
     try:
         recipe.check_format()
-        recipe._check_usable()
+        recipe.check_usable()
     except InputError as error:
         raise InputError(f"`incumbent`: {error}") from None
