@@ -9,6 +9,7 @@ from structlog.contextvars import bound_contextvars
 
 from qprune import logs
 from qprune.settings import Settings
+from tests.receivers import SECRET
 
 log = logging.getLogger("qprune.example")
 HOSTILE = 'a\nb\r\x1b[31m\u2028"\ud800'
@@ -81,3 +82,9 @@ def test_the_warning_level_leaves_out_the_rest(capsys):
         log.info("Routine.")
         log.warning("Trouble.")
     assert json.loads(capsys.readouterr().err)["message"] == "Trouble."
+
+
+def test_the_webhook_secret_is_hidden(capsys):
+    with configured(webhook_secret=SECRET):
+        log.warning("Signing with %s.", SECRET)
+    assert "Signing with whsec_***." in capsys.readouterr().err

@@ -1,0 +1,58 @@
+"""Which callbacks a server accepts, and how it signs them."""
+
+import pytest
+from pydantic import ValidationError
+
+from qprune.callbacks import check_url, signed_headers
+from qprune.errors import InputError
+from qprune.settings import Settings
+from tests.receivers import SECRET
+
+LISTED = Settings(webhook_hosts="Hooks.example, [::1]", webhook_secret=SECRET)
+
+
+@pytest.mark.parametrize(
+    "url", ["https://hooks.example/a?b", "HTTP://HOOKS.example.:81", "http://[::1]"]
+)
+def test_a_url_needs_its_host_to_be_listed(url):
+    check_url(url, LISTED)
+    with pytest.raises(InputError, match="callbacks are off"):
+        check_url(url, Settings())
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("https://other.example/hooks.example", "QPRUNE_WEBHOOK_HOSTS"),
+        ("https://sub.hooks.example", "QPRUNE_WEBHOOK_HOSTS"),
+        ("https://me:word@hooks.example", "user name or password"),
+        ("hooks.example/a", "no http or https URL"),
+        ("ftp://hooks.example", "no http or https URL"),
+        ("https://hooks.example:99999", "no http or https URL"),
+        ("https://hooks.example/\n", "no http or https URL"),
+        ("", "no http or https URL"),
+    ],
+)
+def test_any_other_url_is_refused_with_the_cause(url, cause):
+    with pytest.raises(InputError, match=cause):
+        check_url(url, LISTED)
+
+
+@pytest.mark.parametrize("secret", [None, SECRET[6:], "whsec_c2hvcnQ=", f"{SECRET[:-1]}!"])
+def test_a_bad_secret_is_refused_without_being_repeated(secret):
+    with pytest.raises(ValidationError, match="QPRUNE_WEBHOOK_SECRET") as refusal:
+        Settings(webhook_hosts="hooks.example", webhook_secret=secret)
+    assert str(secret) not in str(refusal.value)
+
+
+@pytest.mark.parametrize("hosts", ["*", "https://hooks.example", "hooks.example:443"])
+def test_only_bare_hosts_can_be_listed(hosts):
+    with pytest.raises(ValidationError, match="entry 1 is no host"):
+        Settings(webhook_hosts=hosts, webhook_secret=SECRET)
+
+
+def test_the_signature_is_that_of_standard_webhooks_own_example():
+    key = Settings(webhook_secret="whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw").webhook_key
+    body = b'{"test": 2432232314}'
+    headers = signed_headers(key, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, body)
+    assert headers["webhook-signature"] == "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
