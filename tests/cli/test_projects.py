@@ -1,6 +1,8 @@
 """`qprune upload`, jobs on a stored dataset, and `qprune projects`."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +16,7 @@ def test_a_project_is_run_on_a_stored_dataset(cli, oof, server):
     first = ask(*select, "--name", "Week 1")["job_id"]
     second = ask(*select, "--name", "Week 2")
     assert second["spec"]["incumbent"] == first
+    assert second["decision"]["action"] == "keep"
     afresh = ask(*select, "--no-incumbent")
     assert afresh["spec"]["incumbent"] is None
 
@@ -37,3 +40,12 @@ def test_a_project_is_run_on_a_stored_dataset(cli, oof, server):
 )
 def test_flags_that_do_not_fit_together_are_refused(cli, arguments, message):
     assert message in cli(*arguments.split(), code=1).stderr
+
+
+def test_the_decision_about_an_incumbent_is_printed(cli, oof):
+    select = ["select", oof, "--no-estimate"]
+    assert "Decision" not in cli(*select, "--out=recipe.json").stdout
+    member = json.loads(Path("recipe.json").read_text())["members"][0]["model"]
+    assert "Decision: keep." in cli(*select, "--incumbent=recipe.json").stdout
+    forced = cli(*select, "--incumbent=recipe.json", "--exclude", member).stdout
+    assert re.search(rf"Decision: switch \(.*removes .*{member}.*\)", " ".join(forced.split()))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from qprune.cli.compare.command import compare
+from qprune.cli.export import export
 from qprune.cli.inspect import inspect
 from qprune.cli.jobs import cancel, jobs
 from qprune.cli.predict import predict
@@ -18,7 +19,7 @@ from qprune.cli.worker import compile_kernels, worker
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 command: Callable[..., None]
-for command in (select, inspect, predict, compare):
+for command in (select, inspect, predict, export, compare):
     app.command(rich_help_panel="Ensembles")(command)
 for command in (serve, worker, upload, jobs, cancel, projects):
     app.command(rich_help_panel="The service")(command)

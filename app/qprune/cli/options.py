@@ -21,6 +21,12 @@ OptionsJson = Annotated[
         help='How to read the files, such as {"label_column": "churned"}.',
     ),
 ]
+RecipeSource = Annotated[
+    str, typer.Argument(metavar="RECIPE", help="A recipe's file, or with --server a job's id.")
+]
+Pick = Annotated[
+    str, typer.Option(help="Of a job: best, best_single, policy, or an id on the front.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 SERVER_HELP = "A server's address. Its key comes from QPRUNE_API_KEY."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from qprune.cli.errors import exit_on_error, fail
-from qprune.cli.options import SERVER_HELP, AsJson, Files, OptionsJson
+from qprune.cli.options import SERVER_HELP, AsJson, Files, OptionsJson, Pick, RecipeSource
 from qprune.cli.output import check_out, writing
 
 if TYPE_CHECKING:
@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 
 
 def predict(
-    recipe: Annotated[
-        str, typer.Argument(metavar="RECIPE", help="A recipe's file, or with --server a job's id.")
-    ],
+    recipe: RecipeSource,
     files: Files,
     options: OptionsJson = "{}",
     rename: Annotated[
@@ -29,9 +27,7 @@ def predict(
     ] = None,
     as_json: AsJson = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,
-    pick: Annotated[
-        str, typer.Option(help="Of a job: best, best_single, policy, or an id on the front.")
-    ] = "best",
+    pick: Pick = "best",
 ) -> None:
     """Apply an ensemble to its members' predictions for new rows, and print CSV."""
     from qprune.cli.parsing import parse_options, parse_pairs

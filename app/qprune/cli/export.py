@@ -1,0 +1,42 @@
+"""`qprune export`: an ensemble as code that runs without qprune."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from qprune.cli.errors import exit_on_error, fail
+from qprune.cli.options import SERVER_HELP, Pick, RecipeSource
+from qprune.cli.output import check_out, writing
+
+
+def export(
+    source: RecipeSource,
+    format: Annotated[
+        Literal["python", "sql", "json"],
+        typer.Option(help="A Python file that needs only numpy, one SELECT, or the recipe."),
+    ] = "python",
+    out: Annotated[Path | None, typer.Option(help="Write to this file.")] = None,
+    server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,
+    pick: Pick = "best",
+) -> None:
+    """Print an ensemble as code that runs without qprune."""
+    from qprune.client.client import Client
+    from qprune.engine.recipe import Recipe
+    from qprune.export import to_source
+
+    if server is None and pick != "best":
+        fail("a recipe's file holds one ensemble. Leave out --pick, or name a job on --server.")
+    if out:
+        check_out(out, [Path(source)])
+    with exit_on_error():
+        if server is None:
+            text = to_source(Recipe.load(Path(source)), format)
+        else:
+            with Client(server) as client:
+                text = client.export(source, format, pick)
+    if out:
+        with writing(out):
+            out.write_bytes(text.encode())
+    else:
+        typer.echo(text.encode(), nl=False)

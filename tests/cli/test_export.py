@@ -1,0 +1,33 @@
+"""`qprune export`."""
+
+import json
+import runpy
+from pathlib import Path
+
+import numpy as np
+
+import qprune
+from tests.api.calls import binary
+
+DATA = binary()
+
+
+def test_a_recipes_file_becomes_code_that_predicts_alike(cli):
+    result = qprune.select(**DATA, estimate=False)
+    result.save("recipe.json")
+    cli("export", "recipe.json", "--out", "ensemble.py")
+    exported = runpy.run_path("ensemble.py")["predict_proba"](DATA["predictions"])
+    np.testing.assert_allclose(exported, result.predict_proba(DATA["predictions"]), atol=1e-9)
+    assert cli("export", "recipe.json").stdout == Path("ensemble.py").read_text()
+    assert "overwrite" in cli("export", "recipe.json", "--out=recipe.json", code=1).stderr
+    assert "--pick" in cli("export", "recipe.json", "--pick=policy", code=1).stderr
+
+
+def test_a_job_is_exported_by_its_server(cli, server):
+    with qprune.Client(server) as client:
+        result = client.select(**DATA, estimate=False)
+    export = ["export", result.job_id, "--server", server]
+    single = json.loads(cli(*export, "--format=json", "--pick=best_single").stdout)
+    assert qprune.Recipe.load(single) == result.recipe("best_single")
+    assert "SELECT" in cli(*export, "--format=sql").stdout
+    assert "absent" in cli(*export, "--pick=absent", code=1).stderr
