@@ -1,0 +1,46 @@
+"""A recipe with its fitted members, as one scikit-learn predictor."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
+
+from qprune.errors import InputError
+from tests.export.test_exports import make_recipe
+
+X = np.random.default_rng(0).normal(size=(90, 3))
+
+
+@pytest.mark.parametrize("classes", [["10", "2"], ["10", "2", "7"]])
+def test_a_classifier_answers_in_its_members_labels_and_order(classes):
+    y = np.array([int(name) for name in classes])[X[:, : len(classes)].argmax(1)]
+    models = {"a": LogisticRegression().fit(X, y), "b": RidgeClassifier().fit(X, y.astype(str))}
+    task, more = ("binary", {"threshold": 0.2}) if len(classes) == 2 else ("multiclass", {})
+    recipe = make_recipe("log_linear", task, "ab", classes=classes, **more)
+    predictor = pickle.loads(pickle.dumps(recipe.to_sklearn(models | {"unused": lambda: 0})))
+
+    rows, order = {"a": models["a"].predict_proba(X), "b": models["b"].predict(X)}, np.unique(y)
+    assert predictor.classes_.tolist() == order.tolist()
+    assert predictor.predict(X).tolist() == recipe.predict(rows, order).astype(int).tolist()
+    expected = recipe.predict_proba(rows, order)[:, [classes.index(str(c)) for c in order]]
+    assert predictor.predict_proba(X) == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_regressor_agrees_with_the_recipe():
+    models = {"a": Ridge(1).fit(X, X[:, 0]), "b": Ridge(99).fit(X, X[:, 0])}
+    recipe = make_recipe("log_linear", "regression", "ab")
+    expected = recipe.predict({name: model.predict(X) for name, model in models.items()})
+    assert recipe.to_sklearn(models).predict(X) == pytest.approx(expected)
+
+
+def test_a_missing_stacked_or_mismatched_member_is_refused():
+    recipe, model = make_recipe("mean", "binary", "a"), LogisticRegression().fit(X, X[:, 0] > 0)
+    with pytest.raises(InputError, match="needs the fitted models 'a'"):
+        recipe.to_sklearn({"b": model})
+    with pytest.raises(InputError, match="but the classes are 'no', 'yes'"):
+        recipe.to_sklearn({"a": model})
+    for stacked in ({"requires": ("b",)}, {"source": {"stacked": ["a"]}}):
+        with pytest.raises(InputError, match="stacked member"):
+            replace(recipe, **stacked).to_sklearn({"a": model})
