@@ -53,7 +53,7 @@ def sweep(client, project, trials, X, y):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--url", default="http://127.0.0.1:8000")
+    parser.add_argument("--url", default="http://localhost:8000")
     parser.add_argument("--project", default="digits", help="Use a new name for each sweep.")
     parser.add_argument("--trials", type=int, default=20)
     arguments = parser.parse_args()

@@ -113,6 +113,23 @@ def test_integer_columns_and_ties_agree(database):
     assert_agree(database, make_recipe("vote", "multiclass", "ab"), one_hot)
 
 
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_the_query_reads_each_member_on_its_scale(database, task):
+    scales = {"a": "logits", "b": "percentages", "c": "labels"}
+    recipe = make_recipe("log_linear", task, "abc", source={"options": {"values_by_model": scales}})
+    p = np.random.default_rng(0).dirichlet(np.ones(len(CLASSES[task])), 20)
+    logits, labels = np.log(p) + 900, np.array(CLASSES[task])[p.argmin(1)]
+    if task == "binary":
+        p, logits = p[:, 1], logits[:, 1] - logits[:, 0]
+    columns = columns_of({"a": logits, "b": 100 * p, "c": labels}, recipe.classes)
+    columns["c"][0] = "no class"
+    unknown, *answer = run_sql(database, to_source(recipe, "sql"), columns)
+    assert set(unknown) == {None}
+    rows = {"a": p[1:], "b": p[1:], "c": labels[1:]}
+    expected = recipe.predict(rows), recipe.predict_proba(rows)
+    assert_answers(([row[0] for row in answer], [row[1:] for row in answer]), expected)
+
+
 def test_the_query_can_return_an_id(database):
     query = to_source(make_recipe("mean", "regression", "a"), "sql", id_column="user id")
     assert run_sql(database, query, {"user id": [7], "a": [2.0]}) == [(7, 2.0)]

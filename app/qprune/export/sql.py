@@ -105,11 +105,11 @@ def _spellings(name: str) -> list[str]:
 
 def _to_probabilities(query: Query, members: Members, scales: list[str | None]) -> Members:
     if len(members[0]) > 1 and "logits" in scales:
+        inputs = [column for member in members for column in member]
+        tops = query.step("largest", [sql.ranked(member, -1) for member in members], keep=inputs)
         shifted = [
-            [sql.exp(f"{z} - {sql.ranked(member, -1)}") for z in member]
-            if scale == "logits"
-            else member
-            for member, scale in zip(members, scales, strict=True)
+            [sql.exp(f"{z} - {top}") for z in member] if scale == "logits" else member
+            for member, scale, top in zip(members, scales, tops, strict=True)
         ]
         members = query.step_by_member("odds", shifted)
     probabilities = [
