@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from pydantic import ValidationError
@@ -31,21 +31,34 @@ from qprune.formats.readers.objects import (
 )
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import NO_CAPS, Caps, CapUsage
-from qprune.formats.tables.table import File, Table
+from qprune.formats.tables.table import File, LibraryPart, Table
 from qprune.formats.tables.vocabulary import is_id_header
+
+Reader: TypeAlias = Callable[[list[Table], list[Table], Options, Report, Caps], Reading]
+"""Makes a library of the tables of predictions and those of labels."""
 
 
 def read_files(
-    predictions: Sequence[File], labels: File | None, options: Options, caps: Caps = NO_CAPS
+    predictions: Sequence[File],
+    labels: File | None,
+    options: Options,
+    caps: Caps = NO_CAPS,
+    read: Reader | None = None,
 ) -> Reading:
     """Read an upload."""
     report, usage = Report(), CapUsage(caps)
     tables = _file_tables(predictions, options, report, usage)
     label_tables = _file_tables([labels], options, report, usage) if labels else []
-    return _read(tables, label_tables, options, report, caps)
+    return (read or read_library)(tables, label_tables, options, report, caps)
 
 
-def read_values(predictions: Any, labels: Any, options: Options, caps: Caps = NO_CAPS) -> Reading:
+def read_values(
+    predictions: Any,
+    labels: Any,
+    options: Options,
+    caps: Caps = NO_CAPS,
+    read: Reader | None = None,
+) -> Reading:
     """Read a mapping from model name to values, a data frame, an array, or paths."""
     report, usage = Report(), CapUsage(caps)
     check_indexes(predictions, labels)
@@ -63,7 +76,7 @@ def read_values(predictions: Any, labels: Any, options: Options, caps: Caps = NO
         tables = read_tables(path_entries(paths, usage, own), options, report, usage)
     else:
         tables = _value_tables(predictions, lambda _: True, rows, report, caps)
-    return _read(tables, label_tables, options, report, caps)
+    return (read or read_library)(tables, label_tables, options, report, caps)
 
 
 def read_new_files(
@@ -101,10 +114,16 @@ def read_new_values(
     return _read_new(tables, recipe, options, report, caps)
 
 
-def _read(
-    tables: list[Table], label_tables: list[Table], options: Options, report: Report, caps: Caps
+def read_library(
+    tables: list[Table],
+    label_tables: list[Table],
+    options: Options,
+    report: Report,
+    caps: Caps,
+    finish: Callable[[LibraryPart, Options, Report, Caps], Reading] = assemble,
 ) -> Reading:
-    options = _with_stated(options, tables)
+    """Give the tables' columns their roles and join them, for `finish` to make a library of."""
+    options = with_stated(options, tables)
     label_tables = orient_labels(label_tables, caps)
     tables = orient(tables, label_tables, report, caps)
     if len(label_tables) > 1:
@@ -128,10 +147,10 @@ def _read(
             )
         if len(meanings := set().union(*(part.scores_of for part in parts))) == 1:
             options = options.model_copy(update={"score_of": meanings.pop()})
-        return assemble(joined, options, report, caps)
+        return finish(joined, options, report, caps)
 
 
-def _with_stated(options: Options, tables: list[Table]) -> Options:
+def with_stated(options: Options, tables: list[Table]) -> Options:
     """The sender's options, filled in with what the files state."""
     for table in (table for table in tables if table.options):
         try:

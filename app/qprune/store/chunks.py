@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import sqlalchemy as sa
 
 CHUNK_BYTES = 4 * 2**20
+"""Part of the stored format: an offset in a blob is found by it."""
 
 
 def write_chunks(
@@ -22,8 +23,16 @@ def read_chunks(connection: sa.Connection, table: sa.Table, owner_id: str) -> It
     owned = table.c.owner_id == owner_id
     positions = sa.select(table.c.position).where(owned).order_by(table.c.position)
     for position in connection.scalars(positions).all():
-        chunk = sa.select(table.c.data).where(owned, table.c.position == position)
-        yield connection.execute(chunk).scalar_one()
+        yield read_chunk(connection, table, owner_id, position)
+
+
+def read_chunk(connection: sa.Connection, table: sa.Table, owner_id: str, position: int) -> bytes:
+    """One chunk, counting from 0."""
+    query = sa.select(table.c.data).where(
+        table.c.owner_id == owner_id, table.c.position == position
+    )
+    data: bytes = connection.execute(query).scalar_one()
+    return data
 
 
 def _rechunk(parts: Iterable[bytes | memoryview]) -> Iterator[bytearray]:

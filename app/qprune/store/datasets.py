@@ -7,14 +7,14 @@ import sqlalchemy as sa
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.resources import Dataset, Page
-from qprune.store.chunks import write_chunks
+from qprune.store.blobs import plan_blobs, read_bytes, read_keys, remove_datasets, write_blobs
 from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, new_id
-from qprune.store.records import UNFINISHED, NewDataset
-from qprune.store.serialization import serialize
-from qprune.store.tables import dataset_chunks, datasets, jobs
+from qprune.store.records import UNFINISHED, NewDataset, Parent
+from qprune.store.serialization import deserialize
+from qprune.store.tables import datasets, jobs
 from qprune.text import check_text
 
 PAGE_MODELS = 20_000
@@ -23,11 +23,15 @@ _SELECT = sa.select(*(c for c in datasets.c if c.name not in ("tenant", "manifes
 
 
 def create_dataset(
-    db: Database, tenant: str, new: NewDataset, request: IdempotentRequest | None = None
+    db: Database,
+    tenant: str,
+    new: NewDataset,
+    request: IdempotentRequest | None = None,
+    parent: Parent | None = None,
 ) -> Dataset:
-    """Store a library."""
+    """Store a library. What it has in common with `parent` is not stored again."""
     with db.write() as connection:
-        dataset = insert_dataset(db, connection, tenant, new)
+        dataset = insert_dataset(db, connection, tenant, new, parent)
         store_key(connection, tenant, request, dataset_id=dataset.id)
         return dataset
 
@@ -39,6 +43,20 @@ def get_dataset(db: Database, tenant: str, dataset_id: str) -> Dataset:
     if row is None:
         raise NotFoundError("dataset", dataset_id)
     return _dataset(row)
+
+
+def load_parent(db: Database, tenant: str, dataset_id: str) -> Parent:
+    """One dataset with its arrays."""
+    query = _SELECT.add_columns(datasets.c.manifest).where(_owned(tenant, dataset_id))
+    with db.read() as connection:
+        if (row := connection.execute(query).first()) is None:
+            raise NotFoundError("dataset", dataset_id)
+        data = bytearray()
+        for part in read_bytes(connection, dataset_id, row.manifest):
+            data += part
+        keys = read_keys(connection, row.manifest)
+    library = deserialize(row.manifest, memoryview(data).toreadonly())
+    return Parent(_dataset(row), library, keys, row.manifest)
 
 
 def list_datasets(
@@ -71,20 +89,27 @@ def delete_dataset(db: Database, tenant: str, dataset_id: str) -> None:
             raise ConflictError(
                 f"Job {job_id} still uses dataset {dataset_id}. Cancel it or wait for its end."
             )
-        connection.execute(sa.delete(datasets).where(datasets.c.id == dataset_id))
+        remove_datasets(connection, [dataset_id])
 
 
 def insert_dataset(
-    db: Database, connection: sa.Connection, tenant: str, new: NewDataset
+    db: Database,
+    connection: sa.Connection,
+    tenant: str,
+    new: NewDataset,
+    parent: Parent | None = None,
 ) -> Dataset:
     """Store a library as part of the caller's transaction."""
     check_text("options.name", new.name)
     dataset_id = new_id("dataset")
-    manifest, parts = serialize(new.library)
+    if parent is not None:
+        lock_dataset(connection, tenant, parent.dataset.id, shared=True)
+    manifest, contents = plan_blobs(dataset_id, new, parent)
     insert = sa.insert(datasets).values(
         id=dataset_id,
         tenant=tenant,
         name=new.name,
+        parent_id=parent and parent.dataset.id,
         summary=new.summary.model_dump(mode="json"),
         report=new.report,
         options=new.options,
@@ -92,7 +117,7 @@ def insert_dataset(
         created_at=db.now(),
     )
     row = connection.execute(insert.returning(*_SELECT.selected_columns)).one()
-    write_chunks(connection, dataset_chunks, dataset_id, parts)
+    write_blobs(connection, dataset_id, manifest, contents)
     return _dataset(row)
 
 
@@ -103,7 +128,7 @@ def read_warnings(connection: sa.Connection, dataset_id: str) -> list[str]:
 
 
 def lock_dataset(connection: sa.Connection, tenant: str, dataset_id: str, *, shared: bool) -> None:
-    """Keep a submission (shared) and a deletion from passing each other."""
+    """Keep a submission or a growth (shared) and a deletion from passing each other."""
     query = sa.select(datasets.c.id).where(_owned(tenant, dataset_id))
     if connection.scalar(query.with_for_update(read=shared)) is None:
         raise NotFoundError("dataset", dataset_id)

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
 from qprune.engine.summary import Summary
+from qprune.store.blobs import read_bytes
 from qprune.store.chunks import read_chunks, write_chunks
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
@@ -19,7 +20,6 @@ from qprune.store.records import UNFINISHED, StoredJob
 from qprune.store.serialization import Manifest
 from qprune.store.tables import (
     checkpoint_chunks,
-    dataset_chunks,
     datasets,
     jobs,
     results,
@@ -78,9 +78,10 @@ class Lease:
 
     def dataset_chunks(self) -> Iterator[bytes]:
         """The bytes of the job's dataset."""
+        query = sa.select(datasets.c.manifest).join_from(datasets, jobs)
         with self.db.read() as connection:
-            self._one(connection, sa.select(jobs.c.id).where(self._held))
-            yield from read_chunks(connection, dataset_chunks, self.job.dataset_id)
+            manifest = self._one(connection, query.where(self._held)).manifest
+            yield from read_bytes(connection, self.job.dataset_id, manifest)
 
     def checkpoint(self) -> bytes | None:
         """The checkpoint to go on from, if there is one."""

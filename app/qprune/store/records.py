@@ -7,7 +7,8 @@ from pydantic import Field
 
 from qprune.engine.library import Library
 from qprune.engine.summary import Summary
-from qprune.resources import Job, Status
+from qprune.resources import Dataset, Job, Status
+from qprune.store.serialization import Manifest
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
 
@@ -21,6 +22,18 @@ class NewDataset:
     report: dict[str, Any]
     options: dict[str, Any]
     name: str | None = None
+    keys: bytes = b""
+    """The rows' ids, groups and times, as `formats.row_keys` packs them."""
+
+
+@dataclass(frozen=True)
+class Parent:
+    """A stored dataset in full, for another to grow from."""
+
+    dataset: Dataset
+    library: Library
+    keys: bytes
+    manifest: Manifest
 
 
 class StoredJob(Job):

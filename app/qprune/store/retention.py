@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from qprune.store.blobs import remove_datasets
 from qprune.store.db.database import Database
 from qprune.store.projects import IS_CURRENT
 from qprune.store.tables import datasets, jobs
@@ -32,8 +33,10 @@ def remove_old(db: Database, days: float) -> int:
         old = (datasets.c.created_at < cutoff) & unused
         dataset_ids = _lock(connection, datasets, old, _DATASETS_AT_ONCE)
         # Asked again under the lock: a job may have been committed while the first query ran.
-        delete = sa.delete(datasets).where(datasets.c.id.in_(dataset_ids), unused)
-        removed = connection.execute(delete).rowcount
+        still_unused = sa.select(datasets.c.id).where(datasets.c.id.in_(dataset_ids), unused)
+        dataset_ids = list(connection.scalars(still_unused))
+        remove_datasets(connection, dataset_ids)
+        removed = len(dataset_ids)
     if job_ids or removed:
         log.info("Retention removed %d jobs and %d datasets.", len(job_ids), removed)
     return len(job_ids) + removed

@@ -1,16 +1,49 @@
 """A library as one run of bytes that can be memory-mapped, and a JSON manifest of it."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from qprune.engine.arrays import Array
 from qprune.engine.library import Library
 
 Manifest: TypeAlias = dict[str, Any]
 
 # The matrix comes first, where a map is page-aligned. The other arrays are copied out.
 _ARRAYS = ("predictions", "labels", "weights", "groups", "times")
+
+
+class Piece(NamedTuple):
+    """Where one model's predictions, or one of the other arrays, are stored."""
+
+    blob_id: str
+    offset: int
+    size: int
+    dtype: str
+
+
+def split(library: Library) -> dict[tuple[str, str], Array]:
+    """The values of each piece, in their order, by the array's name and the model's."""
+    models = zip(library.models, library.predictions, strict=True)
+    others = {(name, ""): getattr(library, name) for name in _ARRAYS[1:]}
+    return {("predictions", model): values for model, values in models} | {
+        name: array for name, array in others.items() if array is not None
+    }
+
+
+def pieces_of(dataset_id: str, manifest: Manifest) -> list[Piece]:
+    """A dataset's pieces, in the order of `split`."""
+    if "pieces" in manifest:
+        return [Piece(*piece) for piece in manifest["pieces"]]
+    pieces = []
+    for name in _ARRAYS:
+        if place := manifest["arrays"].get(name):
+            count = len(manifest["models"]) if name == "predictions" else 1
+            size = math.prod(place["shape"]) * np.dtype(place["dtype"]).itemsize // count
+            offsets = range(place["offset"], place["offset"] + count * size, size)
+            pieces += [Piece(dataset_id, offset, size, place["dtype"]) for offset in offsets]
+    return pieces
 
 
 def serialize(library: Library) -> tuple[Manifest, list[memoryview]]:

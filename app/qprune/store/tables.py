@@ -34,6 +34,8 @@ datasets = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),
     sa.Column("tenant", sa.Text, nullable=False),
     sa.Column("name", sa.Text),
+    # No foreign key: a dataset never changes, not even when its parent is deleted.
+    sa.Column("parent_id", sa.Text),
     sa.Column("summary", sa.JSON, nullable=False),
     sa.Column("report", sa.JSON, nullable=False),
     sa.Column("options", sa.JSON, nullable=False),
@@ -41,6 +43,17 @@ datasets = sa.Table(
     sa.Column("manifest", sa.JSON, nullable=False),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Index("ix_datasets_tenant", "tenant", "id"),
+)
+
+# A run of bytes in `dataset_chunks`. It goes with the last dataset that uses it: see `blobs`.
+blobs = sa.Table("blobs", metadata, sa.Column("id", sa.Text, primary_key=True))
+
+dataset_blobs = sa.Table(
+    "dataset_blobs",
+    metadata,
+    sa.Column("dataset_id", sa.ForeignKey("datasets.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("blob_id", sa.ForeignKey("blobs.id"), primary_key=True),
+    sa.Index("ix_dataset_blobs_blob", "blob_id"),
 )
 
 jobs = sa.Table(
@@ -150,5 +163,5 @@ def _chunk_table(name: str, owner: str) -> sa.Table:
     )
 
 
-dataset_chunks = _chunk_table("dataset_chunks", "datasets.id")
+dataset_chunks = _chunk_table("dataset_chunks", "blobs.id")
 checkpoint_chunks = _chunk_table("checkpoint_chunks", "jobs.id")

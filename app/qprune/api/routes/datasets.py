@@ -1,18 +1,28 @@
 """The routes under /v1/datasets."""
 
 from functools import partial
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
 from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant
 from qprune.api.errors.problems import documented
 from qprune.api.openapi.document import DATASET_REQUEST
+from qprune.api.routes.growth import accept_addition
 from qprune.api.routes.intake import accept_dataset
 from qprune.api.schemas import DatasetPage
 from qprune.resources import Dataset
 from qprune.store import datasets
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+_GROWS: dict[str, Any] = {
+    "status_code": 201,
+    "responses": documented(
+        "not-found", "stalled", "not-ready", "too-large", "unsupported-media-type"
+    ),
+    "openapi_extra": DATASET_REQUEST,
+}
 
 
 @router.post(
@@ -31,6 +41,38 @@ async def create_dataset(
     """Upload predictions and labels once, for any number of jobs."""
     dataset = await service.uploads.take(request, partial(accept_dataset, service, tenant, key))
     response.headers["Location"] = f"{request.url.path}/{dataset.id}"
+    return dataset
+
+
+@router.post("/{dataset_id}/models", **_GROWS)
+async def add_models(
+    dataset_id: str,
+    request: Request,
+    response: Response,
+    service: Service,
+    tenant: Tenant,
+    key: IdempotencyKey = None,
+) -> Dataset:
+    """Make a new dataset with more models for this one's rows. The labels may be left out."""
+    accept = partial(accept_addition, service, tenant, key, dataset_id, "models")
+    dataset = await service.uploads.take(request, accept)
+    response.headers["Location"] = _location(request, dataset)
+    return dataset
+
+
+@router.post("/{dataset_id}/rows", **_GROWS)
+async def add_rows(
+    dataset_id: str,
+    request: Request,
+    response: Response,
+    service: Service,
+    tenant: Tenant,
+    key: IdempotencyKey = None,
+) -> Dataset:
+    """Make a new dataset with more rows for this one's models."""
+    accept = partial(accept_addition, service, tenant, key, dataset_id, "rows")
+    dataset = await service.uploads.take(request, accept)
+    response.headers["Location"] = _location(request, dataset)
     return dataset
 
 
@@ -54,3 +96,7 @@ def delete_dataset(dataset_id: str, service: Service, tenant: Tenant) -> None:
     """Remove a dataset and its jobs. Refused while one of them is unfinished."""
     datasets.delete_dataset(service.db, tenant, dataset_id)
     service.q_tables.forget()
+
+
+def _location(request: Request, grown: Dataset) -> str:
+    return f"{request.url.path.rsplit('/', 2)[0]}/{grown.id}"

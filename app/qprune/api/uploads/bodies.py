@@ -1,10 +1,11 @@
-"""The three POST bodies, as JSON, a form or a file, read into the engine's types.
+"""The POST bodies, as JSON, a form or a file, read into the engine's types.
 
 Everything here blocks, so routes call it in a thread.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from qprune.api.errors.problems import ProblemError
@@ -16,12 +17,14 @@ from qprune.engine.spec import Spec
 from qprune.engine.summary import summarise
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading
+from qprune.formats.growth import Addition, Growth
 from qprune.formats.new_rows import NewRows
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_files, read_new_files, read_new_values, read_values
+from qprune.formats.row_keys import pack_keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import File
-from qprune.store.records import NewDataset
+from qprune.store.records import NewDataset, Parent
 from qprune.text import check_text
 
 _DATASET_FIELDS = ("predictions", "labels", "options")
@@ -42,6 +45,23 @@ def read_dataset(caps: Caps, body: Body) -> NewDataset:
     if body.media_type == MULTIPART:
         return _from_form(_Form(body.fields, _DATASET_FIELDS), caps)
     return _from_json(validate(DatasetBody, _json(body)), caps)
+
+
+def read_addition(parent: Parent, adds: Addition, caps: Caps, body: Body) -> NewDataset:
+    """The body of `POST /v1/datasets/{id}/models` or `/rows`, together with the parent."""
+    stored = parent.dataset.options
+    grow = partial(Growth, adds, parent.library, parent.keys, stored)
+    if body.media_type == MULTIPART:
+        form = _Form(body.fields, _DATASET_FIELDS)
+        growth = grow(form.json("options", Options))
+        reading = read_files(form.predictions(), form.labels(), growth.options, caps, growth.read)
+    else:
+        fields = validate(DatasetBody, _json(body))
+        growth, labels = grow(fields.options), _labels(fields.labels)
+        reading = read_values(
+            _mapping(fields.predictions), labels, growth.options, caps, growth.read
+        )
+    return _storable(reading, growth.given, stored)
 
 
 def read_submission(caps: Caps, body: Body) -> Submission:
@@ -149,10 +169,15 @@ def _from_form(form: _Form, caps: Caps) -> NewDataset:
 
 
 def _from_json(body: DatasetBody, caps: Caps) -> NewDataset:
-    if not isinstance(body.labels, list | None):
-        raise InputError("labels must be a list, with one label a row.")
-    reading = read_values(_mapping(body.predictions), body.labels, body.options, caps)
+    labels = _labels(body.labels)
+    reading = read_values(_mapping(body.predictions), labels, body.options, caps)
     return _storable(reading, body.options)
+
+
+def _labels(labels: object) -> list[Any] | None:
+    if not isinstance(labels, list | None):
+        raise InputError("labels must be a list, with one label a row.")
+    return labels
 
 
 def _mapping(predictions: object) -> dict[str, Any]:
@@ -165,7 +190,7 @@ def _mapping(predictions: object) -> dict[str, Any]:
     return predictions
 
 
-def _storable(reading: Reading, given: Options) -> NewDataset:
+def _storable(reading: Reading, *given: Options) -> NewDataset:
     library = reading.library
     check_text("models", library.models)
     check_text("classes", library.classes)
@@ -175,8 +200,9 @@ def _storable(reading: Reading, given: Options) -> NewDataset:
         library=library,
         summary=summarise(library),
         report=reading.report.model_dump(mode="json"),
-        options=reading.options.resolved_from(given).to_stored(),
+        options=reading.options.resolved_from(*given).to_stored(),
         name=reading.options.name,
+        keys=pack_keys(reading.roles),
     )
 
 

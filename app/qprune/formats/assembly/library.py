@@ -1,7 +1,7 @@
 """The last step: the joined columns become a checked `Library`."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from qprune.formats.options import Options
 from qprune.formats.readers.array_axes import sum_tolerance
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column, LibraryPart
+from qprune.formats.tables.table import Column, LibraryPart, Role
 from qprune.text import is_storable
 
 
@@ -38,10 +38,17 @@ class Reading:
     report: Report
     options: Options
     """With the guesses filled in, so that new rows are read as the upload was."""
+    roles: dict[Role, Column] = field(default_factory=dict)
+    """The columns that are no models, as they were sent."""
 
 
 def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) -> Reading:
     """Check a part and settle what its values mean."""
+    if options.retire_models or options.keep_rows is not None:
+        raise InputError(
+            "The options `retire_models` and `keep_rows` apply only when models or rows are added "
+            "to a dataset. Leave them out."
+        )
     if not part.models:
         raise InputError(f"{part.source} holds no model. Add each model's predictions by name.")
     if "label" not in part.roles:
@@ -83,7 +90,7 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
     if ids is not None and ids.name:
         options = options.model_copy(update={"id_column": options.id_column or ids.name})
     report.warnings.extend(find_warnings(library))
-    return Reading(library, report, options)
+    return Reading(library, report, options, part.roles)
 
 
 def check_names(models: list[Column], caps: Caps) -> None:

@@ -1,0 +1,152 @@
+"""A library grown in steps is the library that one upload would give."""
+
+import io
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from qprune.errors import InputError
+from qprune.formats.growth import Growth
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_files, read_values
+from qprune.formats.row_keys import pack_keys
+from qprune.formats.tables.caps import NO_CAPS, Caps
+from qprune.formats.tables.table import File
+
+RNG = np.random.default_rng(0)
+TRUTH = RNG.integers(0, 2, 60)
+LOGITS = (2 * TRUTH - 1 + RNG.normal(size=(3, 60)) * 2).round(4)
+ROWS = pd.DataFrame(
+    {
+        "id": [f"r{i}" for i in range(60)],
+        "a": 1 / (1 + np.exp(-LOGITS[0])),
+        "b": 1 / (1 + np.exp(-LOGITS[1])),
+        "c": LOGITS[2],
+        "churned": np.array(["stay", "leave"])[TRUTH],
+        "w": RNG.integers(1, 4, 60),
+        "shop": RNG.integers(0, 30, 60),
+        "day": [f"2024-03-{day:02}" for day in RNG.integers(1, 29, 60)],
+    }
+)
+OLD, NEW = ROWS[:40], ROWS[40:]
+MODEL = OLD[["id", "a"]].rename(columns={"a": "d"})
+ROLES = {
+    "label_column": "churned",
+    "positive_class": "leave",
+    "weight_column": "w",
+    "group_column": "shop",
+    "time_column": "day",
+}
+
+
+def csv(frame):
+    return [File("rows.csv", io.BytesIO(frame.to_csv(index=False).encode()))]
+
+
+def read(frame, **options):
+    return read_files(csv(frame), None, Options(**ROLES | options))
+
+
+def grow(parent, adds, frame, caps=NO_CAPS, **options):
+    growth = Growth(
+        adds, parent.library, pack_keys(parent.roles), parent.options, Options(**options)
+    )
+    if isinstance(frame, dict):
+        return read_values(frame, None, growth.options, caps, growth.read)
+    return read_files(csv(frame), None, growth.options, caps, growth.read)
+
+
+def assert_same(grown, whole):
+    np.testing.assert_equal(vars(grown.library), vars(whole.library))
+
+
+@pytest.mark.parametrize("as_mapping", [False, True])
+def test_shuffled_models_and_then_rows_give_the_whole_upload(as_mapping):
+    def sent(frame):
+        return frame.to_dict("list") if as_mapping else frame
+
+    parent = read(OLD.drop(columns="c"), costs={"a": 2})
+    grown = grow(parent, "models", sent(OLD[["id", "c"]][::-1]), costs={"c": 3})
+    grown = grow(grow(grown, "rows", sent(NEW[:1])), "rows", sent(NEW[1:]))
+    whole = read(ROWS, costs={"a": 2, "c": 3})
+    assert_same(grown, whole)
+    assert grown.options.model_dump() == whole.options.model_dump()
+
+
+@pytest.mark.parametrize("shape", [(60,), (60, 3)])
+def test_regression_and_multiclass_grow_too(shape):
+    rng = np.random.default_rng(1)
+    values = rng.dirichlet(np.ones(3), (2, 60)) if shape[1:] else rng.normal(size=(2, 60))
+    labels = rng.integers(0, 3, 60) if shape[1:] else rng.normal(size=60)
+    parent = read_values({"a": values[0, :40]}, labels[:40], Options())
+    grown = grow(parent, "models", {"b": values[1, :40]})
+    grown = grow(grown, "rows", {"b": values[1, 40:], "a": values[0, 40:], "label": labels[40:]})
+    assert_same(grown, read_values({"a": values[0], "b": values[1]}, labels, Options()))
+
+
+def test_a_window_keeps_the_latest_rows_and_a_retired_model_takes_its_options():
+    parent = read(OLD, costs={"b": 2}, metadata={"a": {"run": 1}, "b": {"run": 2}})
+    grown = grow(parent, "rows", NEW, keep_rows=30, retire_models=["b"])
+    latest = ROWS.sort_values("day", kind="stable")[-30:].sort_index()
+    assert_same(grown, read(latest.drop(columns="b")))
+    assert grown.options.metadata == {"a": {"run": 1}}
+    assert grow(grown, "models", latest[["id", "b"]]).options.keep_rows is None
+
+
+def test_a_model_that_is_retired_and_sent_is_replaced():
+    model = OLD[["id", "a"]].rename(columns={"a": "c"})
+    grown = grow(read(OLD), "models", model, retire_models=["c"])
+    assert_same(grown, read(OLD.assign(c=OLD.a)))
+
+
+def test_a_model_for_the_other_class_is_turned_round():
+    grown = grow(read(OLD), "models", MODEL.assign(d=1 - MODEL.d), positive_class="stay")
+    np.testing.assert_allclose(grown.library.predictions[3], OLD.a)
+    assert grown.options.positive_class == "leave"
+
+
+def test_rows_that_a_new_model_lacks_are_dropped_on_request():
+    grown = grow(read(OLD), "models", MODEL[:4:-1], missing="drop_rows")
+    assert_same(grown, read(OLD.assign(d=OLD.a)[5:]))
+
+
+def test_a_parent_without_keys_takes_models_by_position_and_no_rows_in_groups():
+    released = replace(read(OLD.drop(columns="c")), roles={})
+    assert_same(grow(released, "models", OLD[["c"]]), read(OLD))
+    with pytest.raises(InputError, match="earlier release"):
+        grow(released, "rows", NEW.drop(columns="c"))
+    with pytest.raises(InputError, match="does not agree"):
+        grow(released, "models", OLD[["c", "shop"]][::-1])
+
+
+@pytest.mark.parametrize(
+    ("adds", "frame", "options", "cause"),
+    [
+        ("models", OLD[["id", "a"]], {}, "already has 'a'"),
+        ("models", MODEL[1:], {}, "lacks 1 of the ids"),
+        ("models", MODEL.assign(churned="stay"), {}, "has the label 'stay'"),
+        ("models", MODEL, {"retire_models": ["z"]}, "no model 'z'"),
+        ("models", MODEL, {"retire_models": ["a"], "requires": {"d": ["a"]}}, "Retire it too"),
+        ("models", MODEL, {"ignore_columns": ["z"]}, "no column 'z'"),
+        ("models", MODEL, {"caps": Caps(models=3)}, "limit on models"),
+        ("rows", NEW, {"caps": Caps(rows=59)}, "limit on rows"),
+        ("rows", ROWS[39:], {}, "row 1: the id 'r39' is in the parent"),
+        ("rows", NEW.assign(id="x"), {}, "appears twice"),
+        ("rows", NEW.drop(columns="b"), {}, "lack 'b'"),
+        ("rows", NEW.assign(d=NEW.a), {}, "no predictions from 'd'"),
+        ("rows", NEW.assign(churned="maybe"), {}, "not one of the classes"),
+        ("rows", NEW.drop(columns="w"), {}, "has weights"),
+        ("rows", NEW.drop(columns="churned"), {}, "no labels"),
+    ],
+)
+def test_what_does_not_fit_the_parent_is_refused(adds, frame, options, cause):
+    with pytest.raises(InputError, match=cause):
+        grow(read(OLD), adds, frame, **options)
+
+
+@pytest.mark.parametrize("options", [{"keep_rows": 5}, {"retire_models": ["a"]}])
+def test_a_plain_upload_refuses_the_options_of_growth(options):
+    with pytest.raises(InputError, match="apply only when"):
+        read(OLD, **options)
