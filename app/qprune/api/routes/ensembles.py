@@ -1,7 +1,7 @@
 """The routes that give out, and apply, what a job has found."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -21,7 +21,7 @@ from qprune.store import jobs
 router = APIRouter(prefix="/jobs/{job_id}", tags=["ensembles"], responses=documented("not-found"))
 
 _TOO_EARLY = documented("not-ready", "conflict")
-_FILES = {"content": {kind.media_type: {"schema": {}} for kind in FORMATS.values()}}
+_FILES: dict[str, Any] = {"content": {f.media_type: {"schema": {}} for f in FORMATS.values()}}
 
 Pick = Annotated[str, Query(description="`best`, `policy`, `best_single` or an `id` on the front.")]
 
