@@ -132,6 +132,7 @@ def test_a_parent_without_keys_takes_models_by_position_and_no_rows_in_groups():
         ("models", MODEL, {"ignore_columns": ["z"]}, "no column 'z'"),
         ("models", MODEL, {"caps": Caps(models=3)}, "limit on models"),
         ("rows", NEW, {"caps": Caps(rows=59)}, "limit on rows"),
+        ("rows", NEW, {"caps": Caps(cells=179)}, "limit on cells"),
         ("rows", ROWS[39:], {}, "row 1: the id 'r39' is in the parent"),
         ("rows", NEW.assign(id="x"), {}, "appears twice"),
         ("rows", NEW.drop(columns="b"), {}, "lack 'b'"),

@@ -3,7 +3,7 @@
 import pytest
 
 from qprune.engine.spec.metrics import METRICS
-from tests.api.calls import finish
+from tests.api.calls import finish, ok
 from tests.releases.fixtures import differences, each, job_answers, load
 
 DATABASE = "database.json.xz"
@@ -32,6 +32,17 @@ def test_a_dataset_is_described_as_before(api, dataset):
     answer = api.get(f"/v1/datasets/{dataset['id']}").json()
     assert not differences(dataset["answer"], answer, tolerance=0)
     assert answer in api.get("/v1/datasets").json()["items"]
+
+
+@pytest.mark.parametrize(("release", "dataset"), each(DATABASE, "datasets"))
+def test_a_released_dataset_takes_a_model(api, dataset):
+    parent = dataset["answer"]
+    classes = parent["classes"]
+    body = {"predictions": {"added": [classes[0] if classes else 0.5] * parent["rows"]}}
+    child = ok(api.post(f"/v1/datasets/{dataset['id']}/models", json=body), 201)
+    assert api.delete(f"/v1/datasets/{child['id']}").status_code == 204
+    assert [model["name"] for model in child["models"][-1:]] == ["added"]
+    assert not differences(parent["models"], child["models"][:-1], tolerance=1e-9)
 
 
 @pytest.mark.parametrize(("release", "job"), each(DATABASE, "ended"))

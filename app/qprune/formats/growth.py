@@ -146,7 +146,6 @@ class Growth:
         library, roles = _newest(library, roles, options.keep_rows, report)
         for cap, count in ("models", len(library.models)), ("rows", library.rows):
             caps.check(cap, count, "The grown dataset")
-        caps.check("cells", library.predictions.size, "The grown dataset")
         if library.classes and len(np.unique(library.labels)) < 2:
             raise InputError("The rows that are left have a single class. Keep more rows.")
         models = set(library.models)
@@ -280,6 +279,8 @@ class Growth:
         }
         added = self._predictions(part.models, scales, options, report)
         names = tuple(model.name for model in part.models)
+        rows = min(parent.rows + part.rows, options.keep_rows or parent.rows + part.rows)
+        caps.check("cells", added.size // part.rows * rows, "The grown dataset")
         places = {name: i for i, name in enumerate(parent.models)}
         before = parent.predictions[[places[name] for name in names]]
         column = part.roles["label"]

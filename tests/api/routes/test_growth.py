@@ -1,6 +1,10 @@
 """Datasets grow by models and by rows, in both deployments."""
 
+import json
+
+from qprune.api.uploads.isolation import SUBPROCESS_BYTES
 from tests.api.calls import as_csv, at_once, binary, finish, ok, problem, upload
+from tests.deployments import embedded
 
 
 def some(body, models, rows=slice(None), labels=True):
@@ -53,3 +57,12 @@ def test_only_its_tenant_can_grow_a_dataset(sales, risk):
         problem(risk.post(f"/v1/datasets/{parent}/{route}", json=addition), 404)
         child = ok(sales.post(f"/v1/datasets/{parent}/{route}", json=addition), 201)["id"]
         problem(risk.get(f"/v1/datasets/{child}"), 404)
+
+
+def test_a_body_that_is_read_in_a_subprocess_grows_a_dataset_too(tmp_path):
+    body = binary()
+    padded = json.dumps(some(body, [5], labels=False)) + " " * SUBPROCESS_BYTES
+    with embedded(tmp_path, max_upload_bytes=2 * SUBPROCESS_BYTES) as api:
+        parent = upload(api, some(body, range(5)))
+        child = ok(api.post(f"/v1/datasets/{parent}/models", content=padded), 201)
+        assert child["models"] == ok(api.post("/v1/datasets", json=body), 201)["models"]
