@@ -39,7 +39,7 @@ class AutoParams(Params):
         "log_linear", description="`convex` gives a plain weighted average."
     )
     switch_price: float = Field(
-        0.01, ge=0, description="The share of the loss that a change to the incumbent must remove."
+        0.005, ge=0, description="The share of the loss that a change to the incumbent must remove."
     )
 
 
