@@ -288,3 +288,25 @@ def test_a_tall_table_of_few_models_is_checked_too():
     saved = make_library("regression", 3, 5000)
     frame = pd.DataFrame(saved.predictions.T, columns=saved.models).assign(y=saved.labels)
     assert reading(frame.assign(z=abs(frame.y - frame.m0))).library.models == saved.models
+
+
+@pytest.mark.parametrize("task", ["regression", "binary"])
+def test_neighbours_in_a_sweep_are_no_bounds(task):
+    t = table(task, shift=20 * (task == "regression"))
+    sweep = pd.DataFrame({f"ridge_{k}": t.a * (1 - k / 1000) for k in (1, 2, 3)})
+    np.testing.assert_allclose(reading(sweep.assign(y=t.y)).library.predictions, sweep.T)
+
+
+@pytest.mark.parametrize("logarithm", [np.log, np.log1p])
+def test_the_logarithm_of_the_labels_is_no_model(logarithm):
+    t = table(shift=20)
+    library = reading(t.assign(z=logarithm(t.y).round(3))).library
+    np.testing.assert_allclose(library.predictions, t[["a", "b"]].T)
+
+
+def test_class_names_and_confidences_beside_class_columns_are_no_models():
+    library = make_library("multiclass", 1, ROWS, decimals=4)
+    p, y = library.predictions[0], library.labels
+    frame = pd.DataFrame(p).add_prefix("rf_").assign(y=y, name=[f"kind {c}" for c in y])
+    frame = frame.assign(rf_pred=p.argmax(1), rf_certainty=p.max(1))
+    np.testing.assert_allclose(reading(frame).library.predictions, [p], atol=1e-6)

@@ -37,11 +37,14 @@ def find_bounds(sample: Sample) -> Iterator[tuple[Column, str]]:
         if centre in found:
             continue
         for low, high in ((low, high) for low in lows for high in highs):
+            # Neighbours in a sweep of one parameter are in order too, but few labels lie between.
+            if np.mean((values[low] < sample.y) & (sample.y < values[high])) <= _LEAST_COVERAGE:
+                continue
             width = values[high] - values[low]
             shift = np.abs(values[high] + values[low] - 2 * values[centre])
             if shift.sum() < _ASYMMETRY * width.sum():
                 found |= {low, high}
-            elif np.mean((values[low] < sample.y) & (sample.y < values[high])) > _LEAST_COVERAGE:
+            else:
                 uneven.append((centre, low, high))
     for centre, low, high in uneven:
         if centre not in found and {columns[c] for c in {low, high} - found} - sample.kept:

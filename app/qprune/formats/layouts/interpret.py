@@ -16,7 +16,7 @@ from qprune.formats.layouts.class_columns import (
     parse_lists,
     stack,
 )
-from qprune.formats.layouts.joining import chain_folds
+from qprune.formats.layouts.joining import chain_folds, join
 from qprune.formats.layouts.long_tables import (
     average_repeats,
     group_codes,
@@ -186,7 +186,8 @@ def to_parts(
         if labelled and not part.models and "label" in part.roles:
             part.models = [replace(part.roles.pop("label"), name="prediction")]
             report.note("A file whose only values are headed like labels was read as a model.")
-    classes = _class_names([*([labels] if labels else []), *given, *parts], options, caps)
+    apart = [*([labels] if labels else []), *given]
+    classes = _class_names([*apart, *parts], options, caps)
     for table, part in zip(tables, parts, strict=True):
         if not part.models:
             raise InputError(
@@ -199,9 +200,30 @@ def to_parts(
             part.models = without_side_columns(
                 part.models, labels_here, options, report, keyed=keyed
             )
+        elif apart and not table.keyed and (table.whole or len(tables) > 1):
+            part.models = _judged_by_labels(part, apart[0], options, report)
         if classes and not table.keyed:
             _settle_classes(part, classes, options, report, alone=table.whole or len(tables) > 1)
     return [*given, *_name_models(tables, parts, report)]
+
+
+def _judged_by_labels(
+    part: LibraryPart, labels: LibraryPart, options: Options, report: Report
+) -> list[Column]:
+    """A part's models without its side columns, where the labels are in another table."""
+    if len(part.models) < 2:
+        return part.models
+    try:
+        both = join(
+            [replace(p, roles=dict(p.roles)) for p in (part, labels)], Report(), "drop_rows"
+        )
+    except InputError:  # It is raised again when all the parts are joined.
+        return part.models
+    own = np.arange(part.rows)  # Rows that only the labels have come last.
+    lined_up = {model.take(own): old for model, old in zip(both.models, part.models, strict=True)}
+    truth = both.roles["label"].take(own)
+    kept = without_side_columns(list(lined_up), truth, options, report, keyed=False)
+    return [lined_up[model] for model in kept]
 
 
 def _is_named_labels(table: Table) -> bool:

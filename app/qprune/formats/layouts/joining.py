@@ -1,5 +1,6 @@
 """Several parts become one, their rows matched by id or else by position."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from qprune.formats.report import Report
 from qprune.formats.tables.table import Column, LibraryPart, text_cells
 
 MISSING_ADVICE = "or set the option `missing` to 'drop_models' or 'drop_rows'"
+_MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?")
 
 
 def join(parts: list[LibraryPart], report: Report, missing: str | None = None) -> LibraryPart:
@@ -115,9 +117,17 @@ def is_counter(ids: Column) -> bool:
 def row_keys(ids: Column) -> list[object]:
     """Each row's id, with 7 and 7.0 alike, unless that would make two ids one."""
     names, codes = ids.distinct
-    values = [name if (value := parse_decimal(name)) is None else value for name in names]
+    values = [
+        without_midnight(name) if (value := parse_decimal(name)) is None else value
+        for name in names
+    ]
     keys = values if len(set(values)) == len(values) else names
     return [keys[code] for code in codes.tolist()]
+
+
+def without_midnight(name: str) -> str:
+    """A date alone: pandas writes its time of 00:00:00 to Parquet, but not to CSV."""
+    return found[1] if (found := _MIDNIGHT.fullmatch(name)) else name
 
 
 def _rows_by_id(ids: Column) -> dict[object, int]:

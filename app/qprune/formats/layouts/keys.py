@@ -6,7 +6,7 @@ import numpy as np
 
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing
-from qprune.formats.layouts.joining import is_counter, row_keys
+from qprune.formats.layouts.joining import is_counter, row_keys, without_midnight
 from qprune.formats.layouts.long_tables import group_codes
 from qprune.formats.layouts.roles import find_id, is_index, is_time, stated_roles
 from qprune.formats.layouts.sample import FEWEST_ROWS
@@ -28,14 +28,24 @@ def with_shared_key(tables: list[Table], options: Options, report: Report) -> li
     if len(wide) < 2 or all(_has_own_id(table, options) for table in wide):
         return tables
     columns = {table: _could_identify(table, options) for table in wide}
-    keys = _one_column(columns, report) or _several_columns(columns)
+    keys = _one_column(columns, report)
+    several = {} if keys else _several_columns(columns)
+    keys |= {table: _joined(own) for table, own in several.items()}
     keys = {table: key for table, key in keys.items() if "id" not in stated_roles(table, options)}
     if names := list(dict.fromkeys(key.name for key in keys.values())):
         report.note(
             f"The tables share the key {listing(names)}, so it was read as the row id. "
             "Set `id_column` to change that."
         )
-    return [replace(t, roles=t.roles | {"id": keys[t]}) if t in keys else t for t in tables]
+    return [_with_id(t, keys[t], several.get(t, []), options) if t in keys else t for t in tables]
+
+
+def _with_id(table: Table, ids: Column, made_of: list[Column], options: Options) -> Table:
+    """The columns that the id is made of must not be taken for models."""
+    stated = stated_roles(table, options).values()
+    spent = [c for c in made_of if not _places_a_row(c) and c not in stated]
+    columns = [column for column in table.columns if column not in spent]
+    return replace(table, columns=columns, roles=table.roles | {"id": ids})
 
 
 def _has_own_id(table: Table, options: Options) -> bool:
@@ -90,19 +100,33 @@ def _is_key(column: Column) -> bool:
         return False
 
 
-def _several_columns(columns: dict[Table, list[Column]]) -> dict[Table, Column]:
+def _several_columns(columns: dict[Table, list[Column]]) -> dict[Table, list[Column]]:
     """Columns such as a series and a date, which every table has and which are a key together."""
-    named = {
-        table: {header_key(c.name): c for c in own if _places_a_row(c)}
-        for table, own in columns.items()
-    }
+    named = {table: {header_key(c.name): c for c in own} for table, own in columns.items()}
     shared = sorted(set.intersection(*map(set, named.values())))
-    if len(shared) < 2:
-        return {}
-    parts = {table: [own[name] for name in shared] for table, own in named.items()}
-    if any(group_codes(own).max(initial=0) + 1 < len(own[0]) for own in parts.values()):
-        return {}
-    return {table: _joined(own) for table, own in parts.items()}
+    usual = [name for name in shared if all(_places_a_row(own[name]) for own in named.values())]
+    others = [name for name in shared if name not in usual] if usual else []
+    for names in (usual, *([*usual, name] for name in others), [*usual, *others]):
+        parts = {table: [own[name] for name in names] for table, own in named.items()}
+        if len(names) < 2 or not all(map(_are_key, parts.values())):
+            continue
+        if names is usual or _hold_the_same_series(list(parts.values())):
+            return parts
+    return {}
+
+
+def _are_key(columns: list[Column]) -> bool:
+    return bool(group_codes(columns).max(initial=0) + 1 >= len(columns[0]))
+
+
+def _hold_the_same_series(keys: list[list[Column]]) -> bool:
+    """Whether columns under unknown names, such as `store`, repeat and give each table one key."""
+    if any(group_codes([c]).max(initial=0) >= len(c) / 2 for c in keys[0] if not _places_a_row(c)):
+        return False
+    try:
+        return len({frozenset(row_keys(_joined(own))) for own in keys}) == 1
+    except InputError:  # a cell is empty
+        return False
 
 
 def _places_a_row(column: Column) -> bool:
@@ -111,7 +135,10 @@ def _places_a_row(column: Column) -> bool:
 
 
 def _joined(columns: list[Column]) -> Column:
-    spelled = [np.array(names, object)[codes] for names, codes in (c.distinct for c in columns)]
+    spelled = [
+        np.array([without_midnight(name) for name in names], object)[codes]
+        for names, codes in (column.distinct for column in columns)
+    ]
     cells = text_cells([" / ".join(row) for row in zip(*spelled, strict=True)])
     name = " / ".join(column.name for column in columns)
     return replace(columns[0], name=name, cells=cells)

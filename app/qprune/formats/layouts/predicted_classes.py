@@ -18,9 +18,9 @@ from qprune.formats.tables.vocabulary import names_probability
 
 _OUTPUT_WORD = re.compile(
     r"y|y?hat|y?pred(s|ict(ed|ions?)?)?|label|class\d*|p|prob(a|s|as|ability|abilities)?\d*|score"
-    r"|conf(idence)?|max|top|oof|of|pos(itive)?"
+    r"|conf(idence)?|certainty|max|top|oof|of|pos(itive)?"
 )
-_CONFIDENCE = re.compile(r"conf|max|top")
+_CONFIDENCE = re.compile(r"conf|certainty|max|top")
 _ROWS_TO_TELL = 30
 
 
@@ -31,6 +31,7 @@ def without_predicted_classes(
 
     The two belong together if their headers differ only in words such as `pred` and `score`.
     """
+    models = _without_highest(models, classes, report)
     by_stem: dict[str, list[Column]] = {}
     for model in [] if all(m.width > 1 or m.has_fractions for m in models) else models:
         by_stem.setdefault(_stem(model.name, classes), []).append(model)
@@ -62,9 +63,23 @@ def without_predicted_classes(
     return [new for m in models if (new := replaced.get(m, m)) is not None], meanings
 
 
+def _without_highest(models: list[Column], classes: Classes, report: Report) -> list[Column]:
+    """Leave out a column that repeats the highest of its model's class probabilities."""
+    wide = {_stem(m.name, classes): m.numbers for m in models if m.width > 1}
+    repeats = set()
+    for model in (model for model in models if wide and model.width == 1 and model.has_fractions):
+        own = wide.get(_stem(model.name, classes))
+        if own is None or model.numbers is None or len(own) != len(model):
+            continue
+        if np.allclose(model.numbers.ravel(), own.max(1), rtol=0, atol=0.006, equal_nan=True):
+            repeats.add(model)
+            report.note(f"Column {model.name!r} was left out: it repeats the highest probability.")
+    return [model for model in models if model not in repeats]
+
+
 def is_confidence_header(name: str) -> bool:
     """Whether a column of this name may be for whichever class was predicted."""
-    return bool(re.search(r"score|conf", header_key(name)))
+    return bool(re.search(r"score|conf|certainty", header_key(name)))
 
 
 def _stem(header: str, classes: Classes) -> str:

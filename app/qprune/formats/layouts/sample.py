@@ -103,8 +103,9 @@ def _as_numbers(column: Column, classes: Classes) -> Floats:
     if column.numbers is not None:
         return column.numbers.astype(np.float64).ravel()
     positions, (names, codes) = column.find_classes(classes), column.spellings
-    # Two words that are no classes can be a flag, such as `right` and `wrong`.
-    return codes.astype(np.float64) if np.isnan(positions).all() and len(names) == 2 else positions
+    # Other words can be a flag, such as `right` and `wrong`, or the names of numbered classes.
+    are_codes = np.isnan(positions).all() and len(names) in (2, len(classes))
+    return codes.astype(np.float64) if are_codes else positions
 
 
 def standardised(values: Floats) -> Floats:

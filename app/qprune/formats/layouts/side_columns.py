@@ -71,7 +71,7 @@ def _copies(sample: Sample) -> Iterator[tuple[Column, str]]:
         if not sample.has_classes:
             gap = np.abs(values - sample.y).max() / (sample.y.std() or 1)
             rounded = (np.allclose(values, sample.y.round(d), 1e-6, 0) for d in range(1, 7))
-            if gap < 1e-6 or (gap < 0.05 and any(rounded)):
+            if gap < 1e-6 or (gap < 0.05 and any(rounded)) or _is_logarithm(values, sample.y):
                 found.append(column)
         elif _same_partition(values, sample.y) and _same_partition(
             group_codes([column]), group_codes([labels])
@@ -82,6 +82,14 @@ def _copies(sample: Sample) -> Iterator[tuple[Column, str]]:
         if any(sample.count_errors(model) <= _LUCKY_ERRORS for model in others):
             found = [c for c in found if is_label_header(re.sub(r"[._]\d+$", "", c.name))]
     yield from ((column, "a copy of the labels") for column in found if column not in sample.kept)
+
+
+def _is_logarithm(values: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the values are log(y) or log(1 + y), rounded, and far from the labels themselves."""
+    if y.min() < 0 or np.abs(values - y).max() < 0.5:
+        return False
+    logarithms = (np.log1p(y), np.log(y.clip(1e-300)))
+    return any(np.abs(values - own).max() < 0.006 for own in logarithms)
 
 
 def _same_partition(one: np.ndarray, other: np.ndarray) -> bool:
