@@ -34,3 +34,10 @@ def test_a_date_and_a_series_under_any_name_match_the_rows(time):
     shuffled = t.assign(date=t.date + time).drop(columns="y").sample(frac=1, random_state=0)
     library = read_frames({"oof": shuffled}, t[["store", "date", "y"]])
     np.testing.assert_allclose(library.predictions, t[["a", "b"]].T)
+
+
+def test_two_columns_under_any_names_match_the_rows():
+    t = table().assign(store=np.repeat([1, 2, 3], 20), week=np.arange(ROWS) % 20)
+    shuffled = t.drop(columns="y").sample(frac=1, random_state=0)
+    library = read_frames({"oof": shuffled}, t[["store", "week", "y"]])
+    np.testing.assert_allclose(library.predictions, t[["a", "b"]].T)

@@ -7,9 +7,9 @@ import pytest
 import qprune
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_new_files
+from qprune.formats.pipeline import read_files, read_new_files, read_new_values
 from tests.formats.test_layouts import loose, recipe_of
-from tests.formats.uploads import read
+from tests.formats.uploads import file, read
 from tests.libraries import make_library
 
 ROWS = 60
@@ -291,9 +291,12 @@ def test_a_tall_table_of_few_models_is_checked_too():
 
 
 @pytest.mark.parametrize("task", ["regression", "binary"])
-def test_neighbours_in_a_sweep_are_no_bounds(task):
+@pytest.mark.parametrize(("names", "step"), [("uvw", 0.001), (["gb_1", "gb_2", "gb_3"], 0.1)])
+def test_neighbours_in_a_sweep_are_no_bounds(task, names, step):
     t = table(task, shift=20 * (task == "regression"))
-    sweep = pd.DataFrame({f"ridge_{k}": t.a * (1 - k / 1000) for k in (1, 2, 3)})
+    sweep = pd.DataFrame(
+        {name: t.a * (1.1 - 0.1 * (task == "binary") - k * step) for k, name in enumerate(names)}
+    )
     np.testing.assert_allclose(reading(sweep.assign(y=t.y)).library.predictions, sweep.T)
 
 
@@ -310,3 +313,25 @@ def test_class_names_and_confidences_beside_class_columns_are_no_models():
     frame = pd.DataFrame(p).add_prefix("rf_").assign(y=y, name=[f"kind {c}" for c in y])
     frame = frame.assign(rf_pred=p.argmax(1), rf_certainty=p.max(1))
     np.testing.assert_allclose(reading(frame).library.predictions, [p], atol=1e-6)
+
+
+def test_a_flag_for_a_right_answer_is_found_beside_percentages():
+    t = table("binary")
+    library = reading(t.assign(a=100 * t.a, b=100 * t.b, z=(t.a > 0.5) == t.y)).library
+    np.testing.assert_allclose(library.predictions, t[["a", "b"]].T)
+
+
+@pytest.mark.parametrize("prefix", ["", "rf_"])
+def test_new_rows_in_a_frame_with_an_index_keep_their_predicted_class(prefix):
+    t = table("binary")
+    frame = pd.DataFrame({"pred": (t.a > 0.5) * 1, "prob": np.maximum(t.a, 1 - t.a)})
+    frame = frame.add_prefix(prefix)
+    upload = reading(frame.assign(y=t.y))
+    saved = frame.reset_index(names="")
+    recipe = recipe_of(upload.library)
+    found = (
+        read_new_values(saved, recipe, upload.options)
+        if prefix
+        else read_new_files([file("oof.csv", frame.to_csv())], recipe, upload.options)
+    )
+    np.testing.assert_allclose(*found.predictions.values(), t.a)

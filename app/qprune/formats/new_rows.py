@@ -21,7 +21,7 @@ from qprune.formats.layouts.class_columns import (
 from qprune.formats.layouts.joining import chain_folds, join
 from qprune.formats.layouts.model_names import find_owners
 from qprune.formats.layouts.predicted_classes import is_confidence_header, without_predicted_classes
-from qprune.formats.layouts.roles import find_column, find_id, named_columns
+from qprune.formats.layouts.roles import find_column, find_id, is_index, named_columns
 from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
@@ -104,9 +104,9 @@ def _members_in(
     """The members that a table's columns name, and those that the table itself is named for."""
     columns = table.columns if table.keyed else gather_numbered(table.columns, classes)
     if len(classes) and not table.keyed:
-        labels = [c for c in columns if is_label_header(c.name) and len(columns) > 1]
-        unlabelled = [column for column in columns if column not in labels]
-        columns = labels + without_predicted_classes(unlabelled, classes, options, report)[0]
+        aside = [c for c in columns if is_label_header(c.name) or _is_saved_index(c)]
+        outputs = [column for column in columns if column not in aside]
+        columns = aside + without_predicted_classes(outputs, classes, options, report)[0]
     groups: dict[str, dict[Column, str]] = defaultdict(dict)
     for column in columns:
         for model, name in split_header(column.name, classes) if column.width == 1 else []:
@@ -140,6 +140,10 @@ def _members_in(
     if ids is not None and ids.width == 1:
         part.roles["id"] = ids
     return part
+
+
+def _is_saved_index(column: Column) -> bool:
+    return is_index(column) and column.width == 1 and not column.has_fractions
 
 
 def _marked(column: Column, member: str, classes: Classes, options: Options) -> Column:

@@ -9,12 +9,13 @@ import numpy as np
 from pydantic import ValidationError
 
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.inputs import normalise_name
+from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import Reading, assemble
 from qprune.formats.layouts.interpret import is_model_header, split_by_model, to_parts
 from qprune.formats.layouts.joining import join
 from qprune.formats.layouts.keys import with_shared_key
+from qprune.formats.layouts.predicted_classes import model_stem
 from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.new_rows import NewRows, pick_members
@@ -85,13 +86,16 @@ def read_new_values(
         tables = read_tables(path_entries(paths, usage), options, report, usage)
         return _read_new(tables, recipe, options, report, caps)
     members = {normalise_name(member.model) for member in recipe.members}
+    # A member's score may be for the predicted class, which is then needed too.
+    classes = Classes(recipe.classes or ())
+    stems = {model_stem(member.model, classes) for member in recipe.members if len(classes)}
     long = is_frame(predictions) and any(
         is_model_header(str(header), options) for header in predictions.columns
     )
 
     def wanted(name: str) -> bool:
         own = (
-            normalise_name(name).startswith(tuple(members))
+            normalise_name(name).startswith(tuple(members)) or model_stem(name, classes) in stems
             if is_frame(predictions)
             else normalise_name(name) in members
         )

@@ -13,6 +13,7 @@ from qprune.formats.tables.table import Column
 
 _WITH_LEVEL = re.compile(r".+_(lo|hi)_\d+(\.\d+)?")
 _SIDE = re.compile(r"(^|[_.])(lo|hi|low|high|lower|upper|lwr|upr|lb|ub|q\d+)\d*($|[_.])")
+_QUANTILE = re.compile(r"(^|[_.])(q|p|quantile|percentile)_?#|^#$")
 _ASYMMETRY = 0.05
 """The share of an interval's width by which rounding may move its centre."""
 _LEAST_COVERAGE = 0.3
@@ -37,7 +38,9 @@ def find_bounds(sample: Sample) -> Iterator[tuple[Column, str]]:
         if centre in found:
             continue
         for low, high in ((low, high) for low in lows for high in highs):
-            # Neighbours in a sweep of one parameter are in order too, but few labels lie between.
+            if _are_one_sweep([columns[c] for c in (low, centre, high)]):
+                continue
+            # Like models can be in order too, but few labels lie between them.
             if np.mean((values[low] < sample.y) & (sample.y < values[high])) <= _LEAST_COVERAGE:
                 continue
             width = values[high] - values[low]
@@ -56,6 +59,12 @@ def find_bounds(sample: Sample) -> Iterator[tuple[Column, str]]:
     for c in sorted(found):
         if columns[c] not in sample.kept:
             yield columns[c], "a bound of an interval"
+
+
+def _are_one_sweep(columns: list[Column]) -> bool:
+    """Whether the names differ only in their numbers, and these are no quantiles."""
+    names = {re.sub(r"\d[\d._]*", "#", header_key(column.name)) for column in columns}
+    return len(names) == 1 and not _QUANTILE.search(names.pop())
 
 
 def _is_bound(column: Column, own: Floats, models: Floats) -> bool:

@@ -51,7 +51,8 @@ def _explained(sample: Sample) -> dict[tuple[Column, Column], float]:
     """Each column and model whose error nearly equals it, with the share that it leaves."""
     z = standardised(sample.values)
     found: dict[tuple[Column, Column], float] = {}
-    forms = [standardised(form) for y in _targets(sample) for form in _forms(y, sample.values)]
+    predictions = _without_percentages(sample)
+    forms = [standardised(form) for y in _targets(sample) for form in _forms(y, predictions)]
     by_labels = 1 - (z @ standardised(sample.y)) ** 2
     # Single precision is enough to rule out nearly every pair, and several times as fast.
     rough, least = z.astype(np.float32), np.sqrt(1 - _NEARLY * by_labels) - 1e-5
@@ -65,6 +66,12 @@ def _explained(sample: Sample) -> dict[tuple[Column, Column], float]:
                     pair = sample.columns[c], sample.columns[p]
                     found[pair] = min(found.get(pair, 1), unexplained[p] / left[p])
     return found
+
+
+def _without_percentages(sample: Sample) -> Floats:
+    values = sample.values
+    are_percent = (values.min(1) >= 0) & (values.max(1) > 50) & (values.max(1) <= 100)
+    return values / np.where(are_percent & (len(sample.classes) == 2), 100, 1)[:, None]
 
 
 def _is_no_chance(sample: Sample, column: int, error: Floats, trials: int) -> bool:

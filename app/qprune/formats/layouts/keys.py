@@ -1,6 +1,7 @@
 """A key that several tables share, under any name, by which their rows are matched."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from qprune.formats.tables.vocabulary import (
     is_label_header,
     names_no_model,
 )
+
+_MOST_TRIED = 4
+"""Every combination of this many shared columns with unknown names is tried as a key."""
 
 
 def with_shared_key(tables: list[Table], options: Options, report: Report) -> list[Table]:
@@ -105,12 +109,13 @@ def _several_columns(columns: dict[Table, list[Column]]) -> dict[Table, list[Col
     named = {table: {header_key(c.name): c for c in own} for table, own in columns.items()}
     shared = sorted(set.intersection(*map(set, named.values())))
     usual = [name for name in shared if all(_places_a_row(own[name]) for own in named.values())]
-    others = [name for name in shared if name not in usual] if usual else []
-    for names in (usual, *([*usual, name] for name in others), [*usual, *others]):
+    others = [name for name in shared if name not in usual][:_MOST_TRIED]
+    for added in (own for size in range(len(others) + 1) for own in combinations(others, size)):
+        names = [*usual, *added]
         parts = {table: [own[name] for name in names] for table, own in named.items()}
         if len(names) < 2 or not all(map(_are_key, parts.values())):
             continue
-        if names is usual or _hold_the_same_series(list(parts.values())):
+        if not added or _hold_the_same_series(list(parts.values())):
             return parts
     return {}
 

@@ -34,7 +34,7 @@ def without_predicted_classes(
     models = _without_highest(models, classes, report)
     by_stem: dict[str, list[Column]] = {}
     for model in [] if all(m.width > 1 or m.has_fractions for m in models) else models:
-        by_stem.setdefault(_stem(model.name, classes), []).append(model)
+        by_stem.setdefault(model_stem(model.name, classes), []).append(model)
     replaced: dict[Column, Column | None] = {}
     meanings = set()
     for pair in (own for own in by_stem.values() if len(own) == 2):
@@ -65,10 +65,10 @@ def without_predicted_classes(
 
 def _without_highest(models: list[Column], classes: Classes, report: Report) -> list[Column]:
     """Leave out a column that repeats the highest of its model's class probabilities."""
-    wide = {_stem(m.name, classes): m.numbers for m in models if m.width > 1}
+    wide = {model_stem(m.name, classes): m.numbers for m in models if m.width > 1}
     repeats = set()
     for model in (model for model in models if wide and model.width == 1 and model.has_fractions):
-        own = wide.get(_stem(model.name, classes))
+        own = wide.get(model_stem(model.name, classes))
         if own is None or model.numbers is None or len(own) != len(model):
             continue
         if np.allclose(model.numbers.ravel(), own.max(1), rtol=0, atol=0.006, equal_nan=True):
@@ -82,7 +82,7 @@ def is_confidence_header(name: str) -> bool:
     return bool(re.search(r"score|conf|certainty", header_key(name)))
 
 
-def _stem(header: str, classes: Classes) -> str:
+def model_stem(header: str, classes: Classes) -> str:
     """What is left of a header without its class and the words for a model's outputs."""
     cuts = split_header(header, classes)
     if cuts and names_probability(cuts[0][0]):
