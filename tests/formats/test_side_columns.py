@@ -124,6 +124,7 @@ KEYS = {
     "dates": ({"date": DATES}, {"date": DATES}),
     "other names": ({"day": DATES}, {"when": DATES}),
     "numbers": ({"sample_index": range(ROWS)}, {"sample_index": range(ROWS)}),
+    "fractions": ({"t": np.arange(ROWS) / 4},) * 2,
     "two columns": ({"store_id": np.arange(ROWS) % 3, "date": DATES[np.arange(ROWS) // 3]},) * 2,
 }
 

@@ -19,6 +19,7 @@ from qprune.formats.tables.vocabulary import (
     OPTIONAL_HEADERS,
     is_id_header,
     is_label_header,
+    may_be_label_header,
     names_no_model,
 )
 
@@ -31,7 +32,8 @@ def with_shared_key(tables: list[Table], options: Options, report: Report) -> li
     wide = [table for table in tables if len(table.columns) > 1]
     if len(wide) < 2 or all(_has_own_id(table, options) for table in wide):
         return tables
-    columns = {table: _could_identify(table, options) for table in wide}
+    shared = _shared_fractions(wide)
+    columns = {table: _could_identify(table, shared, options) for table in wide}
     keys = _one_column(columns, report)
     several = {} if keys else _several_columns(columns)
     keys |= {table: _joined(own) for table, own in several.items()}
@@ -59,13 +61,27 @@ def _has_own_id(table: Table, options: Options) -> bool:
     return ids is not None and ids.is_unique and not is_counter(ids)
 
 
-def _could_identify(table: Table, options: Options) -> list[Column]:
+def _shared_fractions(tables: list[Table]) -> set[str]:
+    """Headers under which every table has fractions over one range, as times in years would be."""
+    common = set.intersection(*({column.name for column in table.columns} for table in tables))
+    ranges: dict[str, set[tuple[float, float]]] = {}
+    for column in (c for table in tables for c in table.columns if c.name in common):
+        if column.has_fractions and column.numbers is not None:
+            ranges.setdefault(column.name, set()).add((column.numbers.min(), column.numbers.max()))
+    found = {name for name, own in ranges.items() if len(own) == 1 and own != {(0, 1)}}
+    others = OPTIONAL_HEADERS["weight"]
+    return {n for n in found if not may_be_label_header(n) and header_key(n) not in others}
+
+
+def _could_identify(table: Table, shared: set[str], options: Options) -> list[Column]:
     taken = [c for role, c in stated_roles(table, options).items() if role in ("label", "weight")]
     barred = set(map(normalise_name, [*options.ignore_columns, *options.keep_columns]))
     return [
         column
         for column in table.columns
-        if column.width == 1 and not column.has_fractions and column not in taken
+        if column.width == 1
+        and column not in taken
+        and (column.name in shared or not column.has_fractions)
         if normalise_name(column.name) not in barred and not is_counter(column)
         if not is_label_header(column.name)
         and (is_index(column) or not names_no_model(column.name))
