@@ -48,7 +48,9 @@ def sweep(client, project, trials, X, y):
     recipe = client.project(project).best.ensemble
     predictor = recipe.to_sklearn({m.model: models[m.model].fit(X, y) for m in recipe.members})
     trusted = ["qprune.estimators.fitted.FittedClassifier"]
-    return mlflow.sklearn.log_model(predictor, name=project, skops_trusted_types=trusted).model_uri
+    return mlflow.sklearn.log_model(
+        predictor, name=project, skops_trusted_types=trusted, extra_pip_requirements=["qprune"]
+    ).model_uri
 
 
 def main():
