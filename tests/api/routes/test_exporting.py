@@ -77,3 +77,9 @@ def test_metadata_travels_into_every_recipe(api):
     for holder in [result["best"], result["baselines"]["best_single"], *result["front"]]:
         members = [member["model"] for member in holder["ensemble"]["members"]]
         assert holder["ensemble"]["source"]["models"] == {m: metadata[m] for m in members}
+
+
+def test_only_a_job_s_tenant_can_export_it(sales, risk):
+    path = f"/v1/jobs/{finish(sales, upload(sales, binary()))['id']}/export?format=json"
+    ok(sales.get(path))
+    problem(risk.get(path), 404)
