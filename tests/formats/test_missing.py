@@ -116,7 +116,7 @@ def read_arrays(predictions, labels, **options):
 
 
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
-@pytest.mark.parametrize("fill", [0, -1, 1 / 3])
+@pytest.mark.parametrize("fill", [0, -1])
 @pytest.mark.parametrize("rows", [slice(50), slice(3, None, 6)])
 def test_rows_that_hold_a_fill_value_are_refused_or_dropped(task, fill, rows):
     predictions, labels = library(task)

@@ -336,3 +336,13 @@ def test_new_rows_in_a_frame_with_an_index_keep_their_predicted_class(prefix):
         else read_new_files([file("oof.csv", frame.to_csv())], recipe, upload.options)
     )
     np.testing.assert_allclose(*found.predictions.values(), t.a)
+
+
+@pytest.mark.parametrize(("fill", "options"), [(0.4, {}), (0, {"keep_columns": ["a", "b"]})])
+def test_a_value_that_all_models_may_really_predict_gets_only_a_warning(fill, options):
+    frame = table()
+    frame.loc[:19, ["a", "b"]] = fill
+    found = reading(frame, **options)
+    assert found.library.rows == ROWS
+    assert "never predicted" in found.report.warnings[0]
+    assert reading(frame, missing="drop_rows").library.rows == ROWS - 20

@@ -238,4 +238,5 @@ def _to_library(
         for role, values in by_role.items()
         if values is not None
     }
+    options = options.model_copy(update={"keep_columns": list(predictions)})  # all are predictions
     return assemble(LibraryPart(source, models, roles), options, Report(layout="mapping"), caps)

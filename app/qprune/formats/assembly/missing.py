@@ -131,7 +131,8 @@ def _without_filled_rows(part: LibraryPart, options: Options, report: Report) ->
         f"first of {rows}. They look like rows that were never predicted, as a time-series split "
         "leaves them. Remove them, or set the option `missing` to 'drop_rows'."
     )
-    if filled:
-        raise InputError(sentence)
+    # A positive value can be a real prediction, such as the base rate for rows with no features.
+    if filled and block.value <= 0 and part.models[0].name not in options.keep_columns:
+        raise InputError(f"{sentence} If they are predictions, list the models in `keep_columns`.")
     report.warnings.append(sentence)
     return part
