@@ -8,6 +8,7 @@ from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
+from qprune.export.source import Source
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_values
 from qprune.formats.report import Report
@@ -74,7 +75,7 @@ def select_library(
             if watch(run.progress, best) and not run.done:
                 run.cancel()
     return Selection(
-        **dict(run.result()),
+        **dict(Source(options or Options()).stamp(run.result())),
         spec=spec,
         progress=run.progress,
         search_seconds=run.search_seconds,

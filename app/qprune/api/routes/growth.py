@@ -3,7 +3,7 @@
 from functools import partial
 
 from qprune.api.dependencies import Resources
-from qprune.api.routes.intake import _once
+from qprune.api.routes.intake import create_once
 from qprune.api.uploads.bodies import read_addition
 from qprune.api.uploads.fingerprints import fingerprint
 from qprune.api.uploads.isolation import read_isolated
@@ -26,4 +26,4 @@ def accept_addition(
         new = read_isolated(partial(read_addition, parent, adds), service.caps, body)
         return datasets.create_dataset(db, tenant, new, request, parent)
 
-    return _once(db, tenant, request, create, datasets.get_dataset)
+    return create_once(db, tenant, request, create, datasets.get_dataset)

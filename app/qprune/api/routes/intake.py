@@ -38,17 +38,17 @@ def accept_dataset(service: Resources, tenant: str, key: str | None, body: Body)
         new = read_isolated(read_dataset, service.caps, body)
         return datasets.create_dataset(db, tenant, new, request)
 
-    return _once(db, tenant, request, create, datasets.get_dataset)
+    return create_once(db, tenant, request, create, datasets.get_dataset)
 
 
 def accept_job(service: Resources, tenant: str, key: str | None, body: Body) -> Job:
     """Queue the job in a request's body, with its dataset if it brings one."""
     request = None if key is None else IdempotentRequest(key, fingerprint("jobs", body))
     create = partial(_create_job, service, tenant, request, body)
-    return _once(service.db, tenant, request, create, jobs.get_job)
+    return create_once(service.db, tenant, request, create, jobs.get_job)
 
 
-def _once(
+def create_once(
     db: Database,
     tenant: str,
     request: IdempotentRequest | None,

@@ -226,7 +226,8 @@ def continue_spec(spec: Spec, parent: Spec) -> Spec:
         if value != before.get(name, value) and not (value is None and name in defaulted):
             raise InputError(
                 f"`{name}` is {value!r}, but the job in `continue_from` had {before[name]!r}. "
-                "Only `episodes`, `steps`, `patience`, `time_limit` and `name` may change."
+                "Only `episodes`, `steps`, `patience`, `time_limit`, `name`, `project` and "
+                "`callback_url` may change."
             )
     kept = {k: v for k, v in params.items() if k in _EXTENDABLE_PARAMS or k not in parent.params}
     own = {name: getattr(spec, name) for name in _OWN_FIELDS}

@@ -98,7 +98,7 @@ def _drop_models(
     _tell(len(gone), len(part.models), "models", causes, report)
     update = {
         option: {name: own for name, own in getattr(options, option).items() if name not in gone}
-        for option in ("costs", "requires", "values_by_model")
+        for option in ("costs", "metadata", "requires", "values_by_model")
     }
     return LibraryPart(part.source, kept, part.roles), options.model_copy(update=update)
 

@@ -23,6 +23,7 @@ def check_model_options(models: list[str], options: Options) -> None:
     known = set(models)
     mentioned = {
         "costs": list(options.costs),
+        "metadata": list(options.metadata),
         "values_by_model": list(options.values_by_model),
         "requires": [name for key, inputs in options.requires.items() for name in (key, *inputs)],
     }
