@@ -1,6 +1,7 @@
 """A library with more models or more rows, which are read as its own were."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -231,7 +232,8 @@ class Growth:
                 f"{part.source} has no model with a prediction for every row. Add one."
             )
         rows = numbers.finite().astype(np.int64)
-        for role, read in ("group", read_groups), ("time", read_times):
+        readers: dict[Role, Callable[[Column], Ints]] = {"group": read_groups, "time": read_times}
+        for role, read in readers.items():
             codes = parent.groups if role == "group" else parent.times
             if codes is not None and role not in roles and (sent := joined.roles.get(role)):
                 _check_codes(sent, read(sent), codes[rows], role)
@@ -374,7 +376,7 @@ class Growth:
                 "dataset keeps the parent's, also for the rows that it is asked to predict."
             )
         classes, tolerance = Classes(names[::-1] if turned else names), sum_tolerance(len(names))
-        values = np.array(
+        values: Floats = np.array(
             [to_probabilities(m, scales[m.name], task, order, classes, tolerance) for m in models],
             dtype,
         )

@@ -1,6 +1,7 @@
 """Who is let in: tenants by their keys, and without keys, no other site's page."""
 
 import asyncio
+import re
 
 import httpx
 import pytest
@@ -39,7 +40,7 @@ def test_every_route_is_a_401_without_a_valid_key(stranger, given):
     headers = {"Authorization": given.encode()} if given else {}
     for method, path in [*routes(stranger), ("get", "/v1/unlisted")]:
         response = stranger.request(
-            method, path.format(job_id="j", dataset_id="d"), headers=headers
+            method, path.format(job_id="j", dataset_id="d", name="p"), headers=headers
         )
         assert "first-ke" not in problem(response, 401)
         assert response.headers["www-authenticate"].startswith("Bearer")
@@ -52,12 +53,13 @@ def test_the_key_is_checked_before_the_body_comes(stranger):
 
 def test_another_tenant_s_ids_are_answered_as_if_they_did_not_exist(sales, risk):
     dataset, own = upload(sales, binary()), upload(risk, binary())
-    job = finish(sales, dataset, **QUICK)["id"]
+    job = finish(sales, dataset, **QUICK, project="sales-only")["id"]
+    ok(sales.get("/v1/projects/sales-only"))
     ok(sales.get(f"/v1/jobs/{job}/q-table"))  # now it is in the server's memory
     new_rows = {"predictions": binary()["predictions"]}
 
-    def refusals(job, dataset):
-        ids = {"job_id": job, "dataset_id": dataset}
+    def refusals(job, dataset, project):
+        ids = {"job_id": job, "dataset_id": dataset, "name": project}
         responses = [
             risk.request(method, path.format(**ids), json=new_rows)
             for method, path in routes(risk)
@@ -67,12 +69,14 @@ def test_another_tenant_s_ids_are_answered_as_if_they_did_not_exist(sales, risk)
             {"dataset_id": dataset},
             {"dataset_id": own, "continue_from": job},
             {**binary(), "job": {"continue_from": job}},
+            {"dataset_id": own, "incumbent": job},
         ):
             responses.append(risk.post("/v1/jobs", json=body))
         responses.append(risk.get("/v1/jobs", params={"dataset_id": dataset}))
-        return [problem(each, 404).replace(job, "").replace(dataset, "") for each in responses]
+        return [re.sub(f"{job}|{dataset}|{project}", "", problem(each, 404)) for each in responses]
 
-    assert refusals(job, dataset) == refusals("job_" + "0" * 28, "ds_" + "0" * 28)
+    unknown = "job_" + "0" * 28, "ds_" + "0" * 28, "nobodys"
+    assert refusals(job, dataset, "sales-only") == refusals(*unknown)
     listed = walk(risk, "/v1/jobs") + walk(risk, "/v1/datasets")
     assert {item["id"] for item in listed} & {job, dataset, own} == {own}
     assert ok(sales.get(f"/v1/jobs/{job}"))["status"] == "succeeded"
