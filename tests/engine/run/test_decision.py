@@ -113,6 +113,16 @@ def test_a_job_that_must_give_a_plain_average_does_not_keep_other_weights():
     result = finished(after, incumbent=best(before), params={"combiner": "convex"}).result()
     assert result.best.ensemble.combiner == "convex"
     assert result.decision.action != "keep"
+    assert "no plain average" in result.decision.reason
+
+
+def test_the_same_classes_in_another_order_are_not_called_other_classes():
+    library = make_library("multiclass")
+    old = best(library)
+    decision = (
+        finished(library, incumbent=replace(old, classes=old.classes[::-1])).result().decision
+    )
+    assert (decision.action, "in the order" in decision.reason) == ("switch", True)
 
 
 @pytest.mark.parametrize(

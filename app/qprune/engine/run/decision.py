@@ -25,6 +25,10 @@ def decide(
         decision.reason = "On held-out rows an ensemble is worse than the best single model."
     elif price is None:
         decision.reason = f"This is what `{spec.method}` chose. Only `auto` asks for a margin."
+    elif not incumbent.suits(combiner := spec.params["combiner"]):
+        decision.reason = (
+            f"The incumbent cannot stay: it is no plain average, which `{combiner}` asks for."
+        )
     elif decision.action == "switch":
         decision.reason = f"The new members improve on the incumbent's by more than {margin}."
     elif decision.action == "keep" and cut_short:

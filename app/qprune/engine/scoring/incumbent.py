@@ -6,6 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Members
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.problem import Problem
 from qprune.errors import listing
@@ -34,10 +35,21 @@ class Incumbent:
                 recipe, size=now.size, cost=now.cost, requires=now.requires, source=None
             )
 
+    def suits(self, combiner: str) -> bool:
+        """Whether `auto` may keep its weights. A job that asks for a plain average gets one."""
+        is_average = COMBINERS[self.recipe.combiner].formula is COMBINERS["mean"].formula
+        return is_average or COMBINERS[combiner].recalibrates
+
     def _find_obstacle(self, unusable: list[str]) -> str | None:
         library, limits, spec = self._problem.library, self._problem.limits, self._problem.spec
-        if (self.recipe.task, self.recipe.classes or ()) != (library.task, library.classes):
+        classes = self.recipe.classes or ()
+        if (self.recipe.task, set(classes)) != (library.task, set(library.classes)):
             return "it is for another task, or for other classes"
+        if classes != library.classes:
+            return (
+                f"its classes are in the order {listing(classes)}, and the dataset's in the order "
+                f"{listing(library.classes)}"
+            )
         if gone := [name for name in unusable if name not in library.models]:
             return f"the dataset no longer has its member {listing(gone)}"
         if unusable:

@@ -63,10 +63,8 @@ class Auto:
         self._incumbent = incumbent = find_incumbent(problem)
         self._kept: Recipe | None = None
         """The incumbent, if it may stay as it is. It is then the first answer."""
-        if incumbent and not incumbent.obstacle:
-            is_average = COMBINERS[incumbent.recipe.combiner].formula is COMBINERS["mean"].formula
-            if is_average or COMBINERS[params.combiner].recalibrates:
-                self._kept = incumbent.recipe
+        if incumbent and not incumbent.obstacle and incumbent.suits(params.combiner):
+            self._kept = incumbent.recipe
         first = incumbent.survivors if incumbent and self._kept else problem.start
         self._best, self._states_seen = Found(first, 0.0, 0), 0
         self._to_beat: tuple[float, float] | None = None
