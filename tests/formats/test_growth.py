@@ -101,6 +101,14 @@ def test_a_model_that_is_retired_and_sent_is_replaced():
     assert_same(grown, read(OLD.assign(c=OLD.a)))
 
 
+def test_models_whose_ids_were_not_found_get_a_warning():
+    ids = np.arange(40) * 7 + 1000
+    parent, model = read(OLD.assign(id=ids)), pd.DataFrame({"customer": ids, "d": OLD.a})[::-1]
+    assert any("parent's order" in w for w in grow(parent, "models", model).report.warnings)
+    named = grow(parent, "models", model, id_column="customer")
+    assert not any("parent's order" in w for w in named.report.warnings)
+
+
 def test_a_model_for_the_other_class_is_turned_round():
     grown = grow(read(OLD), "models", MODEL.assign(d=1 - MODEL.d), positive_class="stay")
     np.testing.assert_allclose(grown.library.predictions[3], OLD.a)

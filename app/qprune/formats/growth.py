@@ -203,6 +203,12 @@ class Growth:
     ) -> tuple[Library, dict[Role, Column], dict[str, Scale], Options]:
         parent, kept, roles = self.parent, set(self.kept), self._roles()
         is_labelled = "label" in part.roles
+        has_ids = "id" in roles and not is_counter(roles["id"])
+        if has_ids and "id" not in part.roles and not is_labelled:
+            report.warn(
+                "The parent has ids, but the new models have none, so their rows were taken to be "
+                "in the parent's order. Send the ids, and name their column in `id_column`."
+            )
         if "id" in roles and "id" in part.roles and not roles["id"].is_unique:
             if row_keys(roles["id"]) != row_keys(part.roles["id"]):
                 raise InputError(
