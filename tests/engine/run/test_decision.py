@@ -101,6 +101,16 @@ def test_a_limit_that_it_breaks_forces_a_switch_and_holds_in_every_snapshot(limi
     assert result.decision.added or result.decision.removed
 
 
+def test_a_forced_switch_that_is_cut_short_comes_with_a_warning():
+    before, after = weeks()
+    old = best(before)
+    spec = {"incumbent": old, "exclude": names(old)[:1]}
+    run = Run(after, resolved(after, **spec))
+    run.cancel()
+    assert "replaces the incumbent" in " ".join(run.result().warnings)
+    assert "replaces the incumbent" not in " ".join(finished(after, **spec).result().warnings)
+
+
 def test_other_classes_force_a_switch_and_a_faulty_recipe_is_refused():
     old, library = best(make_library("multiclass")), make_library()
     assert "other classes" in finished(library, incumbent=old).result().decision.reason

@@ -246,6 +246,15 @@ class Run:
         outcome = Outcome(
             problem, best, baselines, estimate, self._comparison, cut_short, self._why_no_estimate()
         )
+        decision = self._incumbent and decide(
+            self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
+        )
+        warnings = [*self._warnings, *outcome.warnings()]
+        if decision and decision.action == "switch" and cut_short:
+            warnings.append(
+                "The search was stopped early, so the ensemble that replaces the incumbent may be "
+                "a poor one. Let the job run to its end before you deploy it."
+            )
         return Result(
             best=best,
             policy=None if policy is None else self._describe(policy, best.seq),
@@ -253,12 +262,9 @@ class Run:
             front=front(problem, best, subsets, search.recipe, self._front_baselines(), seconds),
             estimate=estimate,
             models=reasons(problem, best, self._singles, refit, cut_short, fell_back),
-            decision=self._incumbent
-            and decide(
-                self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
-            ),
+            decision=decision,
             conclusion=outcome.conclusion(),
-            warnings=[*self._warnings, *outcome.warnings()],
+            warnings=warnings,
         )
 
     def _front_baselines(self) -> list[tuple[Recipe, float]]:
