@@ -45,6 +45,8 @@ def test_every_body_has_a_schema_and_an_example(api):
     document = ok(response)
     known = document["components"]["schemas"]
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', response.text)) <= set(known)
+    files = document["paths"]["/v1/jobs/{job_id}/export"]["get"]["responses"].pop("200")
+    assert len(files["content"]) == 3
     for operation in (item for path in document["paths"].values() for item in path.values()):
         for status, answer in operation["responses"].items():
             if status not in ("204", "304"):

@@ -45,6 +45,6 @@ def test_the_first_releases_jobs_and_results_gain_their_datasets_warnings(db, jo
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "qprune_migrations:")
         command.stamp(config, "0001")
-    db.migrate()
+        command.upgrade(config, "0002")
     assert shown(db, job) == (WARNINGS, WARNINGS)
     assert get_job(db, TENANT, clean.id).warnings == []

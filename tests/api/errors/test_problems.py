@@ -157,9 +157,9 @@ def test_a_bad_address_is_named(api, url, named):
 def test_every_route_answers_404_for_an_unknown_id(api, name):
     paths = ok(api.get("/openapi.json"))["paths"]
     routes = [(method, path) for path in paths if "{" in path for method in paths[path]]
-    assert len(routes) == 10
+    assert len(routes) == 14
     for method, path in routes:
-        problem(api.request(method, path.format(job_id=name, dataset_id=name)), 404)
+        problem(api.request(method, path.format(job_id=name, dataset_id=name, name=name)), 404)
 
 
 def test_unknown_routes_and_methods_are_problems_too(api):

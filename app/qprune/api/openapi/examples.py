@@ -75,6 +75,21 @@ _JOB = {
     "started_at": _TIME,
     "finished_at": _TIME,
 }
+_PROJECT = {
+    "name": "churn",
+    "job_id": _JOB["id"],
+    "best": _SNAPSHOT,
+    "history": [
+        {
+            "job_id": _JOB["id"],
+            "finished_at": _TIME,
+            "action": "keep",
+            "added": [],
+            "removed": [],
+            "reason": "No change improves on the incumbent by 0.5% of the loss (`switch_price`).",
+        }
+    ],
+}
 _Q_ENTRY = {
     "members": ["forest"],
     "step": None,
@@ -94,6 +109,8 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "DatasetPage": {"items": [_DATASET], "next": None},
     "Job": _JOB,
     "JobPage": {"items": [_JOB], "next": None},
+    "Project": _PROJECT,
+    "ProjectPage": {"items": [_PROJECT], "next": None},
     "Snapshot": _SNAPSHOT,
     "SnapshotPage": {"items": [_SNAPSHOT], "next": None},
     "QTablePage": {"items": [_Q_ENTRY], "next": "1"},
