@@ -99,6 +99,32 @@ def test_the_whole_embedded_service_is_killed_and_restarted(embedded):
         embedded.start_server()
 
 
+def test_a_project_and_its_grown_dataset_outlast_a_killed_server(service):
+    body = calls.binary(models=4)
+    late = {"predictions": {"late": body["predictions"].popitem()[1]}}
+    parent = calls.upload(service.api, body)
+    first = calls.finish(service.api, parent, project="killed")
+
+    def grow():
+        headers = {"Idempotency-Key": "week 2"}
+        response = service.api.post(f"/v1/datasets/{parent}/models", json=late, headers=headers)
+        return calls.ok(response, 201)["id"]
+
+    grown = grow()
+    second = calls.submit(service.api, grown, project="killed")
+    service.signal_group(service.server, signal.SIGKILL)
+    service.server.process.wait()
+    service.start_server()
+
+    assert grow() == grown
+    ended = calls.ended(service.api, second)
+    assert (ended["status"], ended["spec"]["incumbent"]) == ("succeeded", first["id"])
+    project = calls.ok(service.api.get("/v1/projects/killed"))
+    assert (project["job_id"], project["best"]) == (second, ended["best"])
+    undisturbed = calls.finish(service.api, grown, incumbent=first["id"])
+    assert ended["best"]["ensemble"] == undisturbed["best"]["ensemble"]
+
+
 def test_redis_is_flushed(distributed):
     with (
         redis_client(Settings(**distributed.settings)) as redis,
@@ -236,29 +262,3 @@ def test_sigterm_to_every_process_checkpoints_and_releases_the_job(service):
     assert (row.status, row.worker) == ("running", None)
     assert row.checkpoint_version
     assert service.events(job)[-1] == "yielded"
-
-
-def test_a_project_and_its_grown_dataset_outlast_a_killed_server(service):
-    body = calls.binary(models=4)
-    late = {"predictions": {"late": body["predictions"].popitem()[1]}}
-    parent = calls.upload(service.api, body)
-    first = calls.finish(service.api, parent, project="killed")
-
-    def grow():
-        headers = {"Idempotency-Key": "week 2"}
-        response = service.api.post(f"/v1/datasets/{parent}/models", json=late, headers=headers)
-        return calls.ok(response, 201)["id"]
-
-    grown = grow()
-    second = calls.submit(service.api, grown, project="killed")
-    service.signal_group(service.server, signal.SIGKILL)
-    service.server.process.wait()
-    service.start_server()
-
-    assert grow() == grown
-    ended = calls.ended(service.api, second)
-    assert (ended["status"], ended["spec"]["incumbent"]) == ("succeeded", first["id"])
-    project = calls.ok(service.api.get("/v1/projects/killed"))
-    assert (project["job_id"], project["best"]) == (second, ended["best"])
-    undisturbed = calls.finish(service.api, grown, incumbent=first["id"])
-    assert ended["best"]["ensemble"] == undisturbed["best"]["ensemble"]
