@@ -22,7 +22,7 @@ x-qprune: &qprune
     # Apart from the URL, so that the password needs no escaping.
     PGPASSWORD: &password ${POSTGRES_PASSWORD:-qprune}
   depends_on:
-    postgres: {condition: service_healthy}
+    password: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
 
 services:
@@ -77,6 +77,21 @@ services:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, qprune]
       interval: 5s
       start_period: 30s
+
+  # Postgres's image sets the password only in an empty volume, so this sets it at each start.
+  # It shares Postgres's loopback, from which the image asks for none.
+  password:
+    image: postgres:15
+    network_mode: service:postgres
+    environment:
+      NEW_PASSWORD: *password
+    entrypoint: [sh, -c]
+    command:
+      - >-
+        echo "ALTER ROLE qprune PASSWORD :'password'" |
+        psql --host 127.0.0.1 --username qprune --set ON_ERROR_STOP=1 --set password="$$NEW_PASSWORD"
+    depends_on:
+      postgres: {condition: service_healthy}
 
   redis:
     image: redis:7-alpine
