@@ -3,6 +3,7 @@
 import argparse
 import fcntl
 import hashlib
+import platform
 import shutil
 import subprocess
 import sys
@@ -59,6 +60,11 @@ def ensure_pip() -> None:
 
 
 def install(level: str) -> None:
+    if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+        sys.exit(
+            "numba has no current build for Intel Macs. On Apple silicon, set PYTHON to an arm64 "
+            "Python. On an Intel Mac, use `docker compose up`."
+        )
     if not has_interpreter():
         venv.create(VENV, clear=True, symlinks=True)
     current = fingerprint()
