@@ -1,6 +1,7 @@
 """Run many jobs on the distributed deployment while its parts fail, and check every one."""
 
 import argparse
+import json
 import random
 import shutil
 import signal
@@ -19,7 +20,9 @@ import psutil
 import psycopg
 import redis
 
-from benchmarks.cluster import running
+from benchmarks.cluster import library, running
+from tests.receivers import CALLBACKS_ON, Receiver
+from tests.servers import wait_until
 
 LEASE_SECONDS = 3
 SETTINGS = {
@@ -41,17 +44,30 @@ LONG_SHARE = 0.03
 SEEDS = 3
 PATIENCE_SECONDS = 120
 """Once no job has ended for this long, the rest count as lost."""
-DEADLINE_SECONDS = 300
-"""A job that takes longer than this, while others end, has starved."""
+MOST_SLICES_AHEAD = 30
+"""The oldest job has starved if later ones get so many slices of work during one wait of its."""
+GROWTH_SHARE = 0.2
+"""Of the short jobs, those that first add a model to their dataset."""
 MOST_GROWTH = 1.15
 
 # The API shows only a job's latest ending, so the database notes each one as it commits.
+# It also notes the work that other jobs get while the oldest waits.
 AUDIT = """
 CREATE TABLE endings (job_id text);
 CREATE FUNCTION note_ending() RETURNS trigger LANGUAGE plpgsql AS
     'BEGIN INSERT INTO endings VALUES (NEW.id); RETURN NULL; END';
 CREATE TRIGGER note_ending AFTER UPDATE OF finished_at ON jobs
     FOR EACH ROW WHEN (NEW.finished_at IS NOT NULL) EXECUTE FUNCTION note_ending();
+
+CREATE TABLE overtakings (job_id text, token integer, seconds float);
+CREATE FUNCTION note_overtaking() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO overtakings SELECT id, token, NEW.served_seconds - OLD.served_seconds FROM (
+        SELECT * FROM jobs WHERE status IN ('queued', 'running') ORDER BY id LIMIT 1
+    ) AS oldest WHERE worker IS NULL AND id < NEW.id;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER note_overtaking AFTER UPDATE OF served_seconds ON jobs
+    FOR EACH ROW EXECUTE FUNCTION note_overtaking();
 """
 
 
@@ -64,29 +80,40 @@ def main():
     arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="qprune-soak-"))
     print(f"Unless every check passes, the logs stay in {folder}.", flush=True)
-    with running(folder, "distributed", workers=2, **SETTINGS) as cluster:
-        failures = soak(cluster, arguments)
+    with (
+        Receiver() as receiver,
+        running(folder, "distributed", workers=2, **SETTINGS, **CALLBACKS_ON) as cluster,
+    ):
+        failures = soak(cluster, receiver, arguments)
     if failures:
         sys.exit(f"Failed: {'; '.join(failures)}.")
     shutil.rmtree(folder)
 
 
-def soak(cluster, arguments):
+def soak(cluster, receiver, arguments):
     """Print the checks, and return the names of those that failed."""
     rng = random.Random(arguments.seed)
     small, large = cluster.upload(models=12, rows=500), cluster.upload(models=30, rows=4000)
     short = [s | {"dataset_id": small, "seed": seed} for s in SHORT for seed in range(SEEDS)]
     long = [LONG | {"dataset_id": large, "seed": seed} for seed in range(SEEDS)]
-    specs = short + long
-    plan = [rng.choice(long if rng.random() < LONG_SHARE else short) for _ in range(arguments.jobs)]
+    growing = [spec | {"grow": True} for spec in short]
+    specs = short + growing + long
 
-    with Callers(cluster.url, arguments.clients) as callers:
+    def draw_short():
+        return rng.choice(growing if rng.random() < GROWTH_SHARE else short)
+
+    plan = [
+        rng.choice(long) if rng.random() < LONG_SHARE else draw_short()
+        for _ in range(arguments.jobs)
+    ]
+
+    with Callers(cluster.url, receiver.url, arguments.clients) as callers:
         expected = [job.result() for job in callers.submit("quiet", specs)]
         assert all(answer and answer["status"] == "succeeded" for answer in expected), expected
         with psycopg.connect(cluster.database_url) as database:
             database.execute(AUDIT)
 
-        began, faults = time.monotonic(), Faults(cluster, rng)
+        began, faults = time.monotonic(), Faults(cluster, receiver, rng)
         jobs = callers.submit("soak", plan)
         while pending := wait(jobs, arguments.pause * rng.uniform(0.5, 1.5)).not_done:
             if callers.gave_up.is_set():
@@ -99,12 +126,18 @@ def soak(cluster, arguments):
         # A process that is killed every few seconds cannot show a leak, so these run undisturbed.
         sizes = []
         for batch in range(5):
-            calm = [rng.choice(short) for _ in range(arguments.jobs // 10)]
+            calm = [draw_short() for _ in range(arguments.jobs // 10)]
             answers += [job.result() for job in callers.submit(f"calm-{batch}", calm)]
             plan += calm
             sizes.append([resident(node) for node in (cluster.api, *cluster.workers)])
 
-    with psycopg.connect(cluster.database_url) as database:
+    with psycopg.connect(cluster.database_url, autocommit=True) as database:
+        ended = {id for [id] in database.execute("SELECT id FROM jobs WHERE status = 'succeeded'")}
+        with suppress(AssertionError):
+            wait_until(lambda: ended <= acknowledged(receiver), "callbacks", PATIENCE_SECONDS)
+        waits = database.execute("SELECT sum(seconds) FROM overtakings GROUP BY job_id, token")
+        slices_ahead = [seconds / SETTINGS["slice_seconds"] for [seconds] in waits]
+        grown = database.execute("SELECT name FROM datasets WHERE parent_id IS NOT NULL").fetchall()
         rows = database.execute(
             "SELECT spec->>'name', (SELECT count(*) FROM endings WHERE job_id = id), token "
             "FROM jobs WHERE spec->>'name' NOT LIKE 'quiet%'"
@@ -121,10 +154,15 @@ def soak(cluster, arguments):
     first, last = np.array(sizes[0]), np.array(sizes[-1])
     checks = {
         "jobs lost": answers.count(None),
-        "jobs starved": sum(took > DEADLINE_SECONDS for took in callers.durations),
+        "jobs starved": sum(slices > MOST_SLICES_AHEAD for slices in slices_ahead),
         "jobs stored twice": sum(count > 1 for count in stored.values()),
         "jobs not finished exactly once": sum(endings != 1 for _, endings, _ in rows),
         "results unlike the undisturbed one": len(wrong),
+        "grown datasets stored twice": len(grown) - len(set(grown)),
+        "callbacks never delivered": len(ended - acknowledged(receiver)),
+        "callbacks of a job that had not ended": sum(
+            json.loads(request.body)["status"] != "succeeded" for request in receiver.requests
+        ),
         "error answers other than 503": len(callers.errors),
         f"processes that grew by over {MOST_GROWTH - 1:.0%}": sum(last > MOST_GROWTH * first),
     }
@@ -132,6 +170,8 @@ def soak(cluster, arguments):
     print(f"{arguments.jobs:,} jobs in {seconds:.0f} s under {faults.counts.total()} faults")
     print(f"faults: {dict(faults.counts)}\nrequests repeated: {dict(Counter(callers.retries))}")
     print(f"the slowest job took {max(callers.durations):.0f} s")
+    print(f"the most slices that went ahead of the oldest job: {max(slices_ahead, default=0):.0f}")
+    print(f"{len(grown):,} grown datasets; {len(receiver.requests):,} attempts at callbacks")
     print(f"jobs that a worker held when it was hit: {faults.jobs_hit}")
     print(f"jobs claimed more than once: {sum(token > 1 for _, _, token in rows)}")
     print(f"MB of the API and each worker, after each calm batch: {sizes}")
@@ -139,6 +179,11 @@ def soak(cluster, arguments):
     for name, count in checks.items():
         print(f"| {name} | {count} |")
     return [name for name, count in checks.items() if count]
+
+
+def acknowledged(receiver):
+    """The jobs whose callbacks the receiver has accepted."""
+    return {r.headers["webhook-id"] for r in list(receiver.requests) if r.status == 204}
 
 
 def resident(node):
@@ -153,8 +198,10 @@ def resident(node):
 class Callers(ThreadPoolExecutor):
     """Clients that each submit a job, wait for its result, and repeat what got no answer."""
 
-    def __init__(self, url, count):
+    def __init__(self, url, callback_url, count):
         super().__init__(count)
+        self.callback_url = callback_url
+        self.added_model = library(models=13, rows=500)[0][-1].tolist()
         limits = httpx.Limits(max_keepalive_connections=count)
         self.client = httpx.Client(base_url=url, timeout=60, limits=limits, trust_env=False)
         self.errors, self.retries, self.durations = [], [], []
@@ -171,7 +218,14 @@ class Callers(ThreadPoolExecutor):
 
     def run(self, name, spec):
         """What the job answered, without its timings; None if it was lost."""
-        submission = {"json": spec | {"name": name}, "headers": {"Idempotency-Key": name}}
+        spec = spec | {"name": name, "callback_url": self.callback_url}
+        if spec.pop("grow", False):
+            body = {"predictions": {"added": self.added_model}, "options": {"name": name}}
+            path, key = f"/v1/datasets/{spec['dataset_id']}/models", f"{name}-dataset"
+            if not (grown := self.ask("POST", path, json=body, headers={"Idempotency-Key": key})):
+                return None
+            spec["dataset_id"] = grown["id"]
+        submission = {"json": spec, "headers": {"Idempotency-Key": name}}
         # The wait keeps the request open, so that a killed API leaves a job unacknowledged.
         began = time.monotonic()
         job = self.ask("POST", "/v1/jobs?wait=5", **submission)
@@ -213,8 +267,8 @@ class Callers(ThreadPoolExecutor):
 class Faults:
     """Each fault is undone, as a supervisor would, before the next."""
 
-    def __init__(self, cluster, rng):
-        self.cluster, self.rng = cluster, rng
+    def __init__(self, cluster, receiver, rng):
+        self.cluster, self.receiver, self.rng = cluster, receiver, rng
         self.counts, self.deck, self.jobs_hit = Counter(), [], 0
 
     def inflict(self):
@@ -223,6 +277,7 @@ class Faults:
             self.deck = [
                 *(self.kill_worker, self.freeze_worker, self.kill_api),
                 *(self.flush_redis, self.restart_redis, self.restart_postgres),
+                self.refuse_callbacks,
             ]
             self.rng.shuffle(self.deck)
         fault = self.deck.pop()
@@ -255,6 +310,11 @@ class Faults:
 
     def restart_postgres(self):
         self.cluster.postgres.restart()
+
+    def refuse_callbacks(self):
+        self.receiver.status = 503
+        time.sleep(2)
+        self.receiver.status = 204
 
     def stop_a_worker(self):
         worker = self.rng.choice(self.cluster.workers)

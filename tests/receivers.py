@@ -40,7 +40,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         status, closing = self.server.status, self.server.closing
         self.server.requests.append(
-            SimpleNamespace(path=self.path, headers=self.headers, body=body)
+            SimpleNamespace(path=self.path, headers=self.headers, body=body, status=status)
         )
         if self.path.startswith("/hang") or status is None:
             closing.wait()

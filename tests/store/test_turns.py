@@ -46,3 +46,11 @@ def test_a_stream_of_short_jobs_does_not_starve_the_tenants_own_long_job(db):
     long = submit(db).id
     costs = {submit(db).id: SLICE / 2 for _ in range(20)}
     assert serve(db, 16, costs).count(long) == 3
+
+
+def test_a_stream_of_long_jobs_does_not_starve_one_that_has_had_more_time(db):
+    oldest = submit(db).id
+    claim(db, "w", 60).release(update(held_seconds=100 * SLICE))
+    for _ in range(3):
+        submit(db)
+    assert serve(db, 17, {}).count(oldest) == 4

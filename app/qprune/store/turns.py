@@ -17,8 +17,8 @@ _RUNNING = (
 )
 JOBS_WITH_LOAD = jobs.outerjoin(_RUNNING, _RUNNING.c.tenant == jobs.c.tenant)
 """What `Turn.order` sorts."""
-_SLICES_FOR_NEW_JOBS = 3
-"""After so many, a job that has yielded goes on, or a stream of short jobs would starve it."""
+_SLICES_BEFORE_THE_OLDEST = 3
+"""After so many, a tenant's oldest job goes on, or a stream of later jobs would starve it."""
 
 
 @dataclass(frozen=True)
@@ -33,21 +33,21 @@ class Turn:
     """Of that tenant's slice, which many short jobs may share."""
     newest_first: bool = False
     """The last job was long, as a whole backlog may be, so the newest job gets in ahead of it."""
-    on_new_jobs: Mapping[str, float] = field(default_factory=dict)
-    """For each tenant, the slices given to new jobs since a job of its last went on."""
+    since_oldest: Mapping[str, float] = field(default_factory=dict)
+    """For each tenant, the slices that have passed since it was its oldest job's turn."""
 
     def order(self) -> list[sa.ColumnElement[Any]]:
         """A cancelled job goes first, as it only needs its result."""
         tenant = jobs.c.tenant
         newest = sa.case((jobs.c.served_seconds == 0, jobs.c.id)).desc().nulls_last()
-        due = [name for name, slices in self.on_new_jobs.items() if slices >= _SLICES_FOR_NEW_JOBS]
+        due = [name for name in self.since_oldest if self._is_due(name)]
         return [
             jobs.c.cancel_requested_at.is_(None),
             *([newest] if self.newest_first else []),
             sa.func.coalesce(_RUNNING.c.count, 0),
             tenant < self.tenant if self.seconds_left > 0 else tenant <= self.tenant,
             tenant,
-            *([tenant.in_(due) & (jobs.c.served_seconds == 0)] if due else []),
+            *([sa.case((tenant.in_(due), jobs.c.id))] if due else []),
             jobs.c.served_seconds,
             jobs.c.id,
         ]
@@ -61,8 +61,11 @@ class Turn:
             return replace(self, newest_first=False)
         goes_on = tenant == self.tenant and self.seconds_left > 0
         left = (self.seconds_left if goes_on else slice_seconds) - seconds
-        slices = self.on_new_jobs.get(tenant, 0) + seconds / max(slice_seconds, 1e-9)
-        counts = {**self.on_new_jobs, tenant: slices if was_new else 0}
+        slices = self.since_oldest.get(tenant, 0) + seconds / max(slice_seconds, 1e-9)
+        counts = {**self.since_oldest, tenant: 0 if self._is_due(tenant) else slices}
         return replace(
-            self, tenant=tenant, seconds_left=left, newest_first=yielded, on_new_jobs=counts
+            self, tenant=tenant, seconds_left=left, newest_first=yielded, since_oldest=counts
         )
+
+    def _is_due(self, tenant: str) -> bool:
+        return self.since_oldest.get(tenant, 0) >= _SLICES_BEFORE_THE_OLDEST
