@@ -96,6 +96,11 @@ def test_a_cancel_ends_with_a_result_even_with_no_worker(db, settings):
     reconcile(db, settings.max_crashes)
     ended, result = jobs.get_job(db, TENANT, job.id), jobs.get_result(db, TENANT, job.id)
     assert (ended.status, result.best, result.policy) == ("cancelled", ended.best, None)
+    assert "was cancelled" in result.conclusion
+    assert result.best.ensemble in [point.ensemble for point in result.front]
+    members = [member.model for member in result.best.ensemble.members]
+    assert [reason.model for reason in result.models if reason.selected] == members
+    assert len(result.models) == result.baselines.all_models.size
 
     finished = submit(db)
     run_next(db, settings)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
 from qprune.engine.results import Progress, Result, Snapshot
 from qprune.engine.spec import Spec
@@ -14,7 +15,13 @@ from qprune.store.chunks import read_chunks
 from qprune.store.datasets import insert_dataset, lock_dataset, read_warnings
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
-from qprune.store.errors import ConflictError, NotFoundError, NotReadyError, TooManyJobsError
+from qprune.store.errors import (
+    ConflictError,
+    NotFoundError,
+    NotReadyError,
+    TooManyJobsError,
+    written_by_this_version,
+)
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
 from qprune.store.records import UNFINISHED, NewDataset, StoredJob
@@ -175,7 +182,7 @@ def list_snapshots(
     with db.read() as connection:
         read_job(connection, tenant, job_id)
         rows = connection.execute(query.order_by(snapshots.c.seq).limit(limit + 1)).all()
-    items = [_snapshot(row) for row in rows[:limit]]
+    items = [read_snapshot(row) for row in rows[:limit]]
     return Page(items=items, next=str(items[-1].seq) if len(rows) > limit else None)
 
 
@@ -186,9 +193,10 @@ def get_result(db: Database, tenant: str, job_id: str) -> Result:
         result = connection.scalar(sa.select(results.c.result).where(results.c.job_id == job_id))
     if result is None or job.stop_reason is None:
         raise _missing(job, "result")
-    # A cancel that found no worker leaves only the baselines, and the first release no warnings.
+    # The first release stored no warnings, and only the baselines if a cancel found no worker.
     defaults = {"best": job.best, "policy": None, "warnings": job.warnings}
-    return Result.model_validate(defaults | result)
+    with written_by_this_version("job", job_id):
+        return Result.model_validate(defaults | result)
 
 
 def get_checkpoint(db: Database, tenant: str, job_id: str) -> tuple[int, bytes]:
@@ -249,6 +257,7 @@ def _inherit_checkpoint(
     lock = sa.select(jobs.c.id).where(_owned(tenant, parent_id)).with_for_update(read=True)
     connection.execute(lock)
     parent = read_job(connection, tenant, parent_id)
+    parent.check_understood()
     if parent.dataset_id != dataset_id:
         raise InputError(
             f"continue_from: job {parent_id} ran on another dataset. "
@@ -285,18 +294,31 @@ def _owned(tenant: str, job_id: str) -> sa.ColumnElement[bool]:
     return (jobs.c.tenant == tenant) & (jobs.c.id == checked_id("job", job_id))
 
 
-def _snapshot(row: Any) -> Snapshot:
-    return Snapshot.model_validate({name: getattr(row, name) for name in Snapshot.model_fields})
+def read_snapshot(row: Any) -> Snapshot:
+    """A row of the table of snapshots."""
+    with written_by_this_version("job", row.job_id):
+        return Snapshot.model_validate({name: getattr(row, name) for name in Snapshot.model_fields})
+
+
+def _spec(stored: dict[str, Any]) -> tuple[Spec, bool]:
+    """A stored spec as far as this version knows it, and whether that leaves anything out."""
+    try:
+        return Spec.from_stored(stored), False
+    except ValidationError as error:
+        unknown = {problem["loc"][0] for problem in error.errors()}
+        return Spec.from_stored({k: v for k, v in stored.items() if k not in unknown}), True
 
 
 def _job(row: Any) -> StoredJob:
+    spec, is_newer = _spec(row.spec)
     return StoredJob(
         id=row.id,
         dataset_id=row.dataset_id,
         status=row.shown_status,
-        spec=Spec.from_stored(row.spec),
+        spec=spec,
+        is_newer=is_newer,
         progress=Progress.model_validate(row.progress),
-        best=_snapshot(row) if row.best_seq else None,
+        best=read_snapshot(row) if row.best_seq else None,
         search_seconds=row.search_seconds,
         stop_reason=row.stop_reason,
         error=row.error,

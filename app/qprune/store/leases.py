@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import ValidationError
 
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
 from qprune.engine.summary import Summary
@@ -14,7 +13,7 @@ from qprune.store.blobs import read_bytes
 from qprune.store.chunks import read_chunks, write_chunks
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
-from qprune.store.errors import LeaseLostError
+from qprune.store.errors import LeaseLostError, NewerVersionError
 from qprune.store.jobs import read_job
 from qprune.store.records import UNFINISHED, StoredJob
 from qprune.store.serialization import Manifest
@@ -238,8 +237,9 @@ def claim(db: Database, worker: str, seconds: float, turn: Turn | None = None) -
         db.announce(connection, row.id)
         stored = sa.select(jobs.c.id).where(jobs.c.id == row.id, HAS_BASELINES)
         has_baselines = connection.scalar(stored) is not None
-        with suppress(ValidationError):
+        with suppress(NewerVersionError):
             job = read_job(connection, row.tenant, row.id)
+            job.check_understood()
             token, served = row.token + 1, row.served_seconds
             return Lease(db, job, row.tenant, token, seconds, served, has_baselines)
         # Left waiting, it would stand first in the queue for ever.

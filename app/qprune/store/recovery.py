@@ -1,16 +1,23 @@
 """Takes jobs back from workers that are gone."""
 
 import logging
+from contextlib import suppress
 
 import sqlalchemy as sa
 
+from qprune.engine.cancelled import result_without_worker
+from qprune.engine.results import Baselines
+from qprune.engine.summary import Summary
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
+from qprune.store.errors import NewerVersionError, written_by_this_version
+from qprune.store.jobs import read_job, read_snapshot
 from qprune.store.leases import HAS_BASELINES, WAITING
 from qprune.store.statistics import count_recovery
-from qprune.store.tables import jobs
+from qprune.store.tables import datasets, jobs, results, snapshots
 
 _CANCEL_GRACE_SECONDS = 2
+_FRONT_SNAPSHOTS = 50
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +53,7 @@ def reconcile(db: Database, max_crashes: int, dead_worker: str | None = None) ->
         # No worker came to end this job. Its best and its baselines make a result without one.
         overdue = WAITING & (jobs.c.cancel_requested_at < db.now(-_CANCEL_GRACE_SECONDS))
         for job_id, _ in _lock(connection, overdue & HAS_BASELINES):
+            _complete_result(connection, job_id)
             end_job(db, connection, job_id, stop_reason="cancelled")
             events.append((job_id, "ended", "ended: cancelled"))
 
@@ -55,6 +63,28 @@ def reconcile(db: Database, max_crashes: int, dead_worker: str | None = None) ->
         level = logging.WARNING if event == "lease_expired" else logging.INFO
         log.log(level, "Job %s %s.", job_id, what, extra={"job_id": job_id, "event": event})
     return waiting
+
+
+def _complete_result(connection: sa.Connection, job_id: str) -> None:
+    own = sa.select(jobs.c.tenant, datasets.c.summary, results.c.result).where(jobs.c.id == job_id)
+    row = connection.execute(own.join_from(jobs, datasets).join(results)).one()
+    latest = sa.select(snapshots).where(snapshots.c.job_id == job_id)
+    latest = latest.order_by(snapshots.c.seq.desc()).limit(_FRONT_SNAPSHOTS)
+    # What a newer qprune stored keeps its baselines as its result.
+    with suppress(NewerVersionError), written_by_this_version("job", job_id):
+        job = read_job(connection, row.tenant, job_id)
+        job.check_understood()
+        result = result_without_worker(
+            job.spec,
+            Summary.model_validate(row.summary),
+            [read_snapshot(snapshot) for snapshot in reversed(connection.execute(latest).all())],
+            Baselines.model_validate(row.result["baselines"]),
+            job.warnings,
+        )
+        stored = sa.update(results).where(results.c.job_id == job_id)
+        connection.execute(stored.values(result=result.model_dump(mode="json")))
+        warn = sa.update(jobs).where(jobs.c.id == job_id)
+        connection.execute(warn.values(warnings=result.warnings))
 
 
 def _lock(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[tuple[str, int]]:

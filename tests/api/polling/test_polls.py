@@ -17,7 +17,7 @@ def test_polls_at_once_take_one_query_and_each_gets_its_own_answer(db):
     ours, theirs, unreadable = submit(db), submit(db, "other"), submit(db)
     with db.write() as connection:
         newer = sa.update(tables.jobs).where(tables.jobs.c.id == unreadable.id)
-        connection.execute(newer.values(spec={"from_a_newer_version": 1}))
+        connection.execute(newer.values(progress={"episodes": "damaged"}))
     queries = []
     sa.event.listen(db.engine, "before_cursor_execute", lambda *call: queries.append(call))
 

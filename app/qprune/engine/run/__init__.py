@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
 
+from qprune.engine.cancelled import EARLY_SWITCH
 from qprune.engine.checkpoint import State, pack, unpack
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
@@ -251,10 +252,7 @@ class Run:
         )
         warnings = [*self._warnings, *outcome.warnings()]
         if decision and decision.action == "switch" and cut_short:
-            warnings.append(
-                "The search was stopped early, so the ensemble that replaces the incumbent may be "
-                "a poor one. Let the job run to its end before you deploy it."
-            )
+            warnings.append(EARLY_SWITCH)
         return Result(
             best=best,
             policy=None if policy is None else self._describe(policy, best.seq),

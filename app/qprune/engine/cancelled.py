@@ -1,0 +1,109 @@
+"""The result of a cancelled job that no worker came to end, made from what the job had stored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from qprune.engine.recipe import Recipe
+from qprune.engine.results import (
+    Baselines,
+    Decision,
+    FrontPoint,
+    ModelReason,
+    Result,
+    SingleBaseline,
+    Snapshot,
+)
+from qprune.engine.spec import Spec
+from qprune.engine.spec.metrics import METRICS
+from qprune.engine.summary import Summary
+from qprune.engine.tasks import TASKS
+
+EARLY_SWITCH = (
+    "The search was stopped early, so the ensemble that replaces the incumbent may be a poor one. "
+    "Let the job run to its end before you deploy it."
+)
+
+
+def result_without_worker(
+    spec: Spec,
+    summary: Summary,
+    snapshots: Sequence[Snapshot],
+    baselines: Baselines,
+    warnings: Sequence[str],
+) -> Result:
+    """`snapshots` are oldest first. Nothing is fitted or scored, so this needs no predictions."""
+    assert spec.metric is not None
+    best, single, metric = snapshots[-1], baselines.best_single, METRICS[spec.metric]
+    decision = None if spec.deployed is None else _decision(spec.deployed, best.ensemble)
+    warnings = list(warnings)
+    if metric.gain(best.score, single.score) < -1e-9 * abs(best.score):
+        warnings.append(
+            f"The answer scores below the best single model: {metric.name} {best.score:.6g} "
+            f"against {single.score:.6g}. `pick=best_single` gives that model, {single.model}."
+        )
+    if decision and decision.action == "switch":
+        warnings.append(EARLY_SWITCH)
+
+    def is_beaten(snapshot: Snapshot) -> bool:
+        return any(
+            baseline.size == snapshot.ensemble.size
+            and baseline.cost <= snapshot.ensemble.cost
+            and metric.gain(baseline.score, snapshot.score) > 0
+            for baseline in (single, baselines.all_models)
+        )
+
+    latest = {s.ensemble.size: s for s in snapshots if s is best or not is_beaten(s)}
+    front = [
+        FrontPoint(
+            id=f"size-{size}", size=size, cost=s.ensemble.cost, score=s.score, ensemble=s.ensemble
+        )
+        for size, s in sorted(latest.items())
+    ]
+    return Result(
+        best=best,
+        policy=None,
+        baselines=baselines,
+        front=front,
+        models=_reasons(spec, summary, best.ensemble, single),
+        decision=decision,
+        conclusion=(
+            "The job was cancelled while no worker had it, so this is its best so far. The "
+            f"ensemble runs {best.ensemble.size} of the {len(summary.models):,} models. Its "
+            f"{metric.name} of {best.score:.4g} is on the rows that chose it, so expect somewhat "
+            "worse on new rows."
+        ),
+        warnings=warnings,
+    )
+
+
+def _reasons(
+    spec: Spec, summary: Summary, ensemble: Recipe, single: SingleBaseline
+) -> list[ModelReason]:
+    texts = dict.fromkeys(spec.exclude, "Excluded by `exclude`.")
+    members = {m.model: f"A member, with weight {m.weight:.3g}." for m in ensemble.members}
+    texts |= members
+    scores = {single.model: single.score}
+    if spec.metric == (loss := TASKS[summary.task].loss):  # measured at the upload
+        scores |= {m.name: m.scores[loss] for m in summary.models if loss in m.scores}
+    return [
+        ModelReason(
+            model=model.name,
+            selected=model.name in members,
+            score=scores.get(model.name),
+            reason=texts.get(model.name, "Not chosen by the time that the search was stopped."),
+        )
+        for model in summary.models
+    ]
+
+
+def _decision(incumbent: Recipe, best: Recipe) -> Decision:
+    old, new = ([member.model for member in recipe.members] for recipe in (incumbent, best))
+    added, removed = [m for m in new if m not in old], [m for m in old if m not in new]
+    facts = {name: getattr(best, name) for name in ("size", "cost", "requires", "source")}
+    is_same = replace(incumbent, **facts) == best
+    return Decision(
+        action="switch" if added or removed else "keep" if is_same else "reweight",
+        added=added,
+        removed=removed,
+        reason="This was the best so far when the job was cancelled.",
+    )
