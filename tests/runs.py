@@ -23,7 +23,7 @@ def finished(library, **spec):
 
 def q_entries(run, library):
     table = QTable.from_checkpoint(run.checkpoint())
-    return table.page(library.models, 0, len(table))
+    return list(table.entries(library.models))
 
 
 def names(recipe):

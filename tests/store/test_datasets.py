@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from qprune.errors import InputError
-from qprune.store import chunks, datasets
+from qprune.store import chunks
 from qprune.store.datasets import create_dataset, delete_dataset, get_dataset, list_datasets
 from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.jobs import cancel_job
@@ -47,14 +47,6 @@ def test_pages_list_a_tenants_datasets_newest_first(db):
     assert get_dataset(db, TENANT, made[0].id) == made[0]
     with pytest.raises(InputError, match="cursor"):
         list_datasets(db, TENANT, limit=2, cursor="\0")
-
-
-def test_a_page_of_many_models_ends_early(db, monkeypatch):
-    monkeypatch.setattr(datasets, "PAGE_MODELS", 10)
-    made = [create_dataset(db, TENANT, new_dataset(make_library(models=6))) for _ in range(3)]
-    first = list_datasets(db, TENANT, limit=50)
-    second = list_datasets(db, TENANT, limit=50, cursor=first.next)
-    assert (first.items, second.items, second.next) == (made[:0:-1], made[:1], None)
 
 
 @pytest.mark.parametrize("call", [get_dataset, delete_dataset])

@@ -22,7 +22,7 @@ def outcome(db, job_id):
     job, result = jobs.get_job(db, TENANT, job_id), jobs.get_result(db, TENANT, job_id)
     assert result.best == job.best
     table = QTable.from_checkpoint(jobs.get_checkpoint(db, TENANT, job_id)[1])
-    entries = table.page(make_library().models, 0, len(table))
+    entries = list(table.entries(make_library().models))
     return job.status, job.progress, job.best.ensemble, result.policy.ensemble, entries
 
 

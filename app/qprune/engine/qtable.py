@@ -1,6 +1,6 @@
 """A Q-table in the one form in which every search stores it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -41,11 +41,10 @@ class QTable:
     def __len__(self) -> int:
         return len(self.values)
 
-    def page(self, models: Sequence[str], offset: int, limit: int) -> list[QEntry]:
-        """Some entries, in the order in which the search first met them."""
+    def entries(self, models: Sequence[str], start: int = 0) -> Iterator[QEntry]:
+        """The entries from `start` on, in the order in which the search first met them."""
         known: dict[int, tuple[int, list[str]]] = {0: (0, [models[m] for m in self.root])}
-        entries = []
-        for i in range(offset, min(offset + limit, len(self))):
+        for i in range(start, len(self)):
             state = ancestor = int(self.states[i])
             path = []
             while ancestor not in known:
@@ -62,13 +61,10 @@ class QTable:
                 verb, model = "exclude", models[self.order[depth]]
             else:
                 verb, model = "stop", None
-            entries.append(
-                QEntry(
-                    members=members,
-                    step=None if self.order is None else depth,
-                    action=verb if model is None else f"{verb} {model}",
-                    model=model,
-                    value=float(self.values[i]),
-                )
+            yield QEntry(
+                members=members,
+                step=None if self.order is None else depth,
+                action=verb if model is None else f"{verb} {model}",
+                model=model,
+                value=float(self.values[i]),
             )
-        return entries

@@ -76,7 +76,7 @@ def test_the_baselines_come_from_the_candidates():
 def test_pages_of_a_q_table_join_up():
     run = finished(LIBRARY, method="eprl", include=["m3"], params={"episodes": 20})
     table = QTable.from_checkpoint(run.checkpoint())
-    pages = [table.page(LIBRARY.models, start, 7) for start in range(0, len(table), 7)]
+    pages = [list(table.entries(LIBRARY.models, start))[:7] for start in range(0, len(table), 7)]
     entries = [entry for page in pages for entry in page]
     assert entries == q_entries(run, LIBRARY)
     assert all(entry.members[0] == "m3" for entry in entries)

@@ -11,6 +11,7 @@ from qprune.engine.qtable import QTable
 from qprune.errors import InputError
 from qprune.store import datasets, jobs
 from qprune.store.db.database import Database
+from qprune.store.pages import fill_page
 
 # A table at the cap on states takes some hundred megabytes.
 _CACHED_TABLES = 2
@@ -36,11 +37,10 @@ class QTables:
         # One load at a time, so that concurrent requests do not each hold a copy.
         with self._loading:
             table, models = self._load(tenant, job.id, job.dataset_id, job.checkpoint_version)
-        start = min(int(cursor or 0), len(table))
-        end = start + limit
-        return QTablePage(
-            items=table.page(models, start, limit), next=str(end) if end < len(table) else None
-        )
+        start = int(cursor or 0)
+        numbered = enumerate(table.entries(models, start), start + 1)
+        page = fill_page(numbered, limit, lambda pair: pair[1], lambda pair: str(pair[0]))
+        return QTablePage(items=page.items, next=page.next)
 
     def forget(self) -> None:
         """Drop what is in memory, after a deletion."""
