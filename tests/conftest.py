@@ -6,6 +6,7 @@ import pytest
 
 from qprune.settings import Settings
 from qprune.store.db.database import Database
+from tests.certificates import make_certificates
 from tests.servers import Postgres, Redis
 
 QUICK = ("tests/engine/", "tests/formats/", "tests/test_")
@@ -54,6 +55,11 @@ def redis():
     """Shared: a test that stops a server starts its own."""
     with Redis() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return make_certificates(tmp_path_factory.mktemp("certificates"))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

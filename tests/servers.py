@@ -1,4 +1,4 @@
-"""Real Postgres and Redis servers, which the tests start on free loopback ports."""
+"""Real Postgres, Redis and nginx servers, which the tests start on free loopback ports."""
 
 import os
 import pwd
@@ -11,6 +11,7 @@ import time
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import psutil
 import psycopg
@@ -26,6 +27,7 @@ USUAL_PLACES = (
     "opt/homebrew/bin",
     "usr/local/bin",
     "usr/bin",
+    "usr/sbin",
 )
 
 
@@ -44,12 +46,18 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def accepts_connections(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def find_program(name):
     """The program's path. Without it, the test is skipped."""
     places = [str(p) for glob in USUAL_PLACES for p in sorted(Path("/").glob(glob), reverse=True)]
     found = shutil.which(name) or shutil.which(name, path=os.pathsep.join(places))
     if found is None:
-        pytest.skip(f"{name} is not installed (on Debian: apt install postgresql redis-server)")
+        packages = "postgresql redis-server nginx openssl"
+        pytest.skip(f"{name} is not installed (on Debian: apt install {packages})")
     return Path(found)
 
 
@@ -203,3 +211,52 @@ class Redis(Server):
     def new_database(self):
         """The URL of an empty database."""
         return self.url(next(self.unused))
+
+
+class TlsRedis(Redis):
+    """Speaks TLS on `port`, and plain text on `plain_port`. Both need the password."""
+
+    PASSWORD = "p@ss/w;rd#%41"
+
+    def __init__(self, certificates, *options):
+        super().__init__()
+        self.certificates, self.options, self.plain_port = certificates, options, free_port()
+
+    def command(self):
+        files = self.certificates
+        return [
+            *super().command(),
+            *("--port", str(self.plain_port), "--tls-port", str(self.port)),
+            *("--tls-cert-file", files.certificate, "--tls-key-file", files.key),
+            *("--tls-ca-cert-file", files.authority, "--tls-auth-clients", "no"),
+            *("--requirepass", self.PASSWORD, *self.options),
+        ]
+
+    def answers(self):
+        return accepts_connections(self.port)
+
+    def url(self, database):
+        login = f":{quote(self.PASSWORD, safe='')}"
+        trust = f"ssl_ca_certs={self.certificates.authority}"
+        return f"rediss://{login}@127.0.0.1:{self.port}/{database}?{trust}"
+
+
+class Nginx(Server):
+    """Runs `site`, the inside of an `http` block, which must listen on `port`."""
+
+    def __init__(self):
+        self.program = find_program("nginx")
+        super().__init__()
+        self.site = ""
+
+    def command(self):
+        kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
+        (self.folder / "nginx.conf").write_text(
+            "daemon off; master_process off; pid nginx.pid; events {}\n"
+            f"http {{ access_log off; {folders}\n{self.site}\n}}"
+        )
+        return [self.program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
+
+    def answers(self):
+        return accepts_connections(self.port)

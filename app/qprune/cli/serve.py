@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from qprune.cli.errors import fail
+from qprune.cli.errors import exit_on_error, fail
 from qprune.cli.options import PROCESSES, DataDir, default_processes
 
 
@@ -41,6 +41,11 @@ def serve(
         fail("the demo sends no key. Unset QPRUNE_API_KEYS, or leave out --demo.")
     if workers and settings.broker_url:
         typer.echo("--workers is ignored: with a broker, `qprune worker` runs the jobs.", err=True)
+    if settings.broker_url:
+        from qprune_worker.broker_check import check_broker
+
+        with exit_on_error():
+            check_broker(settings)
     allow_remote = allow_remote or bool(settings.api_keys)
     with listen(host, port, allow_remote) as listener, migrated_database(settings) as db:
         from qprune.cli.server import run_server

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from qprune.cli.errors import fail
+from qprune.cli.errors import exit_on_error, fail
 from qprune.cli.options import PROCESSES, DataDir, default_processes
 
 
@@ -23,8 +23,11 @@ def worker(
             "a worker needs QPRUNE_DATABASE_URL (Postgres) and QPRUNE_BROKER_URL (Redis). "
             "Without them, `qprune serve` runs jobs itself."
         )
+    from qprune_worker.broker_check import check_broker
     from qprune_worker.celery_worker import run_worker
 
+    with exit_on_error():
+        check_broker(settings)
     with starting(settings):
         raise typer.Exit(run_worker(settings, concurrency or default_processes()))
 
