@@ -37,7 +37,7 @@ class Resources:
     @cached_property
     def uploads(self) -> Uploads:
         tenants = set(self.settings.tenants_by_key.values())
-        return Uploads(self.settings.max_parallel_uploads, len(tenants))
+        return Uploads(self.settings.max_parallel_uploads, len(tenants), self.caps.bytes)
 
 
 # These are coroutines because FastAPI would give a plain function a thread.
@@ -76,7 +76,10 @@ IdempotencyKey = Annotated[
         description="Any unique text. A repeat of the request gets what the first one made.",
     ),
 ]
-Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items on the page.")]
+Limit = Annotated[
+    int,
+    Query(ge=1, le=10_000, description="The most items on the page; fewer if they are large."),
+]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 Wait = Annotated[
     float, Query(ge=0, le=60, allow_inf_nan=False, description="The most seconds to wait.")

@@ -45,7 +45,7 @@ def test_a_stalled_body_is_a_408_and_frees_its_slot(monkeypatch, slow):
     monkeypatch.setattr(module, "_TIMEOUT_SECONDS", 0.2)
 
     async def scenario():
-        uploads = Uploads(slots=1, tenants=1)
+        uploads = Uploads(slots=1, tenants=1, max_bytes=2**30)
         with pytest.raises(ProblemError) as refusal:
             await send(uploads, "sales", slow())
         assert await send(uploads, "sales", whole()) == len(LARGE)
@@ -57,7 +57,7 @@ def test_a_stalled_body_is_a_408_and_frees_its_slot(monkeypatch, slow):
 
 def test_a_tenant_s_slow_uploads_leave_a_slot_for_another():
     async def scenario():
-        uploads, arrived = Uploads(slots=2, tenants=2), asyncio.Semaphore(0)
+        uploads, arrived = Uploads(slots=2, tenants=2, max_bytes=2**30), asyncio.Semaphore(0)
 
         async def slow():
             arrived.release()
@@ -75,7 +75,7 @@ def test_a_tenant_s_slow_uploads_leave_a_slot_for_another():
 
 def test_a_slot_can_be_kept_until_the_answer_is_sent():
     async def scenario():
-        uploads = Uploads(slots=1, tenants=1)
+        uploads = Uploads(slots=1, tenants=1, max_bytes=2**30)
         async with AsyncExitStack() as answered:
             await send(uploads, "sales", whole(), answered)
             following = asyncio.ensure_future(send(uploads, "sales", whole()))

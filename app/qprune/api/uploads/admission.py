@@ -13,6 +13,7 @@ from starlette.responses import StreamingResponse
 from starlette.types import Message, Send
 
 from qprune.api.errors.problems import ProblemError
+from qprune.api.uploads.encodings import decoded
 from qprune.api.uploads.multipart import Body, received
 
 T = TypeVar("T")
@@ -26,7 +27,8 @@ _TIMEOUT_SECONDS = 60
 class Uploads:
     """A large body waits, unread, for one of a few slots. A small one never waits for those."""
 
-    def __init__(self, slots: int, tenants: int) -> None:
+    def __init__(self, slots: int, tenants: int, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
         self._slots = asyncio.Semaphore(slots)
         # One tenant's slow or many uploads leave a slot for the others.
         share = max(1, slots - 1) if tenants > 1 else slots
@@ -46,8 +48,9 @@ class Uploads:
         async def chunks() -> AsyncIterator[bytes]:
             nonlocal threads
             size = 0
-            async for chunk in _with_timeout(request.stream()):
-                # Counted, since a chunked body declares no length.
+            sent = _with_timeout(request.stream())
+            async for chunk in decoded(request.headers, sent, self._max_bytes):
+                # Counted, since a chunked or compressed body does not declare its length.
                 size += len(chunk)
                 if size > LARGE_BYTES and threads is self._small_threads:
                     for limit in (self._shares[request.state.tenant], self._slots):

@@ -29,6 +29,7 @@ from qprune.text import check_text
 
 _DATASET_FIELDS = ("predictions", "labels", "options")
 _NULL_IS_ABSENT = (*_DATASET_FIELDS, "job", "dataset_id")
+_GZIP_MAGIC = b"\x1f\x8b"
 _SUFFIXES = {"text/csv": ".csv", "text/tab-separated-values": ".tsv"}
 
 
@@ -227,6 +228,9 @@ def _json(body: Body) -> dict[str, Any]:
             f"The body's Content-Type is {body.media_type!r}. Send application/json, or files as "
             "multipart/form-data: curl -F predictions=@oof.csv",
         )
-    fields = parse_object(body.fields[0].stream.read(), "The body")
+    data = body.fields[0].stream.read()
+    if data.startswith(_GZIP_MAGIC):
+        raise InputError("The body is gzipped. Add the header 'Content-Encoding: gzip'.")
+    fields = parse_object(data, "The body")
     # Generated clients send null for what they leave out.
     return {k: v for k, v in fields.items() if v is not None or k not in _NULL_IS_ABSENT}
