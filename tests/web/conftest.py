@@ -41,7 +41,8 @@ def page(browser, api, refusals):
     """A tab. Violations of the content security policy reach the console too."""
     base = str(api.base_url)
     complaints, addresses = [], []
-    with browser.new_context(base_url=base) as context:
+    # Chromium does not know the authority that the tests make for nginx.
+    with browser.new_context(base_url=base, ignore_https_errors=True) as context:
         context.set_default_timeout(PATIENCE_MS)
         tab = context.new_page()
         tab.on("console", lambda message: complaints.append(message.text))

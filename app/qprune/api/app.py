@@ -14,6 +14,7 @@ from qprune.api.errors.handlers import install_handlers
 from qprune.api.errors.problems import documented
 from qprune.api.middleware.guards import install_guards
 from qprune.api.middleware.request_log import RequestLog
+from qprune.api.middleware.rewriting import HeadAsGet, JoinIfNoneMatch, UnderPrefix
 from qprune.api.monitoring.metrics import RequestMetrics
 from qprune.api.monitoring.probes import Probes
 from qprune.api.openapi.document import complete
@@ -69,6 +70,9 @@ def create_app(settings: Settings, db: Database, workers: Workers, changes: Chan
     install_dashboard(app)
     install_handlers(app)
     install_guards(app, settings)
+    app.add_middleware(HeadAsGet)
+    app.add_middleware(JoinIfNoneMatch)
+    app.add_middleware(UnderPrefix, prefix=settings.path_prefix)
     complete(app.openapi())
     # `add_middleware` would put it inside the layer that answers a crash.
     app.middleware_stack = RequestLog(app.build_middleware_stack(), metrics, _PREFIX)

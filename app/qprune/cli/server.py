@@ -33,9 +33,10 @@ def run_server(
         log_config=None,
         # The app writes its own, with ids.
         access_log=False,
+        timeout_keep_alive=settings.keep_alive_seconds,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    server = _Server(config, changes, _url(listener), demo)
+    server = _Server(config, changes, _url(listener) + settings.path_prefix, demo)
     # Uvicorn raises the signal again once it has shut down in good order.
     with suppress(KeyboardInterrupt):
         server.run([listener])

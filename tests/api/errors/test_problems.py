@@ -166,5 +166,5 @@ def test_unknown_routes_and_methods_are_problems_too(api):
     assert "/docs" in problem(api.get("/v2/jobs"), 404)
     response = api.put("/v1/jobs")
     problem(response, 405)
-    assert response.headers["allow"] == "GET, POST"
+    assert response.headers["allow"] == "GET, HEAD, POST"
     assert api.put("/static-offline-docs/favicon.png").headers["allow"] == "GET, HEAD"

@@ -76,7 +76,7 @@ class RequestLog:
         if path is None:
             return "other"
         # FastAPI's route may not know the prefix under which its router was included.
-        if scope["path"].startswith(self._prefix):
+        if scope["path"].startswith(scope["root_path"] + self._prefix):
             return self._prefix + path.removeprefix(self._prefix)
         return path
 

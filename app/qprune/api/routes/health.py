@@ -12,14 +12,12 @@ from qprune.api.schemas import Health, Readiness
 router = APIRouter(tags=["service"])
 
 
-@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def get_health() -> Health:
     """200 while the process lives."""
     return Health(status="ok")
 
 
-@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", responses=documented("unavailable"))
 async def get_readiness(request: Request) -> Readiness:
     """200 while the database answers. The body also reports the broker and the workers."""
