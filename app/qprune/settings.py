@@ -11,6 +11,10 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 _POSTGRES = "postgresql+psycopg"
 _SHORTEST_WEBHOOK_KEY = 24
+_OWN_PATHS = (
+    r"/v1|/(v1/(jobs|datasets|projects|methods)|assets|docs|static-offline-docs|openapi\.json"
+    r"|healthz|readyz|metrics)(/.*)?"
+)
 
 
 class Settings(BaseSettings):
@@ -27,6 +31,8 @@ class Settings(BaseSettings):
 
     api_keys: str | None = Field(None, repr=False, description="`tenant:key` pairs, with commas.")
     allowed_hosts: str = Field("", description="Without keys: more `Host` names, with commas.")
+    path_prefix: str = Field("", description="The path under which a proxy shows the service.")
+    keep_alive_seconds: int = Field(75, gt=0, description="How long an idle connection stays open.")
     log_format: Literal["auto", "json", "text"] = Field(
         "auto", description="`auto` is text on a terminal and JSON lines elsewhere."
     )
@@ -80,6 +86,23 @@ class Settings(BaseSettings):
                     "qprune.example.com, without a scheme or a port, or * for any."
                 )
         return names
+
+    @field_validator("path_prefix")
+    @classmethod
+    def _require_a_plain_path(cls, path: str) -> str:
+        prefix = f"/{path.strip('/')}".rstrip("/")
+        if not re.fullmatch(r"(/[A-Za-z0-9_~-][A-Za-z0-9_.~-]*)*", prefix):
+            raise ValueError(
+                "QPRUNE_PATH_PREFIX must be a path such as /ml/qprune, without a scheme or a host, "
+                "made of letters, digits and _ . ~ -"
+            )
+        # A request may come with or without the prefix, so the two must not look alike.
+        if re.fullmatch(_OWN_PATHS, prefix):
+            raise ValueError(
+                f"QPRUNE_PATH_PREFIX: {prefix} is one of the service's own paths. "
+                "Choose another, such as /qprune."
+            )
+        return prefix
 
     @field_validator("webhook_hosts")
     @classmethod

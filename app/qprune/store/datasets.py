@@ -12,13 +12,12 @@ from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotFoundError, written_by_this_version
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, new_id
+from qprune.store.pages import query_page
 from qprune.store.records import UNFINISHED, NewDataset, Parent
 from qprune.store.serialization import deserialize
 from qprune.store.tables import datasets, jobs
 from qprune.text import check_text
 
-PAGE_MODELS = 20_000
-_ROWS_A_FETCH = 10
 _SELECT = sa.select(*(c for c in datasets.c if c.name not in ("tenant", "manifest")))
 
 
@@ -62,20 +61,12 @@ def load_parent(db: Database, tenant: str, dataset_id: str) -> Parent:
 def list_datasets(
     db: Database, tenant: str, *, limit: int, cursor: str | None = None
 ) -> Page[Dataset]:
-    """A page of datasets, newest first. It ends early once it holds `PAGE_MODELS` models."""
+    """A page of datasets, newest first."""
     query = _SELECT.where(datasets.c.tenant == tenant).order_by(datasets.c.id.desc())
     if cursor is not None:
         query = query.where(datasets.c.id < checked_cursor("dataset", cursor))
-    query = query.limit(limit + 1).execution_options(yield_per=_ROWS_A_FETCH)
-    items: list[Dataset] = []
-    models = 0
-    with db.read() as connection, connection.execute(query) as rows:
-        for row in rows:
-            if len(items) == limit or models >= PAGE_MODELS:
-                return Page(items=items, next=items[-1].id)
-            items.append(_dataset(row))
-            models += len(items[-1].models)
-    return Page(items=items, next=None)
+    with db.read() as connection:
+        return query_page(connection, query, limit, _dataset, lambda row: row.id)
 
 
 def delete_dataset(db: Database, tenant: str, dataset_id: str) -> None:

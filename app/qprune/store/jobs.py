@@ -24,6 +24,7 @@ from qprune.store.errors import (
 )
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
+from qprune.store.pages import query_page
 from qprune.store.records import UNFINISHED, NewDataset, StoredJob
 from qprune.store.tables import checkpoint_chunks, jobs, results, snapshots
 from qprune.text import check_text
@@ -160,9 +161,7 @@ def list_jobs(
         check_text("name", name)
         query = query.where(jobs.c.name.contains(name.casefold(), autoescape=True))
     with db.read() as connection:
-        rows = connection.execute(query.limit(limit + 1)).all()
-    items = [_job(row) for row in rows[:limit]]
-    return Page(items=items, next=items[-1].id if len(rows) > limit else None)
+        return query_page(connection, query, limit, _job, lambda row: row.id)
 
 
 def best_of(job: Job) -> Snapshot:
@@ -181,9 +180,8 @@ def list_snapshots(
     )
     with db.read() as connection:
         read_job(connection, tenant, job_id)
-        rows = connection.execute(query.order_by(snapshots.c.seq).limit(limit + 1)).all()
-    items = [read_snapshot(row) for row in rows[:limit]]
-    return Page(items=items, next=str(items[-1].seq) if len(rows) > limit else None)
+        oldest_first = query.order_by(snapshots.c.seq)
+        return query_page(connection, oldest_first, limit, read_snapshot, lambda row: str(row.seq))
 
 
 def get_result(db: Database, tenant: str, job_id: str) -> Result:
@@ -286,7 +284,7 @@ def _missing(job: Job, what: str) -> ConflictError:
     if not job.ended:
         return NotReadyError(f"Job {job.id} is {job.status} and has no {what} yet. Ask again.")
     why = f"it failed. {job.error}" if job.error else "it was cancelled before it had one."
-    rest = f" Its best ensemble is at /v1/jobs/{job.id}/best." if job.best else ""
+    rest = " Its best ensemble is still at the job's /best." if job.best else ""
     return ConflictError(f"Job {job.id} has no {what}: {why}{rest}")
 
 

@@ -8,6 +8,7 @@ from qprune.resources import Page, Project, ProjectDecision
 from qprune.store.db.database import Database
 from qprune.store.errors import NotFoundError
 from qprune.store.jobs import best_of, read_job
+from qprune.store.pages import fill_page
 from qprune.store.records import StoredJob
 from qprune.store.tables import jobs, results, snapshots
 from qprune.text import check_text
@@ -71,8 +72,7 @@ def list_projects(
     query = query.order_by(jobs.c.project).limit(limit + 1)
     with db.read() as connection:
         names = connection.scalars(query, {"tenant": tenant}).all()
-        items = [_read_project(connection, tenant, name) for name in names[:limit]]
-    return Page(items=items, next=items[-1].name if len(names) > limit else None)
+        return fill_page(names, limit, lambda name: _read_project(connection, tenant, name), str)
 
 
 def _read_project(connection: sa.Connection, tenant: str, name: str) -> Project:

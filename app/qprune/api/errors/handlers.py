@@ -70,7 +70,8 @@ def _problem(request: Request, error: Exception) -> ProblemError:
             return ProblemError("invalid-input", "The body was cut short. Send it again.")
         case HTTPException(status_code=404):
             path = request.scope["path"]
-            return ProblemError("not-found", f"There is no route {path!r}. /docs lists the routes.")
+            docs = f"{request.app.state.resources.settings.path_prefix}/docs"
+            return ProblemError("not-found", f"There is no route {path!r}. {docs} lists them.")
         case HTTPException(status_code=405):
             allowed = ", ".join(_allowed_methods(request))
             detail = f"This route does not take {request.method}. Use one of {allowed}."
@@ -89,4 +90,5 @@ def _allowed_methods(request: Request) -> list[str]:
         )
     ]
     # No route matches from inside the mount of static files.
-    return [*matching] or ["GET", "HEAD"]
+    allowed: set[str] = {*matching} or {"GET"}
+    return sorted(allowed | {"HEAD"} if "GET" in allowed else allowed)

@@ -100,7 +100,11 @@ def export(
 @router.post(
     "/predict",
     response_model=Predictions,
-    responses={200: CSV_PREDICTIONS, **documented("stalled", "too-large"), **_TOO_EARLY},
+    responses={
+        200: CSV_PREDICTIONS,
+        **documented("stalled", "too-large", "unsupported-media-type"),
+        **_TOO_EARLY,
+    },
     openapi_extra=PREDICT_REQUEST,
 )
 async def predict(
