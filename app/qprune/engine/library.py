@@ -6,7 +6,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Floats, Ints
+from qprune.engine.arrays import Array, Floats, Ints, Predictions, by_model
 from qprune.engine.tasks import TaskName
 
 Values: TypeAlias = Literal["probabilities", "logits", "labels"]
@@ -20,11 +20,12 @@ class Library:
     models: tuple[str, ...]
     classes: tuple[str, ...]
     """Empty for regression. For a binary task, the negative class and then the positive one."""
-    predictions: Floats
+    predictions: Predictions
     """float32 or float64, as precise as the upload was, and possibly a read-only memory map.
 
     Binary: [models, rows], the probability of `classes[1]`. Multiclass: [models, rows, classes],
-    where a row sums to about 1. Regression: [models, rows]. Hard labels are 0s and 1s.
+    where a row sums to about 1. Regression: [models, rows]. Hard labels are 0s and 1s, which a
+    multiclass library of nothing else holds as a `OneHot`.
     """
     labels: Array
     """[rows]: int64 positions in `classes`, or float64 targets."""
@@ -46,6 +47,11 @@ class Library:
     @property
     def rows(self) -> int:
         return len(self.labels)
+
+    @property
+    def columns(self) -> dict[str, Predictions]:
+        """Each model's predictions by its name, as `Recipe.combine` takes them."""
+        return dict(zip(self.models, by_model(self.predictions), strict=True))
 
     @property
     def row_weights(self) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import BaseModel, Field
 
+from qprune.engine.arrays import Predictions
 from qprune.engine.library import Library, Values
 from qprune.engine.tasks import TASKS, TaskName
 
@@ -30,20 +31,25 @@ class Summary(BaseModel):
     values: Values | None
     models: list[ModelSummary]
 
+    @property
+    def holds_codes(self) -> bool:
+        """Whether a prediction takes one small integer, instead of a float for each class."""
+        return self.values == "labels" and TASKS[self.task].sums_to_one
+
 
 def summarise(library: Library) -> Summary:
     """Describe a library, and score each model in one pass over its predictions."""
     shares = library.row_weights / library.row_weights.sum()
     task, labels = TASKS[library.task], library.labels
 
-    def scores(model: int) -> dict[str, float]:
-        p = library.predictions[model].astype(np.float64)
+    def scores(own: Predictions) -> dict[str, float]:
         if not task.has_classes:
-            return {"rmse": float(np.sqrt(shares @ (p - labels) ** 2))}
-        right, p_true = task.decide(p) == labels, task.label_probability(task.normalise(p), labels)
+            return {"rmse": float(np.sqrt(shares @ (np.asarray(own, np.float64) - labels) ** 2))}
+        right = task.decide(own) == labels
         accuracy = {"accuracy": float(np.average(right, weights=library.weights))}
         if library.values == "labels":
             return accuracy
+        p_true = task.label_probability(task.normalise(np.asarray(own)), labels)
         return {"log_loss": float(shares @ -np.log(p_true.clip(PROBABILITY_FLOOR))), **accuracy}
 
     return Summary(
@@ -58,8 +64,8 @@ def summarise(library: Library) -> Summary:
                 cost=library.costs.get(name, 1.0),
                 candidate=name not in library.withheld,
                 requires=list(library.requires.get(name, ())),
-                scores=scores(model),
+                scores=scores(own),
             )
-            for model, name in enumerate(library.models)
+            for name, own in library.columns.items()
         ],
     )

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Floats
+from qprune.engine.arrays import Array, Floats, OneHot, Predictions
 
 TaskName: TypeAlias = Literal["binary", "multiclass", "regression"]
 
@@ -44,6 +44,10 @@ class Task:
         """What a perfect model would predict."""
         return labels.astype(np.float64)
 
+    def from_decisions(self, decisions: Array, classes: int) -> Predictions:
+        """The predictions that are certain of these answers, in their smallest form."""
+        return self.targets(decisions, classes)
+
     def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
         """The float64 mean from a weighted sum of predictions, or from one model's."""
         return np.divide(total, weight, dtype=np.float64)
@@ -60,9 +64,9 @@ class Task:
         """Values on the link's scale as predictions."""
         return values
 
-    def decide(self, predictions: Floats, threshold: float | None = None) -> Array:
+    def decide(self, predictions: Predictions, threshold: float | None = None) -> Array:
         """The final answer for each row: a position among the classes, or a number."""
-        return predictions
+        return np.asarray(predictions)
 
     def probabilities(self, predictions: Floats) -> Floats:
         """[rows, classes], in a task that has classes."""
@@ -103,8 +107,8 @@ class _Binary(_Classification):
     def from_link(self, values: Floats) -> Floats:
         return np.asarray(1 / (1 + np.exp(-values.clip(-700))))
 
-    def decide(self, predictions: Floats, threshold: float | None = None) -> Array:
-        return (predictions > (0.5 if threshold is None else threshold)).astype(np.intp)
+    def decide(self, predictions: Predictions, threshold: float | None = None) -> Array:
+        return (np.asarray(predictions) > (0.5 if threshold is None else threshold)).astype(np.intp)
 
     def probabilities(self, predictions: Floats) -> Floats:
         return np.column_stack([1 - predictions, predictions])
@@ -130,6 +134,9 @@ class _Multiclass(_Classification):
     def targets(self, labels: Array, classes: int) -> Floats:
         return np.asarray(labels[:, None] == np.arange(classes), np.float64)
 
+    def from_decisions(self, decisions: Array, classes: int) -> Predictions:
+        return OneHot(decisions, classes)
+
     def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
         total = np.asarray(total, np.float64)
         return np.asarray(total / total.sum(1, keepdims=True))
@@ -143,7 +150,9 @@ class _Multiclass(_Classification):
     def from_link(self, values: Floats) -> Floats:
         return self.normalise(np.exp(values - values.max(1, keepdims=True)))
 
-    def decide(self, predictions: Floats, threshold: float | None = None) -> Array:
+    def decide(self, predictions: Predictions, threshold: float | None = None) -> Array:
+        if isinstance(predictions, OneHot):
+            return predictions.codes.astype(np.intp)
         return np.asarray(predictions.argmax(1))
 
 

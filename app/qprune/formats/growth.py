@@ -1,5 +1,6 @@
 """A library with more models or more rows, which are read as its own were."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,8 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Floats, Ints
-from qprune.engine.library import Library, Values
+from qprune.engine.arrays import Array, Ints, OneHot, Predictions, as_codes, by_model
+from qprune.engine.library import Library
 from qprune.engine.recipe.inputs import Classes, normalise_name, parse_decimal
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
@@ -16,7 +17,12 @@ from qprune.formats.assembly.library import Reading, check_names, to_quantities
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.requires import check_model_options, find_withheld
 from qprune.formats.assembly.row_facts import read_groups, read_times, read_weights
-from qprune.formats.assembly.scales import check_percentages, find_scales, to_probabilities
+from qprune.formats.assembly.scales import (
+    check_percentages,
+    find_scales,
+    to_probabilities,
+    values_of,
+)
 from qprune.formats.assembly.warnings import find_warnings
 from qprune.formats.layouts.joining import is_counter, join, row_keys
 from qprune.formats.layouts.side_columns import without_side_columns
@@ -31,6 +37,7 @@ from qprune.formats.tables.table import Column, LibraryPart, Role, Table, text_c
 Addition: TypeAlias = Literal["models", "rows"]
 
 _PARENT = "the parent dataset"
+_GROWN = "The grown dataset"
 _BY_MODEL = ("costs", "requires", "metadata")
 _NOT_INHERITED = {"retire_models", "keep_rows", "values", "values_by_model", *_BY_MODEL}
 _COLUMN_OPTIONS = [name for name in Options.model_fields if name.endswith("_column")]
@@ -146,7 +153,7 @@ class Growth:
         library, roles, scales, options = add(part, options, report, caps)
         library, roles = _newest(library, roles, options.keep_rows, report)
         for cap, count in ("models", len(library.models)), ("rows", library.rows):
-            caps.check(cap, count, "The grown dataset")
+            caps.check(cap, count, _GROWN)
         if library.classes and len(np.unique(library.labels)) < 2:
             raise InputError("The rows that are left have a single class. Keep more rows.")
         models = set(library.models)
@@ -161,14 +168,7 @@ class Growth:
             usual = Counter(scales.values()).most_common(1)[0][0]
             exceptions = {name: scale for name, scale in scales.items() if scale != usual}
             settled |= {"values": usual, "values_by_model": exceptions}
-            kinds = set(scales.values())
-            values: Values = (
-                "labels"
-                if kinds == {"labels"}
-                else "logits"
-                if kinds == {"logits"}
-                else "probabilities"
-            )
+            values = values_of(scales)
             is_mixed = self.adds == "rows" and values != self.parent.values
             library = replace(library, values="probabilities" if is_mixed else values)
         if options.id_column is None and "id" in roles:
@@ -248,12 +248,9 @@ class Growth:
         old = parent if len(rows) == parent.rows else parent.take(rows)
         if parent.classes:
             check_percentages(models, scales, added, old.labels, options)
-        own = [
-            values for name, values in zip(old.models, old.predictions, strict=True) if name in kept
-        ]
-        caps.check("cells", (len(own) + len(added)) * added[0].size, "The grown dataset")
+        own = [values for name, values in old.columns.items() if name in kept]
         names = (*self.kept, *(model.name for model in models))
-        library = replace(old, models=names, predictions=np.stack([*own, *added]))
+        library = replace(old, models=names, predictions=_stacked([*own, *added], caps))
         # The parent's own columns, since matching may have rewritten their cells.
         same = {r: c if old is parent else c.take(rows) for r, c in roles.items()}
         return library, joined.roles | same, scales, options
@@ -288,9 +285,8 @@ class Growth:
         added = self._predictions(part.models, scales, options, report)
         names = tuple(model.name for model in part.models)
         rows = min(parent.rows + part.rows, options.keep_rows or parent.rows + part.rows)
-        caps.check("cells", added.size // part.rows * rows, "The grown dataset")
-        places = {name: i for i, name in enumerate(parent.models)}
-        before = parent.predictions[[places[name] for name in names]]
+        before = parent.columns
+        predictions = _lengthened([before[name] for name in names], added, rows, caps)
         column = part.roles["label"]
         labels = (
             column.class_positions(Classes(parent.classes))
@@ -307,7 +303,7 @@ class Growth:
             parent.task,
             names,
             parent.classes,
-            np.concatenate([before, added], axis=1),
+            predictions,
             np.concatenate([parent.labels, labels]),
             times=read_times(roles["time"]) if "time" in roles else None,
         )
@@ -367,12 +363,12 @@ class Growth:
 
     def _predictions(
         self, models: list[Column], scales: dict[str, Scale], options: Options, report: Report
-    ) -> Floats:
+    ) -> list[Predictions]:
         """The models' values as the parent holds its own."""
         single = all(not m.is_text and m.cells.dtype.str[1:] == "f4" for m in models)
         dtype = np.float32 if single else np.float64
         if not (names := self.parent.classes):
-            return np.array([to_quantities(model) for model in models], dtype)
+            return [np.asarray(to_quantities(model), dtype) for model in models]
         task, order = TASKS[self.parent.task], Classes(options.classes or names)
         positive = options.positive_class
         turned = positive is not None and Classes(names).find(positive) == 0
@@ -382,11 +378,47 @@ class Growth:
                 "dataset keeps the parent's, also for the rows that it is asked to predict."
             )
         classes, tolerance = Classes(names[::-1] if turned else names), sum_tolerance(len(names))
-        values: Floats = np.array(
-            [to_probabilities(m, scales[m.name], task, order, classes, tolerance) for m in models],
-            dtype,
-        )
-        return 1 - values if turned else values
+
+        def read(model: Column) -> Predictions:
+            values = to_probabilities(model, scales[model.name], task, order, classes, tolerance)
+            if scales[model.name] == "labels" and (codes := as_codes([values])):
+                return by_model(codes)[0]
+            return 1 - np.asarray(values, dtype) if turned else np.asarray(values, dtype)
+
+        return [read(model) for model in models]
+
+
+def _stacked(models: list[Predictions], caps: Caps) -> Predictions:
+    """The models as one array, which is of codes if they all are hard labels."""
+    if codes := as_codes(models):
+        caps.check("cells", codes.codes.size, _GROWN)
+        return codes
+    caps.check("cells", len(models) * models[0].size, _GROWN)
+    predictions = np.empty((len(models), *models[0].shape), _precision(models))
+    for i, model in enumerate(models):
+        predictions[i] = model
+    return predictions
+
+
+def _lengthened(
+    before: list[Predictions], added: list[Predictions], kept_rows: int, caps: Caps
+) -> Predictions:
+    """Each model's old rows and then its new ones, as `_stacked` would hold them."""
+    if (new := as_codes(added)) and (old := as_codes(before)):
+        caps.check("cells", len(added) * kept_rows, _GROWN)
+        return OneHot(np.concatenate([old.codes, new.codes], axis=1), old.classes)
+    old_rows, *row_shape = before[0].shape
+    caps.check("cells", len(added) * kept_rows * math.prod(row_shape), _GROWN)
+    shape = (len(added), old_rows + len(added[0]), *row_shape)
+    predictions = np.empty(shape, _precision([*before, *added]))
+    for i, (first, last) in enumerate(zip(before, added, strict=True)):
+        predictions[i, :old_rows], predictions[i, old_rows:] = first, last
+    return predictions
+
+
+def _precision(models: list[Predictions]) -> np.dtype[Any]:
+    """That of the most precise model. Hard labels are exact in any."""
+    return np.result_type(np.float32, *{m.dtype for m in models if not isinstance(m, OneHot)})
 
 
 def _named_labels(labels: Column, order: list[str]) -> Column:

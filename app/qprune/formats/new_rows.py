@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qprune.engine.arrays import Floats
+from qprune.engine.arrays import Predictions, stored
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE, Classes, normalise_name
 from qprune.engine.tasks import TASKS
@@ -40,7 +40,7 @@ class NewRows:
     """What `Recipe.combine` takes, the rows' ids if they have any, and how they were read."""
 
     ids: list[str] | None
-    predictions: dict[str, Floats]
+    predictions: dict[str, Predictions]
     report: Report
 
 
@@ -74,7 +74,7 @@ def pick_members(
     check_names(part.models, caps)
     if not part.rows:
         raise InputError(f"{part.source} has no rows. Send one or more.")
-    caps.check("cells", len(members) * part.rows * max(1, len(classes)), part.source)
+    caps.check("cells", part.rows * max(1, len(classes)), f"The answer to {part.source}")
     task, order = TASKS[recipe.task], Classes(options.classes or classes.names)
     predictions = {
         model.name: to_probabilities(
@@ -84,6 +84,7 @@ def pick_members(
         else to_quantities(model)
         for model in part.models
     }
+    caps.check("cells", sum(stored(own).size for own in predictions.values()), part.source)
     if (ids := part.roles.get("id")) is None:
         return NewRows(None, predictions, report)
     return NewRows(

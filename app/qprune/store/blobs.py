@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 import sqlalchemy as sa
 
+from qprune.engine.arrays import OneHot, Predictions, row_blocks, stored
 from qprune.store import chunks
 from qprune.store.records import NewDataset, Parent
 from qprune.store.serialization import Manifest, Piece, pieces_of, serialize, split
@@ -64,10 +65,13 @@ def read_bytes(connection: sa.Connection, dataset_id: str, manifest: Manifest) -
             chunk(piece.blob_id, i)[max(0, start - i * step) : end - i * step]
             for i in range(start // step, (end - 1) // step + 1)
         )
-        if number < len(manifest["models"]) and piece.dtype != dtype:
-            # A float64 model has joined float32 ones.
-            data = np.frombuffer(data, piece.dtype).astype(dtype).tobytes()
-        yield data
+        if number >= len(manifest["models"]) or piece.dtype == dtype:
+            yield data
+        elif piece.holds_codes:  # A model of probabilities has joined hard labels.
+            model = OneHot(np.frombuffer(data, piece.dtype), len(manifest["classes"]))
+            yield from (model[rows].astype(dtype).tobytes() for rows in row_blocks(model.shape))
+        else:  # A float64 model has joined float32 ones.
+            yield np.frombuffer(data, piece.dtype).astype(dtype).tobytes()
 
 
 def read_keys(connection: sa.Connection, manifest: Manifest) -> bytes:
@@ -94,14 +98,24 @@ def _share(
     dataset_id: str, new: NewDataset, parent: Parent
 ) -> tuple[list[Piece], list[memoryview]]:
     """Each piece of the dataset, and the bytes of those that its parent does not have."""
-    stored = split(parent.library)
-    places = dict(zip(stored, pieces_of(parent.dataset.id, parent.manifest), strict=True))
+    inherited = split(parent.library)
+    places = dict(zip(inherited, pieces_of(parent.dataset.id, parent.manifest), strict=True))
     pieces, parts, size = [], [], 0
-    for name, array in split(new.library).items():
-        if name in stored and np.array_equal(array, stored[name]):
+    for name, values in split(new.library).items():
+        if name in inherited and _can_share(values, inherited[name], places[name]):
             pieces.append(places[name])
         else:
+            array = stored(values)
             pieces.append(Piece(dataset_id, size, array.nbytes, array.dtype.str))
             parts.append(np.ascontiguousarray(array).data.cast("B"))
             size += array.nbytes
     return pieces, parts
+
+
+def _can_share(values: Predictions, inherited: Predictions, place: Piece) -> bool:
+    # Codes are written anew, rather than keep a one-hot blob of many times their size in use.
+    if isinstance(values, OneHot) and not place.holds_codes:
+        return False
+    if isinstance(values, OneHot) and isinstance(inherited, OneHot):
+        return np.array_equal(values.codes, inherited.codes)
+    return values.shape == inherited.shape and np.array_equal(values, inherited)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Array
+from qprune.engine.arrays import OneHot, Predictions, as_codes, by_model, stored
 from qprune.engine.library import Library
 
 Manifest: TypeAlias = dict[str, Any]
@@ -22,10 +22,15 @@ class Piece(NamedTuple):
     size: int
     dtype: str
 
+    @property
+    def holds_codes(self) -> bool:
+        """Of a model: whether it is stored as hard labels, one small integer a row."""
+        return np.dtype(self.dtype).kind == "u"
 
-def split(library: Library) -> dict[tuple[str, str], Array]:
+
+def split(library: Library) -> dict[tuple[str, str], Predictions]:
     """The values of each piece, in their order, by the array's name and the model's."""
-    models = zip(library.models, library.predictions, strict=True)
+    models = library.columns.items()
     others = {(name, ""): getattr(library, name) for name in _ARRAYS[1:]}
     return {("predictions", model): values for model, values in models} | {
         name: array for name, array in others.items() if array is not None
@@ -50,7 +55,8 @@ def serialize(library: Library) -> tuple[Manifest, list[memoryview]]:
     """The manifest, and views of the bytes in their order."""
     arrays, parts, size = {}, [], 0
     for name in _ARRAYS:
-        if (array := getattr(library, name)) is not None:
+        if (values := getattr(library, name)) is not None:
+            array = stored(values)
             arrays[name] = {"dtype": array.dtype.str, "shape": array.shape, "offset": size}
             parts.append(np.ascontiguousarray(array).data.cast("B"))
             size += array.nbytes
@@ -69,11 +75,16 @@ def serialize(library: Library) -> tuple[Manifest, list[memoryview]]:
 
 
 def deserialize(manifest: Manifest, data: bytes | memoryview) -> Library:
-    """The library, whose predictions are a read-only view of `data`."""
+    """The library, whose predictions are a read-only view of `data`, or codes made from it."""
     arrays: dict[str, Any] = {}
     for name, place in manifest["arrays"].items():
         flat = np.frombuffer(data, place["dtype"], math.prod(place["shape"]), place["offset"])
         arrays[name] = flat.reshape(place["shape"]) if name == "predictions" else flat.copy()
+    predictions = arrays["predictions"]
+    if predictions.dtype.kind == "u":
+        arrays["predictions"] = OneHot(predictions, len(manifest["classes"]))
+    elif manifest["values"] == "labels":  # The first release stored these one-hot.
+        arrays["predictions"] = as_codes(by_model(predictions)) or predictions
     return Library(
         task=manifest["task"],
         models=tuple(manifest["models"]),

@@ -11,8 +11,8 @@ import shutil
 import signal
 import threading
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
@@ -24,15 +24,31 @@ from qprune.api.errors.problems import ProblemError
 from qprune.api.uploads.multipart import Body, Layout, reopen
 from qprune.errors import InputError
 from qprune.formats.tables.caps import Caps, TooLargeError
+from qprune.formats.tables.errors import is_out_of_memory
 
 T = TypeVar("T")
 
 SUBPROCESS_BYTES = 4 * 2**20
 _SUBPROCESS_UNPACKED_BYTES = 64 * 2**20
 _NICENESS = 10
+_LESS_MEMORY = (
+    "Send fewer rows or models, use a compact format such as .npz, or give the server more memory."
+)
 _one_at_a_time = threading.Lock()
 
 
+@contextmanager
+def _refusing_without_memory() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        detail = f"The server ran out of memory while it read the body. {_LESS_MEMORY}"
+        raise ProblemError("too-large", detail) from None
+
+
+@_refusing_without_memory()
 def read_isolated(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
     """`read(caps, body)`, in a subprocess if the body is large or unpacks to much. It blocks."""
     if sum(field.size for field in body.fields) >= SUBPROCESS_BYTES:
@@ -79,11 +95,12 @@ def _read_in_subprocess(read: Callable[[Body], T], body: Body) -> T:
 
 def _exit_error(child: multiprocessing.process.BaseProcess) -> ProblemError:
     child.join(5)
-    if child.exitcode == -signal.SIGKILL:
+    # The system kills a process for its memory, and C++ and Rust abort when they are refused any.
+    if child.exitcode in (-signal.SIGKILL, -signal.SIGABRT):
         return ProblemError(
             "too-large",
-            "The process that read the body was killed, most likely for lack of memory. Send "
-            "fewer rows or models, or use a compact format such as .npz.",
+            "The process that read the body was killed, most likely for lack of memory. "
+            + _LESS_MEMORY,
         )
     return ProblemError("unavailable", "The process that read the body stopped. Send it again.")
 
@@ -95,7 +112,8 @@ def _run(read: Callable[[Body], object], path: Path, layout: Layout, sender: Con
     with path.open("rb") as file:
         path.unlink()  # Now a server that is killed leaves no copy behind.
         try:
-            outcome = read(reopen(file, layout))
+            with _refusing_without_memory():
+                outcome = read(reopen(file, layout))
         except (InputError, ProblemError, OSError) as error:
             outcome = error
         except Exception:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Members
+from qprune.engine.arrays import Floats, Ints, Members, OneHot
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS, TIE_BREAK
@@ -57,9 +57,11 @@ class Averaging(FixedWeights):
 
     def __init__(self, problem: Problem, name: str, state: State | None = None) -> None:
         super().__init__(problem, name)
-        self._columns, self._vote = list(problem.predictions), self._combiner.votes
+        self._vote = self._combiner.votes
         self._add = _add_rows if problem.task.sums_to_one else _add_values
-        self._empty = self._parent = self._last = _Sum((), np.zeros(self._columns[0].shape), 0.0)
+        self._empty = self._parent = self._last = _Sum(
+            (), np.zeros(problem.predictions.shape[1:]), 0.0
+        )
         self._combined = np.empty_like(self._empty.terms)
 
     def combine(self, members: Members) -> Floats:
@@ -92,7 +94,7 @@ class Averaging(FixedWeights):
     def _extend(self, parent: _Sum, model: int) -> _Sum:
         weight, terms = self._weight(model), np.empty_like(parent.terms)
         total = parent.weight + weight
-        column = self._columns[model]
+        column = self._problem.predictions[model]
         self._add(parent.terms, column, self._vote, weight, total, terms, self._combined)
         return _Sum((*parent.members, model), terms, total)
 
@@ -142,6 +144,8 @@ def _add_rows(
 
 def mean_of(problem: Problem, members: Members) -> Floats:
     """The plain mean, in one pass over the members."""
+    if isinstance(problem.predictions, OneHot):
+        return problem.recipe("mean", members, [1.0] * len(members)).combine(problem.columns)
     models, *shape = problem.predictions.shape
     total = _sum_of(problem.predictions.reshape(models, -1), np.array(members))
     return problem.task.normalise(total.reshape(shape), len(members))

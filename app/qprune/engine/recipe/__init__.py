@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Bools, Floats
+from qprune.engine.arrays import Array, Bools, Floats, OneHot, Predictions, on_rows, row_blocks
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.recipe.file import REMEDY, FilePath, decode, read_fields, to_json
 from qprune.engine.recipe.inputs import member_columns
@@ -136,15 +136,26 @@ class Recipe:
         except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
             return False
 
-    def combine(self, predictions: Mapping[str, Floats]) -> Floats:
+    def combine(self, predictions: Mapping[str, Predictions]) -> Floats:
         """Combine the members' predictions, each shaped like one model's in a `Library`."""
         self.check_format()
         if missing := [m.model for m in self.members if m.model not in predictions]:
             raise InputError(
                 f"The ensemble needs predictions from {listing(missing)}. Add them under that name."
             )
-        columns = (np.asarray(predictions[m.model], np.float64) for m in self.members)
-        return COMBINERS[self.combiner].formula(self, columns)
+        columns = [predictions[m.model] for m in self.members]
+        if not any(isinstance(column, OneHot) for column in columns):
+            return self._by_formula(columns)
+        combined = np.empty(columns[0].shape)
+        for rows in row_blocks(combined.shape):
+            combined[rows] = self._by_formula([on_rows(column, rows) for column in columns])
+        return combined
+
+    def _by_formula(self, columns: list[Predictions]) -> Floats:
+        combiner, coded = COMBINERS[self.combiner], [c for c in columns if isinstance(c, OneHot)]
+        if combiner.of_codes and len(coded) == len(columns):
+            return combiner.of_codes(self, coded)
+        return combiner.formula(self, (np.asarray(column, np.float64) for column in columns))
 
     def probabilities(self, combined: Floats) -> Floats:
         """[rows, classes], from what `combine` returned."""

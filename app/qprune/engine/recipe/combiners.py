@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qprune.engine.arrays import Floats
+from qprune.engine.arrays import Floats, OneHot
 from qprune.engine.recipe.trees import evaluate
 from qprune.engine.tasks import TASKS
 
@@ -39,6 +39,8 @@ class Combiner:
     """Whether a member's weight follows its own score. Otherwise fixed weights are equal."""
     recalibrates: bool = False
     """Whether it can change the predictions of a lone member."""
+    of_codes: Callable[["Recipe", list[OneHot]], Floats] | None = None
+    """A quicker way to exactly what `formula` gives, if every member gives hard labels."""
 
 
 def _average(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
@@ -75,6 +77,18 @@ def _log_linear(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
     return _linear(recipe, values.clip(median - recipe.reach, median + recipe.reach))
 
 
+def _log_linear_of_codes(recipe: "Recipe", columns: list[OneHot]) -> Floats:
+    assert recipe.clip is not None
+    task, rows = TASKS[recipe.task], np.arange(len(columns[0]))
+    others, named = task.to_link(np.array([0.0, 1.0]), recipe.clip)
+    total = np.full(columns[0].shape, recipe.intercepts, np.float64)
+    for member, column in zip(recipe.members, columns, strict=True):
+        before = total[rows, column.codes]
+        total += member.weight * others
+        total[rows, column.codes] = before + member.weight * named
+    return task.from_link(total)
+
+
 def _model_trees(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
     task, x = TASKS[recipe.task], np.column_stack(list(columns))
     values = np.column_stack([evaluate(tree, x) for tree in recipe.trees or ()])
@@ -97,7 +111,13 @@ def median_with_centre(values: Floats, centre: float) -> Floats:
 
 
 COMBINERS = {
-    "log_linear": Combiner(_log_linear, None, projection="distances:LogLinear", recalibrates=True),
+    "log_linear": Combiner(
+        _log_linear,
+        None,
+        projection="distances:LogLinear",
+        recalibrates=True,
+        of_codes=_log_linear_of_codes,
+    ),
     "convex": Combiner(_average, None, projection="distances:Convex"),
     "vote": Combiner(_vote, "averaging:Averaging", votes=True),
     "mean": Combiner(_average, "averaging:Averaging"),

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Floats
+from qprune.engine.arrays import Array, Floats, Predictions
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
 
 ROUNDING = 1e-6
@@ -97,7 +98,7 @@ def member_columns(
     members: Sequence[str],
     classes: Sequence[str] | None,
     order: Sequence[Any],
-) -> dict[str, Floats]:
+) -> dict[str, Predictions]:
     """What `Recipe.combine` takes. `order` is that of unnamed class columns, or empty."""
     if not hasattr(predictions, "keys"):
         raise InputError(
@@ -121,7 +122,9 @@ def member_columns(
     return columns
 
 
-def _column(place: str, given: Any, classes: Sequence[str] | None, order: Sequence[Any]) -> Floats:
+def _column(
+    place: str, given: Any, classes: Sequence[str] | None, order: Sequence[Any]
+) -> Predictions:
     try:
         values = np.asarray(given)
     except ValueError:
@@ -140,17 +143,17 @@ def _column(place: str, given: Any, classes: Sequence[str] | None, order: Sequen
                 f"{place}: {str(names[found.index(None)])!r} is none of the classes "
                 f"{listing(classes)}. Give one of them a row, or a probability for each."
             )
-        table: Floats = np.eye(len(classes))[np.array(found, np.intp)[codes]]
-    else:
-        table = check_probabilities(
-            _numbers(place, values),
-            lambda row: f"{place}, row {row + 1}",
-            "A recipe takes probabilities: convert logits or percentages first.",
-        )
-        if table.ndim == 1:
-            return table
-        headers = class_headers(given) or [str(name) for name in order]
-        table = table[:, known.columns(place, headers or _default_order(place, classes))]
+        task = TASKS["binary" if len(classes) == 2 else "multiclass"]
+        return task.from_decisions(np.array(found, np.intp)[codes], len(classes))
+    table = check_probabilities(
+        _numbers(place, values),
+        lambda row: f"{place}, row {row + 1}",
+        "A recipe takes probabilities: convert logits or percentages first.",
+    )
+    if table.ndim == 1:
+        return table
+    headers = class_headers(given) or [str(name) for name in order]
+    table = table[:, known.columns(place, headers or _default_order(place, classes))]
     return table[:, 1] if len(classes) == 2 else table
 
 

@@ -89,7 +89,7 @@ class Outcome:
             return "", True
         rows, figures = "held-out rows", self.estimate and self.estimate.operating_point
         if not figures:
-            decisions = recipe.decisions(recipe.combine(problem.columns))
+            decisions = problem.decisions(recipe)
             rows, figures = "the rows that chose them", achieved(point, decisions, problem.library)
         text = f"On {rows} its decisions have {_describe(figures)}."
         if figures.supported:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Array, Ints, OneHot, Predictions, row_blocks
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
@@ -46,8 +46,7 @@ class HeldOutEstimate:
         self._fold: int = self._saved.get("fold", 0)
         self._resampled: list[list[float]] = self._saved.get("resampled", [])
         self._contenders = contenders(spec)
-        shape = (len(self._contenders), *problem.predictions.shape[1:])
-        self._pooled: Floats = self._saved.get("pooled", np.zeros(shape))
+        self._pooled = _pool(problem, len(self._contenders), self._saved.pop("pooled", None))
         shape = (len(self._contenders), library.rows if spec.operating_point else 0)
         self._decisions: Ints = self._saved.get("decisions", np.zeros(shape, np.int32))
         ways = clusterings(library, self._held) if self._folds else []
@@ -132,23 +131,33 @@ class HeldOutEstimate:
         if problem.spec.has_first_rules or len(members) > 1:
             return None
         (model,) = problem.limits.find("members", [members[0].model])
-        own = problem.own_predictions(model)
-        change = np.abs(self._found.combine(problem.columns) - own).max()
-        return model if change <= 1e-9 * np.abs(own).max() else None
+        change, largest = 0.0, 0.0
+        for rows in row_blocks(problem.predictions.shape[1:]):
+            own = problem.task.normalise(problem.predictions[model, rows])
+            change = max(change, np.abs(problem.combine(self._found, rows) - own).max())
+            largest = max(largest, np.abs(own).max())
+        return model if change <= 1e-9 * largest else None
 
     def _predict(self, position: int, recipe: Recipe, rows: Ints) -> None:
-        columns, measure = self._problem.columns, self._problem.measure
-        combined = recipe.combine({m.model: columns[m.model][rows] for m in recipe.members})
-        self._pooled[position, rows] = measure.as_deployed(recipe, combined)
-        if self._problem.spec.operating_point:
-            self._decisions[position, rows] = recipe.decisions(combined)
+        problem = self._problem
+        if problem.scores_codes:
+            self._pooled[position, rows] = problem.decisions(recipe, rows)
+        else:
+            combined = problem.combine(recipe, rows)
+            self._pooled[position, rows] = problem.measure.as_deployed(recipe, combined)
+        if problem.spec.operating_point:
+            self._decisions[position, rows] = problem.decisions(recipe, rows)
 
     def _scores(self, rows: Ints) -> list[float]:
         library = self._problem.library
         weights = None if library.weights is None else library.weights[rows]
         labelled = replace(library, labels=library.labels[rows], weights=weights)
         measure = Measure(labelled, self._problem.measure.metric.name)
-        return [measure.score_deployed(pooled[rows]) for pooled in self._pooled]
+        return [measure.score_deployed(self._deployed(pooled[rows])) for pooled in self._pooled]
+
+    def _deployed(self, pooled: Array) -> Predictions:
+        problem = self._problem
+        return OneHot(pooled, len(problem.library.classes)) if problem.scores_codes else pooled
 
     @cached_property
     def comparison(self) -> Comparison | None:
@@ -186,6 +195,16 @@ class HeldOutEstimate:
         return {**state, "decisions": self._decisions, "resampled": self._resampled}
 
 
+def _pool(problem: Problem, contenders: int, saved: Array | None) -> Array:
+    """Each contender's held-out predictions or, where the problem scores codes, its decisions."""
+    if not problem.scores_codes:
+        return np.zeros((contenders, *problem.predictions.shape[1:])) if saved is None else saved
+    if saved is None:
+        return np.zeros((contenders, problem.library.rows), np.int32)
+    # The first release saved decisions one-hot.
+    return saved if saved.ndim == 2 else saved.argmax(2)
+
+
 def _refitted(fold: Problem, recipe: Recipe) -> Recipe:
     """A recipe's members, with weights that `auto` fits to a fold's training rows."""
     names = [member.model for member in recipe.members]
@@ -193,7 +212,7 @@ def _refitted(fold: Problem, recipe: Recipe) -> Recipe:
     library = replace(
         fold.library,
         models=tuple(fold.library.models[m] for m in models),
-        predictions=fold.library.predictions[models],
+        predictions=fold.library.predictions.take(models, axis=0),
         costs={},
         requires={},
     )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Floats, Ints, OneHot, Predictions, by_model, stored
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 
@@ -16,23 +16,29 @@ class FoldBuilder:
 
     def __init__(self, whole: Problem, rows: Ints, scores: Floats | None) -> None:
         self._whole, self._rows, self._copied = whole, rows, 0
-        models, _, *classes = whole.predictions.shape
+        held = stored(whole.predictions)
+        models, _, *classes = held.shape
         labelled = replace(whole.library, predictions=whole.predictions[:0]).take(rows)
-        predictions = np.empty((models, len(rows), *classes), whole.predictions.dtype)
+        self._copy = np.empty((models, len(rows), *classes), held.dtype)
+        predictions: Predictions = self._copy
+        if isinstance(whole.predictions, OneHot):
+            predictions = OneHot(self._copy, whole.predictions.classes)
+        self._columns = by_model(predictions)
         self._library = replace(labelled, predictions=predictions)
         self._metrics = list(whole.summary.models[0].scores)
         self.scores = np.full((models, len(self._metrics)), np.nan) if scores is None else scores
 
     def step(self) -> Problem | None:
         """Copy and score some more models. Returns the problem after the last."""
-        whole, predictions = self._whole, self._library.predictions
+        whole, predictions = self._whole, self._copy
         start = self._copied
         self._copied = min(len(predictions), start + _VALUES_A_STEP // predictions[0].size + 1)
         models = slice(start, self._copied)
-        whole.predictions[models].take(self._rows, 1, predictions[models], "clip")
+        stored(whole.predictions)[models].take(self._rows, 1, predictions[models], "clip")
         measures = [Measure(self._library, metric) for metric in self._metrics]
         for model in start + np.flatnonzero(np.isnan(self.scores[models, 0])):
-            p = whole.task.normalise(predictions[model])
+            own = self._columns[model]
+            p = own if isinstance(own, OneHot) else whole.task.normalise(own)
             self.scores[model] = [measure.score(p) for measure in measures]
         if self._copied < len(predictions):
             return None

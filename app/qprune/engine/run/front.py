@@ -1,5 +1,6 @@
 """The front: ensembles that trade score for size or cost."""
 
+import math
 import time
 from collections.abc import Callable, Iterable
 from itertools import takewhile
@@ -66,7 +67,7 @@ def front(
 def _thinned(problem: Problem, subsets: list[Members]) -> list[Members]:
     """The smallest subsets, and an even spread of the rest, for half of the allowance each."""
     subsets.sort(key=len)
-    allowance = min(_MOST_MEMBERS, _MOST_VALUES / problem.predictions[0].size)
+    allowance = min(_MOST_MEMBERS, _MOST_VALUES / math.prod(problem.predictions.shape[1:]))
     spent = np.cumsum([len(members) for members in subsets])
     if len(subsets) <= _FEWEST_POINTS or spent[-1] <= allowance:
         return subsets

@@ -66,4 +66,4 @@ class SingleModelScores:
     def _mean_of_all(self) -> tuple[Recipe, float]:
         problem, models = self._problem, self._problem.limits.candidates
         recipe = problem.recipe("mean", models, [1 / len(models)] * len(models))
-        return problem.assess(recipe, mean_of(problem, models))
+        return problem.assess(recipe, None if problem.scores_codes else mean_of(problem, models))

@@ -27,11 +27,16 @@ def at_operating_point(
     """The recipe with its decisions set, given its predictions for the library's rows."""
     if "error_costs" not in point:
         return replace(recipe, threshold=_threshold(point, combined, library))
-    costs = cost_matrix(point["error_costs"], library.classes)
     if TASKS[library.task].has_threshold:  # where the two decisions' expected costs are equal
+        costs = cost_matrix(point["error_costs"], library.classes)
         false_alarm, miss = costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]
         return replace(recipe, threshold=float(false_alarm / (false_alarm + miss)))
-    table = tuple(map(tuple, costs.tolist()))
+    return with_error_costs(recipe, point)
+
+
+def with_error_costs(recipe: Recipe, point: OperatingPoint) -> Recipe:
+    """A multiclass recipe at its operating point, which does not depend on any rows."""
+    table = tuple(map(tuple, cost_matrix(point["error_costs"], recipe.classes or ()).tolist()))
     return replace(recipe, format=ERROR_COSTS_FORMAT, error_costs=table)
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Floats, Ints, OneHot, Predictions
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring import rank_metrics, row_metrics
@@ -41,12 +41,14 @@ class Measure:
         self.tunes_threshold = self.metric.tunes_threshold and self.task.has_threshold
         self.judges_decisions = self.task.has_classes and not self.metric.needs_probabilities
 
-    def score(self, combined: Floats) -> float:
+    def score(self, combined: Predictions) -> float:
         """The metric in its natural units, at the best threshold if it tunes one."""
         if self.tunes_threshold:
-            return float(self._by_cut(*self._rankings[1].curve(combined)[1:]).max())
+            return float(self._by_cut(*self._rankings[1].curve(np.asarray(combined))[1:]).max())
         assert self.metric.formula is not None
-        return self.metric.formula(self, combined)
+        # A formula of decisions only hands its predictions to `class_tallies`, which takes codes.
+        p = cast(Floats, combined) if self.judges_decisions else np.asarray(combined)
+        return self.metric.formula(self, p)
 
     def threshold(self, combined: Floats) -> float | None:
         """The cut-off at which `score` is reached, if the metric tunes one."""
@@ -61,17 +63,17 @@ class Measure:
             return self.score(combined)
         return self.score_deployed(self.as_deployed(recipe, combined))
 
-    def as_deployed(self, recipe: Recipe, combined: Floats) -> Floats:
+    def as_deployed(self, recipe: Recipe, combined: Floats) -> Predictions:
         """What the metric judges of a recipe: its predictions, or its decisions as 0s and 1s."""
         if not self.judges_decisions:
             return combined
-        return self.task.targets(recipe.decisions(combined), len(self.support))
+        return self.task.from_decisions(recipe.decisions(combined), len(self.support))
 
-    def score_deployed(self, deployed: Floats) -> float:
+    def score_deployed(self, deployed: Predictions) -> float:
         """The score of what `as_deployed` gave. It tunes no threshold."""
         if not self.tunes_threshold:
             return self.score(deployed)
-        cells = np.bincount(2 * self.labels + (deployed > 0), self.weights, 4)
+        cells = np.bincount(2 * self.labels + (np.asarray(deployed) > 0), self.weights, 4)
         fp, tp = cells.reshape(2, 2)[:, ::-1].cumsum(1)  # at the cut, and with every row positive
         return float(self._by_cut(tp, fp)[0])
 
@@ -93,6 +95,10 @@ class Measure:
             constant = np.quantile(self._targets, 0.5, weights=self.weights, method="inverted_cdf")
         elif self.task.sums_to_one:
             constant = self.support / self.total_weight
+            if self.judges_decisions:
+                return self.score(
+                    OneHot(np.full_like(self.labels, constant.argmax()), len(constant))
+                )
         else:
             constant = float(np.average(self._targets, weights=self.weights))
         return self.score(np.full((len(self.labels), *np.shape(constant)), constant))
@@ -140,8 +146,11 @@ class Measure:
         mean = np.average(self._targets, weights=self.weights)
         return self.mean_squared_error(np.full_like(self._targets, mean))
 
-    def class_tallies(self, p: Floats) -> tuple[Floats, Floats]:
+    def class_tallies(self, p: Predictions) -> tuple[Floats, Floats]:
         """For each class, the weight of the rows rightly given to it, and of all given to it."""
+        if isinstance(p, OneHot):
+            right = np.bincount(p.codes, self.weights * (p.codes == self.labels), p.classes)
+            return right.astype(float), np.bincount(p.codes, self.weights, p.classes).astype(float)
         return row_metrics.class_tallies(p, self.labels, self.weights)
 
     def accuracy(self, p: Floats) -> float:
@@ -185,5 +194,4 @@ class Measure:
 
 def held_out_score(recipe: Recipe, library: Library, metric: str) -> float:
     """Score a recipe on other rows as it would be deployed, with the threshold that it carries."""
-    combined = recipe.combine(dict(zip(library.models, library.predictions, strict=True)))
-    return Measure(library, metric).score_recipe(recipe, combined)
+    return Measure(library, metric).score_recipe(recipe, recipe.combine(library.columns))

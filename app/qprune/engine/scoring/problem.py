@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Members
+from qprune.engine.arrays import Floats, Ints, Members, OneHot, by_model, on_rows, row_blocks
 from qprune.engine.library import Library
 from qprune.engine.recipe import Member, Recipe
-from qprune.engine.scoring.decisions import at_operating_point
+from qprune.engine.scoring.decisions import at_operating_point, with_error_costs
 from qprune.engine.scoring.jit import read_only
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
@@ -38,10 +38,14 @@ class Problem:
         self.summary = summary
         self.spec = spec
         self.max_states, self.threads = max_states, threads
-        self.predictions: Floats = read_only(library.predictions)
+        held = library.predictions
+        self.predictions = cast(Floats, held) if isinstance(held, OneHot) else read_only(held)
+        """Multiclass hard labels are a `OneHot`, so index them before they go to a kernel."""
         self.limits = Limits(summary, spec)
         self.measure = Measure(library, spec.metric)
-        self.columns = dict(zip(library.models, self.predictions, strict=True))
+        self.columns = dict(zip(library.models, by_model(self.predictions), strict=True))
+        self.scores_codes = isinstance(held, OneHot) and self.measure.judges_decisions
+        """Whether an ensemble is scored by its `decisions`, with no array of rows × classes."""
         self._own_scores: dict[int, float] = {}
 
     @cached_property
@@ -76,8 +80,22 @@ class Problem:
     def own_score(self, model: int) -> float:
         """A model's score on its own."""
         if model not in self._own_scores:
-            self._own_scores[model] = self.measure.score(self.own_predictions(model))
+            column = self.columns[self.library.models[model]]
+            own = column if isinstance(column, OneHot) else self.own_predictions(model)
+            self._own_scores[model] = self.measure.score(own)
         return self._own_scores[model]
+
+    def combine(self, recipe: Recipe, rows: slice | Ints) -> Floats:
+        """A recipe's predictions on some of the rows."""
+        return recipe.combine(
+            {m.model: on_rows(self.columns[m.model], rows) for m in recipe.members}
+        )
+
+    def decisions(self, recipe: Recipe, rows: Ints | None = None) -> Ints:
+        """The position of the class that a recipe gives to each of these rows, or of all."""
+        rows = np.arange(self.library.rows) if rows is None else rows
+        blocks = row_blocks((len(rows), *self.predictions.shape[2:]))
+        return np.concatenate([recipe.decisions(self.combine(recipe, rows[b])) for b in blocks])
 
     def recipe(
         self, combiner: str, members: Members, weights: Sequence[float], **numbers: Any
@@ -103,8 +121,14 @@ class Problem:
 
         `combined` is its predictions, if they are at hand.
         """
-        combined = recipe.combine(self.columns) if combined is None else combined
         recipe = replace(recipe, format=1, error_costs=None)  # an incumbent may come with some
+        if combined is None and self.scores_codes:
+            recipe, point = replace(recipe, threshold=None), self.spec.operating_point
+            tuned = with_error_costs(recipe, point) if point else recipe
+            return tuned, self.measure.score(
+                OneHot(self.decisions(tuned), len(self.library.classes))
+            )
+        combined = recipe.combine(self.columns) if combined is None else combined
         if self.spec.operating_point is None:
             tuned = replace(recipe, threshold=self.measure.threshold(combined))
             return tuned, self.measure.score(combined)

@@ -5,14 +5,19 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from qprune.engine.arrays import Floats
-from qprune.engine.library import Library, Values
+from qprune.engine.arrays import Floats, Predictions, as_codes, by_model
+from qprune.engine.library import Library
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.requires import check_model_options, find_withheld
 from qprune.formats.assembly.row_facts import read_groups, read_times, read_weights
-from qprune.formats.assembly.scales import check_percentages, find_scales, to_probabilities
+from qprune.formats.assembly.scales import (
+    check_percentages,
+    find_scales,
+    to_probabilities,
+    values_of,
+)
 from qprune.formats.assembly.task import (
     check_class_codes,
     find_classes,
@@ -167,18 +172,23 @@ def _classification(
     scores = [m for m in models if m.width == 1 and scales[m.name] != "labels"]
     if task.has_threshold and find_positive(order, labels, scores, options, report) == 0:
         classes, labels = Classes(order.names[::-1]), 1 - labels
-    predictions = _allocate(part, task.row_shape(len(order)), caps)
-    for i, model in enumerate(models):
-        predictions[i] = to_probabilities(
-            model, scales[model.name], task, order, classes, sum_tolerance(len(order))
-        )
-    check_percentages(models, scales, predictions, labels, options)
+
+    def read(model: Column) -> Predictions:
+        tolerance = sum_tolerance(len(order))
+        return to_probabilities(model, scales[model.name], task, order, classes, tolerance)
+
+    values = values_of(scales)
+    predictions: Predictions | None = None
+    if values == "labels" and task.sums_to_one:
+        caps.check("cells", len(models) * part.rows, part.source)
+        predictions = as_codes([read(model) for model in models])
+    if predictions is None:
+        predictions = _allocate(part, task.row_shape(len(order)), caps)
+        for i, model in enumerate(models):
+            predictions[i] = read(model)
+    check_percentages(models, scales, by_model(predictions), labels, options)
 
     usual = Counter(scales.values()).most_common(1)[0][0]
-    kinds = set(scales.values())
-    values: Values = (
-        "labels" if kinds == {"labels"} else "logits" if kinds == {"logits"} else "probabilities"
-    )
     library = Library(task.name, tuple(scales), classes.names, predictions, labels, values)
     settled = {
         "task": library.task,

@@ -1,8 +1,11 @@
 """A classifier's values, whatever their scale, as probabilities."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Floats, Ints, Predictions
+from qprune.engine.library import Values
 from qprune.engine.recipe.inputs import ROUNDING, Classes, check_probabilities, parse_decimal
 from qprune.engine.tasks import Task
 from qprune.errors import InputError, listing
@@ -37,6 +40,12 @@ def find_scales(
             whose = "The values" if len(names) == len(scales) else f"The values of {listing(names)}"
             report.note(f"{whose} were read as {scale}. Set `values` to change that.")
     return scales
+
+
+def values_of(scales: dict[str, Scale]) -> Values:
+    """What a library held, whose models have these scales."""
+    kinds = set(scales.values())
+    return "labels" if kinds == {"labels"} else "logits" if kinds == {"logits"} else "probabilities"
 
 
 def _guess(model: Column, classes: Classes) -> Scale:
@@ -79,7 +88,7 @@ def _guess(model: Column, classes: Classes) -> Scale:
 def check_percentages(
     models: list[Column],
     scales: dict[str, Scale],
-    predictions: Floats,
+    predictions: Sequence[Predictions],
     labels: Ints,
     options: Options,
 ) -> None:
@@ -103,13 +112,13 @@ def check_percentages(
 
 def to_probabilities(
     model: Column, scale: Scale, task: Task, order: Classes, classes: Classes, tolerance: float
-) -> Floats:
+) -> Predictions:
     """One model's values as a library holds them.
 
     `order` is that of unnamed class columns, and `tolerance` is how far from 1 a row may sum.
     """
     if scale == "labels" and model.width == 1:
-        return task.targets(model.class_positions(classes), len(classes))
+        return task.from_decisions(model.class_positions(classes), len(classes))
     values = model.finite()
     if model.width != len(classes) and model.width != task.outputs(len(classes)):
         raise InputError(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from qprune.engine.arrays import Array, Floats
+from qprune.engine.arrays import Array, Floats, OneHot, by_model, stored
 from qprune.engine.library import Library
 from qprune.engine.tasks import TASKS
 from qprune.errors import listing
@@ -43,11 +43,12 @@ def find_warnings(library: Library) -> list[str]:
     task, models = TASKS[library.task], len(library.models)
     counted = np.flatnonzero(shares)
     probe = counted[:: -(-len(counted) // _PROBE_ROWS)]
-    sample = library.predictions[:, probe]
+    held = stored(library.predictions)
+    sample = held[:, probe]
     every = slice(None) if len(counted) == library.rows else counted
 
-    def whole(model: int) -> Floats:
-        return library.predictions[model, every]
+    def whole(model: int) -> Array:
+        return held[model, every]
 
     flat = (sample == sample[:, :1]).reshape(models, -1).all(1)
     constant = [m for m in np.flatnonzero(flat).tolist() if (whole(m) == sample[m, 0]).all()]
@@ -117,8 +118,10 @@ def find_warnings(library: Library) -> list[str]:
     return found
 
 
-def _right(library: Library, values: Floats, labels: Array) -> Array:
-    """Which rows each model gets right, from [models, rows] or [models, rows, classes]."""
+def _right(library: Library, values: Array, labels: Array) -> Array:
+    """Which rows each model gets right, from some rows of what the library stores."""
+    if isinstance(library.predictions, OneHot):
+        return np.asarray(values == labels)
     task = TASKS[library.task]
     decided = np.array([task.decide(own) for own in values])
     return np.asarray(np.abs(decided - labels) <= 1e-7 * np.abs(labels))
@@ -161,8 +164,12 @@ def _fit_classes(library: Library, shares: Floats, significance: float) -> _Mode
     prior = by_class.sum(1)[:, None]
     variance = prior * (1 - prior)
     fits = _ModelFits(np.empty(models), np.zeros(models, dtype=bool))
-    for model, values in enumerate(library.predictions):
-        joint, square = by_class @ values, shares @ np.square(values)  # joint: [class, column]
+    for model, values in enumerate(by_model(library.predictions)):
+        if isinstance(values, OneHot):  # joint: [class, column]
+            joint = np.bincount(library.labels * classes + values.codes, shares, classes**2)
+            joint, square = joint.reshape(classes, -1), np.bincount(values.codes, shares, classes)
+        else:
+            joint, square = by_class @ values, shares @ np.square(values)
         fits.errors[model] = max(0, square.sum() - 2 * joint.trace() + 1)
         mean = joint.sum(0)
         covariance = joint - prior * mean

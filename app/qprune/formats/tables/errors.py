@@ -4,8 +4,12 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pyarrow as pa
+
 from qprune.errors import InputError
 from qprune.text import printable
+
+_NO_THREAD = "Unknown error: Failed to launch worker thread"
 
 
 class NotATableError(InputError):
@@ -15,6 +19,14 @@ class NotATableError(InputError):
 def is_full_disk(error: BaseException) -> bool:
     """Whether a write found no room, on the disk or under a quota."""
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an allocation failed. numpy's and Arrow's errors for that are `MemoryError`s."""
+    refused = isinstance(error, OSError) and error.errno == errno.ENOMEM
+    # Arrow has no class for this one: there was no room for a thread's stack.
+    no_thread = isinstance(error, pa.ArrowException) and str(error).startswith(_NO_THREAD)
+    return refused or no_thread or isinstance(error, MemoryError)
 
 
 @contextmanager
@@ -27,7 +39,7 @@ def reporting_damage(name: str) -> Iterator[None]:
     except BaseException as error:
         # A panic in a Rust library has no class that can be imported.
         is_damage = isinstance(error, Exception) or type(error).__name__ == "PanicException"
-        if is_full_disk(error) or not is_damage:
+        if is_full_disk(error) or is_out_of_memory(error) or not is_damage:
             raise
         cause = printable(str(error).strip()[:200]) or type(error).__name__
         raise InputError(

@@ -1,6 +1,5 @@
 """Fitting a blend with non-negative weights, by Newton steps over the models that matter."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +10,7 @@ from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.losses import Fit, Loss, squared
 from qprune.engine.searches.auto.nonnegative import nonnegative
 from qprune.engine.searches.auto.quadratic import block_hessian, curvature, intercept_penalty
+from qprune.engine.searches.auto.votes import Terms
 
 _MOST_STEPS = 40
 _MOST_WEIGHTS = 256
@@ -27,9 +27,13 @@ class Goal:
     features: Features
     models: Ints
     loss: Loss
-    targets: Callable[[int], Floats]
     ridge: float
     centre: Floats
+    teacher: "Blend | None" = None
+    """The blend whose predictions are the targets, in place of the labels."""
+
+    def targets(self, block: int) -> Floats:
+        return self.teacher.on(block)[1].mean if self.teacher else self.features.labels(block)
 
     @property
     def is_quadratic(self) -> bool:
@@ -53,12 +57,18 @@ class Blend:
 
     def on(self, block: int) -> tuple[Floats, Fit]:
         """The blend on a block of rows, and how it fits there."""
-        if block not in self._fits:
-            goal, features, used = self.goal, self.goal.features, self.weights > 0
-            f = features.blend(block, goal.models[used], self.weights[used], self.intercepts)
-            weights = features.weights[features.blocks[block]]
-            self._fits[block] = f, goal.loss(f, goal.targets(block), weights)
-        return self._fits[block]
+        if block in self._fits:
+            return self._fits[block]
+        goal, features, used = self.goal, self.goal.features, self.weights > 0
+        f = features.blend(block, goal.models[used], self.weights[used], self.intercepts)
+        fit = goal.loss(f, goal.targets(block), features.weights[features.blocks[block]])
+        if features.keeps_fits:
+            self._fits[block] = f, fit
+        return f, fit
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.goal.models, self.weights, self.intercepts)
 
     @property
     def penalised(self) -> float:
@@ -91,13 +101,16 @@ def fit_blend(goal: Goal, weights: Floats, intercepts: Floats, journal: Journal)
 
 def _measure(blend: Blend, journal: Journal) -> Work[Blend]:
     goal, w, b = blend.goal, blend.weights, blend.intercepts
+    votes, teacher = goal.features.votes, goal.teacher.terms if goal.teacher else None
 
     def of_block(block: int) -> Floats:
+        if votes:
+            return votes[block].loss_and_slopes(blend.terms, teacher)
         fit = blend.on(block)[1]
         slopes = goal.features.products(block, goal.models, fit.slope)
         return np.concatenate([[fit.loss], slopes, fit.slope.sum(1, dtype=np.float64)])
 
-    sums = yield from journal.total(of_block)
+    sums = yield from journal.total(of_block, len(votes))
     penalties = [2 * goal.ridge * (w - goal.centre + w.sum() - 1), intercept_penalty(len(b)) * b]
     blend.loss, blend.slopes = float(sums[0]), sums[1:] + np.concatenate(penalties)
     return blend
@@ -113,9 +126,12 @@ def _newton_step(blend: Blend, journal: Journal) -> Work[tuple[Floats, Floats, f
     if goal.is_quadratic:
         working = np.arange(len(weights))
 
-    hessian = yield from journal.total(
-        lambda block: block_hessian(goal.features, block, goal.models[working], blend.on(block)[1])
-    )
+    def of_block(block: int) -> Floats:
+        if votes := goal.features.votes:
+            return votes[block].hessian(blend.terms, goal.models[working])
+        return block_hessian(goal.features, block, goal.models[working], blend.on(block)[1])
+
+    hessian = yield from journal.total(of_block, len(goal.features.votes))
     if goal.is_quadratic:
         blend.hessian = hessian
     a, shift, inverse, _ = curvature(goal.features, hessian, goal.ridge, len(working))

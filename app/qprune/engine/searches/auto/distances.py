@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Members
+from qprune.engine.arrays import Floats, Ints, Members, stored
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import median_with_centre
 from qprune.engine.scoring.problem import Problem
@@ -44,13 +44,15 @@ class LogLinear:
         features, n = self._features, len(models)
 
         def of_block(block: int) -> Floats:
+            if features.votes:
+                return features.votes[block].hessian_with_blend(reference.terms, models)
             f, fit = reference.on(block)
             if reference.goal.loss is not LOSSES[features.task.link]:
                 fit = LOSSES[features.task.link](f, f, features.weights[features.blocks[block]])
             return block_hessian(features, block, models, fit, extra=f)
 
         if reference.hessian is None:
-            hessian = yield from journal.total(of_block)
+            hessian = yield from journal.total(of_block, len(features.votes))
         else:
             hessian = _reused(reference, reference.hessian, models)
         a, shift, _, floor = curvature(features, hessian, self._ridge, n)
@@ -67,9 +69,9 @@ class LogLinear:
             features,
             np.array(members),
             LOSSES[features.task.link],
-            lambda block: self._reference.on(block)[1].mean,
             self._ridge,
             _centre(self._reference, np.array(members)),
+            teacher=self._reference,
         )
         intercepts = shift[:, -1] - shift[:, [self._positions[m] for m in members]] @ weights
         blend = complete(fit_blend(goal, weights, intercepts, Journal(len(features.blocks))))
@@ -135,7 +137,7 @@ class Convex:
         return Gains(gram + stiff, c, floor, float(offset))
 
     def _varies(self, model: int) -> bool:
-        p = self._problem.predictions[model]
+        p = stored(self._problem.predictions)[model]
         return bool((p[:64] != p[0]).any() or (p != p[0]).any())
 
     def _gaps(self, block: int, models: Ints, mean: Floats) -> Floats:

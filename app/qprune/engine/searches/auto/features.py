@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
-from qprune.engine.scoring.jit import kernel, summing_kernel
+from qprune.engine.arrays import Floats, Ints, OneHot
+from qprune.engine.scoring.jit import kernel, read_only, summing_kernel
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.votes import Votes, vote_blocks
 
 CLIP = 1e-3
 _BLOCK_VALUES = 2**22
 """Values in a block: a few milliseconds of work, so that a cancel is seen soon."""
 _KEPT_VALUES = 2**26
 """A larger library is converted anew in each pass, so that no second copy of it is held."""
+_KEPT_FIT_VALUES = 2**20
+"""A blend of up to this many rows × classes is small, whatever the library's size."""
 _WILDEST = 1e15
 """A block's squares must add up within float32."""
 _WILDEST_LOSS = 1e9
@@ -44,7 +47,13 @@ class Features:
 
         step = max(16, _BLOCK_VALUES // (len(library.models) * self.outputs))
         self.blocks = [slice(i, min(i + step, library.rows)) for i in range(0, library.rows, step)]
-        self._keep = self._predictions.size <= _KEPT_VALUES
+        coded = library.predictions if isinstance(library.predictions, OneHot) else None
+        self._keep = self._predictions.size <= (_BLOCK_VALUES if coded else _KEPT_VALUES)
+        most = max(_KEPT_FIT_VALUES, library.rows * len(library.models))
+        self.keeps_fits = not coded or library.rows * self.outputs <= most
+        """Whether a blend remembers its blocks. It does not where they would dwarf the codes."""
+        self.votes: list[Votes] = []
+        """If there are any, blends are fitted on these blocks instead."""
         self._kept: dict[int, Floats] = {}
 
         self.clip, self.centre, self.scale = 0.0, 0.0, 1.0
@@ -71,6 +80,9 @@ class Features:
             support = np.bincount(self._labels, weights)
             rarest = max(float(support[support > 0].min()), 1) / self.rows
             self.clip = min(CLIP / others, rarest / 50)
+        # The first release's checkpoints hold sums over `blocks`.
+        if coded and not self.keeps_fits and not problem.spec.has_first_rules:
+            self.votes = vote_blocks(coded, self._labels, self.weights, self.clip)
 
     def of(self, block: int, models: Ints) -> Block:
         if not self._keep:
@@ -84,8 +96,9 @@ class Features:
         labels = self._labels[self.blocks[block]]
         if self.anchor is not None:
             return np.zeros((1, len(labels)), np.float32)
-        targets = self.task.targets(labels, self._classes)
-        return np.ascontiguousarray(np.atleast_2d(targets.T), np.float32)
+        if self.task.sums_to_one:
+            return np.asarray(np.arange(self._classes)[:, None] == labels, np.float32)
+        return labels[None].astype(np.float32)
 
     def blend(self, block: int, models: Ints, weights: Floats, intercepts: Floats) -> Floats:
         """Σ wₘ zₘ + b as float32 [outputs, rows]; for regression, less the label."""
@@ -119,9 +132,21 @@ class Features:
         if self.anchor is not None:
             _errors(self._predictions, models, rows.start, self._labels[rows], self.scale, out)
             return out
+        if isinstance(self._predictions, OneHot):
+            _logs_of_codes(self._predictions.codes[models, rows], self.clip, out)
+            return out
         convert = {"logit": _log_odds, "softmax": _logs_by_class}[self.task.link]
         convert(self._predictions, models, rows.start, self.clip, out)
         return out
+
+
+def _logs_of_codes(codes: Ints, clip: float, out: Floats) -> None:
+    """What `_logs_by_class` makes of the one-hot form, which has only two values."""
+    logs = np.empty((1, 2), np.float32)
+    _logs_by_class(read_only(np.array([[[0.0, 1.0]]])), np.arange(1), 0, clip, logs)
+    out.fill(logs[0, 0])
+    by_class = out.reshape(len(codes), out.shape[1] // codes.shape[1], codes.shape[1])
+    np.put_along_axis(by_class, codes[:, None], logs[0, 1], 1)
 
 
 @summing_kernel

@@ -28,12 +28,15 @@ class Journal:
         )
         self._next = 0
 
-    def total(self, of_block: Callable[[int], Floats]) -> Work[Floats]:
-        """The sum over all blocks, in float64 and in order, however many threads share them."""
-        entry = self._next
+    def total(self, of_block: Callable[[int], Floats], count: int | None = None) -> Work[Floats]:
+        """The sum over all blocks, in float64 and in order, however many threads share them.
+
+        `count` is for a pass that divides the rows in its own way.
+        """
+        entry, count = self._next, count or self._blocks
         self._next += 1
-        while (first := sum(self._covered[entry : entry + 1])) < self._blocks:
-            blocks = range(first, min(first + self._threads, self._blocks))
+        while (first := sum(self._covered[entry : entry + 1])) < count:
+            blocks = range(first, min(first + self._threads, count))
             if len(blocks) == 1:
                 parts = [of_block(first)]
             else:

@@ -31,7 +31,7 @@ def fit_reference(problem: Problem, features: Features, journal: Journal) -> Wor
     if not problem.spec.has_first_rules:
         centre = yield from prior_weights(problem, features, models, journal)
     ridge = RIDGE * ridge_scale(problem, features)
-    goal = Goal(features, models, loss, features.labels, ridge, centre)
+    goal = Goal(features, models, loss, ridge, centre)
     return (yield from fit_blend(goal, weights, np.zeros(features.outputs), journal))
 
 

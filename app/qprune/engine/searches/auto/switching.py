@@ -6,7 +6,6 @@ incumbent gains nothing from having been chosen on some of these rows.
 
 import numpy as np
 
-from qprune.engine.arrays import Floats
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.blend import Blend
@@ -17,13 +16,13 @@ from qprune.engine.summary import PROBABILITY_FLOOR
 def distance(problem: Problem, reference: Blend, recipe: Recipe) -> float:
     """A recipe's loss against the reference's predictions, in shares of the reference's loss."""
     features, task = reference.goal.features, problem.task
-    combined, total = recipe.combine(problem.columns), 0.0
+    total = 0.0
     for block, rows in enumerate(features.blocks):
-        f: Floats
+        f = problem.combine(recipe, rows)
         if task.has_classes:
-            f = task.to_link(combined[rows], PROBABILITY_FLOOR)
+            f = task.to_link(f, PROBABILITY_FLOOR)
         else:
-            f = (combined[rows] - problem.library.labels[rows]) / features.scale
+            f = (f - problem.library.labels[rows]) / features.scale
         mean = reference.on(block)[1].mean
         total += LOSSES[task.link](np.atleast_2d(f.T), mean, features.weights[rows]).loss
     return total / loss_unit(reference)
