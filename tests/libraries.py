@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qprune.engine.arrays import OneHot
 from qprune.engine.library import Library
 
 
@@ -32,3 +33,13 @@ def make_library(task="binary", models=6, rows=200, seed=0, *, classes=3, decima
             **fields,
         }
     )
+
+
+def make_hard_labels(models=5, rows=120, classes=4, seed=0, **fields):
+    """Models that name a class, which is a guess on some of the rows."""
+    random = np.random.default_rng(seed)
+    labels = random.permutation(np.arange(rows) % classes)
+    knows = random.random((models, rows)) < np.linspace(0.5, 0.7, models)[:, None]
+    codes = np.where(knows, labels, random.integers(classes, size=(models, rows)))
+    names = tuple(f"m{m}" for m in range(models)), tuple(f"c{c}" for c in range(classes))
+    return Library("multiclass", *names, OneHot(codes, classes), labels, "labels", **fields)

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import sqlalchemy as sa
 
+from qprune.engine.arrays import OneHot
 from qprune.store import chunks, tables
 from qprune.store.datasets import create_dataset, delete_dataset, load_parent
 from qprune.store.leases import claim
 from qprune.store.retention import remove_old
 from qprune.store.serialization import deserialize
-from tests.libraries import make_library
+from tests.libraries import make_hard_labels, make_library
 from tests.store.samples import TENANT, contents, new_dataset, submit
 
 KEYS = b"the ids" * 100
@@ -63,3 +64,37 @@ def test_deleting_a_family_at_once_frees_every_byte(db):
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda dataset: delete_dataset(db, TENANT, dataset), family))
         assert contents(db) == {}
+
+
+def grow(db, parent_id, library):
+    """Store a child, and return its id, the bytes that it took, and its predictions as loaded."""
+    before = stored_bytes(db)
+    child = create_dataset(
+        db, TENANT, new_dataset(library), parent=load_parent(db, TENANT, parent_id)
+    )
+    predictions = load_parent(db, TENANT, child.id).library.predictions
+    np.testing.assert_array_equal(predictions, library.predictions)
+    return child.id, stored_bytes(db) - before, predictions
+
+
+def test_hard_labels_stay_codes_in_the_store_beside_a_model_of_probabilities(db):
+    hard = make_hard_labels(rows=301, classes=300)
+    first = create_dataset(db, TENANT, new_dataset(hard)).id
+    assert stored_bytes(db) == (5 * 2 + 8) * hard.rows
+    soft = np.full((1, hard.rows, 300), 1 / 300, np.float32)
+    both = np.concatenate([hard.predictions, soft], dtype=np.float32)
+    mixed = replace(hard, models=(*hard.models, "soft"), predictions=both, values="probabilities")
+    second, size, _ = grow(db, first, mixed)
+    assert size == soft.nbytes
+    _, size, predictions = grow(db, second, hard)
+    assert size == 0
+    assert isinstance(predictions, OneHot)
+
+
+def test_a_one_hot_dataset_opens_as_codes_and_its_child_does_not_keep_it(db):
+    hard = make_hard_labels()
+    one_hot = replace(hard, predictions=np.array(hard.predictions))
+    first = create_dataset(db, TENANT, new_dataset(one_hot)).id
+    opened = load_parent(db, TENANT, first).library.predictions
+    np.testing.assert_array_equal(opened.codes, hard.predictions.codes)
+    assert grow(db, first, hard)[1] == hard.predictions.codes.nbytes

@@ -6,6 +6,7 @@ import os
 import signal
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from qprune.api.errors.problems import ProblemError
@@ -15,6 +16,7 @@ from qprune.api.uploads.isolation import SUBPROCESS_BYTES, read_isolated
 from qprune.api.uploads.multipart import MULTIPART, reopen
 from qprune.errors import InputError
 from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.errors import reporting_damage
 
 CSV = b"label,a,b\nyes,0.9,0.7\nno,0.2,0.4\nyes,0.6,0.8\n"
 
@@ -84,3 +86,27 @@ def test_a_reader_that_exits_is_not_taken_for_a_lack_of_memory(large_body):
 
 def exit_at_once(*_):
     os._exit(1)
+
+
+def allocate_with_numpy(*_):
+    np.empty(2**60, np.uint8)
+
+
+def allocate_with_arrow(*_):
+    pa.allocate_buffer(2**60)
+
+
+def allocate_while_unpacking(*_):
+    with reporting_damage("oof.parquet"):
+        bytearray(2**60)
+
+
+@pytest.mark.parametrize(
+    "read", [allocate_with_numpy, allocate_with_arrow, allocate_while_unpacking]
+)
+@pytest.mark.parametrize("subprocess_bytes", [0, 2**40], ids=["subprocess", "thread"])
+def test_a_reader_without_memory_refuses_the_body(read, subprocess_bytes, large_body, monkeypatch):
+    monkeypatch.setattr(isolation, "SUBPROCESS_BYTES", subprocess_bytes)
+    with pytest.raises(ProblemError, match=r"out of memory.*Send fewer rows") as raised:
+        read_isolated(read, Caps(), large_body({}))
+    assert raised.value.kind == "too-large"

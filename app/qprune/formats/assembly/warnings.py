@@ -166,8 +166,8 @@ def _fit_classes(library: Library, shares: Floats, significance: float) -> _Mode
     fits = _ModelFits(np.empty(models), np.zeros(models, dtype=bool))
     for model, values in enumerate(by_model(library.predictions)):
         if isinstance(values, OneHot):  # joint: [class, column]
-            joint = np.bincount(library.labels * classes + values.codes, shares, classes**2)
-            joint, square = joint.reshape(classes, -1), np.bincount(values.codes, shares, classes)
+            joint = csr_array((shares, (library.labels, values.codes)), (classes,) * 2).toarray()
+            square = joint.sum(0)
         else:
             joint, square = by_class @ values, shares @ np.square(values)
         fits.errors[model] = max(0, square.sum() - 2 * joint.trace() + 1)

@@ -111,7 +111,7 @@ class Votes:
         cells, rows = self._cells, len(self._weights)
         named, highest = cells.of_models[blend.models], blend.intercepts.max()
         added = (self._lead * blend.weights).repeat(rows)
-        logits = np.bincount(named.ravel(), added, len(cells.rows))
+        logits = np.bincount(named.ravel(), added, len(cells.rows)).astype(float)
         base, top = np.exp(blend.intercepts - highest), logits[named].max(0)
         scale = np.exp(-top)
         extra = base[cells.classes] * (np.exp(logits - top[cells.rows]) - scale[cells.rows])
@@ -125,7 +125,7 @@ class Votes:
         return _Probabilities(np.zeros(len(self._weights)), np.zeros(self._classes), extra)
 
     def _at_cells(self, p: _Probabilities) -> Floats:
-        return p.scale[self._cells.rows] * p.base[self._cells.classes] + p.extra
+        return np.asarray(p.scale[self._cells.rows] * p.base[self._cells.classes] + p.extra)
 
     def _by_class(self, p: _Probabilities) -> Floats:
         """Each class's weighted sum over the rows."""

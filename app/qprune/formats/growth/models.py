@@ -1,0 +1,116 @@
+"""Adding models: their rows are matched with the parent's."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from qprune.engine.arrays import Ints
+from qprune.engine.recipe.inputs import Classes
+from qprune.errors import InputError, listing
+from qprune.formats.assembly.missing import drop_missing, refuse_missing
+from qprune.formats.assembly.row_facts import read_groups, read_times
+from qprune.formats.assembly.scales import (
+    check_percentages,
+    find_scales,
+)
+from qprune.formats.growth.parent import PARENT, Grown, ParentDataset
+from qprune.formats.growth.predictions import read_added, stacked
+from qprune.formats.layouts.joining import is_counter, join, row_keys
+from qprune.formats.layouts.side_columns import without_side_columns
+from qprune.formats.options import Options, Scale
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.table import Column, LibraryPart, Role
+
+
+def add_models(
+    base: ParentDataset, part: LibraryPart, options: Options, report: Report, caps: Caps
+) -> Grown:
+    """The parent's models and then the new ones, on the rows that match."""
+    parent, kept, roles = base.library, set(base.kept), base.roles()
+    is_labelled = "label" in part.roles
+    has_ids = "id" in roles and not is_counter(roles["id"])
+    if has_ids and "id" not in part.roles and not is_labelled:
+        report.warn(
+            "The parent has ids, but the new models have none, so their rows were taken to be "
+            "in the parent's order. Send the ids, and name their column in `id_column`."
+        )
+    if "id" in roles and "id" in part.roles and not roles["id"].is_unique:
+        if row_keys(roles["id"]) != row_keys(part.roles["id"]):
+            raise InputError(
+                "The parent repeats some ids, so rows cannot be matched by them. Send the "
+                "parent's rows in the parent's order."
+            )
+        del part.roles["id"]
+    # One column of row numbers stands for the parent's models while the rows are matched.
+    numbers = Column(PARENT, PARENT, np.arange(parent.rows, dtype=np.float64))
+    missing = "drop_rows" if options.missing == "drop_rows" else None
+    joined = join([LibraryPart(PARENT, [numbers], roles), part], report, missing)
+    if not is_labelled:
+        keyed = report.layout == "mapping"
+        joined.models[1:] = without_side_columns(
+            joined.models[1:], joined.roles["label"], options, report, keyed=keyed
+        )
+    if taken := [model.name for model in joined.models[1:] if model.name in kept]:
+        raise InputError(
+            f"The parent already has {listing(taken)}. Use another name or, to replace a "
+            "model, list it in the option `retire_models`."
+        )
+    joined, options = drop_missing(joined, options, report)
+    refuse_missing(joined, options)
+    numbers, *models = joined.models
+    if not models:
+        raise InputError(f"{part.source} has no model with a prediction for every row. Add one.")
+    rows = numbers.finite().astype(np.int64)
+    readers: dict[Role, Callable[[Column], Ints]] = {"group": read_groups, "time": read_times}
+    for role, read in readers.items():
+        codes = parent.groups if role == "group" else parent.times
+        if codes is not None and role not in roles and (sent := joined.roles.get(role)):
+            _check_codes(sent, read(sent), codes[rows], role)
+    scales = _new_scales(base, models, options, report)
+    added = read_added(base, models, scales, options, report)
+    old = parent if len(rows) == parent.rows else parent.take(rows)
+    if parent.classes:
+        check_percentages(models, scales, added, old.labels, options)
+    own = [values for name, values in old.columns.items() if name in kept]
+    names = (*base.kept, *(model.name for model in models))
+    library = replace(old, models=names, predictions=stacked([*own, *added], caps))
+    # The parent's own columns, since matching may have rewritten their cells.
+    same = {r: c if old is parent else c.take(rows) for r, c in roles.items()}
+    return library, joined.roles | same, scales, options
+
+
+def _new_scales(
+    base: ParentDataset, models: list[Column], options: Options, report: Report
+) -> dict[str, Scale]:
+    """As in an upload, except that a parent's logits or percentages are taken to go on."""
+    if not base.library.classes:
+        return {}
+    classes, usual = Classes(base.library.classes), base.options.values
+    goes_on = usual in ("logits", "percentages")
+    scales = find_scales(models, classes, options, Report() if goes_on else report)
+    for model in models:
+        name, numbers = model.name, model.numbers
+        if options.values_by_model.get(name, options.values) or numbers is None:
+            continue
+        if scales[name] == "labels":
+            # Zeros and ones among the parent's probabilities are probabilities too.
+            if usual == "probabilities" and len(classes) == 2 and np.isin(numbers, (0, 1)).all():
+                scales[name] = "probabilities"
+        elif usual and goes_on and scales[name] != usual:
+            report.warn(
+                f"{name!r} was read as {usual}, like the parent's models, but looks like "
+                f"{scales[name]}. If it is, add it again with the option `values`."
+            )
+            scales[name] = usual
+    return scales
+
+
+def _check_codes(sent: Column, codes: Ints, stored: Ints, role: str) -> None:
+    """Compare groups or times with a parent's that are known only by their codes."""
+    if not np.array_equal(codes, np.unique(stored, return_inverse=True)[1]):
+        raise InputError(
+            f"{sent.place()} does not agree with the parent's {role}s. Put the rows in the "
+            "parent's order, or leave the column out."
+        )
