@@ -1,12 +1,12 @@
 """Hard labels held as codes give the results of their one-hot form, without its memory."""
 
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from qprune.engine.arrays import OneHot, as_codes
+from qprune.engine.checkpoint import unpack
 from qprune.engine.run import Run
 from qprune.engine.searches.auto import features
 from qprune.engine.spec.methods import METHODS
@@ -117,16 +117,19 @@ def test_the_sums_for_many_classes_fit_the_same_ensemble(spec, monkeypatch):
     assert best.objective == pytest.approx(expected.objective, rel=1e-3)
 
 
-def test_a_default_job_expands_no_whole_model(monkeypatch):
+def test_a_default_job_expands_only_blocks_of_rows(monkeypatch):
     monkeypatch.setattr(features, "_KEPT_FIT_VALUES", 0)
-    monkeypatch.setattr(features, "_BLOCK_VALUES", 2**15)
-    finished(make_hard_labels(models=3, classes=20)).result()  # loads the kernels
-    library = make_hard_labels(models=3, rows=6000, classes=100)
-    assert isinstance(library.predictions, OneHot)
-    tracemalloc.start()
-    try:
-        assert finished(library).result().estimate.verdict == "better"
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 8 * library.rows * len(library.classes)
+    monkeypatch.setattr(features, "_BLOCK_VALUES", 2000)
+    monkeypatch.setattr("qprune.engine.arrays._BLOCK_VALUES", 2000)
+    sizes, expand = [], OneHot.__getitem__
+
+    def recording(codes, key):
+        sizes.append((expanded := expand(codes, key)).size)
+        return expanded
+
+    monkeypatch.setattr(OneHot, "__getitem__", recording)
+    library = make_hard_labels(models=3, rows=600, classes=30)
+    run = finished(library)
+    assert run.result().estimate.verdict == "better"
+    assert max(sizes) < library.rows * len(library.classes) / 2
+    assert unpack(run.checkpoint())["estimate"]["pooled"].shape == (3, library.rows)

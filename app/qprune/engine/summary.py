@@ -31,11 +31,6 @@ class Summary(BaseModel):
     values: Values | None
     models: list[ModelSummary]
 
-    @property
-    def holds_codes(self) -> bool:
-        """Whether a prediction takes one small integer, instead of a float for each class."""
-        return self.values == "labels" and TASKS[self.task].sums_to_one
-
 
 def summarise(library: Library) -> Summary:
     """Describe a library, and score each model in one pass over its predictions."""

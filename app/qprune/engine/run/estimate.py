@@ -141,12 +141,13 @@ class HeldOutEstimate:
     def _predict(self, position: int, recipe: Recipe, rows: Ints) -> None:
         problem = self._problem
         if problem.scores_codes:
-            self._pooled[position, rows] = problem.decisions(recipe, rows)
+            self._pooled[position, rows] = decisions = problem.decisions(recipe, rows)
         else:
             combined = problem.combine(recipe, rows)
             self._pooled[position, rows] = problem.measure.as_deployed(recipe, combined)
+            decisions = recipe.decisions(combined)
         if problem.spec.operating_point:
-            self._decisions[position, rows] = problem.decisions(recipe, rows)
+            self._decisions[position, rows] = decisions
 
     def _scores(self, rows: Ints) -> list[float]:
         library = self._problem.library
