@@ -15,7 +15,7 @@ from qprune.api.uploads.bodies import read_dataset
 from qprune.api.uploads.isolation import SUBPROCESS_BYTES, read_isolated
 from qprune.api.uploads.multipart import MULTIPART, reopen
 from qprune.errors import InputError
-from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.caps import Caps, TooLargeError
 from qprune.formats.tables.errors import reporting_damage
 
 CSV = b"label,a,b\nyes,0.9,0.7\nno,0.2,0.4\nyes,0.6,0.8\n"
@@ -101,9 +101,12 @@ def allocate_while_unpacking(*_):
         bytearray(2**60)
 
 
-@pytest.mark.parametrize(
-    "read", [allocate_with_numpy, allocate_with_arrow, allocate_while_unpacking]
-)
+def test_a_file_that_needs_too_much_memory_is_too_large(large_body):
+    with pytest.raises(TooLargeError, match=r"oof\.parquet ran out of memory.*Send fewer rows"):
+        read_isolated(allocate_while_unpacking, Caps(), large_body({}))
+
+
+@pytest.mark.parametrize("read", [allocate_with_numpy, allocate_with_arrow])
 @pytest.mark.parametrize("subprocess_bytes", [0, 2**40], ids=["subprocess", "thread"])
 def test_a_reader_without_memory_refuses_the_body(read, subprocess_bytes, large_body, monkeypatch):
     monkeypatch.setattr(isolation, "SUBPROCESS_BYTES", subprocess_bytes)

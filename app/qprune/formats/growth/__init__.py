@@ -15,9 +15,7 @@ from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading, check_names
 from qprune.formats.assembly.requires import check_model_options, find_withheld
 from qprune.formats.assembly.row_facts import read_groups, read_times, read_weights
-from qprune.formats.assembly.scales import (
-    values_of,
-)
+from qprune.formats.assembly.scales import values_of
 from qprune.formats.assembly.warnings import find_warnings
 from qprune.formats.growth.models import add_models
 from qprune.formats.growth.parent import FACTS, GROWN, PARENT, ParentDataset

@@ -10,10 +10,7 @@ from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.row_facts import read_groups, read_times
-from qprune.formats.assembly.scales import (
-    check_percentages,
-    find_scales,
-)
+from qprune.formats.assembly.scales import check_percentages, find_scales
 from qprune.formats.growth.parent import PARENT, Grown, ParentDataset
 from qprune.formats.growth.predictions import read_added, stacked
 from qprune.formats.layouts.joining import is_counter, join, row_keys

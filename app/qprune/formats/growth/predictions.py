@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, OneHot, Predictions, as_codes, by_model
+from qprune.engine.arrays import Floats, OneHot, Predictions, as_codes
 from qprune.engine.recipe.inputs import Classes
 from qprune.engine.tasks import TASKS
 from qprune.formats.assembly.library import to_quantities
-from qprune.formats.assembly.scales import (
-    to_probabilities,
-)
+from qprune.formats.assembly.scales import to_probabilities
 from qprune.formats.growth.parent import GROWN, ParentDataset
 from qprune.formats.options import Options, Scale
 from qprune.formats.readers.array_axes import sum_tolerance
@@ -44,8 +42,8 @@ def read_added(
 
     def read(model: Column) -> Predictions:
         values = to_probabilities(model, scales[model.name], task, order, classes, tolerance)
-        if scales[model.name] == "labels" and (codes := as_codes([values])):
-            return by_model(codes)[0]
+        if isinstance(values, OneHot):
+            return values
         floats: Floats = np.asarray(values, dtype)
         return 1 - floats if turned else floats
 

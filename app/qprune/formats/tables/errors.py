@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from qprune.errors import InputError
+from qprune.formats.tables.caps import TooLargeError
 from qprune.text import printable
 
 _NO_THREAD = "Unknown error: Failed to launch worker thread"
@@ -39,9 +40,14 @@ def reporting_damage(name: str) -> Iterator[None]:
     except BaseException as error:
         # A panic in a Rust library has no class that can be imported.
         is_damage = isinstance(error, Exception) or type(error).__name__ == "PanicException"
-        if is_full_disk(error) or is_out_of_memory(error) or not is_damage:
+        if is_full_disk(error) or not is_damage:
             raise
         cause = printable(str(error).strip()[:200]) or type(error).__name__
+        if is_out_of_memory(error):
+            raise TooLargeError(
+                f"Reading {name} ran out of memory ({cause}). Send fewer rows or models, or free "
+                "more memory. If the file is small, it is damaged: save and send it again."
+            ) from None
         raise InputError(
             f"{name} is damaged or cut short ({cause}). Save and send it again."
         ) from None
