@@ -104,7 +104,7 @@ class Votes:
         larger = np.block([[hessian, column[:, None]], [column, column @ terms]])
         positions = np.searchsorted(blend.models[needed], models)
         order = np.concatenate([positions, [n + k], n + np.arange(k)])
-        return larger[np.ix_(order, order)]
+        return np.asarray(larger[np.ix_(order, order)])
 
     def _softmax(self, blend: Terms) -> tuple[_Probabilities, Floats, Floats]:
         """Also what the models add to each cell's logit, and each row's log Σ exp."""
