@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+from qprune.engine.scoring.jit import private_folder
 
 TYPES = "from collections import namedtuple\nPair = namedtuple('Pair', 'a b')\n"
 KERNELS = """
@@ -22,3 +25,39 @@ def test_an_upgrade_in_place_may_move_the_type_of_a_cached_kernels_argument(tmp_
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert run.stdout == "3\n", run.stderr
         (tmp_path / f"{types}.py").unlink()
+
+
+def test_starts_without_a_writable_home_share_one_folder(tmp_path):
+    (tmp_path / "pair.py").write_text(TYPES)
+    (tmp_path / "kernels.py").write_text(KERNELS.format(types="pair"))
+    blocked, temporary = tmp_path / "__pycache__", tmp_path / "temporary"
+    blocked.touch()  # not even root can make a folder there
+    temporary.mkdir()
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    environment |= {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked), "TMPDIR": str(temporary)}
+    command = [
+        sys.executable,
+        "-B",
+        "-c",
+        "import kernels; print(len(kernels.add.stats.cache_hits))",
+    ]
+    for hits in (0, 1):
+        run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert run.stdout == f"3\n{hits}\n", run.stderr
+    assert len(list(temporary.iterdir())) == 1
+
+
+def test_a_folder_that_others_can_write_to_or_a_link_is_not_reused(tmp_path):
+    opened = private_folder(tmp_path)
+    assert private_folder(tmp_path) == opened
+    opened.chmod(0o777)
+    (tmp_path / "elsewhere").mkdir(0o700)
+    link = opened.with_name(f"{opened.name}-link")
+    link.symlink_to(tmp_path / "elsewhere")
+    assert private_folder(tmp_path) not in (opened, link)
+
+
+def test_another_users_folder_is_not_reused(tmp_path, monkeypatch):
+    user = os.geteuid() + 1
+    monkeypatch.setattr(os, "geteuid", lambda: user)
+    assert private_folder(tmp_path) != private_folder(tmp_path)

@@ -2,9 +2,11 @@
 
 import inspect
 import os
+import stat
 import tempfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -27,11 +29,26 @@ def _compile(function: _F, **options: Any) -> _F:
     try:
         return cast(_F, decorate(function))
     except RuntimeError:
-        # Neither the installation nor the home folder is writable. The folder must be private,
-        # because numba runs what it finds there; child processes inherit it.
-        folder = tempfile.mkdtemp(prefix="qprune-kernels-")
-        os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = folder
+        # Neither the installation nor the home folder is writable. Child processes inherit this.
+        folder = private_folder(Path(tempfile.gettempdir()))
+        os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = str(folder)
         return cast(_F, decorate(function))
+
+
+def private_folder(parent: Path) -> Path:
+    """A folder for kernels that only this user can write to, and the same one at each start.
+
+    numba runs what it finds there, and anyone can make a folder of any name in a shared `parent`.
+    So the name proves nothing, and a folder is reused only for its owner and its mode.
+    """
+    prefix = f"qprune-kernels-{os.geteuid()}-"
+    for folder in sorted(parent.glob(f"{prefix}*")):
+        with suppress(FileNotFoundError):
+            found = folder.lstat()
+            is_private = found.st_uid == os.geteuid() and found.st_mode & 0o777 == 0o700
+            if stat.S_ISDIR(found.st_mode) and is_private:
+                return folder
+    return Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
 
 
 def kernel(function: _F) -> _F:
