@@ -86,3 +86,15 @@ def test_a_full_table_ends_the_search():
     run = finish(Run(library, resolved(library, method="eprl"), max_states=100))
     assert run.stop_reason == "budget"
     assert 100 <= run.progress.states < 120
+
+
+def test_a_checkpoint_lists_the_models_of_a_walk_once_and_not_for_each_subset():
+    narrow, wide = (
+        len(
+            finished(
+                make_library(models=n, rows=20), method="eprl", params={"episodes": 2}
+            ).checkpoint()
+        )
+        for n in (300, 1500)
+    )
+    assert wide < 6 * narrow

@@ -9,6 +9,7 @@ import numpy as np
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.scoring.jit import kernel
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.fit_size import MOST_ENTERING
 
 _MOST_SWEEPS = 1000
 _LEAST_CURVATURE = 1e-9
@@ -42,7 +43,9 @@ class Lasso:
         # Centring by the curvature takes the intercept out of the quadratic problem.
         total, slopes = curvature.sum(), beta[1:, column]
         gradient = self._x @ (residuals - curvature * (residuals.sum() / total))
-        free = np.flatnonzero((slopes != 0) | (np.abs(gradient) > 1))
+        pulls = np.where(slopes == 0, np.abs(gradient), 0)
+        entering = np.argsort(-pulls, kind="stable")[:MOST_ENTERING]
+        free = np.union1d(np.flatnonzero(slopes), entering[pulls[entering] > 1])
         x = self._x[free]
         centres = x @ curvature / total
         x -= centres[:, None]

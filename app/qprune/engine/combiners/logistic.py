@@ -1,11 +1,14 @@
 """The `logistic` combiner: L2 logistic regression on the members, or ridge for regression."""
 
+import math
+import time
 from collections import OrderedDict
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
+from qprune.engine.combiners.large_fit import LargeFit, predict, ridge_penalty
 from qprune.engine.combiners.logistic_fit import (
     MOST_STEPS,
     WarmStart,
@@ -16,9 +19,10 @@ from qprune.engine.combiners.logistic_fit import (
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.fit_size import CACHED_NUMBERS, FitSize
 from qprune.engine.tasks import TASKS
 
-_MAX_CACHED_NUMBERS = 2**21
+_MAX_CACHED_NUMBERS = CACHED_NUMBERS
 
 
 class Logistic:
@@ -33,41 +37,95 @@ class Logistic:
         self._fits: OrderedDict[Members, Floats] = OrderedDict()
         self._cached_numbers = 0
         self._warm_starts: dict[Members, WarmStart] = {}
-        if state is not None:
+        self._unfinished: tuple[Members, LargeFit] | None = None
+        self._first = max(1, len(problem.limits.include))
+        """The size of the subsets that are fitted from zeros."""
+        self._size = FitSize.of(problem.summary, 0)
+        if state is None:
+            return
+        if len(state["sizes"]):
             members = np.split(state["members"], np.cumsum(state["sizes"])[:-1])
             fits = np.split(state["fits"], np.cumsum(state["lengths"])[:-1])
             for subset, beta in zip(members, fits, strict=True):
                 self._cache(tuple(subset.tolist()), beta)
+        if "unfinished" in state:
+            waiting = tuple(state["unfinished"]["members"])
+            self._unfinished = waiting, LargeFit(problem, waiting, state["unfinished"]["fit"])
+
+    def prepare(self, members: Members, deadline: float) -> bool:
+        """Fit until at most one small fit is left to make for `members`. False if time runs out."""
+        goal = members[:-1] if self._is_small(members) else members
+        if goal in self._fits or (goal != members and len(goal) < self._first):
+            return True
+        size = len(goal)
+        while size > self._first and goal[: size - 1] not in self._fits:
+            size -= 1
+        for end in range(size, len(goal) + 1):
+            if self._is_small(goal[:end]):
+                self._fit_small(goal[:end])
+            elif not self._fit_large(goal[:end], deadline):
+                return False
+            if end < len(goal) and time.perf_counter() >= deadline:
+                return False
+        return True
 
     def combine(self, members: Members) -> Floats:
-        return self._fit(members)[1]
+        self.prepare(members, math.inf)
+        if self._is_small(members):
+            return self._fit_small(members)
+        return predict(self._problem, members, self._fits[members])
 
     def recipe(self, members: Members) -> Recipe:
-        return linear_recipe(self._problem, members, self._fit(members)[0])
+        if members not in self._fits:
+            self.combine(members)
+        return linear_recipe(self._problem, members, self._fits[members])
 
     def state(self) -> State:
-        return {
+        state: State = {
             "members": np.array([m for members in self._fits for m in members], np.int32),
             "sizes": np.array([len(members) for members in self._fits]),
-            "fits": np.concatenate(list(self._fits.values())),
+            "fits": np.concatenate(list(self._fits.values()) or [np.empty(0)]),
             "lengths": np.array([len(beta) for beta in self._fits.values()]),
         }
+        if self._unfinished:
+            state["unfinished"] = {"members": self._unfinished[0], "fit": self._unfinished[1].state}
+        return state
 
-    def _fit(self, members: Members) -> tuple[Floats, Floats]:
-        first = max(1, len(self._problem.limits.include))
-        size = len(members) - 1
-        while size >= first and members[:size] not in self._fits:
-            size -= 1
-        beta = None
-        if size >= first:
-            beta = self._fits[members[:size]]
-            self._fits.move_to_end(members[:size])
-        for end in range(min(max(size + 1, first), len(members)), len(members) + 1):
-            warm = None if beta is None else self._warm_start(members[: end - 1], beta)
-            beta, combined = fit(self._problem, members[:end], beta, warm=warm)
-            self._cache(members[:end], beta)
-        assert beta is not None
-        return beta, combined
+    def _is_small(self, members: Members) -> bool:
+        return FitSize(self._size.rows, len(members), self._size.outputs).is_small
+
+    def _parents_fit(self, members: Members) -> Floats | None:
+        if len(members) <= self._first:
+            return None
+        self._fits.move_to_end(members[:-1])
+        return self._fits[members[:-1]]
+
+    def _fit_small(self, members: Members) -> Floats:
+        start = self._parents_fit(members)
+        warm = None if start is None else self._warm_start(members[:-1], start)
+        beta, combined = fit(self._problem, members, start, warm=warm)
+        self._cache(members, beta)
+        return combined
+
+    def _fit_large(self, members: Members, deadline: float) -> bool:
+        if self._unfinished and self._unfinished[0] == members:
+            large = self._unfinished[1]
+        else:
+            beta = zero_coefficients(self._problem.library, len(members))
+            if (start := self._parents_fit(members)) is not None:
+                beta[: len(start)] = start
+            large = LargeFit(self._problem, members, LargeFit.begin(beta))
+        large.advance()
+        while not large.done and time.perf_counter() < deadline:
+            large.advance()
+        if not large.done:
+            self._unfinished = members, large
+            return False
+        if self._unfinished and self._unfinished[1] is large:
+            self._unfinished = None
+        self._parents_fit(members)  # so that the cache keeps the parent for its next child
+        self._cache(members, large.beta)
+        return True
 
     def _warm_start(self, parent: Members, beta: Floats) -> WarmStart | None:
         if self._problem.task.link != "logit":
@@ -83,6 +141,7 @@ class Logistic:
     def _cache(self, members: Members, beta: Floats) -> None:
         self._cached_numbers += 0 if members in self._fits else beta.size
         self._fits[members] = beta
+        self._fits.move_to_end(members)
         while self._cached_numbers > _MAX_CACHED_NUMBERS and len(self._fits) > 2:
             self._cached_numbers -= self._fits.popitem(last=False)[1].size
 
@@ -124,14 +183,8 @@ def fit(
 
 
 def _ridge(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The penalty is 1, or the targets' variance if that is less.
-
-    For targets in small units, such as daily returns, 1 would shrink every coefficient to 0.
-    """
     centres, centre = x @ weights / weights.sum(), targets @ weights / weights.sum()
-    penalty = min(1.0, (targets - centre) ** 2 @ weights / weights.sum())
-    if np.ptp(targets[weights > 0]) == 0:
-        penalty = 1.0
+    penalty = ridge_penalty(targets, weights)
     centred = x - centres[:, None]
     root = centred * np.sqrt(weights)
     gram = root @ root.T

@@ -18,7 +18,7 @@ MOST_STEPS = 200
 _BLOCK = 1024
 _JITTER = 1e-6
 """Adding this share of its diagonal keeps a float32 Hessian positive definite."""
-_INTERCEPT_RIDGE = 1e-8
+INTERCEPT_RIDGE = 1e-8
 """A penalty that keeps the intercept of a class without rows finite."""
 
 
@@ -31,7 +31,7 @@ class WarmStart(NamedTuple):
 
 
 @kernel
-def _step_size(move: float) -> float:
+def step_size(move: float) -> float:
     return 1.0 if move < _SAFE_MOVE else float(np.log1p(move) / move)
 
 
@@ -54,7 +54,7 @@ def _logits(predictions: Floats, members: Ints, beta: Floats) -> Floats:
 @summing_kernel
 def _gradient(predictions: Floats, members: Ints, beta: Floats, residuals: Floats) -> Floats:
     gradient = np.empty(len(beta))
-    gradient[0] = residuals.sum() + _INTERCEPT_RIDGE * beta[0]
+    gradient[0] = residuals.sum() + INTERCEPT_RIDGE * beta[0]
     for j, model in enumerate(members):
         x, total = predictions[model], 0.0
         for i in range(len(x)):
@@ -82,7 +82,7 @@ def _hessian(predictions: Floats, members: Ints, p: Floats, weights: Floats) -> 
             for k in range(n):
                 hessian[j, k] += max_weight * block[j, k]
     for j in range(n):
-        hessian[j, j] += (1.0 if j else _INTERCEPT_RIDGE) + _JITTER * hessian[j, j]
+        hessian[j, j] += (1.0 if j else INTERCEPT_RIDGE) + _JITTER * hessian[j, j]
     return hessian
 
 
@@ -156,17 +156,17 @@ def fit_binary(
         change, move = _logits(predictions, members, step), 0.0
         for i in range(len(p)):
             move = max(move, abs(change[i]))
-        step_size = _step_size(move)
+        rate = step_size(move)
         for j in range(len(beta)):
-            beta[j] -= step_size * step[j]
+            beta[j] -= rate * step[j]
         # Stop if the next move, estimated as move² / last_move, would be negligible.
         if move < 1e-4 or (move < 1e-2 and move * move < 2e-5 * last_move):
             for i in range(len(p)):
                 p[i] -= p[i] * (1 - p[i]) * change[i] * (1 + (p[i] - 0.5) * change[i])
             break
         for i in range(len(p)):
-            logits[i] -= step_size * change[i]
-        p, drift, last_move = _sigmoid(logits), drift + step_size * move, move
+            logits[i] -= rate * change[i]
+        p, drift, last_move = _sigmoid(logits), drift + rate * move, move
     return p
 
 
@@ -189,7 +189,7 @@ def _backpropagate(x: Floats, by_logit: Floats, beta: Floats) -> Floats:
     result: Floats = np.dot(x.T, by_logit)
     for j in range(len(beta)):
         for c in range(beta.shape[1]):
-            result[j, c] += (1.0 if j else _INTERCEPT_RIDGE) * beta[j, c]
+            result[j, c] += (1.0 if j else INTERCEPT_RIDGE) * beta[j, c]
     return result
 
 
@@ -265,6 +265,6 @@ def fit_multinomial(
                 p_move = max(p_move, p[i, c] * abs(change[i, c] - mean))
         if p_move < 1e-5:
             break
-        _add_to(beta, -_step_size(move), step, 1.0)
-        _add_to(logits, -_step_size(move), change, 1.0)
+        _add_to(beta, -step_size(move), step, 1.0)
+        _add_to(logits, -step_size(move), change, 1.0)
     return p

@@ -6,11 +6,13 @@ from typing import Protocol
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.combiners.averaging import Averaging
+from qprune.engine.combiners.logistic import Logistic
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.problem import Problem
 
 _ROWS_A_BATCH = 2**22
+_MOST_IN_A_BATCH = 256
 
 
 class Fitter(Protocol):
@@ -39,8 +41,12 @@ class Scorer:
     def __init__(self, problem: Problem, combiner: str, state: State | None = None) -> None:
         self._measure = problem.measure
         self._in_one_pass = problem.task.has_threshold and self._measure.metric.counts_rows_right
-        self._batch = _ROWS_A_BATCH // problem.library.rows + 1
+        self._batch = min(_ROWS_A_BATCH // problem.library.rows + 1, _MOST_IN_A_BATCH)
         self.fitter = make_fitter(problem, combiner, state)
+
+    def prepare(self, members: Members, deadline: float) -> bool:
+        """Do any long work that the subset's merit needs. False if time runs out first."""
+        return not isinstance(self.fitter, Logistic) or self.fitter.prepare(members, deadline)
 
     def merit(self, members: Members) -> float:
         """The subset's score, as something to maximise."""

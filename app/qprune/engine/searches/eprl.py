@@ -21,6 +21,8 @@ from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.jit import kernel
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.best_subsets import BestSubsets
+from qprune.engine.searches.first_fit import after_first_fit
+from qprune.engine.searches.running import start_running, would_add
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.limits import Budget
 from qprune.engine.spec.params import EprlParams
@@ -74,23 +76,18 @@ def _walk(
     for model in range(len(running)):
         size += running[model]
         cost += running[model] * budget.costs[model]
-    state = 0
+    state, is_limited = 0, budget.max_members < len(running) or budget.max_cost < np.inf
     for step, model in enumerate(order):
-        needs = range(budget.starts[model], budget.starts[model + 1])
-        new_size, new_cost = size, cost
-        for i in needs:
-            if not running[budget.needs[i]]:
-                new_size += 1
-                new_cost += budget.costs[budget.needs[i]]
-        if new_size > budget.max_members or new_cost > budget.max_cost:
-            tree.children[state, INCLUDE] = CLOSED
+        if is_limited:
+            added_size, added_cost = would_add(budget, model, running)
+            if size + added_size > budget.max_members or cost + added_cost > budget.max_cost:
+                tree.children[state, INCLUDE] = CLOSED
 
         action = INCLUDE if draws[step] < _softmax(tree, state, temperature) else EXCLUDE
 
-        if action == INCLUDE:
-            size, cost = new_size, new_cost
-            for i in needs:
-                running[budget.needs[i]] = True
+        if is_limited and action == INCLUDE:
+            added_size, added_cost = start_running(budget, model, running)
+            size, cost = size + added_size, cost + added_cost
         if tree.children[state, action] == UNTRIED:
             tree.children[state, action], tree.parents[states] = states, state
             tree.added[states] = model if action == INCLUDE else NO_MODEL
@@ -122,8 +119,10 @@ class Eprl:
         self._running = np.zeros(len(problem.library.models), np.bool_)
         self._running[list(self._limits.running(self._limits.include))] = True
         self._path = np.empty(len(self._order), np.int64)
+        self._walked: Members = ()
+        """The last walk's models, which the record holds once however many chunks it takes."""
         self._random = np.random.default_rng(problem.spec.seed)
-        if state is not None:
+        if state and "q" in state:
             self._restore(state)
             return
         self._episodes, self._states, self._full = 0, 1, False
@@ -165,13 +164,16 @@ class Eprl:
             return True  # a path's states are scored in order
         grown = self._path[self._tree.added[self._path] != NO_MODEL]
         members = (*self._limits.include, *self._tree.added[grown].tolist())
+        members = self._walked = self._walked if members == self._walked else members
         waiting = grown[np.isnan(merits[grown])]
         while len(waiting):
             known = len(members) - len(waiting)
+            if not self._scorer.prepare(members[: known + 1], deadline):
+                return False
             found = self._scorer.merits_along(members, known)
             merits[waiting[: len(found)]], waiting = found, waiting[len(found) :]
             for size, merit in enumerate(found, known + 1):
-                self._best_subsets.offer(members[:size], merit, self._episodes + 1)
+                self._best_subsets.offer(members, merit, self._episodes + 1, size)
             if time.perf_counter() >= deadline:
                 return False
         return True
@@ -258,6 +260,9 @@ class Eprl:
             for new, old in zip(larger, self._tree, strict=True):
                 new[: self._states] = old[: self._states]
             self._tree = larger
+
+
+start = after_first_fit(Eprl)
 
 
 def _empty_tree(room: int) -> Tree:

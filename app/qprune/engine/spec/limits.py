@@ -9,6 +9,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.spec import Spec
+from qprune.engine.spec.stacks import Stacks
 from qprune.engine.summary import Summary
 from qprune.errors import InputError, listing, unknown
 
@@ -17,13 +18,15 @@ _ROUNDING = 1e-12
 
 
 class Budget(NamedTuple):
-    """The limits as arrays, for kernels. Model m needs `needs[starts[m]:starts[m + 1]]`."""
+    """The limits as arrays, for kernels. Model m reads `inputs[starts[m]:starts[m + 1]]`."""
 
     starts: Ints
-    needs: Ints
+    inputs: Ints
     costs: Floats
     max_members: int
     max_cost: float
+    started: Ints
+    """Room for a kernel to list the models that it has started."""
 
 
 class Limits:
@@ -39,6 +42,7 @@ class Limits:
             for m, model in enumerate(summary.models)
             if model.requires
         }
+        self._stacks = Stacks(self._inputs, self._costs)
         self.max_members = min(spec.max_members or len(self.names), len(self.names))
         self.max_cost = math.inf if spec.max_cost is None else spec.max_cost * (1 + _ROUNDING)
 
@@ -56,8 +60,9 @@ class Limits:
             chosen = set(self.find("candidates", spec.candidates))
         if isinstance(spec.baseline, str):
             chosen -= set(self.find("baseline", [spec.baseline]))
-        chosen = chosen.union(self.include) - excluded
-        chosen -= {m for m in self._inputs if not excluded.isdisjoint(self.running([m]))}
+        self.barred = self._stacks.needing(excluded)
+        """The models in `exclude`, and those that need one."""
+        chosen = chosen.union(self.include) - self.barred
         self.candidates: Members = tuple(sorted(chosen))
         """The models that the spec offers, whatever they cost."""
         self.pool: Members = tuple(self._fitting(self.candidates, self.include))
@@ -73,22 +78,22 @@ class Limits:
 
     def running(self, members: Iterable[int]) -> set[int]:
         """The members and every model whose predictions they need."""
-        found = set(members)
-        waiting = list(found & self._inputs.keys()) if self._inputs else []
-        while waiting:
-            new = set(self._inputs.get(waiting.pop(), ())) - found
-            found |= new
-            waiting += new
-        return found
+        return set(self._stacks.running(tuple(members)))
 
     def size(self, members: Members) -> int:
-        return len(self.running(members)) if self._inputs else len(members)
+        return len(self._stacks.running(members)) if self._inputs else len(members)
 
     def cost(self, members: Members) -> float:
-        running = self.running(members) if self._inputs else members
+        running = self._stacks.running(members) if self._inputs else members
         cost = math.fsum(map(self._costs.__getitem__, running))
         limit = self._spec.max_cost
         return limit if limit is not None and limit < cost <= self.max_cost else cost
+
+    def with_each(self, members: Members) -> tuple[list[int], list[float]]:
+        """For every model, the size and the cost of the members together with it."""
+        size, cost = self.size(members), self.cost(members)
+        sizes, costs = self._stacks.additions(members)
+        return [size + added for added in sizes], [cost + added for added in costs]
 
     def allow(self, members: Members) -> bool:
         return self.size(members) <= self.max_members and (
@@ -107,7 +112,10 @@ class Limits:
         taken = set(members)
         others = [m for m in models if m not in taken]
         if self._inputs:
-            return [m for m in others if self.allow((*members, m))]
+            if self.max_members == len(self.names) and self.max_cost == math.inf:
+                return others
+            sizes, costs = self.with_each(members)
+            return [m for m in others if sizes[m] <= self.max_members and costs[m] <= self.max_cost]
         if len(members) >= self.max_members:
             return []
         if self.max_cost == math.inf:
@@ -117,15 +125,14 @@ class Limits:
 
     @cached_property
     def budget(self) -> Budget:
-        needs = [
-            sorted(self.running([m])) if m in self._inputs else [m] for m in range(len(self.names))
-        ]
+        inputs = [self._inputs.get(m, ()) for m in range(len(self.names))]
         return Budget(
-            starts=np.cumsum([0, *map(len, needs)]),
-            needs=np.array([m for needed in needs for m in needed]),
-            costs=np.array(self._costs, dtype=np.float64),
+            starts=np.cumsum([0, *map(len, inputs)]),
+            inputs=np.array([m for of_model in inputs for m in of_model], np.int64),
+            costs=self._stacks.cost_array,
             max_members=self.max_members,
             max_cost=self.max_cost,
+            started=np.empty(len(self.names), np.int64),
         )
 
     def _list(self, models: Iterable[int]) -> str:
@@ -143,8 +150,9 @@ class Limits:
         elif self.pool:
             return
         else:
-            few = [(m,) for m in self.candidates if self.size((m,)) <= self.max_members]
-            smallest = min(few, key=self.cost) if few else (min(self.candidates, key=self._size),)
+            sizes, costs = self.with_each(())
+            few = [m for m in self.candidates if sizes[m] <= self.max_members]
+            smallest = (min(few or self.candidates, key=(costs if few else sizes).__getitem__),)
             what = f"the {'cheapest' if few else 'smallest'} candidate ({self._list(smallest)})"
         if (size := self.size(smallest)) > self.max_members:
             raise InputError(
@@ -156,6 +164,3 @@ class Limits:
                 f"`max_cost` is {self._spec.max_cost}, but {what} costs {cost}. Raise it to that "
                 "or more. A model with no entry in the dataset's `costs` costs 1."
             )
-
-    def _size(self, model: int) -> int:
-        return self.size((model,))

@@ -3,22 +3,31 @@
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.methods import METHODS
+from qprune.engine.spec.working_memory import VALUE_BYTES, Shape
 from qprune.engine.summary import Summary
 from qprune.engine.tasks import TASKS
 
-_VALUE_BYTES = 8
 _WORKING_COLUMNS = 36
 """Sums, residuals and sort orders, each the size of one model's predictions."""
+_COMPARED_VALUES = 3 * 4000
+"""Of each model, for the search for near-copies: three copies of a sample."""
+_MODEL_BYTES = 6000
+"""A model's summary, its reason and its places in recipes."""
 
 
-def job_bytes(summary: Summary, spec: Spec) -> int:
-    """Roughly the peak of the arrays that grow with the data, taking each value as a float64.
+def job_bytes(summary: Summary, spec: Spec, max_states: int = 5_000_000) -> int:
+    """A bound on the peak of a resolved spec's job, taking each value as a float64.
 
-    It leaves out the interpreter, and the Q-table and the caches, which have caps of their own.
+    It leaves out the interpreter and the libraries that it loads.
     """
     outputs = TASKS[summary.task].outputs(len(summary.classes or ()))
-    candidates = len(Limits(summary, spec).candidates)
-    # The estimate copies a fold's training rows, of every model.
-    columns = len(summary.models) * (2 if spec.estimate else 1) + _WORKING_COLUMNS
-    fitted = candidates * METHODS[spec.method].copies_of_candidates
-    return int((columns + fitted) * summary.rows * outputs * _VALUE_BYTES)
+    limits, models, values = Limits(summary, spec), len(summary.models), summary.rows * outputs
+    shape = Shape(
+        summary.rows, outputs, len(limits.candidates), limits.max_members, max_states, spec.params
+    )
+    # The estimate copies a fold's training rows, of every model, and searches them too.
+    copies = 2 if spec.estimate else 1
+    held = (models * copies + _WORKING_COLUMNS) * values
+    sampled = models * min(3 * values, _COMPARED_VALUES)
+    working = copies * METHODS[spec.method].working_bytes(shape)
+    return int((held + sampled) * VALUE_BYTES + models * _MODEL_BYTES + working)

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from qprune.engine.recipe import Recipe
-from qprune.engine.spec import LATEST_RULES, Spec
+from qprune.engine.spec import LATEST_RULES, Spec, working_memory
 from qprune.engine.spec.baseline_recipe import check_baseline_recipe, check_incumbent
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS, Metric, fitting_metrics
@@ -22,6 +22,7 @@ from qprune.engine.spec.params import (
     Params,
     StackingParams,
 )
+from qprune.engine.spec.working_memory import Shape
 from qprune.engine.summary import Summary
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
@@ -76,8 +77,8 @@ class Method:
     """False for a baseline, which has one answer and no Q-table to go on from."""
     check_limits: Callable[[Spec, Limits], None] | None = None
     """Refuses the limits that the method cannot honour."""
-    copies_of_candidates: float = field(kw_only=True)
-    """For the memory estimate: the most copies of all candidates' predictions that it holds."""
+    working_bytes: Callable[[Shape], float] = field(kw_only=True)
+    """For the memory estimate: the most that it holds beyond what every job does."""
     estimates: bool = False
     """Whether a job makes the estimate unless its spec says otherwise."""
     weighs_every_model: bool = False
@@ -90,23 +91,23 @@ METHODS = {
         AutoParams,
         _smooth_loss,
         "Q-learning for the few models that reproduce a stable blend of them all.",
-        copies_of_candidates=1.5,
+        working_bytes=working_memory.auto,
         estimates=True,
         weighs_every_model=True,
     ),
     "eprl": Method(
-        "eprl:Eprl",
+        "eprl:start",
         EprlParams,
         _decision_metric,
         "Q-learning that includes or excludes each model in turn (Partalas et al. 2006).",
-        copies_of_candidates=0,
+        working_bytes=working_memory.eprl,
     ),
     "lattice": Method(
-        "lattice.search:Lattice",
+        "lattice.search:start",
         LatticeParams,
         _fmax,
         "Q-learning that adds models to a subset, guided by diversity (Stanescu and Pandey).",
-        copies_of_candidates=1.5,
+        working_bytes=working_memory.lattice,
     ),
     "best_single": Method(
         "baselines.best_single:BestSingle",
@@ -115,7 +116,7 @@ METHODS = {
         "The one model with the best score.",
         learns=False,
         check_limits=_one_model,
-        copies_of_candidates=0,
+        working_bytes=working_memory.nothing,
     ),
     "all_models": Method(
         "baselines.all_models:all_models",
@@ -124,7 +125,7 @@ METHODS = {
         "Every candidate, with no pruning.",
         learns=False,
         check_limits=_every_candidate,
-        copies_of_candidates=0,
+        working_bytes=working_memory.all_models,
     ),
     "stacking": Method(
         "baselines.stacking:Stacking",
@@ -133,7 +134,7 @@ METHODS = {
         "Logistic or linear regression on every candidate, with an L2 or L1 penalty.",
         learns=False,
         check_limits=_every_candidate,
-        copies_of_candidates=3.5,
+        working_bytes=working_memory.stacking,
     ),
     "effective_voting": Method(
         "baselines.effective_voting:EffectiveVoting",
@@ -141,7 +142,7 @@ METHODS = {
         _smooth_loss,
         "A vote among the best model and those that are not significantly worse.",
         learns=False,
-        copies_of_candidates=0,
+        working_bytes=working_memory.effective_voting,
     ),
     "model_tree_stacking": Method(
         "baselines.model_tree_stacking:ModelTreeStacking",
@@ -150,7 +151,7 @@ METHODS = {
         "One regression tree with linear leaves a class, on every candidate.",
         learns=False,
         check_limits=_every_candidate,
-        copies_of_candidates=3.5,
+        working_bytes=working_memory.model_trees,
     ),
     "forward_selection": Method(
         "baselines.forward_selection:ForwardSelection",
@@ -158,7 +159,7 @@ METHODS = {
         _smooth_loss,
         "Greedy selection with replacement (Caruana et al. 2004), as in AutoGluon.",
         learns=False,
-        copies_of_candidates=0,
+        working_bytes=working_memory.nothing,
     ),
 }
 

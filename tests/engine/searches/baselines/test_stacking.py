@@ -65,3 +65,18 @@ def test_the_lasso_is_the_same_in_any_unit():
     library = make_library("regression", models=20)
     tiny = replace(library, predictions=library.predictions / 2**20, labels=library.labels / 2**20)
     assert names(stacked(tiny, "l1")) == names(stacked(library, "l1"))
+
+
+def test_binary_l2_stops_once_it_has_converged():
+    library = make_library(models=30)
+    run, every_step = (finished(library, method="stacking", rules=rules) for rules in (2, 1))
+    assert run.progress.steps < 20 < every_step.progress.steps
+    expected = apply(every_step.result().best.ensemble, library)
+    assert apply(run.result().best.ensemble, library) == pytest.approx(expected, abs=1e-10)
+
+
+def test_l1_reaches_the_same_optimum_when_few_coefficients_may_enter_at_once(monkeypatch):
+    library = make_library(models=20)
+    expected = apply(stacked(library, "l1"), library)
+    monkeypatch.setattr("qprune.engine.combiners.lasso.MOST_ENTERING", 2)
+    assert apply(stacked(library, "l1"), library) == pytest.approx(expected, abs=1e-4)

@@ -71,7 +71,7 @@ class BaselineMethod(ABC):
         merit = self._problem.measure.merit(self._problem.assess(recipe)[1])
         return Found(members, merit, 0), recipe
 
-    def policy(self) -> None:
+    def policy(self) -> Found | None:
         return None
 
     def alternatives(self) -> list[Members]:

@@ -73,11 +73,12 @@ class EffectiveVoting(BaselineMethod):
     def _answer(self) -> Recipe:
         overall, by_fold = self._work["scores"][:, 0], self._work["scores"][:, 1:]
         ranking = np.argsort(-overall, kind="stable")
-        members = self._limits.include
+        members, included = self._limits.include, set(self._limits.include)
         for i in ranking:
-            joined = (*members, self._models[i])
             worse = significantly_worse(by_fold[ranking[0]] - by_fold[i], self._params.significance)
-            if not worse and self._models[i] not in members and self._limits.allow(joined):
+            if worse or self._models[i] in included:
+                continue
+            if self._limits.allow(joined := (*members, self._models[i])):
                 members = joined
         combiner = "vote" if self._problem.task.has_classes else "mean"
         return FixedWeights(self._problem, combiner).recipe(tuple(sorted(members)))

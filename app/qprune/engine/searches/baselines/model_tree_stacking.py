@@ -22,6 +22,7 @@ _PURE = 0.05
 """A node is not split once its targets' deviation is below this share of the root's."""
 _SMOOTHING = 15
 _NUMBERS_A_STEP = 2**20
+_INPUTS_A_STEP = 1000
 
 
 def _adjusted(squares: float, rows: int, parameters: int) -> float:
@@ -119,7 +120,8 @@ class ModelTreeStacking(BaselineMethod):
         mixed = node["deviation"] > _PURE * nodes[0]["deviation"]
         if mixed and len(path) < _MOST_DEPTH and len(rows) >= 2 * _LEAST_ROWS:
             inputs = range(len(self._models) * self._width)
-            for index in inputs[len(tried) :][: 1 + _NUMBERS_A_STEP // len(rows)]:
+            count = min(1 + _NUMBERS_A_STEP // len(rows), _INPUTS_A_STEP)
+            for index in inputs[len(tried) :][:count]:
                 tried.append(best_cut(self._input(index, rows), y, weights))
             if len(tried) < len(inputs):
                 return

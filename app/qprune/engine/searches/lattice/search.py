@@ -17,6 +17,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.best_subsets import BestSubsets
+from qprune.engine.searches.first_fit import after_first_fit
 from qprune.engine.searches.lattice.diversity import diversity
 from qprune.engine.searches.lattice.subsets import Subset, Subsets
 from qprune.engine.searches.search import Found
@@ -34,7 +35,9 @@ class Lattice:
         """The actions that `backtrack` has stepped back from since it came to this state."""
         self._diversities: dict[int, list[float]] = {}
         """By state: how much each child differs from it, as far as that has been measured."""
-        if state is not None:
+        self._chosen: int | None = None
+        """The action of a step that waits for its subset to be fitted."""
+        if state and "q" in state:
             self._restore(state)
             return
         root = self._limits.include
@@ -52,10 +55,15 @@ class Lattice:
         steps, subsets, is_over = self._params.steps, self._subsets, self.stop_reason is not None
         while not is_over:
             state = self._state
-            action = self._explore(state, deadline) if self._exploring else self._exploit(state)
+            if (action := self._chosen) is None:
+                action = self._explore(state, deadline) if self._exploring else self._exploit(state)
             if action is None:
                 return
-            after = subsets.child(state, action) or self._visit(state, action)
+            after = subsets.child(state, action) or self._visit(state, action, deadline)
+            if after is None:
+                self._chosen = action
+                return
+            self._chosen = None
 
             reward = after.merit if strategy == "greedy" else after.merit - state.merit
             q = state.q.get(action, 0.0)
@@ -99,9 +107,12 @@ class Lattice:
             return self._random.choice(self._actions(state))
         children, known = self._limits.open(members), self._diversities.setdefault(state.index, [])
         if len(known) < len(children):
-            combine = self._scorer.fitter.combine
-            current = combine(members).copy()
+            combine, current = self._scorer.fitter.combine, None
             for model in children[len(known) :]:
+                # Preparing a child prepares its parent too.
+                if not self._scorer.prepare((*members, model), deadline):
+                    return None
+                current = combine(members).copy() if current is None else current
                 child = combine((*members, model))
                 known.append(diversity(measure, self._problem.library, current, child))
                 if time.perf_counter() >= deadline:
@@ -113,8 +124,11 @@ class Lattice:
             m for m in self._limits.open(self._subsets.members(state)) if m not in self._dropped
         ]
 
-    def _visit(self, parent: Subset, model: int) -> Subset:
+    def _visit(self, parent: Subset, model: int, deadline: float) -> Subset | None:
+        """A new state, or None if time runs out."""
         members = (*self._subsets.members(parent), model)
+        if not self._scorer.prepare(members, deadline):
+            return None
         merit = self._scorer.merit(members)
         self._best_subsets.offer(members, merit, self._episodes + 1)
         return self._subsets.add(parent, model, merit, len(self._limits.open(members)))
@@ -182,6 +196,7 @@ class Lattice:
             "at": self._state.index,
             "dropped": sorted(self._dropped),
             "exploring": self._exploring,
+            "chosen": self._chosen,
             "measured": [[index, len(known)] for index, known in self._diversities.items()],
             "diversities": np.concatenate([[], *self._diversities.values()]),
             "random": self._random.getstate(),
@@ -194,11 +209,14 @@ class Lattice:
         self._episodes, self._steps, self._last_pick, self._same_picks = state["counters"]
         self._state = self._subsets.all[state["at"]]
         self._dropped.update(state["dropped"])
-        self._exploring = state["exploring"]
-        start = 0
+        self._exploring, self._chosen = state["exploring"], state.get("chosen")
+        first = 0
         for index, count in state["measured"]:
-            self._diversities[index] = state["diversities"][start : start + count].tolist()
-            start += count
+            self._diversities[index] = state["diversities"][first : first + count].tolist()
+            first += count
         version, words, gauss = state["random"]
         self._random.setstate((version, tuple(words), gauss))
         self._best_subsets = BestSubsets.restore(self._problem, state["record"])
+
+
+start = after_first_fit(Lattice)

@@ -1,0 +1,193 @@
+"""An L2 fit that is too large for one call: Newton steps, a block of rows at a time.
+
+It has the optimum of `logistic.fit`. Conjugate gradients find each step, so neither the Hessian nor
+a copy of the members' predictions is ever held.
+"""
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Members
+from qprune.engine.checkpoint import State
+from qprune.engine.combiners.logistic_fit import INTERCEPT_RIDGE, MOST_STEPS, step_size
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.fit_size import MOST_GRAM_INPUTS, FitSize
+
+_MOST_ITERATIONS = 500
+_SETTLED = 1e-5
+"""The fit ends with a step that moves no prediction by more than this."""
+
+
+class LargeFit:
+    """Passes over the rows: `centres`, `spread`, then `gradient`, `curvature`… `move` each step.
+
+    A pass sums over the blocks, and its end chooses the next. `state` is all that it needs to go
+    on, and changes in place. The fit works on centred inputs, which parts them from the intercept.
+    """
+
+    def __init__(self, problem: Problem, members: Members, state: State) -> None:
+        self._problem, self._members, self.state = problem, np.array(members), state
+        self._size = FitSize.of(problem.summary, len(members))
+        self._link, self._weights = problem.task.link, problem.fitting_weights
+        self._has_gram = self._size.inputs <= MOST_GRAM_INPUTS
+        self._penalty = np.ones((self._size.inputs, 1))
+        self._unit, self._typical_curvature = 1.0, 0.2 / self._size.outputs
+        if self._link == "identity":
+            labels = problem.library.labels
+            self._penalty *= ridge_penalty(labels, self._weights)
+            self._unit, self._typical_curvature = float(labels[self._weights > 0].std()) or 1.0, 1.0
+        self._penalty[0] = 0 if self._link == "identity" else INTERCEPT_RIDGE
+
+    @staticmethod
+    def begin(beta: Floats) -> State:
+        """The state of a fit that starts from these coefficients."""
+        return {"beta": beta.reshape(len(beta), -1).copy(), "pass": "centres", "row": 0, "steps": 0}
+
+    @property
+    def done(self) -> bool:
+        return bool(self.state["pass"] == "done")
+
+    @property
+    def beta(self) -> Floats:
+        """The coefficients so far, laid out as `logistic.fit` has them."""
+        beta: Floats = self.state["beta"].copy()
+        if "centres" in self.state:
+            beta[0] -= self.state["centres"] @ beta[1:]
+        return beta if self._link == "softmax" else beta[:, 0]
+
+    def advance(self) -> None:
+        """Cover one block of rows."""
+        state = self.state
+        of_block, finish = {
+            "centres": (self._sum_inputs, self._centre),
+            "spread": (self._spread, self._make_preconditioner),
+            "gradient": (self._gradient, self._begin_step),
+            "curvature": (self._curvature, self._improve_step),
+            "move": (self._largest_moves, self._take_step),
+        }[state["pass"]]
+        rows = slice(state["row"], state["row"] + self._size.block_rows)
+        part = of_block(self._inputs(rows), rows)
+        if rows.start:
+            (np.maximum if state["pass"] == "move" else np.add)(part, state.pop("total"), out=part)
+        if rows.stop < self._size.rows:
+            state.update(row=rows.stop, total=part)
+        else:
+            state["row"], state["pass"] = 0, finish(part)
+
+    def _inputs(self, rows: slice) -> Floats:
+        block = self._problem.predictions[self._members, rows].swapaxes(0, 1)
+        x = np.empty((len(block), self._size.inputs))
+        x[:, 0], x[:, 1:] = 1, block.reshape(len(block), -1)
+        x[:, 1:] -= self.state.get("centres", 0)
+        return x
+
+    def _sum_inputs(self, x: Floats, rows: slice) -> Floats:
+        return self._weights[rows] @ x
+
+    def _centre(self, sums: Floats) -> str:
+        state = self.state
+        state["centres"] = sums[1:] / sums[0]
+        state["beta"][0] += state["centres"] @ state["beta"][1:]
+        state["p"] = np.zeros((self._size.rows, self._size.outputs))
+        return "spread"
+
+    def _spread(self, x: Floats, rows: slice) -> Floats:
+        """The Gram matrix or, by output, the squares of the members' mean and of the rest."""
+        x *= np.sqrt(self._weights[rows] * self._typical_curvature)[:, None]
+        if self._has_gram:
+            return x.T @ x
+        by_member = x[:, 1:].reshape(len(x), len(self._members), -1)
+        mean = by_member.mean(1, keepdims=True)
+        shared = len(self._members) * (mean**2).sum((0, 1))
+        return np.array([shared, ((by_member - mean) ** 2).sum(0).mean(0)])
+
+    def _make_preconditioner(self, spread: Floats) -> str:
+        if self._has_gram:
+            # Huge values would round the penalty away.
+            spread[np.diag_indices(len(spread))] += self._penalty[:, 0] + 1e-13 * spread.diagonal()
+            self.state["preconditioner"] = np.linalg.inv(spread)
+        else:
+            self.state["preconditioner"] = 1 / (spread + self._penalty[1])
+        return "gradient"
+
+    def _precondition(self, residual: Floats) -> Floats:
+        """Roughly the inverse Hessian times `residual`. Members mostly vary together."""
+        inverse: Floats = self.state["preconditioner"]
+        if self._has_gram:
+            return inverse @ residual
+        by_member = residual[1:].reshape(len(self._members), -1, self._size.outputs)
+        mean = by_member.mean(0)
+        slopes = mean * inverse[0, :, None] + (by_member - mean) * inverse[1, :, None]
+        intercepts = residual[0] / (self._weights.sum() * self._typical_curvature)
+        return np.vstack([intercepts, slopes.reshape(-1, self._size.outputs)])
+
+    def _gradient(self, x: Floats, rows: slice) -> Floats:
+        task, library = self._problem.task, self._problem.library
+        p = self.state["p"][rows] = task.from_link(x @ self.state["beta"])
+        targets = task.targets(library.labels[rows], len(library.classes)).reshape(p.shape)
+        return np.asarray(x.T @ (self._weights[rows, None] * (p - targets)))
+
+    def _begin_step(self, gradient: Floats) -> str:
+        state = self.state
+        gradient += self._penalty * state["beta"]
+        direction = self._precondition(gradient)
+        norm = float(np.vdot(gradient, direction))
+        state.update(step=np.zeros_like(gradient), residual=gradient, direction=direction)
+        state.update(norm=norm, first_norm=norm, iterations=0)
+        return "curvature" if norm > 1e-18 * self._unit**2 else "done"
+
+    def _changes(self, x: Floats, rows: slice, direction: Floats) -> tuple[Floats, Floats]:
+        """How the logits and the predictions change along a direction."""
+        change, p = x @ direction, self.state["p"][rows]
+        if self._link == "softmax":
+            change -= (p * change).sum(1, keepdims=True)
+            return change, p * change
+        return change, change * p * (1 - p) if self._link == "logit" else change
+
+    def _curvature(self, x: Floats, rows: slice) -> Floats:
+        change = self._changes(x, rows, self.state["direction"])[1]
+        return np.asarray(x.T @ (self._weights[rows, None] * change))
+
+    def _improve_step(self, curved: Floats) -> str:
+        state, direction = self.state, self.state["direction"]
+        curved += self._penalty * direction
+        length = state["norm"] / np.vdot(direction, curved)
+        state["step"] += length * direction
+        state["residual"] -= length * curved
+        preconditioned = self._precondition(state["residual"])
+        norm = float(np.vdot(state["residual"], preconditioned))
+        direction *= norm / state["norm"]
+        direction += preconditioned
+        state.update(norm=norm, iterations=state["iterations"] + 1)
+        # A quadratic loss gains nothing from a fresh gradient, so its step is solved closely.
+        enough = (1e-12 if self._link == "identity" else 1e-3) * state["first_norm"]
+        return "curvature" if norm > enough and state["iterations"] < _MOST_ITERATIONS else "move"
+
+    def _largest_moves(self, x: Floats, rows: slice) -> Floats:
+        return np.array([np.abs(c).max() for c in self._changes(x, rows, self.state["step"])])
+
+    def _take_step(self, moves: Floats) -> str:
+        state = self.state
+        state["beta"] -= (1 if self._link == "identity" else step_size(moves[0])) * state["step"]
+        state["steps"] += 1
+        settled = moves[1] < _SETTLED * self._unit or state["steps"] >= MOST_STEPS
+        return "done" if settled else "gradient"
+
+
+def ridge_penalty(targets: Floats, weights: Floats) -> float:
+    """1, or the targets' variance if that is less.
+
+    For targets in small units, such as daily returns, 1 would shrink every coefficient to 0.
+    """
+    if np.ptp(targets[weights > 0]) == 0:
+        return 1.0
+    centre = targets @ weights / weights.sum()
+    return min(1.0, float((targets - centre) ** 2 @ weights / weights.sum()))
+
+
+def predict(problem: Problem, members: Members, beta: Floats) -> Floats:
+    """The predictions of coefficients, a member at a time."""
+    slopes = beta[1:].reshape(len(members), -1, beta[0].size)
+    logits = np.tile(beta[0], (problem.library.rows, 1))
+    for model, of_model in zip(members, slopes, strict=True):
+        logits += problem.predictions[model].reshape(len(logits), -1) @ of_model
+    return problem.task.from_link(logits if beta.ndim > 1 else logits[:, 0])
