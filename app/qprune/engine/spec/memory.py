@@ -11,6 +11,10 @@ _WORKING_COLUMNS = 36
 """Sums, residuals and sort orders, each the size of one model's predictions."""
 _COMPARED_VALUES = 3 * 4000
 """Of each model, for the search for near-copies: three copies of a sample."""
+_VALUES_A_CODE = 4
+"""A hard label, with the indexes that `auto` makes of it."""
+_EXPANDED_VALUES = 2**20
+"""Up to this many rows × classes, `auto` expands a blend of hard labels all the same."""
 _MODEL_BYTES = 6000
 """A model's summary, its reason and its places in recipes."""
 
@@ -22,12 +26,17 @@ def job_bytes(summary: Summary, spec: Spec, max_states: int = 5_000_000) -> int:
     """
     outputs = TASKS[summary.task].outputs(len(summary.classes or ()))
     limits, models, values = Limits(summary, spec), len(summary.models), summary.rows * outputs
+    method, of_model, of_column = METHODS[spec.method], values, values
+    if summary.values == "labels" and outputs > 1 and method.reads_codes:
+        of_model = min(values, _VALUES_A_CODE * summary.rows)
+        of_column = min(values, max(_EXPANDED_VALUES, summary.rows * models))
+    candidates = len(limits.candidates)
     shape = Shape(
-        summary.rows, outputs, len(limits.candidates), limits.max_members, max_states, spec.params
+        summary.rows, outputs, of_model, candidates, limits.max_members, max_states, spec.params
     )
     # The estimate copies a fold's training rows, of every model, and searches them too.
     copies = 2 if spec.estimate else 1
-    held = (models * copies + _WORKING_COLUMNS) * values
+    held = models * copies * of_model + _WORKING_COLUMNS * of_column
     sampled = models * min(3 * values, _COMPARED_VALUES)
-    working = copies * METHODS[spec.method].working_bytes(shape)
+    working = copies * method.working_bytes(shape)
     return int((held + sampled) * VALUE_BYTES + models * _MODEL_BYTES + working)

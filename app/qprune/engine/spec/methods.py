@@ -79,6 +79,8 @@ class Method:
     """Refuses the limits that the method cannot honour."""
     working_bytes: Callable[[Shape], float] = field(kw_only=True)
     """For the memory estimate: the most that it holds beyond what every job does."""
+    reads_codes: bool = False
+    """Whether it works on multiclass hard labels without expanding them to rows × classes."""
     estimates: bool = False
     """Whether a job makes the estimate unless its spec says otherwise."""
     weighs_every_model: bool = False
@@ -92,6 +94,7 @@ METHODS = {
         _smooth_loss,
         "Q-learning for the few models that reproduce a stable blend of them all.",
         working_bytes=working_memory.auto,
+        reads_codes=True,
         estimates=True,
         weighs_every_model=True,
     ),

@@ -22,6 +22,8 @@ class Shape(NamedTuple):
 
     rows: int
     outputs: int
+    model_values: int
+    """The values that the method holds for one model's predictions."""
     candidates: int
     max_members: int
     max_states: int
@@ -30,7 +32,7 @@ class Shape(NamedTuple):
 
     @property
     def candidates_bytes(self) -> int:
-        return self.candidates * self.rows * self.outputs * VALUE_BYTES
+        return self.candidates * self.model_values * VALUE_BYTES
 
     @property
     def largest_fit(self) -> FitSize:
@@ -49,7 +51,9 @@ def auto(shape: Shape) -> float:
     shortlisted = min(shape.candidates, 400)
     states = shape.states(shape.params["episodes"] * min(shape.candidates, 100))
     entries = min(states * shortlisted / 4, 4 * shape.max_states)
-    return 1.5 * shape.candidates_bytes + 6 * shortlisted**2 * VALUE_BYTES + 40 * entries
+    # The journal keeps each Newton step's Hessian, which has a row for each class's intercept too.
+    hessians = 6 * shortlisted**2 + 25 * shape.outputs * (shape.outputs + 2 * shortlisted)
+    return 1.5 * shape.candidates_bytes + hessians * VALUE_BYTES + 40 * entries
 
 
 def eprl(shape: Shape) -> float:

@@ -26,7 +26,7 @@ class ForwardSelection(BaselineMethod):
         self._rounds = params.rounds
         self._averaging = Averaging(problem, "mean")
         self._sign = 1 if problem.measure.metric.higher_is_better else -1
-        self._block = math.ceil(_NUMBERS_A_STEP / problem.predictions[0].size)
+        self._block = math.ceil(_NUMBERS_A_STEP / math.prod(problem.predictions.shape[1:]))
         super().__init__(problem, state)
 
     def _begin(self) -> State:

@@ -99,8 +99,9 @@ class ModelTreeStacking(BaselineMethod):
         return float(len(work["trees"]) + work["pruned"] / len(nodes)) / self._width
 
     def _input(self, index: int, rows: Ints) -> Floats:
-        p = self._problem.predictions[self._models[index // self._width]]
-        return np.asarray(p[rows] if p.ndim == 1 else p[rows, index % self._width], np.float64)
+        predictions, model = self._problem.predictions, self._models[index // self._width]
+        column = (model,) if self._width == 1 else (model, slice(None), index % self._width)
+        return np.asarray(predictions[column][rows], np.float64)
 
     def _sample(self, path: list[tuple[int, float, bool]]) -> tuple[Ints, Floats, Floats]:
         """The rows at the end of a path, their targets in the present tree, and their weights."""
