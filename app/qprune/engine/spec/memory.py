@@ -10,7 +10,7 @@ from qprune.engine.tasks import TASKS
 _WORKING_COLUMNS = 36
 """Sums, residuals and sort orders, each the size of one model's predictions."""
 _COMPARED_VALUES = 3 * 4000
-"""Of each model, for the search for near-copies: three copies of a sample."""
+"""Of each member, for the search for near-copies: three copies of a sample."""
 _VALUES_A_CODE = 4
 """A hard label, with the indexes that `auto` makes of it."""
 _EXPANDED_VALUES = 2**20
@@ -37,6 +37,6 @@ def job_bytes(summary: Summary, spec: Spec, max_states: int = 5_000_000) -> int:
     # The estimate copies a fold's training rows, of every model, and searches them too.
     copies = 2 if spec.estimate else 1
     held = models * copies * of_model + _WORKING_COLUMNS * of_column
-    sampled = models * min(3 * values, _COMPARED_VALUES)
+    sampled = min(candidates, limits.max_members) * min(3 * values, _COMPARED_VALUES)
     working = copies * method.working_bytes(shape)
     return int((held + sampled) * VALUE_BYTES + models * _MODEL_BYTES + working)
