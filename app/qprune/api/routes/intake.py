@@ -89,7 +89,7 @@ def _create_job(
         requests.append(spec)
         spec = spec.model_copy(update={"incumbent_recipe": jobs.best_of(incumbent).ensemble})
     spec = resolve(spec, summary)
-    _check_memory(summary, spec, settings.max_job_bytes)
+    _check_memory(summary, spec, settings)
     seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
     spec = spec.model_copy(update={"time_limit": seconds}).resolved_from(*requests)
     job = jobs.create_job(service.db, tenant, dataset, spec, request, settings.max_unfinished_jobs)
@@ -130,8 +130,9 @@ def _incumbent_job(db: Database, tenant: str, spec: Spec) -> Job | None:
     return job
 
 
-def _check_memory(summary: Summary, spec: Spec, limit: int) -> None:
-    if (needed := job_bytes(summary, spec)) <= limit:
+def _check_memory(summary: Summary, spec: Spec, settings: Settings) -> None:
+    limit, states = settings.max_job_bytes, settings.max_states
+    if (needed := job_bytes(summary, spec, states)) <= limit:
         return
     limits = Limits(summary, spec)
     lighter: dict[str, dict[str, object]] = {
@@ -142,7 +143,7 @@ def _check_memory(summary: Summary, spec: Spec, limit: int) -> None:
     fixes = [
         f"{fix}; "
         for fix, change in lighter.items()
-        if job_bytes(summary, spec.model_copy(update=change)) <= limit
+        if job_bytes(summary, spec.model_copy(update=change), states) <= limit
     ]
     raise ProblemError(
         "too-large",

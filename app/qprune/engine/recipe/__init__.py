@@ -1,5 +1,6 @@
 """A recipe: an ensemble as JSON, and how to apply it. It needs only numpy."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -76,7 +77,7 @@ class Recipe:
         members = tuple(replace(m, model=names.get(m.model, m.model)) for m in self.members)
         requires = tuple(names.get(model, model) for model in self.requires)
         new = [*(member.model for member in members), *requires]
-        if shared := sorted({name for name in new if new.count(name) > 1}):
+        if shared := sorted(name for name, count in Counter(new).items() if count > 1):
             raise InputError(f"Two models would be named {listing(shared)}. Name them apart.")
         return replace(
             self, members=members, requires=requires, source=_renamed(self.source, names)

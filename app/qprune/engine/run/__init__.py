@@ -28,6 +28,8 @@ from qprune.engine.summary import Summary, summarise
 
 _HURRIED_SECONDS = 0.15
 """For each of the single models' scores and the front, when a cancel cannot wait for them."""
+_LATE_SECONDS = 1.0
+"""For the front, which may have to refit its ensembles, when the search ran out of time."""
 
 
 class Run:
@@ -237,9 +239,9 @@ class Run:
         policy, baselines = search.policy(), self.baselines()
         estimate = None if self._estimate is None else self._estimate.estimate()
         cancelled = self._interrupted == "cancelled"
-        seconds = _HURRIED_SECONDS if cancelled else math.inf
         can_refit = METHODS[self._spec.method].learns and not cancelled
         cut_short = search.stop_reason is None
+        seconds = _HURRIED_SECONDS if cancelled else _LATE_SECONDS if cut_short else math.inf
         refit = search.recipe if can_refit else None
         subsets, fell_back = search.alternatives(), bool(estimate and estimate.fell_back)
         if fell_back and search.best is not None:

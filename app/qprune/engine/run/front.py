@@ -11,6 +11,7 @@ from qprune.engine.arrays import Members
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import FrontPoint, Snapshot
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.fit_size import CACHED_NUMBERS, FitSize
 
 _MOST_VALUES = 5e7
 """Predictions to read for the whole front. Past that it is thinned, to keep a cancel quick."""
@@ -69,6 +70,8 @@ def _thinned(problem: Problem, subsets: list[Members]) -> list[Members]:
     subsets.sort(key=len)
     allowance = min(_MOST_MEMBERS, _MOST_VALUES / math.prod(problem.predictions.shape[1:]))
     spent = np.cumsum([len(members) for members in subsets])
+    if problem.spec.params.get("combiner") == "logistic":  # a member has classes² coefficients
+        allowance = min(allowance, CACHED_NUMBERS / FitSize.of(problem.summary, 1).outputs ** 2)
     if len(subsets) <= _FEWEST_POINTS or spent[-1] <= allowance:
         return subsets
     small = max(1, int(np.searchsorted(spent, allowance / 2)))

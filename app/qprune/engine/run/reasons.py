@@ -4,15 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qprune.engine.arrays import Members
+from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import ModelReason, Snapshot
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.fit_size import MOST_WORK_AT_ONCE, FitSize
 from qprune.engine.spec.methods import METHODS
 
 _MOST_TO_LEAVE_OUT = 20
 _COMPARED_VALUES = 2000
+_BLOCK_VALUES = 2**16
 _NEAR = 0.01
 """A near-copy differs from a member by less than this share of the member's squared error."""
 _WEAK = 1.25
@@ -44,19 +46,28 @@ def reasons(
         if len(members) == 1:
             why = ": no other model adds enough within the limits" if weighed else ""
             text = f"The only member{why}."
-        elif recipe is None or len(members) > _MOST_TO_LEAVE_OUT:
+        elif recipe is None or not _refits_quickly(problem, len(members)):
             text = f"A member, with weight {member.weight:.3g}."
         else:
             without = problem.assess(recipe(tuple(m for m in members if m != model)))[1]
             change = number_pair(best.score, without, "to")
             text = f"Without it, {problem.spec.metric} goes from {change}."
         texts[model] = text + (" `include` asks for it." if model in limits.include else "")
+    chosen = set(members)
     return [
         ModelReason(
-            model=name, selected=m in members, score=None if np.isnan(s) else s, reason=texts[m]
+            model=name, selected=m in chosen, score=None if np.isnan(s) else s, reason=texts[m]
         )
         for m, (name, s) in enumerate(zip(limits.names, singles.scores.tolist(), strict=True))
     ]
+
+
+def _refits_quickly(problem: Problem, members: int) -> bool:
+    """To leave a member out, the `logistic` combiner fits each of the later ones again."""
+    if problem.spec.params.get("combiner") != "logistic":
+        return members <= _MOST_TO_LEAVE_OUT
+    work = FitSize.of(problem.summary, members).work * members**2 / 2
+    return members <= _MOST_TO_LEAVE_OUT and work <= 4 * MOST_WORK_AT_ONCE
 
 
 def _left_out(
@@ -67,13 +78,17 @@ def _left_out(
     excluded, fitting = set(limits.find("exclude", spec.exclude)), set(limits.open(members))
     lead = float(singles.scores[singles.leader])
     originals = _originals(problem, members)
+    (least_sizes, least_costs), sizes = (
+        limits.with_each(limits.include),
+        limits.with_each(members)[0],
+    )
 
     def why(model: int, score: float) -> str:
         if model in running:
             return "Not a member, but it must run: a stacked member reads its predictions."
         if model in excluded:
             return "Excluded by `exclude`."
-        if not excluded.isdisjoint(limits.running([model])):
+        if model in limits.barred:
             return "Excluded: it needs a model in `exclude`."
         if limits.names[model] == spec.baseline:
             return "Excluded: it is the `baseline`."
@@ -82,10 +97,9 @@ def _left_out(
                 return "Excluded: it is not among the `candidates`."
             return "Excluded: an ensemble or stacked model whose inputs `requires` does not name."
         if model not in pool:
-            needed = (*limits.include, model)
-            if limits.size(needed) > limits.max_members:
-                return f"Too large: it takes {limits.size(needed)} models, over `max_members`."
-            return f"Too costly: it takes a cost of {limits.cost(needed):.4g}, over `max_cost`."
+            if least_sizes[model] > limits.max_members:
+                return f"Too large: it takes {least_sizes[model]} models, over `max_members`."
+            return f"Too costly: it takes a cost of {least_costs[model]:.4g}, over `max_cost`."
         if model in originals:
             return f"A near-copy of the member {limits.names[originals[model]]}."
         if measure.metric.loss(score) > _WEAK * measure.metric.loss(lead):
@@ -94,7 +108,7 @@ def _left_out(
             )
         if model in fitting:
             return passed_over
-        if limits.size((*members, model)) > limits.max_members:
+        if sizes[model] > limits.max_members:
             return "No room: `max_members` is reached."
         return "Too costly: it does not fit beside the members within `max_cost`."
 
@@ -107,13 +121,23 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
     rows = np.flatnonzero(library.row_weights)
     sample = rows[:: max(1, len(rows) * problem.predictions[0, 0].size // _COMPARED_VALUES)]
     truth = problem.task.targets(library.labels[sample], len(library.classes))
-    errors = np.asarray(problem.predictions[:, sample] - truth, float).reshape(
-        len(library.models), -1
-    )
-    sizes = np.einsum("ij,ij->i", errors, errors)
-    gaps = sizes[:, None] + sizes[at] - 2 * errors @ errors[at].T
-    near = np.flatnonzero((gaps <= _NEAR * sizes[at]).any(1))
-    return {model: members[gaps[model].argmin()] for model in near.tolist()}
+
+    def errors(models: Ints) -> Floats:
+        chosen = problem.predictions[models[:, None], sample]
+        return np.asarray(chosen - truth, float).reshape(len(models), -1)
+
+    others = np.setdiff1d(np.arange(len(library.models)), at)
+    if not len(others):
+        return {}
+    of_members, originals = errors(np.array(at)), {}
+    sizes = np.einsum("ij,ij->i", of_members, of_members)
+    step = _BLOCK_VALUES // max(of_members.shape) + 1
+    for block in np.split(others, range(step, len(others), step)):
+        own = errors(block)
+        gaps = np.einsum("ij,ij->i", own, own)[:, None] + sizes - 2 * own @ of_members.T
+        for near in np.flatnonzero((gaps <= _NEAR * sizes).any(1)):
+            originals[int(block[near])] = members[gaps[near].argmin()]
+    return originals
 
 
 def number_pair(one: float, other: float, between: str) -> str:

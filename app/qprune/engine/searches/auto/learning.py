@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, Floats, Ints
+from qprune.engine.arrays import Floats, Ints
 from qprune.engine.scoring.jit import kernel, summing_kernel
 from qprune.engine.searches.auto.distances import Gains
 from qprune.engine.searches.auto.nonnegative import cholesky, nonnegative
@@ -22,6 +22,7 @@ from qprune.engine.searches.auto.states import (
     link_child,
     splitmix64,
 )
+from qprune.engine.searches.running import start_running, would_add
 from qprune.engine.spec.limits import Budget
 
 _STOP = -1
@@ -153,7 +154,7 @@ def add_state(env: Environment, table: StateTable, members: Ints) -> int:
     for unused in (False, True):  # members of weight 0 pay the price, but will not be deployed
         for j, member in enumerate(members):
             if unused == (weights[j] == 0 and member >= env.included):
-                added_size, added_cost = _start_running(budget, env.models[member], running)
+                added_size, added_cost = start_running(budget, env.models[member], running)
                 gain += env.gains.c[member] * weights[j] / 2
                 size, cost = size + added_size, cost + added_cost
         if not unused:
@@ -164,10 +165,7 @@ def add_state(env: Environment, table: StateTable, members: Ints) -> int:
     for action, added_gain in enumerate(one_step_gains(env.gains, members, weights)):
         if added_gain <= max(_MIN_GAIN, env.price / 4):  # too little even if it runs already
             continue
-        model, added_size, added_cost = env.models[action], 0, 0.0
-        for i in range(budget.starts[model], budget.starts[model + 1]):
-            if not running[budget.needs[i]]:
-                added_size, added_cost = added_size + 1, added_cost + budget.costs[budget.needs[i]]
+        added_size, added_cost = would_add(budget, env.models[action], running)
         reward = added_gain - env.price * added_size - env.cost_price * added_cost
         allowed = size + added_size <= budget.max_members and cost + added_cost <= budget.max_cost
         if reward > 0 and allowed:
@@ -175,17 +173,6 @@ def add_state(env: Environment, table: StateTable, members: Ints) -> int:
             entry += 1
     table.counts[STATES], table.counts[ENTRIES], table.entry_ends[state] = state + 1, entry, entry
     return int(state)
-
-
-@kernel
-def _start_running(budget: Budget, model: int, running: Bools) -> tuple[int, float]:
-    """Mark what a model needs as running, and return the size and cost that this adds."""
-    size, cost = 0, 0.0
-    for i in range(budget.starts[model], budget.starts[model + 1]):
-        if not running[budget.needs[i]]:
-            running[budget.needs[i]] = True
-            size, cost = size + 1, cost + budget.costs[budget.needs[i]]
-    return size, cost
 
 
 @summing_kernel

@@ -69,7 +69,7 @@ def shortlist(problem: Problem, reference: Blend, wanted: Members = ()) -> Ints:
         own = _ranks(problem.upload_losses[pool])
         ranks = np.minimum(own, _ranks(np.where(weights > 0, -weights, reference.slopes[at])))
         if limits.max_cost < np.inf:
-            costs = np.array([limits.cost((model,)) for model in pool.tolist()])
+            costs = np.array(limits.with_each(())[1])[pool]
             ranks = np.minimum(ranks, _ranks((1 + own) * (costs + limits.max_cost / 100)))
         ranks[np.isin(pool, (problem.start[0], *wanted))] = -1
         pool = np.sort(pool[ranks.argsort(kind="stable")[: max(SHORTLIST, len(wanted) + 1)]])
