@@ -43,13 +43,18 @@ class Journal:
                 with ThreadPoolExecutor(len(blocks)) as pool:
                     parts = list(pool.map(of_block, blocks))
             if first == 0:
-                self._sums.append(parts.pop(0).astype(np.float64, copy=False))
-                self._covered.append(0)
+                self._sums[entry : entry + 1] = [parts.pop(0).astype(np.float64, copy=False)]
             for part in parts:
                 self._sums[entry] += part
-            self._covered[entry] = blocks.stop
+            self._covered[entry : entry + 1] = [blocks.stop]
             yield
         return self._sums[entry]
+
+    def forget_matrices(self) -> None:
+        """Leave them out of the checkpoint, so that their passes are made again after it."""
+        for entry, sums in enumerate(self._sums):
+            if sums.ndim > 1:
+                self._sums[entry], self._covered[entry] = np.empty(0), 0
 
     def state(self) -> State:
         return {"covered": self._covered, "sums": {str(i): s for i, s in enumerate(self._sums)}}

@@ -78,6 +78,8 @@ class Auto:
         reference = yield from fit_reference(problem, self._features, self._journal)
         models = shortlist(problem, reference, self._incumbent.survivors if self._incumbent else ())
         gains = yield from self._combiner.gains(reference, models, self._journal)
+        if self._features.votes:  # Their Hessians are quick to make, and would dwarf the codes.
+            self._journal.forget_matrices()
         included = len(problem.limits.include)
         budget, price = problem.limits.budget, self._params.price
         mean_cost = budget.costs[reference.goal.models].mean() if problem.library.costs else 0
