@@ -49,7 +49,9 @@ def find_program(name):
     places = [str(p) for glob in USUAL_PLACES for p in sorted(Path("/").glob(glob), reverse=True)]
     found = shutil.which(name) or shutil.which(name, path=os.pathsep.join(places))
     if found is None:
-        pytest.skip(f"{name} is not installed (on Debian: apt install postgresql redis-server)")
+        pytest.skip(
+            f"{name} is not installed (on Debian: apt install postgresql redis-server sqlite3)"
+        )
     return Path(found)
 
 

@@ -77,6 +77,22 @@ def test_no_key_or_password_is_written(capsys, monkeypatch, log_format):
     assert written.count("postgresql://me:***@127.0.0.1/jobs") == 4
 
 
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "me:SECRET-word@a:5432,b:5433/jobs?application_name=me@home",
+        "me@corp:SECRET-word@%2Fvar%2Frun%2Fpostgresql/jobs",
+        "/jobs?host=/var/run/postgresql&password=SECRET-word",
+    ],
+)
+def test_the_password_is_hidden_in_each_form_of_url(capsys, rest):
+    with configured(database_url=f"postgresql://{rest}"):
+        log.warning("postgresql://%s has SECRET-word", rest)
+    written = capsys.readouterr().err
+    assert "SECRET" not in written
+    assert "has ***" in written
+
+
 def test_the_warning_level_leaves_out_the_rest(capsys):
     with configured(log_level="warning"):
         log.info("Routine.")

@@ -16,7 +16,7 @@ from qprune.settings import Settings
 from qprune.text import visible
 
 _HIDDEN = "***"
-_PASSWORD = re.compile(r"(://[^\s:/@]*:)(\S{1,500})(?=@)|(password=)([^\s&]+)")
+_PASSWORD = re.compile(r"(://[^\s:/]*:)(\S{1,500})(?=@)|(password=)([^\s&]+)")
 # A shorter one is hidden only where it stands as a password: "qprune" is also a word.
 _SHORTEST_BARE_PASSWORD = 8
 _PLAIN = re.compile(r"[\w./:{}*-]+", re.ASCII)
@@ -82,6 +82,8 @@ def _secrets(settings: Settings) -> list[str]:
     passwords = [os.environ.get("PGPASSWORD", "")]
     for url in (settings.database_url, settings.broker_url):
         passwords += [found[2] or found[4] for found in _PASSWORD.finditer(url or "")]
+    # A later @, in a socket's path or in a parameter, makes the match run past the password.
+    passwords += [word.partition("@")[0] for word in passwords]
     secrets = keys + [word for word in passwords if len(word) >= _SHORTEST_BARE_PASSWORD]
     forms = {form for s in secrets for form in (s, unquote(s), quote(s, safe="")) if form}
     # The longest first, in case one holds another.

@@ -42,6 +42,9 @@ class Settings(BaseSettings):
     webhook_timeout_seconds: float = Field(15, gt=0, description="The longest wait for a receiver.")
 
     max_unfinished_jobs: int = Field(1000, gt=0, description="Queued and running, for a tenant.")
+    max_stored_bytes: int | None = Field(
+        None, gt=0, description="A tenant's datasets and its jobs' checkpoints."
+    )
     max_search_seconds: float = Field(3600, gt=0, description="The time limit of every job.")
     max_job_bytes: int = Field(16 * 2**30, gt=0, description="A job's estimated memory.")
     max_parallel_uploads: int = Field(4, gt=0, description="Large bodies that are read at once.")

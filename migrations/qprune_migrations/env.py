@@ -3,11 +3,12 @@
 from alembic import context
 
 from qprune.store import deliveries  # noqa: F401 (It adds its table to the metadata.)
-from qprune.store.tables import metadata
+from qprune.store.tables import VERSION_TABLE, metadata
 
 context.configure(
     connection=context.config.attributes["connection"],
     target_metadata=metadata,
+    version_table=VERSION_TABLE,
     transactional_ddl=True,
 )
 context.run_migrations()

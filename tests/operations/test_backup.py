@@ -1,14 +1,49 @@
 """A backup, taken as the operations page says, restores a job that was under way."""
 
-import sqlite3
+import re
 import subprocess
+import time
 from contextlib import closing
+from dataclasses import replace
+
+import pytest
 
 from qprune.settings import Settings
+from qprune.store.datasets import create_dataset, load_parent
 from qprune.store.db.database import Database
+from qprune.store.leases import claim
 from qprune_worker import runner
-from tests.store.samples import contents, submit
+from tests.operations.test_manual import PAGE
+from tests.servers import find_program
+from tests.store.samples import TENANT, contents, new_dataset, submit, update
 from tests.worker.runs import outcome, run_next
+
+
+def start_sqlite_backup(folder):
+    """Run the manual's command, as it is printed, on this data folder."""
+    find_program("sqlite3")
+    (command,) = re.findall(r"^sqlite3 .*", PAGE, re.MULTILINE)
+    (folder / "qprune-data").symlink_to(folder)
+    return subprocess.Popen(f"exec {command}", shell=True, cwd=folder)
+
+
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_the_sqlite_backup_finishes_while_a_job_keeps_writing(db, tmp_path):
+    keys = bytes(30 * 2**20)
+    dataset = create_dataset(db, TENANT, replace(new_dataset(), keys=keys))
+    submit(db, dataset_id=dataset.id)
+    lease = claim(db, "w", 600)
+    with start_sqlite_backup(tmp_path) as backup:
+        deadline = time.monotonic() + 60
+        try:
+            # With no pause, so that a copy which each write restarts never gets through.
+            while backup.poll() is None and time.monotonic() < deadline:
+                lease.save(update(checkpoint=b"state"))
+        finally:
+            backup.kill()
+    assert backup.returncode == 0
+    with closing(Database(Settings(database_url=f"sqlite:///{tmp_path}/qprune.backup"))) as copy:
+        assert load_parent(copy, TENANT, dataset.id).keys == keys
 
 
 def test_a_restored_job_ends_as_the_original_does(db, settings, tmp_path, request, monkeypatch):
@@ -24,9 +59,8 @@ def test_a_restored_job_ends_as_the_original_does(db, settings, tmp_path, reques
         subprocess.run([server.programs / "pg_restore", "--dbname", url], input=dump, check=True)
     else:
         restored = Settings(data_dir=folder)
-        # What the shell's `.backup` calls.
-        with db.read() as connection, closing(sqlite3.connect(folder / "qprune.db")) as file:
-            connection.connection.driver_connection.backup(file)
+        assert start_sqlite_backup(tmp_path).wait() == 0
+        (tmp_path / "qprune.backup").rename(folder / "qprune.db")
 
     with closing(Database(restored)) as copy:
         copy.migrate()

@@ -10,20 +10,18 @@ from tempfile import TemporaryFile
 
 from alembic.util import CommandError
 from pydantic import ValidationError
-from sqlalchemy import make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import DBAPIError
 
 from qprune.cli.errors import fail
 from qprune.settings import Settings
 from qprune.store.db.database import Database
-from qprune.store.errors import UnavailableError
+from qprune.store.errors import UnavailableError, UnusableDatabaseError
 
 
 def load_settings(data_dir: Path | None) -> Settings:
     """The environment's settings, with the command line's data folder."""
     try:
         settings = Settings() if data_dir is None else Settings(data_dir=data_dir)
-        make_url(settings.sqlalchemy_url)
     except ValidationError as invalid:
         fail(
             " ".join(
@@ -32,10 +30,6 @@ def load_settings(data_dir: Path | None) -> Settings:
                 else f"QPRUNE_{str(error['loc'][0]).upper()}: {error['msg']}."
                 for error in invalid.errors()
             )
-        )
-    except (ValueError, ArgumentError):
-        fail(
-            "QPRUNE_DATABASE_URL must have the form postgresql://user:password@host:port/database."
         )
     return settings
 
@@ -75,6 +69,8 @@ def starting(settings: Settings) -> Iterator[None]:
     where = "QPRUNE_DATABASE_URL" if settings.database_url else f"the files in {settings.data_dir}"
     try:
         yield
+    except UnusableDatabaseError as error:
+        fail(str(error))
     except (UnavailableError, DBAPIError) as error:
         cause = getattr(error.__cause__, "orig", error.__cause__)
         fail(f"cannot use the database: {str(cause).splitlines()[0]}. Check {where}.")

@@ -12,6 +12,7 @@ from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, new_id
+from qprune.store.quota import within_quota
 from qprune.store.records import UNFINISHED, NewDataset, Parent
 from qprune.store.serialization import deserialize
 from qprune.store.tables import datasets, jobs
@@ -80,7 +81,7 @@ def list_datasets(
 
 def delete_dataset(db: Database, tenant: str, dataset_id: str) -> None:
     """Remove a dataset with its jobs, unless one of them is unfinished."""
-    with db.write() as connection:
+    with db.deleting() as connection:
         lock_dataset(connection, tenant, dataset_id, shared=False)
         unfinished = sa.select(jobs.c.id).where(
             jobs.c.dataset_id == dataset_id, jobs.c.status.in_(UNFINISHED)
@@ -116,9 +117,12 @@ def insert_dataset(
         manifest=manifest,
         created_at=db.now(),
     )
-    row = connection.execute(insert.returning(*_SELECT.selected_columns)).one()
-    write_blobs(connection, dataset_id, manifest, contents)
-    return _dataset(row)
+    size = sum(len(part) for parts in contents.values() for part in parts)
+    with within_quota(db, connection, tenant, size):
+        connection.execute(insert)
+        write_blobs(connection, dataset_id, manifest, contents)
+    # Not by RETURNING, which SQLite lacks before 3.35.
+    return _dataset(connection.execute(_SELECT.where(datasets.c.id == dataset_id)).one())
 
 
 def read_warnings(connection: sa.Connection, dataset_id: str) -> list[str]:

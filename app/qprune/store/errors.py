@@ -24,8 +24,30 @@ class TooManyJobsError(Exception):
     """The tenant has as many unfinished jobs as it may. Nothing was written."""
 
 
+class StorageQuotaError(Exception):
+    """The tenant would store more bytes than it may. Nothing was written."""
+
+
+class UnusableDatabaseError(Exception):
+    """The database cannot serve as it is set up. The message names the fix."""
+
+
 class UnavailableError(Exception):
     """The database did not answer or could not write. The cause has the details."""
+
+
+class DiskFullError(UnavailableError):
+    """The database has no room for a write."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "The database cannot write: its disk is full or failing. Nothing was changed. "
+            "Try again once the operator has made room."
+        )
+
+
+class ReadOnlyError(UnavailableError):
+    """The database answers, but takes no writes."""
 
 
 class RefusedError(UnavailableError):

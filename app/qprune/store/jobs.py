@@ -17,6 +17,7 @@ from qprune.store.endings import end_job
 from qprune.store.errors import ConflictError, NotFoundError, NotReadyError, TooManyJobsError
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
+from qprune.store.quota import check_quota, checkpoint_bytes, within_quota
 from qprune.store.records import UNFINISHED, NewDataset, StoredJob
 from qprune.store.tables import checkpoint_chunks, jobs, results, snapshots
 from qprune.text import check_text
@@ -70,6 +71,7 @@ def create_job(
         else:
             dataset_id = dataset
             lock_dataset(connection, tenant, dataset_id, shared=True)
+            check_quota(db, connection, tenant)
         # The ids' order decides a project's current job, so all servers must use one clock.
         now = connection.execute(sa.select(db.now())).scalar_one()
         job_id = new_id("job", now)
@@ -89,11 +91,11 @@ def create_job(
             )
         )
         if spec.continue_from is not None:
-            _inherit_checkpoint(connection, tenant, dataset_id, spec.continue_from, job_id)
+            _inherit_checkpoint(db, connection, tenant, dataset_id, spec.continue_from, job_id)
         store_key(connection, tenant, request, job_id=job_id)
         job = read_job(connection, tenant, job_id)
         if max_unfinished is not None:
-            _check_quota(db, connection, tenant, max_unfinished)
+            _check_unfinished(db, connection, tenant, max_unfinished)
         return job
 
 
@@ -214,7 +216,7 @@ def cancel_job(db: Database, tenant: str, job_id: str) -> StoredJob:
 
 def delete_job(db: Database, tenant: str, job_id: str) -> None:
     """Remove a job and all that it produced. A worker that holds it stops at its next chunk."""
-    with db.write() as connection:
+    with db.deleting() as connection:
         if not connection.execute(sa.delete(jobs).where(_owned(tenant, job_id))).rowcount:
             raise NotFoundError("job", job_id)
         db.announce(connection, job_id)
@@ -228,7 +230,7 @@ def read_job(connection: sa.Connection, tenant: str, job_id: str) -> StoredJob:
     return _job(row)
 
 
-def _check_quota(db: Database, connection: sa.Connection, tenant: str, most: int) -> None:
+def _check_unfinished(db: Database, connection: sa.Connection, tenant: str, most: int) -> None:
     # A tenant's submissions take turns from here to their commit, so each counts those before it.
     # On SQLite all writers do.
     if db.is_postgres:
@@ -243,7 +245,12 @@ def _check_quota(db: Database, connection: sa.Connection, tenant: str, most: int
 
 
 def _inherit_checkpoint(
-    connection: sa.Connection, tenant: str, dataset_id: str, parent_id: str, job_id: str
+    db: Database,
+    connection: sa.Connection,
+    tenant: str,
+    dataset_id: str,
+    parent_id: str,
+    job_id: str,
 ) -> None:
     # A copy, so that the parent may be deleted while its child waits.
     lock = sa.select(jobs.c.id).where(_owned(tenant, parent_id)).with_for_update(read=True)
@@ -266,11 +273,12 @@ def _inherit_checkpoint(
         )
     chunks = checkpoint_chunks.c
     copy = sa.select(sa.literal(job_id), chunks.position, chunks.data)
-    connection.execute(
-        sa.insert(checkpoint_chunks).from_select(
-            ["owner_id", "position", "data"], copy.where(chunks.owner_id == parent_id)
+    with within_quota(db, connection, tenant, checkpoint_bytes(connection, parent_id)):
+        connection.execute(
+            sa.insert(checkpoint_chunks).from_select(
+                ["owner_id", "position", "data"], copy.where(chunks.owner_id == parent_id)
+            )
         )
-    )
 
 
 def _missing(job: Job, what: str) -> ConflictError:

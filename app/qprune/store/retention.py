@@ -26,7 +26,7 @@ def remove_old(db: Database, days: float) -> int:
     """
     cutoff = db.now(-min(days, _LONGEST_DAYS) * 86_400)
     unused = ~sa.exists().where(jobs.c.dataset_id == datasets.c.id)
-    with db.write() as connection:
+    with db.deleting() as connection:
         expired = (jobs.c.finished_at < cutoff) & ~IS_CURRENT
         job_ids = _lock(connection, jobs, expired, _JOBS_AT_ONCE)
         connection.execute(sa.delete(jobs).where(jobs.c.id.in_(job_ids)))

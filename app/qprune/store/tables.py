@@ -4,6 +4,9 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
+VERSION_TABLE = "qprune_version"
+"""Where Alembic keeps the revision. Another application may have its default, `alembic_version`."""
+
 
 class UtcTime(sa.TypeDecorator[datetime]):
     """A time that comes back in UTC, also from SQLite, which keeps no zone."""

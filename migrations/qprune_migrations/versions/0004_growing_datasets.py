@@ -8,6 +8,14 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    is_sqlite = op.get_bind().dialect.name == "sqlite"
+    if is_sqlite:
+        # SQLite changes a foreign key by copying its table, for which a disk full of chunks has no
+        # room. So point every key at `blobs` by renaming, and copy only the small tables.
+        op.rename_table("datasets", "blobs")
+        op.execute("PRAGMA legacy_alter_table = ON")  # Now the keys do not follow.
+        op.rename_table("blobs", "datasets")
+        op.execute("PRAGMA legacy_alter_table = OFF")
     op.add_column("datasets", sa.Column("parent_id", sa.Text))
     op.create_table("blobs", sa.Column("id", sa.Text, primary_key=True))
     op.create_table(
@@ -24,9 +32,15 @@ def upgrade() -> None:
     # The chunks of each stored dataset become a blob with the dataset's id.
     op.execute("INSERT INTO blobs (id) SELECT id FROM datasets")
     op.execute("INSERT INTO dataset_blobs (dataset_id, blob_id) SELECT id, id FROM datasets")
-    (old,) = sa.inspect(op.get_bind()).get_foreign_keys("dataset_chunks")
-    with op.batch_alter_table("dataset_chunks") as chunks:
-        chunks.drop_constraint(str(old["name"]), type_="foreignkey")
-        chunks.create_foreign_key(
-            "fk_dataset_chunks_owner_id", "blobs", ["owner_id"], ["id"], ondelete="CASCADE"
-        )
+    if is_sqlite:
+        _point("jobs", "dataset_id", "datasets")
+        _point("idempotency_keys", "dataset_id", "datasets")
+    else:
+        _point("dataset_chunks", "owner_id", "blobs")
+
+
+def _point(table: str, column: str, target: str) -> None:
+    name = f"fk_{table}_{column}"
+    with op.batch_alter_table(table) as batch:
+        batch.drop_constraint(name, type_="foreignkey")
+        batch.create_foreign_key(name, target, [column], ["id"], ondelete="CASCADE")

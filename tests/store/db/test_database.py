@@ -38,7 +38,8 @@ def check_constraints(connection):
 
 def test_the_migrations_build_the_tables_that_the_code_declares(db):
     with db.write() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        context = MigrationContext.configure(connection, opts={"version_table": "qprune_version"})
+        assert compare_metadata(context, tables.metadata) == []
         # Alembic does not compare these.
         migrated = check_constraints(connection)
         tables.metadata.drop_all(connection)

@@ -1,20 +1,28 @@
 """What the pool makes of a server that is slow, frozen or restarted."""
 
 from contextlib import closing, suppress
+from urllib.parse import quote
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
 from qprune.settings import Settings
+from qprune.store.db import listener
 from qprune.store.db import postgres as pool
 from qprune.store.db.database import Database
 from qprune.store.errors import RefusedError, UnavailableError
 from tests.servers import Postgres, wait_until
 
 
+class PostgresWithSocket(Postgres):
+    def command(self):
+        return [*super().command(), "-k", self.folder]
+
+
 @pytest.fixture(scope="module")
 def server():
-    with Postgres() as own:
+    with PostgresWithSocket() as own:
         yield own
 
 
@@ -49,20 +57,49 @@ def test_a_frozen_server_is_unavailable_until_it_thaws(db, server):
     wait_until(answers)
 
 
-def test_a_frozen_server_is_left_for_the_next_that_the_url_names(server, postgres, monkeypatch):
+def port_of(db):
+    with suppress(UnavailableError), db.read_once() as connection:
+        return int(connection.exec_driver_sql("SHOW port").scalar())
+
+
+def is_heard(db, heard):
+    with db.write() as connection:
+        db.announce(connection, "job")
+    return heard
+
+
+@pytest.mark.parametrize("by_socket", [False, True])
+def test_the_pool_and_the_listener_leave_a_frozen_server_for_the_urls_next(
+    server, postgres, monkeypatch, by_socket
+):
     monkeypatch.setattr(pool, "_SILENT_SECONDS", 0.1)
-    hosts = f"host=127.0.0.1:{server.port}&host=127.0.0.1:{postgres.port}"
-    url = f"postgresql://qprune@/postgres?{hosts}&connect_timeout=2"
-    with closing(Database(Settings(database_url=url))) as db:
-
-        def port():
-            with suppress(UnavailableError), db.read_once() as connection:
-                return connection.scalar(sa.select(sa.func.inet_server_port()))
-
-        assert port() == server.port
+    monkeypatch.setattr(listener, "_RENEW_SECONDS", 0.1)
+    first = quote(str(server.folder), safe="") if by_socket else "127.0.0.1"
+    hosts = f"{first}:{server.port},127.0.0.1:{postgres.port}"
+    url, heard = f"postgresql://qprune@{hosts}/postgres?connect_timeout=2", []
+    with closing(Database(Settings(database_url=url))) as db, db.watch(heard.append):
+        with db.read() as connection:
+            assert connection.scalar(sa.text("SELECT 7 FROM pg_sleep(0.4)")) == 7
+        assert port_of(db) == server.port
+        with db.write() as connection:
+            db.announce(connection, "first")
+        wait_until(lambda: heard)
+        heard.clear()
         with server.frozen():
-            assert port() is None
-            wait_until(lambda: port() == postgres.port)
+            assert port_of(db) is None
+            wait_until(lambda: port_of(db) == postgres.port)
+            wait_until(lambda: is_heard(db, heard))
+
+
+def test_of_several_servers_one_that_takes_writes_is_chosen(server, postgres):
+    for each in (server, postgres):
+        with psycopg.connect(each.url("postgres"), autocommit=True) as connection:
+            connection.execute("CREATE DATABASE replicated")
+    with psycopg.connect(server.url("postgres")) as connection:
+        connection.execute("ALTER DATABASE replicated SET default_transaction_read_only = on")
+    url = f"postgresql://qprune@127.0.0.1:{server.port},127.0.0.1:{postgres.port}/replicated"
+    with closing(Database(Settings(database_url=url))) as db:
+        assert port_of(db) == postgres.port
 
 
 def test_a_restart_between_two_statements_fails_neither(db, server):

@@ -18,6 +18,8 @@ from qprune.store.errors import (
     ConflictError,
     NotFoundError,
     NotReadyError,
+    RefusedError,
+    StorageQuotaError,
     TooManyJobsError,
     UnavailableError,
 )
@@ -27,11 +29,13 @@ log = logging.getLogger(__name__)
 # A subclass stands before its base.
 _EXPECTED: dict[type[Exception], Kind] = {
     TooLargeError: "too-large",
+    StorageQuotaError: "too-large",
     InputError: "invalid-input",
     NotFoundError: "not-found",
     NotReadyError: "not-ready",
     ConflictError: "conflict",
     TooManyJobsError: "too-many-jobs",
+    RefusedError: "internal",
     UnavailableError: "unavailable",
 }
 

@@ -1,36 +1,38 @@
 """Transactions that behave alike on SQLite and Postgres."""
 
-import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import sqlalchemy as sa
 
 from qprune.settings import Settings
+from qprune.store.db.faults import explain
 from qprune.store.db.listener import CHANNEL, Listener
 from qprune.store.db.sqlite import sqlite_engine, use_write_ahead_log
-from qprune.store.errors import RefusedError, UnavailableError
+from qprune.store.db.sqlite_space import SqliteSpace
+from qprune.store.errors import ReadOnlyError, UnavailableError
 from qprune.store.tables import UtcTime
 
 _MIGRATION_LOCK = int.from_bytes(b"qprune")
-_POSTGRES_DISK_FAULTS = ("53100", "58030")  # disk_full, io_error
-_POSTGRES_READ_ONLY = "25006"
-_POSTGRES_REFUSALS = ("54", "57014")  # Any program limit, and `statement_timeout`.
 
 
 class Database:
     """One process's pool of connections. It connects on first use, and threads may share it."""
 
     def __init__(self, settings: Settings) -> None:
-        url = sa.make_url(settings.sqlalchemy_url)
-        self.is_postgres = url.get_backend_name() == "postgresql"
+        url = settings.sqlalchemy_url
+        self.is_postgres = not url.startswith("sqlite")
+        self.max_stored_bytes = settings.max_stored_bytes
+        self._space: SqliteSpace | None = None
         if self.is_postgres:
             from qprune.store.db.postgres import postgres_engine
 
             self.engine = postgres_engine(url)
         else:
-            self.engine = sqlite_engine(url)
+            self.engine = sqlite_engine(sa.make_url(url))
+            self._space = SqliteSpace(Path(str(self.engine.url.database)))
         self._watchers: list[Callable[[str], None]] = []
 
     @contextmanager
@@ -59,15 +61,31 @@ class Database:
         changed: list[str] = []
         with self._connect() as connection:
             connection.info["changed"] = changed
-            if not self.is_postgres:
+            if self._space is None:
+                yield connection
+            else:
                 # A reader that turns into a writer fails at once instead of waiting its turn.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+                with self._space.keeping_reserve(connection):
+                    yield connection
             connection.commit()
         # Once for each job, as Postgres delivers them.
         for job_id in dict.fromkeys(changed):
             for watcher in tuple(self._watchers):
                 watcher(job_id)
+
+    @contextmanager
+    def deleting(self) -> Iterator[sa.Connection]:
+        """A `write` after which SQLite gives the freed space back. Postgres keeps it for reuse."""
+        with self.write() as connection:
+            yield connection
+        if self._space is not None:
+            self._space.shrink()
+
+    def tidy(self) -> None:
+        """Give back what space a large deletion, an upload or a failed write left SQLite with."""
+        if self._space is not None:
+            self._space.tidy()
 
     def now(self, plus_seconds: float = 0) -> sa.ColumnElement[datetime]:
         """The time by the database's clock, so that the machines' clocks need not agree."""
@@ -103,11 +121,8 @@ class Database:
 
     def migrate(self) -> None:
         """Bring the tables up to date. Processes that start together take turns."""
-        from alembic import command
-        from alembic.config import Config
+        from qprune.store.db.schema import upgrade
 
-        config = Config()
-        config.set_main_option("script_location", "qprune_migrations:")
         with self._connect() as connection:
             if self.is_postgres:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
@@ -118,9 +133,10 @@ class Database:
                 connection.detach()
                 connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            upgrade(connection)
             connection.commit()
+        if self._space is not None:
+            self._space.prepare()
 
     def close(self) -> None:
         """Close the pooled connections."""
@@ -134,30 +150,9 @@ class Database:
         except sa.exc.TimeoutError as error:
             raise UnavailableError("The database is busy. Try again shortly.") from error
         except sa.exc.DBAPIError as error:
-            if _is_disk_fault(error.orig):
-                raise UnavailableError(
-                    "The database cannot write: its disk is full or failing. Nothing was changed. "
-                    "Try again once the operator has made room."
-                ) from error
-            if getattr(error.orig, "sqlstate", None) == _POSTGRES_READ_ONLY:
+            if (explained := explain(error)) is None:
+                raise
+            if isinstance(explained, ReadOnlyError):
                 # Fresh connections may reach the new primary after a failover.
                 self.engine.dispose()
-                raise UnavailableError("The database is read-only. Try again shortly.") from error
-            if isinstance(error, sa.exc.OperationalError) or error.connection_invalidated:
-                kind = RefusedError if _is_refusal(error.orig) else UnavailableError
-                raise kind("The database is unavailable. Try again shortly.") from error
-            raise
-
-
-def _is_disk_fault(error: BaseException | None) -> bool:
-    # A quota or a limit on file size shows as a failed write, not as a full disk.
-    sqlite_codes = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
-    return (
-        getattr(error, "sqlite_errorcode", None) in sqlite_codes
-        or getattr(error, "sqlstate", None) in _POSTGRES_DISK_FAULTS
-    )
-
-
-def _is_refusal(error: BaseException | None) -> bool:
-    # Locks, deadlocks and a lack of memory pass, and would otherwise fail every job meanwhile.
-    return (getattr(error, "sqlstate", None) or "").startswith(_POSTGRES_REFUSALS)
+            raise explained from error

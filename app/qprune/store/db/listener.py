@@ -2,13 +2,16 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
+from contextlib import closing
 
 import sqlalchemy as sa
 
 CHANNEL = "qprune_jobs"
 _RETRY_SECONDS = 0.5
 _STOP_SECONDS = 0.2
+_RENEW_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -30,19 +33,27 @@ class Listener:
         self._thread.join()
 
     def _run(self) -> None:
-        import psycopg
-
-        _, arguments = self._engine.dialect.create_connect_args(self._engine.url)
         while not self._stopping.is_set():
             try:
-                with psycopg.connect(**arguments, autocommit=True) as connection:
-                    connection.execute(f"LISTEN {CHANNEL}")
-                    self._tried.set()
-                    while not self._stopping.is_set():
-                        # A notification arrives at once; the timeout is for noticing the stop.
-                        for notification in connection.notifies(timeout=_STOP_SECONDS):
-                            self._on_change(notification.payload)
+                self._listen()
             except Exception as error:
                 log.warning("Not hearing of changes to jobs; reconnecting: %s", error)
                 self._tried.set()
                 self._stopping.wait(_RETRY_SECONDS)
+
+    def _listen(self) -> None:
+        pooled = self._engine.raw_connection()
+        connection = pooled.driver_connection
+        assert connection is not None
+        pooled.detach()
+        with closing(connection):
+            connection.autocommit = True
+            while not self._stopping.is_set():
+                # Repeated, because only a statement shows that the server has frozen.
+                connection.execute(f"LISTEN {CHANNEL}")
+                self._tried.set()
+                renew_at = time.monotonic() + _RENEW_SECONDS
+                while not self._stopping.is_set() and time.monotonic() < renew_at:
+                    # A notification arrives at once; the timeout is for noticing the stop.
+                    for notification in connection.notifies(timeout=_STOP_SECONDS):
+                        self._on_change(notification.payload)

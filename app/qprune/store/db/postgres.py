@@ -10,6 +10,8 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.errors import ConnectionTimeout
 
+from qprune.store.db.postgres_url import connection_parameters
+
 T = TypeVar("T")
 
 _TIMEOUTS = {
@@ -26,10 +28,15 @@ _BACKOFF_SECONDS = 1
 """After a timeout, connections fail at once, so that waiting requests do not each sit one out."""
 
 
-def postgres_engine(url: sa.URL) -> sa.Engine:
+def postgres_engine(url: str) -> sa.Engine:
     """An engine that connects on first use."""
+    parameters = _TIMEOUTS | connection_parameters(url) | {"client_encoding": "UTF8"}
+    if "," in parameters.get("host", ""):
+        # Otherwise the first that answers would do, though it be a standby.
+        parameters.setdefault("target_session_attrs", "read-write")
     engine = sa.create_engine(
-        url.set(query={**_TIMEOUTS, **url.query}),
+        sa.URL.create("postgresql+psycopg", database=parameters.get("dbname")),
+        connect_args=parameters,
         # Overflow connections would be opened and closed just when Postgres is busiest.
         pool_size=20,
         max_overflow=0,

@@ -6,11 +6,21 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from qprune.store.errors import UnusableDatabaseError
+
 _BUSY_SECONDS = 30
+_OLDEST_VERSION = (3, 30)
+"""The first with NULLS LAST, and with FILTER on an aggregate."""
 
 
 def sqlite_engine(url: sa.URL) -> sa.Engine:
     """An engine that connects on first use."""
+    if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+        raise UnusableDatabaseError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and qprune needs "
+            f"{'.'.join(map(str, _OLDEST_VERSION))} or later. Use a Python with a newer SQLite, or "
+            "set QPRUNE_DATABASE_URL to a Postgres database."
+        )
     Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
     engine = sa.create_engine(
         url,
@@ -24,6 +34,8 @@ def sqlite_engine(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
+        # Some builds zero each freed page, so that deleting a gigabyte would first write one.
+        connection.execute("PRAGMA secure_delete = FAST")
         # Otherwise the log would stay as large as the largest upload.
         connection.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
 
