@@ -113,6 +113,12 @@ def test_an_upload_that_would_leave_no_room_for_deleting_is_refused(db, on_disk,
     assert on_disk() < MB
 
 
+def test_the_file_soon_takes_the_room_for_what_the_log_holds(db, tmp_path):
+    create_dataset(db, TENANT, replace(new_dataset(), keys=bytes(MB)))
+    db.tidy()
+    assert (tmp_path / "qprune.db").stat().st_size > MB
+
+
 def test_a_released_database_gives_space_back(released, on_disk):
     db, delete_the_large_dataset = released
     db.migrate()

@@ -20,7 +20,7 @@ _MALFORMED = (
 
 
 def connection_parameters(url: str) -> dict[str, str]:
-    """libpq reads the hosts. SQLAlchemy reads the rest, as it allows a bare / or % in a password."""
+    """libpq reads the hosts. SQLAlchemy, which allows a bare / in a password, reads the rest."""
     before, hosts, after = _PARTS.findall(url)[0]
     rest = sa.make_url(before + after)
     query = {name: ",".join(values) for name, values in rest.normalized_query.items()}

@@ -1,4 +1,4 @@
-"""Gives the free pages of a SQLite file back to the disk, and keeps the room that deleting needs."""
+"""Gives a SQLite file's free pages back to the disk, and keeps the room that deleting needs."""
 
 import logging
 import shutil
@@ -73,6 +73,9 @@ class SqliteSpace:
             used = _used_bytes(connection)
             if self._file.stat().st_size + self._log.stat().st_size > used + _SLACK_BYTES:
                 _release_pages(connection)
+            elif self._file.stat().st_size < used:
+                # Take the room for what the log holds now, before something else fills the disk.
+                _pragma(connection, "wal_checkpoint(PASSIVE)")
 
     def _rewrite(self, connection: sqlite3.Connection) -> bool:
         # VACUUM writes one copy among the temporary files and one in the log, or changes nothing.
