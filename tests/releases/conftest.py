@@ -46,7 +46,10 @@ def copy_to_postgres(sqlite_url, url):
         config = Config(attributes={"connection": postgres})
         config.set_main_option("script_location", "qprune_migrations:")
         command.upgrade(config, sqlite.scalar(sa.text("SELECT version_num FROM alembic_version")))
-        postgres.exec_driver_sql("ALTER TABLE qprune_version RENAME TO alembic_version")
+        postgres.exec_driver_sql(
+            "ALTER TABLE qprune_version RENAME TO alembic_version; "
+            "ALTER INDEX qprune_version_pkc RENAME TO alembic_version_pkc"
+        )
         stored, migrated = sa.MetaData(), sa.MetaData()
         stored.reflect(sqlite)
         migrated.reflect(
