@@ -56,7 +56,7 @@ def find_program(name):
     places = [str(p) for glob in USUAL_PLACES for p in sorted(Path("/").glob(glob), reverse=True)]
     found = shutil.which(name) or shutil.which(name, path=os.pathsep.join(places))
     if found is None:
-        packages = "postgresql redis-server nginx openssl"
+        packages = "postgresql redis-server nginx openssl sqlite3"
         pytest.skip(f"{name} is not installed (on Debian: apt install {packages})")
     return Path(found)
 
