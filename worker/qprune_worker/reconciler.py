@@ -1,4 +1,4 @@
-"""The threads in the API's process for lost jobs and rings, callbacks and retention."""
+"""The threads in the API's process for lost jobs and rings, callbacks and disk space."""
 
 import threading
 from collections.abc import Callable
@@ -26,6 +26,7 @@ class Reconciler:
         seconds = self._settings.reconcile_seconds
         self._stack.enter_context(Periodic("reconciler", seconds, self._reconcile))
         self._stack.enter_context(CallbackSender(self._db, self._settings))
+        self._stack.enter_context(Periodic("tidying", seconds, self._db.tidy))
         if days := self._settings.retention_days:
             # On a thread of its own, so that a long deletion delays no recovery.
             retention = Periodic("retention", _RETENTION_SECONDS, lambda: self._remove_old(days))

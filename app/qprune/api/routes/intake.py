@@ -22,7 +22,7 @@ from qprune.resources import Dataset, Job
 from qprune.settings import Settings
 from qprune.store import datasets, jobs, projects
 from qprune.store.db.database import Database
-from qprune.store.errors import KeyTakenError, NotFoundError
+from qprune.store.errors import KeyTakenError, NotFoundError, StorageQuotaError
 from qprune.store.idempotency import IdempotentRequest, find_created
 from qprune.text import check_text
 
@@ -60,7 +60,7 @@ def create_once(
     if (created := find_created(db, tenant, request)) is None:
         try:
             return create()
-        except KeyTakenError:
+        except (KeyTakenError, StorageQuotaError):  # The first request may have taken the room.
             if (created := find_created(db, tenant, request)) is None:
                 raise
     return get(db, tenant, created)
