@@ -12,6 +12,7 @@ def upgrade() -> None:
     if is_sqlite:
         # SQLite changes a foreign key by copying its table, for which a disk full of chunks has no
         # room. So point every key at `blobs` by renaming, and copy only the small tables.
+        op.execute("PRAGMA legacy_alter_table = OFF")  # A build of SQLite may start with it on.
         op.rename_table("datasets", "blobs")
         op.execute("PRAGMA legacy_alter_table = ON")  # Now the keys do not follow.
         op.rename_table("blobs", "datasets")

@@ -133,3 +133,15 @@ def test_an_upload_needs_no_returning_which_sqlite_lacks_before_3_35(tmp_path):
         submit(db)
     assert statements
     assert not [statement for statement in statements if "RETURNING" in statement]
+
+
+@pytest.mark.parametrize("legacy", ["ON", "OFF"])
+def test_chunks_belong_to_blobs_however_sqlite_renames_by_default(tmp_path, legacy):
+    """Otherwise deleting a dataset would take the chunks that its children share."""
+    with closing(Database(Settings(data_dir=tmp_path))) as db:
+        default = f"PRAGMA legacy_alter_table = {legacy}"
+        sa.event.listen(db.engine, "connect", lambda connection, _: connection.execute(default))
+        db.migrate()
+        with db.read() as connection:
+            (key,) = sa.inspect(connection).get_foreign_keys("dataset_chunks")
+    assert key["referred_table"] == "blobs"
