@@ -19,6 +19,7 @@ from qprune.store.errors import UnusableDatabaseError
         "me@%2Ftmp:5433,db:5432/jobs",
         "me@:5433/jobs?host=/cloudsql/project:region:name",
         "/jobs?host=a,b&port=5433",
+        "[::1]:5432,b/jobs?user=me@corp",
         "db:5432/jobs?user=me@corp&password=a@b",
     ],
 )
@@ -31,6 +32,8 @@ def test_a_url_means_what_it_means_to_libpq(rest):
     ("rest", "expected"),
     [
         ("me@corp:a/b%c?@db", {"user": "me@corp", "password": "a/b%c?", "host": "db"}),
+        ("me:a?b=c@db", {"user": "me", "password": "a?b=c", "host": "db"}),
+        ("[fe80::1%eth0]:5433", {"host": "fe80::1%eth0", "port": "5433"}),
         ("?host=a:1&host=b:2", {"host": "a,b", "port": "1,2"}),
         ("?host=a:1", {"host": "a", "port": "1"}),
     ],

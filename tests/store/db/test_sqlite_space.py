@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from qprune.settings import Settings
 from qprune.store import tables
 from qprune.store.chunks import write_chunks
-from qprune.store.datasets import create_dataset, delete_dataset, load_parent
+from qprune.store.datasets import create_dataset, delete_dataset, list_datasets, load_parent
 from qprune.store.db.database import Database
 from qprune.store.db.sqlite_space import RESERVE_BYTES
 from qprune.store.errors import DiskFullError
@@ -141,3 +141,25 @@ def test_a_released_database_on_a_nearly_full_disk_opens_and_shrinks_once_the_re
     assert on_disk() < before + MB
     delete_the_large_dataset()
     assert on_disk() < before - LARGE + MB
+
+
+def test_a_deletion_stands_when_no_connection_can_be_opened_to_shrink(db, monkeypatch):
+    dataset_id = create_dataset(db, TENANT, new_dataset()).id
+
+    def refuse(*_, **__):
+        raise sqlite3.OperationalError("unable to open database file")
+
+    monkeypatch.setattr(sqlite3, "connect", refuse)
+    delete_dataset(db, TENANT, dataset_id)
+    db.tidy()
+    assert not list_datasets(db, TENANT, limit=1).items
+
+
+def test_a_file_that_is_named_by_a_uri_grows_and_shrinks(tmp_path, on_disk):
+    url = f"sqlite:///file:{tmp_path}/qprune.db?uri=true"
+    with closing(Database(Settings(database_url=url))) as db:
+        db.migrate()
+        dataset_id = large_dataset(db)
+        assert on_disk() > LARGE
+        delete_dataset(db, TENANT, dataset_id)
+        wait_until(lambda: db.tidy() or on_disk() < 9 * MB)

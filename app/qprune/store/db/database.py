@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import sqlalchemy as sa
 
 from qprune.settings import Settings
 from qprune.store.db.faults import explain
 from qprune.store.db.listener import CHANNEL, Listener
-from qprune.store.db.sqlite import sqlite_engine, use_write_ahead_log
+from qprune.store.db.sqlite import sqlite_engine, sqlite_file, use_write_ahead_log
 from qprune.store.db.sqlite_space import SqliteSpace
 from qprune.store.errors import ReadOnlyError, UnavailableError
 from qprune.store.tables import UtcTime
@@ -32,7 +31,7 @@ class Database:
             self.engine = postgres_engine(url)
         else:
             self.engine = sqlite_engine(sa.make_url(url))
-            self._space = SqliteSpace(Path(str(self.engine.url.database)))
+            self._space = SqliteSpace(sqlite_file(self.engine.url))
         self._watchers: list[Callable[[str], None]] = []
 
     @contextmanager

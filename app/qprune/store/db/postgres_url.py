@@ -8,8 +8,10 @@ from psycopg.conninfo import conninfo_to_dict
 
 from qprune.store.errors import UnusableDatabaseError
 
-# An @ that follows "?name=" is part of a parameter, and does not end a password.
-_PARTS = re.compile(r"(.*?://(?:(?![^@]*\?\w+=)[^:/]*(?::[^@]*)?@)?)([^/?]*)(.*)", re.DOTALL)
+# An @ that follows hosts and then "?name=" is part of a parameter, and does not end a password.
+_HOSTS_TO_QUERY = r"(?:\[[^]@]*]|[^:/?@[]|:\d*(?=[,/?]))*(?:/[^@?]*)?\?\w+="
+_PARTS = re.compile(rf"(.*?://(?:(?!{_HOSTS_TO_QUERY})[^:/]*(?::[^@]*)?@)?)([^/?]*)(.*)", re.DOTALL)
+_BARE_ZONE = re.compile(r"%(?!25)(?=[^[,]*])")
 _HOST_AND_PORT = re.compile(r"[\w.-]*:\d*")
 # It repeats no part of the URL: in a malformed one, any part may be the password.
 _MALFORMED = (
@@ -26,6 +28,7 @@ def connection_parameters(url: str) -> dict[str, str]:
     query = {name: ",".join(values) for name, values in rest.normalized_query.items()}
     if any(map(_HOST_AND_PORT.fullmatch, rest.normalized_query.get("host", ()))):
         hosts = query.pop("host")  # SQLAlchemy's own form: ?host=a:5432&host=b:5433
+    hosts = _BARE_ZONE.sub("%25", hosts)  # SQLAlchemy takes [fe80::1%eth0] unescaped.
     try:
         servers = conninfo_to_dict(f"postgresql://{hosts}")
     except (psycopg.ProgrammingError, UnicodeError):

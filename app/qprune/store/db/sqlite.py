@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 
@@ -13,6 +14,13 @@ _OLDEST_VERSION = (3, 30)
 """The first with NULLS LAST, and with FILTER on an aggregate."""
 
 
+def sqlite_file(url: sa.URL) -> Path:
+    """The database's file, which `?uri=true` lets the URL name as `file:PATH`."""
+    name = str(url.database)
+    is_uri = "uri" in url.query and name.startswith("file:")
+    return Path(unquote(urlsplit(name).path) if is_uri else name)
+
+
 def sqlite_engine(url: sa.URL) -> sa.Engine:
     """An engine that connects on first use."""
     if sqlite3.sqlite_version_info < _OLDEST_VERSION:
@@ -21,7 +29,7 @@ def sqlite_engine(url: sa.URL) -> sa.Engine:
             f"{'.'.join(map(str, _OLDEST_VERSION))} or later. Use a Python with a newer SQLite, or "
             "set QPRUNE_DATABASE_URL to a Postgres database."
         )
-    Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+    sqlite_file(url).parent.mkdir(parents=True, exist_ok=True)
     engine = sa.create_engine(
         url,
         # With no isolation level the driver leaves BEGIN to `read` and `write`.

@@ -50,7 +50,7 @@ class SqliteSpace:
 
     def prepare(self) -> None:
         """At start, rewrite a file that cannot shrink yet, such as the first release's."""
-        with self._connect() as connection:
+        with _unless_busy_or_full(), self._connect() as connection:
             if _pragma(connection, "auto_vacuum") != _INCREMENTAL and not self._rewrite(connection):
                 log.warning(
                     "%s cannot shrink until it has been rewritten, which takes up to %s free "
@@ -61,7 +61,7 @@ class SqliteSpace:
 
     def shrink(self) -> None:
         """After a deletion, give back what a moment's work can. `tidy` does the rest."""
-        with self._connect() as connection:
+        with _unless_busy_or_full(), self._connect() as connection:
             cannot_shrink = _pragma(connection, "auto_vacuum") != _INCREMENTAL
             if cannot_shrink and _used_bytes(connection) <= _REWRITE_WHILE_SERVING_BYTES:
                 self._rewrite(connection)
@@ -69,7 +69,7 @@ class SqliteSpace:
 
     def tidy(self) -> None:
         """Give space back for a moment, if there is enough of it to be worth the writes."""
-        with self._connect() as connection:
+        with _unless_busy_or_full(), self._connect() as connection:
             used = _used_bytes(connection)
             if self._file.stat().st_size + self._log.stat().st_size > used + _SLACK_BYTES:
                 _release_pages(connection)
@@ -95,14 +95,16 @@ class SqliteSpace:
 
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
-        # A busy or full database only puts this work off: the caller's own has been committed.
         uri = f"{self._file.as_uri()}?mode=rw"
-        with (
-            suppress(sqlite3.OperationalError),
-            closing(sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, uri=True)) as opened,
-        ):
+        opened = sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, uri=True)
+        with closing(opened):
             opened.execute("PRAGMA secure_delete = FAST")
             yield opened
+
+
+def _unless_busy_or_full() -> suppress:
+    """Either only puts this work off: the caller's own has been committed."""
+    return suppress(sqlite3.OperationalError)
 
 
 def _release_pages(connection: sqlite3.Connection) -> None:
