@@ -112,11 +112,21 @@ def test_a_job_is_queued_until_its_worker_reports(db):
     assert get_job(db, TENANT, job.id).status == "running"
 
 
-def test_a_job_that_cannot_be_read_fails_and_blocks_no_other(db):
+@pytest.mark.parametrize(
+    "newer",
+    [
+        {"spec": {"a_newer_field": 1}},
+        {"spec": {"method": "newer"}},
+        {"spec": {"metric": "newer"}},
+        {"spec": {"method": "eprl", "params": {"newer": 1}}},
+        {"progress": {"steps": [1, 2]}},
+    ],
+)
+def test_a_job_that_cannot_be_read_fails_and_blocks_no_other(db, newer):
     unreadable, other = submit(db), submit(db)
     own = jobs.c.id == unreadable.id
     with db.write() as connection:
-        connection.execute(jobs.update().where(own).values(spec={"a_newer_field": 1}))
+        connection.execute(jobs.update().where(own).values(newer))
     assert claim(db, "w", 60).job.id == other.id
     with db.read() as connection:
         assert "Upgrade the workers" in connection.execute(jobs.select().where(own)).one().error

@@ -107,6 +107,19 @@ def test_a_cancel_ends_with_a_result_even_with_no_worker(db, settings):
     assert result.baselines == jobs.get_result(db, TENANT, finished.id).baselines
 
 
+def test_a_result_that_cannot_be_completed_does_not_stop_recovery(db, settings, caplog):
+    job = submit(db, episodes=ENDLESS)
+    run_next(db, settings, after_chunk=3, then=lambda: True)
+    jobs.cancel_job(db, TENANT, job.id)
+    backdate(db, "cancel_requested_at")
+    with db.write() as connection:
+        connection.execute(sa.update(tables.jobs).values(spec={"method": "eprl"}))
+    submit(db)
+    assert reconcile(db, settings.max_crashes) == 1
+    assert jobs.get_result(db, TENANT, job.id).best == jobs.get_job(db, TENANT, job.id).best
+    assert "keeps its baselines" in caplog.text
+
+
 def test_a_large_table_stored_after_the_cancel_is_the_same(db, settings, monkeypatch):
     def cancelled():
         job = submit(db, episodes=ENDLESS)
@@ -284,8 +297,11 @@ def test_a_baseline_runs_without_a_best_and_then_sends_one_snapshot(db, settings
     assert result.policy is None
 
 
-def test_a_baseline_cancelled_before_its_answer_ends_with_no_best(db, settings):
+@pytest.mark.parametrize("has_yielded", [False, True])
+def test_a_baseline_cancelled_before_its_answer_ends_with_no_best(db, settings, has_yielded):
     job = submit_baseline(db)
+    if has_yielded:  # which stores the baselines
+        run_next(db, settings, after_chunk=1, then=lambda: True)
     run_next(db, settings, after_chunk=3, then=lambda: jobs.cancel_job(db, TENANT, job.id))
     ended = jobs.get_job(db, TENANT, job.id)
     assert (ended.status, ended.best, ended.error) == ("cancelled", None, None)

@@ -9,6 +9,8 @@ from pydantic import ValidationError
 
 from qprune.engine.results import Progress, Result, Snapshot
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import METHODS
+from qprune.engine.spec.metrics import METRICS
 from qprune.errors import InputError
 from qprune.resources import Job, Page, Status
 from qprune.store.chunks import read_chunks
@@ -191,7 +193,7 @@ def get_result(db: Database, tenant: str, job_id: str) -> Result:
     with db.read() as connection:
         job = read_job(connection, tenant, job_id)
         result = connection.scalar(sa.select(results.c.result).where(results.c.job_id == job_id))
-    if result is None or job.stop_reason is None:
+    if result is None or job.stop_reason is None or job.best is None:
         raise _missing(job, "result")
     # The first release stored no warnings, and only the baselines if a cancel found no worker.
     defaults = {"best": job.best, "policy": None, "warnings": job.warnings}
@@ -307,15 +309,23 @@ def read_snapshot(row: Any) -> Snapshot:
 
 
 def _spec(stored: dict[str, Any]) -> tuple[Spec, bool]:
-    """A stored spec as far as this version knows it, and whether that leaves anything out."""
+    """A stored spec as far as this version knows it, and whether any of it is unknown."""
     try:
-        return Spec.from_stored(stored), False
+        spec = Spec.from_stored(stored)
     except ValidationError as error:
-        unknown = {problem["loc"][0] for problem in error.errors()}
+        unknown = {name for problem in error.errors() for name in problem["loc"][:1]}
         return Spec.from_stored({k: v for k, v in stored.items() if k not in unknown}), True
+    if spec.method not in METHODS or spec.metric not in (None, *METRICS):
+        return spec, True
+    return spec, not spec.params.keys() <= METHODS[spec.method].params.model_fields.keys()
 
 
 def _job(row: Any) -> StoredJob:
+    with written_by_this_version("job", row.id):
+        return _parse_job(row)
+
+
+def _parse_job(row: Any) -> StoredJob:
     spec, is_newer = _spec(row.spec)
     return StoredJob(
         id=row.id,

@@ -43,7 +43,7 @@ class StoredJob(Job):
     checkpoint_version: int = Field(exclude=True)
     """Rises with each checkpoint, from 0 for none: a key to cache a Q-table on."""
     is_newer: bool = Field(False, exclude=True)
-    """Whether `spec` lacks fields that a newer qprune stored and that this one does not know."""
+    """Whether a newer qprune stored a field, method, parameter or metric that this one lacks."""
 
     def check_understood(self) -> None:
         """Such a job can be shown, cancelled and deleted, but not run or continued."""

@@ -53,7 +53,13 @@ def reconcile(db: Database, max_crashes: int, dead_worker: str | None = None) ->
         # No worker came to end this job. Its best and its baselines make a result without one.
         overdue = WAITING & (jobs.c.cancel_requested_at < db.now(-_CANCEL_GRACE_SECONDS))
         for job_id, _ in _lock(connection, overdue & HAS_BASELINES):
-            _complete_result(connection, job_id)
+            try:
+                _complete_result(connection, job_id)
+            except sa.exc.DBAPIError:
+                raise
+            except Exception:
+                # One job must not hold up the recovery of all the others.
+                log.exception("Job %s keeps its baselines as its result.", job_id)
             end_job(db, connection, job_id, stop_reason="cancelled")
             events.append((job_id, "ended", "ended: cancelled"))
 
