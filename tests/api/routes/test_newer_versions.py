@@ -51,6 +51,15 @@ def test_a_job_with_a_newer_spec_can_be_read_but_not_continued(service):
     assert api.delete(path).status_code == 204
 
 
+def test_a_job_of_a_newer_method_is_not_continued(service):
+    api, db = service
+    job = ended_job(api)
+    amend(db, tables.jobs.c.spec, tables.jobs.c.id, job["id"], method="newer")
+    assert api.get(f"/v1/jobs/{job['id']}/best").json() == job["best"]
+    child = {"dataset_id": job["dataset_id"], "continue_from": job["id"]}
+    assert_says_to_upgrade(api.post("/v1/jobs", json=child))
+
+
 def test_a_newer_recipe_or_dataset_is_refused_with_the_fix(service):
     api, db = service
     job = ended_job(api)

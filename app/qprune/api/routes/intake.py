@@ -155,6 +155,8 @@ def _check_memory(summary: Summary, spec: Spec, settings: Settings) -> None:
 
 def _parent_spec(db: Database, tenant: str, job_id: str) -> Spec:
     try:
-        return jobs.get_settled_job(db, tenant, job_id).spec
+        parent = jobs.get_settled_job(db, tenant, job_id)
     except NotFoundError as error:
         raise ProblemError("not-found", f"continue_from: {error}") from error
+    parent.check_understood()
+    return parent.spec
