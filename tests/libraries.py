@@ -1,5 +1,8 @@
 """Seeded synthetic libraries."""
 
+from dataclasses import replace
+from statistics import NormalDist
+
 import numpy as np
 
 from qprune.engine.arrays import OneHot
@@ -8,6 +11,8 @@ from qprune.engine.library import Library
 
 def make_library(task="binary", models=6, rows=200, seed=0, *, classes=3, decimals=3, **fields):
     """Models of mixed skill whose errors are partly shared. Rounding makes ties."""
+    if task == "quantile":
+        return make_forecasts(models, rows, seed, decimals=decimals, **fields)
     random = np.random.default_rng(seed)
     width = {"binary": 2, "multiclass": classes, "regression": 1}[task]
     signal = 1.5 * random.normal(size=(rows, width))
@@ -33,6 +38,18 @@ def make_library(task="binary", models=6, rows=200, seed=0, *, classes=3, decima
             **fields,
         }
     )
+
+
+def make_forecasts(models=6, rows=200, seed=0, *, quantiles=(0.1, 0.5, 0.9), decimals=3, **fields):
+    """Quantiles that are too narrow or too wide, around centres of mixed skill. A few rows cross."""
+    points = make_library("regression", models, rows, seed, decimals=decimals)
+    random = np.random.default_rng([seed, 1])
+    normal = np.array([NormalDist().inv_cdf(level) for level in quantiles])
+    spreads = random.uniform(0.5, 1.5, (models, 1, 1)) * normal
+    jitter = 0.25 * random.normal(size=(models, rows, len(quantiles)))
+    predictions = (points.predictions[..., None] + spreads + jitter).round(decimals)
+    own = {"task": "quantile", "predictions": predictions.astype(np.float32)}
+    return replace(points, **{**own, "quantiles": tuple(quantiles), **fields})
 
 
 def make_hard_labels(models=5, rows=120, classes=4, seed=0, **fields):

@@ -19,18 +19,19 @@ class Library:
     task: TaskName
     models: tuple[str, ...]
     classes: tuple[str, ...]
-    """Empty for regression. For a binary task, the negative class and then the positive one."""
+    """Empty for numbers. For a binary task, the negative class and then the positive one."""
     predictions: Predictions
     """float32 or float64, as precise as the upload was, and possibly a read-only memory map.
 
     Binary: [models, rows], the probability of `classes[1]`. Multiclass: [models, rows, classes],
-    where a row sums to about 1. Regression: [models, rows]. Hard labels are 0s and 1s, which a
-    multiclass library of nothing else holds as a `OneHot`.
+    where a row sums to about 1. Regression: [models, rows]. Quantile: [models, rows, levels], where
+    a row may cross. Hard labels are 0s and 1s, which a multiclass library of nothing else holds as
+    a `OneHot`.
     """
     labels: Array
     """[rows]: int64 positions in `classes`, or float64 targets."""
     values: Values | None = None
-    """What the upload held before it became probabilities; None for regression."""
+    """What the upload held before it became probabilities; None for a task without classes."""
     weights: Floats | None = None
     """[rows] float64, none negative."""
     groups: Ints | None = None
@@ -43,10 +44,22 @@ class Library:
     """The inputs of each stacked model."""
     withheld: frozenset[str] = frozenset()
     """Models that are no candidates unless a spec names them."""
+    quantiles: tuple[float, ...] = ()
+    """The levels of a quantile task, rising and strictly between 0 and 1."""
+    known_at: Ints | None = None
+    """[rows] int64, on the scale of `times`. A forecast made at time t knows a row's label only if
+    `known_at` <= t."""
+    group_names: tuple[str, ...] = ()
+    """By the codes in `groups`. Empty if the names were not kept."""
 
     @property
     def rows(self) -> int:
         return len(self.labels)
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of one model's prediction for one row."""
+        return tuple(self.predictions.shape[2:])
 
     @property
     def columns(self) -> dict[str, Predictions]:
@@ -73,4 +86,5 @@ class Library:
             weights=None if self.weights is None else self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
+            known_at=None if self.known_at is None else self.known_at[rows],
         )

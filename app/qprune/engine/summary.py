@@ -1,11 +1,13 @@
 """What is known of a library without its arrays: enough to check a spec against."""
 
+import math
+
 import numpy as np
 from pydantic import BaseModel, Field
 
 from qprune.engine.arrays import Predictions
 from qprune.engine.library import Library, Values
-from qprune.engine.tasks import TASKS, TaskName
+from qprune.engine.tasks import TASKS, TaskName, pinball_losses
 
 PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)
 """Log loss reads any smaller probability of the true class as this, as scikit-learn does."""
@@ -18,7 +20,7 @@ class ModelSummary(BaseModel):
     cost: float
     candidate: bool = Field(description="False if a job uses the model only when it names it.")
     requires: list[str] = Field(description="The inputs of a stacked model.")
-    scores: dict[str, float] = Field(description="`log_loss` and `accuracy`, or `rmse`.")
+    scores: dict[str, float] = Field(description="`log_loss` and `accuracy`, `rmse` or `pinball`.")
 
 
 class Summary(BaseModel):
@@ -30,6 +32,17 @@ class Summary(BaseModel):
     positive_class: str | None
     values: Values | None
     models: list[ModelSummary]
+    quantiles: list[float] | None = Field(None, description="The levels of a quantile task.")
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of one model's prediction for one row."""
+        return TASKS[self.task].row_shape(len(self.classes or self.quantiles or ()))
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers one model predicts for one row."""
+        return math.prod(self.row_shape)
 
 
 def summarise(library: Library) -> Summary:
@@ -38,6 +51,9 @@ def summarise(library: Library) -> Summary:
     task, labels = TASKS[library.task], library.labels
 
     def scores(own: Predictions) -> dict[str, float]:
+        if task.has_levels:
+            losses = pinball_losses(task.normalise(np.asarray(own)), labels, library.quantiles)
+            return {"pinball": float(shares @ losses)}
         if not task.has_classes:
             return {"rmse": float(np.sqrt(shares @ (np.asarray(own, np.float64) - labels) ** 2))}
         right = task.decide(own) == labels
@@ -53,6 +69,7 @@ def summarise(library: Library) -> Summary:
         classes=list(library.classes) or None,
         positive_class=library.classes[1] if task.has_threshold else None,
         values=library.values,
+        quantiles=list(library.quantiles) or None,
         models=[
             ModelSummary(
                 name=name,

@@ -3,13 +3,14 @@
 Code asks a task, and tests neither its name nor an array's shape. This needs only numpy.
 """
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from qprune.engine.arrays import Array, Floats, OneHot, Predictions
 
-TaskName: TypeAlias = Literal["binary", "multiclass", "regression"]
+TaskName: TypeAlias = Literal["binary", "multiclass", "regression", "quantile"]
 
 
 class Task:
@@ -21,6 +22,8 @@ class Task:
     """Whether a prediction is one probability, which a threshold turns into a class."""
     sums_to_one = False
     """Whether a prediction is a probability for each class."""
+    has_levels = False
+    """Whether a prediction is a quantile of the target for each of several levels."""
     link: Literal["identity", "logit", "softmax"] = "identity"
     """The scale on which predictions add up. Fitting code chooses its kernels and loss by it."""
     loss = "rmse"
@@ -32,15 +35,18 @@ class Task:
         """Whether the task can have this many classes."""
         return classes == 0
 
-    def row_shape(self, classes: int) -> tuple[int, ...]:
-        """The shape of one model's prediction for one row."""
+    def row_shape(self, width: int) -> tuple[int, ...]:
+        """The shape of one model's prediction for one row, given the number of classes or levels.
+
+        A library, a summary and a recipe each have their own as `row_shape`.
+        """
         return ()
 
-    def outputs(self, classes: int) -> int:
+    def outputs(self, width: int) -> int:
         """How many numbers one model predicts for one row."""
-        return int(np.prod(self.row_shape(classes)))
+        return int(np.prod(self.row_shape(width)))
 
-    def targets(self, labels: Array, classes: int) -> Floats:
+    def targets(self, labels: Array, width: int) -> Floats:
         """What a perfect model would predict."""
         return labels.astype(np.float64)
 
@@ -83,6 +89,28 @@ class Task:
 
 class _Regression(Task):
     name = "regression"
+
+
+class _Quantile(Task):
+    """A prediction is a quantile for each level. An uploaded row may cross; an ensemble's never."""
+
+    name, has_levels = "quantile", True
+    loss = decision_metric = "pinball"
+
+    def row_shape(self, width: int) -> tuple[int, ...]:
+        return (width,)
+
+    def targets(self, labels: Array, width: int) -> Floats:
+        return np.repeat(labels.astype(np.float64)[:, None], width, 1)
+
+    def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
+        # Sorting a row never raises its pinball loss, whatever the label is.
+        mean = super().normalise(total, weight)
+        mean.sort(-1)
+        return mean
+
+    def from_link(self, values: Floats) -> Floats:
+        return self.normalise(values)
 
 
 class _Classification(Task):
@@ -128,11 +156,11 @@ class _Multiclass(_Classification):
     def allows(self, classes: int) -> bool:
         return classes > 2
 
-    def row_shape(self, classes: int) -> tuple[int, ...]:
-        return (classes,)
+    def row_shape(self, width: int) -> tuple[int, ...]:
+        return (width,)
 
-    def targets(self, labels: Array, classes: int) -> Floats:
-        return np.asarray(labels[:, None] == np.arange(classes), np.float64)
+    def targets(self, labels: Array, width: int) -> Floats:
+        return np.asarray(labels[:, None] == np.arange(width), np.float64)
 
     def from_decisions(self, decisions: Array, classes: int) -> Predictions:
         return OneHot(decisions, classes)
@@ -156,4 +184,15 @@ class _Multiclass(_Classification):
         return np.asarray(predictions.argmax(1))
 
 
-TASKS: dict[str, Task] = {task.name: task for task in (_Binary(), _Multiclass(), _Regression())}
+TASKS: dict[str, Task] = {
+    task.name: task for task in (_Binary(), _Multiclass(), _Regression(), _Quantile())
+}
+
+
+def pinball_losses(predictions: Floats, labels: Array, levels: Sequence[float]) -> Floats:
+    """[rows]: the pinball loss of quantiles [rows, levels], as the mean over the levels."""
+    errors = np.subtract(labels[:, None], predictions, dtype=np.float64)
+    shares = np.asarray(levels) / len(levels)
+    above = np.maximum(errors, 0.0)
+    below = np.subtract(above, errors, out=errors)
+    return np.asarray(above @ shares + below @ (1 / len(levels) - shares))

@@ -11,7 +11,7 @@ from qprune.engine.library import Library
 Manifest: TypeAlias = dict[str, Any]
 
 # The matrix comes first, where a map is page-aligned. The other arrays are copied out.
-_ARRAYS = ("predictions", "labels", "weights", "groups", "times")
+_ARRAYS = ("predictions", "labels", "weights", "groups", "times", "known_at")
 
 
 class Piece(NamedTuple):
@@ -70,6 +70,8 @@ def serialize(library: Library) -> tuple[Manifest, list[memoryview]]:
         "costs": dict(library.costs),
         "requires": dict(library.requires),
         "withheld": sorted(library.withheld),
+        "quantiles": library.quantiles,
+        "group_names": library.group_names,
     }
     return manifest, parts
 
@@ -93,5 +95,7 @@ def deserialize(manifest: Manifest, data: bytes | memoryview) -> Library:
         costs=manifest["costs"],
         requires={name: tuple(inputs) for name, inputs in manifest["requires"].items()},
         withheld=frozenset(manifest["withheld"]),
+        quantiles=tuple(manifest.get("quantiles", ())),
+        group_names=tuple(manifest.get("group_names", ())),
         **arrays,
     )

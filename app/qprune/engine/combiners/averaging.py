@@ -59,6 +59,7 @@ class Averaging(FixedWeights):
         super().__init__(problem, name)
         self._vote = self._combiner.votes
         self._add = _add_rows if problem.task.sums_to_one else _add_values
+        self._flat = np.asarray if problem.task.sums_to_one else np.ravel
         self._empty = self._parent = self._last = _Sum(
             (), np.zeros(problem.predictions.shape[1:]), 0.0
         )
@@ -68,7 +69,8 @@ class Averaging(FixedWeights):
         """The ensemble's predictions, valid until the next call."""
         self.total(members[:-1])
         self._last = self._extend(self._parent, members[-1])
-        return self._combined
+        task = self._problem.task
+        return task.normalise(self._combined) if task.has_levels else self._combined
 
     def total(self, members: Members) -> Floats:
         """The sum of the members' terms, which becomes the parent of the next subset."""
@@ -95,7 +97,16 @@ class Averaging(FixedWeights):
         weight, terms = self._weight(model), np.empty_like(parent.terms)
         total = parent.weight + weight
         column = self._problem.predictions[model]
-        self._add(parent.terms, column, self._vote, weight, total, terms, self._combined)
+        flat = self._flat
+        self._add(
+            flat(parent.terms),
+            flat(column),
+            self._vote,
+            weight,
+            total,
+            flat(terms),
+            flat(self._combined),
+        )
         return _Sum((*parent.members, model), terms, total)
 
 

@@ -19,7 +19,9 @@ from qprune.errors import InputError, listing, unknown
 
 ERROR_COSTS_FORMAT = 2
 """Of a recipe with `error_costs`, so that a version that would ignore them refuses it instead."""
-LATEST_FORMAT = 2
+QUANTILES_FORMAT = 3
+"""Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
+LATEST_FORMAT = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +52,14 @@ class Recipe:
     coefficients: tuple[tuple[tuple[float, ...], ...], ...] | None = None
     trees: tuple[Tree, ...] | None = None
     error_costs: tuple[tuple[float, ...], ...] | None = None
+    quantiles: tuple[float, ...] | None = None
     source: dict[str, Any] | None = field(default=None, compare=False)
     """Where it came from. No formula reads it."""
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of one model's prediction for one row."""
+        return TASKS[self.task].row_shape(len(self.classes or self.quantiles or ()))
 
     @classmethod
     def load(
@@ -125,8 +133,7 @@ class Recipe:
 
     def is_complete(self) -> bool:
         """Whether it has the numbers that its combiner needs, as a trial on a few rows shows."""
-        shape = TASKS[self.task].row_shape(len(self.classes or ()))
-        uniform = np.full((3, *shape), 1 / len(self.classes or (0, 1)))
+        uniform = np.full((3, *self.row_shape), 1 / len(self.classes or (0, 1)))
         try:
             with np.errstate(all="ignore"):
                 combined = self.combine({member.model: uniform for member in self.members})

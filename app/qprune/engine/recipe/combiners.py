@@ -92,8 +92,7 @@ def _log_linear_of_codes(recipe: "Recipe", columns: list[OneHot]) -> Floats:
 def _model_trees(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
     task, x = TASKS[recipe.task], np.column_stack(list(columns))
     values = np.column_stack([evaluate(tree, x) for tree in recipe.trees or ()])
-    shape = task.row_shape(len(recipe.classes or ()))
-    return task.clip(values.reshape(len(x), *shape), TREE_FLOOR)
+    return task.clip(values.reshape(len(x), *recipe.row_shape), TREE_FLOOR)
 
 
 def median_with_centre(values: Floats, centre: float) -> Floats:

@@ -48,6 +48,8 @@ def _libraries() -> Iterator[Library]:
     random = np.random.default_rng(0)
     labels = np.arange(24)
     for task, dtype in product(TASKS.values(), (np.float32, np.float64)):
+        if task.has_levels:
+            continue
         classes = next(filter(task.allows, range(4)))
         targets = task.targets(labels % classes if classes else labels, classes)
         noise = random.normal(size=(3, *targets.shape))

@@ -12,7 +12,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.scoring import rank_metrics, row_metrics
 from qprune.engine.scoring.rank_metrics import Ranking
 from qprune.engine.spec.metrics import METRICS
-from qprune.engine.tasks import TASKS
+from qprune.engine.tasks import TASKS, pinball_losses
 
 _Number = TypeVar("_Number", float, Floats)
 
@@ -32,6 +32,7 @@ class Measure:
     def __init__(self, library: Library, metric: str) -> None:
         self.metric, self.task = METRICS[metric], TASKS[library.task]
         self.labels = np.array(library.labels)
+        self.quantiles = library.quantiles
         self._targets = self.labels.astype(np.float64)
         # Scaling by a power of two is exact, and keeps products of sums within range.
         self.weights = np.ldexp(library.row_weights, 1 - np.frexp(library.row_weights.max())[1])
@@ -91,8 +92,9 @@ class Measure:
         if self.metric.at_best_threshold:
             return 0.0
         constant: Floats | float
-        if self.metric.favours_median:
-            constant = np.quantile(self._targets, 0.5, weights=self.weights, method="inverted_cdf")
+        if self.task.has_levels or self.metric.favours_median:
+            at = np.array(self.quantiles or 0.5)
+            constant = np.quantile(self._targets, at, weights=self.weights, method="inverted_cdf")
         elif self.task.sums_to_one:
             constant = self.support / self.total_weight
             if self.judges_decisions:
@@ -140,6 +142,10 @@ class Measure:
 
     def mean_absolute_error(self, p: Floats) -> float:
         return row_metrics.absolute_error(p, self._targets, self.weights) / self.total_weight
+
+    def pinball(self, p: Floats) -> float:
+        losses = pinball_losses(p, self._targets, self.quantiles)
+        return float(self.weights @ losses) / self.total_weight
 
     @cached_property
     def variance(self) -> float:

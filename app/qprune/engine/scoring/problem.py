@@ -9,7 +9,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members, OneHot, by_model, on_rows, row_blocks
 from qprune.engine.library import Library
-from qprune.engine.recipe import Member, Recipe
+from qprune.engine.recipe import QUANTILES_FORMAT, Member, Recipe
 from qprune.engine.scoring.decisions import at_operating_point, with_error_costs
 from qprune.engine.scoring.jit import read_only
 from qprune.engine.scoring.measure import Measure
@@ -46,6 +46,7 @@ class Problem:
         self.columns = dict(zip(library.models, by_model(self.predictions), strict=True))
         self.scores_codes = isinstance(held, OneHot) and self.measure.judges_decisions
         """Whether an ensemble is scored by its `decisions`, with no array of rows × classes."""
+        self._format = QUANTILES_FORMAT if self.task.has_levels else 1
         self._own_scores: dict[int, float] = {}
 
     @cached_property
@@ -103,7 +104,9 @@ class Problem:
         """An ensemble's recipe, as yet without a threshold."""
         names, limits = self.library.models, self.limits
         return Recipe(
+            format=self._format,
             task=self.library.task,
+            quantiles=self.library.quantiles or None,
             classes=self.library.classes or None,
             combiner=combiner,
             members=tuple(
@@ -121,7 +124,8 @@ class Problem:
 
         `combined` is its predictions, if they are at hand.
         """
-        recipe = replace(recipe, format=1, error_costs=None)  # an incumbent may come with some
+        # An incumbent may come with error costs.
+        recipe = replace(recipe, format=self._format, error_costs=None)
         if combined is None and self.scores_codes:
             recipe, point = replace(recipe, threshold=None), self.spec.operating_point
             tuned = with_error_costs(recipe, point) if point else recipe

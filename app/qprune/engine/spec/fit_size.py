@@ -3,7 +3,6 @@
 from typing import NamedTuple, Self
 
 from qprune.engine.summary import Summary
-from qprune.engine.tasks import TASKS
 
 MOST_WORK_AT_ONCE = 5e9
 """A few tenths of a second."""
@@ -24,7 +23,7 @@ class FitSize(NamedTuple):
 
     @classmethod
     def of(cls, summary: Summary, members: int) -> Self:
-        return cls(summary.rows, members, TASKS[summary.task].outputs(len(summary.classes or ())))
+        return cls(summary.rows, members, summary.outputs)
 
     @property
     def inputs(self) -> int:

@@ -5,7 +5,6 @@ from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.methods import METHODS
 from qprune.engine.spec.working_memory import VALUE_BYTES, Shape
 from qprune.engine.summary import Summary
-from qprune.engine.tasks import TASKS
 
 _WORKING_COLUMNS = 36
 """Sums, residuals and sort orders, each the size of one model's predictions."""
@@ -24,7 +23,7 @@ def job_bytes(summary: Summary, spec: Spec, max_states: int = 5_000_000) -> int:
 
     It leaves out the interpreter and the libraries that it loads.
     """
-    outputs = TASKS[summary.task].outputs(len(summary.classes or ()))
+    outputs = summary.outputs
     limits, models, values = Limits(summary, spec), len(summary.models), summary.rows * outputs
     method, of_model, of_column = METHODS[spec.method], values, values
     if summary.values == "labels" and outputs > 1 and method.reads_codes:

@@ -102,6 +102,7 @@ def _r2(measure: Measure, p: Floats) -> float:
 
 _CLASSES = tuple(task.name for task in TASKS.values() if task.has_classes)
 _NUMBERS = tuple(task.name for task in TASKS.values() if task.loss == "rmse")
+_QUANTILES = tuple(task.name for task in TASKS.values() if task.has_levels)
 
 
 def _of_decisions(name: str, formula: _Formula, by_cut: _ByCut) -> Metric:
@@ -160,6 +161,12 @@ METRICS = {
             favours_median=True,
         ),
         Metric(name="r2", tasks=_NUMBERS, formula=_r2),
+        Metric(
+            name="pinball",
+            tasks=_QUANTILES,
+            higher_is_better=False,
+            formula=lambda measure, p: measure.pinball(p),
+        ),
     )
 }
 
