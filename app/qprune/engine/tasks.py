@@ -101,7 +101,7 @@ class _Quantile(Task):
         return (width,)
 
     def targets(self, labels: Array, width: int) -> Floats:
-        return np.repeat(labels.astype(np.float64)[:, None], width, 1)
+        return np.repeat(labels.astype(np.float64)[:, None], max(width, 1), 1)
 
     def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
         # Sorting a row never raises its pinball loss, whatever the label is.
