@@ -44,6 +44,7 @@ def load(path: Path) -> Library:
             predictions=file["predictions"],
             labels=file["labels"],
             values="probabilities" if classes else None,
+            quantiles=tuple(file["quantiles"].tolist()) if "quantiles" in file else (),
             costs=dict(zip(models, file["cost"].tolist(), strict=True)) if "cost" in file else {},
             groups=np.unique(file["groups"], return_inverse=True)[1] if "groups" in file else None,
             times=np.unique(file["time"], return_inverse=True)[1] if "time" in file else None,

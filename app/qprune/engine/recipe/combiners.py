@@ -8,7 +8,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, OneHot
 from qprune.engine.recipe.trees import evaluate
-from qprune.engine.tasks import TASKS
+from qprune.engine.tasks import TASKS, Task
 
 if TYPE_CHECKING:
     from qprune.engine.recipe import Recipe
@@ -39,8 +39,18 @@ class Combiner:
     """Whether a member's weight follows its own score. Otherwise fixed weights are equal."""
     recalibrates: bool = False
     """Whether it can change the predictions of a lone member."""
+    takes_levels: bool = False
+    """Whether it has a meaning for quantiles."""
     of_codes: Callable[["Recipe", list[OneHot]], Floats] | None = None
     """A quicker way to exactly what `formula` gives, if every member gives hard labels."""
+
+    def misfit(self, task: Task) -> str | None:
+        """Why it has no meaning in a task, as the rest of a sentence that starts with its name."""
+        if self.votes and not task.has_classes:
+            return f"needs classes, and this is {task.name}"
+        if task.has_levels and not self.takes_levels:
+            return "fits the mean of a target or the odds of a class, and not quantiles"
+        return None
 
 
 def _average(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
@@ -117,10 +127,10 @@ COMBINERS = {
         recalibrates=True,
         of_codes=_log_linear_of_codes,
     ),
-    "convex": Combiner(_average, None, projection="distances:Convex"),
+    "convex": Combiner(_average, None, projection="distances:Convex", takes_levels=True),
     "vote": Combiner(_vote, "averaging:Averaging", votes=True),
-    "mean": Combiner(_average, "averaging:Averaging"),
-    "weighted_mean": Combiner(_average, "averaging:Averaging", weighs_by_score=True),
+    "mean": Combiner(_average, "averaging:Averaging", takes_levels=True),
+    "weighted_mean": Combiner(_average, "averaging:Averaging", weighs_by_score=True, takes_levels=True),
     "logistic": Combiner(_linear, "logistic:Logistic", recalibrates=True),
     "model_tree": Combiner(_model_trees, None),
 }

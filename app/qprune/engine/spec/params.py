@@ -1,6 +1,6 @@
 """Each method's parameters, with their defaults and bounds."""
 
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     AutoCombinerName: TypeAlias = str
 else:
     CombinerName, AutoCombinerName = Literal[_FOR_SUBSETS], Literal[_FOR_AUTO]
+_WithCombiner = TypeVar("_WithCombiner", "AutoParams", "LatticeParams")
 
 
 class Params(BaseModel):
@@ -36,11 +37,14 @@ class AutoParams(Params):
     )
     episodes: int = Field(300, ge=1, description="How many walks to make in all.")
     combiner: AutoCombinerName = Field(
-        "log_linear", description="`convex` gives a plain weighted average."
+        "log_linear", description="`convex`, the default for quantiles, is a plain weighted average."
     )
     switch_price: float = Field(
         0.005, ge=0, description="The share of the loss that a change to the incumbent must remove."
     )
+
+    def resolve(self, summary: Summary) -> Self:
+        return _with_combiner(self, summary, "convex", _FOR_AUTO)
 
 
 class EprlParams(Params):
@@ -53,7 +57,7 @@ class EprlParams(Params):
     )
     gamma: float = Field(0.9, ge=0, le=1, description="The discount of later rewards.")
     combiner: CombinerName | None = Field(
-        None, description="Default: `vote`, or `mean` for regression."
+        None, description="Default: `vote`, or `mean` for a task without classes."
     )
 
     def resolve(self, summary: Summary) -> Self:
@@ -78,17 +82,16 @@ class LatticeParams(Params):
         10, ge=1, description="Stop after this many identical picks in a row. Null: never."
     )
     steps: int = Field(500_000, ge=1, description="Stop after this many steps in all.")
-    combiner: CombinerName = "logistic"
+    combiner: CombinerName = Field("logistic", description="For quantiles the default is `mean`.")
 
     def resolve(self, summary: Summary) -> Self:
-        _check_combiner(self.combiner, summary)
         if self.exploration in ("yule", "kappa") and not TASKS[summary.task].has_classes:
             raise InputError(
                 f"`params.exploration`: {self.exploration!r} counts the rows that an ensemble gets "
                 "right, which has no meaning in regression. Use 'random', 'cosine', 'correlation' "
                 "or 'euclidean'."
             )
-        return self
+        return _with_combiner(self, summary, "mean", _FOR_SUBSETS)
 
 
 class AllModelsParams(Params):
@@ -122,10 +125,21 @@ class ForwardSelectionParams(Params):
     rounds: int = Field(25, ge=1, description="How many times to add a model, repeats included.")
 
 
-def _check_combiner(combiner: str, summary: Summary) -> None:
-    if COMBINERS[combiner].votes and not TASKS[summary.task].has_classes:
-        others = [name for name in _FOR_SUBSETS if not COMBINERS[name].votes]
-        raise InputError(
-            f"`params.combiner`: {combiner!r} needs classes, and this is {summary.task}. "
-            f"Use one of {listing(others)}."
-        )
+def _with_combiner(
+    params: _WithCombiner, summary: Summary, fallback: str, choices: tuple[str, ...]
+) -> _WithCombiner:
+    """`fallback` replaces a default that does not fit the task. A caller's choice is checked."""
+    misfit = COMBINERS[params.combiner].misfit(TASKS[summary.task])
+    if misfit and "combiner" not in params.model_fields_set:
+        return params.model_copy(update={"combiner": fallback})
+    _check_combiner(params.combiner, summary, choices)
+    return params
+
+
+def _check_combiner(
+    combiner: str, summary: Summary, choices: tuple[str, ...] = _FOR_SUBSETS
+) -> None:
+    task = TASKS[summary.task]
+    if misfit := COMBINERS[combiner].misfit(task):
+        others = [name for name in choices if not COMBINERS[name].misfit(task)]
+        raise InputError(f"`params.combiner`: {combiner!r} {misfit}. Use one of {listing(others)}.")

@@ -116,15 +116,18 @@ def _measure(blend: Blend, journal: Journal) -> Work[Blend]:
     return blend
 
 
+def working_set(weights: Floats, slopes: Floats) -> Ints:
+    """The weights that a step may move: those in use, and the most promising of the rest."""
+    used, entering = np.flatnonzero(weights), np.flatnonzero((weights == 0) & (slopes < 0))
+    room = min(max(_ENTERING, len(used) // 2), max(_MOST_WEIGHTS - len(used), 0))
+    return np.concatenate([used, entering[slopes[entering].argsort(kind="stable")[:room]]])
+
+
 def _newton_step(blend: Blend, journal: Journal) -> Work[tuple[Floats, Floats, float]]:
     """The moves of the weights and the intercepts, and the predicted decrease of the loss."""
     goal, weights = blend.goal, blend.weights
     slopes, intercept_slopes = blend.slopes[: len(weights)], blend.slopes[len(weights) :]
-    used, entering = np.flatnonzero(weights), np.flatnonzero((weights == 0) & (slopes < 0))
-    room = min(max(_ENTERING, len(used) // 2), max(_MOST_WEIGHTS - len(used), 0))
-    working = np.concatenate([used, entering[slopes[entering].argsort(kind="stable")[:room]]])
-    if goal.is_quadratic:
-        working = np.arange(len(weights))
+    working = np.arange(len(weights)) if goal.is_quadratic else working_set(weights, slopes)
 
     def of_block(block: int) -> Floats:
         if votes := goal.features.votes:

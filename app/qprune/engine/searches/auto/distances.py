@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Members, stored
+from qprune.engine.arrays import Bools, Floats, Ints, Members, stored
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import median_with_centre
 from qprune.engine.scoring.problem import Problem
@@ -110,6 +110,21 @@ def _reused(reference: Blend, hessian: Floats, models: Ints) -> Floats:
     return larger.take(order, 0).take(order, 1)
 
 
+def convex_gains(gram: Floats, ridge: float, pull: Floats, useful: Bools) -> Gains:
+    """For weights w that sum to 1, at a distance of wᵀ(gram + ridge)w / 2 − pullᵀw.
+
+    A model that is not `useful` gets no weight.
+    """
+    floor = JITTER * gram.diagonal() + ridge
+    gram = gram + np.diag(floor)
+    distances = gram.diagonal()
+    stiff = 1e3 * min(float(np.median(distances)), 1e3 * distances.min())  # holds Σw at 1
+    # Gains count from a model that is far worse than the nearest, so that most start positive.
+    nothing = 1 + 4 * distances.min()
+    offset = stiff**2 / (stiff + nothing) / 2
+    return Gains(gram + stiff, (stiff + pull) * useful, floor, float(offset))
+
+
 class Convex:
     """A plain weighted average, whose distance from the reference is Hellinger's (or Euclid's)."""
 
@@ -124,17 +139,10 @@ class Convex:
 
         self._reference, unit = reference, loss_unit(reference)
         gram = (yield from journal.total(of_block)) / unit
-        floor = JITTER * gram.diagonal() + 2 * self._ridge / unit
-        gram = gram + np.diag(floor)
-        distances = gram.diagonal()
-        stiff = 1e3 * min(float(np.median(distances)), 1e3 * distances.min())  # holds Σw at 1
-        # Gains count from a model that is far worse than the nearest, so that most start positive.
-        nothing = 1 + 4 * distances.min()
-        offset = stiff**2 / (stiff + nothing) / 2
         # A constant can pull an average towards the base rate, but is no model to deploy.
         useful = [m in self._problem.start or self._varies(m) for m in models.tolist()]
-        c = (stiff + 2 * self._ridge * _centre(reference, models) / unit) * np.array(useful)
-        return Gains(gram + stiff, c, floor, float(offset))
+        pull = 2 * self._ridge * _centre(reference, models) / unit
+        return convex_gains(gram, 2 * self._ridge / unit, pull, np.array(useful))
 
     def _varies(self, model: int) -> bool:
         p = stored(self._problem.predictions)[model]

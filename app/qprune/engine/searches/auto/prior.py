@@ -30,11 +30,21 @@ def prior_weights(
     """
     own = problem.upload_losses[models]
     nats = features.rows * (own.min() if problem.task.has_classes else 0.5)
-    weights = yield from _by_t_test(features, models, features.labels, int(own.argmin()), journal)
+
+    def against(targets: Callable[[int], Floats], best: int) -> Work[Floats]:
+        return by_t_test(
+            lambda block: features.row_losses(block, models, targets(block)),
+            lambda block: features.weights[features.blocks[block]],
+            features.rows,
+            best,
+            journal,
+        )
+
+    weights = yield from against(features.labels, int(own.argmin()))
     smoothing = _SMOOTHING_NATS / (_SMOOTHING_NATS + nats)
     if problem.task.has_classes and smoothing >= _LEAST_SMOOTHING:
         targets = _smoothed_labels(problem, features, models, weights, smoothing)
-        weights = yield from _by_t_test(features, models, targets, int(weights.argmax()), journal)
+        weights = yield from against(targets, int(weights.argmax()))
     return np.asarray(weights * _FADING_NATS / (_FADING_NATS + nats))
 
 
@@ -56,21 +66,28 @@ def _smoothed_labels(
     return smoothed
 
 
-def _by_t_test(
-    features: Features, models: Ints, targets: Callable[[int], Floats], best: int, journal: Journal
+def by_t_test(
+    row_losses: Callable[[int], Floats],
+    row_weights: Callable[[int], Floats],
+    rows: int,
+    best: int,
+    journal: Journal,
 ) -> Work[Floats]:
-    """`best` is a guess at the best model's position. If it is wrong, the pass is made again."""
+    """Weights that sum to 1, from each block's losses [models, rows].
+
+    `best` is a guess at the best model's position. If it is wrong, the pass is made again.
+    """
 
     def of_block(block: int) -> Floats:
-        losses = features.row_losses(block, models, targets(block))
+        losses = row_losses(block)
         losses -= losses[best].copy()
-        losses *= features.weights[features.blocks[block]]
+        losses *= row_weights(block)
         return np.array([losses.sum(1), np.einsum("ij,ij->i", losses, losses)])
 
     excess, squares = yield from journal.total(of_block)
     if excess.min() < 0:
         best = int(excess.argmin())
         excess, squares = yield from journal.total(of_block)
-    variance = np.maximum(squares - excess**2 / features.rows, 1e-30)
+    variance = np.maximum(squares - excess**2 / rows, 1e-30)
     weights = np.exp(-(excess.clip(0) ** 2) / variance / 2)
     return np.asarray(weights / weights.sum())

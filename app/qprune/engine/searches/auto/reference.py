@@ -1,5 +1,7 @@
 """The reference: one stable blend of all the candidates, and the models to hold against it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
@@ -18,15 +20,29 @@ LOSSES = {"logit": losses.logistic, "softmax": losses.multinomial, "identity": l
 """The negative log-likelihood that goes with each link."""
 
 
+class Reference(NamedTuple):
+    """What the shortlist needs of a fitted reference."""
+
+    models: Ints
+    weights: Floats
+    slopes: Floats
+    """The loss's derivative by each weight."""
+
+
+def leading_mean(own_losses: Floats) -> Floats:
+    """Equal weights on the few models that scored best."""
+    first = own_losses.argsort(kind="stable")[:_FIRST_MODELS]
+    first = first[own_losses[first] <= 2 * own_losses[first[0]]]
+    weights = np.zeros(len(own_losses))
+    weights[first] = 1 / len(first)
+    return weights
+
+
 def fit_reference(problem: Problem, features: Features, journal: Journal) -> Work[Blend]:
     """Start from the mean of the models that scored best at upload."""
     models = np.array(problem.limits.candidates)
     loss = losses.absolute if problem.measure.metric.favours_median else LOSSES[problem.task.link]
-    own = problem.upload_losses[models]
-    first = own.argsort(kind="stable")[:_FIRST_MODELS]
-    first = first[own[first] <= 2 * own[first[0]]]
-    weights = np.zeros(len(models))
-    weights[first] = 1 / len(first)
+    weights = leading_mean(problem.upload_losses[models])
     centre: Floats = np.zeros(len(models))
     if not problem.spec.has_first_rules:
         centre = yield from prior_weights(problem, features, models, journal)
@@ -56,7 +72,7 @@ def loss_unit(reference: Blend) -> float:
     return max(total, min(reference.goal.features.rows, 1000) / 4)
 
 
-def shortlist(problem: Problem, reference: Blend, wanted: Members = ()) -> Ints:
+def shortlist(problem: Problem, reference: Reference, wanted: Members = ()) -> Ints:
     """The `include` set, then the pool; of a large pool, those that lead on any of three counts.
 
     The counts are use to the reference, score at upload and, under `max_cost`, score for the cost.
@@ -64,7 +80,7 @@ def shortlist(problem: Problem, reference: Blend, wanted: Members = ()) -> Ints:
     limits = problem.limits
     pool = np.array(limits.pool, np.int64)
     if len(pool) > SHORTLIST:
-        at = np.searchsorted(reference.goal.models, pool)
+        at = np.searchsorted(reference.models, pool)
         weights = reference.weights[at]
         own = _ranks(problem.upload_losses[pool])
         ranks = np.minimum(own, _ranks(np.where(weights > 0, -weights, reference.slopes[at])))

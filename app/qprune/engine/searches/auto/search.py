@@ -6,7 +6,6 @@ rows' own score would pick up their noise; the reference has far less of it.
 
 import time
 from dataclasses import replace
-from pkgutil import resolve_name
 
 import numpy as np
 
@@ -14,13 +13,10 @@ from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.blend import Blend
-from qprune.engine.searches.auto.distances import Convex, LogLinear
-from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.guide import make_guide
 from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.learning import (
     Environment,
@@ -30,9 +26,8 @@ from qprune.engine.searches.auto.learning import (
     one_step_gains,
 )
 from qprune.engine.searches.auto.nonnegative import nonnegative
-from qprune.engine.searches.auto.reference import fit_reference, shortlist
+from qprune.engine.searches.auto.reference import shortlist
 from qprune.engine.searches.auto.states import STATES, load_table, save_table
-from qprune.engine.searches.auto.switching import distance
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import AutoParams
 from qprune.engine.summary import PROBABILITY_FLOOR
@@ -49,11 +44,9 @@ class Auto:
 
     def __init__(self, problem: Problem, params: AutoParams, state: State | None) -> None:
         self._problem, self._params = problem, params
-        self._features = Features(problem)
-        make = resolve_name(f"{__package__}.{COMBINERS[params.combiner].projection}")
-        self._combiner: Convex | LogLinear = make(problem, self._features)
+        self._guide = make_guide(problem, params.combiner)
         self._journal = Journal(
-            len(self._features.blocks), state and state["journal"], problem.threads
+            len(self._guide.blocks), state and state["journal"], problem.threads
         )
         self._env: Environment | None = None
         self._setting_up = self._set_up(state if state and "table" in state else None)
@@ -75,14 +68,12 @@ class Auto:
 
     def _set_up(self, state: State | None) -> Work[None]:
         problem = self._problem
-        reference = yield from fit_reference(problem, self._features, self._journal)
+        reference = yield from self._guide.fit(self._journal)
         models = shortlist(problem, reference, self._incumbent.survivors if self._incumbent else ())
-        gains = yield from self._combiner.gains(reference, models, self._journal)
-        if self._features.votes:  # Their Hessians are quick to make, and would dwarf the codes.
-            self._journal.forget_matrices()
+        gains = yield from self._guide.gains(models, self._journal)
         included = len(problem.limits.include)
         budget, price = problem.limits.budget, self._params.price
-        mean_cost = budget.costs[reference.goal.models].mean() if problem.library.costs else 0
+        mean_cost = budget.costs[reference.models].mean() if problem.library.costs else 0
         unlimited = problem.spec.max_cost is None and problem.spec.max_members is None
         cost_price = float(_COST_SHARE * price / mean_cost) if mean_cost > 0 and unlimited else 0.0
         env = Environment(gains, budget, models, included, price, cost_price, problem.spec.seed)
@@ -94,9 +85,9 @@ class Auto:
             self._episodes = state["episodes"]
         self._env = env
         if self._incumbent:
-            self._weigh_incumbent(self._incumbent.survivors, reference)
+            self._weigh_incumbent(self._incumbent.survivors)
 
-    def _weigh_incumbent(self, survivors: Members, reference: Blend) -> None:
+    def _weigh_incumbent(self, survivors: Members) -> None:
         """Make the best of keeping, reweighting and extending it the answer to beat."""
         limits, price = self._problem.limits, self._params.switch_price
         members = tuple(dict.fromkeys((*limits.include, *survivors)))
@@ -107,7 +98,7 @@ class Auto:
             return  # what is left of it is worth nothing
         if self._kept:
             refitted = self._refit(members)
-            distances = [distance(self._problem, reference, r) for r in (self._kept, refitted)]
+            distances = [self._guide.distance(r) for r in (self._kept, refitted)]
             gain = max(0.0, distances[0] - distances[1] - price)
         else:
             gain = own - float(self._objective(0))
@@ -234,7 +225,7 @@ class Auto:
         if self._env is None or (members, 0) == (self.best.members, self.best.episode):
             if self._kept:
                 return self._kept
-            first = self._combiner.recipe(members, np.full(len(members), 1 / len(members)))
+            first = self._guide.recipe(members, np.full(len(members), 1 / len(members)))
             if first.clip and len(members) == 1 and self._problem.library.values != "labels":
                 return replace(first, clip=PROBABILITY_FLOOR)  # the model exactly as it is
             return first
@@ -242,7 +233,7 @@ class Auto:
 
     def _refit(self, members: Members) -> Recipe:
         weights = self._weights(np.array([self._positions[model] for model in members]))
-        return self._combiner.refit(members, weights)
+        return self._guide.refit(members, weights)
 
     def _weights(self, positions: Ints) -> Floats:
         assert self._env is not None
