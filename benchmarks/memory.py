@@ -20,14 +20,17 @@ from qprune.engine.spec import Spec
 from qprune.engine.spec.memory import job_bytes
 from qprune.engine.spec.methods import METHODS, resolve
 from qprune.engine.summary import summarise
+from qprune.errors import InputError
 from tests.libraries import make_library
 
+DECILES = [level / 10 for level in range(1, 10)]
 SHAPES = {
     "wide": {"task": "binary", "models": 3000, "rows": 500},
     "tall": {"task": "binary", "models": 20, "rows": 300_000},
     "classes": {"task": "multiclass", "models": 60, "rows": 300, "classes": 100},
     "tall-classes": {"task": "multiclass", "models": 10, "rows": 5000, "classes": 100},
     "regression": {"task": "regression", "models": 2000, "rows": 3000},
+    "quantile": {"task": "quantile", "models": 200, "rows": 5000, "quantiles": DECILES},
 }
 SPECS = {name: {"method": name} for name in METHODS} | {
     "stacking-l1": {"method": "stacking", "params": {"penalty": "l1"}},
@@ -76,6 +79,10 @@ def main():
         library = make_library(**SHAPES[shape])
         summary = summarise(library)
         for name in arguments.methods:
+            try:
+                resolve(Spec(**SPECS[name]), summary)
+            except InputError:  # it has no meaning for the task
+                continue
             estimate, peak, *seconds = measure(library, summary, SPECS[name], arguments.time_limit)
             megabytes = (f"{size / 1e6:,.0f}" for size in (estimate, peak))
             row(shape, name, *megabytes, *(f"{s:.2f}" for s in seconds))

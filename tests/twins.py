@@ -31,7 +31,21 @@ def vote_accuracy(library, members):
 
 def mean(library, members, weights=None):
     p = np.average(library.predictions[list(members)].astype(float), axis=0, weights=weights)
+    if library.task == "quantile":
+        return np.sort(p)
     return p / p.sum(1, keepdims=True) if p.ndim == 2 else p
+
+
+def weighted_interval_score(y, p, levels):
+    """Equation 1 of Bracher et al. (2021) for each row. Without a median, its term is left out."""
+    intervals, total = len(levels) // 2, 0
+    for k in range(intervals):
+        alpha, lower, upper = 2 * levels[k], p[:, k], p[:, -1 - k]
+        outside = (lower - y) * (y < lower) + (y - upper) * (y > upper)
+        total += alpha / 2 * (upper - lower + 2 / alpha * outside)
+    if len(levels) % 2:
+        return (total + np.abs(y - p[:, intervals]) / 2) / (intervals + 0.5)
+    return total / intervals
 
 
 def score(library, metric, p, threshold=None):
@@ -40,6 +54,11 @@ def score(library, metric, p, threshold=None):
     if metric in ("rmse", "mae", "r2"):
         name = {"rmse": "root_mean_squared_error", "mae": "mean_absolute_error", "r2": "r2_score"}
         return getattr(metrics, name[metric])(y, p, **weighted)
+    if metric == "pinball":
+        by_level = zip(p.T, library.quantiles, strict=True)
+        return np.mean([metrics.mean_pinball_loss(y, q, alpha=a, **weighted) for q, a in by_level])
+    if metric == "wis":
+        return np.average(weighted_interval_score(y, p, library.quantiles), weights=library.weights)
     binary = library.task == "binary"
     if metric == "roc_auc":
         return metrics.roc_auc_score(y, p, multi_class="ovr", **weighted)

@@ -42,9 +42,16 @@ VARIANTS = {
     "model_tree_stacking": {"method": "model_tree_stacking"},
     "forward_selection": {"method": "forward_selection"},
 }
-TASKS = ["binary", "multiclass", "regression"]
+TASKS = ["binary", "multiclass", "regression", "quantile"]
+NOT_FOR_QUANTILES = ["eprl logistic", "stacking", "stacking l1", "model_tree_stacking"]
 each_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
-each_task = pytest.mark.parametrize("task", TASKS)
+PAIRS = {
+    f"{task}-{name}": (variant, task)
+    for name, variant in VARIANTS.items()
+    for task in TASKS
+    if task != "quantile" or name not in NOT_FOR_QUANTILES
+}
+each_variant_and_task = pytest.mark.parametrize(("variant", "task"), PAIRS.values(), ids=PAIRS)
 
 
 def outcome(run, library):
@@ -84,8 +91,13 @@ def test_every_method_is_held_to_the_promises():
     assert {variant["method"] for variant in VARIANTS.values()} == set(METHODS)
 
 
-@each_variant
-@each_task
+@pytest.mark.parametrize("name", NOT_FOR_QUANTILES)
+def test_what_fits_a_mean_refuses_quantiles_and_names_what_does_not(name):
+    with pytest.raises(InputError, match=r"and not quantiles\. Use one of '(auto|mean)'"):
+        resolved(make_library("quantile"), **VARIANTS[name])
+
+
+@each_variant_and_task
 def test_it_ends_the_same_after_resuming_from_every_checkpoint(variant, task):
     library = make_library(task)
     spec = resolved(library, **variant)
@@ -97,9 +109,14 @@ def test_it_ends_the_same_after_resuming_from_every_checkpoint(variant, task):
     assert outcome(run, library) == outcome(finished(library, **variant), library)
 
 
-@each_variant
 @pytest.mark.parametrize(
-    ("task", "metric"), [(task, name) for name, m in METRICS.items() for task in m.tasks]
+    ("variant", "task", "metric"),
+    [
+        pytest.param(variant, task, name, id=f"{name}-{pair}")
+        for pair, (variant, task) in PAIRS.items()
+        for name, metric in METRICS.items()
+        if task in metric.tasks
+    ],
 )
 def test_the_recipe_reproduces_the_score(variant, task, metric):
     library = make_library(task, weights=np.random.default_rng(0).exponential(size=200))
@@ -110,8 +127,7 @@ def test_the_recipe_reproduces_the_score(variant, task, metric):
         assert point.score == pytest.approx(expected, abs=1e-9)
 
 
-@each_variant
-@each_task
+@each_variant_and_task
 def test_row_weights_have_no_unit(variant, task):
     weights = np.random.default_rng(0).exponential(size=200)
     one, other = (
@@ -221,25 +237,24 @@ def degenerate(task, kind):
     elif kind == "identical":
         p[:] = p[0]
     elif kind == "perfect":
-        p[2] = np.eye(3)[library.labels] if task == "multiclass" else library.labels
+        p[2].T[:] = np.eye(3)[library.labels].T if task == "multiclass" else library.labels
     return replace(library, predictions=p)
 
 
-@each_variant
-@each_task
+@each_variant_and_task
 @pytest.mark.parametrize("kind", ["constant", "identical", "one model", "perfect"])
 def test_a_degenerate_library_gives_a_sensible_ensemble(variant, task, kind):
     library = degenerate(task, kind)
-    metric = "r2" if task == "regression" else "accuracy"
+    metric = {"regression": "r2", "quantile": "pinball"}.get(task, "accuracy")
     result = finished(library, **variant, metric=metric).result()
     assert np.isfinite([result.best.score, result.best.objective]).all()
     assert np.isfinite(apply(result.best.ensemble, library)).all()
     if kind == "perfect":
         if variant["method"] != "all_models":  # which cannot leave the others out
-            assert result.best.score == pytest.approx(1, abs=0.01)
+            assert METRICS[metric].loss(result.best.score) == pytest.approx(0, abs=0.01)
         assert "m2" in names(result.best.ensemble)
     if kind == "one model" and variant["method"] == "model_tree_stacking":
         # On 60 rows a weak model does not earn its parameters, and pruning leaves a constant.
         assert result.best.score >= Measure(library, metric).empty_score - 1e-9
     elif kind in ("identical", "one model"):
-        assert result.best.score > result.baselines.best_single.score - 0.05
+        assert METRICS[metric].gain(result.best.score, result.baselines.best_single.score) > -0.05

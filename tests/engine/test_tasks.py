@@ -11,7 +11,9 @@ each_task = pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
 def test_a_library_has_the_shape_and_the_classes_that_its_task_states(task):
     library = make_library(task.name)
     assert task.allows(len(library.classes))
-    assert library.predictions.shape[2:] == task.row_shape(len(library.classes))
+    assert library.predictions.shape[2:] == task.row_shape(
+        len(library.classes or library.quantiles)
+    )
 
 
 @each_task
@@ -24,7 +26,7 @@ def test_the_link_and_its_inverse_give_the_predictions_back(task):
 def test_a_perfect_model_decides_on_the_labels(task):
     library = make_library(task.name)
     perfect = task.targets(library.labels, len(library.classes))
-    assert np.array_equal(task.decide(perfect), library.labels)
+    assert (task.decide(perfect).T == library.labels).all()
 
 
 def test_a_last_axis_is_made_to_sum_to_one_only_where_the_task_says_so():

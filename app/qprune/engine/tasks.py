@@ -12,6 +12,9 @@ from qprune.engine.arrays import Array, Floats, OneHot, Predictions
 
 TaskName: TypeAlias = Literal["binary", "multiclass", "regression", "quantile"]
 
+LEVEL_TOLERANCE = 1e-6
+"""Quantile levels that are this close are the same, as after a trip through float32."""
+
 
 class Task:
     """The defaults are those of a number that is predicted as it is."""
@@ -47,7 +50,7 @@ class Task:
         return int(np.prod(self.row_shape(width)))
 
     def targets(self, labels: Array, width: int) -> Floats:
-        """What a perfect model would predict."""
+        """What a perfect model would predict, or what broadcasts to it if `width` is 0."""
         return labels.astype(np.float64)
 
     def from_decisions(self, decisions: Array, classes: int) -> Predictions:
@@ -108,6 +111,9 @@ class _Quantile(Task):
         mean = super().normalise(total, weight)
         mean.sort(-1)
         return mean
+
+    def from_decisions(self, decisions: Array, classes: int) -> Predictions:
+        return decisions
 
     def from_link(self, values: Floats) -> Floats:
         return self.normalise(values)
@@ -187,6 +193,12 @@ class _Multiclass(_Classification):
 TASKS: dict[str, Task] = {
     task.name: task for task in (_Binary(), _Multiclass(), _Regression(), _Quantile())
 }
+
+
+def same_levels(one: Sequence[float] | None, other: Sequence[float] | None) -> bool:
+    """Whether two tasks have the same quantile levels in the same order, or neither has any."""
+    one, other = one or (), other or ()
+    return len(one) == len(other) and np.allclose(one, other, rtol=0, atol=LEVEL_TOLERANCE)
 
 
 def pinball_losses(predictions: Floats, labels: Array, levels: Sequence[float]) -> Floats:

@@ -59,7 +59,8 @@ class Averaging(FixedWeights):
         super().__init__(problem, name)
         self._vote = self._combiner.votes
         self._add = _add_rows if problem.task.sums_to_one else _add_values
-        self._flat = np.asarray if problem.task.sums_to_one else np.ravel
+        self._shape = problem.predictions.shape[1:] if problem.task.sums_to_one else (-1,)
+        """What the kernel takes. Quantiles add up as so many separate values."""
         self._empty = self._parent = self._last = _Sum(
             (), np.zeros(problem.predictions.shape[1:]), 0.0
         )
@@ -97,16 +98,10 @@ class Averaging(FixedWeights):
         weight, terms = self._weight(model), np.empty_like(parent.terms)
         total = parent.weight + weight
         column = self._problem.predictions[model]
-        flat = self._flat
-        self._add(
-            flat(parent.terms),
-            flat(column),
-            self._vote,
-            weight,
-            total,
-            flat(terms),
-            flat(self._combined),
+        before, own, after, mean = (
+            array.reshape(self._shape) for array in (parent.terms, column, terms, self._combined)
         )
+        self._add(before, own, self._vote, weight, total, after, mean)
         return _Sum((*parent.members, model), terms, total)
 
 

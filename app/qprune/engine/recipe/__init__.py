@@ -94,14 +94,15 @@ class Recipe:
     def predict(self, predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Array:
         """Class names or numbers, from each member's probabilities, labels or numbers.
 
-        `classes` is the order of the members' columns, if that is not the recipe's.
+        `classes` is the order of the members' columns, if that is not the recipe's. Quantiles are
+        [rows, levels], in the order of `quantiles`.
         """
         return self.decide(self._apply(predictions, classes))
 
     def predict_proba(self, predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Floats:
         """[rows, classes] in the order of the recipe's `classes`. Takes what `predict` does."""
         if self.classes is None:
-            raise InputError("A regression ensemble has no probabilities. Use `predict`.")
+            raise InputError(f"A {self.task} ensemble has no probabilities. Use `predict`.")
         return self.probabilities(self._apply(predictions, classes))
 
     def to_sklearn(self, fitted_models: Mapping[str, Any]) -> Any:
@@ -111,7 +112,8 @@ class Recipe:
 
     def _apply(self, predictions: Mapping[str, Any], order: Sequence[Any]) -> Floats:
         members = [member.model for member in self.members]
-        return self.combine(member_columns(predictions, members, self.classes, order))
+        columns = member_columns(predictions, members, self.classes, order, self.quantiles)
+        return self.combine(columns)
 
     def check_format(self) -> None:
         """Refuse a recipe from a later version, whose numbers may mean something else."""
@@ -125,11 +127,25 @@ class Recipe:
         count = len(self.classes or ())
         if not TASKS[self.task].allows(count):
             raise InputError(f"The recipe is {self.task} but has {count} classes. {REMEDY}")
+        self._check_levels()
         if not self.is_complete():
             raise InputError(
                 f"The recipe lacks members or numbers that {self.combiner!r} needs, or has too "
                 f"many. {REMEDY}"
             )
+
+    def _check_levels(self) -> None:
+        task, levels = TASKS[self.task], list(self.quantiles or ())
+        if task.has_levels != bool(levels):
+            raise InputError(
+                f"The recipe is {self.task} but has {len(levels)} `quantiles`. {REMEDY}"
+            )
+        if (np.diff([0, *levels, 1]) <= 0).any():
+            raise InputError(
+                f"The recipe's `quantiles` are {levels}, but must rise, between 0 and 1. {REMEDY}"
+            )
+        if levels and (misfit := COMBINERS[self.combiner].misfit(task)):
+            raise InputError(f"The recipe's combiner {self.combiner!r} {misfit}. {REMEDY}")
 
     def is_complete(self) -> bool:
         """Whether it has the numbers that its combiner needs, as a trial on a few rows shows."""

@@ -130,7 +130,9 @@ COMBINERS = {
     "convex": Combiner(_average, None, projection="distances:Convex", takes_levels=True),
     "vote": Combiner(_vote, "averaging:Averaging", votes=True),
     "mean": Combiner(_average, "averaging:Averaging", takes_levels=True),
-    "weighted_mean": Combiner(_average, "averaging:Averaging", weighs_by_score=True, takes_levels=True),
+    "weighted_mean": Combiner(
+        _average, "averaging:Averaging", weighs_by_score=True, takes_levels=True
+    ),
     "logistic": Combiner(_linear, "logistic:Logistic", recalibrates=True),
     "model_tree": Combiner(_model_trees, None),
 }

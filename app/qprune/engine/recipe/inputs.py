@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from qprune.engine.arrays import Array, Floats, Predictions
-from qprune.engine.tasks import TASKS
+from qprune.engine.tasks import LEVEL_TOLERANCE, TASKS
 from qprune.errors import InputError, listing
 
 ROUNDING = 1e-6
@@ -98,6 +98,7 @@ def member_columns(
     members: Sequence[str],
     classes: Sequence[str] | None,
     order: Sequence[Any],
+    levels: Sequence[float] | None = None,
 ) -> dict[str, Predictions]:
     """What `Recipe.combine` takes. `order` is that of unnamed class columns, or empty."""
     if not hasattr(predictions, "keys"):
@@ -111,7 +112,12 @@ def member_columns(
             f"The ensemble needs predictions from {listing(missing)}. Add them under that name, "
             "or load the recipe with `rename`."
         )
-    columns = {m: _column(repr(m), predictions[keys[m]], classes, order) for m in members}
+    columns = {
+        m: _quantiles(repr(m), predictions[keys[m]], levels)
+        if levels
+        else _column(repr(m), predictions[keys[m]], classes, order)
+        for m in members
+    }
     rows = len(columns[members[0]])
     for member, column in columns.items():
         if len(column) != rows:
@@ -122,13 +128,41 @@ def member_columns(
     return columns
 
 
+def _array(place: str, given: Any) -> Array:
+    try:
+        return np.asarray(given)
+    except ValueError:
+        raise InputError(f"{place} has rows of different lengths. Make them alike.") from None
+
+
+def _quantiles(place: str, given: Any, levels: Sequence[float]) -> Floats:
+    """[rows, levels]. A data frame's columns are found by their level, if they name any."""
+    values = _array(place, given)
+    named = [parse_decimal(header) for header in class_headers(given) or ()]
+    if any(name is not None and 0 < name < 1 for name in named):
+        gaps = np.abs(np.array(named, float) - np.array(levels)[:, None])
+        found = gaps < LEVEL_TOLERANCE
+        for level, count in zip(levels, found.sum(1), strict=True):
+            if count != 1:
+                raise InputError(
+                    f"{place} has {count} columns for the quantile {level:g}. Give one for each of "
+                    f"{list(levels)}."
+                )
+        values = values[:, found.argmax(1)]
+    elif values.ndim == 1 and len(levels) == 1:
+        values = values[:, None]
+    if values.shape[1:] != (len(levels),):
+        raise InputError(
+            f"{place} has the shape {list(values.shape)}. Give [rows, {len(levels)}], for the "
+            f"quantiles {list(levels)}."
+        )
+    return _numbers(place, values)
+
+
 def _column(
     place: str, given: Any, classes: Sequence[str] | None, order: Sequence[Any]
 ) -> Predictions:
-    try:
-        values = np.asarray(given)
-    except ValueError:
-        raise InputError(f"{place} has rows of different lengths. Make them alike.") from None
+    values = _array(place, given)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if not (values.ndim == 1 or (classes and values.shape[1:] == (len(classes),))):
         shapes = f"[rows, {len(classes)}], or [rows]" if classes else "[rows]"

@@ -14,7 +14,7 @@ from qprune.engine.scoring.jit import cache_folder
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS, resolve
 from qprune.engine.spec.metrics import fitting_metrics
-from qprune.engine.summary import summarise
+from qprune.engine.summary import Summary, summarise
 from qprune.engine.tasks import TASKS
 
 
@@ -23,18 +23,21 @@ def warm_up() -> None:
     with FileLock(cache_folder(row_metrics.log_loss_sum) / "warm-up.lock"):
         for library in _libraries():
             summary = summarise(library)
-            for spec in _specs(fitting_metrics(summary)):
+            for spec in _specs(summary):
                 run = Run(library, resolve(spec, summary), summary=summary)
                 while not run.done:
                     run.advance(math.inf)
                 run.result()
 
 
-def _specs(metrics: list[str]) -> Iterator[Spec]:
-    for name, method in METHODS.items():
+def _specs(summary: Summary) -> Iterator[Spec]:
+    metrics = fitting_metrics(summary)
+    methods = {name: method for name, method in METHODS.items() if not method.misfit(summary)}
+    for name, method in methods.items():
         budgets = {"episodes", "steps", "rounds"} & method.params.model_fields.keys()
         yield Spec(method=name, params=dict.fromkeys(budgets, 2))
-    yield Spec(method="stacking", params={"penalty": "l1"})
+    if "stacking" in methods:
+        yield Spec(method="stacking", params={"penalty": "l1"})
     yield Spec(
         method="forward_selection",
         params={"rounds": 1},
@@ -48,10 +51,9 @@ def _libraries() -> Iterator[Library]:
     random = np.random.default_rng(0)
     labels = np.arange(24)
     for task, dtype in product(TASKS.values(), (np.float32, np.float64)):
-        if task.has_levels:
-            continue
+        levels = (0.25, 0.75) if task.has_levels else ()
         classes = next(filter(task.allows, range(4)))
-        targets = task.targets(labels % classes if classes else labels, classes)
+        targets = task.targets(labels % classes if classes else labels, classes or len(levels))
         noise = random.normal(size=(3, *targets.shape))
         p = [task.from_link(task.to_link(targets, 0.2) + of_model) for of_model in noise]
         yield Library(
@@ -61,4 +63,5 @@ def _libraries() -> Iterator[Library]:
             predictions=np.array(p, dtype),
             labels=labels % classes if classes else labels.astype(np.float64),
             values="probabilities" if classes else None,
+            quantiles=levels,
         )

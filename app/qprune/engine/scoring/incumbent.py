@@ -9,6 +9,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.tasks import same_levels
 from qprune.errors import listing
 
 _THRESHOLD_PRICE = 0.02
@@ -49,6 +50,11 @@ class Incumbent:
             return (
                 f"its classes are in the order {listing(classes)}, and the dataset's in the order "
                 f"{listing(library.classes)}"
+            )
+        if not same_levels(self.recipe.quantiles, library.quantiles):
+            return (
+                f"it is for the quantiles {list(self.recipe.quantiles or ())}, and the dataset has "
+                f"{list(library.quantiles)}"
             )
         if gone := [name for name in unusable if name not in library.models]:
             return f"the dataset no longer has its member {listing(gone)}"

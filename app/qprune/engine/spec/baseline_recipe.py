@@ -3,6 +3,7 @@
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.summary import Summary
+from qprune.engine.tasks import TASKS, same_levels
 from qprune.errors import InputError, listing, unknown
 
 _REMEDY = "Send a snapshot's `ensemble` unchanged."
@@ -18,8 +19,15 @@ def check_baseline_recipe(recipe: Recipe, summary: Summary) -> None:
             f"[{listing(summary.classes or ())}]. Upload it with the same `classes` and "
             "`positive_class`."
         )
+    if not same_levels(recipe.quantiles, summary.quantiles):
+        raise InputError(
+            f"`baseline` is for the quantiles {list(recipe.quantiles or ())}, but the dataset has "
+            f"{summary.quantiles or []}. Upload it with the same `quantiles`."
+        )
     if recipe.combiner not in COMBINERS:
         raise unknown("`baseline`", "combiner", recipe.combiner, COMBINERS)
+    if misfit := COMBINERS[recipe.combiner].misfit(TASKS[recipe.task]):
+        raise InputError(f"`baseline`: its combiner {recipe.combiner!r} {misfit}. {_REMEDY}")
     if not recipe.members:
         raise InputError(f"`baseline` has no members. {_REMEDY}")
     names = [model.name for model in summary.models]

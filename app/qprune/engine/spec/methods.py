@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.spec import LATEST_RULES, Spec, working_memory
 from qprune.engine.spec.baseline_recipe import check_baseline_recipe, check_incumbent
 from qprune.engine.spec.limits import Limits
@@ -85,6 +86,12 @@ class Method:
     """Whether a job makes the estimate unless its spec says otherwise."""
     weighs_every_model: bool = False
     """Whether a finished search has worked out what each model that it left out would add."""
+    combiner: str | None = None
+    """Its recipes' combiner, if no parameter and no task can change it."""
+
+    def misfit(self, summary: Summary) -> str | None:
+        """Why it has no meaning for a library, if it has none."""
+        return COMBINERS[self.combiner].misfit(TASKS[summary.task]) if self.combiner else None
 
 
 METHODS = {
@@ -138,6 +145,7 @@ METHODS = {
         learns=False,
         check_limits=_every_candidate,
         working_bytes=working_memory.stacking,
+        combiner="logistic",
     ),
     "effective_voting": Method(
         "baselines.effective_voting:EffectiveVoting",
@@ -155,6 +163,7 @@ METHODS = {
         learns=False,
         check_limits=_every_candidate,
         working_bytes=working_memory.model_trees,
+        combiner="model_tree",
     ),
     "forward_selection": Method(
         "baselines.forward_selection:ForwardSelection",
@@ -175,14 +184,16 @@ def resolve(spec: Spec, summary: Summary) -> Spec:
     if spec.method not in METHODS:
         raise unknown("`method`", "method", spec.method, METHODS)
     method = METHODS[spec.method]
+    if misfit := method.misfit(summary):
+        others = [name for name, other in METHODS.items() if not other.misfit(summary)]
+        raise InputError(f"`method`: {spec.method!r} {misfit}. Use one of {listing(others)}.")
     params = parse_params(spec).resolve(summary)
 
     metric = method.default_metric(summary) if spec.metric is None else spec.metric
     fitting = fitting_metrics(summary)
     if metric not in METRICS:
         raise unknown("`metric`", "metric", metric, fitting)
-    if metric not in fitting:
-        data = "hard labels" if summary.task in METRICS[metric].tasks else f"a {summary.task} task"
+    if data := METRICS[metric].misfit(summary):
         raise InputError(
             f"`metric`: {metric!r} does not fit {data}. Use one of {listing(fitting)}."
         )

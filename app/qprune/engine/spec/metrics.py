@@ -12,7 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from qprune.engine.arrays import Floats
 from qprune.engine.summary import Summary
-from qprune.engine.tasks import TASKS, TaskName
+from qprune.engine.tasks import LEVEL_TOLERANCE, TASKS, TaskName
 
 if TYPE_CHECKING:
     from qprune.engine.scoring.measure import Measure
@@ -49,8 +49,23 @@ class Metric(BaseModel, frozen=True):
     """Whether it is defined as the best over all thresholds, whatever a recipe carries."""
     counts_rows_right: SkipJsonSchema[bool] = _internal(False)
     """Whether it is the share of rows decided rightly, which searches can count as they go."""
+    needs_intervals: SkipJsonSchema[bool] = _internal(False)
+    """Whether the levels must be the ends of central intervals, with or without the median."""
     favours_median: SkipJsonSchema[bool] = _internal(False)
     """Whether the median is the best prediction under it, rather than the mean."""
+
+    def misfit(self, summary: Summary) -> str | None:
+        """What it does not fit about a library, if anything."""
+        if summary.task not in self.tasks:
+            return f"a {summary.task} task"
+        if self.needs_probabilities and summary.values == "labels":
+            return "hard labels"
+        if self.needs_intervals and (unpaired := _unpaired(summary.quantiles or [])):
+            return (
+                "levels that do not pair up into central intervals: there is "
+                f"{unpaired[0]:g} but not {1 - unpaired[0]:g}"
+            )
+        return None
 
     def gain(self, score: Any, over: Any) -> Any:
         """How much better one score is than another."""
@@ -167,15 +182,23 @@ METRICS = {
             higher_is_better=False,
             formula=lambda measure, p: measure.pinball(p),
         ),
+        # Bracher et al. (2021) show that their sum over intervals is twice the mean pinball loss.
+        Metric(
+            name="wis",
+            tasks=_QUANTILES,
+            higher_is_better=False,
+            formula=lambda measure, p: 2 * measure.pinball(p),
+            needs_intervals=True,
+        ),
     )
 }
 
 
 def fitting_metrics(summary: Summary) -> list[str]:
     """The metrics that have a meaning for a library."""
-    return [
-        name
-        for name, metric in METRICS.items()
-        if summary.task in metric.tasks
-        and not (metric.needs_probabilities and summary.values == "labels")
-    ]
+    return [name for name, metric in METRICS.items() if metric.misfit(summary) is None]
+
+
+def _unpaired(levels: list[float]) -> list[float]:
+    """The levels τ for which there is no 1 − τ."""
+    return [a for a in levels if not any(abs(a + b - 1) < LEVEL_TOLERANCE for b in levels)]

@@ -37,7 +37,8 @@ class AutoParams(Params):
     )
     episodes: int = Field(300, ge=1, description="How many walks to make in all.")
     combiner: AutoCombinerName = Field(
-        "log_linear", description="`convex`, the default for quantiles, is a plain weighted average."
+        "log_linear",
+        description="`convex`, the default for quantiles, is a plain weighted average.",
     )
     switch_price: float = Field(
         0.005, ge=0, description="The share of the loss that a change to the incumbent must remove."

@@ -38,7 +38,9 @@ class Guide(Protocol):
 
 
 def make_guide(problem: Problem, combiner: str) -> Guide:
-    return QuantileGuide(problem) if problem.task.has_levels else _LikelihoodGuide(problem, combiner)
+    return (
+        QuantileGuide(problem) if problem.task.has_levels else _LikelihoodGuide(problem, combiner)
+    )
 
 
 class _LikelihoodGuide:

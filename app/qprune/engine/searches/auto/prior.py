@@ -72,10 +72,12 @@ def by_t_test(
     rows: int,
     best: int,
     journal: Journal,
+    evidence: float = 1.0,
 ) -> Work[Floats]:
     """Weights that sum to 1, from each block's losses [models, rows].
 
     `best` is a guess at the best model's position. If it is wrong, the pass is made again.
+    `evidence` is the share of the rows that count as independent.
     """
 
     def of_block(block: int) -> Floats:
@@ -89,5 +91,5 @@ def by_t_test(
         best = int(excess.argmin())
         excess, squares = yield from journal.total(of_block)
     variance = np.maximum(squares - excess**2 / rows, 1e-30)
-    weights = np.exp(-(excess.clip(0) ** 2) / variance / 2)
+    weights = np.exp(-(excess.clip(0) ** 2) / variance / 2 * evidence)
     return np.asarray(weights / weights.sum())

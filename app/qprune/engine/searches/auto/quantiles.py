@@ -3,6 +3,7 @@
 A model has one weight for all of its levels. Losses are in shares of the best model's.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +22,11 @@ from qprune.engine.tasks import pinball_losses
 
 RIDGE = 20.0
 """In losses of the best model on one row, so that it fades as the rows grow."""
-LEAST_RIDGE = 0.0
-CENTRE = 1.0
 PROJECTION_RIDGE = 0.5
+INDEPENDENT_ROWS = 50
+"""Forecasts' errors go together, so the t-test of the models counts at most this many rows."""
 CORNER = 0.1
 """The loss is rounded within this share of a row's typical loss."""
-BANDWIDTH = 1.0
-"""Errors within this many of a row's typical losses count as near 0, for their density."""
 WILD = 10.0
 """A model with this many times the loss of the best allowed one gets no weight.
 
@@ -62,18 +61,19 @@ class QuantileGuide:
         self._own = own = problem.upload_losses[self._models]
         self._unit = max(float(own.min()), 1e-6 * problem.measure.empty_score) or 1.0
         self._is_tame = own <= WILD * self._unit
-        self._ridge = max(RIDGE / self._rows, LEAST_RIDGE)
+        self._ridge = RIDGE / self._rows
         self._typical: dict[int, Floats] = {}
 
     def fit(self, journal: Journal) -> Work[Reference]:
         """Newton steps within the simplex, each halved until it lowers the penalised loss."""
-        self._centre = CENTRE * (yield from by_t_test(
+        self._centre = yield from by_t_test(
             lambda block: self._row_losses(block, self._models),
             lambda block: self._shares[self.blocks[block]],
             self._rows,
             int(self._own.argmin()),
             journal,
-        ))
+            evidence=min(1.0, INDEPENDENT_ROWS / self._rows),
+        )
         fit = yield from self._measure(leading_mean(self._own), journal)
         for _ in range(_MOST_STEPS):
             move = yield from self._newton_step(fit, journal)
@@ -108,7 +108,7 @@ class QuantileGuide:
 
     def _newton_step(self, fit: _Fit, journal: Journal) -> Work[Floats]:
         working = working_set(fit.weights, fit.slopes)
-        a = yield from self._hessian(self._models[working], fit.weights, CORNER, journal)
+        a = yield from self._hessian(self._models[working], fit.weights, self._density, journal)
         a = a + np.diag(JITTER * a.diagonal() + 2 * self._ridge)
         a += 1e3 * a.diagonal().max()  # holds Σw at 1
         w = fit.weights[working]
@@ -118,27 +118,46 @@ class QuantileGuide:
         return move
 
     def _hessian(
-        self, models: Ints, weights: Floats, bandwidth: float, journal: Journal
+        self,
+        models: Ints,
+        weights: Floats,
+        curvature: Callable[[int, Floats], Floats],
+        journal: Journal,
     ) -> Work[Floats]:
-        """Of the expected loss, as the average with these weights moves towards the models."""
+        """As the average with these weights moves towards the models."""
 
         def of_block(block: int) -> Floats:
             blend = self._blend(block, weights)
             gaps = self._errors(block, models)
             gaps -= blend
-            gaps *= np.sqrt(self._curvature(block, blend, bandwidth))
+            gaps *= np.sqrt(self._cell_shares(block) * curvature(block, blend))
             gaps = gaps.reshape(len(models), -1)
             return gaps @ gaps.T
 
         return (yield from journal.total(of_block))
 
-    def _curvature(self, block: int, errors: Floats, bandwidth: float) -> Floats:
+    def _density(self, block: int, errors: Floats, bandwidth: float = CORNER) -> Floats:
         """The expected loss curves by the density of errors at 0. This is a kernel's estimate."""
         width = bandwidth * self._typical_losses(block)
-        return np.asarray(self._cell_shares(block) * width / np.pi / (errors**2 + width**2))
+        return np.asarray(width / np.pi / (errors**2 + width**2))
+
+    def _level_curvatures(self, journal: Journal) -> Work[Floats]:
+        """[levels]: what turns a squared distance from the reference into a share of the loss.
+
+        It is the rows' mean density, where a row counts by the squared distances to expect of it.
+        """
+
+        def of_block(block: int) -> Floats:
+            counts = self._shares[self.blocks[block]] * self._typical_losses(block)[:, 0] ** 2
+            density = self._density(block, self._blend(block, self._weights), bandwidth=1.0)
+            return np.append(counts @ density, counts.sum())
+
+        sums = yield from journal.total(of_block)
+        return np.asarray(sums[:-1] / sums[-1])
 
     def gains(self, models: Ints, journal: Journal) -> Work[Gains]:
-        gram = yield from self._hessian(models, self._weights, BANDWIDTH, journal)
+        self._curvatures = curvatures = yield from self._level_curvatures(journal)
+        gram = yield from self._hessian(models, self._weights, lambda *_: curvatures, journal)
         own = self._problem.upload_losses
         best_allowed = max(self._unit, own[list(self._problem.start)].min())
         useful = own[models] <= WILD * best_allowed
@@ -156,9 +175,11 @@ class QuantileGuide:
         problem, total = self._problem, 0.0
         for block, rows in enumerate(self.blocks):
             blend = np.sort(self._blend(block, self._weights))
-            errors = (problem.combine(recipe, rows) - problem.library.labels[rows, None]) / self._unit
+            errors = (
+                problem.combine(recipe, rows) - problem.library.labels[rows, None]
+            ) / self._unit
             gaps = errors.clip(-_WILDEST, _WILDEST) - blend
-            total += float((self._curvature(block, blend, BANDWIDTH) * gaps**2).sum()) / 2
+            total += float((self._cell_shares(block) * self._curvatures * gaps**2).sum()) / 2
         return total
 
     def _errors(self, block: int, models: Ints) -> Floats:
