@@ -74,7 +74,6 @@ def cases(data: Path | None, seeds: int) -> Iterator[tuple[str, list[Split]]]:
     if data is not None:
         hubs = {name: load(data / f"{name}.npz") for name in HUBS}
         yield from ((name, [forward(hub, 0.5)]) for name, hub in hubs.items())
-        yield "both", [forward(hub, 0.5) for hub in hubs.values()]
         for name, hub in hubs.items():
             yield f"{name}, other splits", [forward(hub, share) for share in OTHER_SHARES]
     for kind in KINDS:
@@ -85,14 +84,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help=f"a folder with {' and '.join(HUBS)} as .npz")
     parser.add_argument("--seeds", type=int, default=5, help="simulated libraries of each kind")
+    parser.add_argument("--no-estimate", action="store_true", help="quicker, and never falls back")
     arguments = parser.parse_args()
+    estimate = False if arguments.no_estimate else None
     print("Test pinball loss (members). After the first method, as a ratio to its loss.\n")
     print("| library |", " | ".join(METHODS), "|\n|---|" + "---|" * len(METHODS))
     for name, splits in cases(arguments.data, arguments.seeds):
         losses, sizes = np.empty((2, len(METHODS), len(splits)))
         for i, method in enumerate(METHODS):
             for j, (selection, test) in enumerate(splits):
-                recipe = finish(selection, method=method).best.ensemble
+                recipe = finish(selection, method=method, estimate=estimate).best.ensemble
                 losses[i, j], sizes[i, j] = pinball(predict(recipe, test), test), recipe.size
         greedy, *others = gmean(losses, axis=1)
         figures = [f"{greedy:.4f}", *(f"{loss / greedy:.3f}" for loss in others)]

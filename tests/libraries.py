@@ -41,7 +41,7 @@ def make_library(task="binary", models=6, rows=200, seed=0, *, classes=3, decima
 
 
 def make_forecasts(models=6, rows=200, seed=0, *, quantiles=(0.1, 0.5, 0.9), decimals=3, **fields):
-    """Quantiles that are too narrow or too wide, around centres of mixed skill. A few rows cross."""
+    """Quantiles that are too narrow or too wide, around centres of mixed skill. Some rows cross."""
     points = make_library("regression", models, rows, seed, decimals=decimals)
     random = np.random.default_rng([seed, 1])
     normal = np.array([NormalDist().inv_cdf(level) for level in quantiles])

@@ -26,7 +26,7 @@ def test_the_link_and_its_inverse_give_the_predictions_back(task):
 def test_a_perfect_model_decides_on_the_labels(task):
     library = make_library(task.name)
     perfect = task.targets(library.labels, len(library.classes))
-    assert (task.decide(perfect).T == library.labels).all()
+    assert (library.labels == task.decide(perfect).T).all()
 
 
 def test_a_last_axis_is_made_to_sum_to_one_only_where_the_task_says_so():

@@ -44,7 +44,7 @@ class AutoParams(Params):
         0.005, ge=0, description="The share of the loss that a change to the incumbent must remove."
     )
 
-    def resolve(self, summary: Summary) -> Self:
+    def resolve(self, summary: Summary) -> "AutoParams":
         return _with_combiner(self, summary, "convex", _FOR_AUTO)
 
 
@@ -85,7 +85,7 @@ class LatticeParams(Params):
     steps: int = Field(500_000, ge=1, description="Stop after this many steps in all.")
     combiner: CombinerName = Field("logistic", description="For quantiles the default is `mean`.")
 
-    def resolve(self, summary: Summary) -> Self:
+    def resolve(self, summary: Summary) -> "LatticeParams":
         if self.exploration in ("yule", "kappa") and not TASKS[summary.task].has_classes:
             raise InputError(
                 f"`params.exploration`: {self.exploration!r} counts the rows that an ensemble gets "

@@ -66,7 +66,7 @@ class QuantileGuide:
 
     def fit(self, journal: Journal) -> Work[Reference]:
         """Newton steps within the simplex, each halved until it lowers the penalised loss."""
-        self._centre = yield from by_t_test(
+        centre = yield from by_t_test(
             lambda block: self._row_losses(block, self._models),
             lambda block: self._shares[self.blocks[block]],
             self._rows,
@@ -74,6 +74,8 @@ class QuantileGuide:
             journal,
             evidence=min(1.0, INDEPENDENT_ROWS / self._rows),
         )
+        centre = centre * self._is_tame  # A few huge errors make a t-statistic small.
+        self._centre = centre / centre.sum()
         fit = yield from self._measure(leading_mean(self._own), journal)
         for _ in range(_MOST_STEPS):
             move = yield from self._newton_step(fit, journal)
@@ -144,16 +146,16 @@ class QuantileGuide:
     def _level_curvatures(self, journal: Journal) -> Work[Floats]:
         """[levels]: what turns a squared distance from the reference into a share of the loss.
 
-        It is the rows' mean density, where a row counts by the squared distances to expect of it.
+        A row whose typical loss is t has a density of k / t, and squared distances near t².
         """
 
         def of_block(block: int) -> Floats:
-            counts = self._shares[self.blocks[block]] * self._typical_losses(block)[:, 0] ** 2
+            shares, t = self._shares[self.blocks[block]], self._typical_losses(block)[:, 0]
             density = self._density(block, self._blend(block, self._weights), bandwidth=1.0)
-            return np.append(counts @ density, counts.sum())
+            return np.append((shares * t) @ density, [shares @ t, shares @ t**2])
 
         sums = yield from journal.total(of_block)
-        return np.asarray(sums[:-1] / sums[-1])
+        return np.asarray(sums[:-2] * sums[-2] / sums[-1])
 
     def gains(self, models: Ints, journal: Journal) -> Work[Gains]:
         self._curvatures = curvatures = yield from self._level_curvatures(journal)
