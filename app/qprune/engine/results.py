@@ -78,6 +78,29 @@ class Achieved(Picklable):
     )
 
 
+class Coverage(Picklable):
+    """How often the label is at or below the predicted quantile of one level."""
+
+    level: float
+    share: float = Field(description="Of the held-out rows, by weight. Ideally it is `level`.")
+
+
+class SeriesScore(Picklable):
+    """The job's metric on the held-out rows of one series."""
+
+    name: str | None = Field(description="Null if the dataset was stored without its groups' names.")
+    score: float
+    baseline_score: float
+
+
+class SeriesComparison(Picklable):
+    """The estimate's `score` against its `baseline_score`, series by series."""
+
+    count: int = Field(description="The series (groups) that have held-out rows.")
+    better: int = Field(description="On how many of them the ensemble beats the baseline.")
+    worst: SeriesScore = Field(description="Where its loss is the most times the baseline's.")
+
+
 class Estimate(Picklable):
     """What to expect on new rows."""
 
@@ -94,6 +117,12 @@ class Estimate(Picklable):
         "which is therefore `best`.",
     )
     operating_point: Achieved | None = Field(None, description="For `best`, on held-out rows.")
+    coverage: list[Coverage] | None = Field(
+        None, description="For `best`, at each level of a quantile task."
+    )
+    series: SeriesComparison | None = Field(
+        None, description="For a regression or quantile task whose rows have groups."
+    )
 
 
 class ModelReason(Picklable):

@@ -56,6 +56,8 @@ class SpecArguments(TypedDict, total=False):
     """One of `min_precision`, `min_recall`, `alert_rate` or `error_costs`, with its value."""
     refit_baseline: bool
     """Set it to False if none of these rows chose the `baseline` recipe."""
+    scale_series: bool
+    """Divide each series' errors by their typical size, so that large ones do not decide alone."""
     incumbent: FilePath | Recipe | Result | Mapping[str, Any] | None
     """What is deployed now: a recipe, its file, a selection or, on a server, a job's id."""
     project: str | None

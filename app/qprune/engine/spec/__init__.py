@@ -45,6 +45,11 @@ class Spec(Arguments):
     refit_baseline: bool = Field(
         True, description="Set it to false if none of these rows chose the `baseline` recipe."
     )
+    scale_series: bool = Field(
+        False,
+        description="Divide the errors of each series (group) by their typical size, so that large "
+        "series do not decide alone. Needs groups, and a regression or quantile task.",
+    )
     incumbent: str | Recipe | None = Field(
         None, description="What is deployed now, as a job's id or a recipe. Default: the project's."
     )
