@@ -4,6 +4,7 @@ import numpy as np
 
 from qprune.engine.arrays import Array, Ints
 from qprune.engine.library import Library
+from qprune.engine.run.folds import known_before
 from qprune.errors import InputError
 
 
@@ -19,6 +20,14 @@ def holdout_split(
         testing = kept >= selection_rows
         selecting = ~testing
         fix = f"Choose another number of selection rows: there are {library.rows:,} rows."
+    elif library.times is not None and library.known_at is not None:
+        # Every series goes on, so only the cutoff divides forecasts.
+        testing = _is_late(library.times[kept], test_share)
+        selecting = np.isin(kept, known_before(library, kept[~testing], kept[testing]))
+        fix = (
+            "Only targets that were known at the first test cutoff can select. "
+            "Lower the test share, or give more cutoffs."
+        )
     elif library.times is not None:
         selecting, testing = _by_time(library.times[kept], groups, test_share, random)
         fix = "Change the test share, or give rows from more times."
@@ -53,13 +62,18 @@ def _stratified(classes: Ints, groups: Ints, share: float, random: np.random.Gen
     return testing[groups]
 
 
+def _is_late(times: Ints, share: float) -> Array:
+    """The latest rows, as near to this share as a cut between two times allows."""
+    moments, counts = np.unique(times, return_counts=True)
+    cut = np.abs(counts.cumsum()[:-1] - (1 - share) * len(times)).argmin() if len(counts) > 1 else 0
+    return np.asarray(times > moments[cut])
+
+
 def _by_time(
     times: Ints, groups: Ints, share: float, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """Test on the latest rows. A group that spans the cut keeps its rows on one side only."""
-    moments, counts = np.unique(times, return_counts=True)
-    cut = np.abs(counts.cumsum()[:-1] - (1 - share) * len(times)).argmin() if len(counts) > 1 else 0
-    late = times > moments[cut]
+    late = _is_late(times, share)
     spanning = random.permutation(np.intersect1d(groups[late], groups[~late]))
     tested = max(1, min(round(share * len(spanning)), len(spanning) - 1))
     return ~late & ~np.isin(groups, spanning[:tested]), late & ~np.isin(groups, spanning[tested:])

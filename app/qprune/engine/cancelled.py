@@ -83,7 +83,7 @@ def _reasons(
     members = {m.model: f"A member, with weight {m.weight:.3g}." for m in ensemble.members}
     texts |= members
     scores = {single.model: single.score}
-    if spec.metric == (loss := TASKS[summary.task].loss):  # measured at the upload
+    if spec.metric == (loss := TASKS[summary.task].loss) and not spec.scale_series:  # as at upload
         scores |= {m.name: m.scores[loss] for m in summary.models if loss in m.scores}
     return [
         ModelReason(

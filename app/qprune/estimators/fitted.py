@@ -11,6 +11,7 @@ from qprune.engine.arrays import Array, Floats
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.file import to_json
 from qprune.engine.recipe.inputs import Classes, member_columns
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
 from qprune.export.source import uploaded_scales
 from qprune.export.standalone import from_logits
@@ -76,6 +77,12 @@ class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
 def from_recipe(recipe: Recipe, fitted: Mapping[str, Any]) -> FittedClassifier | FittedRegressor:
     """Check the members now, so that a fault shows before the predictor is deployed."""
     recipe.check_usable()
+    if TASKS[recipe.task].has_levels:
+        raise InputError(
+            "A quantile ensemble cannot become a scikit-learn predictor, as models have no common "
+            "way to give their quantiles. Run them yourself, and pass each one's [rows, levels] "
+            "to the recipe's `predict`."
+        )
     scales = uploaded_scales(recipe)
     if not hasattr(fitted, "keys"):
         raise InputError(f"Give the fitted models as a mapping with the keys {listing(scales)}.")

@@ -39,7 +39,10 @@ class Selection(Result):
     """None if no server was involved."""
 
     def predict(self, predictions: Any, pick: str = "best") -> Array:
-        """Class names or numbers for new rows. Only the members' predictions are needed."""
+        """Class names, numbers or quantiles [rows, levels] for new rows.
+
+        Only the members' predictions are needed.
+        """
         recipe = self.recipe(pick)
         return recipe.decide(self._combine(recipe, predictions))
 
@@ -47,7 +50,7 @@ class Selection(Result):
         """[rows, classes] for new rows, in the order of the recipe's `classes`."""
         recipe = self.recipe(pick)
         if not TASKS[recipe.task].has_classes:
-            raise InputError("A regression ensemble has no probabilities. Use `predict`.")
+            raise InputError(f"A {recipe.task} ensemble has no probabilities. Use `predict`.")
         return recipe.probabilities(self._combine(recipe, predictions))
 
     def save(self, path: FilePath, pick: str = "best") -> None:

@@ -92,7 +92,11 @@ def _grids(result: Result, spec: Spec) -> list[_Grid]:
     scores = [
         (name, f"{score:.5g}", f"{size:,}", f"{cost:g}") for name, score, size, cost in compared
     ]
-    return [
+    grids: list[_Grid] = [
         [("member", "weight", f"{spec.metric} alone"), *members],
         [("on the uploaded rows", str(spec.metric), "size", "cost"), *scores],
     ]
+    if result.estimate and result.estimate.coverage:
+        shares = ((f"{c.level:g}", f"{c.share:.3f}") for c in result.estimate.coverage)
+        grids.append([("quantile", "held-out coverage"), *shares])
+    return grids

@@ -1,4 +1,4 @@
-"""A result as a picture: the score at each size, and the members' weights."""
+"""A result as a picture: the score at each size, the members' weights, and any coverage."""
 
 import io
 
@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Result
+from qprune.engine.results import Coverage, Result
 from qprune.engine.spec import Spec
 from qprune.engine.spec.metrics import METRICS
 from qprune.text import visible
@@ -26,12 +26,16 @@ class _NotebookFigure(Figure):
 
 
 def draw(result: Result, spec: Spec) -> Figure:
-    """Two panels side by side."""
-    figure = _NotebookFigure((10, 4), layout="constrained")
-    scores, weights = figure.subplots(1, 2, width_ratios=(3, 2))
-    _draw_scores(scores, result, str(spec.metric))
-    _draw_weights(weights, result.best.ensemble)
-    for axes in (scores, weights):
+    """Two panels side by side, and a third for the coverage of quantiles."""
+    coverage = result.estimate.coverage if result.estimate else None
+    widths = (3, 2, 2) if coverage else (3, 2)
+    figure = _NotebookFigure((2 * sum(widths), 4), layout="constrained")
+    panels = figure.subplots(1, len(widths), width_ratios=widths)
+    _draw_scores(panels[0], result, str(spec.metric))
+    _draw_weights(panels[1], result.best.ensemble)
+    if coverage:
+        _draw_coverage(panels[2], coverage)
+    for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
     return figure
 
@@ -65,6 +69,15 @@ def _draw_weights(axes: Axes, recipe: Recipe) -> None:
     axes.set_xlabel(f"weight ({recipe.combiner})")
     count = len(recipe.members)
     axes.set_title("Members" if count == len(shown) else f"The {len(shown)} heaviest of {count:,}")
+
+
+def _draw_coverage(axes: Axes, coverage: list[Coverage]) -> None:
+    axes.plot([0, 1], [0, 1], color="0.4", linestyle="--", label="calibrated")
+    axes.plot([c.level for c in coverage], [c.share for c in coverage], "o-", label="chosen")
+    axes.set_xlabel("quantile level")
+    axes.set_ylabel("share of labels at or below")
+    axes.set_title("Coverage on held-out rows")
+    axes.legend(frameon=False)
 
 
 def _shortened(name: str) -> str:

@@ -13,9 +13,10 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
 from qprune.engine.run.conclusion import Outcome
 from qprune.engine.run.decision import decide
-from qprune.engine.run.estimate import FEWEST_ROWS, HeldOutEstimate
+from qprune.engine.run.estimate import HeldOutEstimate
 from qprune.engine.run.front import front
 from qprune.engine.run.reasons import reasons
+from qprune.engine.run.scaling import for_search, scaled
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison
 from qprune.engine.scoring.incumbent import find_incumbent
@@ -64,8 +65,8 @@ class Run:
         )
         summary = summary or summarise(library)
         with self._clock():
-            self._problem = Problem(library, summary, spec, max_states, threads)
-            self._search = start_search(self._problem, saved.get("search"))
+            self._problem = scaled(Problem(library, summary, spec, max_states, threads))
+            self._search = start_search(for_search(self._problem), saved.get("search"))
         self._incumbent = find_incumbent(self._problem)
         self._singles = SingleModelScores(self._problem, saved.get("scores"))
         self._estimate: HeldOutEstimate | None = None
@@ -226,9 +227,7 @@ class Run:
     def _why_no_estimate(self) -> str:
         """What to say if an estimate was wanted and there is none."""
         if self._estimate is not None and self._estimate.done:
-            times = self._problem.library.times
-            units = "times" if times is not None and len(set(times.tolist())) < 3 else "groups"
-            return f"it needs {FEWEST_ROWS} rows, and two {units} and classes among those held out"
+            return self._estimate.obstacle
         return "the job was cancelled" if self._interrupted == "cancelled" else "time ran out"
 
     def result(self) -> Result:
@@ -246,8 +245,16 @@ class Run:
         subsets, fell_back = search.alternatives(), bool(estimate and estimate.fell_back)
         if fell_back and search.best is not None:
             subsets.append(search.best.members)
+        coverage = self._estimate.coverage if self._estimate and estimate else None
         outcome = Outcome(
-            problem, best, baselines, estimate, self._comparison, cut_short, self._why_no_estimate()
+            problem,
+            best,
+            baselines,
+            estimate,
+            self._comparison,
+            coverage,
+            cut_short,
+            self._why_no_estimate(),
         )
         decision = self._incumbent and decide(
             self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short

@@ -1,11 +1,14 @@
 """In plain words: the answer, how far to trust it, and what to look at before deploying it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Achieved, Baselines, Estimate, Snapshot
+from qprune.engine.run.coverage import HeldOutCoverage
 from qprune.engine.run.reasons import number_pair
+from qprune.engine.run.scaling import ScaledProblem
 from qprune.engine.run.verdict import Comparison
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.problem import Problem
@@ -25,12 +28,14 @@ class Outcome:
     baselines: Baselines
     estimate: Estimate | None
     comparison: Comparison | None
+    coverage: HeldOutCoverage | None
     cut_short: bool
     obstacle: str
     """Why there is no estimate, if one was wanted."""
 
     def conclusion(self) -> str:
-        parts = self._answer(), self._verdict(), self._trade(), self._operating_point()[0]
+        parts = [self._answer(), self._verdict(), self._series(), self._scaling()]
+        parts += [self._trade(), self._operating_point()[0]]
         return " ".join(filter(None, parts))
 
     def _answer(self) -> str:
@@ -82,6 +87,28 @@ class Outcome:
             text += " The whole gain comes from recalibrating that model, not from an ensemble."
         return text
 
+    def _series(self) -> str:
+        spec, estimate = self.problem.spec, self.estimate
+        if estimate is None or (series := estimate.series) is None or series.count == 1:
+            return ""
+        worst = series.worst
+        if not series.better and math.isclose(worst.score, worst.baseline_score, rel_tol=1e-9):
+            return ""  # it is the baseline
+        subject = "That ensemble" if estimate.fell_back and spec.baseline is None else "It"
+        other = "the best single model" if spec.baseline is None else "the baseline"
+        units = "groups" if self.problem.library.times is None and not spec.scale_series else "series"
+        name = "" if worst.name is None else f" is {worst.name}, which"
+        return (
+            f"{subject} beats {other} on {series.better:,} of the {series.count:,} {units}. "
+            f"Its worst{name} has {spec.metric} "
+            f"{number_pair(worst.score, worst.baseline_score, 'against')}."
+        )
+
+    def _scaling(self) -> str:
+        if not isinstance(self.problem, ScaledProblem):
+            return ""
+        return "Scores over all series count each one's errors in units of its typical error."
+
     def _operating_point(self) -> tuple[str, bool]:
         """What the decisions achieve, and whether that is what was asked for."""
         problem, recipe = self.problem, self.best.ensemble
@@ -106,6 +133,15 @@ class Outcome:
     def warnings(self) -> Iterator[str]:
         yield from self._warnings_of_spec()
         yield from self._warnings_of_scores()
+        if self.coverage and (levels := self.coverage.far_off()):
+            others = f" So are {len(levels) - 1} more levels." if len(levels) > 2 else ""
+            others = f" So is the level {levels[1].level:g}." if len(levels) == 2 else others
+            yield (
+                f"The coverage of the {levels[0].level:g} quantile is far off: "
+                f"{levels[0].share:.1%} of the held-out labels are at or below it, not "
+                f"{100 * levels[0].level:g}%.{others} See `estimate.coverage`, and recalibrate "
+                "the models before you rely on these intervals."
+            )
         text, supported = self._operating_point()
         if not supported:
             yield f"The operating point may not hold. {text}"
@@ -118,6 +154,11 @@ class Outcome:
             yield (
                 f"`max_cost` counts a cost of 1 for {listing(unpriced)}, which `costs` leaves "
                 "out. Give every model a cost, in one unit."
+            )
+        if spec.scale_series and library.groups is None:  # the first release's datasets do not say
+            yield (
+                "`scale_series` did nothing, as the dataset has no groups. Upload it with the "
+                "series' column as `group_column`."
             )
         if spec.operating_point and (costs := spec.operating_point.get("error_costs")):
             errors = len(library.classes) * (len(library.classes) - 1)

@@ -12,12 +12,14 @@ from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Achieved, Estimate
+from qprune.engine.run.coverage import HeldOutCoverage
 from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.folds import clusterings, folds
+from qprune.engine.run.scaling import ScaledProblem, for_search, measure_on, unscaled
+from qprune.engine.run.series import SeriesScores
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison, Contender, contenders
 from qprune.engine.scoring.decisions import achieved
-from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.search import Search, start_search
 from qprune.engine.spec import Spec
@@ -54,6 +56,23 @@ class HeldOutEstimate:
         # The first period is never held out, and may have all the rows of a rare class.
         classes = len(np.unique(library.labels[self._held]))
         self._possible = bool(ways) and (classes > 1 or not library.classes)
+        saved = self._saved.pop("series", None)
+        self._series = SeriesScores(problem, self._held, len(self._contenders), saved)
+
+    @property
+    def obstacle(self) -> str:
+        """Why there is no estimate, if it is done without one."""
+        library = self._problem.library
+        times = 0 if library.times is None else len(np.unique(library.times))
+        enough = np.count_nonzero(library.row_weights) >= FEWEST_ROWS
+        if enough and library.known_at is not None and not self._folds:
+            return (
+                "no target was known yet at a later cutoff that could be held out, so the folds "
+                "have nothing to train on. Send more cutoffs, or cutoffs that are further apart"
+            )
+        units = "times" if 0 < times < 3 or (times and library.groups is None) else "groups"
+        classes = "" if library.known_at is not None else " and classes"
+        return f"it needs {FEWEST_ROWS} rows, and two {units}{classes} among those held out"
 
     @property
     def folds_done(self) -> int:
@@ -61,12 +80,15 @@ class HeldOutEstimate:
 
     @property
     def done(self) -> bool:
-        return not self._possible or len(self._resampled) == _RESAMPLES * len(self._clusterings)
+        resampled = len(self._resampled) == _RESAMPLES * len(self._clusterings)
+        return not self._possible or (resampled and self._series.done)
 
     def advance(self, deadline: float) -> None:
         while not self.done:
             if self._fold < len(self._folds):
                 self._advance_fold(deadline)
+            elif not self._series.done:
+                self._series.advance(self._pooled, deadline)
             else:
                 random = np.random.default_rng([self._problem.spec.seed, len(self._resampled)])
                 clusters = self._clusterings[len(self._resampled) // _RESAMPLES]
@@ -86,7 +108,7 @@ class HeldOutEstimate:
                 return
             self._training = fold
             self._singles = SingleModelScores(fold, self._saved.pop("scores", None))
-            self._search = start_search(fold, self._saved.pop("search", None))
+            self._search = start_search(for_search(fold), self._saved.pop("search", None))
         if self._search.stop_reason is None:
             self._search.advance(deadline)
         elif "single" in self._contenders and not self._singles.done:
@@ -150,10 +172,7 @@ class HeldOutEstimate:
             self._decisions[position, rows] = decisions
 
     def _scores(self, rows: Ints) -> list[float]:
-        library = self._problem.library
-        weights = None if library.weights is None else library.weights[rows]
-        labelled = replace(library, labels=library.labels[rows], weights=weights)
-        measure = Measure(labelled, self._problem.measure.metric.name)
+        measure = measure_on(self._problem, rows)
         return [measure.score_deployed(self._deployed(pooled[rows])) for pooled in self._pooled]
 
     def _deployed(self, pooled: Array) -> Predictions:
@@ -181,11 +200,26 @@ class HeldOutEstimate:
         rows = replace(library, predictions=library.predictions[:0]).take(self._held)
         return [achieved(point, decisions[self._held], rows) for decisions in self._decisions]
 
+    @cached_property
+    def coverage(self) -> HeldOutCoverage | None:
+        """Once it is done: of the answer that the job returns, if that has quantiles."""
+        problem, comparison, held = unscaled(self._problem), self.comparison, self._held
+        if comparison is None or not problem.task.has_levels:
+            return None
+        if comparison.falls_back:
+            quantiles = problem.own_predictions(self._leader)
+        else:
+            stays = self._found == problem.spec.deployed
+            quantiles = self._pooled[comparison.positions["returned" if stays else "ensemble"]]
+        return HeldOutCoverage(problem.library, held, quantiles[held], self._clusterings)
+
     def estimate(self) -> Estimate | None:
         """None unless it is done, and had enough rows, groups and classes."""
         if not self.done or self.comparison is None:
             return None
-        return self.comparison.estimate()
+        estimate = self.comparison.estimate(self._series)
+        estimate.coverage = self.coverage.by_level() if self.coverage else None
+        return estimate
 
     def state(self) -> State:
         state = {**self._saved, "fold": self._fold, "pooled": self._pooled}
@@ -193,6 +227,7 @@ class HeldOutEstimate:
             state["upload_scores"] = self._builder.scores
         if self._search is not None:
             state |= {"search": self._search.state(), "scores": self._singles.scores}
+        state["series"] = self._series.scores
         return {**state, "decisions": self._decisions, "resampled": self._resampled}
 
 
@@ -211,15 +246,21 @@ def _refitted(fold: Problem, recipe: Recipe) -> Recipe:
     names = [member.model for member in recipe.members]
     models = list(fold.limits.find("members", names))
     library = replace(
-        fold.library,
+        unscaled(fold).library,
         models=tuple(fold.library.models[m] for m in models),
         predictions=fold.library.predictions.take(models, axis=0),
         costs={},
         requires={},
     )
     params = {} if COMBINERS[recipe.combiner].recalibrates else {"combiner": "convex"}
-    summary, spec = summarise(library), Spec(include=names, params=params, metric=fold.spec.metric)
-    search = start_search(Problem(library, summary, resolve(spec, summary)), None)
+    scales = fold.scales if isinstance(fold, ScaledProblem) else None
+    spec = Spec(
+        include=names, params=params, metric=fold.spec.metric, scale_series=scales is not None
+    )
+    summary = summarise(library)
+    problem = Problem(library, summary, resolve(spec, summary))
+    problem = problem if scales is None else ScaledProblem(problem, scales)
+    search = start_search(for_search(problem), None)
     search.advance(math.inf)
     assert search.best is not None
     return fold.assess(search.recipe(search.best.members))[0]

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, OneHot, Predictions, by_model, stored
+from qprune.engine.run.scaling import scaled, unscaled
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 
@@ -15,6 +16,7 @@ class FoldBuilder:
     """`scores` are those that an upload of these rows would get; a checkpoint keeps them."""
 
     def __init__(self, whole: Problem, rows: Ints, scores: Floats | None) -> None:
+        whole = unscaled(whole)  # its scales come from the held-out labels too
         self._whole, self._rows, self._copied = whole, rows, 0
         held = stored(whole.predictions)
         models, _, *classes = held.shape
@@ -49,4 +51,4 @@ class FoldBuilder:
         summary = whole.summary.model_copy(update={"rows": len(self._rows), "models": scored})
         # These rows may have chosen the incumbent, so a fold selects without it.
         spec = whole.spec.model_copy(update={"incumbent": None, "incumbent_recipe": None})
-        return Problem(self._library, summary, spec, whole.max_states, whole.threads)
+        return scaled(Problem(self._library, summary, spec, whole.max_states, whole.threads))

@@ -11,17 +11,34 @@ FOLDS = 5
 def folds(library: Library, seed: int, whole_groups: bool = False) -> list[tuple[Ints, Ints]]:
     """Pairs of training and held-out rows, among the rows that have weight.
 
-    With times, each fold trains on the past alone. Only `whole_groups` lets groups overrule that.
+    With times, each fold trains on the past alone. Only `whole_groups` lets groups overrule that,
+    and never among forecasts. A fold that has no label to train on yet is left out.
     """
     rows = np.flatnonzero(library.row_weights)
     if library.times is not None:
+        whole_groups = whole_groups and library.known_at is None
         part = _periods(library, rows, library.groups if whole_groups else None)
         pairs = [(rows[part < i], rows[part == i]) for i in range(1, FOLDS + 1)]
         pairs = _without_shared_groups(library, [pair for pair in pairs if len(pair[1])])
+        pairs = [(known_before(library, past, held), held) for past, held in pairs]
     else:
         part = _dealt(library, rows, np.random.default_rng(seed))
         pairs = [(rows[part != i], rows[part == i]) for i in range(FOLDS)]
     return [(training, held) for training, held in pairs if len(training) and len(held)]
+
+
+def known_before(library: Library, past: Ints, later: Ints) -> Ints:
+    """Those of the `past` rows whose labels were known when the first `later` forecast was made."""
+    if library.known_at is None or library.times is None or not len(later):
+        return past
+    return past[library.known_at[past] <= library.times[later].min()]
+
+
+def horizon(library: Library) -> int:
+    """The most cutoffs that pass until a forecast's label is known. Above 1, horizons overlap."""
+    if library.known_at is None or library.times is None:
+        return 1
+    return int((library.known_at - library.times)[library.row_weights > 0].max(initial=1))
 
 
 def _without_shared_groups(
@@ -46,9 +63,18 @@ def clusterings(library: Library, rows: Ints) -> list[Ints]:
     """
     found = [] if library.groups is None else [_codes(library.groups[rows])]
     if library.times is not None:
-        times = _codes(library.times[rows])
-        found.append(times // max(1, round((times.max() + 1) ** (1 / 3))))
+        found.append(_short_periods(_codes(library.times[rows]), horizon(library)))
     return [codes for codes in found or [np.arange(len(rows))] if codes.any()]
+
+
+def _short_periods(times: Ints, horizon: int) -> Ints:
+    count = int(times.max()) + 1
+    length = max(1, round(count ** (1 / 3)))
+    if horizon == 1:
+        return times // length
+    # Forecasts less than a horizon apart share their surprises. In periods of twice that reach,
+    # most such pairs stay together. Two periods are the fewest that show any noise.
+    return times * max(2, count // max(length, 2 * (horizon - 1))) // count
 
 
 def _codes(values: Ints) -> Ints:

@@ -1,5 +1,6 @@
 """In plain words: what each member adds, and why each other model was left out."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import ModelReason, Snapshot
+from qprune.engine.run.scaling import ScaledProblem
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec.fit_size import MOST_WORK_AT_ONCE, FitSize
@@ -120,11 +122,13 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
     library, at = problem.library, list(members)
     rows = np.flatnonzero(library.row_weights)
     sample = rows[:: max(1, len(rows) * problem.predictions[0, 0].size // _COMPARED_VALUES)]
-    truth = problem.task.targets(library.labels[sample], len(library.classes))
+    truth = problem.task.targets(library.labels[sample], math.prod(library.row_shape))
+    scales = problem.scales[sample, None] if isinstance(problem, ScaledProblem) else 1.0
 
     def errors(models: Ints) -> Floats:
         chosen = problem.predictions[models[:, None], sample]
-        return np.asarray(chosen - truth, float).reshape(len(models), -1)
+        by_row = np.asarray(chosen - truth, float).reshape(len(models), len(sample), -1)
+        return (by_row / scales).reshape(len(models), -1)
 
     others = np.setdiff1d(np.arange(len(library.models)), at)
     if not len(others):

@@ -18,7 +18,9 @@ class SingleModelScores:
     def __init__(self, problem: Problem, scores: Floats | None = None) -> None:
         self._problem = problem
         metric, models = problem.measure.metric.name, problem.summary.models
-        if scores is None:
+        if scores is None and problem.spec.scale_series:
+            scores = np.full(len(models), np.nan)
+        elif scores is None:
             scores = np.array([model.scores.get(metric, np.nan) for model in models])
         self.scores = scores
         """NaN until measured."""

@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 from qprune.engine.arrays import Floats
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Achieved, Estimate, Verdict
+from qprune.engine.run.folds import horizon
+from qprune.engine.run.series import SeriesScores
 from qprune.engine.scoring.decisions import serves_better
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec import Spec
@@ -70,10 +72,14 @@ class Comparison:
         self.scores = dict(zip(names, scores, strict=True))
         self._resampled = dict(zip(names, np.array(resampled).T, strict=True))
         self._achieved = dict(zip(names, achieved, strict=False))
+        self.positions = {name: position for position, name in enumerate(names)}
+        """Whose held-out predictions stand for each contender."""
+        self._horizons_overlap = horizon(problem.library) > 1
         # The folds select afresh. An incumbent that stays gets no credit for what they find.
         if "returned" in names and self._gain("returned", "ensemble") < 0:
             self.scores["ensemble"] = self.scores["returned"]
             self._resampled["ensemble"] = self._resampled["returned"]
+            self.positions["ensemble"] = self.positions["returned"]
 
     @cached_property
     def loses_to_single(self) -> bool:
@@ -97,7 +103,7 @@ class Comparison:
         wanted = self.loses_to_single and not self.loses_on_purpose
         return wanted and allowed and not self._problem.spec.has_first_rules
 
-    def estimate(self) -> Estimate:
+    def estimate(self, series: SeriesScores) -> Estimate:
         baseline = self._problem.spec.baseline
         ours: Contender = "single" if self.falls_back and baseline is not None else "ensemble"
         theirs: Contender = "single" if baseline is None else "baseline"
@@ -130,6 +136,7 @@ class Comparison:
             verdict=verdict,
             fell_back=self.falls_back,
             operating_point=self._achieved.get("single" if self.falls_back else "ensemble"),
+            series=series.compare(self.positions[ours], self.positions[theirs]),
         )
 
     def _gain(self, ours: Contender, theirs: Contender) -> float:
@@ -143,7 +150,7 @@ class Comparison:
 
     def _interval(self, ours: Contender, theirs: Contender) -> _Interval:
         gain, reaches = self._gain(ours, theirs), self._reaches(ours, theirs, 0.975)
-        reach = reaches[0]
+        reach = reaches.max() if self._horizons_overlap else reaches[0]
         # A clear loss in forward folds is a sign of drift, so it gets no benefit of the doubt.
         drifts = self._problem.library.times is not None and self._is_worse(gain + reach, theirs)
         if not (drifts or self._problem.spec.has_first_rules):
