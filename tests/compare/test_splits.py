@@ -46,3 +46,11 @@ def test_first_rows_select_and_weightless_rows_are_left_out():
 def test_a_useless_split_is_refused(fields, first, message):
     with pytest.raises(InputError, match=message):
         holdout_split(make_library(**fields), 0.5, first, 0)
+
+
+def test_forecasts_keep_every_series_and_select_on_targets_known_at_the_cut():
+    times = ROWS // 10
+    library = make_library("quantile", groups=ROWS % 5, times=times, known_at=times + 1 + ROWS % 2)
+    selection, test = holdout_split(library, 0.5, None, 0)
+    assert list(test) == list(range(100, 200))
+    assert list(selection) == [*range(90), *range(90, 100, 2)]

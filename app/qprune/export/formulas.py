@@ -1,8 +1,8 @@
 """The table of exports: each combiner's formula in numpy and in SQL.
 
 A numpy formula is copied into `standalone`, so it may use only that module's names. It takes
-[members, rows], or [members, rows, classes] beyond two classes. A SQL formula takes each member's
-columns, and returns one expression, or one for each class.
+[members, rows], [members, rows, classes] beyond two classes, or [members, rows, levels]. A SQL
+formula takes each member's columns, and returns one expression, or one for each class or level.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ import numpy as np
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import TIE_BREAK, TREE_FLOOR
 from qprune.engine.recipe.trees import Split, Tree
+from qprune.engine.tasks import TASKS
 from qprune.export import query as sql
 from qprune.export.query import Query
 from qprune.export.standalone import RECIPE, Array, linear_model, weighted_average
@@ -29,7 +30,9 @@ def _average_sql(query: Query, recipe: Recipe, members: Members) -> list[str]:
     largest = max(member.weight for member in recipe.members)
     weights = [member.weight / largest for member in recipe.members]
     totals = [sql.dot(weights, column) for column in zip(*members, strict=True)]
-    return sql.normalise(query, totals) if len(totals) > 1 else [f"{totals[0]} / {sum(weights)}"]
+    if TASKS[recipe.task].sums_to_one:
+        return sql.normalise(query, totals)
+    return [f"{total} / {sum(weights)}" for total in totals]
 
 
 def _vote(members: Array) -> Array:

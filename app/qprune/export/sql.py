@@ -18,6 +18,8 @@ def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
     """A row with a missing or invalid input gets NULL in every column but its id."""
     ids = [] if id_column is None else [id_column]
     names = ["prediction", *(f"probability_{name}" for name in recipe.classes or ())]
+    if recipe.quantiles:
+        names = [f"prediction_{level}" for level in recipe.quantiles]
     _check_names([*ids, *names])
     query = Query()
     members = _read_members(query, recipe, ids)
@@ -26,6 +28,8 @@ def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
     if recipe.classes is not None:
         probabilities = [f"(1 - {values[0]})", *values] if len(values) == 1 else values
         values = [_decision(recipe, probabilities), *probabilities]
+    elif recipe.quantiles:  # sorted, so that the levels never cross
+        values = [sql.ranked(values, rank) for rank in range(len(values))]
     outputs = zip([*query.carried[: len(ids)], *values], [*ids, *names], strict=True)
     return query.select(f"{value} AS {sql.identifier(name)}" for value, name in outputs)
 
@@ -44,7 +48,8 @@ def _decision(recipe: Recipe, p: list[str]) -> str:
 def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
     """Each member's numbers or probabilities. From here on, the query carries the flag `valid`."""
     classes, scales = recipe.classes or (), uploaded_scales(recipe)
-    suffixes = [f"_{name}" for name in classes] if len(classes) > 2 else [""]
+    outputs = recipe.quantiles or classes
+    suffixes = [f"_{output}" for output in outputs] if recipe.row_shape else [""]
     names = {
         model: [model] if scale == "labels" else [model + suffix for suffix in suffixes]
         for model, scale in scales.items()

@@ -1,7 +1,8 @@
 """An ensemble exported by qprune. It needs only numpy.
 
 `predict` and `predict_proba` take a mapping from each member's name to its predictions: a number or
-a class for each row, or [rows, classes]. With two classes, one number is the second class's.
+a class for each row, [rows, classes], or [rows, levels] of quantiles. With two classes, one number
+is the second class's.
 """
 
 import unicodedata
@@ -24,8 +25,13 @@ COLUMN_ORDER: Any = None
 
 
 def predict(predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Array:
-    """Class names or numbers. `classes` is the members' column order, if not `COLUMN_ORDER`."""
-    if RECIPE["task"] == "regression":
+    """Class names, numbers, or [rows, levels] in the order of `RECIPE["quantiles"]`.
+
+    `classes` is the members' column order, if not `COLUMN_ORDER`.
+    """
+    if "quantiles" in RECIPE:  # sorted, so that the levels never cross
+        return np.sort(combine(read_members(predictions, classes)), axis=1)
+    if "classes" not in RECIPE:
         return combine(read_members(predictions, classes))
     p = predict_proba(predictions, classes)
     if "error_costs" in RECIPE:
@@ -39,8 +45,8 @@ def predict(predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Arra
 
 def predict_proba(predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Array:
     """[rows, classes], in the order of `RECIPE["classes"]`. Takes what `predict` does."""
-    if RECIPE["task"] == "regression":
-        raise ValueError("A regression ensemble has no probabilities. Use `predict`.")
+    if "classes" not in RECIPE:
+        raise ValueError(f"A {RECIPE['task']} ensemble has no probabilities. Use `predict`.")
     p = combine(read_members(predictions, classes))
     return np.column_stack([1 - p, p]) if p.ndim == 1 else p
 
@@ -55,7 +61,8 @@ def weighted_average(members: Array) -> Array:
     largest = max(member["weight"] for member in RECIPE["members"])
     weights = [member["weight"] / largest for member in RECIPE["members"]]
     total = np.asarray(sum(weights[m] * values for m, values in enumerate(members)))
-    return np.asarray(total / (total.sum(1, keepdims=True) if total.ndim == 2 else sum(weights)))
+    sums_to_one = RECIPE["task"] == "multiclass"
+    return np.asarray(total / (total.sum(1, keepdims=True) if sums_to_one else sum(weights)))
 
 
 def linear_model(members: Array) -> Array:
@@ -78,7 +85,7 @@ def from_logits(z: Array) -> Array:
 
 
 def read_members(predictions: Mapping[str, Any], order: Sequence[Any]) -> Array:
-    """[members, rows], or [members, rows, classes] beyond two classes."""
+    """[members, rows], [members, rows, classes] beyond two classes, or [members, rows, levels]."""
     if not hasattr(predictions, "keys"):
         raise ValueError(f"Give the predictions as a mapping with the keys {list(SCALES)}.")
     keys = {str(key).strip(): key for key in predictions}
@@ -98,6 +105,8 @@ def read_member(model: str, given: Any, order: Sequence[Any]) -> Array:
     except ValueError:
         raise ValueError(f"{model!r} has rows of different lengths. Make them alike.") from None
     values = np.array(values.tolist()) if values.dtype.kind == "O" else values
+    if "quantiles" in RECIPE:
+        return read_quantiles(model, values, getattr(given, "columns", None))
     values = values[:, 0] if values.shape[1:] == (1,) else values
     count = len(RECIPE.get("classes", ()))
     if not (values.ndim == 1 or (count and values.shape[1:] == (count,))):
@@ -123,6 +132,28 @@ def read_numbers(model: str, values: Array) -> Array:
         raise ValueError(f"{model!r} holds values that are not numbers. Correct them.") from None
     refuse_rows(model, ~np.isfinite(numbers), "the value is missing or infinite")
     return numbers
+
+
+def read_quantiles(model: str, values: Array, headers: Any) -> Array:
+    """[rows, levels], going by a data frame's headers if they are levels."""
+    levels = list(RECIPE["quantiles"])
+    keys = [class_key(str(header)) for header in (() if headers is None else headers)]
+    named = [round(float(key), 9) for key in keys if isinstance(key, Decimal) and 0 < key < 1]
+    if named:
+        columns = {round(float(k), 9): i for i, k in enumerate(keys) if isinstance(k, Decimal)}
+        if len(set(named)) < len(named) or any(round(q, 9) not in columns for q in levels):
+            raise ValueError(
+                f"{model!r} has values for {list(headers)}, but the levels are {levels}. "
+                "Give every model one column for each level."
+            )
+        values = values[:, [columns[round(level, 9)] for level in levels]]
+    values = values[:, None] if values.ndim == 1 and len(levels) == 1 else values
+    if values.shape[1:] != (len(levels),):
+        raise ValueError(
+            f"{model!r} has the shape {list(values.shape)}. Give [rows, {len(levels)}], with a "
+            f"column for each of the levels {levels}."
+        )
+    return read_numbers(model, values)
 
 
 def read_probabilities(model: str, values: Array) -> Array:
