@@ -88,7 +88,9 @@ class Coverage(Picklable):
 class SeriesScore(Picklable):
     """The job's metric on the held-out rows of one series."""
 
-    name: str | None = Field(description="Null if the dataset was stored without its groups' names.")
+    name: str | None = Field(
+        description="Null if the dataset was stored without its groups' names."
+    )
     score: float
     baseline_score: float
 

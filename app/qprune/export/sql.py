@@ -19,7 +19,7 @@ def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
     ids = [] if id_column is None else [id_column]
     names = ["prediction", *(f"probability_{name}" for name in recipe.classes or ())]
     if recipe.quantiles:
-        names = [f"prediction_{level}" for level in recipe.quantiles]
+        names = [f"quantile_{level}" for level in recipe.quantiles]
     _check_names([*ids, *names])
     query = Query()
     members = _read_members(query, recipe, ids)

@@ -138,15 +138,15 @@ def read_quantiles(model: str, values: Array, headers: Any) -> Array:
     """[rows, levels], going by a data frame's headers if they are levels."""
     levels = list(RECIPE["quantiles"])
     keys = [class_key(str(header)) for header in (() if headers is None else headers)]
-    named = [round(float(key), 9) for key in keys if isinstance(key, Decimal) and 0 < key < 1]
-    if named:
-        columns = {round(float(k), 9): i for i, k in enumerate(keys) if isinstance(k, Decimal)}
-        if len(set(named)) < len(named) or any(round(q, 9) not in columns for q in levels):
+    named = np.array([float(key) if isinstance(key, Decimal) else np.nan for key in keys])
+    if ((named > 0) & (named < 1)).any():
+        found = abs(named - np.array(levels)[:, None]) < 1e-6
+        if (found.sum(1) != 1).any():
             raise ValueError(
                 f"{model!r} has values for {list(headers)}, but the levels are {levels}. "
                 "Give every model one column for each level."
             )
-        values = values[:, [columns[round(level, 9)] for level in levels]]
+        values = values[:, found.argmax(1)]
     values = values[:, None] if values.ndim == 1 and len(levels) == 1 else values
     if values.shape[1:] != (len(levels),):
         raise ValueError(

@@ -96,7 +96,9 @@ class Outcome:
             return ""  # it is the baseline
         subject = "That ensemble" if estimate.fell_back and spec.baseline is None else "It"
         other = "the best single model" if spec.baseline is None else "the baseline"
-        units = "groups" if self.problem.library.times is None and not spec.scale_series else "series"
+        units = (
+            "groups" if self.problem.library.times is None and not spec.scale_series else "series"
+        )
         name = "" if worst.name is None else f" is {worst.name}, which"
         return (
             f"{subject} beats {other} on {series.better:,} of the {series.count:,} {units}. "

@@ -31,7 +31,7 @@ def known_before(library: Library, past: Ints, later: Ints) -> Ints:
     """Those of the `past` rows whose labels were known when the first `later` forecast was made."""
     if library.known_at is None or library.times is None or not len(later):
         return past
-    return past[library.known_at[past] <= library.times[later].min()]
+    return past.compress(library.known_at[past] <= library.times[later].min())
 
 
 def horizon(library: Library) -> int:

@@ -128,7 +128,7 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
     def errors(models: Ints) -> Floats:
         chosen = problem.predictions[models[:, None], sample]
         by_row = np.asarray(chosen - truth, float).reshape(len(models), len(sample), -1)
-        return (by_row / scales).reshape(len(models), -1)
+        return np.asarray(by_row / scales).reshape(len(models), -1)
 
     others = np.setdiff1d(np.arange(len(library.models)), at)
     if not len(others):
