@@ -3,6 +3,8 @@
 import pytest
 
 import qprune
+from qprune.engine.spec import Spec
+from qprune.local import select_library
 from tests.engine.run.test_verdict import DILUTING, one_far_ahead
 from tests.libraries import make_library
 
@@ -64,3 +66,10 @@ def test_a_doubt_about_new_rows_is_raised_as_a_warning(tmp_path):
     (tmp_path / "b.csv").write_text(",b\n0,2.5\n1,1.5\n")
     with pytest.warns(UserWarning, match="only counts lines"):
         assert result.predict(tmp_path).tolist() == [1.5, 2.5]
+
+
+def test_quantiles_show_their_coverage():
+    result = select_library(make_library("quantile"), Spec(method="best_single", estimate=True))
+    shares = [coverage.share for coverage in result.estimate.coverage]
+    assert f"{shares[0]:.3f}" in str(result).partition("held-out coverage")[2]
+    assert list(result.plot().axes[2].lines[1].get_ydata()) == shares
