@@ -1,4 +1,4 @@
-"""Forecasts of many series: cutoffs, scales, and what the estimate says of each series and level."""
+"""Forecasts of many series: cutoffs, scales, and the estimate of each series and level."""
 
 from dataclasses import replace
 
