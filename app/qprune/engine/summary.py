@@ -33,6 +33,7 @@ class Summary(BaseModel):
     values: Values | None
     models: list[ModelSummary]
     quantiles: list[float] | None = Field(None, description="The levels of a quantile task.")
+    has_groups: bool | None = Field(None, description="Null in datasets of the first release.")
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -70,6 +71,7 @@ def summarise(library: Library) -> Summary:
         positive_class=library.classes[1] if task.has_threshold else None,
         values=library.values,
         quantiles=list(library.quantiles) or None,
+        has_groups=library.groups is not None,
         models=[
             ModelSummary(
                 name=name,

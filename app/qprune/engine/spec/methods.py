@@ -23,6 +23,7 @@ from qprune.engine.spec.params import (
     Params,
     StackingParams,
 )
+from qprune.engine.spec.scale_series import for_scaled_series
 from qprune.engine.spec.working_memory import Shape
 from qprune.engine.summary import Summary
 from qprune.engine.tasks import TASKS
@@ -197,6 +198,9 @@ def resolve(spec: Spec, summary: Summary) -> Spec:
         raise InputError(
             f"`metric`: {metric!r} does not fit {data}. Use one of {listing(fitting)}."
         )
+
+    if spec.scale_series:
+        params = for_scaled_series(params, spec, summary, METRICS[metric])
 
     limits = Limits(summary, spec)
     if method.check_limits is not None:

@@ -55,7 +55,8 @@ class EffectiveVoting(BaselineMethod):
     @cached_property
     def _folds(self) -> list[tuple[Ints, Measure]]:
         library, spec = self._problem.library, self._problem.spec
-        truth = replace(library, predictions=library.predictions[:0])
+        weights = self._problem.measure.weights  # with `scale_series`, not the library's
+        truth = replace(library, predictions=library.predictions[:0], weights=weights)
         return [
             (rows, Measure(truth.take(rows), self._problem.measure.metric.name))
             for rows in deal_folds(library, self._params.folds, spec.seed)
