@@ -111,7 +111,7 @@ def test_the_sums_for_many_classes_fit_the_same_ensemble(spec, monkeypatch):
     best = finish(run).result().best
     assert len(best.ensemble.members) > 1
     kept = unpack(run.checkpoint())["search"]["journal"]["sums"].values()
-    assert any(sums.ndim > 1 for sums in kept) == (spec.rules == 1)
+    assert any(sums.size > 20**2 for sums in kept) == (spec.rules == 1)
     assert {m.model: m.weight for m in best.ensemble.members} == pytest.approx(
         {m.model: m.weight for m in expected.ensemble.members}, abs=1e-4
     )

@@ -130,11 +130,14 @@ def _newton_step(blend: Blend, journal: Journal) -> Work[tuple[Floats, Floats, f
     working = np.arange(len(weights)) if goal.is_quadratic else working_set(weights, slopes)
 
     def of_block(block: int) -> Floats:
-        if votes := goal.features.votes:
-            return votes[block].hessian(blend.terms, goal.models[working])
         return block_hessian(goal.features, block, goal.models[working], blend.on(block)[1])
 
-    hessian = yield from journal.total(of_block, len(goal.features.votes))
+    if votes := goal.features.votes:
+        hessian = yield from journal.unrecorded(
+            lambda block: votes[block].hessian(blend.terms, goal.models[working]), len(votes)
+        )
+    else:
+        hessian = yield from journal.total(of_block)
     if goal.is_quadratic:
         blend.hessian = hessian
     a, shift, inverse, _ = curvature(goal.features, hessian, goal.ridge, len(working))

@@ -44,15 +44,17 @@ class LogLinear:
         features, n = self._features, len(models)
 
         def of_block(block: int) -> Floats:
-            if features.votes:
-                return features.votes[block].hessian_with_blend(reference.terms, models)
             f, fit = reference.on(block)
             if reference.goal.loss is not LOSSES[features.task.link]:
                 fit = LOSSES[features.task.link](f, f, features.weights[features.blocks[block]])
             return block_hessian(features, block, models, fit, extra=f)
 
-        if reference.hessian is None:
-            hessian = yield from journal.total(of_block, len(features.votes))
+        if votes := features.votes:
+            hessian = yield from journal.unrecorded(
+                lambda block: votes[block].hessian_with_blend(reference.terms, models), len(votes)
+            )
+        elif reference.hessian is None:
+            hessian = yield from journal.total(of_block)
         else:
             hessian = _reused(reference, reference.hessian, models)
         a, shift, _, floor = curvature(features, hessian, self._ridge, n)

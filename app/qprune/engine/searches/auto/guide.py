@@ -57,10 +57,7 @@ class _LikelihoodGuide:
         return Reference(blend.goal.models, blend.weights, blend.slopes)
 
     def gains(self, models: Ints, journal: Journal) -> Work[Gains]:
-        gains = yield from self._projection.gains(self._blend, models, journal)
-        if self._features.votes:  # Their Hessians are quick to make, and would dwarf the codes.
-            journal.forget_matrices()
-        return gains
+        return self._projection.gains(self._blend, models, journal)
 
     def recipe(self, members: Members, weights: Floats) -> Recipe:
         return self._projection.recipe(members, weights)

@@ -50,11 +50,17 @@ class Journal:
             yield
         return self._sums[entry]
 
-    def forget_matrices(self) -> None:
-        """Leave them out of the checkpoint, so that their passes are made again after it."""
-        for entry, sums in enumerate(self._sums):
-            if sums.ndim > 1:
-                self._sums[entry], self._covered[entry] = np.empty(0), 0
+    def unrecorded(self, of_block: Callable[[int], Floats], count: int) -> Work[Floats]:
+        """Like `total`, for a sum that is quicker to make again than to store.
+
+        After a checkpoint it is made again without a stop, so that a job always gets further.
+        """
+        entry = self._next
+        was_finished = entry < len(self._sums) and not self._sums[entry].size
+        work = self.total(of_block, count)
+        total = complete(work) if was_finished else (yield from work)
+        self._sums[entry], self._covered[entry] = np.empty(0), 0
+        return total
 
     def state(self) -> State:
         return {"covered": self._covered, "sums": {str(i): s for i, s in enumerate(self._sums)}}
