@@ -21,7 +21,8 @@ class PredictBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     predictions: Columns = Field(
-        description="For each model: a number, a list of probabilities or a class name a row."
+        description="For each model: a number, a class name, or a list of probabilities or of "
+        "quantiles a row."
     )
     options: Options = Field(default_factory=Options)
 
@@ -69,8 +70,13 @@ class Predictions(BaseModel):
 
     predictions: list[Any] = Field(
         description="Class names, at the job's `operating_point` if it has one. "
-        "Numbers for regression.",
-        json_schema_extra={"items": {"type": ["string", "number"]}},
+        "Numbers for regression. For a quantile task, a list a row that never falls.",
+        json_schema_extra={
+            "items": {"type": ["string", "number", "array"], "items": {"type": "number"}}
+        },
+    )
+    quantiles: list[float] | None = Field(
+        None, description="Only for a quantile task: the levels of each row's list."
     )
     classes: list[str] | None
     probabilities: list[list[float]] | None = Field(description="In the order of `classes`.")

@@ -31,6 +31,8 @@ def inspect(
     if summary.classes:
         positive = f" (positive: {summary.positive_class!r})" if summary.positive_class else ""
         say(f"Classes: {listing(summary.classes)}{positive}")
+    if summary.quantiles:
+        say(f"Levels:  {', '.join(f'{level:g}' for level in summary.quantiles)}")
     say(f"Models:  {len(models):,}, as {summary.values or 'numbers'} ({report.layout} layout)")
     say("")
     metrics = list(models[0].scores)

@@ -23,6 +23,7 @@ _OPTIONS_FOR_NEW_ROWS = {
     "header_row",
     "score_of",
     "keep_columns",
+    "hub_target",
 }
 
 
@@ -87,6 +88,9 @@ def select(
     estimate: Annotated[
         bool | None, _search("Estimate the score on new rows.", show_default="only for auto")
     ] = None,
+    scale_series: Annotated[
+        bool, _search("Scale each series, so that large ones do not decide alone.")
+    ] = False,
     threads: Annotated[int, _search("Threads for a large library.", metavar="N")] = 1,
     max_members: Annotated[int | None, _limit("The most models that may run.", metavar="N")] = None,
     max_cost: Annotated[
@@ -162,6 +166,8 @@ def select(
         # Sent only when given, as an older server refuses a field that it does not know.
         if operating_point is not None:
             arguments["operating_point"] = parse_operating_point(operating_point)
+        if scale_series:
+            arguments["scale_series"] = True
         if not refit_baseline:
             arguments["refit_baseline"] = False
         if incumbent is not None or no_incumbent:
@@ -215,6 +221,8 @@ def _predict_command(result: "Selection", pick: str, out: Path) -> str:
         needed["values_by_model"] = unusual
     if read.classes and tuple(read.classes) != recipe.classes:
         needed["classes"] = read.classes
+    if read.quantiles and tuple(read.quantiles) != recipe.quantiles:
+        needed["quantiles"] = read.quantiles
     needed |= read.model_dump(include=_OPTIONS_FOR_NEW_ROWS, exclude_defaults=True)
     if read.id_column not in (None, "", "id"):
         needed["id_column"] = read.id_column

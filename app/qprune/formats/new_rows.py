@@ -11,6 +11,7 @@ from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE, Classes,
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import check_names, to_quantities
+from qprune.formats.assembly.quantiles import to_quantiles
 from qprune.formats.assembly.scales import to_probabilities
 from qprune.formats.layouts.class_columns import (
     gather_numbered,
@@ -19,6 +20,7 @@ from qprune.formats.layouts.class_columns import (
     stack,
 )
 from qprune.formats.layouts.joining import chain_folds, join
+from qprune.formats.layouts.levels import gather_levels
 from qprune.formats.layouts.model_names import find_owners
 from qprune.formats.layouts.predicted_classes import is_confidence_header, without_predicted_classes
 from qprune.formats.layouts.roles import find_column, find_id, is_index, named_columns
@@ -50,6 +52,8 @@ def pick_members(
     """Find and check the members. No other model is looked at."""
     members = [member.model for member in recipe.members]
     classes = Classes(recipe.classes or ())
+    if levels := recipe.quantiles or ():
+        tables = [t if t.keyed else replace(t, columns=gather_levels(t.columns)) for t in tables]
     headers = {
         normalise_name(column.name)
         for table in tables
@@ -74,16 +78,20 @@ def pick_members(
     check_names(part.models, caps)
     if not part.rows:
         raise InputError(f"{part.source} has no rows. Send one or more.")
-    caps.check("cells", part.rows * max(1, len(classes)), f"The answer to {part.source}")
+    caps.check(
+        "cells", part.rows * max(1, len(classes), len(levels)), f"The answer to {part.source}"
+    )
     task, order = TASKS[recipe.task], Classes(options.classes or classes.names)
-    predictions = {
-        model.name: to_probabilities(
-            model, _scale(model, classes, options), task, order, classes, WIDEST_SUM_TOLERANCE
-        )
-        if task.has_classes
-        else to_quantities(model)
-        for model in part.models
-    }
+
+    def read(model: Column) -> Predictions:
+        if task.has_levels:
+            return to_quantiles(model, options.quantiles or levels, levels, report)
+        if not task.has_classes:
+            return to_quantities(model)
+        scale = _scale(model, classes, options)
+        return to_probabilities(model, scale, task, order, classes, WIDEST_SUM_TOLERANCE)
+
+    predictions = {model.name: read(model) for model in part.models}
     caps.check("cells", sum(stored(own).size for own in predictions.values()), part.source)
     if (ids := part.roles.get("id")) is None:
         return NewRows(None, predictions, report)

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonVal
 
 from qprune.engine.compatibility import Arguments
 from qprune.engine.tasks import TaskName
+from qprune.formats.tables.forecasters import round_level
 from qprune.formats.tables.names import cell_text
 from qprune.text import is_storable
 
@@ -27,6 +28,13 @@ def _codec_name(name: str) -> str:
             f"{name!r} is not a text encoding. Name one such as 'utf-8', 'cp1251' or 'shift_jis'"
         ) from None
     return codecs.lookup(name).name
+
+
+def _levels(levels: list[float]) -> list[float]:
+    levels = [round_level(level) for level in levels]
+    if not levels or len(set(levels)) < len(levels) or not all(0 < q < 1 for q in levels):
+        raise ValueError("list levels between 0 and 1, each once, such as [0.1, 0.5, 0.9]")
+    return levels
 
 
 Text = Annotated[str, AfterValidator(_storable)]
@@ -99,6 +107,13 @@ class Options(Arguments):
     keep_rows: int | None = Field(
         None, ge=2, description="When a dataset grows: keep only this many of the newest rows."
     )
+    quantiles: Annotated[list[float], AfterValidator(_levels)] | None = Field(
+        None, description="The levels of a quantile task, in the order of values that name none."
+    )
+    target_time_column: Text | None = Field(
+        None, description="The time that each forecast is for. Its label is unknown until then."
+    )
+    hub_target: Text | None = Field(None, description="Which of a forecast hub's targets to read.")
 
     def overrides(self) -> dict[str, Any]:
         """The fields that these replace in the options that a dataset was read with."""

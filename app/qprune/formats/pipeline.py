@@ -12,6 +12,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import Reading, assemble
+from qprune.formats.layouts.forecasts import Earlier, read_forecasts, read_new_forecasts
 from qprune.formats.layouts.interpret import is_model_header, split_by_model, to_parts
 from qprune.formats.layouts.joining import join
 from qprune.formats.layouts.keys import with_shared_key
@@ -26,6 +27,8 @@ from qprune.formats.readers.dispatch import read_tables
 from qprune.formats.readers.objects import (
     array_models,
     check_indexes,
+    forecasts_by_model,
+    is_forecast_frame,
     is_frame,
     named_table,
     to_column,
@@ -106,13 +109,15 @@ def read_new_values(
         is_model_header(str(header), options) for header in predictions.columns
     )
 
+    placed = is_forecast_frame(predictions)
+
     def wanted(name: str) -> bool:
         own = (
             normalise_name(name).startswith(tuple(members)) or model_stem(name, classes) in stems
             if is_frame(predictions)
             else normalise_name(name) in members
         )
-        return own or long or is_id_header(name) or name == options.id_column
+        return own or long or placed or is_id_header(name) or name == options.id_column
 
     tables = _value_tables(predictions, wanted, None, report, caps)
     return _read_new(tables, recipe, options, report, caps)
@@ -125,9 +130,12 @@ def read_library(
     report: Report,
     caps: Caps,
     finish: Callable[[LibraryPart, Options, Report, Caps], Reading] = assemble,
+    earlier: Earlier | None = None,
 ) -> Reading:
     """Give the tables' columns their roles and join them, for `finish` to make a library of."""
     options = with_stated(options, tables)
+    if options.quantiles and options.task is None:
+        options = options.model_copy(update={"task": "quantile"})
     label_tables = orient_labels(label_tables, caps)
     tables = orient(tables, label_tables, report, caps)
     if len(label_tables) > 1:
@@ -138,6 +146,9 @@ def read_library(
     check_named_columns([*tables, *label_tables], options)
     # As a column of numbers is tested for being an id or a class, it may hold anything.
     with np.errstate(invalid="ignore"):
+        tables, label_tables, options = read_forecasts(
+            tables, label_tables, options, earlier or Earlier(), report, caps
+        )
         tables = [own for table in tables for own in split_by_model(table, options, report, caps)]
         keyed = with_shared_key([*label_tables, *tables], options, report)
         labels = [labels_part(table, options, report) for table in keyed[: len(label_tables)]]
@@ -172,8 +183,14 @@ def with_stated(options: Options, tables: list[Table]) -> Options:
 def _read_new(
     tables: list[Table], recipe: Recipe, options: Options, report: Report, caps: Caps
 ) -> NewRows:
-    tables = orient_new(tables, [member.model for member in recipe.members], caps)
+    members = [member.model for member in recipe.members]
+    tables = orient_new(tables, members, caps)
+    if stated := next((t for t in tables if "quantiles" in t.options), None):
+        levels = with_stated(Options(), [stated]).quantiles
+        options = options.model_copy(update={"quantiles": levels})
+    needed = options.model_copy(update={"task": recipe.task, "quantiles": recipe.quantiles})
     with np.errstate(invalid="ignore"):
+        tables = read_new_forecasts(tables, members, needed, report, caps)
         tables = [own for t in tables for own in split_by_model(t, options, report, caps)]
         return pick_members(with_shared_key(tables, options, report), recipe, options, report, caps)
 
@@ -181,6 +198,8 @@ def _read_new(
 def _value_tables(
     value: Any, wanted: Callable[[str], bool], rows: int | None, report: Report, caps: Caps
 ) -> list[Table]:
+    if tables := forecasts_by_model(value, caps):
+        return tables
     if isinstance(value, Mapping) or is_frame(value):
         report.layout = "wide" if is_frame(value) else "mapping"
         return [named_table("predictions", value, caps, wanted)]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from qprune.engine.recipe.inputs import parse_decimal
 from qprune.formats.tables.table import Column, Role, text_cells
 
-KEY_ROLES: tuple[Role, ...] = ("id", "group", "time")
+KEY_ROLES: tuple[Role, ...] = ("id", "group", "time", "target_time", "horizon")
 
 
 def pack_keys(roles: Mapping[Role, Column]) -> bytes:

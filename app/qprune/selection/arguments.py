@@ -119,6 +119,12 @@ class OptionsArguments(TypedDict, total=False):
     """When a dataset grows: the parent's models to leave out."""
     keep_rows: int | None
     """When a dataset grows: keep only this many of the newest rows."""
+    quantiles: Iterable[float] | None
+    """The levels of a quantile task, in the order of values that name none."""
+    target_time_column: str | None
+    """The column of the time that each forecast is for. Its label is unknown until then."""
+    hub_target: str | None
+    """Which of a forecast hub's targets to read."""
 
 
 class SelectArguments(SpecArguments, OptionsArguments):

@@ -26,7 +26,8 @@ def compare(
     metric: Annotated[
         str | None,
         typer.Option(
-            show_default="fmax, log_loss, accuracy or rmse", help="Selects and tests every method."
+            show_default="fmax, log_loss, accuracy, rmse or pinball",
+            help="Selects and tests every method.",
         ),
     ] = None,
     labels: Annotated[

@@ -22,7 +22,7 @@ DEFAULT_METHODS = (
     "eprl",
     "lattice",
 )
-_DEFAULT_METRICS = ("fmax", "log_loss", "accuracy", "rmse")
+_DEFAULT_METRICS = ("fmax", "log_loss", "accuracy", "rmse", "pinball")
 
 
 def parse_method(text: str) -> Spec:

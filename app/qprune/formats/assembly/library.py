@@ -10,8 +10,9 @@ from qprune.engine.library import Library
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
+from qprune.formats.assembly.quantiles import find_levels, refuse_reversed, to_quantiles
 from qprune.formats.assembly.requires import check_model_options, find_withheld
-from qprune.formats.assembly.row_facts import read_groups, read_times, read_weights
+from qprune.formats.assembly.row_facts import with_row_facts
 from qprune.formats.assembly.scales import (
     check_percentages,
     find_scales,
@@ -20,6 +21,7 @@ from qprune.formats.assembly.scales import (
 )
 from qprune.formats.assembly.task import (
     check_class_codes,
+    check_task_options,
     find_classes,
     find_positive,
     find_task,
@@ -71,6 +73,7 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
     labels = part.roles["label"]
     if labels.width > 1:
         raise InputError(f"{labels.place()} has {labels.width} values a row. Give one label a row.")
+    check_task_options(options)
     part, options = drop_missing(part, options, report)
     try:
         library, options = _read_values(part, options, report, caps)
@@ -79,10 +82,7 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
         refuse_missing(part, options)
         raise
     library = replace(
-        library,
-        weights=read_weights(part.roles["weight"], library) if "weight" in part.roles else None,
-        groups=read_groups(part.roles["group"]) if "group" in part.roles else None,
-        times=read_times(part.roles["time"]) if "time" in part.roles else None,
+        with_row_facts(library, part.roles, options, report),
         costs=dict(options.costs),
         requires={name: tuple(dict.fromkeys(inputs)) for name, inputs in options.requires.items()},
         withheld=find_withheld(list(library.models), options, report),
@@ -119,7 +119,7 @@ def to_quantities(model: Column) -> Floats:
     if model.width > 1:
         raise InputError(
             f"{model.place()} has {model.width} values a row, but the task is regression. "
-            "Give one number a row."
+            "Give one number a row or, if they are quantiles, set the option `quantiles`."
         )
     return model.finite()
 
@@ -127,6 +127,8 @@ def to_quantities(model: Column) -> Floats:
 def _read_values(
     part: LibraryPart, options: Options, report: Report, caps: Caps
 ) -> tuple[Library, Options]:
+    if options.task == "quantile":
+        return _quantile(part, options, report, caps)
     check_class_codes(part.roles["label"], part.models, options, report)
     if is_regression(part.roles["label"], part.models, options, report):
         return _regression(part, caps), options.model_copy(update={"task": "regression"})
@@ -153,6 +155,21 @@ def _regression(part: LibraryPart, caps: Caps) -> Library:
     else:
         np.stack(quantities, out=predictions)
     return Library("regression", tuple(m.name for m in part.models), (), predictions, targets)
+
+
+def _quantile(
+    part: LibraryPart, options: Options, report: Report, caps: Caps
+) -> tuple[Library, Options]:
+    order = find_levels(part.models, options)
+    levels = tuple(sorted(order))
+    targets = np.array(part.roles["label"].finite(), np.float64)
+    predictions = _allocate(part, (len(levels),), caps)
+    for i, model in enumerate(part.models):
+        predictions[i] = to_quantiles(model, order, levels, report)
+        refuse_reversed(model, predictions[i])
+    names = tuple(model.name for model in part.models)
+    library = Library("quantile", names, (), predictions, targets, quantiles=levels)
+    return library, options.model_copy(update={"quantiles": order})
 
 
 def _classification(

@@ -120,6 +120,8 @@ def _tell(count: int, total: int, things: str, causes: str, report: Report) -> N
 
 
 def _without_filled_rows(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
+    if options.task == "quantile":
+        return part  # Every quantile of a rare count can well be 0.
     filled = find_filled_rows(part)
     if (block := filled or find_leading_block(part)) is None:
         return part

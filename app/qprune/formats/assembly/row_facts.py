@@ -1,20 +1,18 @@
 """Read the weight, group and time of each row."""
 
-import re
-from datetime import UTC, datetime
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.library import Library
 from qprune.errors import InputError
-from qprune.formats.tables.table import Column
-
-_FORMS = [
-    date + time
-    for date in ("%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-    for time in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-]
+from qprune.formats.assembly.known_at import read_known_at
+from qprune.formats.options import Options
+from qprune.formats.report import Report
+from qprune.formats.tables.table import Column, Role
+from qprune.formats.tables.times import read_times
 
 
 def read_weights(column: Column, library: Library) -> Floats:
@@ -38,52 +36,20 @@ def read_weights(column: Column, library: Library) -> Floats:
 
 
 def read_groups(column: Column) -> Ints:
-    """Codes from 0, which do not depend on the order of the rows."""
+    """Codes from 0, in the sorted order of the groups' names."""
     names, codes = column.distinct
-    return _ranks(names)[codes]
+    return np.unique(np.array(names, object), return_inverse=True)[1].astype(np.int64)[codes]
 
 
-def read_times(column: Column) -> Ints:
-    """Ranks from 0, equal for equal times."""
-    names, codes = column.distinct
-    if not column.is_text:
-        return codes
-    if column.numbers is not None:
-        return _ranks(column.finite())
-    if iso := _timestamps(names, None):
-        return _ranks(iso)[codes]
-    if not (readings := [moments for form in _FORMS if (moments := _timestamps(names, form))]):
-        code = next(i for i, name in enumerate(names) if not _timestamps([name], None))
-        raise InputError(
-            f"{column.place(int(np.argmax(codes == code)))}: {names[code][:60]!r} is not a time, "
-            "or the column mixes forms. Write numbers, or the year first, as in 2024-01-31 14:30."
-        )
-    # Only the order matters, so 01/02/2024 needs no settling unless it changes the order.
-    ranks = [_ranks(moments) for moments in readings]
-    if any((other != ranks[0]).any() for other in ranks):
-        raise InputError(
-            f"{column.place()}: in dates such as {names[0]!r}, the day or the month could come "
-            "first. Write the year first, as in 2024-01-31."
-        )
-    return ranks[0][codes]
-
-
-def _timestamps(texts: list[str], form: str | None) -> list[float] | None:
-    """The times, if all have this form. With no form, they are ISO 8601."""
-    try:
-        moments = (_parse_time(text, form) for text in texts)
-        return [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
-    except (ValueError, OverflowError):
-        return None
-
-
-def _parse_time(text: str, form: str | None) -> datetime:
-    if form:
-        return datetime.strptime(re.sub(r"[-./, ]+", " ", text), form)
-    text = text.replace("/", "-").removesuffix(" UTC")
-    return datetime.fromisoformat(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)
-
-
-def _ranks(values: list[str] | list[float] | Floats) -> Ints:
-    kind = object if isinstance(values[0], str) else None
-    return np.unique(np.array(values, kind), return_inverse=True)[1].astype(np.int64)
+def with_row_facts(
+    library: Library, roles: Mapping[Role, Column], options: Options, report: Report
+) -> Library:
+    """The library with what these columns say about its rows."""
+    if "weight" in roles:
+        library = replace(library, weights=read_weights(roles["weight"], library))
+    if "group" in roles:
+        names = tuple(sorted(set(roles["group"].distinct[0])))
+        library = replace(library, groups=read_groups(roles["group"]), group_names=names)
+    if "time" in roles:
+        library = replace(library, times=read_times(roles["time"]))
+    return replace(library, known_at=read_known_at(library, roles, options, report))

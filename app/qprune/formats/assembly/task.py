@@ -39,17 +39,37 @@ def find_task(labels: Column, classes: Classes, options: Options) -> Task:
     return task
 
 
-def is_regression(labels: Column, models: list[Column], options: Options, report: Report) -> bool:
-    """Whether the labels are quantities, and not classes."""
-    asks_classes = options.classes or options.positive_class is not None or options.values
-    if options.task == "regression" and (asks_classes or options.values_by_model):
+def check_task_options(options: Options) -> None:
+    """Refuse options that do not apply to the task that is given."""
+    if options.task is None:
+        return
+    task = TASKS[options.task]
+    if not task.has_classes and (_asks_classes(options) or options.values_by_model):
         raise InputError(
             "options: `classes`, `positive_class` and `values` do not apply to the task "
-            "'regression'. Leave them out, or change `task`."
+            f"{task.name!r}. Leave them out, or change `task`."
         )
-    if options.task or asks_classes:
+    if options.quantiles and not task.has_levels:
+        raise InputError(
+            f"`quantiles` do not apply to the task {task.name!r}. Leave them out, or set `task` "
+            "to 'quantile'."
+        )
+
+
+def _asks_classes(options: Options) -> bool:
+    return bool(options.classes or options.positive_class is not None or options.values)
+
+
+def is_regression(labels: Column, models: list[Column], options: Options, report: Report) -> bool:
+    """Whether the labels are quantities, and not classes."""
+    if options.task or _asks_classes(options):
         return options.task == "regression"
-    if any(model.width > 1 for model in models):
+    if wide := next((model for model in models if model.width > 1), None):
+        if labels.has_fractions and not wide.classes and len(labels.spellings[0]) > wide.width:
+            raise InputError(
+                f"{wide.place()} has {wide.width} values a row, but the labels are quantities. If "
+                "the values are quantiles, list their levels in the option `quantiles`."
+            )
         return False
     if labels.numbers is None:
         # One stray word among many numbers is a typing error, not a class.

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,12 @@ class _ModelFits(NamedTuple):
 
 def find_warnings(library: Library) -> list[str]:
     """A sentence for each kind of warning. Rows count by their weights."""
+    if library.quantiles:
+        # One number a row stands for the model. The levels weigh unequally, so that models which
+        # differ only in the width of their intervals are no copies.
+        weights = 1 + np.array(library.quantiles)
+        centres = np.array([own @ (weights / weights.sum()) for own in stored(library.predictions)])
+        library = replace(library, task="regression", predictions=centres, quantiles=())
     shares = library.row_weights / library.row_weights.max()
     shares /= shares.sum()
     rows = round(1 / (shares @ shares))

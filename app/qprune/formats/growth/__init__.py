@@ -14,12 +14,13 @@ from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading, check_names
 from qprune.formats.assembly.requires import check_model_options, find_withheld
-from qprune.formats.assembly.row_facts import read_groups, read_times, read_weights
+from qprune.formats.assembly.row_facts import with_row_facts
 from qprune.formats.assembly.scales import values_of
 from qprune.formats.assembly.warnings import find_warnings
 from qprune.formats.growth.models import add_models
 from qprune.formats.growth.parent import FACTS, GROWN, PARENT, ParentDataset
 from qprune.formats.growth.rows import add_rows
+from qprune.formats.layouts.forecasts import Earlier
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_library, with_stated
 from qprune.formats.readers.array_axes import orient
@@ -88,7 +89,9 @@ class Growth:
             settled = merged.model_copy(update={"score_of": options.score_of})
             return self._grow(part, settled, report, caps)
 
-        return read_library(tables, labels, merged.model_copy(update=usable), report, caps, finish)
+        options = merged.model_copy(update=usable)
+        earlier = Earlier(self.parent.group_names, own.retire_models if self.adds == "rows" else ())
+        return read_library(tables, labels, options, report, caps, finish, earlier)
 
     def _merged(self, own: Options) -> Options:
         changes = self.given.overrides() | own.overrides()
@@ -110,6 +113,11 @@ class Growth:
             )
         if not parent.classes and (own.classes or own.values or own.values_by_model):
             raise InputError("options: `classes` and `values` do not apply to regression.")
+        if own.quantiles and not (parent.quantiles and {*parent.quantiles} <= {*own.quantiles}):
+            raise InputError(
+                f"The levels are given as {own.quantiles}, but the parent's are "
+                f"{list(parent.quantiles)}. To change them, upload a new dataset."
+            )
         found = Counter(map(classes.find, own.classes or parent.classes))
         if found != Counter(range(len(classes))):
             raise InputError(
@@ -145,7 +153,7 @@ class Growth:
             for option in _BY_MODEL
         }
         # `/predict` reads every model in one way, which stays the parent's.
-        settled |= {"classes": self.stored.classes, "positive_class": self.stored.positive_class}
+        settled |= self.stored.model_dump(include={"classes", "positive_class", "quantiles"})
         if library.classes:
             scales = {name: scales.get(name) or self._base.scale(name) for name in library.models}
             usual = Counter(scales.values()).most_common(1)[0][0]
@@ -157,11 +165,10 @@ class Growth:
         if options.id_column is None and "id" in roles:
             settled["id_column"] = roles["id"].name or None
         options = options.model_copy(update=settled)
+        # A parent from the first release has its groups and times only as codes.
+        library = replace(library, groups=_recoded(library.groups), times=_recoded(library.times))
         library = replace(
-            library,
-            weights=read_weights(roles["weight"], library) if "weight" in roles else None,
-            groups=read_groups(roles["group"]) if "group" in roles else _recoded(library.groups),
-            times=read_times(roles["time"]) if "time" in roles else _recoded(library.times),
+            with_row_facts(library, roles, options, report),
             costs=dict(options.costs),
             requires={m: tuple(dict.fromkeys(inputs)) for m, inputs in options.requires.items()},
             withheld=find_withheld(list(library.models), options, report),

@@ -9,7 +9,7 @@ from qprune.engine.arrays import Ints
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
-from qprune.formats.assembly.row_facts import read_groups, read_times
+from qprune.formats.assembly.row_facts import read_groups
 from qprune.formats.assembly.scales import check_percentages, find_scales
 from qprune.formats.growth.parent import PARENT, Grown, ParentDataset
 from qprune.formats.growth.predictions import read_added, stacked
@@ -19,6 +19,7 @@ from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart, Role
+from qprune.formats.tables.times import read_times
 
 
 def add_models(

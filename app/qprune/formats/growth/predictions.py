@@ -9,6 +9,7 @@ from qprune.engine.arrays import Floats, OneHot, Predictions, as_codes
 from qprune.engine.recipe.inputs import Classes
 from qprune.engine.tasks import TASKS
 from qprune.formats.assembly.library import to_quantities
+from qprune.formats.assembly.quantiles import refuse_reversed, to_quantiles
 from qprune.formats.assembly.scales import to_probabilities
 from qprune.formats.growth.parent import GROWN, ParentDataset
 from qprune.formats.options import Options, Scale
@@ -28,6 +29,11 @@ def read_added(
     """The models' values as the parent holds its own."""
     single = all(not m.is_text and m.cells.dtype.str[1:] == "f4" for m in models)
     dtype = np.float32 if single else np.float64
+    if levels := base.library.quantiles:
+        added = [to_quantiles(m, options.quantiles or levels, levels, report) for m in models]
+        for model, values in zip(models, added, strict=True):
+            refuse_reversed(model, values)
+        return [np.asarray(values, dtype) for values in added]
     if not (names := base.library.classes):
         return [np.asarray(to_quantities(model), dtype) for model in models]
     task, order = TASKS[base.library.task], Classes(options.classes or names)

@@ -9,7 +9,6 @@ from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import to_quantities
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
-from qprune.formats.assembly.row_facts import read_times
 from qprune.formats.growth.parent import FACTS, Grown, ParentDataset
 from qprune.formats.growth.predictions import lengthened, read_added
 from qprune.formats.layouts.joining import is_counter, row_keys
@@ -18,6 +17,9 @@ from qprune.formats.report import Report
 from qprune.formats.row_keys import append_keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart, Role
+from qprune.formats.tables.times import read_times
+
+_TARGET_TIMES: tuple[Role, ...] = ("target_time", "horizon")
 
 
 def add_rows(
@@ -58,7 +60,7 @@ def add_rows(
         column.class_positions(Classes(parent.classes)) if parent.classes else to_quantities(column)
     )
     roles = _append_ids(old.get("id"), part.roles.get("id"), report)
-    for role in FACTS.keys() & old.keys():
+    for role in {*FACTS, *_TARGET_TIMES} & old.keys() & part.roles.keys():
         new = part.roles[role]
         if role == "weight":
             new = replace(new, cells=to_quantities(new))
@@ -70,6 +72,7 @@ def add_rows(
         predictions,
         np.concatenate([parent.labels, labels]),
         times=read_times(roles["time"]) if "time" in roles else None,
+        quantiles=parent.quantiles,
     )
     return library, roles, scales, options
 
@@ -93,6 +96,12 @@ def _check_rows(base: ParentDataset, part: LibraryPart, old: dict[Role, Column])
                 f"The parent has {facts}, but the new rows have none. Add them, and name "
                 f"their column in the option `{role}_column`."
             )
+    held = [role for role in _TARGET_TIMES if role in old]
+    if base.library.known_at is not None and held[0] not in part.roles:
+        raise InputError(
+            f"The parent's {old[held[0]].name!r} says when each label became known, but the new "
+            "rows have no such column. Add it, and the time at which each forecast was made."
+        )
 
 
 def _append_ids(old: Column | None, new: Column | None, report: Report) -> dict[Role, Column]:

@@ -17,6 +17,7 @@ from qprune.formats.layouts.class_columns import (
     stack,
 )
 from qprune.formats.layouts.joining import chain_folds, join
+from qprune.formats.layouts.levels import gather_levels
 from qprune.formats.layouts.long_tables import (
     average_repeats,
     group_codes,
@@ -40,10 +41,9 @@ from qprune.formats.layouts.roles import (
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.layouts.tool_codes import decode_mljar
 from qprune.formats.layouts.tools import (
-    SIDE_TABLES,
     apply_conventions,
     find_tool,
-    has_headers,
+    is_side_table,
     to_plain_tables,
 )
 from qprune.formats.options import Options
@@ -73,13 +73,13 @@ def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -
     """A tool's or a long table as a plain table for each model; any other table as it is."""
     if table.keyed:
         return [table]
-    if any(has_headers(table, signature) for signature in SIDE_TABLES):
+    if is_side_table(table):
         report.note(f"{table.source} was left out: it describes models and holds no predictions.")
         return []
     ignored = set(map(normalise_name, options.ignore_columns))
     kept = [parse_lists(c) for c in table.columns if normalise_name(c.name) not in ignored]
     table = replace(table, columns=_name_levels(kept, options, report))
-    table = apply_conventions(table, options, report)
+    table = apply_conventions(table, report)
     if tool := find_tool(table):
         return to_plain_tables(table, tool, options, report, caps)
     table = decode_mljar(table, report)
@@ -193,6 +193,8 @@ def to_parts(
             raise InputError(
                 f"{table.source} holds no model. Add each model's predictions by name."
             )
+        if options.task == "quantile" and not table.keyed:
+            part.models = gather_levels(part.models)
         if classes and not table.keyed:
             part.models = gather_class_columns(part.models, classes, report)
         if "label" in part.roles:

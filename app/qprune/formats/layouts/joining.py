@@ -73,15 +73,16 @@ def chain_folds(
         report.note("Files with the same models and no id in common were read as their folds.")
         chained[first] = LibraryPart(
             f"{first.source} and its other folds",
-            [_chain(list(own)) for own in zip(*(part.models for part in parts), strict=True)],
-            {role: _chain([part.roles[role] for part in parts]) for role in first.roles},
+            [chain(list(own)) for own in zip(*(part.models for part in parts), strict=True)],
+            {role: chain([part.roles[role] for part in parts]) for role in first.roles},
         )
         for part in others:
             del chained[part]
     return chained
 
 
-def _chain(columns: list[Column]) -> Column:
+def chain(columns: list[Column]) -> Column:
+    """The columns, end to end."""
     source = f"{columns[0].source} and its other folds"
     if any(c.width > 1 or c.has_fractions for c in columns):
         cells = np.concatenate([c.finite() if c.numbers is None else c.numbers for c in columns])
@@ -175,20 +176,20 @@ def _on_all_ids(parts: list[LibraryPart]) -> LibraryPart:
     ]
     whole = LibraryPart("predictions")
     for part, own in zip(parts, places, strict=True):
-        whole.models += [_placed(model, own, len(rows)) for model in part.models]
+        whole.models += [placed(model, own, len(rows)) for model in part.models]
     for role in dict.fromkeys(role for part in parts for role in part.roles):
         held = [
             (p.roles[role], own) for p, own in zip(parts, places, strict=True) if role in p.roles
         ]
-        chained = replace(_chain([column for column, _ in held]), source=held[0][0].source)
+        chained = replace(chain([column for column, _ in held]), source=held[0][0].source)
         known, first = np.unique(np.concatenate([own for _, own in held]), return_index=True)
-        whole.roles[role] = _placed(replace(chained.take(first), origins=None), known, len(rows))
+        whole.roles[role] = placed(replace(chained.take(first), origins=None), known, len(rows))
         for column, own in held if role != "id" else []:
             _check_agree(role, whole.roles[role].take(own), column)
     return whole
 
 
-def _placed(column: Column, places: Ints, rows: int) -> Column:
+def placed(column: Column, places: Ints, rows: int) -> Column:
     """A column of `rows` rows, with these cells at `places` and the others missing."""
     order = np.full(rows, len(column))
     order[places] = np.arange(len(column))

@@ -35,6 +35,7 @@ def named_columns(options: Options) -> dict[Role, str]:
         "weight": options.weight_column,
         "group": options.group_column,
         "time": options.time_column,
+        "target_time": options.target_time_column,
     }
     return {role: name for role, name in given.items() if name is not None}
 
@@ -90,6 +91,11 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
     everything, vouched = rest, set(map(normalise_name, options.keep_columns))
     rest = [column for column in rest if normalise_name(column.name) not in vouched]
     kept = _without(everything, rest)
+    horizons = [c for c in rest if header_key(c.name) == "horizon" and _could_be_id(c)]
+    if horizons and "time" in part.roles and "target_time" not in part.roles:
+        part.roles["horizon"] = horizons[0]
+    elif "time" in part.roles:
+        rest = _set_aside(rest, horizons, "is no model", report)
     labels = [column for column in rest if is_label_header(column.name)]
     if any(header_key(column.name) == "false" for column in rest):
         labels = [c for c in labels if header_key(c.name) != "true"]  # It is a class.

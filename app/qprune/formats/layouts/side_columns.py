@@ -34,7 +34,7 @@ def without_side_columns(
 
     `keyed` says that the sender listed the columns as models. A perfect one then stays.
     """
-    if len(models) < 2 or (keyed and len(models) > _MOST_KEYED):
+    if len(models) < 2 or options.task == "quantile" or (keyed and len(models) > _MOST_KEYED):
         return models
     kept = set(map(normalise_name, options.keep_columns))
     checks = (find_errors, _counters, find_bounds)

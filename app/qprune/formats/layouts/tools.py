@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.layouts.class_columns import are_probabilities
 from qprune.formats.layouts.long_tables import average_repeats, group_codes, split_long_table
-from qprune.formats.layouts.roles import find_column, find_id, named_columns, stated_roles
+from qprune.formats.layouts.roles import find_column, find_id, stated_roles
 from qprune.formats.layouts.tool_codes import decode_weka
 from qprune.formats.options import Options
 from qprune.formats.report import Report
@@ -124,9 +124,7 @@ class Convention:
 
     name: str
     signature: tuple[str, ...]
-    roles: dict[Role, tuple[str, ...]] = field(default_factory=dict)
-    """The column of each role, best first, unless an option names another."""
-    renamed: Callable[[list[str]], list[str]] = list
+    renamed: Callable[[list[str]], list[str]]
     """Gives the usual headers in place of the tool's."""
 
 
@@ -142,11 +140,6 @@ def _model_before_class(headers: list[str]) -> list[str]:
 
 
 CONVENTIONS = (
-    Convention(
-        "Nixtla",
-        signature=("unique_id", "ds"),
-        roles={"group": ("unique_id",), "time": ("cutoff", "ds")},
-    ),
     Convention("stacks", signature=(r"\.pred_.+_.+_\d+_\d+",), renamed=_model_before_class),
     Convention(
         "PyCaret",
@@ -172,8 +165,13 @@ def has_headers(table: Table, patterns: tuple[str, ...]) -> bool:
     return all(_matching(table.columns, pattern) for pattern in patterns)
 
 
-def apply_conventions(table: Table, options: Options, report: Report) -> Table:
-    """The table under the usual headers, with the roles that its tool gives some columns."""
+def is_side_table(table: Table) -> bool:
+    """Whether a table describes models, and holds no predictions."""
+    return any(has_headers(table, signature) for signature in SIDE_TABLES)
+
+
+def apply_conventions(table: Table, report: Report) -> Table:
+    """The table under the usual headers."""
     tool = next((tool for tool in CONVENTIONS if has_headers(table, tool.signature)), None)
     if tool is None:
         return table
@@ -181,16 +179,7 @@ def apply_conventions(table: Table, options: Options, report: Report) -> Table:
     report.note(f"By its headers, the upload was read as an export of {tool.name}.")
     names = tool.renamed([column.name for column in table.columns])
     columns = [replace(c, name=name) for c, name in zip(table.columns, names, strict=True)]
-    roles = dict(table.roles)
-    for role, headers in tool.roles.items():
-        found = [column for header in headers for column in _matching(columns, header)]
-        if found and role not in named_columns(options):
-            roles[role] = found[0]
-            report.note(
-                f"Column {found[0].name!r} was read as the {role}. "
-                f"Set `{role}_column` to change that."
-            )
-    return replace(table, columns=columns, roles=roles)
+    return replace(table, columns=columns)
 
 
 def find_tool(table: Table) -> Tool | None:

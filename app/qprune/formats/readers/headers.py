@@ -10,6 +10,7 @@ from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError
 from qprune.formats.readers.array_axes import sums_to_one
 from qprune.formats.report import Report
+from qprune.formats.tables.forecasters import find_forecaster
 from qprune.formats.tables.numerals import has_decimals, is_fraction, is_missing, is_numeric
 from qprune.formats.tables.vocabulary import is_label_header, names_no_model
 
@@ -161,6 +162,8 @@ def _of_table(
                 f"{source} has {len(cells)} headers, but most rows have {width} fields. "
                 "Give every row one field for each header."
             )
+        if full and find_forecaster(cells) and not _repeats(cells):
+            return at, at + 1, cells  # Levels such as 0.1 would pass for values.
         if full and _is_values(cells, used):
             if _are_probabilities(rows[at:], used):
                 return at, at, [""] * width

@@ -169,6 +169,8 @@ def _from_object(
     for key in _CLASS_KEYS:
         if isinstance(rest.get(key), list):
             options = {"classes": [cell_text(name) for name in rest.pop(key)], **options}
+    if "predictions" in rest and isinstance(rest.get("quantiles"), list):
+        options = {"quantiles": rest.pop("quantiles"), **options}
     if _is_request(rest):
         return [replace(_from_request(file, rest, usage), options=options)]
     model = _name(file.name, rest.pop(named)) if (named := _model_key(rest)) else None

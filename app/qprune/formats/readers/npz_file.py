@@ -24,7 +24,8 @@ from qprune.formats.tables.vocabulary import is_label_header
 from qprune.text import printable
 
 _ROLES: dict[str, Role] = {"labels": "label", "weights": "weight", "groups": "group"}
-_KEYS = ("predictions", "models", "classes", "task", "cost", *_ROLES)
+_TIMES: tuple[Role, ...] = ("time", "target_time", "horizon")
+_KEYS = ("predictions", "models", "classes", "quantiles", "task", "cost", *_ROLES)
 _SYNONYMS = {
     "model_names": "models",
     "names": "models",
@@ -60,7 +61,9 @@ def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsa
         return [_trainer_output(file, arrays, report, usage.caps)]
     if (library := _as_library(arrays)) is not None:
         return _library(file, library, report, usage.caps)
-    options = {}
+    options: dict[str, Any] = {}
+    if "quantiles" in arrays and arrays["quantiles"].ndim < 2:
+        options["quantiles"] = _levels(file, arrays.pop("quantiles"), usage.caps)
     if "classes" in arrays:
         usage.caps.check("classes", arrays["classes"].size, file.name)
         options["classes"] = [cell_text(name) for name in arrays.pop("classes").ravel()]
@@ -155,9 +158,15 @@ def _as_library(arrays: dict[str, Array]) -> dict[str, Array] | None:
 
 
 def _library(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -> list[Table]:
-    if unused := [key for key in arrays if key not in _KEYS]:
+    # With another shape, `time` may be how long each model took.
+    times = [
+        k for k in _TIMES if k in arrays and arrays[k].shape == arrays["predictions"].shape[1:2]
+    ]
+    times = times if "time" in times else []
+    if unused := [key for key in arrays if key not in (*_KEYS, *times)]:
         report.warnings.append(
-            f"{listing(unused)} in {file.name} went unused. The keys are {listing(_KEYS)}."
+            f"{listing(unused)} in {file.name} went unused. The keys are {listing(_KEYS)}, and "
+            "'time' for each row, with 'target_time' or 'horizon'."
         )
     name = file.name
     roles = {
@@ -165,6 +174,7 @@ def _library(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -
         for key, role in _ROLES.items()
         if key in arrays
     }
+    roles |= {role: to_column(name, role, arrays[role], caps) for role in times}
     rows = len(roles["label"]) if "label" in roles else None
     columns = array_models(name, arrays["predictions"], rows, caps)
     for key in ("models", "cost"):
@@ -182,6 +192,10 @@ def _library(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -
     options: dict[str, Any] = {}
     if "task" in arrays:
         options["task"] = " ".join(map(cell_text, arrays["task"].ravel()[:2]))
+    if "quantiles" in arrays and arrays["quantiles"].size:
+        options["quantiles"] = levels = _levels(file, arrays["quantiles"], caps)
+        names = [f"{level:.7f}" for level in levels]
+        columns = [replace(c, classes=tuple(names)) for c in columns]
     if "cost" in arrays:
         costs = to_column(name, "cost", arrays["cost"], caps).finite().tolist()
         options["costs"] = {column.name: cost for column, cost in zip(columns, costs, strict=True)}
@@ -195,6 +209,11 @@ def _library(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -
         if "label" in roles:
             roles["label"] = _named(roles["label"], classes)
     return [Table(name, columns, keyed=True, roles=roles, options=options)]
+
+
+def _levels(file: File, levels: Array, caps: Caps) -> list[float]:
+    caps.check("classes", levels.size, file.name)
+    return [float(q) for q in to_column(file.name, "quantiles", levels.ravel(), caps).finite()]
 
 
 def _with_classes(model: Column, classes: Column) -> Column:

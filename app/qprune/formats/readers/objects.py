@@ -9,6 +9,7 @@ import numpy as np
 from qprune.engine.recipe.inputs import class_headers
 from qprune.errors import InputError
 from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.forecasters import KEY_HEADERS, SERIES_HEADERS, find_forecaster
 from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table, text_cells
 from qprune.text import is_storable
@@ -28,7 +29,8 @@ def named_table(
     if not is_frame(value):
         items = list(value.items())
     elif hasattr(value, "iloc"):
-        items = [(name, value.iloc[:, i]) for i, name in enumerate(value.columns)]
+        items = [(name, value.index.get_level_values(name)) for name in _index_keys(value)]
+        items += [(name, value.iloc[:, i]) for i, name in enumerate(value.columns)]
     else:
         items = [(name, value[name]) for name in value.columns]
     named = [(header(name), cells) for name, cells in items]
@@ -37,8 +39,38 @@ def named_table(
     return Table(source, columns, keyed=not is_frame(value))
 
 
+def is_forecast_frame(value: Any) -> bool:
+    """Whether a data frame, or a mapping of its columns, is headed as a forecasting tool's is."""
+    if is_frame(value):
+        return find_forecaster([*_index_keys(value), *map(header, value.columns)]) is not None
+    return isinstance(value, Mapping) and find_forecaster(value) is not None
+
+
+def forecasts_by_model(value: Any, caps: Caps) -> list[Table]:
+    """The tables in a mapping from each model to its frame of forecasts, or to a list of them."""
+    tables = []
+    for model, own in value.items() if isinstance(value, Mapping) else ():
+        for frame in own if isinstance(own, list) else [own]:
+            if not (is_frame(frame) and is_forecast_frame(frame)):
+                return []
+            table = named_table(f"predictions[{header(model)!r}]", frame, caps)
+            names = to_column(table.source, "model", [header(model)] * len(frame), caps)
+            tables.append(replace(table, columns=[names, *table.columns]))
+    return tables
+
+
+def _index_keys(frame: Any) -> list[str]:
+    """The levels of a pandas index that hold series or dates, in a frame that has both."""
+    names = frame.index.names if hasattr(frame, "iloc") else ()
+    keys = [name for name in names if name in KEY_HEADERS and name not in frame.columns]
+    headers = {*keys, *frame.columns}
+    return keys if headers & SERIES_HEADERS and len(headers & KEY_HEADERS) > 1 else []
+
+
 def check_indexes(predictions: Any, labels: Any) -> None:
     """Refuse pandas values whose indexes show the same rows in different orders."""
+    if is_frame(labels) and _index_keys(labels):
+        return  # Such rows are matched by series and date.
     named = dict(predictions) if isinstance(predictions, Mapping) else {"predictions": predictions}
     indexed = [(k, v.index) for k, v in [("labels", labels), *named.items()] if hasattr(v, "iloc")]
     for name, index in indexed[1:]:

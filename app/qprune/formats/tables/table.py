@@ -16,7 +16,7 @@ from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.numerals import first_unparsed, parse_numbers
 from qprune.text import is_storable
 
-Role: TypeAlias = Literal["id", "label", "weight", "group", "time"]
+Role: TypeAlias = Literal["id", "label", "weight", "group", "time", "target_time", "horizon"]
 
 LARGEST = 1e100
 """Sums of squares of anything smaller stay finite."""
@@ -44,7 +44,7 @@ class Column:
     cells: Any
     """A numpy array of numbers, [rows] or [rows, classes]; or an Arrow array of text."""
     classes: tuple[str, ...] | None = None
-    """The class that each number of a row belongs to, where the upload says."""
+    """The class or level of each number of a row, where the upload says."""
     decimal: str = "."
     """The decimal mark of numbers that are still text."""
     origins: Ints | None = None

@@ -31,12 +31,14 @@ class Answer:
     probabilities: Array | None
     ids: list[str] | None
     report: Report
+    quantiles: list[float] | None = None
 
     @classmethod
     def of(cls, recipe: Recipe, rows: NewRows) -> Self:
         combined = recipe.combine(rows.predictions)
         if recipe.classes is None:
-            return cls(combined, None, None, rows.ids, rows.report)
+            levels = list(recipe.quantiles) if recipe.quantiles else None
+            return cls(combined, None, None, rows.ids, rows.report, levels)
         probabilities = recipe.probabilities(combined)
         return cls(
             recipe.decide(combined), list(recipe.classes), probabilities, rows.ids, rows.report
@@ -44,7 +46,7 @@ class Answer:
 
     @property
     def blocks(self) -> list[slice]:
-        rows = max(1, _BLOCK_VALUES // len(self.classes or [None]))
+        rows = max(1, _BLOCK_VALUES // len(self.classes or self.quantiles or [None]))
         return [slice(start, start + rows) for start in range(0, len(self.predictions), rows)]
 
 
@@ -64,6 +66,8 @@ def json_pieces(answer: Answer) -> Iterator[bytes]:
 
     yield b'{"predictions":'
     yield from array(answer.predictions)
+    if answer.quantiles:
+        yield b',"quantiles":' + to_json(answer.quantiles)
     yield b',"classes":' + to_json(answer.classes) + b',"probabilities":'
     yield from array(answer.probabilities)
     yield b',"ids":'
@@ -72,11 +76,16 @@ def json_pieces(answer: Answer) -> Iterator[bytes]:
 
 
 def csv_pieces(answer: Answer) -> Iterator[bytes]:
-    """One line a row: its id if it has one, the prediction, and each class's probability."""
-    header = ["prediction", *(f"probability_{name}" for name in answer.classes or ())]
+    """One line a row: its id if it has one, the prediction, and each class's probability.
+
+    Quantiles take a column each, in place of the prediction.
+    """
+    header = [f"quantile_{level}" for level in answer.quantiles or ()] or ["prediction"]
+    header += [f"probability_{name}" for name in answer.classes or ()]
     yield _lines([header if answer.ids is None else ["id", *header]])
     for block in answer.blocks:
-        columns = [[inert(value) for value in answer.predictions[block].tolist()]]
+        values = answer.predictions[block]
+        columns = values.T.tolist() if answer.quantiles else [[inert(v) for v in values.tolist()]]
         if answer.ids is not None:
             columns.insert(0, [inert(name) for name in answer.ids[block]])
         if answer.probabilities is not None:

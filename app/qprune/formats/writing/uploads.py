@@ -20,12 +20,13 @@ from qprune.formats.readers.archives import Entry, as_paths, path_entries
 from qprune.formats.readers.objects import (
     array_models,
     check_indexes,
+    forecasts_by_model,
     is_frame,
     named_table,
     to_column,
 )
 from qprune.formats.tables.caps import NO_CAPS, CapUsage
-from qprune.formats.tables.table import Column
+from qprune.formats.tables.table import Column, Table
 
 
 def to_files(predictions: Any, labels: Any) -> dict[str, list[Entry]]:
@@ -36,7 +37,9 @@ def to_files(predictions: Any, labels: Any) -> dict[str, list[Entry]]:
     if paths := as_paths(predictions):
         files = path_entries(paths, CapUsage(NO_CAPS), path)
     elif is_frame(predictions):
-        files = [_arrow("predictions", predictions)]
+        files = [_arrow("predictions", named_table("predictions", predictions, NO_CAPS))]
+    elif tables := forecasts_by_model(predictions, NO_CAPS):
+        files = [_arrow(f"predictions_{i}", table) for i, table in enumerate(tables)]
     else:
         columns = _columns(predictions, None if labels is None or path else len(labels))
         files = [_npz("predictions", _npz_arrays(columns))] if columns else []
@@ -76,8 +79,8 @@ def _array(column: Column) -> Array:
     return np.array(column.cells.to_pylist(), str) if column.is_text else np.asarray(column.cells)
 
 
-def _arrow(name: str, frame: Any) -> Entry:
-    columns = named_table(name, frame, NO_CAPS).columns
+def _arrow(name: str, frame: Table) -> Entry:
+    columns = frame.columns
     table = pa.table([_arrow_cells(c) for c in columns], names=[c.name for c in columns])
     file = io.BytesIO()
     compressed = pa.ipc.IpcWriteOptions(compression="zstd")
@@ -96,7 +99,7 @@ def _arrow_cells(column: Column) -> Any:
 
 def _labels(labels: Any) -> Entry:
     if is_frame(labels):
-        return _arrow("labels", labels)
+        return _arrow("labels", named_table("labels", labels, NO_CAPS))
     return _npz("labels", {"arr_0": _array(to_column("labels", "", labels, NO_CAPS))})
 
 

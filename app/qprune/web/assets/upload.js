@@ -9,7 +9,7 @@ export function uploadForm(signal, show) {
   const predictions = dropZone("Predictions", "Drop files here, or click to choose", true, read);
   const labels = dropZone("Labels", "Only if the predictions do not hold them", false, read);
   const text = (name) => el("input", { name, placeholder: "Guess" });
-  const tasks = ["binary", "multiclass", "regression"].map((task) => option(task));
+  const tasks = ["binary", "multiclass", "regression", "quantile"].map((task) => option(task));
   const common = el(
     "div.fields",
     field("Label column", text("label_column")),

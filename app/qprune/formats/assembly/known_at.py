@@ -1,0 +1,94 @@
+"""When each row's label became known, from its target's time or from its horizon."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from qprune.engine.arrays import Array, Ints
+from qprune.engine.library import Library
+from qprune.errors import InputError
+from qprune.formats.options import Options
+from qprune.formats.report import Report
+from qprune.formats.row_keys import append_keys
+from qprune.formats.tables.table import Column, Role
+from qprune.formats.tables.times import read_moments, read_times
+
+_FEWEST_PAIRS = 10
+_AGREEMENT = 0.95
+"""The share of forecasts for one target that must have one label. A few may have been revised."""
+_MOST_STEPS = 400
+"""Between two cutoffs: enough for a year of days."""
+
+
+def read_known_at(
+    library: Library, roles: Mapping[Role, Column], options: Options, report: Report
+) -> Ints | None:
+    """`Library.known_at`, for a library that has its times and groups."""
+    if "time" not in roles:
+        if "target_time" in roles:
+            raise InputError(
+                f"{roles['target_time'].place()} gives the targets' times, but nothing says when "
+                "each forecast was made. Name that column in the option `time_column`."
+            )
+        return None
+    if "target_time" in roles:
+        return _from_dates(roles["time"], roles["target_time"], options, report)
+    if "horizon" in roles:
+        return _from_horizons(library, roles["time"], roles["horizon"], report)
+    return None
+
+
+def _from_dates(time: Column, target: Column, options: Options, report: Report) -> Ints | None:
+    read_times(target)  # Its own faults are reported at their place.
+    if (time.numbers is None) == (target.numbers is None):
+        ranks = read_times(append_keys(time, target))
+        made, due = ranks[: len(time)], ranks[len(time) :]
+        return None if (made == due).all() else _first_to_know(made, due)
+    fault = f"{target.place()} and {time.place()} cannot be compared, as only one holds dates."
+    if options.target_time_column is not None:
+        raise InputError(f"{fault} Write both as dates, or both as numbers.")
+    report.warn(f"{fault} The estimate may learn from targets that were not yet known.")
+    return None
+
+
+def _first_to_know(made: Array, due: Array) -> Ints:
+    """The rank of the first cutoff that knows each target, which may be one past the last."""
+    # Whoever still forecasts the cutoff's own date, as a hub does at horizon 0, does not know it.
+    is_open = bool((due <= made).any())
+    return np.searchsorted(np.unique(made), due, "right" if is_open else "left").astype(np.int64)
+
+
+def _from_horizons(library: Library, time: Column, horizon: Column, report: Report) -> Ints | None:
+    """A horizon has no unit, but only the right one gives forecasts for one target one label."""
+    steps = horizon.numbers
+    if steps is not None and np.isfinite(steps).all() and not horizon.has_fractions:
+        moments, ranks = np.unique(read_moments(time), return_inverse=True)
+        gaps = np.diff(moments)
+        # Rounded, as months differ in length.
+        made = np.cumsum([0, *(gaps / gaps.min(initial=np.inf)).round()])[ranks]
+        tried = range(1, min(int(np.ptp(steps)), _MOST_STEPS) + 1)
+        fitting = [n for n in tried if _have_one_label(library, made * n + steps)]
+        if len(fitting) == 1:
+            report.note(
+                f"{horizon.name!r} says when each label became known. The labels show that it "
+                f"counts {fitting[0]} from one time to the next."
+            )
+            return _first_to_know(made * fitting[0], made * fitting[0] + steps)
+    report.note(
+        f"{horizon.name!r} went unused, as the labels do not show its unit. If forecasts reach "
+        "past the next time, give their targets' times: `target_time_column`, or `target_time` "
+        "in an .npz."
+    )
+    return None
+
+
+def _have_one_label(library: Library, due: Array) -> bool:
+    """Whether rows of one series that are due together share a label, far beyond chance."""
+    groups = np.zeros(library.rows) if library.groups is None else library.groups
+    order = np.lexsort((due, groups))
+    in_series, together = np.diff(groups[order]) == 0, np.diff(due[order]) == 0
+    equal = np.diff(library.labels[order]) == 0
+    pairs, others = equal[in_series & together], equal[in_series & ~together]
+    if len(pairs) < _FEWEST_PAIRS or not len(others):
+        return False
+    return bool(1 - pairs.mean() < (1 - _AGREEMENT) * (1 - others.mean()))

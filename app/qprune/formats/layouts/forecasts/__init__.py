@@ -1,0 +1,340 @@
+"""Forecasting tools' frames become plain tables, with a row for each series, date and cutoff."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qprune.engine.arrays import Ints
+from qprune.engine.recipe.inputs import normalise_name
+from qprune.errors import InputError, listing
+from qprune.formats.layouts.forecasts.frames import (
+    Frame,
+    find_target,
+    joined,
+    of_target,
+    of_usable_kinds,
+    with_keys_spelled_alike,
+)
+from qprune.formats.layouts.forecasts.observed import (
+    Placed,
+    find_labels,
+    look_up,
+    one_for_each_row,
+    other_columns,
+)
+from qprune.formats.layouts.forecasts.values import (
+    AS_MEDIAN,
+    AS_POINT,
+    Forecasts,
+    find_forecasts,
+    refuse_gaps,
+    to_array,
+    with_stand_in,
+)
+from qprune.formats.layouts.model_names import (
+    candidate_names,
+    distinct_names,
+    find_owners,
+    without_fold,
+)
+from qprune.formats.layouts.roles import find_id, is_index, named_columns
+from qprune.formats.layouts.tools import is_side_table
+from qprune.formats.options import Options
+from qprune.formats.report import Report
+from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.forecasters import POINT, Forecaster, find_forecaster, read_header
+from qprune.formats.tables.table import Column, Role, Table, text_cells
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a dataset that grows has settled already."""
+
+    series: Sequence[str] = ()
+    retired: Collection[str] = ()
+
+
+def read_forecasts(
+    tables: list[Table],
+    label_tables: list[Table],
+    options: Options,
+    earlier: Earlier,
+    report: Report,
+    caps: Caps,
+) -> tuple[list[Table], list[Table], Options]:
+    """An upload's tables, its tables of labels and its options, as the general rules take them."""
+    found = {table: _as_forecasts(table, options) for table in tables}
+    if not (frames := [frame for frame in found.values() if frame is not None]):
+        return tables, label_tables, options
+    tools = list(dict.fromkeys(frame.tool for frame in frames))
+    tables = [table for table in tables if found[table] is None]
+    truths = {
+        table: truth
+        for table in [*label_tables, *tables]
+        if (truth := _as_truth(table, tools, options, is_labels=table in label_tables)) is not None
+    }
+    tables, label_tables = ([t for t in own if t not in truths] for own in (tables, label_tables))
+    frames, observed, options = _prepared(frames, list(truths.values()), options, earlier, report)
+    looked_up = {f: look_up(f, observed, options, report) if observed else {} for f in frames}
+    _note_roles(frames[0], options, report)
+    others = [t for t in [*tables, *label_tables] if len(t.columns) > 1 and not is_side_table(t)]
+
+    are_wide = all(tool.others_are_models for tool in tools)
+    if not are_wide or options.task == "quantile" or any(map(_has_levels, frames)):
+        models = _by_model(frames, _file_names(frames), options, report)
+        models = {name: own for name, own in models.items() if name not in earlier.retired}
+        options = _with_task(models, options, report)
+        if not are_wide or options.task == "quantile":
+            if others:
+                raise InputError(
+                    f"{others[0].source} holds neither forecasts nor observed values by series "
+                    f"and date. Leave it out, or head it as {frames[0].table.source} is headed."
+                )
+            table, options = _one_table(models, looked_up, options, report, caps, is_new=False)
+            return [table, *tables], label_tables, options
+    plain = [_of_points(f, looked_up[f], options, report, is_alone=not others) for f in frames]
+    return [*plain, *tables], label_tables, options
+
+
+def read_new_forecasts(
+    tables: list[Table], members: list[str], options: Options, report: Report, caps: Caps
+) -> list[Table]:
+    """Tables of new rows, as the general rules take them. `options` have the recipe's task."""
+    frames = [frame for table in tables if (frame := _as_forecasts(table, options)) is not None]
+    # The first release took each column of any frame for a model, as Nixtla's points are.
+    are_columns = all(f.tool.others_are_models or f.column(*members) for f in frames)
+    if not frames or (options.task != "quantile" and are_columns):
+        return tables
+    frames, _, options = _prepared(frames, [], options, Earlier(), report)
+    owners = find_owners([frame.table for frame in frames], members)
+    owned = {table: member for member, own in owners.items() for table in own}
+    names = [owned.get(f.table, name) for f, name in zip(frames, _file_names(frames), strict=True)]
+    wanted = set(map(normalise_name, members))
+    models = _by_model(frames, names, options, report)
+    models = {name: own for name, own in models.items() if normalise_name(name) in wanted}
+    if not models:
+        return []
+    return [_one_table(models, {}, options, report, caps, is_new=True)[0]]
+
+
+def _as_frame(table: Table, tool: Forecaster, options: Options) -> Frame:
+    ignored = set(map(normalise_name, options.ignore_columns))
+    columns = [column for column in table.columns if normalise_name(column.name) not in ignored]
+    return Frame(replace(table, columns=columns, keyed=False), tool)
+
+
+def _as_forecasts(table: Table, options: Options) -> Frame | None:
+    ignored = set(map(normalise_name, options.ignore_columns))
+    tool = find_forecaster(c.name for c in table.columns if normalise_name(c.name) not in ignored)
+    if tool is None:
+        return None
+    frame = _as_frame(table, tool, options)
+    labels = find_labels(frame, options, has_forecasts=True)
+    has_values = any(column is not labels for column in other_columns(frame, options))
+    return frame if has_values and frame.keys(options) else None
+
+
+def _as_truth(
+    table: Table, tools: list[Forecaster], options: Options, *, is_labels: bool
+) -> Frame | None:
+    for frame in (_as_frame(table, tool, options) for tool in tools):
+        keys = frame.keys(options)
+        is_placed = "date" in keys or {"horizon", "cutoff"} <= keys.keys()
+        # A hub may have one series, and no column for it.
+        has_series = "series" in keys or frame.tool.long
+        has_labels = is_labels or find_labels(frame, options, has_forecasts=False) is not None
+        if is_placed and has_series and has_labels:
+            return frame
+    return None
+
+
+def _prepared(
+    frames: list[Frame], truths: list[Frame], options: Options, earlier: Earlier, report: Report
+) -> tuple[list[Frame], list[Frame], Options]:
+    """The frames and the tables of observed values, on the lines that count."""
+    for frame in frames:
+        report.layout = frame.tool.name.removeprefix("a ")
+        report.note(f"By its headers, the upload was read as an export of {frame.tool.name}.")
+    source = frames[0].table.source
+    frames = [of_usable_kinds(frame, report) for frame in frames]
+    target = find_target(frames, options, report)
+    if not (frames := [own for frame in frames if len(own := of_target(frame, target))]):
+        raise InputError(f"{source} has no lines of quantiles, means or medians. Add some.")
+    truths = [of_target(of_usable_kinds(truth, Report()), target) for truth in truths]
+    if empty := [truth.table.source for truth in truths if not len(truth)]:
+        raise InputError(f"{listing(empty)} has no observed values of {target!r}. Add them.")
+    alike = with_keys_spelled_alike([*frames, *truths], earlier.series)
+    if target is not None:
+        options = options.model_copy(update={"hub_target": target})
+    return alike[: len(frames)], alike[len(frames) :], options
+
+
+def _note_roles(frame: Frame, options: Options, report: Report) -> None:
+    roles, named = frame.roles(options), named_columns(options)
+    meanings: dict[Role, str] = {"group": "group", "time": "time", "target_time": "target's time"}
+    for role, meaning in meanings.items():
+        if role in roles and role not in named:
+            name = roles[role].name or " / ".join(column.name for column in frame.series)
+            report.note(
+                f"Column {name!r} was read as the {meaning}. Set `{role}_column` to change that."
+            )
+    if "cutoff" not in frame.keys(options):
+        report.note(
+            f"There is no column {frame.tool.cutoff[0]!r}, so each forecast is taken to know all "
+            "earlier dates. Add it if the forecasts look several steps ahead."
+        )
+
+
+def _has_levels(frame: Frame) -> bool:
+    return any(_is_level(column, frame.tool) for column in frame.table.columns)
+
+
+def _is_level(column: Column, tool: Forecaster) -> bool:
+    read = read_header(column.name, tool.values)
+    return read is not None and read[1] > 0
+
+
+def _file_names(frames: list[Frame]) -> list[str]:
+    choices = [candidate_names(frame.table) for frame in frames]
+    return [without_fold(name) or "model" for name in distinct_names(choices)]
+
+
+def _by_model(
+    frames: list[Frame], names: list[str], options: Options, report: Report
+) -> dict[str, list[Forecasts]]:
+    models = defaultdict(list)
+    for frame, name in zip(frames, names, strict=True):
+        for forecasts in find_forecasts(frame, name, options, report):
+            models[forecasts.model].append(forecasts)
+    return models
+
+
+def _with_task(models: dict[str, list[Forecasts]], options: Options, report: Report) -> Options:
+    if options.task is not None:
+        return options
+    held = [[forecasts.level for forecasts in own] for own in models.values()]
+    if any(min(levels) > 0 for levels in held):
+        report.note("Some models have only quantiles, so the task was read as quantile.")
+        return options.model_copy(update={"task": "quantile"})
+    if any(max(levels) > 0 for levels in held):
+        report.note(
+            "There are both point forecasts and intervals, so the task was read as regression and "
+            "the intervals were left out. Set `task` to 'quantile' to combine the intervals."
+        )
+    return options.model_copy(update={"task": "regression"})
+
+
+def _of_points(
+    frame: Frame, found: dict[Role, Column], options: Options, report: Report, *, is_alone: bool
+) -> Table:
+    """A frame with a column for each model, among which the general rules may find others.
+
+    If it is not alone, they also have to find what it shares with the other tables.
+    """
+    roles, keys = frame.roles(options) | found, frame.keys(options).values()
+    vouched = set(map(normalise_name, options.keep_columns))
+    bounds = [
+        column
+        for column in frame.table.columns
+        if _is_level(column, frame.tool) and normalise_name(column.name) not in vouched
+    ]
+    if bounds:
+        report.note(f"The bounds of intervals are no models: {listing(c.name for c in bounds)}.")
+    spent = {*bounds, *(keys if is_alone else ())}
+    if "label" in found and (inline := find_labels(frame, options, has_forecasts=True)):
+        spent.add(inline)
+    own_id = find_id([column for column in frame.table.columns if column not in keys])
+    if not roles["id"].name and (not is_alone or (own_id and not is_index(own_id))):
+        del roles["id"]
+    columns = [column for column in frame.table.columns if column not in spent]
+    return replace(frame.table, columns=columns, roles=roles)
+
+
+def _one_table(
+    models: dict[str, list[Forecasts]],
+    looked_up: dict[Frame, dict[Role, Column]],
+    options: Options,
+    report: Report,
+    caps: Caps,
+    *,
+    is_new: bool,
+) -> tuple[Table, Options]:
+    """Every model on every row that any has, in the order in which the rows first appear."""
+    has_levels = options.task == "quantile"
+    models = _usable(models, report, has_levels=has_levels)
+    held = sorted({forecasts.level for own in models.values() for forecasts in own})
+    levels = sorted(options.quantiles or held) if has_levels else [0.5]
+    ids, rows = _number_rows([forecasts for own in models.values() for forecasts in own], options)
+    source = next(iter(rows)).table.source if len(rows) == 1 else "predictions"
+    caps.check("models", len(models), source)
+    caps.check("cells", len(models) * len(ids) * len(levels), source)
+    columns = []
+    for name, own in models.items():
+        values = to_array(own, levels, rows, ids)
+        column = Column(source, name, values if len(levels) > 1 else values[:, 0])
+        columns.append(replace(column, classes=tuple(map(str, levels))) if has_levels else column)
+        if is_new or options.missing == "refuse":
+            refuse_gaps(column, levels if has_levels else [], ids, is_new=is_new)
+    roles: dict[Role, Column] = {"id": Column(source, "", text_cells(ids))}
+    if not is_new:
+        roles |= _row_roles(rows, looked_up, ids, options)
+    if has_levels and not options.quantiles:
+        options = options.model_copy(update={"quantiles": levels})
+    return Table(source, columns, keyed=True, roles=roles), options
+
+
+def _usable(
+    models: dict[str, list[Forecasts]], report: Report, *, has_levels: bool
+) -> dict[str, list[Forecasts]]:
+    """The models that have what the task needs, with their median or point forecast at 0.5."""
+    held = {name: {forecasts.level for forecasts in own} for name, own in models.items()}
+    needed = "intervals or quantiles" if has_levels else "point forecasts"
+    kept = [n for n, own in held.items() if (max(own) > 0 if has_levels else own & {*AS_POINT})]
+    if not kept:
+        raise InputError(f"There are no {needed} from {listing(models)}. Add them.")
+    if left := [name for name in models if name not in kept]:
+        report.warn(f"Left out, since they have no {needed}: {listing(left)}.")
+    if has_levels and any(held[name] & {*AS_MEDIAN} == {POINT} for name in kept):
+        report.note("Where a model has no median, its point forecast stands for the level 0.5.")
+    if not has_levels and any(min(held[name]) > 0 for name in kept):
+        report.note("Where a model has no point forecast, its level 0.5 stands for one.")
+    return {n: with_stand_in(models[n], AS_MEDIAN if has_levels else AS_POINT) for n in kept}
+
+
+def _number_rows(
+    forecasts: list[Forecasts], options: Options
+) -> tuple[list[str], dict[Frame, Ints]]:
+    """The rows' ids, and the row of each line of each frame, or -1 for a line that is not used."""
+    used: dict[Frame, list[Ints]] = defaultdict(list)
+    for own in forecasts:
+        used[own.frame].append(own.lines)
+    numbers: dict[str, int] = {}
+    rows = {}
+    for frame, parts in used.items():
+        lines = np.flatnonzero(np.bincount(np.concatenate(parts)))
+        names, codes = joined([c.take(lines) for c in frame.keys(options).values()]).distinct
+        rows[frame] = np.full(len(frame), -1)
+        rows[frame][lines] = np.array([numbers.setdefault(n, len(numbers)) for n in names])[codes]
+    return list(numbers), rows
+
+
+def _row_roles(
+    rows: dict[Frame, Ints],
+    looked_up: dict[Frame, dict[Role, Column]],
+    ids: list[str],
+    options: Options,
+) -> dict[Role, Column]:
+    held: dict[Role, list[Placed]] = defaultdict(list)
+    for frame, own in rows.items():
+        roles = {role: column for role, column in frame.roles(options).items() if role != "id"}
+        if (labels := find_labels(frame, options, has_forecasts=True)) is not None:
+            roles.setdefault("label", labels)
+        for role, column in (roles | looked_up[frame]).items():
+            # A row has many lines, which as a rule all say the same.
+            lines = np.flatnonzero(own >= 0)
+            codes = column.take(lines).spellings[1]
+            lines = lines[np.unique(own[lines] * len(own) + codes, return_index=True)[1]]
+            held[role].append((column.take(lines), own[lines]))
+    return {role: one_for_each_row(columns, ids) for role, columns in held.items()}

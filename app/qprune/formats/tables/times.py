@@ -1,0 +1,64 @@
+"""A column of numbers or dates, as times."""
+
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.errors import InputError
+from qprune.formats.tables.table import Column
+
+_FORMS = [
+    date + time
+    for date in ("%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+    for time in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+]
+
+
+def read_times(column: Column) -> Ints:
+    """Ranks from 0, equal for equal times."""
+    return _ranks(read_moments(column)) if column.is_text else column.distinct[1]
+
+
+def read_moments(column: Column) -> Floats:
+    """The numbers, or the dates in seconds."""
+    names, codes = column.distinct
+    if column.numbers is not None:
+        return column.finite()
+    if iso := _timestamps(names, None):
+        return np.array(iso)[codes]
+    if not (readings := [moments for form in _FORMS if (moments := _timestamps(names, form))]):
+        code = next(i for i, name in enumerate(names) if not _timestamps([name], None))
+        raise InputError(
+            f"{column.place(int(np.argmax(codes == code)))}: {names[code][:60]!r} is not a time, "
+            "or the column mixes forms. Write numbers, or the year first, as in 2024-01-31 14:30."
+        )
+    # Only the order matters, so 01/02/2024 needs no settling unless it changes the order.
+    ranks = [_ranks(moments) for moments in readings]
+    if any((other != ranks[0]).any() for other in ranks):
+        raise InputError(
+            f"{column.place()}: in dates such as {names[0]!r}, the day or the month could come "
+            "first. Write the year first, as in 2024-01-31."
+        )
+    return np.array(readings[0])[codes]
+
+
+def _timestamps(texts: list[str], form: str | None) -> list[float] | None:
+    """The times, if all have this form. With no form, they are ISO 8601."""
+    try:
+        moments = (_parse_time(text, form) for text in texts)
+        return [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
+    except (ValueError, OverflowError):
+        return None
+
+
+def _parse_time(text: str, form: str | None) -> datetime:
+    if form:
+        return datetime.strptime(re.sub(r"[-./, ]+", " ", text), form)
+    text = text.replace("/", "-").removesuffix(" UTC")
+    return datetime.fromisoformat(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)
+
+
+def _ranks(values: list[float] | Floats) -> Ints:
+    return np.unique(values, return_inverse=True)[1].astype(np.int64)
