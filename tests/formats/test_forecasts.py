@@ -94,7 +94,7 @@ def check(library, predictions=MADE.values):
 
 
 def recipe(task="quantile"):
-    members = (Member("naive", 0.5), Member("arima", 0.5))
+    members = (Member(model="naive", weight=0.5), Member(model="arima", weight=0.5))
     levels = LEVELS if task == "quantile" else None
     return Recipe(
         task=task,
@@ -210,7 +210,7 @@ def test_a_hubs_other_output_types_and_undated_targets_are_left_out():
 def test_one_of_several_targets_is_chosen_and_holds_for_new_rows():
     output, oracle = hub(MADE)
     both = pd.concat([output.assign(target="visits", value=0.01), output])
-    with pytest.raises(InputError, match="2 targets: 'visits', 'wk inc'.*`hub_target`"):
+    with pytest.raises(InputError, match=r"2 targets: 'visits', 'wk inc'.*`hub_target`"):
         values(both, oracle)
     check(values(both, oracle, hub_target="wk inc").library)
     rows = read_new_values(both, recipe(), values(output, oracle).options)
