@@ -96,6 +96,11 @@ def _check_rows(base: ParentDataset, part: LibraryPart, old: dict[Role, Column])
                 f"The parent has {facts}, but the new rows have none. Add them, and name "
                 f"their column in the option `{role}_column`."
             )
+    if "target_time" in part.roles and "target_time" not in old:
+        raise InputError(
+            f"{part.roles['target_time'].place()} gives the targets' times beside the cutoffs, but "
+            "the parent has only one time a row. Leave one out, or upload all the rows with both."
+        )
     held = [role for role in _TARGET_TIMES if role in old]
     if base.library.known_at is not None and held[0] not in part.roles:
         raise InputError(

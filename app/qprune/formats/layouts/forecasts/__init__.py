@@ -12,7 +12,6 @@ from qprune.errors import InputError, listing
 from qprune.formats.layouts.forecasts.frames import (
     Frame,
     find_target,
-    joined,
     of_target,
     of_usable_kinds,
     with_keys_spelled_alike,
@@ -314,7 +313,7 @@ def _number_rows(
     rows = {}
     for frame, parts in used.items():
         lines = np.flatnonzero(np.bincount(np.concatenate(parts)))
-        names, codes = joined([c.take(lines) for c in frame.keys(options).values()]).distinct
+        names, codes = frame.joined(frame.keys(options).values()).take(lines).distinct
         rows[frame] = np.full(len(frame), -1)
         rows[frame][lines] = np.array([numbers.setdefault(n, len(numbers)) for n in names])[codes]
     return list(numbers), rows
@@ -327,14 +326,19 @@ def _row_roles(
     options: Options,
 ) -> dict[Role, Column]:
     held: dict[Role, list[Placed]] = defaultdict(list)
+    seen, named = 0, named_columns(options)
     for frame, own in rows.items():
         roles = {role: column for role, column in frame.roles(options).items() if role != "id"}
         if (labels := find_labels(frame, options, has_forecasts=True)) is not None:
             roles.setdefault("label", labels)
         for role, column in (roles | looked_up[frame]).items():
+            # What follows from a row's keys need not be compared among the frames.
+            is_key = role != "label" and role not in named and role in held
+            if not len(lines := np.flatnonzero(own >= (seen if is_key else 0))):
+                continue
             # A row has many lines, which as a rule all say the same.
-            lines = np.flatnonzero(own >= 0)
             codes = column.take(lines).spellings[1]
             lines = lines[np.unique(own[lines] * len(own) + codes, return_index=True)[1]]
             held[role].append((column.take(lines), own[lines]))
+        seen = max(seen, own.max() + 1)
     return {role: one_for_each_row(columns, ids) for role, columns in held.items()}

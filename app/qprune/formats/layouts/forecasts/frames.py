@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
 
 from qprune.engine.arrays import Array, Ints
+from qprune.engine.recipe.inputs import parse_decimal
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.layouts.joining import without_midnight
 from qprune.formats.layouts.long_tables import group_codes
@@ -28,6 +29,15 @@ class Frame:
 
     table: Table
     tool: Forecaster
+    _joined: dict[tuple[Column, ...], Column] = field(default_factory=dict, init=False)
+    """One table of observed values may be matched with a thousand files."""
+
+    def joined(self, columns: Iterable[Column]) -> Column:
+        """A column with no name, whose cells are those of several: `north / 2024-01-31`."""
+        own = tuple(columns)
+        if own not in self._joined:
+            self._joined[own] = _joined(list(own))
+        return self._joined[own]
 
     def column(self, *headers: str) -> Column | None:
         """The first of these that the table has."""
@@ -55,8 +65,8 @@ class Frame:
         """The series is the group and the cutoff is the time, unless the options say otherwise."""
         keys = self.keys(options)
         found: dict[Role, Column | None] = {
-            "id": joined(list(keys.values())),
-            "group": joined(self.series) if len(self.series) > 1 else keys.get("series"),
+            "id": self.joined(keys.values()),
+            "group": self.joined(self.series) if len(self.series) > 1 else keys.get("series"),
             "time": keys.get("cutoff") or keys.get("date"),
             "target_time": keys.get("date") if "cutoff" in keys else None,
             "horizon": keys.get("horizon"),
@@ -76,8 +86,7 @@ class Frame:
         return len(self.table.columns[0])
 
 
-def joined(columns: list[Column]) -> Column:
-    """A column with no name, whose cells are those of several: `north / 2024-01-31`."""
+def _joined(columns: list[Column]) -> Column:
     codes = group_codes(columns)
     first = np.unique(codes, return_index=True)[1]
     spelled = [np.array(names, object)[own[first]] for names, own in (c.distinct for c in columns)]
@@ -148,7 +157,7 @@ def with_keys_spelled_alike(frames: list[Frame], known_series: Iterable[str]) ->
     def respelled(frame: Frame) -> Frame:
         spellings = {c: [series.get(n, n) for n in c.distinct[0]] for c in frame.series[:1]}
         for column in (frame.column(*frame.tool.date), frame.column(*frame.tool.cutoff)):
-            if column is not None and column.numbers is None:
+            if column is not None and column.is_text:
                 spellings[column] = [_plain_time(name) for name in column.distinct[0]]
         return frame.with_columns(
             _spelled(c, spellings[c], c.distinct[1]) if c in spellings else c
@@ -181,6 +190,8 @@ def _is_code(name: str) -> bool:
 
 
 def _plain_time(text: str) -> str:
+    if parse_decimal(text) is not None:
+        return text
     try:
         moment = datetime.fromisoformat(text)
         if moment.tzinfo:

@@ -6,7 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Ints
 from qprune.errors import InputError, listing
-from qprune.formats.layouts.forecasts.frames import Frame, is_blank, joined
+from qprune.formats.layouts.forecasts.frames import Frame, is_blank
 from qprune.formats.layouts.joining import chain, placed
 from qprune.formats.layouts.long_tables import group_codes
 from qprune.formats.layouts.roles import is_index, stated_roles
@@ -52,8 +52,8 @@ def look_up(
                 f"{truth.table.source} cannot be matched with the forecasts, as it has no column "
                 f"for their {listing(lacking)}. Add it."
             )
-        names, codes = joined([keys[name] for name in shared]).distinct
-        their_names, their_codes = joined([theirs[name] for name in shared]).distinct
+        names, codes = frame.joined(keys[name] for name in shared).distinct
+        their_names, their_codes = truth.joined(theirs[name] for name in shared).distinct
         position = {name: i for i, name in enumerate(names)}
         places = np.array([position.get(name, -1) for name in their_names], np.int64)[their_codes]
         lines = _latest(truth, np.flatnonzero(places >= 0), places, report)
@@ -66,7 +66,7 @@ def look_up(
             f"The labels are {stated['label'].name!r} in {truth.table.source}, matched "
             f"with the forecasts by {listing(theirs[name].name for name in shared)}."
         )
-    names, codes = joined(list(keys.values())).distinct
+    names, codes = frame.joined(keys.values()).distinct
     ids = np.array(names, object)[codes].tolist()
     roles = {role: one_for_each_row(columns, ids) for role, columns in found.items()}
     if options.missing != "drop_rows" and (gaps := roles["label"].spellings)[0].count(""):
@@ -89,7 +89,7 @@ def one_for_each_row(columns: list[Placed], ids: list[str]) -> Column:
     given = whole.take(lines)
     codes = group_codes([given])
     same = codes == codes[first][inverse]
-    if (numbers := given.numbers) is not None:
+    if not same.all() and (numbers := given.numbers) is not None:
         same |= np.isclose(numbers, numbers[first][inverse], rtol=1e-6, atol=0)
     if not same.all():
         line, (names, spelled) = int(same.argmin()), given.spellings
