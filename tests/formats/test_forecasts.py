@@ -160,6 +160,7 @@ def test_frames_from_python_are_read_by_their_index_here_and_through_the_client(
     frames, targets = autogluon(MADE)
     windows = {name: [w for _, w in own.groupby("cutoff")] for name, own in frames.items()}
     check(values(windows, targets, task="quantile").library)
+    check(values(frames, targets["target"], task="quantile").library)
     sent = {k: [File(e.name, e.open()) for e in v] for k, v in to_files(frames, targets).items()}
     check(read_files(sent["predictions"], sent["labels"][0], Options(task="quantile")).library)
     rows = read_new_values(frames, recipe("regression"), Options())
@@ -182,6 +183,20 @@ def test_a_model_with_no_intervals_is_left_out_of_a_quantile_task_with_a_warning
     assert found.report.warnings == [
         "Left out, since they have no intervals or quantiles: 'croston'."
     ]
+
+
+def test_a_table_of_items_with_a_model_called_mean_is_no_frame_of_forecasts():
+    table = nixtla(MADE)[["unique_id", "ds", "y", *MODELS]]
+    table.columns = ["item_id", "timestamp", "y", "svd", "knn", "mean"]
+    assert values(table).library.models == ("svd", "knn", "mean")
+
+
+def test_rows_with_cutoffs_and_rows_without_are_not_mixed():
+    early, late = (nixtla(MADE.where(TIMES == t)) for t in (0, 7))
+    with pytest.raises(InputError, match="the parent has only one time a row"):
+        grown(values(early.drop(columns="cutoff")), "rows", [csv(late)], None)
+    with pytest.raises(InputError, match="the new rows have no such column"):
+        grown(values(early), "rows", [csv(late.drop(columns="cutoff"))], None)
 
 
 def test_bounds_are_no_models_however_few_the_rows():

@@ -32,6 +32,7 @@ from qprune.formats.readers.objects import (
     is_frame,
     named_table,
     to_column,
+    with_index_keys,
 )
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import NO_CAPS, Caps, CapUsage
@@ -65,6 +66,7 @@ def read_values(
 ) -> Reading:
     """Read a mapping from model name to values, a data frame, an array, or paths."""
     report, usage = Report(), CapUsage(caps)
+    labels = with_index_keys(labels)
     check_indexes(predictions, labels)
     own = Path(labels) if isinstance(labels, str | os.PathLike) else None
     if labels is None:

@@ -59,10 +59,17 @@ def forecasts_by_model(value: Any, caps: Caps) -> list[Table]:
     return tables
 
 
+def with_index_keys(labels: Any) -> Any:
+    """Labels as a data frame, if they are a pandas series whose index holds series and dates."""
+    frame = labels.to_frame() if hasattr(labels, "iloc") and not is_frame(labels) else None
+    return frame if _index_keys(frame) else labels
+
+
 def _index_keys(frame: Any) -> list[str]:
     """The levels of a pandas index that hold series or dates, in a frame that has both."""
-    names = frame.index.names if hasattr(frame, "iloc") else ()
-    keys = [name for name in names if name in KEY_HEADERS and name not in frame.columns]
+    if not hasattr(frame, "iloc"):
+        return []
+    keys = [name for name in frame.index.names if name in KEY_HEADERS and name not in frame.columns]
     headers = {*keys, *frame.columns}
     return keys if headers & SERIES_HEADERS and len(headers & KEY_HEADERS) > 1 else []
 

@@ -24,6 +24,7 @@ from qprune.formats.readers.objects import (
     is_frame,
     named_table,
     to_column,
+    with_index_keys,
 )
 from qprune.formats.tables.caps import NO_CAPS, CapUsage
 from qprune.formats.tables.table import Column, Table
@@ -31,6 +32,7 @@ from qprune.formats.tables.table import Column, Table
 
 def to_files(predictions: Any, labels: Any) -> dict[str, list[Entry]]:
     """The files for each field of the form. What the values mean is left to the server."""
+    labels = with_index_keys(labels)
     check_indexes(predictions, labels)
     path = Path(labels) if isinstance(labels, str | os.PathLike) else None
     label_files = [] if labels is None else [_labels_file(path) if path else _labels(labels)]
