@@ -4,9 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from qprune.engine.arrays import Ints
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.layouts.forecasts.frames import (
@@ -16,23 +13,9 @@ from qprune.formats.layouts.forecasts.frames import (
     of_usable_kinds,
     with_keys_spelled_alike,
 )
-from qprune.formats.layouts.forecasts.observed import (
-    Placed,
-    find_labels,
-    look_up,
-    one_for_each_row,
-    other_columns,
-)
+from qprune.formats.layouts.forecasts.observed import find_labels, look_up, other_columns
 from qprune.formats.layouts.forecasts.pivot import to_table
-from qprune.formats.layouts.forecasts.values import (
-    AS_MEDIAN,
-    AS_POINT,
-    Forecasts,
-    find_forecasts,
-    refuse_gaps,
-    to_array,
-    with_stand_in,
-)
+from qprune.formats.layouts.forecasts.values import Forecasts, find_forecasts
 from qprune.formats.layouts.model_names import (
     candidate_names,
     distinct_names,
@@ -44,8 +27,8 @@ from qprune.formats.layouts.tools import is_side_table
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.forecasters import POINT, Forecaster, find_forecaster, read_header
-from qprune.formats.tables.table import Column, Role, Table, text_cells
+from qprune.formats.tables.forecasters import Forecaster, find_forecaster, read_header
+from qprune.formats.tables.table import Column, Role, Table
 
 
 @dataclass(frozen=True)
