@@ -192,7 +192,7 @@ def test_a_table_of_items_with_a_model_called_mean_is_no_frame_of_forecasts():
 
 
 def test_rows_with_cutoffs_and_rows_without_are_not_mixed():
-    early, late = (nixtla(MADE.where(TIMES == t)) for t in (0, 7))
+    early, late = (nixtla(MADE.where(t == TIMES)) for t in (0, 7))
     with pytest.raises(InputError, match="the parent has only one time a row"):
         grown(values(early.drop(columns="cutoff")), "rows", [csv(late)], None)
     with pytest.raises(InputError, match="the new rows have no such column"):
