@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from qprune.engine.recipe import Member, Recipe
+from qprune.engine.run.folds import folds
 from qprune.errors import InputError
 from qprune.formats.growth import Growth
 from qprune.formats.options import Options
@@ -279,6 +280,32 @@ def test_a_date_that_is_still_forecast_at_its_cutoff_is_known_only_at_the_next()
     assert (
         library.known_at.tolist() == np.minimum(library.times + made.rows.horizon + 1, 8).tolist()
     )
+
+
+def test_no_fold_trains_on_a_date_that_a_held_out_cutoff_still_forecasts():
+    made = forecasts(12, horizons=(-1, 0, 1))
+    library, dates = values(nixtla(made), task="quantile").library, made.rows.date.to_numpy()
+    pairs = folds(library, 0)
+    assert len(pairs) > 2
+    for training, held in pairs:
+        assert dates[training].max() < dates[held].min()
+
+
+def test_an_option_names_a_hubs_own_header_for_its_series():
+    output, oracle = (table.rename(columns={"location": "region"}) for table in hub(MADE))
+    with pytest.raises(InputError, match="option `group_column`"):
+        values(output, oracle)
+    found = values(output, oracle, group_column="region")
+    check(found.library)
+    rows = read_new_values(output, recipe(), found.options)
+    assert rows.predictions["arima"] == pytest.approx(MADE.values[0])
+
+
+def test_levels_in_a_header_may_have_a_decimal_comma():
+    frames, targets = autogluon(MADE)
+    table = pd.concat(frames, names=["model"]).join(targets)
+    text = table.to_csv(sep=";").replace(".", ",")
+    check(read_files([file("oof.csv", text)], None, Options(task="quantile")).library)
 
 
 def test_an_option_names_the_targets_time_in_any_table():

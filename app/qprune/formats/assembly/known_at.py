@@ -55,7 +55,12 @@ def _first_to_know(made: Array, due: Array) -> Ints:
     """The rank of the first cutoff that knows each target, which may be one past the last."""
     # Whoever still forecasts the cutoff's own date, as a hub does at horizon 0, does not know it.
     is_open = bool((due <= made).any())
-    return np.searchsorted(np.unique(made), due, "right" if is_open else "left").astype(np.int64)
+    cutoffs, ranks = np.unique(made, return_inverse=True)
+    dates, targets = np.unique(due, return_inverse=True)
+    first = np.searchsorted(cutoffs, dates, "right" if is_open else "left").astype(np.int64)
+    # Nor is a date known while it is still being forecast, as at horizon -1.
+    np.maximum.at(first, targets, ranks + 1)
+    return first[targets]
 
 
 def _from_horizons(library: Library, time: Column, horizon: Column, report: Report) -> Ints | None:

@@ -9,7 +9,8 @@ MEAN, POINT, MEDIAN = -1.0, -2.0, -3.0
 POINTS = {"mean": MEAN, "median": MEDIAN}
 
 _NOTHING = "(?!)"
-_LEVEL = r"(?P<level>0?\.\d+)"
+_LEVEL = r"(?P<level>(0?\.|0,)\d+)"
+"""A spreadsheet takes the header `0.1` for a number, and may save it with a decimal comma."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Forecaster:
 
 _AUTOGLUON = Forecaster(
     "AutoGluon-TimeSeries",
-    signature=("item_id", "timestamp", r"mean|0\.\d+"),
+    signature=("item_id", "timestamp", r"mean|0[.,]\d+"),
     series=("item_id",),
     date=("timestamp",),
     cutoff=("cutoff",),
@@ -115,8 +116,10 @@ def read_header(header: str, patterns: tuple[str, ...]) -> tuple[str, float] | N
         return model, POINTS[found["point"].lower()]
     if "side" in found:
         level = 0.5 + float(found["width"]) / (200 if found["side"].lower() == "hi" else -200)
+    elif "percent" in found:
+        level = float(found["percent"]) / 100
     else:
-        level = float(found["percent"]) / 100 if "percent" in found else float(found["level"])
+        level = float(found["level"].replace(",", "."))
     return (model, round_level(level)) if level > 0 else None
 
 

@@ -105,7 +105,11 @@ def read_new_forecasts(
 def _as_frame(table: Table, tool: Forecaster, options: Options) -> Frame:
     ignored = set(map(normalise_name, options.ignore_columns))
     columns = [column for column in table.columns if normalise_name(column.name) not in ignored]
-    return Frame(replace(table, columns=columns, keyed=False), tool)
+    frame = Frame(replace(table, columns=columns, keyed=False), tool)
+    if not frame.series and options.group_column is not None:
+        # Each hub chooses the headers of its series.
+        return replace(frame, tool=replace(tool, series=(options.group_column,)))
+    return frame
 
 
 def _as_forecasts(table: Table, options: Options) -> Frame | None:

@@ -96,7 +96,8 @@ def one_for_each_row(columns: list[Placed], ids: list[str]) -> Column:
         raise InputError(
             f"{listing(dict.fromkeys(column.source for column, _ in columns))}: {whole.name!r} is "
             f"both {names[spelled[first[inverse[line]]]]} and {names[spelled[line]]} for "
-            f"{ids[rows[lines[line]]]!r}. Keep one value for each series and date."
+            f"{ids[rows[lines[line]]]!r}. Keep one value for each series and date, or name the "
+            "series in the option `group_column`."
         )
     return placed(replace(given.take(first), source=columns[0][0].source), known, len(ids))
 
