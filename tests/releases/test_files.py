@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import qprune
-from tests.releases.fixtures import RELEASES, differences, each
+from tests.releases.fixtures import RELEASES, differences, each, load
 
 
 def assert_predicts_as_before(model, saved):
@@ -41,3 +41,14 @@ def test_a_pickle_gains_the_defaults_of_newer_fields():
     del vars(selection)["job_id"], vars(selection.spec)["exclude"], vars(selection.options)["costs"]
     loaded = pickle.loads(pickle.dumps(selection))
     assert (loaded.job_id, loaded.spec.exclude, loaded.options.costs) == (None, [], {})
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_a_quantile_recipe_has_a_format_that_a_release_without_the_task_refuses(release, tmp_path):
+    predictions = {"a": [[1, 3], [2, 5]], "b": [[0, 2], [3, 4]]}
+    selection = qprune.select(predictions, [2, 4], quantiles=[0.1, 0.9], method="all_models")
+    selection.save(tmp_path / "recipe.json")
+    saved = json.loads((tmp_path / "recipe.json").read_text())
+    released = [entry["recipe"] for entry in load(release / "recipes.json").values()]
+    assert saved["format"] == 3
+    assert saved["format"] > max(own["format"] for own in released if own["task"] != "quantile")

@@ -49,7 +49,8 @@ def log_linear(recipe, w, p):
 
 
 def convex(recipe, w, p):
-    return [dot(w, x) for x in by_class(p)] if recipe["task"] == "multiclass" else dot(w, p)
+    is_vector = recipe["task"] in ("multiclass", "quantile")
+    return [dot(w, x) for x in by_class(p)] if is_vector else dot(w, p)
 
 
 def mean(recipe, w, p):
@@ -92,10 +93,12 @@ FORMULAS["weighted_mean"] = mean
 
 
 def documented(recipe, row):
-    """The number or the probabilities for one row, which maps models to their predictions."""
+    """The number, quantiles or probabilities for one row, which maps models to their predictions."""
     w = [member["weight"] for member in recipe["members"]]
     p = [row[member["model"]] for member in recipe["members"]]
     result = FORMULAS[recipe["combiner"]](recipe, w, p)
+    if recipe["task"] == "quantile":
+        return sorted(result)
     return [x / sum(result) for x in result] if recipe["task"] == "multiclass" else result
 
 
@@ -123,8 +126,8 @@ def assert_follows_the_manual(fields, columns):
     rows = [{model: column[i].tolist() for model, column in columns.items()} for i in range(100)]
     expected = [documented(fields, row) for row in rows]
     recipe = qprune.Recipe.load(fields)
-    if fields["task"] == "regression":
-        assert recipe.predict(columns) == pytest.approx(expected, rel=1e-9)
+    if fields["task"] in ("regression", "quantile"):
+        assert recipe.predict(columns) == pytest.approx(np.array(expected), rel=1e-9)
         return
     p = recipe.predict_proba(columns)
     p = p[:, 1] if fields["task"] == "binary" else p
@@ -204,6 +207,16 @@ def test_the_other_combiners_follow_the_manual(combiner, task, tmp_path):
     assert fields["combiner"] == combiner
     assert len(fields["members"]) > 1
     assert_follows_the_manual(fields, new_rows(task, library.models))
+
+
+@pytest.mark.parametrize("combiner", ["convex", "mean", "weighted_mean"])
+def test_a_quantile_recipe_follows_the_manual_where_its_members_cross(combiner, tmp_path):
+    library = make_library("quantile", 4, 600, decimals=9)
+    fields = selected(library, tmp_path, quantiles=library.quantiles, **SPECS[combiner])
+    assert (fields["combiner"], fields["quantiles"]) == (combiner, list(library.quantiles))
+    assert len(fields["members"]) > 1
+    values = np.random.default_rng(0).normal(size=(4, 100, len(library.quantiles)))
+    assert_follows_the_manual(fields, dict(zip(library.models, values, strict=True)))
 
 
 @pytest.mark.parametrize("task", TASKS)
