@@ -93,7 +93,7 @@ FORMULAS["weighted_mean"] = mean
 
 
 def documented(recipe, row):
-    """The number, quantiles or probabilities for one row, which maps models to their predictions."""
+    """The numbers or the probabilities for one row, which maps models to their predictions."""
     w = [member["weight"] for member in recipe["members"]]
     p = [row[member["model"]] for member in recipe["members"]]
     result = FORMULAS[recipe["combiner"]](recipe, w, p)
