@@ -108,7 +108,8 @@ def test_a_newer_field_of_a_baseline_is_answered_only_if_it_has_a_value(newer):
     first = stored_job(newer, {**binary(), "job": {"method": "best_single", "metric": "f1"}})
     recipe = first["best"]["ensemble"]
     job = stored_job(newer, {"dataset_id": first["dataset_id"], "baseline": recipe})
-    assert recipe.keys() - job["spec"]["baseline"].keys() == {"reach", "error_costs", "source"}
+    left_out = recipe.keys() - job["spec"]["baseline"].keys()
+    assert left_out == {"reach", "error_costs", "quantiles", "source"}
 
 
 def test_a_newer_option_is_answered_only_if_the_caller_set_it(newer):
