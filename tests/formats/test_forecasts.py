@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import qprune
 from qprune.engine.recipe import Member, Recipe
 from qprune.engine.run.folds import folds
 from qprune.errors import InputError
@@ -306,6 +307,21 @@ def test_levels_in_a_header_may_have_a_decimal_comma():
     table = pd.concat(frames, names=["model"]).join(targets)
     text = table.to_csv(sep=";").replace(".", ",")
     check(read_files([file("oof.csv", text)], None, Options(task="quantile")).library)
+
+
+@pytest.mark.parametrize("task", ["quantile", "regression"])
+def test_a_backtests_one_good_model_is_not_taken_for_in_sample(task):
+    labels, own = MADE.rows.y.to_numpy(), MADE.values.copy()
+    own[0] = labels[:, None] + 0.1 * (own[0] - labels[:, None])
+    backtest = values(nixtla(MADE._replace(values=own)), task=task)
+    plain = values(dict(zip(MODELS, own[..., 1], strict=True)), labels)
+    assert not backtest.report.warnings
+    assert "Implausibly far ahead" in plain.report.warnings[0]
+
+
+def test_a_baseline_of_quantiles_asks_for_the_task_that_a_frame_does_not_imply():
+    with pytest.raises(InputError, match=r"is regression\. Upload it with the same `task`"):
+        qprune.select(nixtla(MADE), baseline=recipe())
 
 
 def test_an_option_names_the_targets_time_in_any_table():

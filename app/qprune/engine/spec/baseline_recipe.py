@@ -12,6 +12,11 @@ _REMEDY = "Send a snapshot's `ensemble` unchanged."
 def check_baseline_recipe(recipe: Recipe, summary: Summary) -> None:
     """Refuse a recipe that cannot be applied to this library."""
     recipe.check_format()
+    if recipe.task != summary.task and not (recipe.classes or summary.classes):
+        raise InputError(
+            f"`baseline` is for a {recipe.task} task, but the dataset is {summary.task}. Upload it "
+            "with the same `task`."
+        )
     if (recipe.task, list(recipe.classes or ())) != (summary.task, summary.classes or []):
         raise InputError(
             f"`baseline` is for a {recipe.task} task with the classes "

@@ -91,9 +91,11 @@ def find_warnings(library: Library) -> list[str]:
     else:
         check = "Check the sign of the predictions."
     in_sample = "Were the predictions made on the training data?"
+    # In a backtest, a seasonal model may honestly beat the naive ones many times over.
+    ahead = _far_ahead(errors, rest) if library.known_at is None else rest[:0]
     findings: list[tuple[Array | list[int], str]] = [
         (perfect, f"Right on every row: {{}}. {in_sample}"),
-        (_far_ahead(errors, rest), f"Implausibly far ahead of the rest: {{}}. {in_sample}"),
+        (ahead, f"Implausibly far ahead of the rest: {{}}. {in_sample}"),
         (constant, "The same prediction on every row: {}."),
         (
             inverted,
