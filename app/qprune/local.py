@@ -63,7 +63,7 @@ def select_library(
     watch: Watch | None = None,
 ) -> Selection:
     """Run a spec on a library to the end. `report` and `options` say how the library was read."""
-    summary = summarise(library)
+    summary = summarise(library, threads)
     spec = resolve(spec, summary)
     report = report or Report()
     run = Run(library, spec, summary=summary, threads=threads, warnings=report.warnings)

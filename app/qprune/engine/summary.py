@@ -1,13 +1,15 @@
 """What is known of a library without its arrays: enough to check a spec against."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from qprune.engine.arrays import Predictions
+from qprune.engine.arrays import Floats, Ints, Predictions, by_model, stored
 from qprune.engine.library import Library, Values
 from qprune.engine.tasks import TASKS, TaskName, pinball_losses
+from qprune.engine.threads import map_in_threads, shares_of
 
 PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)
 """Log loss reads any smaller probability of the true class as this, as scikit-learn does."""
@@ -46,24 +48,10 @@ class Summary(BaseModel):
         return math.prod(self.row_shape)
 
 
-def summarise(library: Library) -> Summary:
+def summarise(library: Library, threads: int = 1) -> Summary:
     """Describe a library, and score each model in one pass over its predictions."""
-    shares = library.row_weights / library.row_weights.sum()
-    task, labels = TASKS[library.task], library.labels
-
-    def scores(own: Predictions) -> dict[str, float]:
-        if task.has_levels:
-            losses = pinball_losses(task.normalise(np.asarray(own)), labels, library.quantiles)
-            return {"pinball": float(shares @ losses)}
-        if not task.has_classes:
-            return {"rmse": float(np.sqrt(shares @ (np.asarray(own, np.float64) - labels) ** 2))}
-        right = task.decide(own) == labels
-        accuracy = {"accuracy": float(np.average(right, weights=library.weights))}
-        if library.values == "labels":
-            return accuracy
-        p_true = task.label_probability(task.normalise(np.asarray(own)), labels)
-        return {"log_loss": float(shares @ -np.log(p_true.clip(PROBABILITY_FLOOR))), **accuracy}
-
+    task, models = TASKS[library.task], range(len(library.models))
+    scores = upload_scores(library, models, [np.arange(library.rows)], threads)
     return Summary(
         task=library.task,
         rows=library.rows,
@@ -78,8 +66,55 @@ def summarise(library: Library) -> Summary:
                 cost=library.costs.get(name, 1.0),
                 candidate=name not in library.withheld,
                 requires=list(library.requires.get(name, ())),
-                scores=scores(own),
+                scores={metric: float(of[model, 0]) for metric, of in scores.items()},
             )
-            for name, own in library.columns.items()
+            for model, name in enumerate(library.models)
         ],
     )
+
+
+def upload_scores(
+    library: Library, models: Sequence[int], parts: Sequence[Ints], threads: int = 1
+) -> dict[str, Floats]:
+    """By metric, [models, parts]: the scores that an upload of each part of the rows would get.
+
+    Each row's loss is worked out once. Outside a part it has weight 0, and so changes nothing.
+    """
+    task, columns = TASKS[library.task], by_model(library.predictions)
+    weights, row_weights = np.zeros((len(parts), library.rows)), library.row_weights
+    for of_part, rows in zip(weights, parts, strict=True):
+        # Scaling by a power of two is exact, so models that are right equally often stay tied.
+        of_part[rows] = np.ldexp(row_weights[rows], 1 - np.frexp(row_weights[rows].max())[1])
+    totals = weights.sum(1)
+    labels = library.labels
+    is_positive, is_negative = labels == 1, (labels == 0).astype(np.float64)
+
+    def mean(by_row: Floats) -> Floats:
+        return np.asarray(weights @ by_row / totals)
+
+    def scores(own: Predictions) -> dict[str, Floats]:
+        if task.has_levels:
+            quantiles = task.normalise(np.asarray(own))
+            return {"pinball": mean(pinball_losses(quantiles, labels, library.quantiles))}
+        if not task.has_classes:
+            errors = np.subtract(own, labels, dtype=np.float64)
+            return {"rmse": np.sqrt(mean(np.square(errors, out=errors)))}
+        if task.has_threshold:
+            right = (np.asarray(own) > 0.5) == is_positive
+        else:
+            right = task.decide(own) == labels
+        accuracy = {"accuracy": mean(right.astype(np.float64))}
+        if library.values == "labels":
+            return accuracy
+        if task.has_threshold:
+            p_true = is_negative - own
+            np.abs(p_true, out=p_true)
+        else:
+            p_true = task.label_probability(task.normalise(np.asarray(own)), labels)
+        p_true[p_true < PROBABILITY_FLOOR] = PROBABILITY_FLOOR
+        return {"log_loss": 0 - mean(np.log(p_true, out=p_true)), **accuracy}
+
+    shares = shares_of(models, stored(columns[0]).size, threads)
+    by_share = map_in_threads(lambda share: [scores(columns[m]) for m in share], shares, threads)
+    scored = [own for share in by_share for own in share]
+    return {metric: np.array([own[metric] for own in scored]) for metric in scored[0]}

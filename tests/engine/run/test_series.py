@@ -149,7 +149,7 @@ def test_held_out_labels_do_not_reach_a_folds_scales():
     labels[held] *= 100
     spec = resolved(library, scale_series=True)
     one, other = (
-        FoldBuilder(scaled(Problem(x, summarise(x), spec)), training, None).step()
+        FoldBuilder(scaled(Problem(x, summarise(x), spec)), [training], None).step(0)
         for x in (library, replace(library, labels=labels))
     )
     assert list(one.measure.weights) == list(other.measure.weights)

@@ -87,3 +87,12 @@ def test_scoring_many_means_at_once_agrees_with_scikit_learn(task, metric, weigh
     ours = Measure(library, metric).scores_with_each(total, 3, library.predictions, np.arange(6))
     expected = [twins.score(library, metric, twins.mean(library, [0, 1, m])) for m in range(6)]
     assert ours == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("metric", ["roc_auc", "average_precision"])
+def test_ranks_are_the_same_in_float32_and_either_zero_is_a_tie(metric):
+    library = make_library(rows=80, decimals=1)
+    p = twins.mean(library, [0]).astype(np.float32)
+    p[:10], p[10:20] = 0.0, -0.0
+    expected = twins.score(library, metric, p.astype(float))
+    assert Measure(library, metric).score(p) == pytest.approx(expected, abs=1e-12)

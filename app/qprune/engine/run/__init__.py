@@ -63,7 +63,7 @@ class Run:
         self.search_seconds: float = max(
             saved.get("search_seconds", 0), last.elapsed if last else 0
         )
-        summary = summary or summarise(library)
+        summary = summary or summarise(library, threads)
         with self._clock():
             self._problem = scaled(Problem(library, summary, spec, max_states, threads))
             self._search = start_search(for_search(self._problem), saved.get("search"))

@@ -20,7 +20,9 @@ from qprune.engine.run.series import SeriesScores
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison, Contender, contenders
 from qprune.engine.scoring.decisions import achieved
+from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.scoring.resampling import Resampler, resampler
 from qprune.engine.searches.search import Search, start_search
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
@@ -42,9 +44,11 @@ class HeldOutEstimate:
         enough = np.count_nonzero(library.row_weights) >= FEWEST_ROWS
         self._folds = folds(library, spec.seed, whole_groups=spec.has_first_rules) if enough else []
         self._held = np.concatenate([np.empty(0, np.int64), *(held for _, held in self._folds)])
-        self._builder: FoldBuilder | None = None
         self._search: Search | None = None
         self._saved: State = state or {}
+        self._saved.pop("upload_scores", None)  # the first release's, of one fold
+        trainings = [training for training, _ in self._folds]
+        self._builder = FoldBuilder(problem, trainings, self._saved.pop("fold_scores", None))
         self._fold: int = self._saved.get("fold", 0)
         self._resampled: list[list[float]] = self._saved.get("resampled", [])
         self._contenders = contenders(spec)
@@ -53,6 +57,7 @@ class HeldOutEstimate:
         self._decisions: Ints = self._saved.get("decisions", np.zeros(shape, np.int32))
         ways = clusterings(library, self._held) if self._folds else []
         self._clusterings = ways[:1] if spec.has_first_rules else ways
+        self._units = [int(codes.max()) + 1 for codes in self._clusterings]
         # The first period is never held out, and may have all the rows of a rare class.
         classes = len(np.unique(library.labels[self._held]))
         self._possible = bool(ways) and (classes > 1 or not library.classes)
@@ -90,21 +95,14 @@ class HeldOutEstimate:
             elif not self._series.done:
                 self._series.advance(self._pooled, deadline)
             else:
-                random = np.random.default_rng([self._problem.spec.seed, len(self._resampled)])
-                clusters = self._clusterings[len(self._resampled) // _RESAMPLES]
-                count = int(clusters.max()) + 1
-                draws = np.bincount(random.integers(count, size=count), minlength=count)
-                self._resampled.append(self._scores(self._held.repeat(draws[clusters])))
+                self._resample()
             if time.perf_counter() >= deadline:
                 return
 
     def _advance_fold(self, deadline: float) -> None:
-        training, held = self._folds[self._fold]
+        held = self._folds[self._fold][1]
         if self._search is None:
-            if self._builder is None:
-                scores = self._saved.pop("upload_scores", None)
-                self._builder = FoldBuilder(self._problem, training, scores)
-            if (fold := self._builder.step()) is None:
+            if (fold := self._builder.step(self._fold)) is None:
                 return
             self._training = fold
             self._singles = SingleModelScores(fold, self._saved.pop("scores", None))
@@ -116,7 +114,7 @@ class HeldOutEstimate:
         else:
             for position, contender in enumerate(self._contenders):
                 self._predict(position, self._recipe(contender), held)
-            self._fold, self._builder, self._search = self._fold + 1, None, None
+            self._fold, self._search = self._fold + 1, None
             del self._training, self._singles  # they hold a copy of most of the library
 
     def _recipe(self, contender: Contender) -> Recipe:
@@ -138,7 +136,7 @@ class HeldOutEstimate:
                 return fold.single(self._lone_model)[0]
             assert search is not None
             assert search.best is not None
-            return fold.assess(search.recipe(search.best.members))[0]
+            return fold.tuned(search.recipe(search.best.members))
         if isinstance(baseline, str):
             return fold.single(*fold.limits.find("baseline", [baseline]))[0]
         assert baseline is not None
@@ -171,9 +169,32 @@ class HeldOutEstimate:
         if problem.spec.operating_point:
             self._decisions[position, rows] = decisions
 
-    def _scores(self, rows: Ints) -> list[float]:
-        measure = measure_on(self._problem, rows)
-        return [measure.score_deployed(self._deployed(pooled[rows])) for pooled in self._pooled]
+    def _resample(self) -> None:
+        """Score every contender in one more bootstrap sample."""
+        random = np.random.default_rng([self._problem.spec.seed, len(self._resampled)])
+        way = len(self._resampled) // _RESAMPLES
+        count = self._units[way]
+        draws = np.bincount(random.integers(count, size=count), minlength=count)
+        counts = draws.astype(np.float64).take(self._clusterings[way])
+        scores = {score: score(counts) for score in set(self._resamplers)}
+        self._resampled.append([scores[score] for score in self._resamplers])
+
+    @cached_property
+    def _resamplers(self) -> list[Resampler]:
+        """For each contender. Those that predict alike share one."""
+        held = [pooled[self._held] for pooled in self._pooled]
+        resamplers: list[Resampler] = []
+        for own in held:
+            first = next(i for i, other in enumerate(held) if other is own or (other == own).all())
+            is_new = first == len(resamplers)
+            resamplers.append(
+                resampler(self._measure, self._deployed(own)) if is_new else resamplers[first]
+            )
+        return resamplers
+
+    @cached_property
+    def _measure(self) -> Measure:
+        return measure_on(self._problem, self._held)
 
     def _deployed(self, pooled: Array) -> Predictions:
         problem = self._problem
@@ -185,12 +206,9 @@ class HeldOutEstimate:
         assert self.done
         if not self._possible:
             return None
-        scores, units = (
-            self._scores(self._held),
-            [int(codes.max()) + 1 for codes in self._clusterings],
-        )
+        scores = [self._measure.score_deployed(self._deployed(p[self._held])) for p in self._pooled]
         return Comparison(
-            self._problem, self._leader, scores, self._resampled, units, self._achieved()
+            self._problem, self._leader, scores, self._resampled, self._units, self._achieved()
         )
 
     def _achieved(self) -> list[Achieved]:
@@ -223,8 +241,7 @@ class HeldOutEstimate:
 
     def state(self) -> State:
         state = {**self._saved, "fold": self._fold, "pooled": self._pooled}
-        if self._builder is not None:
-            state["upload_scores"] = self._builder.scores
+        state["fold_scores"] = self._builder.scores
         if self._search is not None:
             state |= {"search": self._search.state(), "scores": self._singles.scores}
         state["series"] = self._series.scores
@@ -263,4 +280,4 @@ def _refitted(fold: Problem, recipe: Recipe) -> Recipe:
     search = start_search(for_search(problem), None)
     search.advance(math.inf)
     assert search.best is not None
-    return fold.assess(search.recipe(search.best.members))[0]
+    return fold.tuned(search.recipe(search.best.members))

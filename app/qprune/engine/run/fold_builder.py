@@ -1,54 +1,67 @@
-"""A problem on some of its rows, made a few models at a time so that it can be interrupted."""
+"""A problem on each fold's rows, made a few models at a time so that it can be interrupted."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, OneHot, Predictions, by_model, stored
+from qprune.engine.arrays import Floats, Ints, OneHot, Predictions, stored
 from qprune.engine.run.scaling import scaled, unscaled
-from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.summary import upload_scores
+from qprune.engine.threads import map_in_threads, shares_of
 
 _VALUES_A_STEP = 2**23
 
 
 class FoldBuilder:
-    """`scores` are those that an upload of these rows would get; a checkpoint keeps them."""
+    """`trainings` are each fold's rows.
 
-    def __init__(self, whole: Problem, rows: Ints, scores: Floats | None) -> None:
-        whole = unscaled(whole)  # its scales come from the held-out labels too
-        self._whole, self._rows, self._copied = whole, rows, 0
-        held = stored(whole.predictions)
-        models, _, *classes = held.shape
-        labelled = replace(whole.library, predictions=whole.predictions[:0]).take(rows)
-        self._copy = np.empty((models, len(rows), *classes), held.dtype)
-        predictions: Predictions = self._copy
-        if isinstance(whole.predictions, OneHot):
-            predictions = OneHot(self._copy, whole.predictions.classes)
-        self._columns = by_model(predictions)
-        self._library = replace(labelled, predictions=predictions)
+    `scores` [models, folds, metrics] are those that an upload of these rows would get. One pass
+    makes them for all the folds, and a checkpoint keeps them.
+    """
+
+    def __init__(self, whole: Problem, trainings: Sequence[Ints], scores: Floats | None) -> None:
+        self._whole = whole = unscaled(whole)  # its scales come from the held-out labels too
+        self._trainings, self._copied = trainings, 0
+        self._copy: Floats | None = None
         self._metrics = list(whole.summary.models[0].scores)
-        self.scores = np.full((models, len(self._metrics)), np.nan) if scores is None else scores
+        shape = len(whole.predictions), len(trainings), len(self._metrics)
+        self.scores = np.full(shape, np.nan) if scores is None else scores
 
-    def step(self) -> Problem | None:
-        """Copy and score some more models. Returns the problem after the last."""
-        whole, predictions = self._whole, self._copy
-        start = self._copied
-        self._copied = min(len(predictions), start + _VALUES_A_STEP // predictions[0].size + 1)
-        models = slice(start, self._copied)
-        stored(whole.predictions)[models].take(self._rows, 1, predictions[models], "clip")
-        measures = [Measure(self._library, metric) for metric in self._metrics]
-        for model in start + np.flatnonzero(np.isnan(self.scores[models, 0])):
-            own = self._columns[model]
-            p = own if isinstance(own, OneHot) else whole.task.normalise(own)
-            self.scores[model] = [measure.score(p) for measure in measures]
-        if self._copied < len(predictions):
+    def step(self, fold: int) -> Problem | None:
+        """Score and copy some more models. Returns the fold's problem after the last."""
+        whole, rows, source = self._whole, self._trainings[fold], stored(self._whole.predictions)
+        if self._copy is None:
+            self._copy = np.empty((len(source), len(rows), *source.shape[2:]), source.dtype)
+        copy, start, size = self._copy, self._copied, source[0].size
+        self._copied = min(len(source), start + whole.threads * _VALUES_A_STEP // size + 1)
+        models = range(start, self._copied)
+        if unscored := [model for model in models if np.isnan(self.scores[model, 0, 0])]:
+            scores = upload_scores(whole.library, unscored, self._trainings, whole.threads)
+            self.scores[unscored] = np.stack([scores[name] for name in self._metrics], -1)
+
+        def take(share: Sequence[int]) -> None:
+            part = slice(share[0], share[-1] + 1)
+            source[part].take(rows, 1, copy[part], "clip")
+
+        map_in_threads(take, shares_of(models, size, whole.threads), whole.threads)
+        if self._copied < len(source):
             return None
+        self._copy, self._copied = None, 0
+        if isinstance(whole.predictions, OneHot):
+            return self._problem(fold, OneHot(copy, whole.predictions.classes))
+        return self._problem(fold, copy)
+
+    def _problem(self, fold: int, predictions: Predictions) -> Problem:
+        whole, rows = self._whole, self._trainings[fold]
+        labelled = replace(whole.library, predictions=whole.predictions[:0]).take(rows)
+        library = replace(labelled, predictions=predictions)
         scored = [
-            model.model_copy(update={"scores": dict(zip(self._metrics, scores, strict=True))})
-            for model, scores in zip(whole.summary.models, self.scores.tolist(), strict=True)
+            model.model_copy(update={"scores": dict(zip(self._metrics, own, strict=True))})
+            for model, own in zip(whole.summary.models, self.scores[:, fold].tolist(), strict=True)
         ]
-        summary = whole.summary.model_copy(update={"rows": len(self._rows), "models": scored})
+        summary = whole.summary.model_copy(update={"rows": len(rows), "models": scored})
         # These rows may have chosen the incumbent, so a fold selects without it.
         spec = whole.spec.model_copy(update={"incumbent": None, "incumbent_recipe": None})
-        return scaled(Problem(self._library, summary, spec, whole.max_states, whole.threads))
+        return scaled(Problem(library, summary, spec, whole.max_states, whole.threads))

@@ -1,15 +1,17 @@
 """Each model's own score under the job's metric, and the baselines that follow from them."""
 
 import time
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from qprune.engine.arrays import Floats
+from qprune.engine.arrays import Floats, stored
 from qprune.engine.combiners.averaging import mean_of
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baseline, Baselines, SingleBaseline
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.threads import VALUES_A_SHARE, map_in_threads, shares_of
 
 
 class SingleModelScores:
@@ -28,17 +30,27 @@ class SingleModelScores:
         barred = ~np.isin(np.arange(len(models)), self._allowed)
         order = np.lexsort((problem.upload_losses, barred))
         self._waiting = order[np.isnan(scores[order])][::-1].tolist()
+        self._values = stored(problem.predictions)[0].size
+        self._step = (
+            1 if problem.threads == 1 else problem.threads * -(-VALUES_A_SHARE // self._values)
+        )
 
     @property
     def done(self) -> bool:
         return not self._waiting
 
     def advance(self, deadline: float) -> None:
+        threads = self._problem.threads
         while self._waiting:
-            model = self._waiting.pop()
-            self.scores[model] = self._problem.own_score(model)
+            models = self._waiting[-self._step :]
+            del self._waiting[-self._step :]
+            shares = shares_of(models, self._values, threads)
+            self.scores[models] = np.concatenate(map_in_threads(self._score, shares, threads))
             if time.perf_counter() >= deadline:
                 return
+
+    def _score(self, models: Sequence[int]) -> list[float]:
+        return [self._problem.own_score(model) for model in models]
 
     @property
     def leader(self) -> int:

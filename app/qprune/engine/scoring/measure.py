@@ -1,8 +1,9 @@
 """A measure: one metric, bound to one set of labels."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.scoring import rank_metrics, row_metrics
 from qprune.engine.scoring.rank_metrics import Ranking
 from qprune.engine.spec.metrics import METRICS
+from qprune.engine.summary import PROBABILITY_FLOOR
 from qprune.engine.tasks import TASKS, pinball_losses
 
 _Number = TypeVar("_Number", float, Floats)
@@ -36,11 +38,26 @@ class Measure:
         self._targets = self.labels.astype(np.float64)
         # Scaling by a power of two is exact, and keeps products of sums within range.
         self.weights = np.ldexp(library.row_weights, 1 - np.frexp(library.row_weights.max())[1])
+        self._unit_weights = self.weights
+        """Those that add up to `total_weight`, even if a subclass scales `weights`."""
         self.total_weight = float(self.weights.sum())
         if self.task.has_classes:
             self.support = np.bincount(self.labels, self.weights, len(library.classes))
         self.tunes_threshold = self.metric.tunes_threshold and self.task.has_threshold
         self.judges_decisions = self.task.has_classes and not self.metric.needs_probabilities
+
+    def repeated(self, counts: Floats) -> Self:
+        """The measure in which each row counts this many times."""
+        other = copy(self)
+        for name in vars(self).keys() & vars(Measure).keys():  # the cached properties
+            delattr(other, name)
+        other.weights = self.weights * counts
+        other.total_weight = float(self._unit_weights @ counts)
+        if self.task.has_threshold:
+            other.support = np.array([1 - self._targets, self._targets]) @ other.weights
+        elif self.task.has_classes:
+            other.support = np.bincount(self.labels, other.weights, len(self.support))
+        return other
 
     def score(self, combined: Predictions) -> float:
         """The metric in its natural units, at the best threshold if it tunes one."""
@@ -126,6 +143,10 @@ class Measure:
             p_true = self.task.label_probability(p, self.labels)
         return row_metrics.log_loss_sum(p_true, self.weights, self._uniform) / self.total_weight
 
+    def row_log_losses(self, p: Floats) -> Floats:
+        p_true = self.task.label_probability(p, self.labels)
+        return np.asarray(-np.log(p_true.clip(PROBABILITY_FLOOR)))
+
     def log_losses(self, additions: _Additions) -> Floats:
         sums = row_metrics.log_losses_with_each(*additions, self.weights, self._uniform)
         return sums / self.total_weight
@@ -173,15 +194,9 @@ class Measure:
         """The accuracy, given the sum of `signed_weights` over the rows called positive."""
         return (float(self.support[0]) + signed) / self.total_weight
 
-    def roc_auc(self, p: Floats) -> float:
-        return self._mean_over_classes(rank_metrics.roc_auc, p)
-
-    def average_precision(self, p: Floats) -> float:
-        return self._mean_over_classes(rank_metrics.average_precision, p)
-
-    def _mean_over_classes(self, area: Callable[[Floats, Floats], float], p: Floats) -> float:
+    def mean_area(self, area: Callable[[Floats, Floats], float], p: Floats) -> float:
         areas = [
-            area(*ranking.curve(p if self.task.has_threshold else p[:, c])[1:])
+            area(*ranking.corners(p if self.task.has_threshold else p[:, c]))
             for c, ranking in self._rankings.items()
         ]
         return sum(areas) / len(areas)

@@ -82,7 +82,9 @@ class Problem:
         """A model's score on its own."""
         if model not in self._own_scores:
             column = self.columns[self.library.models[model]]
-            own = column if isinstance(column, OneHot) else self.own_predictions(model)
+            # A binary model ranks the rows alike in float32, which is quicker to sort.
+            is_ranked = self.task.has_threshold and self.measure.metric.area is not None
+            own = column if is_ranked or isinstance(column, OneHot) else self.own_predictions(model)
             self._own_scores[model] = self.measure.score(own)
         return self._own_scores[model]
 
@@ -138,6 +140,12 @@ class Problem:
             return tuned, self.measure.score(combined)
         tuned = at_operating_point(recipe, self.spec.operating_point, combined, self.library)
         return tuned, self.measure.score_recipe(tuned, combined)
+
+    def tuned(self, recipe: Recipe) -> Recipe:
+        """The recipe that `assess` gives, without a pass over the rows unless that takes one."""
+        if self.spec.operating_point or self.measure.tunes_threshold:
+            return self.assess(recipe)[0]
+        return replace(recipe, format=self._format, error_costs=None, threshold=None)
 
     def single(self, model: int) -> tuple[Recipe, float]:
         """One model, unchanged, as a recipe with its score."""

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, Floats
-from qprune.engine.scoring.jit import kernel, summing_kernel
+from qprune.engine.arrays import Array, Bools, Floats
+from qprune.engine.scoring.jit import kernel
 
 
 class Curve(NamedTuple):
@@ -23,6 +23,19 @@ class Ranking:
         sides = np.flatnonzero(positive & (weights > 0)), np.flatnonzero(~positive & (weights > 0))
         self._sides = [(rows, weights[rows]) for rows in sides]
         self._uniform = all((w == w[:1]).all() for _, w in self._sides)
+        self._positive = positive.astype(np.uint32)
+        self._common_weight = weights[0] if (weights == weights[0]).all() else 0.0
+
+    def corners(self, probabilities: Floats) -> tuple[Floats, Floats]:
+        """The true and false positives at enough points to draw the curve."""
+        if not self._common_weight:
+            return self.curve(np.asarray(probabilities, np.float64))[1:]
+        # Floats without their sign sort as their bits do, and that leaves one bit for the label.
+        keys = probabilities.view(f"u{probabilities.itemsize}") << 1
+        keys |= self._positive
+        keys.sort()
+        tp, fp = _corners(keys) * self._common_weight
+        return tp, fp
 
     def curve(self, values: Floats) -> Curve:
         sides: list[Floats] = []
@@ -59,22 +72,21 @@ def _merge(
     return values[: n + 1], tp[: n + 1], fp[: n + 1]
 
 
-@summing_kernel
-def roc_auc(tp: Floats, fp: Floats) -> float:
-    if tp[-1] == 0 or fp[-1] == 0:
-        return 0.5
-    area = 0.0
-    for i in range(len(tp) - 1):
-        area += (fp[i + 1] - fp[i]) * (tp[i + 1] + tp[i])
-    return area / float(2 * tp[-1] * fp[-1])
+@kernel
+def _corners(keys: Array) -> Floats:
+    """[2, points]: the positives and negatives so far, wherever the curve may turn.
 
-
-@summing_kernel
-def average_precision(tp: Floats, fp: Floats) -> float:
-    area = 0.0
-    for i in range(len(tp) - 1):
-        area += (tp[i + 1] - tp[i]) * tp[i + 1] / (tp[i + 1] + fp[i + 1])
-    return area / float(tp[-1]) if tp[-1] > 0 else 0.0
+    It has no branch on a key, which the processor could not foresee.
+    """
+    counts, one = np.zeros((2, len(keys) + 1)), np.uint64(1)
+    n, found = 1, 0
+    for seen in range(1, len(keys) + 1):
+        key, following = np.uint64(keys[-seen]), np.uint64(keys[max(len(keys) - seen - 1, 0)])
+        found += np.int64(key & one)
+        counts[0, n], counts[1, n] = found, seen - found
+        # Of equal values the positives come first, so a flat run ends only before a positive.
+        n += ((key ^ following) > one) & ((key | following) & one == one) | (seen == len(keys))
+    return counts[:, :n]
 
 
 def threshold_of(curve: Curve, cut: int) -> float:

@@ -45,6 +45,10 @@ class Metric(BaseModel, frozen=True):
     """The score at each threshold, from the true and false positives there."""
     with_each: SkipJsonSchema[_WithEach | None] = _internal()
     """A shortcut for `forward_selection`: the score with each of several models added."""
+    by_row: SkipJsonSchema[Callable[[Measure, Floats], Floats] | None] = _internal()
+    """A shortcut for the bootstrap: each row's loss, where the score is their mean."""
+    area: SkipJsonSchema[Callable[[Floats, Floats], float] | None] = _internal()
+    """Where it depends only on ranks: one class's score, from its true and false positives."""
     at_best_threshold: SkipJsonSchema[bool] = _internal(False)
     """Whether it is defined as the best over all thresholds, whatever a recipe carries."""
     counts_rows_right: SkipJsonSchema[bool] = _internal(False)
@@ -110,6 +114,17 @@ def _mcc_by_cut(tp: Floats, fp: Floats) -> Floats:
     return np.asarray((tp * tn - fp * fn) / np.sqrt(np.where(spread > 0, spread, np.inf)))
 
 
+def _roc_auc(tp: Floats, fp: Floats) -> float:
+    if tp[-1] == 0 or fp[-1] == 0:
+        return 0.5
+    return float((fp[1:] - fp[:-1]) @ (tp[1:] + tp[:-1]) / (2 * tp[-1] * fp[-1]))
+
+
+def _average_precision(tp: Floats, fp: Floats) -> float:
+    precisions = tp[1:] / np.maximum(tp[1:] + fp[1:], 1e-300)
+    return float((tp[1:] - tp[:-1]) @ precisions / tp[-1]) if tp[-1] > 0 else 0.0
+
+
 def _r2(measure: Measure, p: Floats) -> float:
     error = measure.mean_squared_error(p)
     return 1 - error / measure.variance if measure.variance > 0 else float(error == 0)
@@ -126,6 +141,10 @@ def _of_decisions(name: str, formula: _Formula, by_cut: _ByCut) -> Metric:
 
 def _of_probabilities(name: str, formula: _Formula, **traits: Any) -> Metric:
     return Metric(name=name, tasks=_CLASSES, needs_probabilities=True, formula=formula, **traits)
+
+
+def _of_ranks(name: str, area: Callable[[Floats, Floats], float]) -> Metric:
+    return _of_probabilities(name, lambda measure, p: measure.mean_area(area, p), area=area)
 
 
 METRICS = {
@@ -147,13 +166,14 @@ METRICS = {
             at_best_threshold=True,
         ),
         _of_decisions("mcc", _mcc, _mcc_by_cut),
-        _of_probabilities("roc_auc", lambda measure, p: measure.roc_auc(p)),
-        _of_probabilities("average_precision", lambda measure, p: measure.average_precision(p)),
+        _of_ranks("roc_auc", _roc_auc),
+        _of_ranks("average_precision", _average_precision),
         _of_probabilities(
             "log_loss",
             lambda measure, p: measure.log_loss(p),
             higher_is_better=False,
             with_each=lambda measure, additions: measure.log_losses(additions),
+            by_row=lambda measure, p: measure.row_log_losses(p),
         ),
         _of_probabilities(
             "brier",

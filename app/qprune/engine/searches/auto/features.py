@@ -16,6 +16,8 @@ _KEPT_VALUES = 2**26
 """A larger library is converted anew in each pass, so that no second copy of it is held."""
 _KEPT_FIT_VALUES = 2**20
 """A blend of up to this many rows × classes is small, whatever the library's size."""
+_CACHED_VALUES = 2**17
+"""As float32 they stay in a core's own cache, so that threads do not compete for the memory."""
 _WILDEST = 1e15
 """A block's squares must add up within float32."""
 _WILDEST_LOSS = 1e9
@@ -26,6 +28,12 @@ class Block(NamedTuple):
 
     values: Floats
     rows: Ints
+
+
+def cached_groups(models: int, values_each: int) -> list[slice]:
+    """Runs of models whose values are few enough to be made and used while in the cache."""
+    step = max(8, _CACHED_VALUES // values_each)
+    return [slice(start, start + step) for start in range(0, models, step)]
 
 
 class Features:
@@ -110,7 +118,10 @@ class Features:
 
     def products(self, block: int, models: Ints, by_row: Floats) -> Floats:
         """zₘ · `by_row` for each model."""
-        products = _products(*self.of(block, models), by_row.ravel())
+        groups = [slice(None)] if self._keep else cached_groups(len(models), by_row.size)
+        products, flat = np.empty(len(models)), by_row.ravel()
+        for group in groups:
+            products[group] = _products(*self.of(block, models[group]), flat)
         if self.anchor is not None:
             products += self.anchor[self.blocks[block]].astype(np.float64) @ by_row[0]
         return products
@@ -124,7 +135,8 @@ class Features:
         z = values[rows]
         if self.task.link == "softmax":
             return np.asarray(-np.einsum("mcr,cr->mr", z.reshape(len(z), *targets.shape), targets))
-        return np.minimum(np.abs(z) if self._favours_median else z * z, _WILDEST_LOSS)
+        (np.abs if self._favours_median else np.square)(z, out=z)
+        return z.clip(0, _WILDEST_LOSS, out=z)
 
     def _convert(self, block: int, models: Ints) -> Floats:
         rows = self.blocks[block]
@@ -187,11 +199,17 @@ def _log_odds(p: Floats, models: Ints, start: int, clip: float, out: Floats) -> 
 def _binary_log_losses(p: Floats, models: Ints, start: int, clip: float, targets: Floats) -> Floats:
     least, one = np.float32(clip), np.float32(1)
     out = np.empty((len(models), len(targets)), np.float32)
+    certain = True
+    for target in targets:
+        certain &= (target == 0) | (target == 1)
     for j, model in enumerate(models):
         row = p[model, start:]
         for i in range(len(targets)):
             yes, no = max(np.float32(row[i]), least), max(np.float32(one - row[i]), least)
-            out[j, i] = -targets[i] * _log(yes) - (one - targets[i]) * _log(no)
+            if certain:
+                out[j, i] = -_log(yes if targets[i] else no)
+            else:
+                out[j, i] = -targets[i] * _log(yes) - (one - targets[i]) * _log(no)
     return out
 
 

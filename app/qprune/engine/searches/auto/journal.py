@@ -5,16 +5,19 @@ its start, and each pass that it has made before returns at once.
 """
 
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.checkpoint import State
+from qprune.engine.threads import map_in_threads
 
 _T = TypeVar("_T")
 Work: TypeAlias = Generator[None, None, _T]
+
+_BLOCKS_A_THREAD = 4
+"""In one step. Threads wait for each other at its end, and a cancel waits for all of it."""
 
 
 class Journal:
@@ -27,6 +30,7 @@ class Journal:
             [state["sums"][str(i)] for i in range(len(self._covered))] if state else []
         )
         self._next = 0
+        self._step = 1 if threads == 1 else threads * _BLOCKS_A_THREAD
 
     def total(self, of_block: Callable[[int], Floats], count: int | None = None) -> Work[Floats]:
         """The sum over all blocks, in float64 and in order, however many threads share them.
@@ -36,12 +40,8 @@ class Journal:
         entry, count = self._next, count or self._blocks
         self._next += 1
         while (first := sum(self._covered[entry : entry + 1])) < count:
-            blocks = range(first, min(first + self._threads, count))
-            if len(blocks) == 1:
-                parts = [of_block(first)]
-            else:
-                with ThreadPoolExecutor(len(blocks)) as pool:
-                    parts = list(pool.map(of_block, blocks))
+            blocks = range(first, min(first + self._step, count))
+            parts = map_in_threads(of_block, blocks, self._threads)
             if first == 0:
                 self._sums[entry : entry + 1] = [parts.pop(0).astype(np.float64, copy=False)]
             for part in parts:

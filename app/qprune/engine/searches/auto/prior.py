@@ -4,12 +4,13 @@ Shrinking towards equal weights would dilute a model that is far ahead of the ot
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.features import Features, cached_groups
 from qprune.engine.searches.auto.journal import Journal, Work
 
 _FADING_NATS = 500.0
@@ -33,7 +34,8 @@ def prior_weights(
 
     def against(targets: Callable[[int], Floats], best: int) -> Work[Floats]:
         return by_t_test(
-            lambda block: features.row_losses(block, models, targets(block)),
+            lambda block: partial(features.row_losses, block, targets=targets(block)),
+            models,
             lambda block: features.weights[features.blocks[block]],
             features.rows,
             best,
@@ -67,24 +69,31 @@ def _smoothed_labels(
 
 
 def by_t_test(
-    row_losses: Callable[[int], Floats],
+    row_losses: Callable[[int], Callable[[Ints], Floats]],
+    models: Ints,
     row_weights: Callable[[int], Floats],
     rows: int,
     best: int,
     journal: Journal,
     evidence: float = 1.0,
 ) -> Work[Floats]:
-    """Weights that sum to 1, from each block's losses [models, rows].
+    """Weights that sum to 1, from each block's losses [models, rows] for any of the models.
 
     `best` is a guess at the best model's position. If it is wrong, the pass is made again.
     `evidence` is the share of the rows that count as independent.
     """
 
     def of_block(block: int) -> Floats:
-        losses = row_losses(block)
-        losses -= losses[best].copy()
-        losses *= row_weights(block)
-        return np.array([losses.sum(1), np.einsum("ij,ij->i", losses, losses)])
+        losses_of, weights = row_losses(block), row_weights(block)
+        sums = np.empty((2, len(models)))
+        for group in cached_groups(len(models), len(weights)):
+            both = losses_of(np.append(models[best], models[group]))
+            losses = both[1:]
+            losses -= both[0]
+            losses *= weights
+            sums[:, group] = losses.sum(1), np.einsum("ij,ij->i", losses, losses)
+        sums[:, best] = 0  # whatever the rounding
+        return sums
 
     excess, squares = yield from journal.total(of_block)
     if excess.min() < 0:

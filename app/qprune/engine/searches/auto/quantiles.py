@@ -4,6 +4,7 @@ A model has one weight for all of its levels. Losses are in shares of the best m
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -67,7 +68,8 @@ class QuantileGuide:
     def fit(self, journal: Journal) -> Work[Reference]:
         """Newton steps within the simplex, each halved until it lowers the penalised loss."""
         centre = yield from by_t_test(
-            lambda block: self._row_losses(block, self._models),
+            lambda block: partial(self._row_losses, block),
+            self._models,
             lambda block: self._shares[self.blocks[block]],
             self._rows,
             int(self._own.argmin()),
