@@ -8,7 +8,7 @@ import numpy as np
 from qprune.engine.arrays import Floats, Ints, OneHot, Predictions, stored
 from qprune.engine.run.scaling import scaled, unscaled
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.summary import upload_scores
+from qprune.engine.summary import ModelSummary, upload_scores
 from qprune.engine.threads import map_in_threads, shares_of
 
 _VALUES_A_STEP = 2**23
@@ -58,7 +58,7 @@ class FoldBuilder:
         labelled = replace(whole.library, predictions=whole.predictions[:0]).take(rows)
         library = replace(labelled, predictions=predictions)
         scored = [
-            model.model_copy(update={"scores": dict(zip(self._metrics, own, strict=True))})
+            ModelSummary(**vars(model) | {"scores": dict(zip(self._metrics, own, strict=True))})
             for model, own in zip(whole.summary.models, self.scores[:, fold].tolist(), strict=True)
         ]
         summary = whole.summary.model_copy(update={"rows": len(rows), "models": scored})

@@ -31,9 +31,8 @@ class SingleModelScores:
         order = np.lexsort((problem.upload_losses, barred))
         self._waiting = order[np.isnan(scores[order])][::-1].tolist()
         self._values = stored(problem.predictions)[0].size
-        self._step = (
-            1 if problem.threads == 1 else problem.threads * -(-VALUES_A_SHARE // self._values)
-        )
+        each = VALUES_A_SHARE // self._values + 1
+        self._step = 1 if problem.threads == 1 else problem.threads * each
 
     @property
     def done(self) -> bool:

@@ -194,9 +194,15 @@ class Measure:
         """The accuracy, given the sum of `signed_weights` over the rows called positive."""
         return (float(self.support[0]) + signed) / self.total_weight
 
-    def mean_area(self, area: Callable[[Floats, Floats], float], p: Floats) -> float:
+    def roc_auc(self, p: Floats) -> float:
+        return self._mean_over_classes(Ranking.roc_auc, p)
+
+    def average_precision(self, p: Floats) -> float:
+        return self._mean_over_classes(Ranking.average_precision, p)
+
+    def _mean_over_classes(self, area: Callable[[Ranking, Floats], float], p: Floats) -> float:
         areas = [
-            area(*ranking.corners(p if self.task.has_threshold else p[:, c]))
+            area(ranking, p if self.task.has_threshold else p[:, c])
             for c, ranking in self._rankings.items()
         ]
         return sum(areas) / len(areas)

@@ -6,6 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Array, Bools, Floats
 from qprune.engine.scoring.jit import kernel
+from qprune.engine.spec.metrics import average_precision, roc_auc
 
 
 class Curve(NamedTuple):
@@ -24,23 +25,25 @@ class Ranking:
         self._sides = [(rows, weights[rows]) for rows in sides]
         self._uniform = all((w == w[:1]).all() for _, w in self._sides)
         self._positive = positive.astype(np.uint32)
-        self._common_weight = weights[0] if (weights == weights[0]).all() else 0.0
+        self._weighs_alike = (weights == weights[0]).all()
 
-    def corners(self, probabilities: Floats) -> tuple[Floats, Floats]:
-        """The true and false positives at enough points to draw the curve."""
-        if not self._common_weight:
-            return self.curve(np.asarray(probabilities, np.float64))[1:]
+    def roc_auc(self, probabilities: Floats) -> float:
+        if not self._weighs_alike:
+            return roc_auc(*self.curve(probabilities)[1:])
         # Floats without their sign sort as their bits do, and that leaves one bit for the label.
-        keys = probabilities.view(f"u{probabilities.itemsize}") << 1
+        bits = probabilities.view(np.uint32 if probabilities.itemsize == 4 else np.uint64)
+        keys = bits + bits
         keys |= self._positive
         keys.sort()
-        tp, fp = _corners(keys) * self._common_weight
-        return tp, fp
+        return _roc_auc_of_keys(keys)
+
+    def average_precision(self, probabilities: Floats) -> float:
+        return average_precision(*self.curve(probabilities)[1:])
 
     def curve(self, values: Floats) -> Curve:
         sides: list[Floats] = []
         for rows, weights in self._sides:
-            side = values.take(rows)
+            side = values.take(rows).astype(np.float64, copy=False)
             if self._uniform:  # sorting values is several times as fast as sorting positions
                 side.sort()
                 sides += side, weights
@@ -73,20 +76,23 @@ def _merge(
 
 
 @kernel
-def _corners(keys: Array) -> Floats:
-    """[2, points]: the positives and negatives so far, wherever the curve may turn.
-
-    It has no branch on a key, which the processor could not foresee.
-    """
-    counts, one = np.zeros((2, len(keys) + 1)), np.uint64(1)
-    n, found = 1, 0
-    for seen in range(1, len(keys) + 1):
-        key, following = np.uint64(keys[-seen]), np.uint64(keys[max(len(keys) - seen - 1, 0)])
-        found += np.int64(key & one)
-        counts[0, n], counts[1, n] = found, seen - found
-        # Of equal values the positives come first, so a flat run ends only before a positive.
-        n += ((key ^ following) > one) & ((key | following) & one == one) | (seen == len(keys))
-    return counts[:, :n]
+def _roc_auc_of_keys(keys: Array) -> float:
+    """By the Mann-Whitney rank sum. Of rows with equal values, the negative ones come first."""
+    one, positives, ranks, tied_pairs = np.uint64(1), 0, 0, 0
+    for i in range(len(keys)):
+        label = np.int64(keys[i] & one)
+        positives += label
+        ranks += i & -label
+    for i in range(len(keys) - 1):
+        if keys[i] ^ keys[i + 1] == one:
+            first, last = i, i + 1
+            while first and keys[first - 1] == keys[i]:
+                first -= 1
+            while last + 1 < len(keys) and keys[last + 1] == keys[i + 1]:
+                last += 1
+            tied_pairs += (i + 1 - first) * (last - i)
+    pairs = positives * (len(keys) - positives)
+    return (2 * ranks - positives * (positives - 1) - tied_pairs) / (2 * pairs) if pairs else 0.5
 
 
 def threshold_of(curve: Curve, cut: int) -> float:

@@ -114,13 +114,14 @@ def _mcc_by_cut(tp: Floats, fp: Floats) -> Floats:
     return np.asarray((tp * tn - fp * fn) / np.sqrt(np.where(spread > 0, spread, np.inf)))
 
 
-def _roc_auc(tp: Floats, fp: Floats) -> float:
+def roc_auc(tp: Floats, fp: Floats) -> float:
+    """The area under a curve of true and false positives that starts at 0."""
     if tp[-1] == 0 or fp[-1] == 0:
         return 0.5
     return float((fp[1:] - fp[:-1]) @ (tp[1:] + tp[:-1]) / (2 * tp[-1] * fp[-1]))
 
 
-def _average_precision(tp: Floats, fp: Floats) -> float:
+def average_precision(tp: Floats, fp: Floats) -> float:
     precisions = tp[1:] / np.maximum(tp[1:] + fp[1:], 1e-300)
     return float((tp[1:] - tp[:-1]) @ precisions / tp[-1]) if tp[-1] > 0 else 0.0
 
@@ -143,10 +144,6 @@ def _of_probabilities(name: str, formula: _Formula, **traits: Any) -> Metric:
     return Metric(name=name, tasks=_CLASSES, needs_probabilities=True, formula=formula, **traits)
 
 
-def _of_ranks(name: str, area: Callable[[Floats, Floats], float]) -> Metric:
-    return _of_probabilities(name, lambda measure, p: measure.mean_area(area, p), area=area)
-
-
 METRICS = {
     metric.name: metric
     for metric in (
@@ -166,8 +163,12 @@ METRICS = {
             at_best_threshold=True,
         ),
         _of_decisions("mcc", _mcc, _mcc_by_cut),
-        _of_ranks("roc_auc", _roc_auc),
-        _of_ranks("average_precision", _average_precision),
+        _of_probabilities("roc_auc", lambda measure, p: measure.roc_auc(p), area=roc_auc),
+        _of_probabilities(
+            "average_precision",
+            lambda measure, p: measure.average_precision(p),
+            area=average_precision,
+        ),
         _of_probabilities(
             "log_loss",
             lambda measure, p: measure.log_loss(p),
