@@ -111,7 +111,8 @@ def upload_scores(
             np.abs(p_true, out=p_true)
         else:
             p_true = task.label_probability(task.normalise(np.asarray(own)), labels)
-        p_true[p_true < PROBABILITY_FLOOR] = PROBABILITY_FLOOR
+        if p_true.min() < PROBABILITY_FLOOR:
+            p_true = p_true.clip(PROBABILITY_FLOOR)
         return {"log_loss": 0 - mean(np.log(p_true, out=p_true)), **accuracy}
 
     shares = shares_of(models, stored(columns[0]).size, threads)

@@ -121,9 +121,9 @@ class HeldOutEstimate:
         """A contender as it is made from the present fold's training rows."""
         fold, search, baseline = self._training, self._search, self._problem.spec.baseline
         if contender == "single":
-            return fold.single(self._singles.leader)[0]
+            return _alone(fold, self._singles.leader)
         if contender == "leader":
-            return fold.single(self._leader)[0]
+            return _alone(fold, self._leader)
         if contender == "returned":
             return self._found
         if contender == "members_refitted":
@@ -133,12 +133,12 @@ class HeldOutEstimate:
             if self._lone_model == self._leader:
                 return self._recipe("single")
             if self._lone_model is not None:
-                return fold.single(self._lone_model)[0]
+                return _alone(fold, self._lone_model)
             assert search is not None
             assert search.best is not None
             return fold.tuned(search.recipe(search.best.members))
         if isinstance(baseline, str):
-            return fold.single(*fold.limits.find("baseline", [baseline]))[0]
+            return _alone(fold, *fold.limits.find("baseline", [baseline]))
         assert baseline is not None
         if baseline == self._found and "baseline_refitted" in self._contenders:
             return self._recipe("ensemble")
@@ -256,6 +256,10 @@ def _pool(problem: Problem, contenders: int, saved: Array | None) -> Array:
         return np.zeros((contenders, problem.library.rows), np.int32)
     # The first release saved decisions one-hot.
     return saved if saved.ndim == 2 else saved.argmax(2)
+
+
+def _alone(fold: Problem, model: int) -> Recipe:
+    return fold.tuned(fold.recipe("mean", (model,), [1.0]))
 
 
 def _refitted(fold: Problem, recipe: Recipe) -> Recipe:

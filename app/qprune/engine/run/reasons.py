@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Members
+from qprune.engine.arrays import Floats, Ints, Members, on_rows
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import ModelReason, Snapshot
 from qprune.engine.run.scaling import ScaledProblem
@@ -124,9 +124,10 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
     sample = rows[:: max(1, len(rows) * problem.predictions[0, 0].size // _COMPARED_VALUES)]
     truth = problem.task.targets(library.labels[sample], math.prod(library.row_shape))
     scales = problem.scales[sample, None] if isinstance(problem, ScaledProblem) else 1.0
+    columns = list(problem.columns.values())
 
     def errors(models: Ints) -> Floats:
-        chosen = problem.predictions[models[:, None], sample]
+        chosen = np.array([on_rows(columns[model], sample) for model in models.tolist()])
         by_row = np.asarray(chosen - truth, float).reshape(len(models), len(sample), -1)
         return np.asarray(by_row / scales).reshape(len(models), -1)
 

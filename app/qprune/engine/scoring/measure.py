@@ -38,7 +38,7 @@ class Measure:
         self._targets = self.labels.astype(np.float64)
         # Scaling by a power of two is exact, and keeps products of sums within range.
         self.weights = np.ldexp(library.row_weights, 1 - np.frexp(library.row_weights.max())[1])
-        self._unit_weights = self.weights
+        self.row_weights = self.weights
         """Those that add up to `total_weight`, even if a subclass scales `weights`."""
         self.total_weight = float(self.weights.sum())
         if self.task.has_classes:
@@ -52,10 +52,9 @@ class Measure:
         for name in vars(self).keys() & vars(Measure).keys():  # the cached properties
             delattr(other, name)
         other.weights = self.weights * counts
-        other.total_weight = float(self._unit_weights @ counts)
-        if self.task.has_threshold:
-            other.support = np.array([1 - self._targets, self._targets]) @ other.weights
-        elif self.task.has_classes:
+        other.row_weights = self.row_weights * counts
+        other.total_weight = float(other.row_weights.sum())
+        if self.task.has_classes:
             other.support = np.bincount(self.labels, other.weights, len(self.support))
         return other
 
@@ -158,6 +157,9 @@ class Measure:
             total = row_metrics.squared_error(p, self._targets, self.weights)
         return total / self.total_weight
 
+    def row_squared_errors(self, p: Floats) -> Floats:
+        return np.square(p - self._targets)
+
     def mean_squared_errors(self, additions: _Additions) -> Floats:
         return row_metrics.squared_errors_with_each(*additions, self.weights) / self.total_weight
 
@@ -184,6 +186,9 @@ class Measure:
         if self.task.has_threshold:
             return self.accuracy_from_signed(row_metrics.sum_above(p, 0.5, self.signed_weights))
         return float(self.class_tallies(p)[0].sum()) / self.total_weight
+
+    def rows_right(self, p: Predictions) -> Floats:
+        return np.asarray(self.task.decide(p) == self.labels, np.float64)
 
     @cached_property
     def signed_weights(self) -> Floats:

@@ -16,9 +16,8 @@ def resampler(measure: Measure, deployed: Predictions) -> Resampler:
     """For what `as_deployed` gave. Work that no sample changes is done here, once."""
     metric = measure.metric
     if metric.by_row is not None:
-        weighted, weights = metric.by_row(measure, np.asarray(deployed)), measure.weights
-        weighted *= weights
-        return lambda counts: float(counts @ weighted / (counts @ weights))
+        weighted = metric.by_row(measure, deployed) * measure.weights
+        return lambda counts: metric.of_mean(counts @ weighted / (counts @ measure.row_weights))
     if metric.area is None:
         return lambda counts: measure.repeated(counts).score_deployed(deployed)
     area, p = metric.area, np.asarray(deployed)
@@ -38,7 +37,7 @@ class _SortedRows:
     """One class against the rest, in the order of the values, whatever the rows weigh."""
 
     def __init__(self, values: Floats, positive: Bools) -> None:
-        order = np.argsort(-values, kind="stable")
+        order = np.argsort(-values)
         self._sides = order[positive[order]], order[~positive[order]]
         # The curve rises only where a positive row is, so points on both sides of those draw it.
         cuts = np.unique(-values[positive])

@@ -3,6 +3,7 @@
 A formula takes a `Measure`, which holds the labels and has compiled sums over the rows.
 """
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -45,8 +46,10 @@ class Metric(BaseModel, frozen=True):
     """The score at each threshold, from the true and false positives there."""
     with_each: SkipJsonSchema[_WithEach | None] = _internal()
     """A shortcut for `forward_selection`: the score with each of several models added."""
-    by_row: SkipJsonSchema[Callable[[Measure, Floats], Floats] | None] = _internal()
-    """A shortcut for the bootstrap: each row's loss, where the score is their mean."""
+    by_row: SkipJsonSchema[Callable[[Measure, Any], Floats] | None] = _internal()
+    """A shortcut for the bootstrap: a number for each row, whose mean gives the score."""
+    of_mean: SkipJsonSchema[Callable[[float], float]] = _internal(float)
+    """The score, from that mean."""
     area: SkipJsonSchema[Callable[[Floats, Floats], float] | None] = _internal()
     """Where it depends only on ranks: one class's score, from its true and false positives."""
     at_best_threshold: SkipJsonSchema[bool] = _internal(False)
@@ -151,6 +154,7 @@ METRICS = {
             name="accuracy",
             tasks=_CLASSES,
             formula=lambda measure, p: measure.accuracy(p),
+            by_row=lambda measure, p: measure.rows_right(p),
             counts_rows_right=True,
         ),
         _of_decisions("balanced_accuracy", _balanced_accuracy, _balanced_accuracy_by_cut),
@@ -188,6 +192,8 @@ METRICS = {
             higher_is_better=False,
             formula=lambda measure, p: measure.mean_squared_error(p) ** 0.5,
             with_each=lambda measure, additions: np.sqrt(measure.mean_squared_errors(additions)),
+            by_row=lambda measure, p: measure.row_squared_errors(p),
+            of_mean=math.sqrt,
         ),
         Metric(
             name="mae",

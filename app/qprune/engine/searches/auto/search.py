@@ -53,6 +53,7 @@ class Auto:
         self._max_states = problem.max_states
         self._max_entries = _ENTRIES_PER_STATE * problem.max_states
         self._episodes = 0
+        self._refitted: dict[Members, Recipe] = {}
         self._incumbent = incumbent = find_incumbent(problem)
         self._kept: Recipe | None = None
         """The incumbent, if it may stay as it is. It is then the first answer."""
@@ -232,8 +233,10 @@ class Auto:
         return self._refit(members)
 
     def _refit(self, members: Members) -> Recipe:
-        weights = self._weights(np.array([self._positions[model] for model in members]))
-        return self._guide.refit(members, weights)
+        if members not in self._refitted:
+            weights = self._weights(np.array([self._positions[model] for model in members]))
+            self._refitted[members] = self._guide.refit(members, weights)
+        return self._refitted[members]
 
     def _weights(self, positions: Ints) -> Floats:
         assert self._env is not None
