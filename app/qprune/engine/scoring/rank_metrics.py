@@ -31,7 +31,7 @@ class Ranking:
         if not self._weighs_alike:
             return roc_auc(*self.curve(probabilities)[1:])
         # Floats without their sign sort as their bits do, and that leaves one bit for the label.
-        bits = probabilities.view(np.uint32 if probabilities.itemsize == 4 else np.uint64)
+        bits: Array = probabilities.view(np.uint32 if probabilities.itemsize == 4 else np.uint64)
         keys = bits + bits
         keys |= self._positive
         keys.sort()
@@ -80,7 +80,7 @@ def _roc_auc_of_keys(keys: Array) -> float:
     """By the Mann-Whitney rank sum. Of rows with equal values, the negative ones come first."""
     one, positives, ranks, tied_pairs = np.uint64(1), 0, 0, 0
     for i in range(len(keys)):
-        label = np.int64(keys[i] & one)
+        label = 1 if keys[i] & one else 0
         positives += label
         ranks += i & -label
     for i in range(len(keys) - 1):

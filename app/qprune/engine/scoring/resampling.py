@@ -48,7 +48,7 @@ class _SortedRows:
 
     def curve(self, weights: Floats) -> list[Floats]:
         """The true and the false positives at each point."""
-        curve = []
+        curve: list[Floats] = []
         for rows, points in zip(self._sides, self._points, strict=True):
             totals = np.zeros(len(rows) + 1)
             np.cumsum(weights.take(rows), out=totals[1:])
