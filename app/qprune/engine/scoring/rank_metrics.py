@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, Floats
-from qprune.engine.scoring.jit import kernel, summing_kernel
+from qprune.engine.arrays import Array, Bools, Floats
+from qprune.engine.scoring.jit import kernel
+from qprune.engine.spec.metrics import average_precision, roc_auc
 
 
 class Curve(NamedTuple):
@@ -23,11 +24,26 @@ class Ranking:
         sides = np.flatnonzero(positive & (weights > 0)), np.flatnonzero(~positive & (weights > 0))
         self._sides = [(rows, weights[rows]) for rows in sides]
         self._uniform = all((w == w[:1]).all() for _, w in self._sides)
+        self._positive = positive.astype(np.uint32)
+        self._weighs_alike = (weights == weights[0]).all()
+
+    def roc_auc(self, probabilities: Floats) -> float:
+        if not self._weighs_alike:
+            return roc_auc(*self.curve(probabilities)[1:])
+        # Floats without their sign sort as their bits do, and that leaves one bit for the label.
+        bits: Array = probabilities.view(np.uint32 if probabilities.itemsize == 4 else np.uint64)
+        keys = bits + bits
+        keys |= self._positive
+        keys.sort()
+        return _roc_auc_of_keys(keys)
+
+    def average_precision(self, probabilities: Floats) -> float:
+        return average_precision(*self.curve(probabilities)[1:])
 
     def curve(self, values: Floats) -> Curve:
         sides: list[Floats] = []
         for rows, weights in self._sides:
-            side = values.take(rows)
+            side = values.take(rows).astype(np.float64, copy=False)
             if self._uniform:  # sorting values is several times as fast as sorting positions
                 side.sort()
                 sides += side, weights
@@ -59,22 +75,24 @@ def _merge(
     return values[: n + 1], tp[: n + 1], fp[: n + 1]
 
 
-@summing_kernel
-def roc_auc(tp: Floats, fp: Floats) -> float:
-    if tp[-1] == 0 or fp[-1] == 0:
-        return 0.5
-    area = 0.0
-    for i in range(len(tp) - 1):
-        area += (fp[i + 1] - fp[i]) * (tp[i + 1] + tp[i])
-    return area / float(2 * tp[-1] * fp[-1])
-
-
-@summing_kernel
-def average_precision(tp: Floats, fp: Floats) -> float:
-    area = 0.0
-    for i in range(len(tp) - 1):
-        area += (tp[i + 1] - tp[i]) * tp[i + 1] / (tp[i + 1] + fp[i + 1])
-    return area / float(tp[-1]) if tp[-1] > 0 else 0.0
+@kernel
+def _roc_auc_of_keys(keys: Array) -> float:
+    """By the Mann-Whitney rank sum. Of rows with equal values, the negative ones come first."""
+    one, positives, ranks, tied_pairs = np.uint64(1), 0, 0, 0
+    for i in range(len(keys)):
+        label = 1 if keys[i] & one else 0
+        positives += label
+        ranks += i & -label
+    for i in range(len(keys) - 1):
+        if keys[i] ^ keys[i + 1] == one:
+            first, last = i, i + 1
+            while first and keys[first - 1] == keys[i]:
+                first -= 1
+            while last + 1 < len(keys) and keys[last + 1] == keys[i + 1]:
+                last += 1
+            tied_pairs += (i + 1 - first) * (last - i)
+    pairs = positives * (len(keys) - positives)
+    return (2 * ranks - positives * (positives - 1) - tied_pairs) / (2 * pairs) if pairs else 0.5
 
 
 def threshold_of(curve: Curve, cut: int) -> float:

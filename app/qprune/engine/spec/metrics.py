@@ -3,6 +3,7 @@
 A formula takes a `Measure`, which holds the labels and has compiled sums over the rows.
 """
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -45,6 +46,12 @@ class Metric(BaseModel, frozen=True):
     """The score at each threshold, from the true and false positives there."""
     with_each: SkipJsonSchema[_WithEach | None] = _internal()
     """A shortcut for `forward_selection`: the score with each of several models added."""
+    by_row: SkipJsonSchema[Callable[[Measure, Any], Floats] | None] = _internal()
+    """A shortcut for the bootstrap: a number for each row, whose mean gives the score."""
+    of_mean: SkipJsonSchema[Callable[[float], float]] = _internal(float)
+    """The score, from that mean."""
+    area: SkipJsonSchema[Callable[[Floats, Floats], float] | None] = _internal()
+    """Where it depends only on ranks: one class's score, from its true and false positives."""
     at_best_threshold: SkipJsonSchema[bool] = _internal(False)
     """Whether it is defined as the best over all thresholds, whatever a recipe carries."""
     counts_rows_right: SkipJsonSchema[bool] = _internal(False)
@@ -110,6 +117,18 @@ def _mcc_by_cut(tp: Floats, fp: Floats) -> Floats:
     return np.asarray((tp * tn - fp * fn) / np.sqrt(np.where(spread > 0, spread, np.inf)))
 
 
+def roc_auc(tp: Floats, fp: Floats) -> float:
+    """The area under a curve of true and false positives that starts at 0."""
+    if tp[-1] == 0 or fp[-1] == 0:
+        return 0.5
+    return float((fp[1:] - fp[:-1]) @ (tp[1:] + tp[:-1]) / (2 * tp[-1] * fp[-1]))
+
+
+def average_precision(tp: Floats, fp: Floats) -> float:
+    precisions = tp[1:] / np.maximum(tp[1:] + fp[1:], 1e-300)
+    return float((tp[1:] - tp[:-1]) @ precisions / tp[-1]) if tp[-1] > 0 else 0.0
+
+
 def _r2(measure: Measure, p: Floats) -> float:
     error = measure.mean_squared_error(p)
     return 1 - error / measure.variance if measure.variance > 0 else float(error == 0)
@@ -135,6 +154,7 @@ METRICS = {
             name="accuracy",
             tasks=_CLASSES,
             formula=lambda measure, p: measure.accuracy(p),
+            by_row=lambda measure, p: measure.rows_right(p),
             counts_rows_right=True,
         ),
         _of_decisions("balanced_accuracy", _balanced_accuracy, _balanced_accuracy_by_cut),
@@ -147,13 +167,18 @@ METRICS = {
             at_best_threshold=True,
         ),
         _of_decisions("mcc", _mcc, _mcc_by_cut),
-        _of_probabilities("roc_auc", lambda measure, p: measure.roc_auc(p)),
-        _of_probabilities("average_precision", lambda measure, p: measure.average_precision(p)),
+        _of_probabilities("roc_auc", lambda measure, p: measure.roc_auc(p), area=roc_auc),
+        _of_probabilities(
+            "average_precision",
+            lambda measure, p: measure.average_precision(p),
+            area=average_precision,
+        ),
         _of_probabilities(
             "log_loss",
             lambda measure, p: measure.log_loss(p),
             higher_is_better=False,
             with_each=lambda measure, additions: measure.log_losses(additions),
+            by_row=lambda measure, p: measure.row_log_losses(p),
         ),
         _of_probabilities(
             "brier",
@@ -167,6 +192,8 @@ METRICS = {
             higher_is_better=False,
             formula=lambda measure, p: measure.mean_squared_error(p) ** 0.5,
             with_each=lambda measure, additions: np.sqrt(measure.mean_squared_errors(additions)),
+            by_row=lambda measure, p: measure.row_squared_errors(p),
+            of_mean=math.sqrt,
         ),
         Metric(
             name="mae",
