@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from pydantic import BaseModel
-
 from qprune.engine.recipe import Recipe
+from qprune.engine.results import Baselines, FrontPoint, Result, SingleBaseline, Snapshot
 from qprune.formats.options import Options
 
 Holder = TypeVar("Holder")
@@ -47,7 +46,7 @@ class Source:
         stamped: Any = holder
         if isinstance(holder, Recipe):
             stamped = self.attach(holder) if self.options.metadata else replace(holder, source=None)
-        elif isinstance(holder, BaseModel):
+        elif isinstance(holder, Result | Snapshot | Baselines | SingleBaseline | FrontPoint):
             stamped = holder.model_copy(update={name: self.stamp(value) for name, value in holder})
         elif isinstance(holder, list):
             stamped = [self.stamp(item) for item in holder]

@@ -22,7 +22,13 @@ from qprune.engine.run.verdict import Comparison, Contender, contenders
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.scoring.resampling import Resampler, resampler
+from qprune.engine.scoring.resampling import (
+    Resampler,
+    draw_double_or_nothing,
+    draw_with_replacement,
+    is_large_sample,
+    resampler,
+)
 from qprune.engine.searches.search import Search, start_search
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
@@ -30,6 +36,7 @@ from qprune.engine.summary import summarise
 
 FEWEST_ROWS = 50
 _RESAMPLES = 200
+_COUNTS_A_STEP = 2**17
 
 
 class HeldOutEstimate:
@@ -170,14 +177,24 @@ class HeldOutEstimate:
             self._decisions[position, rows] = decisions
 
     def _resample(self) -> None:
-        """Score every contender in one more bootstrap sample."""
+        """Score every contender in some more bootstrap samples."""
         random = np.random.default_rng([self._problem.spec.seed, len(self._resampled)])
-        way = len(self._resampled) // _RESAMPLES
-        count = self._units[way]
-        draws = np.bincount(random.integers(count, size=count), minlength=count)
-        counts = draws.astype(np.float64).take(self._clusterings[way])
+        way, made = divmod(len(self._resampled), _RESAMPLES)
+        units, library = self._units[way], self._problem.library
+        if self._is_large:
+            samples = min(_RESAMPLES - made, _COUNTS_A_STEP // self._pooled[0].size + 1)
+            counts = draw_double_or_nothing(random, units, samples)
+        else:
+            counts = draw_with_replacement(random, units)
+        if library.groups is not None or library.times is not None:
+            counts = counts.take(self._clusterings[way], 1)
         scores = {score: score(counts) for score in set(self._resamplers)}
-        self._resampled.append([scores[score] for score in self._resamplers])
+        self._resampled += np.transpose([scores[score] for score in self._resamplers]).tolist()
+
+    @cached_property
+    def _is_large(self) -> bool:
+        is_large = is_large_sample(self._measure, min(self._units))
+        return is_large and not self._problem.spec.has_first_rules
 
     @cached_property
     def _resamplers(self) -> list[Resampler]:
@@ -186,10 +203,11 @@ class HeldOutEstimate:
         resamplers: list[Resampler] = []
         for own in held:
             first = next(i for i, other in enumerate(held) if other is own or (other == own).all())
-            is_new = first == len(resamplers)
-            resamplers.append(
-                resampler(self._measure, self._deployed(own)) if is_new else resamplers[first]
-            )
+            if first < len(resamplers):
+                resamplers.append(resamplers[first])
+            else:
+                deployed = self._deployed(own)
+                resamplers.append(resampler(self._measure, deployed, is_large=self._is_large))
         return resamplers
 
     @cached_property

@@ -7,17 +7,67 @@ import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Predictions
 from qprune.engine.scoring.measure import Measure
+from qprune.engine.spec.metrics import roc_auc
 
-Resampler: TypeAlias = Callable[[Floats], float]
-"""The score of fixed predictions, given how many times each row counts."""
+Resampler: TypeAlias = Callable[[Floats], list[float]]
+"""The scores of fixed predictions, given [samples, rows]: how many times each row counts."""
+
+_MANY_UNITS = 1000
+_MANY_OF_A_CLASS = 100
 
 
-def resampler(measure: Measure, deployed: Predictions) -> Resampler:
+def is_large_sample(measure: Measure, units: int) -> bool:
+    """Whether the rows are so many that a score varies linearly with their weights."""
+    rarest = np.bincount(measure.labels).min() if measure.task.has_classes else units
+    return bool(units >= _MANY_UNITS and rarest >= _MANY_OF_A_CLASS)
+
+
+def draw_with_replacement(random: np.random.Generator, units: int) -> Floats:
+    """[1, units]: how often each unit is in one ordinary bootstrap sample."""
+    return np.bincount(random.integers(units, size=units), minlength=units)[None].astype(float)
+
+
+def draw_double_or_nothing(random: np.random.Generator, units: int, samples: int) -> Floats:
+    """[samples, units] of 0 or 2, from one random bit each (Owen and Eckles 2012).
+
+    The counts have the ordinary bootstrap's mean and variance, so in a large sample the scores do.
+    """
+    bits = np.frombuffer(random.bytes(samples * (units // 8 + 1)), np.uint8).reshape(samples, -1)
+    return (np.unpackbits(bits, 1, units) << 1).astype(np.float64)
+
+
+def resampler(measure: Measure, deployed: Predictions, *, is_large: bool = False) -> Resampler:
     """For what `as_deployed` gave. Work that no sample changes is done here, once."""
     metric = measure.metric
     if metric.by_row is not None:
         weighted = metric.by_row(measure, deployed) * measure.weights
-        return lambda counts: metric.of_mean(counts @ weighted / (counts @ measure.row_weights))
+        return lambda counts: [
+            metric.of_mean(mean) for mean in (counts @ weighted / (counts @ measure.row_weights))
+        ]
+    if is_large and metric.area is roc_auc and measure.task.has_threshold:
+        return _linear_roc_auc(measure, np.asarray(deployed))
+    score = _one_sample(measure, deployed)
+    return lambda counts: [score(sample) for sample in counts]
+
+
+def _linear_roc_auc(measure: Measure, values: Floats) -> Resampler:
+    """To first order, from the share of the other class that each row beats (DeLong 1988)."""
+    ranks = np.unique(values, return_inverse=True)[1]
+    sides = np.array([measure.labels == 0, measure.labels == 1]) * measure.weights
+    shares = np.array([np.bincount(ranks, side) / side.sum() for side in sides])
+    below = shares.cumsum(1) - shares / 2
+    placements = np.array([1 - below[1, ranks], below[0, ranks]]) * sides
+    area, sums = shares[1] @ below[0], np.vstack([placements, sides]).T
+
+    def scores(counts: Floats) -> list[float]:
+        totals = counts @ sums
+        return list((totals[:, :2] / totals[:, 2:]).sum(1) - area)
+
+    return scores
+
+
+def _one_sample(measure: Measure, deployed: Predictions) -> Callable[[Floats], float]:
+    metric = measure.metric
     if metric.area is None:
         return lambda counts: measure.repeated(counts).score_deployed(deployed)
     area, p = metric.area, np.asarray(deployed)
