@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from qprune.engine.scoring.jit import private_folder
+from qprune.engine.scoring.kernel_cache import private_folder
 
 TYPES = "from collections import namedtuple\nPair = namedtuple('Pair', 'a b')\n"
 KERNELS = """
@@ -61,3 +61,40 @@ def test_another_users_folder_is_not_reused(tmp_path, monkeypatch):
     user = os.geteuid() + 1
     monkeypatch.setattr(os, "geteuid", lambda: user)
     assert private_folder(tmp_path) != private_folder(tmp_path)
+
+
+def python(folder, code):
+    run = subprocess.run(
+        [sys.executable, "-B", "-c", code], cwd=folder, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    return run.stdout.split()
+
+
+def test_a_cached_kernel_follows_a_change_to_an_inner_one_in_another_file(tmp_path):
+    imports = "from qprune.engine.scoring.jit import in_place_kernel, kernel\n"
+    outer = "from inner import number\n@kernel\ndef twice(): return 2 * number()\n"
+    (tmp_path / "outer.py").write_text(imports + outer)
+    for number in (1, 21):
+        inner = f"@in_place_kernel(inner=True)\ndef number(): return {number}\n"
+        (tmp_path / "inner.py").write_text(imports + inner)
+        assert python(tmp_path, "import outer; print(outer.twice())") == [str(2 * number)]
+
+
+def test_compiling_stops_the_work_clock_and_loading_needs_no_compiler(tmp_path):
+    (tmp_path / "kernels.py").write_text("""
+import sys, time
+import numpy as np
+from qprune.engine.scoring.jit import kernel, work_clock
+
+@kernel
+def ones(n):
+    return np.ones(n)
+
+lag = time.perf_counter() - work_clock()
+total = ones(3).sum()
+stood_still = time.perf_counter() - work_clock() - lag
+print(total, stood_still > 0.001, "scipy.linalg" in sys.modules)
+""")
+    assert python(tmp_path, "import kernels") == ["3.0", "True", "True"]
+    assert python(tmp_path, "import kernels")[::2] == ["3.0", "False"]

@@ -1,69 +1,92 @@
-"""How kernels are compiled."""
+"""How kernels are compiled: each at its first call, unless the cache has it."""
 
 import inspect
-import os
-import stat
-import tempfile
+import time
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
+from numba.extending import register_jitable
 
 from qprune.engine.arrays import Array
+from qprune.engine.scoring.inner_compiler import InnerCompiler
+from qprune.engine.scoring.kernel_cache import KernelCache
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+
+_EXACT = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_SUMMING = _EXACT | {"fastmath": {"reassoc", "contract", "nsz"}}
+
+_source_files: dict[int, str] = {}
+"""The file of each kernel, by the kernel's `id`."""
+
+_compiling = event.TimingListener()
+event.register("numba:compiler_lock", _compiling)
+
+
+def work_clock() -> float:
+    """Seconds on a clock that stands still while kernels compile or load."""
+    return time.perf_counter() - (float(_compiling.duration) if _compiling.done else 0.0)
+
+
+def kernel(function: _F) -> _F:
+    """Compile a function whose arithmetic rounds exactly as numpy's does."""
+    return _compile(function, _nrt=True, **_EXACT)
+
+
+def summing_kernel(function: _F) -> _F:
+    """Compile a function whose sums may be reordered, which lets them use vector instructions."""
+    return _compile(function, _nrt=True, **_SUMMING)
+
+
+def in_place_kernel(*, summing: bool = False, inner: bool = False) -> Callable[[_F], _F]:
+    """For a kernel that neither makes nor returns an array, and so need not count references.
+
+    That compiles several times faster, most of all when the arguments are tuples of arrays. An
+    `inner` one is compiled only as a part of the kernels that call it, and Python interprets it.
+    """
+    options = {"_nrt": False, **(_SUMMING if summing else _EXACT)}
+
+    def decorate(function: _F) -> _F:
+        if not inner:
+            return _compile(function, **options)
+        _source_files[id(function)] = inspect.getfile(function)
+        return cast(_F, register_jitable(pipeline_class=InnerCompiler, **options)(function))
+
+    return decorate
 
 
 def _compile(function: _F, **options: Any) -> _F:
     # numba rebuilds a cached kernel only when the kernel's own file changes, and to find that out
     # it unpickles the old cache, which fails if an argument's type has moved. It names the cache
     # after the function, so put in that name this file and those whose kernels it may call.
-    kernels = filter(numba.extending.is_jitted, function.__globals__.values())
-    for path in sorted({inspect.getfile(k.py_func) for k in kernels} | {inspect.getfile(function)}):
-        function.__qualname__ += f"_{zlib.crc32(Path(path).read_bytes()):x}"
-    decorate = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
-    try:
-        return cast(_F, decorate(function))
-    except RuntimeError:
-        # Neither the installation nor the home folder is writable. Child processes inherit this.
-        folder = private_folder(Path(tempfile.gettempdir()))
-        os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = str(folder)
-        return cast(_F, decorate(function))
+    own = inspect.getfile(function)
+    for path in sorted({_source_files.get(id(v), own) for v in function.__globals__.values()}):
+        function.__qualname__ += f"_{_checksum(path):x}"
+    compiled = numba.njit(nogil=True, **options)(function)
+    KernelCache(function).attach(compiled)
+    _source_files[id(compiled)] = own
+    return cast(_F, compiled)
 
 
-def private_folder(parent: Path) -> Path:
-    """A folder for kernels that only this user can write to, and the same one at each start.
-
-    numba runs what it finds there, and anyone can make a folder of any name in a shared `parent`.
-    So the name proves nothing, and a folder is reused only for its owner and its mode.
-    """
-    prefix = f"qprune-kernels-{os.geteuid()}-"
-    for folder in sorted(parent.glob(f"{prefix}*")):
-        with suppress(FileNotFoundError):
-            found = folder.lstat()
-            is_private = found.st_uid == os.geteuid() and found.st_mode & 0o777 == 0o700
-            if stat.S_ISDIR(found.st_mode) and is_private:
-                return folder
-    return Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
-
-
-def kernel(function: _F) -> _F:
-    """Compile a function whose arithmetic rounds exactly as numpy's does."""
-    return _compile(function)
-
-
-def summing_kernel(function: _F) -> _F:
-    """Compile a function whose sums may be reordered, which lets them use vector instructions."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+@cache
+def _checksum(path: str) -> int:
+    return zlib.crc32(Path(path).read_bytes())
 
 
 def cache_folder(compiled: Callable[..., Any]) -> Path:
     """Where numba keeps a kernel's machine code."""
     return Path(cast(Any, compiled).stats.cache_path)
+
+
+def never_compiled(compiled: Callable[..., Any]) -> bool:
+    """Whether the cache has nothing of a kernel, as after an install."""
+    return bool(cast(Any, compiled)._cache.is_empty)
 
 
 def read_only(array: Array) -> Array:

@@ -1,15 +1,41 @@
 """Non-negative quadratic programs: minimise vᵀAv / 2 − cᵀv over v ≥ 0, A positive definite."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Ints
-from qprune.engine.scoring.jit import kernel, summing_kernel
+from qprune.engine.scoring.jit import in_place_kernel
 
 
-@summing_kernel
-def cholesky(a: Floats, rows: Ints) -> Floats:
-    """The lower Cholesky factor of `a` restricted to `rows`."""
-    factor = np.empty((len(rows), len(rows)))
+class Scratch(NamedTuple):
+    """The arrays that the solver works in."""
+
+    factor: Floats
+    solution: Floats
+    free_rows: Ints
+    infeasible: Ints
+
+
+def scratch_for(rows: int) -> Scratch:
+    return Scratch(
+        np.empty((rows, rows)), np.empty(rows), np.empty(rows, np.int64), np.empty(rows, np.int64)
+    )
+
+
+def nonnegative(a: Floats, c: Floats, rows: Ints, free: Bools) -> Floats:
+    """The solution over `rows`.
+
+    `free` is a guess at which entries are positive. It is overwritten with the answer.
+    """
+    v = np.empty(len(rows))
+    solve_nonnegative(a, c, rows, free, v, scratch_for(len(rows)))
+    return v
+
+
+@in_place_kernel(summing=True, inner=True)
+def cholesky(a: Floats, rows: Ints, factor: Floats) -> None:
+    """Write into `factor` the lower Cholesky factor of `a` restricted to `rows`."""
     for i in range(len(rows)):
         for j in range(i + 1):
             remainder = a[rows[i], rows[j]]
@@ -19,12 +45,11 @@ def cholesky(a: Floats, rows: Ints) -> Floats:
                 factor[i, j] = remainder / factor[j, j]
             else:
                 factor[i, i] = np.sqrt(max(remainder, 1e-15 * a[rows[i], rows[i]]))
-    return factor
 
 
-@summing_kernel
-def _solve(a: Floats, c: Floats, rows: Ints) -> Floats:
-    factor, v = cholesky(a, rows), np.empty(len(rows))
+@in_place_kernel(summing=True, inner=True)
+def _solve(a: Floats, c: Floats, rows: Ints, factor: Floats, v: Floats) -> None:
+    cholesky(a, rows, factor)
     for i in range(len(rows)):
         remainder = c[rows[i]]
         for k in range(i):
@@ -34,33 +59,31 @@ def _solve(a: Floats, c: Floats, rows: Ints) -> Floats:
         v[i] /= factor[i, i]
         for k in range(i):
             v[k] -= factor[i, k] * v[i]
-    return v
 
 
-@kernel
-def nonnegative(a: Floats, c: Floats, rows: Ints, free: Bools) -> Floats:
-    """The solution over `rows`, by block principal pivoting (Júdice and Pires 1994).
-
-    `free` is a guess at which entries are positive. It is overwritten with the answer.
-    """
+@in_place_kernel()
+def solve_nonnegative(
+    a: Floats, c: Floats, rows: Ints, free: Bools, v: Floats, scratch: Scratch
+) -> None:
+    """`nonnegative` into `v`, by block principal pivoting (Júdice and Pires 1994)."""
     n = len(rows)
-    v, infeasible, free_rows = np.zeros(n), np.empty(n, np.int64), np.empty(n, np.int64)
+    factor, solution, free_rows, infeasible = scratch
     fewest, retries = n + 1, 0
     for _ in range(20 * n + 1):
         size = 0
         for i in range(n):
             free_rows[size] = rows[i]
             size += free[i]
-        solution = _solve(a, c, free_rows[:size])
-        size = count = 0
+        _solve(a, c, free_rows[:size], factor, solution)
+        used = count = 0
         for i in range(n):
             if free[i]:
-                v[i] = solution[size]
-                size += 1
+                v[i] = solution[used]
+                used += 1
                 is_infeasible = v[i] < 0
             else:
                 v[i], descent = 0.0, c[rows[i]]
-                for k in range(len(solution)):
+                for k in range(size):
                     descent -= a[rows[i], free_rows[k]] * solution[k]
                 is_infeasible = descent > 1e-13 * abs(c[rows[i]])
             infeasible[count] = i
@@ -73,4 +96,3 @@ def nonnegative(a: Floats, c: Floats, rows: Ints, free: Bools) -> Floats:
             free[infeasible[k]] = not free[infeasible[k]]
     for i in range(n):
         v[i] = max(v[i], 0.0)
-    return v

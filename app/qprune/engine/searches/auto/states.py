@@ -6,7 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Array, Floats, Ints
 from qprune.engine.checkpoint import State
-from qprune.engine.scoring.jit import kernel
+from qprune.engine.scoring.jit import in_place_kernel
 
 STATES, ENTRIES, STEPS = range(3)
 
@@ -73,7 +73,7 @@ def load_table(saved: State | None, models: int) -> StateTable:
     return StateTable(**arrays)
 
 
-@kernel
+@in_place_kernel(inner=True)
 def splitmix64(number: int) -> int:
     """A hash of 63 bits."""
     x = np.uint64(number) + np.uint64(0x9E3779B97F4A7C15)
@@ -82,7 +82,7 @@ def splitmix64(number: int) -> int:
     return int(np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(1)))
 
 
-@kernel
+@in_place_kernel(inner=True)
 def _find_slot(slots: Ints, hashes: Ints, wanted: int) -> int:
     slot = wanted % len(slots)
     while slots[slot] and hashes[slots[slot]] != wanted:
@@ -90,33 +90,33 @@ def _find_slot(slots: Ints, hashes: Ints, wanted: int) -> int:
     return slot
 
 
-@kernel
+@in_place_kernel()
 def _fill_slots(slots: Ints, hashes: Ints, states: int) -> None:
     for state in range(1, states):
         slots[_find_slot(slots, hashes, hashes[state])] = state
 
 
-@kernel
+@in_place_kernel(inner=True)
 def find_child(table: StateTable, state: int, action: int) -> int:
     """The state that the action leads to, or 0 if that has not been visited."""
     wanted = table.hashes[state] ^ splitmix64(action)
     return int(table.slots[_find_slot(table.slots, table.hashes, wanted)])
 
 
-@kernel
+@in_place_kernel(inner=True)
 def link_child(table: StateTable, state: int, action: int, child: int, episode: int) -> None:
     table.hashes[child] = table.hashes[state] ^ splitmix64(action)
     table.slots[_find_slot(table.slots, table.hashes, table.hashes[child])] = child
     table.parents[child], table.added[child], table.first_episodes[child] = state, action, episode
 
 
-@kernel
+@in_place_kernel(inner=True)
 def entries_of(table: StateTable, state: int) -> tuple[int, int]:
     """Where the state's entries start and end in `actions` and `q`."""
     return table.entry_ends[state - 1] if state else 0, table.entry_ends[state]
 
 
-@kernel
+@in_place_kernel(inner=True)
 def has_room(table: StateTable, states: int, entries: int) -> bool:
     free_states = len(table.hashes) - table.counts[STATES]
     return bool(states <= free_states and entries <= len(table.q) - table.counts[ENTRIES])
