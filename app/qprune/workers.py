@@ -12,7 +12,7 @@ class WorkersStatus:
     mode: Literal["embedded", "distributed"]
     broker: Literal["up", "down"] | None
     workers: int
-    """Worker processes that have loaded their kernels and take jobs."""
+    """Worker processes that have started and take jobs."""
 
 
 class Workers(Protocol):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
+from pathlib import Path
 from threading import Event
 
 import pytest
@@ -110,3 +111,13 @@ def test_ctrl_c_answers_waiters_and_a_restart_goes_on_with_the_job(tmp_path):
         )
         assert first_snapshot(api, job) == first
         assert ok(api.post(f"/v1/jobs/{job}/cancel?wait=60"))["status"] == "cancelled"
+
+
+def test_selecting_from_a_small_file_loads_only_what_it_needs():
+    sample = Path(__file__).parents[2] / "examples" / "oof.csv"
+    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    program = f"{listing}; from qprune.__main__ import main; main()"
+    command = [sys.executable, "-c", program, "select", sample]
+    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert "qprune.local" in loaded
+    assert not loaded & {"pandas", "scipy.sparse", "httpx", "matplotlib", "sklearn", "sqlalchemy"}

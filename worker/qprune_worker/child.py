@@ -1,5 +1,6 @@
 """One worker process of the embedded pool."""
 
+import gc
 import os
 import signal
 import threading
@@ -14,6 +15,8 @@ READY = b""
 """Sent to the parent once. Every other message is the id of a job that changed."""
 STOP_SECONDS = 8
 """How long a job has to checkpoint: less than the 10 s that Docker allows."""
+IDLE_SECONDS = 1.0
+"""How long a worker waits for a job before it goes on with the warm-up."""
 
 
 def run_child(settings: Settings, name: str, rings: Connection, changes: Connection) -> None:
@@ -22,7 +25,7 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     logs.configure(settings)
-    ready, rung, stopping = threading.Event(), threading.Event(), threading.Event()
+    may_hold_job, rung, stopping = threading.Event(), threading.Event(), threading.Event()
 
     def watch_parent() -> None:
         with suppress(EOFError, OSError):
@@ -31,7 +34,7 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
                 rung.set()
         stopping.set()
         rung.set()
-        if ready.is_set():
+        if may_hold_job.is_set():
             time.sleep(STOP_SECONDS)
         os._exit(0)
 
@@ -41,9 +44,11 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
 
     threading.Thread(target=watch_parent, name="parent", daemon=True).start()
 
+    gc.set_threshold(50_000)  # Importing and compiling make objects that stay.
     # The parent imports this module too, and has no use for numba.
     from qprune.store.db.database import Database
     from qprune_worker.cache import cache_sweeper
+    from qprune_worker.idle_warm_up import IdleWarmUp
     from qprune_worker.runner import Runner, prepare_process
 
     prepare_process(settings)
@@ -54,9 +59,13 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
         stack.enter_context(cache_sweeper(db, settings))
         if not db.is_postgres:  # Postgres tells the parent itself.
             stack.enter_context(db.watch(lambda job_id: tell_parent(job_id.encode())))
-        ready.set()
+        warm_up = IdleWarmUp()
         tell_parent(READY)
         while not stopping.is_set():
+            may_hold_job.set()
             runner.run_all()
+            while not warm_up.done and not rung.wait(IDLE_SECONDS):
+                may_hold_job.clear()  # A stop need not wait for the compiler.
+                warm_up.advance(until=rung.is_set)
             rung.wait()
             rung.clear()

@@ -36,14 +36,20 @@ class EmbeddedWorkers:
         self._rings: dict[multiprocessing.process.BaseProcess, Connection] = {}
         self._ready: set[str] = set()
         self._threads: list[threading.Thread] = []
+        self._on_change: Callable[[str], None] = lambda _: None
 
-    def start(self, on_change: Callable[[str], None]) -> None:
-        self._stack.enter_context(self._db.watch(on_change))
-        self._stack.enter_context(self._reconciler)
-        for _ in range(self._count):
-            thread = threading.Thread(target=self._keep_child, args=[on_change], daemon=True)
+    def launch(self) -> None:
+        """Start the children. Call it before `start` to let them load while the API does."""
+        while len(self._threads) < self._count:
+            thread = threading.Thread(target=self._keep_child, daemon=True)
             thread.start()
             self._threads.append(thread)
+
+    def start(self, on_change: Callable[[str], None]) -> None:
+        self._on_change = on_change
+        self._stack.enter_context(self._db.watch(on_change))
+        self._stack.enter_context(self._reconciler)
+        self.launch()
 
     def ring(self) -> None:
         with self._lock:
@@ -73,11 +79,11 @@ class EmbeddedWorkers:
             for process in self._rings:
                 process.kill()
 
-    def _keep_child(self, on_change: Callable[[str], None]) -> None:
+    def _keep_child(self) -> None:
         while not self._stopping.is_set():
             name = f"worker-{secrets.token_hex(6)}"
             try:
-                self._run_child(name, on_change)
+                self._run_child(name)
             except Exception:
                 log.exception("Cannot run a worker process.")
             if name not in self._ready:  # It cannot even start, so do not spin.
@@ -85,7 +91,7 @@ class EmbeddedWorkers:
             self._ready.discard(name)
             self._reconciler.recover_from(name)
 
-    def _run_child(self, name: str, on_change: Callable[[str], None]) -> None:
+    def _run_child(self, name: str) -> None:
         context = multiprocessing.get_context("spawn")
         child_rings, rings = context.Pipe(duplex=False)
         changes, child_changes = context.Pipe(duplex=False)
@@ -104,7 +110,7 @@ class EmbeddedWorkers:
                     if (message := changes.recv_bytes()) == READY:
                         self._ready.add(name)
                     else:
-                        on_change(message.decode())
+                        self._on_change(message.decode())
         finally:
             with self._lock:
                 self._rings.pop(process).close()

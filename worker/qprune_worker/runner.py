@@ -13,7 +13,6 @@ from threadpoolctl import threadpool_limits
 
 from qprune.engine.library import Library
 from qprune.engine.run import Run
-from qprune.engine.run.warmup import warm_up
 from qprune.engine.summary import Summary
 from qprune.errors import InputError
 from qprune.export.source import Source
@@ -40,9 +39,9 @@ log = logging.getLogger(__name__)
 
 
 def prepare_process(settings: Settings) -> None:
-    """Load the kernels, so that no job waits for them, and pin the BLAS threads."""
-    warm_up()
-    # Only libraries that are loaded can be limited, so this comes second.
+    """Pin the BLAS threads, and lower the priority."""
+    # scipy's BLAS may be loaded later, and then reads this.
+    os.environ["OPENBLAS_NUM_THREADS"] = str(settings.worker_threads)
     threadpool_limits(settings.worker_threads)
     gc.freeze()  # What is loaded by now stays, so collections need not walk it.
     os.nice(5)  # When the cores are full, the API and the database come first.

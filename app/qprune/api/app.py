@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
@@ -73,10 +75,23 @@ def create_app(settings: Settings, db: Database, workers: Workers, changes: Chan
     app.add_middleware(HeadAsGet)
     app.add_middleware(JoinIfNoneMatch)
     app.add_middleware(UnderPrefix, prefix=settings.path_prefix)
-    complete(app.openapi())
+    _document_on_demand(app)
     # `add_middleware` would put it inside the layer that answers a crash.
     app.middleware_stack = RequestLog(app.build_middleware_stack(), metrics, _PREFIX)
     return app
+
+
+def _document_on_demand(app: FastAPI) -> None:
+    """Write the OpenAPI document when it is first asked for, so that no start waits for it."""
+    generate = app.openapi
+
+    @cache
+    def document() -> dict[str, Any]:
+        generated = generate()
+        complete(generated)
+        return generated
+
+    app.openapi = document  # type: ignore[method-assign]
 
 
 def _caps(settings: Settings) -> Caps:

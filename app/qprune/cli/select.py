@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -127,7 +128,6 @@ def select(
     from qprune.cli.parsing import parse_operating_point, parse_options, parse_params
     from qprune.cli.terminal import console, print_json, print_notes, print_warnings, say
     from qprune.cli.watching import Watcher
-    from qprune.client.client import Client
     from qprune.client.errors import ConflictError
     from qprune.engine.recipe import Recipe
     from qprune.selection import all_warnings, display
@@ -175,10 +175,15 @@ def select(
         given = {"name": name, "project": project, "callback_url": callback_url}
         arguments |= {field: value for field, value in given.items() if value is not None}
         if server is None:
-            from qprune.local import select as select_locally  # Only this branch needs numba.
+            # Only this branch needs numba.
+            from qprune.engine.searches.auto.precompile import compiling_ahead
+            from qprune.local import select as select_locally
 
-            result = select_locally(files, labels, threads=threads, watch=watcher, **arguments)
+            with compiling_ahead() if method == "auto" else nullcontext():
+                result = select_locally(files, labels, threads=threads, watch=watcher, **arguments)
         else:
+            from qprune.client.client import Client
+
             with Client(server) as client:
                 try:
                     if dataset is None:

@@ -34,7 +34,8 @@ def serve(
 
     Jobs run in this command's own worker processes, or on Celery if QPRUNE_BROKER_URL is set.
     """
-    from qprune.cli.startup import listen, load_settings, migrated_database
+    from qprune import logs
+    from qprune.cli.startup import launched_workers, listen, load_settings, migrated_database
 
     settings = load_settings(data_dir)
     if demo and settings.api_keys:
@@ -48,6 +49,10 @@ def serve(
             check_broker(settings)
     allow_remote = allow_remote or bool(settings.api_keys)
     with listen(host, port, allow_remote) as listener, migrated_database(settings) as db:
-        from qprune.cli.server import run_server
+        if demo:  # Its own requests would scroll its story away.
+            settings = settings.model_copy(update={"log_level": "warning"})
+        logs.configure(settings)
+        with launched_workers(settings, db, workers or default_processes()) as pool:
+            from qprune.cli.server import run_server
 
-        run_server(settings, db, listener, workers or default_processes(), demo)
+            run_server(settings, db, listener, pool, demo)

@@ -1,4 +1,4 @@
-"""Puts the API and its workers together, and runs them under uvicorn."""
+"""Runs the API under uvicorn."""
 
 import gc
 import socket
@@ -9,7 +9,6 @@ from contextlib import suppress
 import typer
 import uvicorn
 
-from qprune import logs
 from qprune.api.app import create_app
 from qprune.api.polling.changes import Changes
 from qprune.settings import Settings
@@ -20,15 +19,12 @@ _GRACE_SECONDS = 10
 
 
 def run_server(
-    settings: Settings, db: Database, listener: socket.socket, processes: int, demo: bool
+    settings: Settings, db: Database, listener: socket.socket, workers: Workers, demo: bool
 ) -> None:
     """Serve until SIGINT or SIGTERM."""
-    if demo:  # Its own requests would scroll its story away.
-        settings = settings.model_copy(update={"log_level": "warning"})
-    logs.configure(settings)
     changes = Changes()
     config = uvicorn.Config(
-        create_app(settings, db, _workers(settings, db, processes), changes),
+        create_app(settings, db, workers, changes),
         lifespan="on",
         log_config=None,
         # The app writes its own, with ids.
@@ -67,16 +63,6 @@ class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._changes.close()
         await super().shutdown(sockets)
-
-
-def _workers(settings: Settings, db: Database, processes: int) -> Workers:
-    if settings.broker_url:
-        from qprune_worker.distributed import DistributedWorkers
-
-        return DistributedWorkers(db, settings)
-    from qprune_worker.embedded import EmbeddedWorkers
-
-    return EmbeddedWorkers(db, settings, processes)
 
 
 def _url(listener: socket.socket) -> str:

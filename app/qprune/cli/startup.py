@@ -16,6 +16,7 @@ from qprune.cli.errors import fail
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.store.errors import UnavailableError, UnusableDatabaseError
+from qprune.workers import Workers
 
 
 def load_settings(data_dir: Path | None) -> Settings:
@@ -86,3 +87,21 @@ def migrated_database(settings: Settings) -> Iterator[Database]:
         db.migrate()
     with closing(db):
         yield db
+
+
+@contextmanager
+def launched_workers(settings: Settings, db: Database, processes: int) -> Iterator[Workers]:
+    """The workers, for the API to start. Embedded ones already load while the API is imported."""
+    if settings.broker_url:
+        from qprune_worker.distributed import DistributedWorkers
+
+        yield DistributedWorkers(db, settings)
+        return
+    from qprune_worker.embedded import EmbeddedWorkers
+
+    workers = EmbeddedWorkers(db, settings, processes)
+    try:
+        workers.launch()
+        yield workers
+    finally:
+        workers.stop()  # The API does so too, if it got as far as starting.

@@ -1,8 +1,11 @@
 """What a call to a server can raise."""
 
-import httpx
+from typing import TYPE_CHECKING
 
 from qprune.errors import InputError
+
+if TYPE_CHECKING:  # A local command catches these errors too, and has no use for httpx.
+    import httpx
 
 
 class ServerError(Exception):
@@ -71,7 +74,7 @@ _BY_STATUS: dict[int, type[ServerError]] = {
 }
 
 
-def error_of(response: httpx.Response) -> ServerError:
+def error_of(response: "httpx.Response") -> ServerError:
     """The error that a response reports. A proxy's has no problem document."""
     status = response.status_code
     try:
@@ -84,7 +87,7 @@ def error_of(response: httpx.Response) -> ServerError:
     return _BY_STATUS.get(status, ServerError)(detail, status, kind)
 
 
-def foreign_answer(response: httpx.Response) -> str:
+def foreign_answer(response: "httpx.Response") -> str:
     """What to say of an answer that no qprune server would give."""
     url = response.url.copy_with(userinfo=b"", query=None)
     return (

@@ -65,7 +65,7 @@ def _tour(client: _LocalClient, console: Console, url: str) -> None:
     job = client.submit(dataset.id, name="demo")
     path, metric = f"/v1/jobs/{job.id}", str(job.spec.metric)
     console.print("\nSearching for the ensemble worth deploying ...", style="bold")
-    console.print("(A new install compiles its kernels before the first job.)", style="dim")
+    console.print("(A new install compiles the kernels that its first job needs.)", style="dim")
     for snapshot in client.snapshots(job.id):
         console.print(
             f"  snapshot {snapshot.seq}  episode {snapshot.episode:>5}  "

@@ -1,11 +1,12 @@
 """Compile every kernel, or load it from the cache, before a job needs it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from qprune.engine.library import Library
 from qprune.engine.run import Run
@@ -20,20 +21,40 @@ from qprune.engine.tasks import TASKS
 
 def warm_up() -> None:
     """Run every method and metric on tiny libraries. Processes take turns, so one compiles."""
-    with FileLock(cache_folder(row_metrics.log_loss_sum) / "warm-up.lock"):
-        for library in _libraries():
-            summary = summarise(library)
-            for spec in _specs(summary):
-                run = Run(library, resolve(spec, summary), summary=summary)
-                while not run.done:
-                    run.advance(math.inf)
-                run.result()
+    with warm_up_lock():
+        for step in warm_up_steps():
+            step()
+
+
+def warm_up_lock() -> BaseFileLock:
+    """Held by the one process that is warming up the cache."""
+    return FileLock(cache_folder(row_metrics.log_loss_sum) / "warm-up.lock")
+
+
+def warm_up_steps() -> Iterator[Callable[[], None]]:
+    """The warm-up as short runs. Those of the default spec come first, as most jobs need them."""
+    libraries = list(_libraries())
+    for library in libraries:
+        yield partial(_run, library, Spec(params={"episodes": 2}))
+    for library in libraries:
+        for spec in _specs(summarise(library)):
+            yield partial(_run, library, spec)
+
+
+def _run(library: Library, spec: Spec) -> None:
+    summary = summarise(library)
+    run = Run(library, resolve(spec, summary), summary=summary)
+    while not run.done:
+        run.advance(math.inf)
+    run.result()
 
 
 def _specs(summary: Summary) -> Iterator[Spec]:
     metrics = fitting_metrics(summary)
     methods = {name: method for name, method in METHODS.items() if not method.misfit(summary)}
     for name, method in methods.items():
+        if name == Spec().method:
+            continue
         budgets = {"episodes", "steps", "rounds"} & method.params.model_fields.keys()
         yield Spec(method=name, params=dict.fromkeys(budgets, 2))
     if "stacking" in methods:
@@ -50,7 +71,7 @@ def _specs(summary: Summary) -> Iterator[Spec]:
 def _libraries() -> Iterator[Library]:
     random = np.random.default_rng(0)
     labels = np.arange(24)
-    for task, dtype in product(TASKS.values(), (np.float32, np.float64)):
+    for task, dtype in product(TASKS.values(), (np.float64, np.float32)):
         levels = (0.25, 0.75) if task.has_levels else ()
         classes = next(filter(task.allows, range(4)))
         targets = task.targets(labels % classes if classes else labels, classes or len(levels))
