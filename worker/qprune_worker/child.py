@@ -59,13 +59,16 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
         stack.enter_context(cache_sweeper(db, settings))
         if not db.is_postgres:  # Postgres tells the parent itself.
             stack.enter_context(db.watch(lambda job_id: tell_parent(job_id.encode())))
-        warm_up = IdleWarmUp()
+        warm_up, is_new = IdleWarmUp(), True
         tell_parent(READY)
         while not stopping.is_set():
             may_hold_job.set()
             runner.run_all()
+            may_hold_job.clear()  # A stop need not wait for the compiler.
+            if is_new and not rung.is_set():  # The API is most likely still loading.
+                warm_up.advance(until=lambda: True)
+            is_new = False
             while not warm_up.done and not rung.wait(IDLE_SECONDS):
-                may_hold_job.clear()  # A stop need not wait for the compiler.
                 warm_up.advance(until=rung.is_set)
             rung.wait()
             rung.clear()
