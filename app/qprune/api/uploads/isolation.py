@@ -69,7 +69,8 @@ def _read_in_subprocess(read: Callable[[Body], T], body: Body) -> T:
     # The fork server imports the readers once, so that a child starts in milliseconds.
     context = multiprocessing.get_context("forkserver")
     # Arrow would import pandas, where installed, in every child.
-    context.set_forkserver_preload(["qprune.api.uploads.bodies", "pandas", __name__])
+    readers = ["qprune.api.uploads.bodies", "qprune.formats.readers.arrow_file"]
+    context.set_forkserver_preload([*readers, "pandas", __name__])
     receiver, sender = context.Pipe(duplex=False)
     with receiver, sender, TemporaryDirectory() as folder:
         path = Path(folder, "body")

@@ -16,7 +16,6 @@ from qprune.formats.readers.archives import (
     tar_entries,
     zip_entries,
 )
-from qprune.formats.readers.arrow_file import read_arrow, read_parquet
 from qprune.formats.readers.csv_file import read_csv
 from qprune.formats.readers.json_file import JSON_START, read_json
 from qprune.formats.readers.npz_file import read_npy, read_npz
@@ -32,6 +31,19 @@ from qprune.formats.tables.table import File, Table
 Reader: TypeAlias = Callable[[File, Report, CapUsage], list[Table]]
 TextReader: TypeAlias = Callable[[File, Options, Report, CapUsage], list[Table]]
 
+
+def _read_parquet(file: File, report: Report, usage: CapUsage) -> list[Table]:
+    from qprune.formats.readers.arrow_file import read_parquet  # slow to import
+
+    return read_parquet(file, report, usage)
+
+
+def _read_arrow(file: File, report: Report, usage: CapUsage) -> list[Table]:
+    from qprune.formats.readers.arrow_file import read_arrow
+
+    return read_arrow(file, report, usage)
+
+
 _HEAD = 4096
 _PRINTED_HEAD = 2**20
 """Weka may print a long model above its predictions."""
@@ -46,8 +58,8 @@ _TAR = rb"(?s).{257}ustar(\x00| +\x00)"
 
 _READERS: dict[bytes, Reader] = {
     rb"\x93NUMPY": read_npy,
-    rb"PAR1[\x15\x00]": read_parquet,
-    rb"ARROW1\x00|\xff{4}": read_arrow,
+    rb"PAR1[\x15\x00]": _read_parquet,
+    rb"ARROW1\x00|\xff{4}": _read_arrow,
     JSON_START: read_json,
 }
 """How each kind of file begins. Any other file is taken for delimited text."""
