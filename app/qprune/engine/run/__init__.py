@@ -20,6 +20,7 @@ from qprune.engine.run.scaling import for_search, scaled
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison
 from qprune.engine.scoring.incumbent import find_incumbent
+from qprune.engine.scoring.jit import work_clock
 from qprune.engine.scoring.problem import MAX_STATES, Problem
 from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.searches.search import Found, start_search
@@ -86,9 +87,9 @@ class Run:
 
     @contextmanager
     def _clock(self) -> Iterator[None]:
-        began = time.perf_counter()
+        began = work_clock()
         yield
-        self.search_seconds += time.perf_counter() - began
+        self.search_seconds += max(0.0, work_clock() - began)
 
     @property
     def _seconds_left(self) -> float:
@@ -106,7 +107,7 @@ class Run:
 
     def advance(self, seconds: float = 0.1) -> None:
         """Do one chunk of work."""
-        began = time.perf_counter()
+        began, worked = time.perf_counter(), work_clock()
         deadline = began + min(seconds, self._seconds_left)
         if self.searching:
             with self._clock():
@@ -117,7 +118,7 @@ class Run:
             if self._estimate is None:
                 self._estimate = self._start_estimate(None)
             self._estimate.advance(deadline)
-            self._estimate_seconds += time.perf_counter() - began
+            self._estimate_seconds += max(0.0, work_clock() - worked)
         if self._seconds_left <= 0 and (self.searching or self._estimating):
             self._interrupt("time_limit")
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from qprune.engine.arrays import Array, Floats, OneHot, by_model, stored
 from qprune.engine.library import Library
@@ -166,6 +165,8 @@ def _fit_numbers(library: Library, shares: Floats, significance: float) -> _Mode
 
 def _fit_classes(library: Library, shares: Floats, significance: float) -> _ModelFits:
     """A model is inverted if a column follows another class, and neither has its own match."""
+    from scipy.sparse import csr_array  # slow to import, and only this task needs it
+
     classes, models = len(library.classes), len(library.models)
     by_class = csr_array(
         (shares, (library.labels, np.arange(library.rows))), shape=(classes, library.rows)

@@ -20,7 +20,7 @@ from qprune.engine.searches.auto.guide import make_guide
 from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.learning import (
     Environment,
-    add_state,
+    add_root,
     greedy_state,
     learn,
     one_step_gains,
@@ -81,7 +81,7 @@ class Auto:
         self._positions = {model: position for position, model in enumerate(models.tolist())}
         self._table = load_table(state and state["table"], len(models))
         if state is None:
-            add_state(env, self._table, np.arange(included))
+            add_root(env, self._table)
         else:
             self._episodes = state["episodes"]
         self._env = env

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from qprune.engine.arrays import Floats, Ints, OneHot
 
@@ -72,6 +71,8 @@ class Votes:
 
     def hessian(self, blend: Terms, models: Ints) -> Floats:
         """The loss's at the blend, by the weights of `models` and then by the intercepts."""
+        from scipy.sparse import csr_array  # slow to import, and only hard labels need it
+
         cells, weights, n = self._cells, self._weights, len(models)
         mean, named = self._softmax(blend)[0], cells.of_models[models]
         extra = csr_array((mean.extra, (cells.rows, cells.classes)), (len(weights), self._classes))
