@@ -88,18 +88,17 @@ def largest():
     library = synthetic(2000, 100_000)
     p, summary = library.predictions, summarise(library)
     gram = timed(lambda: p @ p.T)[0]
-    one, two = (searched(library, summary=summary, threads=n)[0] for n in (1, 2))
+    one = searched(library, summary=summary)[0]
     chunks = []
     memory = 1 + peak(lambda: chunks.append(whole_job(library, summary, "log_loss"))) / p.nbytes
     cancel = chunks[0] + max(ending(library, summary, after) for after in (0.2, one + 0.5))
-    heading("`auto`", "one Gram product", "ratio", "peak memory", "longest cancel", "two threads")
+    heading("`auto`", "one Gram product", "ratio", "peak memory", "longest cancel")
     row(
         duration(one),
         duration(gram),
         f"{one / gram:.2f}",
         f"{memory:.2f} × the matrix",
         duration(cancel),
-        f"{duration(two)} ({one / two:.2f}×)",
     )
 
 

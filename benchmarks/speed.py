@@ -1,16 +1,10 @@
 """Time qprune beside its peers, in one run, on the same arrays and one thread."""
 
 import argparse
-import io
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 from scipy.stats import gmean, rankdata
@@ -22,9 +16,7 @@ from benchmarks.timing import duration, heading, row, searched, timed
 from qprune.engine.run.warmup import warm_up
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_values
-from tests import deployments, twins
-from tests.libraries import make_library
-from tests.servers import Postgres, Redis
+from tests import twins
 
 METRICS = ("roc_auc", "accuracy", "log_loss", "rmse")
 
@@ -139,53 +131,11 @@ def lattice(data, steps=500_000):
     row(duration(ours), fits[0], duration(plain), fits[1], f"{plain / ours:.0f}×")
 
 
-def request(data):
-    def upload(library):
-        buffer = io.BytesIO()
-        np.savez(buffer, predictions=library.predictions, labels=library.labels)
-        return {"predictions": ("library.npz", buffer.getvalue())}
-
-    def post(client, files, spec):
-        job = client.post("/v1/jobs?wait=60", files=files, data={"job": spec}).json()
-        assert job["status"] == "succeeded", job
-
-    peer, large = autogluon(data, "credit180", "roc_auc").seconds, upload(load(data, "credit180"))
-    tiny = upload(make_library(rows=40))
-    heading(
-        "deployment", "credit180, whole request", "AutoGluon's fit", "ratio", "tiny: first", "later"
-    )
-    with tempfile.TemporaryDirectory() as folder, Postgres() as postgres, Redis() as redis:
-        room = {"max_upload_bytes": 2**30}
-        for name, deployment in {
-            "embedded": deployments.embedded(Path(folder), **room),
-            "distributed": deployments.distributed(Path(folder), postgres, redis, **room),
-        }.items():
-            with deployment as client:
-                first, later = (timed(partial(post, client, tiny, "{}"), n)[0] for n in (1, 15))
-                whole = timed(partial(post, client, large, '{"metric": "roc_auc"}'), 7)[0]
-            ratio = f"{peer / whole:.1f}×"
-            row(name, duration(whole), duration(peer), ratio, duration(first), duration(later))
-
-
-def start(_):
-    """From the command to a ready worker, with an empty kernel cache and then a full one."""
-    seconds = []
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
-        for _ in range(2):
-            began = time.perf_counter()
-            with deployments.embedded(Path(folder)):
-                seconds.append(time.perf_counter() - began)
-    command = [sys.executable, "-m", "qprune", "--help"]
-    seconds.append(timed(lambda: subprocess.run(command, capture_output=True, check=True), 5)[0])
-    heading("cold start", "warm start", "`qprune --help`")
-    row(*map(duration, seconds))
-
-
 def scale(_):
     scaling.report()
 
 
-PARTS = {part.__name__: part for part in (auto, forward, eprl, lattice, request, start, scale)}
+PARTS = {part.__name__: part for part in (auto, forward, eprl, lattice, scale)}
 
 
 def main():

@@ -20,12 +20,12 @@ def timed(work, repeats=1, clock=time.perf_counter):
     return float(np.median(seconds)), answer
 
 
-def searched(library, repeats=1, *, summary=None, threads=1, **spec):
+def searched(library, repeats=1, *, summary=None, **spec):
     """The median `search_seconds` of a job, with the snapshots that a worker takes, and its run."""
     summary = summary or summarise(library)
     resolved, seconds = resolve(Spec(estimate=False, **spec), summary), []
     for _ in range(repeats):
-        run = Run(library, resolved, summary=summary, threads=threads)
+        run = Run(library, resolved, summary=summary)
         run.snapshot()
         while run.searching:
             run.advance()

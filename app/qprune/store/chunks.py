@@ -1,6 +1,7 @@
 """Large values as rows of 4 MiB, so that no statement holds a whole matrix."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -31,18 +32,28 @@ def read_chunk(connection: sa.Connection, table: sa.Table, owner_id: str, positi
     query = sa.select(table.c.data).where(
         table.c.owner_id == owner_id, table.c.position == position
     )
+    if connection.dialect.name == "postgresql":
+        sa.event.listen(connection, "before_cursor_execute", _ask_for_binary, once=True)
     data: bytes = connection.execute(query).scalar_one()
     return data
 
 
-def _rechunk(parts: Iterable[bytes | memoryview]) -> Iterator[bytearray]:
+def _ask_for_binary(_: sa.Connection, cursor: Any, *__: object) -> None:
+    """Otherwise Postgres spells each byte as two hexadecimal digits."""
+    cursor.format = type(cursor.format).BINARY
+
+
+def _rechunk(parts: Iterable[bytes | memoryview]) -> Iterator[bytearray | memoryview]:
     chunk = bytearray()
     for part in parts:
         rest = memoryview(part)
         while rest:
             room = CHUNK_BYTES - len(chunk)
-            chunk += rest[:room]
-            rest = rest[room:]
+            taken, rest = rest[:room], rest[room:]
+            if len(taken) == CHUNK_BYTES:
+                yield taken
+                continue
+            chunk += taken
             if len(chunk) == CHUNK_BYTES:
                 yield chunk
                 chunk = bytearray()

@@ -1,6 +1,7 @@
 """The last step: the joined columns become a checked `Library`."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -142,18 +143,29 @@ def _allocate(part: LibraryPart, row_shape: tuple[int, ...], caps: Caps) -> Floa
     return np.empty(shape, np.float32 if single else np.float64)
 
 
+def _matrix(
+    part: LibraryPart, row_shape: tuple[int, ...], read: Callable[[Column], Predictions], caps: Caps
+) -> Floats:
+    """What `read` makes of each model. A matrix that it leaves as it was sent is not copied."""
+    matrix = _allocate(part, row_shape, caps)  # It takes no memory until it is written.
+    unchanged: list[Floats] = []
+    for i, model in enumerate(part.models):
+        values = read(model)
+        if len(unchanged) == i and values is model.numbers:
+            unchanged.append(values)
+        else:
+            matrix[i] = values
+    view = as_matrix(unchanged) if len(unchanged) == len(matrix) else None
+    if view is not None and view.T.flags.c_contiguous and view.dtype == matrix.dtype:
+        return view.T
+    for i, values in enumerate(unchanged):
+        matrix[i] = values
+    return matrix
+
+
 def _regression(part: LibraryPart, caps: Caps) -> Library:
     targets = np.array(part.roles["label"].finite(), np.float64)
-    predictions = _allocate(part, (), caps)
-    quantities = [to_quantities(model) for model in part.models]
-    if (
-        (view := as_matrix(quantities)) is not None
-        and view.T.flags.c_contiguous
-        and view.dtype == predictions.dtype
-    ):
-        predictions = view.T
-    else:
-        np.stack(quantities, out=predictions)
+    predictions = _matrix(part, (), to_quantities, caps)
     return Library("regression", tuple(m.name for m in part.models), (), predictions, targets)
 
 
@@ -200,9 +212,7 @@ def _classification(
         caps.check("cells", len(models) * part.rows, part.source)
         predictions = as_codes([read(model) for model in models])
     if predictions is None:
-        predictions = _allocate(part, task.row_shape(len(order)), caps)
-        for i, model in enumerate(models):
-            predictions[i] = read(model)
+        predictions = _matrix(part, task.row_shape(len(order)), read, caps)
     check_percentages(models, scales, by_model(predictions), labels, options)
 
     usual = Counter(scales.values()).most_common(1)[0][0]

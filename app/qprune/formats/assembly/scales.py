@@ -1,5 +1,6 @@
 """A classifier's values, whatever their scale, as probabilities."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -57,12 +58,12 @@ def _guess(model: Column, classes: Classes) -> Scale:
                 parse_decimal(cell) is None and classes.find(cell) is not None for cell in cells
             ):
                 return "labels"
-        elif (numbers == numbers.round()).all():
+        elif not model.has_fractions and (numbers == numbers.round()).all():
             known = [classes.find(name) is not None for name in model.distinct[0]]
             if len(classes) > 2 or np.array(known)[model.distinct[1]].mean() > 0.9:
                 return "labels"
     numbers = model.finite()
-    low, high = numbers.min(), numbers.max()
+    low, high = model.extremes
     if model.has_percent_signs or (low >= -ROUNDING and high <= 1 + ROUNDING):
         return "probabilities"
     if model.width > 1:
@@ -120,15 +121,16 @@ def to_probabilities(
     if scale == "labels" and model.width == 1:
         return task.from_decisions(model.class_positions(classes), len(classes))
     values = model.finite()
-    if model.width != len(classes) and model.width != task.outputs(len(classes)):
+    if model.width not in (len(classes), math.prod(task.row_shape(len(classes)))):
         raise InputError(
             f"{model.place()} has {model.width} value{'s' * (model.width > 1)} a row, but there "
             f"are {len(classes)} classes: {listing(classes.names)}. Give one value for each "
             "class, or correct the labels, or list the classes in the option `classes`."
         )
+    low, high = model.extremes
     if scale == "logits":
         values = _from_logits(values)
-    else:
+    elif scale == "percentages" or values.ndim > 1 or low < 0 or high > 1:
         if scale == "percentages" and not model.has_percent_signs:
             values = values / 100
         fix = (

@@ -17,7 +17,7 @@ from qprune.errors import listing
 _ENOUGH_ROWS = 20
 _PROBE_ROWS = 64
 """A few rows clear nearly every model of being constant, a copy or perfect."""
-_BLOCK_VALUES = 2**16
+_BLOCK_VALUES = 2**15
 _LEAD_RATIO = 3
 """Honest models lie closer than this ratio of squared errors. A forest gains about 7 in-sample."""
 _LEAST_GAP = 0.02
@@ -130,7 +130,8 @@ def _right(library: Library, values: Array, labels: Array) -> Array:
     if isinstance(library.predictions, OneHot):
         return np.asarray(values == labels)
     task = TASKS[library.task]
-    decided = np.array([task.decide(own) for own in values])
+    # A decision depends on its row alone, so all the models' rows are decided at once.
+    decided = task.decide(values.reshape(-1, *values.shape[2:])).reshape(values.shape[:2])
     return np.asarray(np.abs(decided - labels) <= 1e-7 * np.abs(labels))
 
 
@@ -145,12 +146,16 @@ def _fit_numbers(library: Library, shares: Floats, significance: float) -> _Mode
     """A model is inverted if its correlation with the labels is below `-significance`."""
     centre = shares @ library.labels
     target = library.labels - centre
-    variance, against = shares @ target**2, np.stack([shares, shares * target], axis=1)
+    variance, against = shares @ target**2, shares * target
     step, moments = max(1, _BLOCK_VALUES // library.rows), np.empty((len(library.models), 3))
+    room = np.empty((step, library.rows))  # One block, which stays in the processor's cache.
     for start in range(0, len(moments), step):
-        block = np.subtract(library.predictions[start : start + step], centre, dtype=np.float64)
-        moments[start : start + step, :2] = block @ against
-        moments[start : start + step, 2] = np.square(block, out=block) @ shares
+        own = moments[start : start + step]
+        block = room[: len(own)]
+        block[:] = library.predictions[start : start + step]
+        block -= centre
+        own[:, 0], own[:, 1] = block @ shares, block @ against
+        own[:, 2] = np.square(block, out=block) @ shares
     bias, covariance, square = moments.T
     spread = np.sqrt((square - bias**2).clip(0)) * np.sqrt(variance)
     matters = covariance < -_LEAST_GAP * variance

@@ -27,6 +27,7 @@ from qprune.text import printable
 _CHUNK = 2**20
 _IN_MEMORY_BYTES = 2**25
 _UTF8_NAME = 0x800
+_LEAST_ENTRY_BYTES = 46
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA)
 
 CODECS: dict[bytes, Callable[[BinaryIO], Any]] = {
@@ -119,9 +120,10 @@ def decompressed(file: File, codec: Callable[[BinaryIO], Any], usage: CapUsage) 
 def open_zip(file: File, usage: CapUsage) -> zipfile.ZipFile:
     """A zip whose directory, and the sizes that it states, fit the caps."""
     # The stated count may lie, and zipfile builds every entry before it can be asked.
-    usage.check(
-        "files", sum(chunk.count(b"PK\x01\x02") for chunk in blocks(file.stream)), file.name
-    )
+    if file.stream.seek(0, os.SEEK_END) // _LEAST_ENTRY_BYTES > usage.caps.files:
+        file.stream.seek(0)
+        entries = sum(chunk.count(b"PK\x01\x02") for chunk in blocks(file.stream))
+        usage.check("files", entries, file.name)
     with reporting_damage(file.name):
         archive = zipfile.ZipFile(file.stream)
     usage.spend("files", len(archive.infolist()), file.name)

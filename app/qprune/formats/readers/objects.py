@@ -113,6 +113,10 @@ def array_models(source: str, value: Any, rows: int | None, caps: Caps) -> list[
 
 def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
     """One model's values, or the labels, as a column."""
+    if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "biuf":
+        column = Column(source, name, value)
+        caps.check("rows", len(value), column.place())
+        return column
     column = Column(source, name, np.empty(0))
     if is_frame(value):
         whole = to_column(source, name, value.to_numpy(), caps)

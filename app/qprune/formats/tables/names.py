@@ -6,6 +6,8 @@ import numpy as np
 
 from qprune.engine.recipe.inputs import normalise_name
 
+_SEPARATORS = re.compile(r"[\s_-]+")
+
 
 def cell_text(value: object) -> str:
     """A cell as text. A missing one is empty."""
@@ -24,4 +26,4 @@ def cell_text(value: object) -> str:
 
 def header_key(name: str) -> str:
     """A header as the lists of usual headers have it: 'Y True' is 'y_true'."""
-    return re.sub(r"[\s_-]+", "_", normalise_name(name))
+    return _SEPARATORS.sub("_", normalise_name(name))

@@ -20,6 +20,7 @@ Role: TypeAlias = Literal["id", "label", "weight", "group", "time", "target_time
 
 LARGEST = 1e100
 """Sums of squares of anything smaller stay finite."""
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 @dataclass
@@ -60,7 +61,8 @@ class Column:
     @property
     def width(self) -> int:
         """How many values a row has."""
-        return 1 if self.is_text or self.cells.ndim == 1 else int(self.cells.shape[1])
+        cells = self.cells
+        return int(cells.shape[1]) if isinstance(cells, np.ndarray) and cells.ndim > 1 else 1
 
     @cached_property
     def has_percent_signs(self) -> bool:
@@ -72,6 +74,8 @@ class Column:
         """Whether some number is not whole. The first rows settle it, as a rule."""
         if (numbers := self.numbers) is None:
             return False
+        if numbers.size and numbers.item(0) % 1 > 0:
+            return True
         return any((np.abs(some - some.round()) > 0).any() for some in (numbers[:100], numbers))
 
     def place(self, row: int | None = None) -> str:
@@ -93,9 +97,18 @@ class Column:
         """The cells as numbers, NaN where missing; None if any is a word."""
         if self.is_text:
             return parse_numbers(self.cells, self.decimal)
+        if self.cells.dtype in _FLOATS:
+            return np.asarray(self.cells)
         kind = np.float32 if self.cells.dtype.str[1:] == "f4" else np.float64
         with np.errstate(over="ignore"):
             return np.asarray(self.cells, kind)
+
+    @cached_property
+    def extremes(self) -> tuple[Any, Any]:
+        """The least and the greatest of `numbers`, in their type. NaN if any is missing."""
+        if self.numbers is None or not self.numbers.size:
+            return np.inf, -np.inf
+        return self.numbers.min(), self.numbers.max()
 
     def finite(self) -> Floats:
         """The cells as numbers, all of which must be there and of a usable size."""
@@ -108,7 +121,8 @@ class Column:
             )
         # A float32 can be finite and still have no float32 square.
         largest = 1e18 if numbers.dtype == np.float32 else LARGEST
-        if numbers.size and not (-largest <= numbers.min() and numbers.max() <= largest):
+        low, high = self.extremes
+        if not (-largest <= low and high <= largest):
             at = tuple(np.argwhere(~(np.abs(numbers) <= largest))[0])
             if np.isnan(value := numbers[at]):
                 fault = "the value is missing (empty or NaN). Fill it in"
