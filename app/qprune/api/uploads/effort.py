@@ -4,7 +4,7 @@ import re
 
 from qprune.api.uploads.multipart import FormField
 
-_ARRAYS = re.compile(rb"(?s)\x93NUMPY|PK\x03\x04.{26}[^/\0]{1,200}?\.npy")
+_ARRAYS = re.compile(rb"(?s)\x93NUMPY|PK\x03\x04.{26}[^/\0.]{1,200}\.npy")
 _ARRAY_BYTES_PER_TEXT_BYTE = 4
 
 

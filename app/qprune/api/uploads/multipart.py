@@ -128,7 +128,7 @@ class _Spool:
         self._lock = threading.Lock()
         self._start = 0
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         self._file.write(data)
 
     def read(self, offset: int, size: int) -> bytes:
@@ -193,7 +193,9 @@ class _FormParser:
                 "on_header_field": lambda data, start, end: self._name.extend(data[start:end]),
                 "on_header_value": lambda data, start, end: self._value.extend(data[start:end]),
                 "on_header_end": self._end_header,
-                "on_part_data": lambda data, start, end: self._spool.write(data[start:end]),
+                "on_part_data": lambda data, start, end: self._spool.write(
+                    memoryview(data)[start:end]
+                ),
                 "on_part_end": self._end_part,
                 "on_end": self._end,
             },

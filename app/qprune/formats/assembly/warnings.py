@@ -17,7 +17,7 @@ from qprune.errors import listing
 _ENOUGH_ROWS = 20
 _PROBE_ROWS = 64
 """A few rows clear nearly every model of being constant, a copy or perfect."""
-_BLOCK_VALUES = 2**15
+_BLOCK_VALUES = 2**16
 _LEAD_RATIO = 3
 """Honest models lie closer than this ratio of squared errors. A forest gains about 7 in-sample."""
 _LEAST_GAP = 0.02
@@ -144,19 +144,20 @@ def _groups(keyed: Iterable[tuple[int, bytes]]) -> list[list[int]]:
 
 def _fit_numbers(library: Library, shares: Floats, significance: float) -> _ModelFits:
     """A model is inverted if its correlation with the labels is below `-significance`."""
-    centre = shares @ library.labels
+    centre = float(shares @ library.labels)
     target = library.labels - centre
-    variance, against = shares @ target**2, shares * target
-    step, moments = max(1, _BLOCK_VALUES // library.rows), np.empty((len(library.models), 3))
-    room = np.empty((step, library.rows))  # One block, which stays in the processor's cache.
-    for start in range(0, len(moments), step):
-        own = moments[start : start + step]
-        block = room[: len(own)]
-        block[:] = library.predictions[start : start + step]
-        block -= centre
-        own[:, 0], own[:, 1] = block @ shares, block @ against
-        own[:, 2] = np.square(block, out=block) @ shares
-    bias, covariance, square = moments.T
+    variance, predictions = shares @ target**2, stored(library.predictions)
+    weights = np.stack([shares, shares * target])
+    if TASKS[library.task].has_threshold and predictions.dtype == np.float32:
+        # Single precision is quicker, and enough unless a model is near chance or near perfect.
+        moments = _moments(predictions, centre, weights.astype(np.float32))
+        _, covariance, square = moments
+        close = np.minimum(covariance, square - 2 * covariance + variance) < 0.02 * variance
+        for model in np.flatnonzero(close):
+            moments[:, model] = _moments(predictions[model, None], centre, weights)[:, 0]
+    else:
+        moments = _moments(predictions, centre, weights)
+    bias, covariance, square = moments
     spread = np.sqrt((square - bias**2).clip(0)) * np.sqrt(variance)
     matters = covariance < -_LEAST_GAP * variance
     if TASKS[library.task].has_threshold:  # a swapped rare class has a small gap, and a large bias
@@ -165,6 +166,22 @@ def _fit_numbers(library: Library, shares: Floats, significance: float) -> _Mode
     return _ModelFits(
         errors, matters & (spread > 1e-6 * square) & (covariance < -significance * spread)
     )
+
+
+def _moments(predictions: Array, centre: float, weights: Floats) -> Floats:
+    """[3, models], in the precision of `weights`: the sums of the centred predictions by each of
+    the two rows of weights, and that of their squares by the first.
+    """
+    models, rows = predictions.shape
+    step, moments = max(1, _BLOCK_VALUES // rows), np.empty((3, models))
+    room = np.empty((min(step, models), rows), weights.dtype)  # It stays in the processor's cache.
+    for start in range(0, models, step):
+        own = moments[:, start : start + step]
+        block = room[: own.shape[1]]
+        np.subtract(predictions[start : start + step], centre, out=block, dtype=block.dtype)
+        own[0], own[1] = block @ weights[0], block @ weights[1]
+        own[2] = np.square(block, out=block) @ weights[0]
+    return moments
 
 
 def _fit_classes(library: Library, shares: Floats, significance: float) -> _ModelFits:

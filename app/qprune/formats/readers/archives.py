@@ -26,7 +26,7 @@ from qprune.text import printable
 
 _CHUNK = 2**20
 _IN_MEMORY_BYTES = 2**25
-_UTF8_NAME = 0x800
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _LEAST_ENTRY_BYTES = 46
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA)
 
@@ -134,7 +134,7 @@ def zip_member(
     archive: zipfile.ZipFile, info: zipfile.ZipInfo, name: str, usage: CapUsage
 ) -> AbstractContextManager[BinaryIO]:
     """One file of a zip, unpacked."""
-    if info.flag_bits & 1:
+    if info.flag_bits & _ENCRYPTED:
         raise InputError(f"{name} is encrypted. Send it without a password.")
     if info.compress_type not in _ZIP_METHODS:
         raise InputError(f"{name} is packed by an unusual method. Zip it again with Deflate.")
@@ -142,6 +142,24 @@ def zip_member(
     # zipfile bounds what LZMA takes in at a time, but not what it gives out.
     chunk = 4096 if info.compress_type == zipfile.ZIP_LZMA else _CHUNK
     return _unpacked(name, partial(archive.open, info), usage, chunk)
+
+
+@contextmanager
+def zip_member_once(
+    file: File, archive: zipfile.ZipFile, info: zipfile.ZipInfo, name: str, usage: CapUsage
+) -> Iterator[tuple[BinaryIO, int]]:
+    """One file of a zip and its size, for a reader that goes through it once, to its end.
+
+    A file that is not compressed is read where it lies. Its checksum is tested at its end.
+    """
+    is_plain = info.compress_type == zipfile.ZIP_STORED and not info.flag_bits & _ENCRYPTED
+    if is_plain and info.file_size == info.compress_size <= file.stream.seek(0, os.SEEK_END):
+        usage.spend("unpacked_bytes", info.file_size, name)
+        with reporting_damage(name), archive.open(info) as stream:
+            yield cast(BinaryIO, stream), info.file_size
+    else:
+        with zip_member(archive, info, name, usage) as unpacked:
+            yield unpacked, unpacked.seek(0, os.SEEK_END)
 
 
 def zip_entries(file: File, archive: zipfile.ZipFile, usage: CapUsage) -> list[Entry]:

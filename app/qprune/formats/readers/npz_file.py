@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 
 from qprune.engine.arrays import Array
 from qprune.errors import InputError, listing
-from qprune.formats.readers.archives import zip_entries
+from qprune.formats.readers.archives import zip_entries, zip_member_once
 from qprune.formats.readers.array_axes import Arrays, bare_column, sums_to_one
 from qprune.formats.readers.objects import array_models, check_lengths, to_column
 from qprune.formats.report import Report
@@ -36,7 +36,7 @@ _SYNONYMS = {
 
 def read_npy(file: File, report: Report, usage: CapUsage) -> list[Table]:
     """The one array in a .npy file, or the fields of its records."""
-    array = _array(file.stream, file.name, usage)
+    array = _array(file.stream, file.stream.seek(0, os.SEEK_END), file.name, usage)
     fields = {name: array[name] for name in array.dtype.names or ()} or {"": array}
     return [_bare(file, fields, usage.caps)]
 
@@ -45,15 +45,15 @@ def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsa
     """The one table in an .npz file: a library under the documented keys, or arrays by name."""
     arrays = {}
     from_trainer = {"predictions.npy", "label_ids.npy"} <= set(archive.namelist())
-    for entry in zip_entries(file, archive, usage):
+    for entry, info in zip(zip_entries(file, archive, usage), archive.infolist(), strict=True):
         key = entry.name.removeprefix(f"{file.name}/").removesuffix(".npy")
         key = _SYNONYMS.get(key, key)
         if from_trainer and key == "metrics":
             continue  # A dictionary, which numpy pickles.
         if key in arrays:
             raise InputError(f"{file.name} has two arrays for {key!r}. Keep one.")
-        with entry.open() as stream:
-            arrays[key] = _array(stream, f"{file.name}, {key!r}", usage)
+        with zip_member_once(file, archive, info, entry.name, usage) as (stream, size):
+            arrays[key] = _array(stream, size, f"{file.name}, {key!r}", usage)
     report.layout = "npz"
     if "columns" in arrays and "column_0" in arrays:
         return [_mapping(file, arrays, usage.caps)]
@@ -238,8 +238,7 @@ def _named(column: Column, classes: Column) -> Column:
     return replace(column, cells=classes.cells.take(column.cells.astype(np.int64)))
 
 
-def _array(stream: BinaryIO, place: str, usage: CapUsage) -> Array:
-    size = stream.seek(0, os.SEEK_END)
+def _array(stream: BinaryIO, size: int, place: str, usage: CapUsage) -> Array:
     stream.seek(0)
     with reporting_damage(place):
         old = npy.read_magic(stream) == (1, 0)
