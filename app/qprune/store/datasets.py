@@ -31,14 +31,15 @@ def create_dataset(
 ) -> Dataset:
     """Store a library. What it has in common with `parent` is not stored again."""
     with db.write() as connection:
-        dataset = insert_dataset(db, connection, tenant, new, parent)
-        store_key(connection, tenant, request, dataset_id=dataset.id)
-        return dataset
+        dataset_id = insert_dataset(db, connection, tenant, new, parent)
+        store_key(connection, tenant, request, dataset_id=dataset_id)
+        # Not by RETURNING, which SQLite lacks before 3.35.
+        return _dataset(connection.execute(_SELECT.where(datasets.c.id == dataset_id)).one())
 
 
 def get_dataset(db: Database, tenant: str, dataset_id: str) -> Dataset:
     """One dataset."""
-    with db.read() as connection:
+    with db.read_once() as connection:
         row = connection.execute(_SELECT.where(_owned(tenant, dataset_id))).first()
     if row is None:
         raise NotFoundError("dataset", dataset_id)
@@ -90,8 +91,8 @@ def insert_dataset(
     tenant: str,
     new: NewDataset,
     parent: Parent | None = None,
-) -> Dataset:
-    """Store a library as part of the caller's transaction."""
+) -> str:
+    """Store a library as part of the caller's transaction, and return its id."""
     check_text("options.name", new.name)
     dataset_id = new_id("dataset")
     if parent is not None:
@@ -112,8 +113,7 @@ def insert_dataset(
     with within_quota(db, connection, tenant, size):
         connection.execute(insert)
         write_blobs(connection, dataset_id, manifest, contents)
-    # Not by RETURNING, which SQLite lacks before 3.35.
-    return _dataset(connection.execute(_SELECT.where(datasets.c.id == dataset_id)).one())
+    return dataset_id
 
 
 def read_warnings(connection: sa.Connection, dataset_id: str) -> list[str]:

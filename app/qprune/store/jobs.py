@@ -77,7 +77,7 @@ def create_job(
     check_text("name", spec.name)
     with db.write() as connection:
         if isinstance(dataset, NewDataset):
-            dataset_id = insert_dataset(db, connection, tenant, dataset).id
+            dataset_id = insert_dataset(db, connection, tenant, dataset)
         else:
             dataset_id = dataset
             lock_dataset(connection, tenant, dataset_id, shared=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -28,6 +29,23 @@ from qprune.store.turns import JOBS_WITH_LOAD, Turn
 
 WAITING = jobs.c.status.in_(UNFINISHED) & jobs.c.worker.is_(None)
 HAS_BASELINES = sa.exists().where(results.c.job_id == jobs.c.id)
+# Built once: building these costs more than running them.
+_OTHERS = (
+    sa.select(
+        sa.func.count(jobs.c.cancel_requested_at).label("cancels"),
+        sa.func.min(jobs.c.served_seconds).label("least_served"),
+    )
+    .where(WAITING)
+    .subquery()
+)
+_INTERRUPTS = sa.select(jobs.c.cancel_requested_at, _OTHERS).join_from(jobs, _OTHERS, sa.true())
+_NEXT = (
+    sa.select(jobs.c.id, jobs.c.tenant, jobs.c.token, jobs.c.served_seconds)
+    .select_from(JOBS_WITH_LOAD)
+    .where(WAITING)
+    .limit(1)
+    .with_for_update(skip_locked=True, of=jobs)
+)
 
 
 @dataclass(frozen=True)
@@ -71,7 +89,7 @@ class Lease:
     def dataset(self) -> tuple[Summary, Manifest]:
         """The summary of the job's dataset, and what `serialization` needs to read its bytes."""
         query = sa.select(datasets.c.summary, datasets.c.manifest).join_from(datasets, jobs)
-        with self.db.read() as connection:
+        with self.db.read_once() as connection:
             row = self._one(connection, query.where(self._held))
         return Summary.model_validate(row.summary), row.manifest
 
@@ -92,14 +110,9 @@ class Lease:
 
     def interrupts(self) -> Interrupts:
         """Look for a cancel and for waiting jobs."""
-        own = sa.select(jobs.c.cancel_requested_at).where(self._held)
-        others = sa.select(
-            sa.func.count(jobs.c.cancel_requested_at), sa.func.min(jobs.c.served_seconds)
-        ).where(WAITING)
-        with self.db.read() as connection:
-            cancel = self._one(connection, own).cancel_requested_at is not None
-            cancels, least_served = connection.execute(others).one()
-        return Interrupts(cancel, cancels > 0, least_served)
+        with self.db.read_once() as connection:
+            row = self._one(connection, self._interrupts)
+        return Interrupts(row.cancel_requested_at is not None, row.cancels > 0, row.least_served)
 
     def renew(self) -> None:
         """Keep the job for another `seconds`."""
@@ -162,7 +175,11 @@ class Lease:
             if not end_job(self.db, connection, self.job.id, self._held, error=storable):
                 raise LeaseLostError(self.job.id)
 
-    @property
+    @cached_property
+    def _interrupts(self) -> sa.Executable:
+        return _INTERRUPTS.where(self._held)
+
+    @cached_property
     def _held(self) -> sa.ColumnElement[bool]:
         return (jobs.c.id == self.job.id) & (jobs.c.token == self.token) & jobs.c.worker.isnot(None)
 
@@ -211,14 +228,7 @@ class Lease:
 
 def claim(db: Database, worker: str, seconds: float, turn: Turn | None = None) -> Lease | None:
     """Lease the job whose turn it is."""
-    query = (
-        sa.select(jobs.c.id, jobs.c.tenant, jobs.c.token, jobs.c.served_seconds)
-        .select_from(JOBS_WITH_LOAD)
-        .where(WAITING)
-        .order_by(*(turn or Turn()).order())
-        .limit(1)
-        .with_for_update(skip_locked=True, of=jobs)
-    )
+    query = _NEXT.order_by(*(turn or Turn()).order())
     with db.write() as connection:
         row = connection.execute(query).first()
         if row is None:
