@@ -1,21 +1,23 @@
-"""The calls of `select` that `waiting` times. They run under the release too."""
+"""The calls that `waiting` times. The release runs them too, so they use only public names."""
 
+import time
 from functools import cache
 
-import qprune
-from benchmarks.scaling import synthetic
-from benchmarks.timing import timed
+import numpy as np
 
-_synthetic = cache(synthetic)
+import qprune
+
+_load = cache(np.load)
 
 
 def time_select(predictions, labels, arguments):
     """The seconds of the whole answer, and of the search in it."""
-    seconds, selection = timed(lambda: qprune.select(predictions, labels, **arguments))
+    select, began = qprune.select, time.perf_counter()
+    selection = select(predictions, labels, **arguments)
+    seconds = time.perf_counter() - began
     assert selection.estimate is not None
     return seconds, selection.search_seconds
 
 
-def time_threads(shape, threads):
-    library = _synthetic(*shape)
-    return time_select(library.predictions, library.labels, {"threads": threads})
+def time_threads(matrix_file, labels, threads):
+    return time_select(_load(matrix_file), labels, {"threads": threads})

@@ -45,6 +45,12 @@ class Version:
         used = self.python("-c", "import qprune.api.app, qprune.local as m; print(m.__file__)")
         assert Path(used).is_relative_to(self.source), f"{used} is not in {self.source}"
 
+    def compile_kernels(self):
+        """All of them, unless they are cached. Their warm-up has moved between versions."""
+        [file] = (self.source / "app").rglob("warmup.py")
+        module = ".".join(file.relative_to(self.source / "app").with_suffix("").parts)
+        self.python("-c", f"from {module} import warm_up; warm_up()")
+
     @contextmanager
     def process(self):
         """Gives `call(function, *arguments)`, which runs in one process with one BLAS thread."""

@@ -16,6 +16,7 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks import autogluon_peer, greedy_auc_peer
+from benchmarks.scaling import synthetic
 from benchmarks.selections import time_select, time_threads
 from benchmarks.speed import METRICS, case, numpy_greedy
 from benchmarks.timing import duration, heading, row, timed
@@ -47,7 +48,7 @@ class Bench:
     def warm(self):
         """The versions, with every kernel compiled."""
         for version in set(self.versions) - self.compiled:
-            version.python("-c", "from qprune.engine.run.warmup import warm_up; warm_up()")
+            version.compile_kernels()
             self.compiled.add(version)
         return self.versions
 
@@ -185,12 +186,20 @@ def _ours_and_theirs(measure, peer):
     return *measure(), seconds_of(peer)
 
 
+def saved_library(bench, shape):
+    """A synthetic library's matrix, in a file, and its labels."""
+    library, file = synthetic(*shape), bench.new_folder() / "predictions.npy"
+    np.save(file, library.predictions)
+    return file, library.labels
+
+
 def threads(bench):
+    small, large = (saved_library(bench, shape) for shape in ((200, 1000), bench.shape))
     with ExitStack() as stack:
         calls = [stack.enter_context(version.process()) for version in bench.warm()]
         for call in calls:
-            call(time_threads, (200, 1000), 2)  # This loads the kernels.
-        measures = [partial(call, time_threads, bench.shape, n) for call in calls for n in (1, 2)]
+            call(time_threads, *small, 2)  # This loads the kernels.
+        measures = [partial(call, time_threads, *large, n) for call in calls for n in (1, 2)]
         times = in_turns(measures, bench.few_repeats).reshape(2, 2, 2)
     heading("{:,} models × {:,} rows".format(*bench.shape), "one thread", "two", "ratio")
     for name, own in zip(("release", "today"), times, strict=True):
