@@ -148,11 +148,13 @@ def _fit_numbers(library: Library, shares: Floats, significance: float) -> _Mode
     target = library.labels - centre
     variance, predictions = shares @ target**2, stored(library.predictions)
     weights = np.stack([shares, shares * target])
-    if TASKS[library.task].has_threshold and predictions.dtype == np.float32:
+    has_usual_scale = 1e-20 < variance < 1e20 and abs(centre) < 1000 * np.sqrt(variance)
+    if predictions.dtype == np.float32 and has_usual_scale:
         # Single precision is quicker, and enough unless a model is near chance or near perfect.
         moments = _moments(predictions, centre, weights.astype(np.float32))
         _, covariance, square = moments
-        close = np.minimum(covariance, square - 2 * covariance + variance) < 0.02 * variance
+        margin = 0.02 * variance + 1e-4 * square
+        close = np.minimum(covariance, square - 2 * covariance + variance) < margin
         for model in np.flatnonzero(close):
             moments[:, model] = _moments(predictions[model, None], centre, weights)[:, 0]
     else:
