@@ -131,7 +131,8 @@ def _right(library: Library, values: Array, labels: Array) -> Array:
     if isinstance(library.predictions, OneHot):
         return np.asarray(values == labels)
     task = TASKS[library.task]
-    decided = np.array([task.decide(own) for own in values])
+    # A decision depends on its row alone, so all the models' rows are decided at once.
+    decided = task.decide(values.reshape(-1, *values.shape[2:])).reshape(values.shape[:2])
     return np.asarray(np.abs(decided - labels) <= 1e-7 * np.abs(labels))
 
 
@@ -144,15 +145,22 @@ def _groups(keyed: Iterable[tuple[int, bytes]]) -> list[list[int]]:
 
 def _fit_numbers(library: Library, shares: Floats, significance: float) -> _ModelFits:
     """A model is inverted if its correlation with the labels is below `-significance`."""
-    centre = shares @ library.labels
+    centre = float(shares @ library.labels)
     target = library.labels - centre
-    variance, against = shares @ target**2, np.stack([shares, shares * target], axis=1)
-    step, moments = max(1, _BLOCK_VALUES // library.rows), np.empty((len(library.models), 3))
-    for start in range(0, len(moments), step):
-        block = np.subtract(library.predictions[start : start + step], centre, dtype=np.float64)
-        moments[start : start + step, :2] = block @ against
-        moments[start : start + step, 2] = np.square(block, out=block) @ shares
-    bias, covariance, square = moments.T
+    variance, predictions = shares @ target**2, stored(library.predictions)
+    weights = np.stack([shares, shares * target])
+    has_usual_scale = 1e-20 < variance < 1e20 and abs(centre) < 1000 * np.sqrt(variance)
+    if predictions.dtype == np.float32 and has_usual_scale:
+        # Single precision is quicker, and enough unless a model is near chance or near perfect.
+        moments = _moments(predictions, centre, weights.astype(np.float32))
+        _, covariance, square = moments
+        margin = 0.02 * variance + 1e-4 * square
+        close = np.minimum(covariance, square - 2 * covariance + variance) < margin
+        for model in np.flatnonzero(close):
+            moments[:, model] = _moments(predictions[model, None], centre, weights)[:, 0]
+    else:
+        moments = _moments(predictions, centre, weights)
+    bias, covariance, square = moments
     spread = np.sqrt((square - bias**2).clip(0)) * np.sqrt(variance)
     matters = covariance < -_LEAST_GAP * variance
     if TASKS[library.task].has_threshold:  # a swapped rare class has a small gap, and a large bias
@@ -161,6 +169,22 @@ def _fit_numbers(library: Library, shares: Floats, significance: float) -> _Mode
     return _ModelFits(
         errors, matters & (spread > 1e-6 * square) & (covariance < -significance * spread)
     )
+
+
+def _moments(predictions: Array, centre: float, weights: Floats) -> Floats:
+    """[3, models], in the precision of `weights`: the sums of the centred predictions by each of
+    the two rows of weights, and that of their squares by the first.
+    """
+    models, rows = predictions.shape
+    step, moments = max(1, _BLOCK_VALUES // rows), np.empty((3, models))
+    room = np.empty((min(step, models), rows), weights.dtype)  # It stays in the processor's cache.
+    for start in range(0, models, step):
+        own = moments[:, start : start + step]
+        block = room[: own.shape[1]]
+        np.subtract(predictions[start : start + step], centre, out=block, dtype=block.dtype)
+        own[0], own[1] = block @ weights[0], block @ weights[1]
+        own[2] = np.square(block, out=block) @ weights[0]
+    return moments
 
 
 def _fit_classes(library: Library, shares: Floats, significance: float) -> _ModelFits:

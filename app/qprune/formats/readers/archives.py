@@ -26,7 +26,8 @@ from qprune.text import printable
 
 _CHUNK = 2**20
 _IN_MEMORY_BYTES = 2**25
-_UTF8_NAME = 0x800
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_LEAST_ENTRY_BYTES = 46
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA)
 
 CODECS: dict[bytes, Callable[[BinaryIO], Any]] = {
@@ -119,9 +120,10 @@ def decompressed(file: File, codec: Callable[[BinaryIO], Any], usage: CapUsage) 
 def open_zip(file: File, usage: CapUsage) -> zipfile.ZipFile:
     """A zip whose directory, and the sizes that it states, fit the caps."""
     # The stated count may lie, and zipfile builds every entry before it can be asked.
-    usage.check(
-        "files", sum(chunk.count(b"PK\x01\x02") for chunk in blocks(file.stream)), file.name
-    )
+    if file.stream.seek(0, os.SEEK_END) // _LEAST_ENTRY_BYTES > usage.caps.files:
+        file.stream.seek(0)
+        entries = sum(chunk.count(b"PK\x01\x02") for chunk in blocks(file.stream))
+        usage.check("files", entries, file.name)
     with reporting_damage(file.name):
         archive = zipfile.ZipFile(file.stream)
     usage.spend("files", len(archive.infolist()), file.name)
@@ -132,7 +134,7 @@ def zip_member(
     archive: zipfile.ZipFile, info: zipfile.ZipInfo, name: str, usage: CapUsage
 ) -> AbstractContextManager[BinaryIO]:
     """One file of a zip, unpacked."""
-    if info.flag_bits & 1:
+    if info.flag_bits & _ENCRYPTED:
         raise InputError(f"{name} is encrypted. Send it without a password.")
     if info.compress_type not in _ZIP_METHODS:
         raise InputError(f"{name} is packed by an unusual method. Zip it again with Deflate.")
@@ -140,6 +142,24 @@ def zip_member(
     # zipfile bounds what LZMA takes in at a time, but not what it gives out.
     chunk = 4096 if info.compress_type == zipfile.ZIP_LZMA else _CHUNK
     return _unpacked(name, partial(archive.open, info), usage, chunk)
+
+
+@contextmanager
+def zip_member_once(
+    file: File, archive: zipfile.ZipFile, info: zipfile.ZipInfo, name: str, usage: CapUsage
+) -> Iterator[tuple[BinaryIO, int]]:
+    """One file of a zip and its size, for a reader that goes through it once, to its end.
+
+    A file that is not compressed is read where it lies. Its checksum is tested at its end.
+    """
+    is_plain = info.compress_type == zipfile.ZIP_STORED and not info.flag_bits & _ENCRYPTED
+    if is_plain and info.file_size == info.compress_size <= file.stream.seek(0, os.SEEK_END):
+        usage.spend("unpacked_bytes", info.file_size, name)
+        with reporting_damage(name), archive.open(info) as stream:
+            yield cast(BinaryIO, stream), info.file_size
+    else:
+        with zip_member(archive, info, name, usage) as unpacked:
+            yield unpacked, unpacked.seek(0, os.SEEK_END)
 
 
 def zip_entries(file: File, archive: zipfile.ZipFile, usage: CapUsage) -> list[Entry]:
