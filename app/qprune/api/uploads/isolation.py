@@ -21,6 +21,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from qprune.api.errors.problems import ProblemError
+from qprune.api.uploads.effort import parsing_bytes
 from qprune.api.uploads.multipart import Body, Layout, reopen
 from qprune.errors import InputError
 from qprune.formats.tables.caps import Caps, TooLargeError
@@ -51,7 +52,7 @@ def _refusing_without_memory() -> Iterator[None]:
 @_refusing_without_memory()
 def read_isolated(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
     """`read(caps, body)`, in a subprocess if the body is large or unpacks to much. It blocks."""
-    if sum(field.size for field in body.fields) >= SUBPROCESS_BYTES:
+    if sum(map(parsing_bytes, body.fields)) >= SUBPROCESS_BYTES:
         return _read_in_subprocess(partial(read, caps), body)
     thread_caps = replace(
         caps,
