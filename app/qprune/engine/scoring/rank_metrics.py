@@ -78,19 +78,13 @@ def _merge(
 @kernel
 def _roc_auc_of_keys(keys: Array) -> float:
     """By the Mann-Whitney rank sum. Of rows with equal values, the negative ones come first."""
-    one, positives, ranks, tied_pairs = np.uint64(1), 0, 0, 0
-    for i in range(len(keys)):
-        label = 1 if keys[i] & one else 0
-        positives += label
+    positives, ranks, tied_pairs, tied_negatives, previous = 0, 0, 0, 0, -1
+    for i, key in enumerate(keys):  # with no branch, since labels and ties defy prediction
+        value, label = np.int64(key) >> 1, np.int64(key) & 1
+        tied_negatives = (tied_negatives & -np.int64(value == previous)) + 1 - label
+        tied_pairs += tied_negatives & -label
         ranks += i & -label
-    for i in range(len(keys) - 1):
-        if keys[i] ^ keys[i + 1] == one:
-            first, last = i, i + 1
-            while first and keys[first - 1] == keys[i]:
-                first -= 1
-            while last + 1 < len(keys) and keys[last + 1] == keys[i + 1]:
-                last += 1
-            tied_pairs += (i + 1 - first) * (last - i)
+        positives, previous = positives + label, value
     pairs = positives * (len(keys) - positives)
     return (2 * ranks - positives * (positives - 1) - tied_pairs) / (2 * pairs) if pairs else 0.5
 

@@ -90,8 +90,8 @@ def by_t_test(
             both = losses_of(np.append(models[best], models[group]))
             losses = both[1:]
             losses -= both[0]
-            losses *= weights
-            sums[:, group] = losses.sum(1), np.einsum("ij,ij->i", losses, losses)
+            sums[0, group] = losses @ weights
+            sums[1, group] = np.square(losses, out=losses) @ (weights * weights)
         sums[:, best] = 0  # whatever the rounding
         return sums
 
