@@ -139,6 +139,16 @@ def test_a_class_with_one_row_still_gets_an_estimate(metric):
     assert np.isfinite([estimate.score, *estimate.interval]).all()
 
 
+def test_a_class_that_lies_in_a_few_of_many_groups_gets_an_interval():
+    library = make_library(rows=1400)
+    sick = np.flatnonzero(library.labels == 1)[:120]
+    library = library.take(np.append(sick, np.flatnonzero(library.labels == 0).repeat(2)))
+    groups = np.append(np.arange(120) % 4, 4 + np.arange(library.rows - 120))
+    run = finished(replace(library, groups=groups), metric="roc_auc", estimate=True)
+    low, high = run.result().estimate.interval
+    assert -1 < low <= high < 1
+
+
 def test_a_cancel_during_the_estimate_keeps_the_ensemble():
     library = make_library()
     run = Run(library, resolved(library))

@@ -5,6 +5,7 @@ from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.resampling import (
     draw_double_or_nothing,
     draw_with_replacement,
+    is_large_sample,
     resampler,
 )
 from tests.engine.scoring.test_measure import CASES, WEIGHTS, awkward_predictions
@@ -36,3 +37,14 @@ def test_a_large_sample_varies_as_it_does_in_the_ordinary_bootstrap(metric):
     drawn = np.vstack([draw_with_replacement(random, 1001) for _ in range(1000)])
     spread = np.std(quick(draw_double_or_nothing(random, 1001, 1000)))
     assert spread == pytest.approx(np.std(resampler(measure, p)(drawn)), rel=0.1)
+
+
+@pytest.mark.parametrize(("task", "metric"), [("binary", "roc_auc"), ("regression", "rmse")])
+def test_a_sample_whose_weight_lies_in_a_few_rows_or_groups_is_not_large(task, metric):
+    rows = np.arange(2000)
+    even = Measure(make_library(task, rows=2000), metric)
+    uneven = Measure(make_library(task, rows=2000, weights=np.where(rows < 9, 1e3, 1)), metric)
+    assert is_large_sample(even, rows)
+    assert not is_large_sample(even, rows // 4)
+    assert not is_large_sample(even, (rows - 800).clip(0))
+    assert not is_large_sample(uneven, rows)

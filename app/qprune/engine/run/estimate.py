@@ -193,7 +193,7 @@ class HeldOutEstimate:
 
     @cached_property
     def _is_large(self) -> bool:
-        is_large = is_large_sample(self._measure, min(self._units))
+        is_large = all(is_large_sample(self._measure, codes) for codes in self._clusterings)
         return is_large and not self._problem.spec.has_first_rules
 
     @cached_property

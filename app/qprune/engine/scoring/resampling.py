@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, Floats, Predictions
+from qprune.engine.arrays import Bools, Floats, Ints, Predictions
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec.metrics import roc_auc
 
@@ -16,10 +16,20 @@ _MANY_UNITS = 1000
 _MANY_OF_A_CLASS = 100
 
 
-def is_large_sample(measure: Measure, units: int) -> bool:
-    """Whether the rows are so many that a score varies linearly with their weights."""
-    rarest = np.bincount(measure.labels).min() if measure.task.has_classes else units
-    return bool(units >= _MANY_UNITS and rarest >= _MANY_OF_A_CLASS)
+def is_large_sample(measure: Measure, clusters: Ints) -> bool:
+    """Whether a score varies linearly with how often each cluster of rows is drawn.
+
+    That takes many clusters, and no class whose weight lies in a few of them.
+    """
+    units = int(clusters.max()) + 1
+    if units < _MANY_UNITS:
+        return False
+    classes = measure.labels.astype(np.int64) if measure.task.has_classes else 0
+    cells, cell_of_row = np.unique(classes * units + clusters, return_inverse=True)
+    weights = np.bincount(cell_of_row, measure.row_weights)
+    totals, squares = (np.bincount(cells // units, w) for w in (weights, weights**2))
+    # Kish's effective sample size is totals² / squares.
+    return bool((totals**2 >= _MANY_OF_A_CLASS * squares).all())
 
 
 def draw_with_replacement(random: np.random.Generator, units: int) -> Floats:
