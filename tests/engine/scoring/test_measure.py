@@ -96,3 +96,12 @@ def test_ranks_are_the_same_in_float32_and_either_zero_is_a_tie(metric):
     p[:10], p[10:20] = 0.0, -0.0
     expected = twins.score(library, metric, p.astype(float))
     assert Measure(library, metric).score(p) == pytest.approx(expected, abs=1e-12)
+
+
+def test_auc_ranks_the_negative_values_that_a_negative_weight_gives():
+    library = make_library()
+    first, second = library.predictions[:2].astype(float)
+    values = (first - 0.8 * second) / 0.2
+    assert values.min() < 0
+    expected = (values[library.labels == 1, None] > values[library.labels == 0]).mean()
+    assert Measure(library, "roc_auc").score(values) == pytest.approx(expected, abs=1e-3)

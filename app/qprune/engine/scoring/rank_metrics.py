@@ -28,7 +28,8 @@ class Ranking:
         self._weighs_alike = (weights == weights[0]).all()
 
     def roc_auc(self, probabilities: Floats) -> float:
-        if not self._weighs_alike:
+        # A recipe, whose output is float64, can go below 0 if a user gave it a negative weight.
+        if not self._weighs_alike or (probabilities.itemsize == 8 and probabilities.min() < 0):
             return roc_auc(*self.curve(probabilities)[1:])
         # Floats without their sign sort as their bits do, and that leaves one bit for the label.
         bits: Array = probabilities.view(np.uint32 if probabilities.itemsize == 4 else np.uint64)
@@ -80,8 +81,8 @@ def _roc_auc_of_keys(keys: Array) -> float:
     """By the Mann-Whitney rank sum. Of rows with equal values, the negative ones come first."""
     positives, ranks, tied_pairs, tied_negatives, previous = 0, 0, 0, 0, -1
     for i, key in enumerate(keys):  # with no branch, since labels and ties defy prediction
-        value, label = np.int64(key) >> 1, np.int64(key) & 1
-        tied_negatives = (tied_negatives & -np.int64(value == previous)) + 1 - label
+        value, label = int(np.int64(key)) >> 1, int(np.int64(key)) & 1
+        tied_negatives = (tied_negatives & -int(np.int64(value == previous))) + 1 - label
         tied_pairs += tied_negatives & -label
         ranks += i & -label
         positives, previous = positives + label, value
