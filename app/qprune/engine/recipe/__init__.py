@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from qprune.engine.arrays import Array, Bools, Floats, OneHot, Predictions, on_rows, row_blocks
+from qprune.engine.recipe.cascade import Stage, follow
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.recipe.file import REMEDY, FilePath, decode, read_fields, to_json
 from qprune.engine.recipe.inputs import member_columns
@@ -21,7 +22,9 @@ ERROR_COSTS_FORMAT = 2
 """Of a recipe with `error_costs`, so that a version that would ignore them refuses it instead."""
 QUANTILES_FORMAT = 3
 """Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
-LATEST_FORMAT = 3
+CASCADE_FORMAT = 4
+"""Of a recipe with `stages`, whether or not it has `error_costs`."""
+LATEST_FORMAT = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +33,11 @@ class Member:
 
     model: str
     weight: float
+    """In a cascade it repeats `share`, and no formula reads it."""
+    share: float | None = None
+    """In a cascade: the share of rows that reach this model."""
+    requires: tuple[str, ...] = ()
+    """In a cascade: every model that this stacked one reads, directly or not, members included."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +61,12 @@ class Recipe:
     trees: tuple[Tree, ...] | None = None
     error_costs: tuple[tuple[float, ...], ...] | None = None
     quantiles: tuple[float, ...] | None = None
+    stages: tuple[Stage, ...] | None = None
+    """A cascade's table. Every row starts at the first stage, which has one model."""
+    worst_cost: float | None = None
+    """The cost of a cascade's longest way. Its `cost` is the mean cost of a row."""
+    doubt_peak: float = 0.5
+    """The probability at which a binary cascade's doubt is greatest."""
     source: dict[str, Any] | None = field(default=None, compare=False)
     """Where it came from. No formula reads it."""
 
@@ -174,6 +188,13 @@ class Recipe:
         for rows in row_blocks(combined.shape):
             combined[rows] = self._by_formula([on_rows(column, rows) for column in columns])
         return combined
+
+    def members_run(self, predictions: Mapping[str, Predictions]) -> Bools:
+        """[rows, members]: whose predictions each row needs. Takes what `combine` does."""
+        count = len(predictions[self.members[0].model])
+        if self.stages is None:
+            return np.ones((count, len(self.members)), bool)
+        return follow(self, count, lambda model, rows: on_rows(predictions[model], rows)).ran
 
     def _by_formula(self, columns: list[Predictions]) -> Floats:
         combiner, coded = COMBINERS[self.combiner], [c for c in columns if isinstance(c, OneHot)]

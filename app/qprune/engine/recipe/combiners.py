@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from qprune.engine.arrays import Floats, OneHot
+from qprune.engine.recipe.cascade import follow
 from qprune.engine.recipe.trees import evaluate
 from qprune.engine.tasks import TASKS, Task
 
@@ -41,12 +42,14 @@ class Combiner:
     """Whether it can change the predictions of a lone member."""
     takes_levels: bool = False
     """Whether it has a meaning for quantiles."""
+    needs_classes: bool = False
+    """Whether it has no meaning without classes, though nobody votes."""
     of_codes: Callable[["Recipe", list[OneHot]], Floats] | None = None
     """A quicker way to exactly what `formula` gives, if every member gives hard labels."""
 
     def misfit(self, task: Task) -> str | None:
         """Why it has no meaning in a task, as the rest of a sentence that starts with its name."""
-        if self.votes and not task.has_classes:
+        if (self.votes or self.needs_classes) and not task.has_classes:
             return f"needs classes, and this is {task.name}"
         if task.has_levels and not self.takes_levels:
             return "fits the mean of a target or the odds of a class, and not quantiles"
@@ -105,6 +108,12 @@ def _model_trees(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
     return task.clip(values.reshape(len(x), *recipe.row_shape), TREE_FLOOR)
 
 
+def _cascade(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+    by_model = {m.model: column for m, column in zip(recipe.members, columns, strict=True)}
+    count = len(by_model[recipe.members[0].model])
+    return follow(recipe, count, lambda model, rows: by_model[model][rows]).combined
+
+
 def median_with_centre(values: Floats, centre: float) -> Floats:
     """The members' median on each row. With an even number of them, `centre` counts as one more."""
     rows = list(values.astype(np.float64))
@@ -135,4 +144,5 @@ COMBINERS = {
     ),
     "logistic": Combiner(_linear, "logistic:Logistic", recalibrates=True),
     "model_tree": Combiner(_model_trees, None),
+    "cascade": Combiner(_cascade, None, recalibrates=True, needs_classes=True),
 }
