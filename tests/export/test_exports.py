@@ -16,7 +16,8 @@ from qprune.export import to_source
 from tests.engine.recipe.test_documented_formulas import CLASSES, TASKS, new_rows
 from tests.export.running import assert_answers, columns_of, load, run_sql
 
-CASES = [(c, t) for c in COMBINERS for t in TASKS if not (COMBINERS[c].votes and t == "regression")]
+WITH_SQL = [combiner for combiner in COMBINERS if combiner != "cascade"]
+CASES = [(c, t) for c in WITH_SQL for t in TASKS if not (COMBINERS[c].votes and t == "regression")]
 NAMES = ["a\"b'c", 'line\n"""break', "*/ -- \\ {} %s ?", "é" * 25]
 
 

@@ -4,10 +4,13 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 
 from qprune.errors import InputError
+from tests.cascades import MODELS, make_cascade
 from tests.export.test_exports import make_recipe
 
 X = np.random.default_rng(0).normal(size=(90, 3))
@@ -26,6 +29,38 @@ def test_a_classifier_answers_in_its_members_labels_and_order(classes):
     assert predictor.predict(X).tolist() == recipe.predict(rows, order).astype(int).tolist()
     expected = recipe.predict_proba(rows, order)[:, [classes.index(str(c)) for c in order]]
     assert predictor.predict_proba(X) == pytest.approx(expected, abs=1e-12)
+
+
+class Counting(LogisticRegression):
+    rows = 0
+
+    def predict_proba(self, X):
+        self.rows += X.shape[0]
+        return super().predict_proba(X)
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, sparse.csr_array])
+def test_a_cascade_runs_each_model_on_the_rows_that_need_it(container):
+    y = np.array(["x", "y", "z"])[X.argmax(1)]
+    models = {m: Counting(C=0.3 * 2**i).fit(X, y) for i, m in enumerate(MODELS)}
+    recipe = make_cascade("multiclass")
+    p = recipe.to_sklearn(models).predict_proba(container(X))
+    counts = [model.rows for model in models.values()]
+    columns = {name: model.predict_proba(X) for name, model in models.items()}
+    assert p == pytest.approx(recipe.predict_proba(columns))
+    assert counts == recipe.members_run(columns).sum(0).tolist()
+    assert 0 < counts[2] < len(X)
+
+
+def test_a_stacked_member_is_a_function_of_its_inputs():
+    y = np.array(["x", "y", "z"])[X.argmax(1)]
+    models = {m: Counting(C=0.3 * 2**i).fit(X, y) for i, m in enumerate([*MODELS[:2], "base"])}
+    recipe = make_cascade("multiclass", requires=["base"])
+    stacked = {"forest": lambda X, inputs: inputs["base"][:, ::-1]}
+    p = recipe.to_sklearn(models | stacked, {"forest": ["base"]}).predict_proba(X)
+    assert 0 < models["base"].rows < len(X)
+    columns = {name: model.predict_proba(X) for name, model in models.items()}
+    assert p == pytest.approx(recipe.predict_proba(columns | {"forest": columns["base"][:, ::-1]}))
 
 
 def test_a_regressor_agrees_with_the_recipe():

@@ -80,6 +80,11 @@ class Predictions(BaseModel):
     )
     classes: list[str] | None
     probabilities: list[list[float]] | None = Field(description="In the order of `classes`.")
+    ran: list[list[str]] | None = Field(
+        None,
+        description="Only for a cascade: the models that each row needed. No other model's value "
+        "on that row was read.",
+    )
     ids: list[str] | None = Field(description="The rows' ids, if they came with any.")
     report: Report = Field(description="How the rows were read.")
 

@@ -14,6 +14,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from qprune.engine.arrays import Array, Floats, Ints
+from qprune.engine.recipe.cascade import follow
+from qprune.engine.recipe.outputs import count_rows, take_rows
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS, parse_params
 from qprune.engine.spec.metrics import METRICS
@@ -106,8 +108,8 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         rows, predictions, costs = self._predict_out_of_fold(candidates, X, y, groups, spec.seed)
         labels, options = self._labels_and_options(y, models)
         # `auto` settles near-ties by cost, and timings differ from run to run. So the search
-        # sees them only if it has a limit to keep.
-        if self.max_cost is not None:
+        # sees them only if it has a limit to keep, or if saving time is its whole purpose.
+        if sees_costs := self.max_cost is not None or spec.method == "cascade":
             options.costs = dict(costs)
         by_role: dict[Role, Any] = {"label": labels, "weight": sample_weight, "group": groups}
         reading = _to_library(predictions, by_role, rows, options)
@@ -117,7 +119,7 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         self.estimators_ = Parallel(self.n_jobs)(delayed(candidates[m].fit)(X, y) for m in members)
         self.named_estimators_ = Bunch(**dict(zip(members, self.estimators_, strict=True)))
         self.costs_ = costs
-        self.selection_ = with_costs(selection, costs) if self.max_cost is None else selection
+        self.selection_ = selection if sees_costs else with_costs(selection, costs)
         self.recipe_ = self.selection_.best.ensemble
         for warning in selection.warnings:
             warnings.warn(f"qprune: {warning}", UserWarning, stacklevel=2)
@@ -217,11 +219,19 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
 
     def _combine(self, X: Any) -> Floats:
         check_is_fitted(self)
-        values = {name: self._predict_one(m, X) for name, m in self.named_estimators_.items()}
-        task = TASKS[self.recipe_.task]
-        return self.recipe_.combine(
-            {name: task.from_probabilities(v) for name, v in values.items()}
-        )
+        recipe, models = self.recipe_, self.named_estimators_
+
+        def predict(name: str, features: Any) -> Floats:
+            return TASKS[recipe.task].from_probabilities(self._predict_one(models[name], features))
+
+        if recipe.stages is None:
+            return recipe.combine({name: predict(name, X) for name in models})
+        count = count_rows("`X`", X)
+
+        def read(name: str, rows: Ints) -> Floats:
+            return predict(name, X if len(rows) == count else take_rows(X, rows))
+
+        return follow(recipe, count, read).combined
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "recipe_")

@@ -31,7 +31,8 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
     method, params, metric, max_members
         As in `qprune.select`.
     max_cost : float, optional
-        The most microseconds a row that the members may take together to predict.
+        The most microseconds a row that the members may take together to predict. With
+        `method="cascade"`, which runs a member only on the rows that need it, their mean.
     operating_point : dict, optional
         How `predict` decides: `{"min_precision": p}`, `{"min_recall": r}` or `{"alert_rate": a}`
         for `classes_[1]`, or `{"error_costs": {true: {predicted: cost}}}` keyed by `y`'s labels.

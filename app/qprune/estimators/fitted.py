@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from qprune.engine.arrays import Array, Floats
-from qprune.engine.recipe import Recipe
+from qprune.engine.recipe import Recipe, Requires
 from qprune.engine.recipe.file import to_json
-from qprune.engine.recipe.inputs import Classes, member_columns
+from qprune.engine.recipe.inputs import Classes
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
 from qprune.export.source import uploaded_scales
@@ -20,9 +21,18 @@ from qprune.export.standalone import from_logits
 class _FittedEnsemble(BaseEstimator):  # type: ignore[misc]
     """The recipe is held as JSON values, so that skops has only this one class to trust."""
 
-    def __init__(self, recipe: dict[str, Any], models: dict[str, Any]) -> None:
+    requires: Requires | None = None  # For pickles from before it existed.
+
+    def __init__(
+        self, recipe: dict[str, Any], models: dict[str, Any], requires: Requires | None = None
+    ) -> None:
         self.recipe = recipe
         self.models = models
+        self.requires = requires
+
+    def _stacked(self) -> dict[str, Any]:
+        """The models that are functions."""
+        return {name: self.models[name] for name in self.requires or ()}
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Do nothing, as the members and the recipe are fitted already."""
@@ -40,8 +50,11 @@ class FittedRegressor(RegressorMixin, _FittedEnsemble):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """A number for each row."""
-        predictions = {name: model.predict(X) for name, model in self.models.items()}
-        return Recipe.load(self.recipe).predict(predictions)
+        stacked = self._stacked()
+        functions = {
+            name: stacked.get(name) or model.predict for name, model in self.models.items()
+        }
+        return Recipe.load(self.recipe).predict(functions, X=X, requires=self.requires)
 
 
 class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
@@ -49,32 +62,38 @@ class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Array:
-        """The first member's own labels, in its order."""
-        return np.asarray(next(iter(self.models.values())).classes_)
+        """The own labels of the first model that is not stacked, in its order."""
+        plain = (model for name, model in self.models.items() if name not in self._stacked())
+        return np.asarray(next(plain).classes_)
 
     def predict(self, X: Any) -> Array:
         """One of `classes_` for each row, by the recipe's threshold or error costs."""
         recipe = Recipe.load(self.recipe)
         labels = self.classes_[_columns(recipe, "The first member", self.classes_)]
-        return np.asarray(labels[recipe.decisions(self._combine(recipe, X))])
+        combined = TASKS[recipe.task].from_probabilities(self._probabilities(recipe, X))
+        return np.asarray(labels[recipe.decisions(combined)])
 
     def predict_proba(self, X: Any) -> Floats:
         """[rows, classes] in the order of `classes_`."""
         recipe = Recipe.load(self.recipe)
         order = np.argsort(_columns(recipe, "The first member", self.classes_))
-        return recipe.probabilities(self._combine(recipe, X))[:, order]
+        return self._probabilities(recipe, X)[:, order]
 
-    def _combine(self, recipe: Recipe, X: Any) -> Floats:
-        predictions = {}
-        for name, scale in uploaded_scales(recipe).items():
+    def _probabilities(self, recipe: Recipe, X: Any) -> Floats:
+        scales = uploaded_scales(recipe, self.models)
+
+        def run(name: str, features: Any) -> Floats:
             model = self.models[name]
             columns = _columns(recipe, repr(name), model.classes_)
-            predictions[name] = _probabilities(model, _method(name, model, scale), X)[:, columns]
-        classes = recipe.classes or ()
-        return recipe.combine(member_columns(predictions, list(predictions), classes, classes))
+            return _probabilities(model, _method(name, model, scales[name]), features)[:, columns]
+
+        functions = {name: partial(run, name) for name in self.models} | self._stacked()
+        return recipe.predict_proba(functions, recipe.classes or (), X=X, requires=self.requires)
 
 
-def from_recipe(recipe: Recipe, fitted: Mapping[str, Any]) -> FittedClassifier | FittedRegressor:
+def from_recipe(
+    recipe: Recipe, fitted: Mapping[str, Any], requires: Requires | None = None
+) -> FittedClassifier | FittedRegressor:
     """Check the members now, so that a fault shows before the predictor is deployed."""
     recipe.check_usable()
     if TASKS[recipe.task].has_levels:
@@ -86,28 +105,44 @@ def from_recipe(recipe: Recipe, fitted: Mapping[str, Any]) -> FittedClassifier |
     scales = uploaded_scales(recipe)
     if not hasattr(fitted, "keys"):
         raise InputError(f"Give the fitted models as a mapping with the keys {listing(scales)}.")
-    stacked = (recipe.source or {}).get("stacked")
-    if recipe.requires or stacked:
+    stacked = {name: list(inputs) for name, inputs in (requires or {}).items() if inputs}
+    needed = list(scales)
+    for name in needed:  # It grows by the inputs, and then by theirs.
+        needed += [model for model in dict.fromkeys(stacked.get(name, ())) if model not in needed]
+    stacked = {name: inputs for name, inputs in stacked.items() if name in needed}
+    known = {
+        *(recipe.source or {}).get("stacked", ()),
+        *(m.model for m in recipe.members if m.requires),
+    }
+    if not (known <= stacked.keys() and set(recipe.requires) <= set(needed)):
         raise InputError(
             "The ensemble has a stacked member, which reads other models' predictions and not raw "
-            "features. Run the models yourself and call `predict`, or `exclude` stacked models."
+            "features. Give it as a function of the rows and its inputs' outputs, and list those "
+            "inputs in `requires`. Or `exclude` stacked models."
         )
     by_name = {str(key).strip(): fitted[key] for key in fitted}
-    if missing := [name for name in scales if name not in by_name]:
+    if missing := [name for name in needed if name not in by_name]:
         raise InputError(
             f"The ensemble needs the fitted models {listing(missing)}. Add them under that name, "
             "or load the recipe with `rename`."
         )
-    models, fields = {name: by_name[name] for name in scales}, json.loads(to_json(recipe))
-    for name, model in models.items():
-        if not hasattr(model, "predict"):
+    models, fields = {name: by_name[name] for name in needed}, json.loads(to_json(recipe))
+    for name, scale in uploaded_scales(recipe, needed).items():
+        model = models[name]
+        if name in stacked:
+            if not callable(model):
+                raise InputError(
+                    f"{name!r} is stacked. Give a function of the rows and its inputs' outputs."
+                )
+        elif not hasattr(model, "predict"):
             raise InputError(f"{name!r} has no `predict`. Give the fitted model itself.")
-        if recipe.classes is not None:
+        elif recipe.classes is not None:
             if not hasattr(model, "classes_"):
                 raise InputError(f"{name!r} has no `classes_`. Give a fitted classifier.")
             _columns(recipe, repr(name), model.classes_)
-            _method(name, model, scales[name])
-    return (FittedRegressor if recipe.classes is None else FittedClassifier)(fields, models)
+            _method(name, model, scale)
+    kind = FittedRegressor if recipe.classes is None else FittedClassifier
+    return kind(fields, models, stacked or None)
 
 
 def _columns(recipe: Recipe, place: str, labels: Any) -> list[int]:

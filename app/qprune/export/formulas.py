@@ -5,18 +5,29 @@ A numpy formula is copied into `standalone`, so it may use only that module's na
 formula takes each member's columns, and returns one expression, or one for each class or level.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import TIE_BREAK, TREE_FLOOR
+from qprune.engine.recipe.outputs import Outputs
 from qprune.engine.recipe.trees import Split, Tree
 from qprune.engine.tasks import TASKS
+from qprune.errors import InputError
 from qprune.export import query as sql
 from qprune.export.query import Query
-from qprune.export.standalone import RECIPE, Array, linear_model, weighted_average
+from qprune.export.standalone import (
+    RECIPE,
+    SCALES,
+    Array,
+    RowError,
+    from_logits,
+    linear_model,
+    read_member,
+    weighted_average,
+)
 
 Members: TypeAlias = list[list[str]]
 
@@ -142,6 +153,47 @@ def _tree_sql(tree: Tree, x: list[str]) -> str:
     return f"CASE{''.join(cases)}\n      END"
 
 
+def _cascade(outputs: Outputs, order: Sequence[Any]) -> Array:
+    """Take each row through `RECIPE["stages"]`, and read a model only on the rows that reach it."""
+    first, binary = RECIPE["stages"][0]["after"][0], RECIPE["task"] == "binary"
+    count, clip, peak = outputs.count(first), RECIPE["clip"], RECIPE.get("doubt_peak", 0.5)
+    answers = np.empty(count if binary else (count, len(RECIPE["classes"])))
+    logs = {model: np.empty(answers.shape) for model in SCALES}
+    # For each row: the position of the model that it runs next, or -1, and which it has run.
+    models = list(SCALES)
+    following, ran = np.full(count, models.index(first)), np.zeros((count, len(models)), bool)
+    while (going := following >= 0).any():
+        for m in np.unique(following[going]):
+            model, rows = models[m], np.flatnonzero(following == m)
+            try:
+                p = read_member(model, outputs.on(model, rows, count), order)
+            except RowError as error:
+                raise RowError(model, int(rows[error.args[1]]), error.args[2]) from None
+            logs[model][rows] = np.log(p.clip(clip) / ((1 - p).clip(clip) if binary else 1))
+            ran[rows, m] = True
+        waiting = np.flatnonzero(going)
+        for stage in RECIPE["stages"]:
+            rows = waiting[(ran[waiting] == [model in stage["after"] for model in models]).all(1)]
+            terms = (stage["weights"][i] * logs[m][rows] for i, m in enumerate(stage["after"]))
+            answers[rows] = p = from_logits(sum(terms, np.array(stage["intercepts"])))
+            if binary:
+                yes, no = p * (1 - peak), (1 - p) * peak
+                doubt = np.minimum(yes, no) / (yes + no)
+            else:
+                doubt = 1 - p.max(1)
+            bounds = [rule["doubt"] + 1e-12 for rule in stage["rules"]]
+            runs = [-1 if r["run"] is None else models.index(r["run"]) for r in stage["rules"]]
+            following[rows] = np.array(runs)[np.searchsorted(bounds, doubt)]
+    return answers
+
+
+def _cascade_sql(query: Query, recipe: Recipe, members: Members) -> list[str]:
+    raise InputError(
+        "A cascade has no SQL export: a query reads predictions that are already made, so it "
+        "would save no work. Export `python`, or run a job with the method 'auto' for SQL."
+    )
+
+
 def _flat(members: Members) -> list[str]:
     return [column for member in members for column in member]
 
@@ -149,8 +201,10 @@ def _flat(members: Members) -> list[str]:
 class Formula(NamedTuple):
     """One formula in each language."""
 
-    python: Callable[[Array], Array]
+    python: Callable[..., Array]
     sql: Callable[[Query, Recipe, Members], list[str]]
+    replaces: str = "combine"
+    """The function of `standalone` that `python` stands in for."""
 
 
 FORMULAS = {
@@ -161,4 +215,5 @@ FORMULAS = {
     "weighted_mean": Formula(_average, _average_sql),
     "logistic": Formula(_linear, _linear_sql),
     "model_tree": Formula(_model_trees, _model_trees_sql),
+    "cascade": Formula(_cascade, _cascade_sql, replaces="apply"),
 }

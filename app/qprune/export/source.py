@@ -1,5 +1,6 @@
 """A recipe's `source`: the job and the dataset that it came from, and how inputs were read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -54,11 +55,12 @@ class Source:
         return result
 
 
-def uploaded_scales(recipe: Recipe) -> dict[str, str | None]:
-    """What each member's values were at upload, or None if the recipe does not say."""
+def uploaded_scales(recipe: Recipe, models: Iterable[str] = ()) -> dict[str, str | None]:
+    """What each member's values, or these models', were at upload. None if it is not recorded."""
     options = _options(recipe)
     by_model = options.get("values_by_model") or {}
-    return {m.model: by_model.get(m.model, options.get("values")) for m in recipe.members}
+    models = models or [member.model for member in recipe.members]
+    return {model: by_model.get(model, options.get("values")) for model in models}
 
 
 def uploaded_order(recipe: Recipe) -> list[str] | None:

@@ -3,6 +3,9 @@
 `predict` and `predict_proba` take a mapping from each member's name to its predictions: a number or
 a class for each row, [rows, classes], or [rows, levels] of quantiles. With two classes, one number
 is the second class's.
+
+A model may be given as a function, which is called on the rows of `X` that need it. If `requires`
+lists its inputs, it also gets a mapping with their outputs on those rows.
 """
 
 import unicodedata
@@ -12,6 +15,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from qprune.engine.recipe.outputs import Outputs
 
 Array = NDArray[Any]
 
@@ -24,16 +29,22 @@ SCALES: dict[str, Any] = {}
 COLUMN_ORDER: Any = None
 
 
-def predict(predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Array:
+def predict(
+    predictions: Mapping[str, Any],
+    classes: Sequence[Any] = (),
+    *,
+    X: Any = None,
+    requires: Mapping[str, Sequence[str]] | None = None,
+) -> Array:
     """Class names, numbers, or [rows, levels] in the order of `RECIPE["quantiles"]`.
 
     `classes` is the members' column order, if not `COLUMN_ORDER`.
     """
     if "quantiles" in RECIPE:  # sorted, so that the levels never cross
-        return np.sort(combine(read_members(predictions, classes)), axis=1)
+        return np.sort(apply(to_outputs(predictions, X, requires), classes), axis=1)
     if "classes" not in RECIPE:
-        return combine(read_members(predictions, classes))
-    p = predict_proba(predictions, classes)
+        return apply(to_outputs(predictions, X, requires), classes)
+    p = predict_proba(predictions, classes, X=X, requires=requires)
     if "error_costs" in RECIPE:
         chosen = (p @ np.array(RECIPE["error_costs"])).argmin(1)
     elif RECIPE["task"] == "binary":
@@ -43,12 +54,23 @@ def predict(predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Arra
     return np.asarray(np.array(RECIPE["classes"])[chosen])
 
 
-def predict_proba(predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Array:
+def predict_proba(
+    predictions: Mapping[str, Any],
+    classes: Sequence[Any] = (),
+    *,
+    X: Any = None,
+    requires: Mapping[str, Sequence[str]] | None = None,
+) -> Array:
     """[rows, classes], in the order of `RECIPE["classes"]`. Takes what `predict` does."""
     if "classes" not in RECIPE:
         raise ValueError(f"A {RECIPE['task']} ensemble has no probabilities. Use `predict`.")
-    p = combine(read_members(predictions, classes))
+    p = apply(to_outputs(predictions, X, requires), classes)
     return np.column_stack([1 - p, p]) if p.ndim == 1 else p
+
+
+def apply(outputs: Outputs, order: Sequence[Any]) -> Array:
+    """Read every member, and combine them."""
+    return combine(read_members(outputs, order))
 
 
 def combine(members: Array) -> Array:
@@ -84,14 +106,18 @@ def from_logits(z: Array) -> Array:
     return np.asarray(odds / odds.sum(1, keepdims=True))
 
 
-def read_members(predictions: Mapping[str, Any], order: Sequence[Any]) -> Array:
-    """[members, rows], [members, rows, classes] beyond two classes, or [members, rows, levels]."""
+def to_outputs(predictions: Any, X: Any, requires: Any) -> Outputs:
+    """The models' values and functions, by name."""
     if not hasattr(predictions, "keys"):
         raise ValueError(f"Give the predictions as a mapping with the keys {list(SCALES)}.")
-    keys = {str(key).strip(): key for key in predictions}
-    if missing := [model for model in SCALES if model not in keys]:
+    return Outputs(predictions, X, requires)
+
+
+def read_members(outputs: Outputs, order: Sequence[Any]) -> Array:
+    """[members, rows], [members, rows, classes] beyond two classes, or [members, rows, levels]."""
+    if missing := [model for model in SCALES if model not in outputs.given]:
         raise ValueError(f"The ensemble needs predictions from {missing}. Add them by that name.")
-    columns = {model: read_member(model, predictions[keys[model]], order) for model in SCALES}
+    columns = {model: read_member(model, outputs.whole(model), order) for model in SCALES}
     rows = {model: len(column) for model, column in columns.items()}
     if len(set(rows.values())) > 1:
         raise ValueError(f"The numbers of rows differ: {rows}. Give each model one value a row.")
@@ -169,11 +195,18 @@ def read_probabilities(model: str, values: Array) -> Array:
     return np.asarray(p.clip(0, 1))
 
 
+class RowError(ValueError):
+    """Its arguments are the model, the row's position and the fault."""
+
+    def __str__(self) -> str:
+        model, row, fault = self.args
+        return f"{model!r}, row {row + 1}: {fault}. Correct it, or leave out that row."
+
+
 def refuse_rows(model: str, faulty: Array, fault: str) -> None:
     """Name the first faulty row, if there is one."""
     if faulty.any():
-        row = np.argwhere(faulty)[0][0] + 1
-        raise ValueError(f"{model!r}, row {row}: {fault}. Correct it, or leave out that row.")
+        raise RowError(model, int(np.argwhere(faulty)[0][0]), fault)
 
 
 def are_labels(values: Array, scale: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,6 +21,7 @@ from qprune.formats.layouts.predicted_classes import model_stem
 from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.new_rows import NewRows, pick_members
+from qprune.formats.new_rows.cascade import follow_cascade
 from qprune.formats.options import Options
 from qprune.formats.readers.archives import as_paths, path_entries, upload_entries
 from qprune.formats.readers.array_axes import orient, orient_labels, orient_new
@@ -89,7 +91,7 @@ def read_new_files(
     files: Sequence[File], recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from files. `options` are those of the upload's `Reading`."""
-    report = Report()
+    report, caps = Report(), replace(caps, uneven_cells=bool(recipe.stages))
     tables = _file_tables(files, options, report, CapUsage(caps))
     return _read_new(tables, recipe, options, report, caps)
 
@@ -98,7 +100,13 @@ def read_new_values(
     predictions: Any, recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from what `read_values` takes."""
-    report = Report()
+    report, caps = Report(), replace(caps, uneven_cells=bool(recipe.stages))
+    if recipe.stages and isinstance(predictions, Mapping):  # No row may need such a model.
+        predictions = {
+            model: own
+            for model, own in predictions.items()
+            if own is not None and not (isinstance(own, list) and not own)
+        }
     if paths := as_paths(predictions):
         usage = CapUsage(caps)
         tables = read_tables(path_entries(paths, usage), options, report, usage)
@@ -194,7 +202,8 @@ def _read_new(
     with np.errstate(invalid="ignore"):
         tables = read_new_forecasts(tables, members, needed, report, caps)
         tables = [own for t in tables for own in split_by_model(t, options, report, caps)]
-        return pick_members(with_shared_key(tables, options, report), recipe, options, report, caps)
+        read = follow_cascade if recipe.stages else pick_members
+        return read(with_shared_key(tables, options, report), recipe, options, report, caps)
 
 
 def _value_tables(

@@ -8,6 +8,7 @@ from rich.console import RenderableType
 
 from qprune.engine.arrays import Array, Floats
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.cascade import Outcome, models_run
 from qprune.engine.recipe.file import FilePath
 from qprune.engine.results import Progress, Result, Snapshot, StopReason
 from qprune.engine.spec import Spec
@@ -44,14 +45,19 @@ class Selection(Result):
         Only the members' predictions are needed.
         """
         recipe = self.recipe(pick)
-        return recipe.decide(self._combine(recipe, predictions))
+        return recipe.decide(self._apply(recipe, predictions).combined)
 
     def predict_proba(self, predictions: Any, pick: str = "best") -> Floats:
         """[rows, classes] for new rows, in the order of the recipe's `classes`."""
         recipe = self.recipe(pick)
         if not TASKS[recipe.task].has_classes:
             raise InputError(f"A {recipe.task} ensemble has no probabilities. Use `predict`.")
-        return recipe.probabilities(self._combine(recipe, predictions))
+        return recipe.probabilities(self._apply(recipe, predictions).combined)
+
+    def ran(self, predictions: Any, pick: str = "best") -> list[list[str]]:
+        """The models that each new row needs. A cascade reads no other value."""
+        recipe = self.recipe(pick)
+        return [list(names) for names in models_run(recipe, self._apply(recipe, predictions).ran)]
 
     def save(self, path: FilePath, pick: str = "best") -> None:
         """Write an ensemble's recipe as JSON, for `Recipe.load`."""
@@ -77,11 +83,11 @@ class Selection(Result):
     def _repr_html_(self) -> str:
         return display.as_html(self, self.spec, all_warnings(self))
 
-    def _combine(self, recipe: Recipe, predictions: Any) -> Floats:
+    def _apply(self, recipe: Recipe, predictions: Any) -> Outcome:
         rows = read_new_values(predictions, recipe, self.options)
         for warning in rows.report.warnings:
             warnings.warn(f"qprune: {warning}", UserWarning, stacklevel=3)
-        return recipe.combine(rows.predictions)
+        return rows.apply(recipe)
 
 
 def all_warnings(selection: Selection) -> list[str]:

@@ -10,6 +10,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from qprune.engine.recipe import Recipe
 from qprune.engine.results import Result
 from qprune.engine.spec import Spec
 from qprune.text import visible
@@ -74,12 +75,33 @@ def _html_row(tag: str, cells: tuple[str, ...]) -> str:
     return f"<tr>{''.join(marked)}</tr>"
 
 
+def _rules(cascade: Recipe) -> _Grid:
+    """A line for each rule. Only a stage's first line names its models."""
+    grid: _Grid = [("after", "doubt", "then")]
+    for stage in cascade.stages or ():
+        for i, rule in enumerate(stage.rules):
+            if i + 1 < len(stage.rules):
+                doubt = f"up to {rule.doubt:.3g}"
+            else:
+                doubt = f"above {stage.rules[i - 1].doubt:.3g}" if i else "any"
+            action = "stop" if rule.run is None else f"run {rule.run}"
+            grid.append(("" if i else ", ".join(stage.after), doubt, action))
+    return grid
+
+
 def _grids(result: Result, spec: Spec) -> list[_Grid]:
     ensemble = result.best.ensemble
     single, everything = result.baselines.best_single, result.baselines.all_models
     alone = {m.model: f"{m.score:.5g}" for m in result.models if m.score is not None}
     members: list[tuple[str, ...]] = [
-        *((m.model, f"{m.weight:.3f}", alone.get(m.model, "")) for m in ensemble.members),
+        *(
+            (
+                m.model,
+                f"{m.weight:.3f}" if m.share is None else f"{m.share:.1%}",
+                alone.get(m.model, ""),
+            )
+            for m in ensemble.members
+        ),
         *((model, "input", alone.get(model, "")) for model in ensemble.requires),
     ]
     fell_back = result.estimate is not None and result.estimate.fell_back
@@ -92,8 +114,12 @@ def _grids(result: Result, spec: Spec) -> list[_Grid]:
     scores = [
         (name, f"{score:.5g}", f"{size:,}", f"{cost:g}") for name, score, size, cost in compared
     ]
+    if ensemble.worst_cost is not None:
+        mean = f"{ensemble.cost:.4g} (worst {ensemble.worst_cost:.4g})"
+        scores[0] = (*scores[0][:3], mean)
     grids: list[_Grid] = [
-        [("member", "weight", f"{spec.metric} alone"), *members],
+        [("member", "runs on" if ensemble.stages else "weight", f"{spec.metric} alone"), *members],
+        *([_rules(ensemble)] if ensemble.stages else []),
         [("on the uploaded rows", str(spec.metric), "size", "cost"), *scores],
     ]
     if result.estimate and result.estimate.coverage:

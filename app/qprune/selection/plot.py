@@ -66,7 +66,7 @@ def _draw_weights(axes: Axes, recipe: Recipe) -> None:
     # Names are the user's text: a dollar sign starts no formula.
     axes.set_yticks(range(len(shown)), names, parse_math=False, usetex=False)
     axes.invert_yaxis()
-    axes.set_xlabel(f"weight ({recipe.combiner})")
+    axes.set_xlabel("share of rows that run it" if recipe.stages else f"weight ({recipe.combiner})")
     count = len(recipe.members)
     axes.set_title("Members" if count == len(shown) else f"The {len(shown)} heaviest of {count:,}")
 

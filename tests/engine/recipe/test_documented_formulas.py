@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import qprune
+from tests.cascades import MODELS, cascade_fields
 from tests.libraries import make_library
 
 TASKS = ["binary", "multiclass", "regression"]
@@ -88,7 +89,25 @@ def model_tree(recipe, w, p):
     return values[0] if recipe["task"] == "regression" else min(max(values[0], 0.001), 0.999)
 
 
-FORMULAS = {f.__name__: f for f in (log_linear, convex, mean, vote, logistic, model_tree)}
+def cascade(recipe, w, p):
+    by_model = dict(zip((member["model"] for member in recipe["members"]), p, strict=True))
+    ran = set(recipe["stages"][0]["after"])
+    while True:
+        stage = next(stage for stage in recipe["stages"] if set(stage["after"]) == ran)
+        answer = log_linear(recipe | stage, stage["weights"], [by_model[m] for m in stage["after"]])
+        if recipe["task"] == "binary":
+            t = recipe.get("doubt_peak", 0.5)
+            q = answer * (1 - t) / (answer * (1 - t) + (1 - answer) * t)
+            doubt = min(q, 1 - q)
+        else:
+            doubt = 1 - max(answer) / sum(answer)
+        rule = next(rule for rule in stage["rules"] if doubt <= rule["doubt"] + 1e-12)
+        if rule["run"] is None:
+            return answer
+        ran.add(rule["run"])
+
+
+FORMULAS = {f.__name__: f for f in (log_linear, convex, mean, vote, logistic, model_tree, cascade)}
 FORMULAS["weighted_mean"] = mean
 
 
@@ -186,6 +205,14 @@ def test_reach_is_twice_the_farthest_that_a_member_strayed(size, tmp_path):
         for x in row
     )
     assert fields["reach"] == pytest.approx(2 * farthest)
+
+
+@pytest.mark.parametrize(
+    ("task", "more"),
+    [("binary", {}), ("binary", {"threshold": 0.2, "doubt_peak": 0.2}), ("multiclass", {})],
+)
+def test_a_cascade_follows_the_manual(task, more):
+    assert_follows_the_manual(cascade_fields(task, **more), new_rows(task, MODELS))
 
 
 SPECS = {

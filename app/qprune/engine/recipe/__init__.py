@@ -5,15 +5,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Bools, Floats, OneHot, Predictions, on_rows, row_blocks
-from qprune.engine.recipe.cascade import Stage, follow
+from qprune.engine.arrays import (
+    Array,
+    Bools,
+    Floats,
+    Ints,
+    OneHot,
+    Predictions,
+    on_rows,
+    row_blocks,
+)
+from qprune.engine.recipe.cascade import CASCADE_FORMAT as CASCADE_FORMAT
+from qprune.engine.recipe.cascade import Outcome, Stage, follow, models_run
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.recipe.file import REMEDY, FilePath, decode, read_fields, to_json
-from qprune.engine.recipe.inputs import member_columns
+from qprune.engine.recipe.file import REMEDY, FilePath, decode, read_fields, to_json, unwritten
+from qprune.engine.recipe.inputs import check_mapping, member_column, member_columns
+from qprune.engine.recipe.outputs import Outputs
+from qprune.engine.recipe.stage_checks import first_fault
 from qprune.engine.recipe.trees import Tree
 from qprune.engine.tasks import TASKS, TaskName
 from qprune.errors import InputError, listing, unknown
@@ -22,9 +34,10 @@ ERROR_COSTS_FORMAT = 2
 """Of a recipe with `error_costs`, so that a version that would ignore them refuses it instead."""
 QUANTILES_FORMAT = 3
 """Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
-CASCADE_FORMAT = 4
-"""Of a recipe with `stages`, whether or not it has `error_costs`."""
-LATEST_FORMAT = 4
+LATEST_FORMAT = CASCADE_FORMAT
+
+Requires: TypeAlias = Mapping[str, Sequence[str]]
+"""Each stacked model's own inputs, as in the option of an upload."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,9 +47,9 @@ class Member:
     model: str
     weight: float
     """In a cascade it repeats `share`, and no formula reads it."""
-    share: float | None = None
+    share: float | None = unwritten(None)
     """In a cascade: the share of rows that reach this model."""
-    requires: tuple[str, ...] = ()
+    requires: tuple[str, ...] = unwritten(())
     """In a cascade: every model that this stacked one reads, directly or not, members included."""
 
 
@@ -61,11 +74,11 @@ class Recipe:
     trees: tuple[Tree, ...] | None = None
     error_costs: tuple[tuple[float, ...], ...] | None = None
     quantiles: tuple[float, ...] | None = None
-    stages: tuple[Stage, ...] | None = None
+    stages: tuple[Stage, ...] | None = unwritten(None)
     """A cascade's table. Every row starts at the first stage, which has one model."""
-    worst_cost: float | None = None
+    worst_cost: float | None = unwritten(None)
     """The cost of a cascade's longest way. Its `cost` is the mean cost of a row."""
-    doubt_peak: float = 0.5
+    doubt_peak: float = unwritten(0.5)
     """The probability at which a binary cascade's doubt is greatest."""
     source: dict[str, Any] | None = field(default=None, compare=False)
     """Where it came from. No formula reads it."""
@@ -96,38 +109,91 @@ class Recipe:
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """The same ensemble under new names. The map may name other models too, or not all."""
-        members = tuple(replace(m, model=names.get(m.model, m.model)) for m in self.members)
-        requires = tuple(names.get(model, model) for model in self.requires)
+
+        def now(models: Sequence[str]) -> tuple[str, ...]:
+            return tuple(names.get(model, model) for model in models)
+
+        members = tuple(
+            replace(m, model=names.get(m.model, m.model), requires=now(m.requires))
+            for m in self.members
+        )
+        requires = now(self.requires)
+        stages = self.stages and tuple(stage.renamed(names) for stage in self.stages)
         new = [*(member.model for member in members), *requires]
         if shared := sorted(name for name, count in Counter(new).items() if count > 1):
             raise InputError(f"Two models would be named {listing(shared)}. Name them apart.")
-        return replace(
-            self, members=members, requires=requires, source=_renamed(self.source, names)
-        )
+        source = _renamed(self.source, names)
+        return replace(self, members=members, requires=requires, stages=stages, source=source)
 
-    def predict(self, predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Array:
+    def predict(
+        self,
+        predictions: Mapping[str, Any],
+        classes: Sequence[Any] = (),
+        *,
+        X: Any = None,
+        requires: Requires | None = None,
+    ) -> Array:
         """Class names or numbers, from each member's probabilities, labels or numbers.
 
         `classes` is the order of the members' columns, if that is not the recipe's. Quantiles are
         [rows, levels], in the order of `quantiles`.
-        """
-        return self.decide(self._apply(predictions, classes))
 
-    def predict_proba(self, predictions: Mapping[str, Any], classes: Sequence[Any] = ()) -> Floats:
+        A model may be given as a function, which is called on the rows of `X` that need it. If
+        `requires` lists its inputs, it also gets a mapping with their outputs on those rows.
+        """
+        return self.decide(self._apply(predictions, classes, X, requires).combined)
+
+    def predict_proba(
+        self,
+        predictions: Mapping[str, Any],
+        classes: Sequence[Any] = (),
+        *,
+        X: Any = None,
+        requires: Requires | None = None,
+    ) -> Floats:
         """[rows, classes] in the order of the recipe's `classes`. Takes what `predict` does."""
         if self.classes is None:
             raise InputError(f"A {self.task} ensemble has no probabilities. Use `predict`.")
-        return self.probabilities(self._apply(predictions, classes))
+        return self.probabilities(self._apply(predictions, classes, X, requires).combined)
 
-    def to_sklearn(self, fitted_models: Mapping[str, Any]) -> Any:
-        """A scikit-learn predictor from raw features, which keeps and runs only the members."""
+    def ran(
+        self,
+        predictions: Mapping[str, Any],
+        classes: Sequence[Any] = (),
+        *,
+        X: Any = None,
+        requires: Requires | None = None,
+    ) -> list[list[str]]:
+        """The models that each row needs. Takes what `predict` does."""
+        ran = self._apply(predictions, classes, X, requires).ran
+        return [list(names) for names in models_run(self, ran)]
+
+    def to_sklearn(self, fitted_models: Mapping[str, Any], requires: Requires | None = None) -> Any:
+        """A scikit-learn predictor from raw features, which keeps and runs only the members.
+
+        A stacked model is a function as for `predict`, and `requires` lists its inputs.
+        """
         # By name, as everything else in a recipe needs only numpy.
-        return import_module("qprune.estimators.fitted").from_recipe(self, fitted_models)
+        return import_module("qprune.estimators.fitted").from_recipe(self, fitted_models, requires)
 
-    def _apply(self, predictions: Mapping[str, Any], order: Sequence[Any]) -> Floats:
+    def _apply(
+        self, predictions: Any, order: Sequence[Any], X: Any, requires: Requires | None
+    ) -> Outcome:
         members = [member.model for member in self.members]
-        columns = member_columns(predictions, members, self.classes, order, self.quantiles)
-        return self.combine(columns)
+        check_mapping(predictions, members)
+        outputs = Outputs(predictions, X, requires)
+        if self.stages is None:
+            values = {model: outputs.whole(model) for model in members if model in outputs.given}
+            columns = member_columns(values, members, self.classes, order, self.quantiles)
+            return Outcome(self.combine(columns), self.members_run(columns))
+        self.check_format()
+        count = outputs.count(self.stages[0].after[0])
+
+        def read(model: str, rows: Ints) -> Predictions:
+            given = outputs.on(model, rows, count)
+            return member_column(repr(model), given, self.classes, order, rows)
+
+        return follow(self, count, read)
 
     def check_format(self) -> None:
         """Refuse a recipe from a later version, whose numbers may mean something else."""
@@ -142,6 +208,8 @@ class Recipe:
         if not TASKS[self.task].allows(count):
             raise InputError(f"The recipe is {self.task} but has {count} classes. {REMEDY}")
         self._check_levels()
+        if fault := first_fault(self):
+            raise InputError(f"The recipe {fault}. {REMEDY}")
         if not self.is_complete():
             raise InputError(
                 f"The recipe lacks members or numbers that {self.combiner!r} needs, or has too "
@@ -163,6 +231,8 @@ class Recipe:
 
     def is_complete(self) -> bool:
         """Whether it has the numbers that its combiner needs, as a trial on a few rows shows."""
+        if first_fault(self):
+            return False
         uniform = np.full((3, *self.row_shape), 1 / len(self.classes or (0, 1)))
         try:
             with np.errstate(all="ignore"):

@@ -1,8 +1,8 @@
 """A cascade's table, and the way of each row through it. It needs only numpy."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from qprune.engine.recipe import Recipe
 
 Key = TypeVar("Key")
+
+CASCADE_FORMAT = 4
+"""Of a recipe with `stages`, whether or not it has `error_costs`."""
 
 DOUBT_TOLERANCE = 1e-12
 """A doubt this far above a rule's still follows it, so that rounding never reroutes a row."""
@@ -36,6 +39,11 @@ class Stage:
     intercepts: tuple[float, ...]
     rules: tuple[Rule, ...]
     """In rising order of doubt. The last one has the doubt 1."""
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """The same stage, with these models under new names."""
+        rules = (r if r.run not in names else replace(r, run=names[r.run]) for r in self.rules)
+        return replace(self, after=tuple(names.get(m, m) for m in self.after), rules=tuple(rules))
 
 
 class Outcome(NamedTuple):
@@ -92,6 +100,22 @@ def follow(recipe: "Recipe", count: int, read: Callable[[str, Ints], Predictions
                 if rule.run is not None and len(going := rows[chosen == i]):
                     moves.append((done, rule.run, going))
     return outcome
+
+
+def models_run(recipe: "Recipe", ran: Bools) -> Array:
+    """[rows] of tuples of names, from `Outcome.ran`. A stacked member follows its inputs."""
+    packed = np.ascontiguousarray(np.packbits(ran, axis=1))
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, examples, codes = np.unique(keys, return_index=True, return_inverse=True)
+    # Inputs that no member claims count for every row, as in a recipe that is no cascade.
+    claimed = {model for member in recipe.members for model in member.requires}
+    always = [model for model in recipe.requires if model not in claimed]
+    names = np.empty(len(examples), object)
+    for i, row in enumerate(ran[examples]):
+        members = (member for member, needed in zip(recipe.members, row, strict=True) if needed)
+        models = (model for member in members for model in (*member.requires, member.model))
+        names[i] = tuple(dict.fromkeys([*always, *models]))
+    return np.asarray(names[codes])
 
 
 def _merged(groups: Iterable[tuple[Key, Array]]) -> list[tuple[Key, Array]]:

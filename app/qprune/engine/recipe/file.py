@@ -5,7 +5,8 @@ import math
 import os
 import reprlib
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, fields, is_dataclass
+from dataclasses import MISSING, field, fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
@@ -17,9 +18,30 @@ FilePath: TypeAlias = str | os.PathLike[str]
 REMEDY = "Use a file from `save`, or a snapshot's `ensemble` unchanged."
 
 
+_type_hints = cache(get_type_hints)
+
+
+def unwritten(default: Any) -> Any:
+    """A field that JSON lacks while it has its default. pydantic reads `exclude_if` too."""
+    return field(default=default, metadata={"exclude_if": lambda value: value == default})
+
+
+def to_fields(value: Any) -> Any:
+    """A recipe, or a part of one, as plain values."""
+    if isinstance(value, tuple):
+        return tuple(map(to_fields, value))
+    if not is_dataclass(value):
+        return value
+    return {
+        own.name: to_fields(getattr(value, own.name))
+        for own in fields(value)
+        if "exclude_if" not in own.metadata or getattr(value, own.name) != own.default
+    }
+
+
 def to_json(recipe: Any) -> str:
     """Python writes each float with the digits that give it back exactly."""
-    return json.dumps(asdict(recipe), indent=2, ensure_ascii=False) + "\n"
+    return json.dumps(to_fields(recipe), indent=2, ensure_ascii=False) + "\n"
 
 
 def read_fields(source: FilePath | Mapping[str, Any]) -> Mapping[str, Any]:
@@ -70,10 +92,10 @@ def decode(kind: Any, value: Any, place: str) -> Any:
 
 
 def _decode_fields(kind: Any, given: Mapping[str, Any], prefix: str) -> Any:
-    hints, values = get_type_hints(kind), {}
-    for field in fields(kind):
-        if field.name in given:
-            values[field.name] = decode(hints[field.name], given[field.name], prefix + field.name)
-        elif field.default is MISSING:
-            raise InputError(f"The recipe has no `{prefix}{field.name}`. {REMEDY}")
+    hints, values = _type_hints(kind), {}
+    for own in fields(kind):
+        if own.name in given:
+            values[own.name] = decode(hints[own.name], given[own.name], prefix + own.name)
+        elif own.default is MISSING:
+            raise InputError(f"The recipe has no `{prefix}{own.name}`. {REMEDY}")
     return kind(**values)

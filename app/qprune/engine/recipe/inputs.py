@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Floats, Predictions
+from qprune.engine.arrays import Array, Floats, Ints, Predictions
 from qprune.engine.tasks import LEVEL_TOLERANCE, TASKS
 from qprune.errors import InputError, listing
 
@@ -93,6 +93,15 @@ def check_probabilities(
     return values
 
 
+def check_mapping(predictions: Any, members: Sequence[str]) -> None:
+    """Refuse predictions that do not name their models."""
+    if not hasattr(predictions, "keys"):
+        raise InputError(
+            f"The predictions are a {type(predictions).__name__}. Give a mapping with the keys "
+            f"{listing(members)}."
+        )
+
+
 def member_columns(
     predictions: Mapping[str, Any],
     members: Sequence[str],
@@ -101,21 +110,15 @@ def member_columns(
     levels: Sequence[float] | None = None,
 ) -> dict[str, Predictions]:
     """What `Recipe.combine` takes. `order` is that of unnamed class columns, or empty."""
-    if not hasattr(predictions, "keys"):
-        raise InputError(
-            f"The predictions are a {type(predictions).__name__}. Give a mapping with the keys "
-            f"{listing(members)}."
-        )
-    keys = {str(key).strip(): key for key in predictions}
-    if missing := [member for member in members if member not in keys]:
+    if missing := [member for member in members if member not in predictions]:
         raise InputError(
             f"The ensemble needs predictions from {listing(missing)}. Add them under that name, "
             "or load the recipe with `rename`."
         )
     columns = {
-        m: _quantiles(repr(m), predictions[keys[m]], levels)
+        m: _quantiles(repr(m), predictions[m], levels)
         if levels
-        else _column(repr(m), predictions[keys[m]], classes, order)
+        else member_column(repr(m), predictions[m], classes, order)
         for m in members
     }
     rows = len(columns[members[0]])
@@ -159,10 +162,19 @@ def _quantiles(place: str, given: Any, levels: Sequence[float]) -> Floats:
     return _numbers(place, values)
 
 
-def _column(
-    place: str, given: Any, classes: Sequence[str] | None, order: Sequence[Any]
+def member_column(
+    place: str,
+    given: Any,
+    classes: Sequence[str] | None,
+    order: Sequence[Any],
+    rows: Ints | None = None,
 ) -> Predictions:
+    """One member's numbers, labels or probabilities. `rows` says which, if they are not all."""
     values = _array(place, given)
+    if values.dtype.kind == "O" and values.ndim == 1:  # A data frame's column may hold lists.
+        values = _array(place, values.tolist())
+    if rows is not None and values.dtype.kind == "O":
+        _refuse_gaps(place, np.equal(values, np.array(None)), rows)
     values = values[:, 0] if values.shape[1:] == (1,) else values
     if not (values.ndim == 1 or (classes and values.shape[1:] == (len(classes),))):
         shapes = f"[rows, {len(classes)}], or [rows]" if classes else "[rows]"
@@ -180,8 +192,8 @@ def _column(
         task = TASKS["binary" if len(classes) == 2 else "multiclass"]
         return task.from_decisions(np.array(found, np.intp)[codes], len(classes))
     table = check_probabilities(
-        _numbers(place, values),
-        lambda row: f"{place}, row {row + 1}",
+        _numbers(place, values, rows),
+        lambda row: _row(place, row, rows),
         "A recipe takes probabilities: convert logits or percentages first.",
     )
     if table.ndim == 1:
@@ -201,8 +213,6 @@ def class_headers(values: Any) -> tuple[str, ...] | None:
 def _are_labels(values: Array, classes: Classes) -> bool:
     if len(classes) > 2:
         return True
-    if values.dtype.kind == "O":
-        values = np.array(values.tolist())
     if values.dtype.kind not in "biuf":
         return values.dtype.kind != "O"
     if values.dtype.kind == "f" and ((values >= 0) & (values <= 1)).all():
@@ -220,14 +230,22 @@ def _default_order(place: str, classes: Sequence[str]) -> Sequence[str]:
     return classes
 
 
-def _numbers(place: str, values: Array) -> Floats:
+def _numbers(place: str, values: Array, rows: Ints | None = None) -> Floats:
     try:
         numbers = values.astype(np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{place} holds values that are not numbers. Correct them.") from None
-    if len(bad := np.argwhere(~np.isfinite(numbers))):
+    _refuse_gaps(place, ~np.isfinite(numbers), rows)
+    return numbers
+
+
+def _refuse_gaps(place: str, gaps: Array, rows: Ints | None) -> None:
+    if len(bad := np.argwhere(gaps)):
         raise InputError(
-            f"{place}, row {bad[0][0] + 1}: the value is missing or infinite. "
+            f"{_row(place, bad[0][0], rows)}: the value is missing or infinite. "
             "Fill it in, or leave out that row."
         )
-    return numbers
+
+
+def _row(place: str, row: int, rows: Ints | None) -> str:
+    return f"{place}, row {(row if rows is None else rows[row]) + 1}"

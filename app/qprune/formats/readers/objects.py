@@ -12,7 +12,7 @@ from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.forecasters import KEY_HEADERS, SERIES_HEADERS, find_forecaster
 from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table, text_cells
-from qprune.text import is_storable
+from qprune.text import is_storable, printable
 
 _SHAPES = "Give one number, one class name or one list of class probabilities a row."
 
@@ -140,7 +140,13 @@ def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
         cells = _text(column, [None if np.isnat(v) else str(v) for v in value.ravel()])
     else:
         is_text = isinstance(value, np.ndarray) and value.dtype.kind in "US"
-        cells = _from_rows(column, value.tolist() if is_text else list(value))
+        rows = value.tolist() if is_text else list(value)
+        try:
+            cells = _from_rows(column, rows)
+        except InputError:
+            if not caps.uneven_cells:
+                raise
+            cells = text_cells([_as_written(cell) for cell in rows])
     if isinstance(cells, np.ndarray):
         if cells.ndim > 2 or 0 in cells.shape[1:]:
             raise InputError(f"{column.place()} has the shape {list(cells.shape)}. {_SHAPES}")
@@ -190,6 +196,17 @@ def _from_rows(column: Column, rows: list[Any]) -> Any:
     if (cells := _floats(rows, kind)) is None:
         _refuse(column, next((i for i, row in enumerate(rows) if _floats(row, kind) is None), 0))
     return cells
+
+
+def _as_written(cell: Any) -> str:
+    """Any cell as text, from which `parse_lists` gets a list of numbers back."""
+    if isinstance(cell, list | tuple) or np.ndim(cell):
+        numbers = _floats(cell, np.float64)
+        return "[?]" if numbers is None or numbers.ndim != 1 else str(numbers.tolist())
+    try:
+        return printable(cell_text(cell))
+    except ValueError:  # str() refuses a huge integer.
+        return "?"
 
 
 def _flat(rows: list[Any]) -> bool:

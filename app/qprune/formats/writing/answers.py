@@ -15,6 +15,7 @@ from pydantic_core import to_json
 
 from qprune.engine.arrays import Array
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.cascade import models_run
 from qprune.formats.new_rows import NewRows
 from qprune.formats.report import Report
 from qprune.text import inert
@@ -32,16 +33,22 @@ class Answer:
     ids: list[str] | None
     report: Report
     quantiles: list[float] | None = None
+    ran: Array | None = None
+    """Of a cascade: a tuple of models for each row."""
 
     @classmethod
     def of(cls, recipe: Recipe, rows: NewRows) -> Self:
-        combined = recipe.combine(rows.predictions)
+        combined, ran = rows.apply(recipe)
         if recipe.classes is None:
             levels = list(recipe.quantiles) if recipe.quantiles else None
             return cls(combined, None, None, rows.ids, rows.report, levels)
-        probabilities = recipe.probabilities(combined)
         return cls(
-            recipe.decide(combined), list(recipe.classes), probabilities, rows.ids, rows.report
+            recipe.decide(combined),
+            list(recipe.classes),
+            recipe.probabilities(combined),
+            rows.ids,
+            rows.report,
+            ran=models_run(recipe, ran) if recipe.stages else None,
         )
 
     @property
@@ -70,6 +77,9 @@ def json_pieces(answer: Answer) -> Iterator[bytes]:
         yield b',"quantiles":' + to_json(answer.quantiles)
     yield b',"classes":' + to_json(answer.classes) + b',"probabilities":'
     yield from array(answer.probabilities)
+    if answer.ran is not None:
+        yield b',"ran":'
+        yield from array(answer.ran)
     yield b',"ids":'
     yield from array(answer.ids)
     yield b',"report":' + to_json(answer.report) + b"}"
@@ -78,10 +88,12 @@ def json_pieces(answer: Answer) -> Iterator[bytes]:
 def csv_pieces(answer: Answer) -> Iterator[bytes]:
     """One line a row: its id if it has one, the prediction, and each class's probability.
 
-    Quantiles take a column each, in place of the prediction.
+    Quantiles take a column each, in place of the prediction. A cascade's last column is `ran`: a
+    JSON list, as a name may hold any separator.
     """
     header = [f"quantile_{level}" for level in answer.quantiles or ()] or ["prediction"]
     header += [f"probability_{name}" for name in answer.classes or ()]
+    header += [] if answer.ran is None else ["ran"]
     yield _lines([header if answer.ids is None else ["id", *header]])
     for block in answer.blocks:
         values = answer.predictions[block]
@@ -90,6 +102,8 @@ def csv_pieces(answer: Answer) -> Iterator[bytes]:
             columns.insert(0, [inert(name) for name in answer.ids[block]])
         if answer.probabilities is not None:
             columns += answer.probabilities[block].T.tolist()
+        if answer.ran is not None:
+            columns.append([to_json(models).decode() for models in answer.ran[block]])
         yield _lines(list(zip(*columns, strict=True)))
 
 

@@ -23,9 +23,13 @@ export function figures(job, dataset, result) {
   const { metric } = job.spec;
   const estimate = result?.estimate;
   const whole = dataset.models.reduce((sum, model) => sum + model.cost, 0);
+  const worst = amount(ensemble.worst_cost ?? ensemble.cost);
+  const models = ensemble.stages ? "Models deployed" : "Models that run";
   return [
-    figure("Models that run", count(ensemble.size), `of ${count(dataset.models.length)}`),
-    hasCosts(dataset) && figure("Cost", amount(ensemble.cost), `of ${amount(whole)}`),
+    figure(models, count(ensemble.size), `of ${count(dataset.models.length)}`),
+    ensemble.stages
+      ? figure("Mean cost", amount(ensemble.cost), `of ${amount(whole)}; at worst ${worst}`)
+      : hasCosts(dataset) && figure("Cost", amount(ensemble.cost), `of ${amount(whole)}`),
     figure(metric, score(job.best.score), "on the rows that chose it"),
     estimate && heldOutFigures(job, estimate),
     figure("Search", duration(job.search_seconds), STOPS[job.stop_reason] ?? "so far"),
@@ -60,12 +64,14 @@ function heldOutFigures(job, estimate) {
   ];
 }
 
-export function membersCard({ members, combiner, requires, threshold }, result) {
+export function membersCard({ members, combiner, requires, threshold, stages }, result) {
   const reasons = new Map(result?.models.map(({ model, reason }) => [model, reason]));
   const largest = Math.max(...members.map(({ weight }) => Math.abs(weight)));
   const columns = [
     ["Model", (member) => member.model, "name"],
-    ["Weight", (member) => score(member.weight), "number"],
+    stages
+      ? ["Runs on", ({ share, weight }) => `${(100 * (share ?? weight)).toFixed(1)}%`, "number"]
+      : ["Weight", (member) => score(member.weight), "number"],
     ["", (member) => weightBar(member.weight / (largest || 1))],
     reasons.size > 0 && ["What it adds", ({ model }) => prose(reasons.get(model) ?? ""), "prose"],
   ];
@@ -76,12 +82,33 @@ export function membersCard({ members, combiner, requires, threshold }, result) 
   return card(
     "Members",
     table("Members", columns, members.toSorted((one, other) => other.weight - one.weight)),
+    stages && rulesTable(stages),
     el(
       "p.muted",
       prose(remarks.filter(Boolean).join("")),
       requires.length > 0 && ` These must run too: ${requires.join(", ")}.`,
     ),
   );
+}
+
+/** A cascade's rules, a line each. */
+function rulesTable(stages) {
+  const lines = stages.flatMap(({ after, rules }) =>
+    rules.map(({ doubt, run }, i) => {
+      const last = i === 0 ? "any" : `above ${amount(rules[i - 1].doubt)}`;
+      return {
+        after: i === 0 ? after.join(", ") : "",
+        doubt: i + 1 < rules.length ? `up to ${amount(doubt)}` : last,
+        action: run === null ? "stop" : `run ${run}`,
+      };
+    }),
+  );
+  const columns = [
+    ["After", (line) => line.after, "prose"],
+    ["Doubt", (line) => line.doubt, "number"],
+    ["Then", (line) => line.action, "name"],
+  ];
+  return table("Rules", columns, lines);
 }
 
 function weightBar(share) {
@@ -95,14 +122,17 @@ export function frontCard({ front }, dataset, metric) {
     const onclick = () => downloadRecipe(ensemble, `recipe-${id}.json`);
     return el("button.small", { "aria-label": `Download ${id}`, onclick }, "Download");
   };
+  const cascades = front.some((point) => point.ensemble.stages);
+  const cost = cascades ? "Mean cost" : "Cost";
   const columns = [
     ["Size", (point) => count(point.size), "number"],
-    hasCosts(dataset) && ["Cost", (point) => amount(point.cost), "number"],
+    (cascades || hasCosts(dataset)) && [cost, (point) => amount(point.cost), "number"],
+    cascades && ["Kind", (point) => (point.ensemble.stages ? "cascade" : "fixed subset")],
     [metric.name, (point) => score(point.score), "number"],
     ["Members", (point) => point.ensemble.members.map(({ model }) => model).join(", "), "prose"],
     ["Recipe", download, "action"],
   ];
-  return card("The best of each size", table("Sizes", columns, front));
+  return card(cascades ? "The best at each cost" : "The best of each size", table("Sizes", columns, front));
 }
 
 export function leftOutCard({ models }, metric) {

@@ -59,16 +59,21 @@ export function tradeOff({ front, best, baselines }, measure, metric) {
   const points = front
     .filter((point) => measure === "cost" || point.id.startsWith("size-"))
     .sort((one, other) => one[measure] - other[measure]);
-  const found = {
-    name: "Found",
+  const series = (name, points, marker) => ({
+    name,
     mode: measure === "size" ? "lines+markers" : "markers",
     x: points.map((point) => point[measure]),
     y: points.map((point) => point.score),
     hovertext: points.map(hoverMembers),
     hoverinfo: "text",
     line: { color: colour("accent"), width: 2 },
-    marker: { color: colour("accent"), size: 7 },
-  };
+    marker: { color: colour("accent"), size: 7, ...marker },
+  });
+  const cascades = points.filter((point) => point.ensemble.stages);
+  const fixed = points.filter((point) => !point.ensemble.stages);
+  const found = cascades.length
+    ? [series("Cascades", cascades), series("Fixed subsets", fixed, { symbol: "x" })]
+    : [series("Found", points)];
   const mark = (name, at, value, text, marker) => ({
     name,
     mode: "markers",
@@ -84,7 +89,7 @@ export function tradeOff({ front, best, baselines }, measure, metric) {
     const marker = { symbol: hue === "all" ? "square" : "diamond", size: 10, color: colour(hue) };
     return mark(name, point[measure], point.score, text, marker);
   });
-  const traces = [found, chosen, ...marks];
+  const traces = [...found, chosen, ...marks];
   const x = measureAxis(measure, traces.flatMap((trace) => trace.x));
   return { traces, x, y: scoreAxis(metric) };
 }

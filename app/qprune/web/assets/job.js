@@ -97,7 +97,9 @@ function jobView({ root, signal }, first, dataset, metric) {
     fill(verdict, el(`p.notice.verdict.${tone}`, prose(result.conclusion)));
     fill(numbers, figures(job, dataset, result));
     curve.draw(() => anytimeCurve(snapshots, job.search_seconds, metric, result.baselines));
-    for (const measure of hasCosts(dataset) ? ["size", "cost"] : ["size"]) {
+    const measures = hasCosts(dataset) ? ["size", "cost"] : ["size"];
+    // A cascade's size says nothing about the work that a row takes.
+    for (const measure of job.spec.method === "cascade" ? ["cost"] : measures) {
       const chart = plot(`The score against ${measure}, with the baselines`, signal);
       charts.append(card(`Score against ${measure}`, chart.node));
       chart.draw(() => tradeOff(result, measure, metric));
@@ -111,11 +113,12 @@ function jobView({ root, signal }, first, dataset, metric) {
 }
 
 function summary({ spec, created_at: created }, dataset) {
+  const cost = spec.method === "cascade" ? "mean cost" : "cost";
   const parts = [
     `${dataset.task}, ${counted(dataset.rows, "row")}`,
     `method ${spec.method}, seed ${spec.seed}`,
     spec.max_members !== null && `at most ${counted(spec.max_members, "member")}`,
-    spec.max_cost !== null && `cost at most ${amount(spec.max_cost)}`,
+    spec.max_cost !== null && `${cost} at most ${amount(spec.max_cost)}`,
     when(created),
   ];
   return parts.filter(Boolean).join(" · ");

@@ -7,6 +7,7 @@ import numpy as np
 
 from qprune.engine.arrays import Predictions, stored
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.cascade import Outcome
 from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE, Classes, normalise_name
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
@@ -44,6 +45,14 @@ class NewRows:
     ids: list[str] | None
     predictions: dict[str, Predictions]
     report: Report
+    outcome: Outcome | None = None
+    """In place of `predictions`, for a cascade, which is followed while it is read."""
+
+    def apply(self, recipe: Recipe) -> Outcome:
+        """The answers of the recipe that the rows were read for."""
+        if self.outcome is not None:
+            return self.outcome
+        return Outcome(recipe.combine(self.predictions), recipe.members_run(self.predictions))
 
 
 def pick_members(
@@ -51,22 +60,40 @@ def pick_members(
 ) -> NewRows:
     """Find and check the members. No other model is looked at."""
     members = [member.model for member in recipe.members]
-    classes = Classes(recipe.classes or ())
-    if levels := recipe.quantiles or ():
+    if recipe.quantiles:
         tables = [t if t.keyed else replace(t, columns=gather_levels(t.columns)) for t in tables]
+    part = find_members(owned_members(tables, members), members, recipe, options, report, caps)
+    predictions = {model.name: read_member(model, recipe, options, report) for model in part.models}
+    caps.check("cells", sum(stored(own).size for own in predictions.values()), part.source)
+    return NewRows(id_texts(part), predictions, report)
+
+
+def owned_members(tables: list[Table], members: list[str]) -> dict[Table, list[str]]:
+    """Each table, with the members that it is named for and that no column names."""
     headers = {
         normalise_name(column.name)
         for table in tables
         if not table.whole
         for column in table.columns
     }
-    owned: dict[Table, list[str]] = defaultdict(list)
+    owned: dict[Table, list[str]] = {table: [] for table in tables}
     for member, owners in find_owners(tables, members).items():
         for table in owners if normalise_name(member) not in headers else []:
             owned[table].append(member)
-    parts = [
-        _members_in(table, members, owned[table], classes, options, report) for table in tables
-    ]
+    return owned
+
+
+def find_members(
+    owned: dict[Table, list[str]],
+    members: list[str],
+    recipe: Recipe,
+    options: Options,
+    report: Report,
+    caps: Caps,
+) -> LibraryPart:
+    """A column for each of these members, with their rows matched."""
+    classes = Classes(recipe.classes or ())
+    parts = [members_in(t, members, own, classes, options, report) for t, own in owned.items()]
     held = {part: tuple(model.name for model in part.models) for part in parts if part.models}
     parts = list(chain_folds(held, report).values())
     found = {model.name for part in parts for model in part.models}
@@ -78,31 +105,38 @@ def pick_members(
     check_names(part.models, caps)
     if not part.rows:
         raise InputError(f"{part.source} has no rows. Send one or more.")
-    caps.check(
-        "cells", part.rows * max(1, len(classes), len(levels)), f"The answer to {part.source}"
-    )
-    task, order = TASKS[recipe.task], Classes(options.classes or classes.names)
+    width = max(1, len(classes), len(recipe.quantiles or ()))
+    caps.check("cells", part.rows * width, f"The answer to {part.source}")
+    return part
 
-    def read(model: Column) -> Predictions:
-        if task.has_levels:
-            return to_quantiles(model, options.quantiles or levels, levels, report)
-        if not task.has_classes:
-            return to_quantities(model)
-        scale = _scale(model, classes, options)
-        return to_probabilities(model, scale, task, order, classes, WIDEST_SUM_TOLERANCE)
 
-    predictions = {model.name: read(model) for model in part.models}
-    caps.check("cells", sum(stored(own).size for own in predictions.values()), part.source)
+def read_member(model: Column, recipe: Recipe, options: Options, report: Report) -> Predictions:
+    """A member's column as `Recipe.combine` takes it."""
+    task, classes, levels = TASKS[recipe.task], Classes(recipe.classes or ()), recipe.quantiles
+    if task.has_levels:
+        return to_quantiles(model, options.quantiles or levels or (), levels or (), report)
+    if not task.has_classes:
+        return to_quantities(model)
+    scale, order = _scale(model, classes, options), Classes(options.classes or classes.names)
+    return to_probabilities(model, scale, task, order, classes, WIDEST_SUM_TOLERANCE)
+
+
+def id_texts(part: LibraryPart) -> list[str] | None:
+    """The rows' ids, if they have any."""
     if (ids := part.roles.get("id")) is None:
-        return NewRows(None, predictions, report)
-    return NewRows(
-        [cell_text(c) for c in (ids.cells.to_pylist() if ids.is_text else ids.cells)],
-        predictions,
-        report,
-    )
+        return None
+    return [cell_text(c) for c in (ids.cells.to_pylist() if ids.is_text else ids.cells)]
 
 
-def _members_in(
+def id_column(table: Table, columns: list[Column], options: Options) -> Column | None:
+    """The rows' ids: as the options or the table say, or else among these columns."""
+    others = [*table.roles.values(), *columns]
+    named = None if options.id_column is None else find_column(others, options.id_column)
+    ids = named if named is not None else table.roles.get("id", find_id(others))
+    return ids if ids is not None and ids.width == 1 else None
+
+
+def members_in(
     table: Table,
     members: list[str],
     owned: list[str],
@@ -143,10 +177,7 @@ def _members_in(
             used.add(single)
         elif len(group) > 1:
             part.models.append(stack(member, group))
-    others = [column for column in [*table.roles.values(), *columns] if column not in used]
-    named = None if options.id_column is None else find_column(others, options.id_column)
-    ids = named if named is not None else table.roles.get("id", find_id(others))
-    if ids is not None and ids.width == 1:
+    if (ids := id_column(table, [c for c in columns if c not in used], options)) is not None:
         part.roles["id"] = ids
     return part
 
