@@ -36,7 +36,16 @@ from sklearn.utils import estimator_checks
 
 import qprune
 from qprune.estimators import EnsembleSelectionClassifier, EnsembleSelectionRegressor
+from tests.cascades import MODELS, make_cascade
 from tests.releases.fixtures import RELEASES
+
+
+class CountsRows(LogisticRegression):
+    rows = 0
+
+    def predict_proba(self, X):
+        self.rows += X.shape[0]
+        return super().predict_proba(X)
 
 
 class LabelsOnly(ClassifierMixin, BaseEstimator):
@@ -410,3 +419,22 @@ def test_a_released_classifier_has_no_operating_point():
     loaded = pickle.loads((RELEASES[0] / "classifier.pickle").read_bytes())
     assert clone(loaded).get_params()["operating_point"] is None
     assert "operating_point" not in repr(loaded)
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, sparse.csr_matrix])
+def test_a_cascade_runs_each_member_only_on_the_rows_that_need_it(container):
+    X, y = make_classification(300, random_state=0)
+    models = [(name, CountsRows(C=0.1 * 3**i)) for i, name in enumerate(MODELS)]
+    ensemble = EnsembleSelectionClassifier(models, method="cascade").fit(container(X), y)
+    recipe = ensemble.recipe_
+    assert recipe.cost <= sum(ensemble.costs_[member.model] for member in recipe.members) + 1e-9
+
+    # The search goes by timings, so a table that is known takes the place of its answer.
+    ensemble.recipe_ = recipe = make_cascade("binary")
+    ensemble.named_estimators_ = fitted = {name: model.fit(X, y) for name, model in models}
+    p = ensemble.predict_proba(container(X))
+    counts = [model.rows for model in fitted.values()]
+    columns = {name: model.predict_proba(X)[:, 1] for name, model in fitted.items()}
+    assert p == pytest.approx(recipe.predict_proba(columns))
+    assert counts == recipe.members_run(columns).sum(0).tolist()
+    assert 0 < counts[2] < len(X)

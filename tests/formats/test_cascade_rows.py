@@ -100,6 +100,17 @@ def test_a_model_that_no_row_needs_may_be_absent():
         assert answer.ran.tolist() == [("tree",), ("tree",)]
 
 
+def test_words_on_the_first_line_of_values_are_no_part_of_the_header():
+    file = File(
+        "new.csv", io.BytesIO(b"tree,linear,forest\n1,skipped,unused\n0.5,0.6,0.7\n0.5,0.4,0.3\n")
+    )
+    assert [len(models) > 1 for models in answer_to(make_cascade("binary"), [file]).ran] == [
+        False,
+        True,
+        True,
+    ]
+
+
 def test_each_member_keeps_the_scale_of_the_upload():
     recipe, columns = make_cascade("binary"), cascade_rows("binary")
     columns["linear"] = columns["linear"].round()

@@ -91,7 +91,7 @@ def read_new_files(
     files: Sequence[File], recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from files. `options` are those of the upload's `Reading`."""
-    report, caps = Report(), replace(caps, uneven_cells=bool(recipe.stages))
+    report, caps = Report(), _caps_for(recipe, caps)
     tables = _file_tables(files, options, report, CapUsage(caps))
     return _read_new(tables, recipe, options, report, caps)
 
@@ -100,7 +100,7 @@ def read_new_values(
     predictions: Any, recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from what `read_values` takes."""
-    report, caps = Report(), replace(caps, uneven_cells=bool(recipe.stages))
+    report, caps = Report(), _caps_for(recipe, caps)
     if recipe.stages and isinstance(predictions, Mapping):  # No row may need such a model.
         predictions = {
             model: own
@@ -188,6 +188,11 @@ def with_stated(options: Options, tables: list[Table]) -> Options:
         given = options.model_dump(exclude_defaults=True)
         options = stated.model_copy(update=given | {"costs": stated.costs | options.costs})
     return options
+
+
+def _caps_for(recipe: Recipe, caps: Caps) -> Caps:
+    members = tuple(member.model for member in recipe.members)
+    return replace(caps, partly_read=members) if recipe.stages else caps
 
 
 def _read_new(

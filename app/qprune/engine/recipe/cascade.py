@@ -42,7 +42,7 @@ class Stage:
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """The same stage, with these models under new names."""
-        rules = (r if r.run not in names else replace(r, run=names[r.run]) for r in self.rules)
+        rules = (replace(r, run=r.run and names.get(r.run, r.run)) for r in self.rules)
         return replace(self, after=tuple(names.get(m, m) for m in self.after), rules=tuple(rules))
 
 

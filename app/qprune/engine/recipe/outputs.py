@@ -16,8 +16,8 @@ def count_rows(place: str, table: Any) -> int:
     """The rows of an array, a data frame, a sparse matrix, a list or a mapping of columns."""
     if isinstance(table, Mapping) and table:
         return count_rows(place, next(iter(table.values())))
-    if len(shape := getattr(table, "shape", ())):
-        return int(shape[0])
+    if len(getattr(table, "shape", ())):
+        return int(table.shape[0])
     if isinstance(table, Sequence) and not isinstance(table, str):
         return len(table)
     if np.ndim(table):
@@ -104,8 +104,9 @@ class Outputs:
         values = np.concatenate([np.asarray(output) for _, output in calls])
         values = values[order[np.searchsorted(done[order], rows)]]
         if (headers := getattr(calls[0][1], "columns", None)) is not None:
-            values = values.view(HeadedArray)
-            values.columns = headers
+            headed = values.view(HeadedArray)
+            headed.columns = headers
+            return headed
         return values
 
     @staticmethod

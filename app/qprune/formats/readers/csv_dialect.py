@@ -11,6 +11,7 @@ from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.readers.headers import SAMPLE_ROWS, find_header, stated_header, usual_width
 from qprune.formats.report import Report
+from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.numerals import find_decimal_mark, has_decimal_comma, is_numeric
 
 END_OF_FILE = b"\x1a"
@@ -42,7 +43,7 @@ class _Row:
     end: int
 
 
-def sniff(name: str, stream: BinaryIO, options: Options, report: Report) -> Dialect:
+def sniff(name: str, stream: BinaryIO, options: Options, report: Report, caps: Caps) -> Dialect:
     """The dialect of the UTF-8 text that begins where the stream stands."""
     origin = stream.tell()
     lines = _first_lines(stream)
@@ -59,7 +60,7 @@ def sniff(name: str, stream: BinaryIO, options: Options, report: Report) -> Dial
     cells = [row.cells for row in rows]
     gaps = {i for i, row in enumerate(rows) if row.start > (rows[i - 1].end if i else 0)}
     if options.header_row is None:
-        header = find_header(name, cells, gaps - {0}, report)
+        header = find_header(name, cells, gaps - {0}, report, caps.partly_read)
     else:
         title = [row.cells for row in _split(above[bool(declared) :], separator)]
         header = stated_header(name, options.header_row, title, cells, gaps, report)

@@ -29,7 +29,7 @@ _MANY_CELLS = 10**6
 def read_csv(file: File, options: Options, report: Report, usage: CapUsage) -> list[Table]:
     """The one table in a CSV or TSV file, whose stream stands at the start of UTF-8 text."""
     stream, caps = file.stream, usage.caps
-    dialect = sniff(file.name, stream, options, report)
+    dialect = sniff(file.name, stream, options, report, caps)
     caps.check("models", len(dialect.headers) // caps.classes, file.name)
     stream.seek(dialect.start)
     lines = _count_lines(stream)

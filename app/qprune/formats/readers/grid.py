@@ -45,7 +45,7 @@ def grid_table(
     rows = [row if len(row) == width else [*row, *[None] * (width - len(row))] for row in rows]
     first = [[cell_text(cell) for cell in row] for row in rows[:SAMPLE_ROWS]]
     if options.header_row is None:
-        header = find_header(source, first, gaps, report)
+        header = find_header(source, first, gaps, report, caps.partly_read)
     else:
         header = stated_header(source, options.header_row, title, first, gaps, report)
     body = rows[header.rows :]

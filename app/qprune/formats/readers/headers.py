@@ -12,7 +12,7 @@ from qprune.formats.readers.array_axes import sums_to_one
 from qprune.formats.report import Report
 from qprune.formats.tables.forecasters import find_forecaster
 from qprune.formats.tables.numerals import has_decimals, is_fraction, is_missing, is_numeric
-from qprune.formats.tables.vocabulary import is_label_header, names_no_model
+from qprune.formats.tables.vocabulary import is_id_header, is_label_header, names_no_model
 
 SAMPLE_ROWS = 200
 """How many rows that are not blank it takes to tell a header."""
@@ -32,8 +32,13 @@ class Header:
     """How many of the rows that are not blank stand above the first row of values."""
 
 
-def find_header(source: str, rows: list[list[str]], gaps: set[int], report: Report) -> Header:
-    """The header among rows that are not blank. Blank ones stood above the positions `gaps`."""
+def find_header(
+    source: str, rows: list[list[str]], gaps: set[int], report: Report, partly_read: tuple[str, ...]
+) -> Header:
+    """The header among rows that are not blank. Blank ones stood above the positions `gaps`.
+
+    The values of the models that are `partly_read` may be any words, and still start no header.
+    """
     if not rows:
         raise InputError(f"{source} is empty. Save it again, with a header and its rows.")
     width = usual_width(rows)
@@ -41,6 +46,8 @@ def find_header(source: str, rows: list[list[str]], gaps: set[int], report: Repo
     if width == 1 or (len(used) == 1 and all(sum(map(bool, row)) == 1 for row in rows)):
         top, end, name = _of_list([max(row) for row in rows], gaps)
         names = [name if i == used[0] else "" for i in range(width)]
+    elif partly_read and len(rows[0]) == width and _is_whole_header(rows[0], partly_read):
+        top, end, names = 0, 1, [rows[0][0].removeprefix("# "), *rows[0][1:]]
     else:
         top, end, names = _of_table(source, rows, width, used)
     if top:
@@ -109,6 +116,13 @@ def stated_header(
     if not full:
         raise wrong("that line does not name each column")
     return Header([cells[0].removeprefix("# "), *cells[1:width]], 1)
+
+
+def _is_whole_header(cells: list[str], models: tuple[str, ...]) -> bool:
+    """Whether a row names each column by itself, with an id or one of these models among them."""
+    starts = tuple(map(normalise_name, models))
+    known = any(normalise_name(c).startswith(starts) or is_id_header(c) for c in cells if c)
+    return known and all(cells[1:]) and not _repeats(cells)
 
 
 def _is_heading(cell: str, below: list[str]) -> bool:

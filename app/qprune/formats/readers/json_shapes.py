@@ -39,7 +39,7 @@ def columns_of(source: str, name: str, value: Any, usage: CapUsage) -> list[Colu
     """A list of values, of lists or of records; or an object of such lists."""
     name = _name(source, name)
     if isinstance(value, list) and any(isinstance(row, dict) for row in value):
-        if usage.caps.uneven_cells and name:
+        if usage.caps.partly_read and name:
             value = [row if isinstance(row, dict) else None for row in value]
         value = _by_key(Column(source, name, np.empty(0)), value, usage)
     if isinstance(value, dict):

@@ -144,7 +144,7 @@ def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
         try:
             cells = _from_rows(column, rows)
         except InputError:
-            if not caps.uneven_cells:
+            if not caps.partly_read:
                 raise
             cells = text_cells([_as_written(cell) for cell in rows])
     if isinstance(cells, np.ndarray):

@@ -24,8 +24,8 @@ class Caps:
     classes: int = sys.maxsize
     cells: int = sys.maxsize
     name_length: int = sys.maxsize
-    uneven_cells: bool = False
-    """Whether a column may mix lists with other cells, as text. A cascade reads only some."""
+    partly_read: tuple[str, ...] = ()
+    """A cascade's members, whose cells may be anything on the rows that do not need them."""
 
     def check(self, cap: str, count: int, place: str) -> None:
         """Refuse a count that is past the cap of that name."""
