@@ -21,6 +21,7 @@ from tests.runs import apply, finished, names, q_entries, resolved
 VARIANTS = {
     "auto": {"method": "auto", "estimate": False},
     "auto convex": {"method": "auto", "estimate": False, "params": {"combiner": "convex"}},
+    "cascade": {"method": "cascade", "estimate": False, "params": {"episodes": 3}},
     "eprl": {"method": "eprl", "params": {"episodes": 25}},
     "eprl mean": {"method": "eprl", "params": {"episodes": 25, "combiner": "weighted_mean"}},
     "eprl logistic": {"method": "eprl", "params": {"episodes": 8, "combiner": "logistic"}},
@@ -50,6 +51,7 @@ PAIRS = {
     for name, variant in VARIANTS.items()
     for task in TASKS
     if task != "quantile" or name not in NOT_FOR_QUANTILES
+    if task in ("binary", "multiclass") or name != "cascade"
 }
 each_variant_and_task = pytest.mark.parametrize(("variant", "task"), PAIRS.values(), ids=PAIRS)
 
@@ -148,7 +150,9 @@ def test_the_best_single_model_can_be_picked_and_beats_no_point_of_its_size(vari
     assert np.array_equal(apply(recipe, library), own)
     assert twins.score(library, metric, own, recipe.threshold) == pytest.approx(single.score)
     for baseline in (single, result.baselines.all_models):
-        for point in (point for point in result.front if point.size == baseline.size):
+        # The front of `cascade` is by cost, and the baselines take no place on it.
+        by_size = (point for point in result.front if point.id.startswith(("size-", "cost-")))
+        for point in (point for point in by_size if point.size == baseline.size):
             assert METRICS[metric].gain(point.score, baseline.score) > -1e-9
 
 
@@ -223,7 +227,13 @@ def test_no_snapshot_breaks_a_limit(variant, task, stacked, costs, limits):
         running = members.union(*(NEEDS.get(name, ()) for name in members if stacked))
         assert running == members | set(recipe.requires)
         assert recipe.size == len(running) <= limits.get("max_members", 6)
-        assert recipe.cost == pytest.approx(sum(costs.get(name, 1) for name in running))
+        ran = recipe.members_run(library.columns)
+        ways = [set(np.array(names(recipe))[row]) for row in np.unique(ran, axis=0)]
+        ways = [way.union(*(NEEDS.get(name, ()) for name in way if stacked)) for way in ways]
+        of_ways = [sum(costs.get(name, 1) for name in way) for way in ways]
+        counts = np.unique(ran, axis=0, return_counts=True)[1]
+        assert recipe.cost == pytest.approx(np.average(of_ways, weights=counts))
+        assert all(include <= way for way in ways)
         assert recipe.cost <= limits.get("max_cost", np.inf)
         assert include <= members <= include | set(limits.get("candidates", library.models))
         assert running.isdisjoint(limits.get("exclude", []))

@@ -12,6 +12,7 @@ from qprune.engine.results import (
     Result,
     SingleBaseline,
     Snapshot,
+    share_reason,
 )
 from qprune.engine.spec import Spec
 from qprune.engine.spec.metrics import METRICS
@@ -81,6 +82,7 @@ def _reasons(
 ) -> list[ModelReason]:
     texts = dict.fromkeys(spec.exclude, "Excluded by `exclude`.")
     members = {m.model: f"A member, with weight {m.weight:.3g}." for m in ensemble.members}
+    members |= {m.model: share_reason(m.share) for m in ensemble.members if m.share is not None}
     texts |= members
     scores = {single.model: single.score}
     if spec.metric == (loss := TASKS[summary.task].loss) and not spec.scale_series:  # as at upload
@@ -100,6 +102,8 @@ def _decision(incumbent: Recipe, best: Recipe) -> Decision:
     old, new = ([member.model for member in recipe.members] for recipe in (incumbent, best))
     added, removed = [m for m in new if m not in old], [m for m in old if m not in new]
     facts = {name: getattr(best, name) for name in ("size", "cost", "requires", "source")}
+    if incumbent.stages and old == new:  # its shares and costs are measured afresh
+        facts |= {"members": best.members, "worst_cost": best.worst_cost}
     is_same = replace(incumbent, **facts) == best
     return Decision(
         action="switch" if added or removed else "keep" if is_same else "reweight",

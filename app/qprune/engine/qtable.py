@@ -32,6 +32,8 @@ class QTable:
     actions: Ints = field(default_factory=_none)
     """For each entry, the model to include. `NO_MODEL` excludes the step's model, or stops."""
     values: Floats = field(default_factory=lambda: np.empty(0))
+    doubts: Floats | None = None
+    """[entries, 2]: where the bin of doubt starts and ends, if that is part of a state."""
 
     @classmethod
     def from_checkpoint(cls, data: bytes) -> Self:
@@ -64,6 +66,7 @@ class QTable:
             yield QEntry(
                 members=members,
                 step=None if self.order is None else depth,
+                doubt=None if self.doubts is None else tuple(self.doubts[i].tolist()),
                 action=verb if model is None else f"{verb} {model}",
                 model=model,
                 value=float(self.values[i]),

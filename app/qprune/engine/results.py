@@ -62,6 +62,10 @@ class FrontPoint(Picklable):
     cost: float
     score: float
     ensemble: Recipe
+    held_out_score: float | None = Field(
+        None, description="For `cascade`, with an estimate: of the folds' answers at this cost."
+    )
+    held_out_cost: float | None = Field(None, description="Their mean cost of a held-out row.")
 
 
 class Achieved(Picklable):
@@ -138,6 +142,11 @@ class ModelReason(Picklable):
     reason: str
 
 
+def share_reason(share: float) -> str:
+    """The reason of a cascade's member."""
+    return f"A member, which runs on {100 * share:.3g}% of the rows."
+
+
 class Decision(Picklable):
     """What to do about the incumbent. `best` is what to deploy in every case."""
 
@@ -191,6 +200,9 @@ class QEntry(BaseModel):
 
     members: list[str]
     step: int | None = Field(description="How many models `eprl` has decided on; otherwise null.")
+    doubt: tuple[float, float] | None = Field(
+        None, description="For `cascade`: the state's doubt is over the first and up to the second."
+    )
     action: str = Field(description="`include <model>`, `exclude <model>` or `stop`.")
     model: str | None = Field(description="The model that the action names.")
     value: float

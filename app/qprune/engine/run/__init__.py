@@ -10,7 +10,8 @@ from qprune.engine.cancelled import EARLY_SWITCH
 from qprune.engine.checkpoint import State, pack, unpack
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
+from qprune.engine.results import Baselines, FrontPoint, Progress, Result, Snapshot, StopReason
+from qprune.engine.run.cascade_front import HeldOutFront, cascade_front, trade_offs
 from qprune.engine.run.conclusion import Outcome
 from qprune.engine.run.decision import decide
 from qprune.engine.run.estimate import HeldOutEstimate
@@ -23,7 +24,7 @@ from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.jit import work_clock
 from qprune.engine.scoring.problem import MAX_STATES, Problem
 from qprune.engine.searches.baselines.base import BaselineMethod
-from qprune.engine.searches.search import Found, start_search
+from qprune.engine.searches.search import Found, PerRowSearch, start_search
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import Summary, summarise
@@ -79,6 +80,9 @@ class Run:
     def _start_estimate(self, state: State | None) -> HeldOutEstimate:
         assert self._search.best is not None
         found = self._assess(self._search.best)[0]
+        if isinstance(self._search, PerRowSearch):
+            points = trade_offs(self._search)
+            return HeldOutFront(self._problem, found, self._singles.leader, state, points)
         return HeldOutEstimate(self._problem, found, self._singles.leader, state)
 
     @property
@@ -239,13 +243,13 @@ class Run:
         policy, baselines = search.policy(), self.baselines()
         estimate = None if self._estimate is None else self._estimate.estimate()
         cancelled = self._interrupted == "cancelled"
-        can_refit = METHODS[self._spec.method].learns and not cancelled
+        method = METHODS[self._spec.method]
+        can_refit = method.learns and not (method.is_per_row or cancelled)
         cut_short = search.stop_reason is None
         seconds = _HURRIED_SECONDS if cancelled else _LATE_SECONDS if cut_short else math.inf
         refit = search.recipe if can_refit else None
-        subsets, fell_back = search.alternatives(), bool(estimate and estimate.fell_back)
-        if fell_back and search.best is not None:
-            subsets.append(search.best.members)
+        fell_back = bool(estimate and estimate.fell_back)
+        points = self._front(best, fell_back, seconds)
         coverage = self._estimate.coverage if self._estimate and estimate else None
         outcome = Outcome(
             problem,
@@ -256,6 +260,7 @@ class Run:
             coverage,
             cut_short,
             self._why_no_estimate(),
+            points,
         )
         decision = self._incumbent and decide(
             self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
@@ -267,13 +272,27 @@ class Run:
             best=best,
             policy=None if policy is None else self._describe(policy, best.seq),
             baselines=baselines,
-            front=front(problem, best, subsets, search.recipe, self._front_baselines(), seconds),
+            front=points,
             estimate=estimate,
             models=reasons(problem, best, self._singles, refit, cut_short, fell_back),
             decision=decision,
             conclusion=outcome.conclusion(),
             warnings=warnings,
         )
+
+    def _front(self, best: Snapshot, fell_back: bool, seconds: float) -> list[FrontPoint]:
+        problem, search, found = self._problem, self._search, self._search.best
+        if isinstance(search, PerRowSearch):
+            assert found is not None
+            answer = self._assess(found) if fell_back else (best.ensemble, best.score)
+            # Each point takes a pass over the rows, which a cancel cannot wait for.
+            points = [] if self._interrupted == "cancelled" else trade_offs(search)
+            estimate = None if self._interrupted == "cancelled" else self._estimate
+            return cascade_front(problem, best, answer, points, estimate)
+        subsets = search.alternatives()
+        if fell_back and found is not None:
+            subsets.append(found.members)
+        return front(problem, best, subsets, search.recipe, self._front_baselines(), seconds)
 
     def _front_baselines(self) -> list[tuple[Recipe, float]]:
         """The baselines that keep the limits."""

@@ -5,18 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.results import Achieved, Baselines, Estimate, Snapshot
+from qprune.engine.results import Achieved, Baselines, Estimate, FrontPoint, Snapshot
 from qprune.engine.run.coverage import HeldOutCoverage
 from qprune.engine.run.reasons import number_pair
 from qprune.engine.run.scaling import ScaledProblem
 from qprune.engine.run.verdict import Comparison
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.methods import METHODS
 from qprune.engine.spec.operating_point import rule_of
 from qprune.errors import listing
 
 _NOTABLE_LOSS = 1.1
 """A held-out loss of this many times the best single model's gets a warning, even if unclear."""
+_SIMILAR_COST = 1.1
+"""Without a budget, a fixed subset rivals a cascade at up to this many times its mean cost."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,11 @@ class Outcome:
     cut_short: bool
     obstacle: str
     """Why there is no estimate, if one was wanted."""
+    front: list[FrontPoint]
 
     def conclusion(self) -> str:
         parts = [self._answer(), self._verdict(), self._series(), self._scaling()]
-        parts += [self._trade(), self._operating_point()[0]]
+        parts += [self._fixed_subset(), self._trade(), self._operating_point()[0]]
         return " ".join(filter(None, parts))
 
     def _answer(self) -> str:
@@ -49,7 +53,39 @@ class Outcome:
         if ensemble.size == 1 and not self.cut_short:
             return f"One model alone is the answer: {ensemble.members[0].model}."
         early = "The search was stopped early, so this is its best so far. " * self.cut_short
+        if ensemble.worst_cost is not None and ensemble.cost < ensemble.worst_cost:
+            return (
+                f"{early}The cascade deploys {ensemble.size} of the {models:,} models. A row costs "
+                f"{ensemble.cost:.4g} on average, and {ensemble.worst_cost:.4g} at worst."
+            )
         return f"{early}The ensemble runs {ensemble.size} of the {models:,} models."
+
+    def _fixed_subset(self) -> str:
+        """Whether the method `cascade` has anything over running the same models on every row."""
+        spec, recipe, metric = self.problem.spec, self.best.ensemble, self.problem.measure.metric
+        if not (METHODS[spec.method].is_per_row and recipe.stages) or self.cut_short:
+            return ""
+        if all(member.share == 1 for member in recipe.members):
+            return "Every row runs the same models, so a fixed subset does as well."
+        most = _SIMILAR_COST * recipe.cost if spec.max_cost is None else spec.max_cost
+        rivals = [point for point in self.front if not point.ensemble.stages and point.cost <= most]
+        if not rivals:
+            return ""
+
+        def score(point: FrontPoint) -> float:
+            return point.score if point.held_out_score is None else point.held_out_score
+
+        own = next(point for point in self.front if point.ensemble == recipe)
+        rival = min(rivals, key=lambda point: metric.loss(score(point)))
+        rows = "the rows that chose them" if own.held_out_score is None else "held-out rows"
+        figures = f"{metric.name} {number_pair(score(rival), score(own), 'against')} on {rows}"
+        if metric.loss(score(rival)) > (1 + spec.params["price"]) * metric.loss(score(own)):
+            limit = "at about that cost" if spec.max_cost is None else "within `max_cost`"
+            return f"The best fixed subset {limit} has {figures}."
+        return (
+            f"A fixed subset does as well, and is simpler to deploy: `pick={rival.id}` costs "
+            f"{rival.cost:.4g} and has {figures}."
+        )
 
     def _trade(self) -> str:
         if not (self.comparison and self.comparison.loses_on_purpose):

@@ -1,9 +1,12 @@
 """Keep, reweight or switch: how the answer differs from the incumbent, and why."""
 
+from dataclasses import replace
+
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Decision
 from qprune.engine.scoring.incumbent import Incumbent
 from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import METHODS
 
 
 def decide(
@@ -21,11 +24,17 @@ def decide(
         return decision
     if not (added or removed):
         decision.action = "keep" if best == incumbent.recipe else "reweight"
+    is_per_row = METHODS[spec.method].is_per_row
     if fell_back:
         decision.reason = "On held-out rows an ensemble is worse than the best single model."
     elif price is None:
-        decision.reason = f"This is what `{spec.method}` chose. Only `auto` asks for a margin."
-    elif not incumbent.suits(combiner := spec.params["combiner"]):
+        decision.reason = f"This is what `{spec.method}` chose, which asks for no margin."
+    elif is_per_row and replace(best, threshold=None) != replace(incumbent.recipe, threshold=None):
+        decision.reason = (
+            f"The new cascade improves on the incumbent by more than {margin}"
+            f"{'' if spec.max_cost is not None else ', or is cheaper by a tenth or more'}."
+        )
+    elif not incumbent.suits(combiner := spec.params.get("combiner", "cascade")):
         decision.reason = (
             f"The incumbent cannot stay: it is no plain average, which `{combiner}` asks for."
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members, on_rows
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import ModelReason, Snapshot
+from qprune.engine.results import ModelReason, Snapshot, share_reason
 from qprune.engine.run.scaling import ScaledProblem
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
@@ -48,6 +48,8 @@ def reasons(
         if len(members) == 1:
             why = ": no other model adds enough within the limits" if weighed else ""
             text = f"The only member{why}."
+        elif member.share is not None:
+            text = share_reason(member.share)
         elif recipe is None or not _refits_quickly(problem, len(members)):
             text = f"A member, with weight {member.weight:.3g}."
         else:
@@ -85,6 +87,8 @@ def _left_out(
         limits.with_each(members)[0],
     )
 
+    is_per_row = METHODS[spec.method].is_per_row  # so a costly model could have run on a few rows
+
     def why(model: int, score: float) -> str:
         if model in running:
             return "Not a member, but it must run: a stacked member reads its predictions."
@@ -101,7 +105,8 @@ def _left_out(
         if model not in pool:
             if least_sizes[model] > limits.max_members:
                 return f"Too large: it takes {least_sizes[model]} models, over `max_members`."
-            return f"Too costly: it takes a cost of {least_costs[model]:.4g}, over `max_cost`."
+            if not is_per_row:
+                return f"Too costly: it takes a cost of {least_costs[model]:.4g}, over `max_cost`."
         if model in originals:
             return f"A near-copy of the member {limits.names[originals[model]]}."
         if measure.metric.loss(score) > _WEAK * measure.metric.loss(lead):
@@ -112,6 +117,8 @@ def _left_out(
             return passed_over
         if sizes[model] > limits.max_members:
             return "No room: `max_members` is reached."
+        if is_per_row:
+            return passed_over
         return "Too costly: it does not fit beside the members within `max_cost`."
 
     return [why(model, score) for model, score in enumerate(singles.scores.tolist())]

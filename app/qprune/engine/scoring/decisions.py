@@ -37,7 +37,7 @@ def at_operating_point(
 def with_error_costs(recipe: Recipe, point: OperatingPoint) -> Recipe:
     """A multiclass recipe at its operating point, which does not depend on any rows."""
     table = tuple(map(tuple, cost_matrix(point["error_costs"], recipe.classes or ()).tolist()))
-    return replace(recipe, format=ERROR_COSTS_FORMAT, error_costs=table)
+    return replace(recipe, format=max(recipe.format, ERROR_COSTS_FORMAT), error_costs=table)
 
 
 def _threshold(point: OperatingPoint, combined: Floats, library: Library) -> float:

@@ -9,6 +9,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.methods import METHODS
 from qprune.engine.tasks import same_levels
 from qprune.errors import listing
 
@@ -35,6 +36,9 @@ class Incumbent:
             self.recipe = replace(
                 recipe, size=now.size, cost=now.cost, requires=now.requires, source=None
             )
+            if recipe.stages:
+                self.recipe = problem.with_costs(self.recipe, np.arange(problem.library.rows))
+            self.obstacle = self._find_excess_cost()
 
     def suits(self, combiner: str) -> bool:
         """Whether `auto` may keep its weights. A job that asks for a plain average gets one."""
@@ -64,8 +68,16 @@ class Incumbent:
             return f"it lacks {listing(lacking)}, which `include` asks for"
         if (size := limits.size(self.survivors)) > limits.max_members:
             return f"it runs {size} models, and `max_members` is {spec.max_members}"
-        if (cost := limits.cost(self.survivors)) > limits.max_cost:
-            return f"it costs {cost:.4g}, and `max_cost` is {spec.max_cost:.4g}"
+        return None
+
+    def _find_excess_cost(self) -> str | None:
+        """Only the method `cascade` takes `max_cost` as a bound on the mean."""
+        limits, spec = self._problem.limits, self._problem.spec
+        cost, verb = self.recipe.cost, "costs"
+        if self.recipe.stages and not METHODS[spec.method].is_per_row:
+            cost, verb = limits.cost(self.survivors), "has models that together cost"
+        if cost > limits.max_cost:
+            return f"it {verb} {cost:.4g}, and `max_cost` is {spec.max_cost:.4g}"
         return None
 
     def unless_retuned(self, tuned: Recipe, score: float) -> tuple[Recipe, float]:

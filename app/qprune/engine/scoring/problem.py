@@ -1,15 +1,18 @@
 """A problem: everything that a search is given."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, cast
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members, OneHot, by_model, on_rows, row_blocks
 from qprune.engine.library import Library
-from qprune.engine.recipe import QUANTILES_FORMAT, Member, Recipe
+from qprune.engine.recipe import CASCADE_FORMAT, QUANTILES_FORMAT, Member, Recipe
+from qprune.engine.recipe.cascade import Stage
 from qprune.engine.scoring.decisions import at_operating_point, with_error_costs
 from qprune.engine.scoring.jit import read_only
 from qprune.engine.scoring.measure import Measure
@@ -121,13 +124,51 @@ class Problem:
             **numbers,
         )
 
+    def cascade(self, stages: Sequence[Stage], clip: float, doubt_peak: float = 0.5) -> Recipe:
+        """A cascade's recipe, as yet without a threshold and before `with_costs`."""
+        names = dict.fromkeys(name for stage in stages for name in stage.after)
+        members = tuple(self.limits.find("members", [name])[0] for name in names)
+        table = {"stages": tuple(stages), "clip": clip, "doubt_peak": doubt_peak}
+        recipe = self.recipe("cascade", members, [1.0] * len(members), **table)
+        return replace(recipe, format=CASCADE_FORMAT)
+
+    def with_costs(self, cascade: Recipe, rows: Ints) -> Recipe:
+        """A cascade with the shares and the mean cost that it has on these rows."""
+        limits, ways = self.limits, self._ways(cascade, rows)
+
+        def member(name: str) -> Member:
+            (model,) = limits.find("members", [name])
+            share = sum(count for way, count in ways.items() if model in way) / len(rows)
+            requires = tuple(limits.names[m] for m in sorted(limits.running([model]) - {model}))
+            return Member(model=name, weight=share, share=share, requires=requires)
+
+        stages = cascade.stages or ()
+        return replace(
+            cascade,
+            members=tuple(member(own.model) for own in cascade.members),
+            cost=sum(count / len(rows) * limits.cost(way) for way, count in ways.items()),
+            worst_cost=max(limits.cost(limits.find("members", stage.after)) for stage in stages),
+        )
+
+    def _ways(self, recipe: Recipe, rows: Ints) -> Counter[Members]:
+        """How many of the rows run each set of members."""
+        names = [member.model for member in recipe.members]
+        ways: Counter[Members] = Counter()
+        for block in row_blocks((len(rows), *self.predictions.shape[2:])):
+            ran = recipe.members_run({m: on_rows(self.columns[m], rows[block]) for m in names})
+            keys = np.ascontiguousarray(ran).view(f"V{len(names)}").ravel()
+            _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+            for way, count in zip(ran[firsts], counts.tolist(), strict=True):
+                ways[self.limits.find("members", list(compress(names, way)))] += count
+        return ways
+
     def assess(self, recipe: Recipe, combined: Floats | None = None) -> tuple[Recipe, float]:
         """Set a recipe's decisions, and score it as a user would apply it.
 
         `combined` is its predictions, if they are at hand.
         """
         # An incumbent may come with error costs.
-        recipe = replace(recipe, format=self._format, error_costs=None)
+        recipe = self._without_error_costs(recipe)
         if combined is None and self.scores_codes:
             recipe, point = replace(recipe, threshold=None), self.spec.operating_point
             tuned = with_error_costs(recipe, point) if point else recipe
@@ -145,7 +186,11 @@ class Problem:
         """The recipe that `assess` gives, without a pass over the rows unless that takes one."""
         if self.spec.operating_point or self.measure.tunes_threshold:
             return self.assess(recipe)[0]
-        return replace(recipe, format=self._format, error_costs=None, threshold=None)
+        return replace(self._without_error_costs(recipe), threshold=None)
+
+    def _without_error_costs(self, recipe: Recipe) -> Recipe:
+        number = CASCADE_FORMAT if recipe.stages else self._format
+        return replace(recipe, format=number, error_costs=None)
 
     def single(self, model: int) -> tuple[Recipe, float]:
         """One model, unchanged, as a recipe with its score."""

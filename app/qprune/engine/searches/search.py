@@ -1,7 +1,7 @@
 """The interface that every method has: advance a little, give the best so far, checkpoint."""
 
 from pkgutil import resolve_name
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from qprune.engine.arrays import Members
 from qprune.engine.checkpoint import State
@@ -50,6 +50,14 @@ class Search(Protocol):
 
     def state(self) -> State:
         """Everything needed to go on. A Q-table goes under `q`, as a `QTable`'s fields."""
+
+
+@runtime_checkable
+class PerRowSearch(Protocol):
+    """A search whose answers are cascades, which their members alone do not tell apart."""
+
+    def trade_offs(self) -> tuple[list[Recipe], list[Recipe]]:
+        """Cascades and then fixed subsets that keep the limits, each in rising order of cost."""
 
 
 def start_search(problem: Problem, state: State | None) -> Search:

@@ -22,7 +22,9 @@ class Spec(Arguments):
     metric: str | None = Field(None, description="What `score` measures. Default: the method's.")
     seed: int = Field(0, ge=0, lt=2**63)
     max_members: int | None = Field(None, ge=1, description="The most models that may run.")
-    max_cost: float | None = Field(None, ge=0, description="The most that they may cost together.")
+    max_cost: float | None = Field(
+        None, ge=0, description="The most that they may cost together; for `cascade`, on average."
+    )
     candidates: list[str] | None = Field(None, description="Choose only from these models.")
     include: list[str] = Field(default_factory=list, description="Always keep these models.")
     exclude: list[str] = Field(default_factory=list, description="Never use these models.")
@@ -33,7 +35,7 @@ class Spec(Arguments):
         None, description="What the estimate compares with. Default: the best single model."
     )
     estimate: bool | None = Field(
-        None, description="Whether to estimate the score on new rows. Default: only for `auto`."
+        None, description="Whether to estimate the score on new rows. Default: for `auto` and `cascade`."
     )
     continue_from: str | None = Field(
         None, description="An ended search whose last checkpoint this job goes on from."

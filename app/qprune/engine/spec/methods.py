@@ -16,6 +16,7 @@ from qprune.engine.spec.operating_point import check_operating_point
 from qprune.engine.spec.params import (
     AllModelsParams,
     AutoParams,
+    CascadeParams,
     EffectiveVotingParams,
     EprlParams,
     ForwardSelectionParams,
@@ -92,7 +93,15 @@ class Method:
 
     def misfit(self, summary: Summary) -> str | None:
         """Why it has no meaning for a library, if it has none."""
-        return COMBINERS[self.combiner].misfit(TASKS[summary.task]) if self.combiner else None
+        misfit = COMBINERS[self.combiner].misfit(TASKS[summary.task]) if self.combiner else None
+        if misfit and self.is_per_row:
+            return f"decides by the doubt between classes, and a {summary.task} task has none"
+        return misfit
+
+    @property
+    def is_per_row(self) -> bool:
+        """Whether each row runs only the models that it needs, so that a cost is a mean."""
+        return self.combiner == "cascade"
 
 
 METHODS = {
@@ -105,6 +114,15 @@ METHODS = {
         reads_codes=True,
         estimates=True,
         weighs_every_model=True,
+    ),
+    "cascade": Method(
+        "cascade.search:Cascade",
+        CascadeParams,
+        _smooth_loss,
+        "Q-learning of which models each row needs: stop, or run another, by the doubt so far.",
+        working_bytes=working_memory.cascade,
+        estimates=True,
+        combiner="cascade",
     ),
     "eprl": Method(
         "eprl:start",

@@ -48,6 +48,23 @@ class AutoParams(Params):
         return _with_combiner(self, summary, "convex", _FOR_AUTO)
 
 
+class CascadeParams(Params):
+    """Parameters of `cascade`."""
+
+    price: float = Field(
+        0.004,
+        ge=0,
+        description="Without `max_cost`, the share of the loss to give up against `auto`. A model "
+        "must remove half of it to be deployed.",
+    )
+    episodes: int = Field(
+        8, ge=1, le=100, description="For how many prices of cost to learn a policy in all."
+    )
+    switch_price: float = Field(
+        0.005, ge=0, description="The share of the loss that a change to the incumbent must remove."
+    )
+
+
 class EprlParams(Params):
     """Parameters of `eprl`."""
 

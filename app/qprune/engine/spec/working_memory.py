@@ -9,6 +9,7 @@ from qprune.engine.spec.fit_size import (
     MOST_WORK_AT_ONCE,
     FitSize,
 )
+from qprune.engine.spec.params import AutoParams
 
 VALUE_BYTES = 8
 _COEFFICIENT_BYTES = 110
@@ -54,6 +55,15 @@ def auto(shape: Shape) -> float:
     # The journal keeps each Newton step's Hessian, which has a row for each class's intercept too.
     hessians = 6 * shortlisted**2 + 25 * shape.outputs * (shape.outputs + 2 * shortlisted)
     return 1.5 * shape.candidates_bytes + hessians * VALUE_BYTES + 40 * entries
+
+
+def cascade(shape: Shape) -> float:
+    """It runs `auto` first. Then each subset has a fit, and a regret, bin and return a row."""
+    subsets, sampled = 2 ** min(shape.candidates, 8), min(shape.rows, 20_000)
+    lattice = subsets * (1.5 * sampled * VALUE_BYTES + 2 * shape.outputs * _COEFFICIENT_BYTES + 5000)
+    # The estimate holds the front's predictions as float32, and a checkpoint copies them.
+    front = 13 * shape.rows * shape.outputs * VALUE_BYTES
+    return auto(shape._replace(params={"episodes": AutoParams().episodes})) + lattice + front
 
 
 def eprl(shape: Shape) -> float:

@@ -1,0 +1,1 @@
+"""`cascade`: a policy that runs only the models that a row needs."""

@@ -1,0 +1,127 @@
+"""Q-learning of when to stop and which model to run next, with every row as an episode.
+
+A state is the subset that has run, as a bit mask over the pool, with the bin of its answer's
+doubt. Running a model is rewarded with minus the price of its cost, and stopping with minus the
+regret. Every model's prediction is known on every row, so every action can be replayed in every
+state and nothing has to be explored.
+"""
+
+from collections.abc import Mapping
+from decimal import ROUND_CEILING, Context
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.engine.recipe.cascade import rule_positions
+
+STOP = -1
+_STEP_PRICE = 0.0003
+"""Of running any model, so that a free one is not run for nothing."""
+_QUANTILES = (0.2, 0.4, 0.55, 0.7, 0.8, 0.88, 0.95)
+"""Of the doubt, where the bins end. They are narrow where most of the regret is."""
+BINS = len(_QUANTILES) + 1
+_BIN_NUMBERS = np.arange(BINS, dtype=np.uint8)[:, None]
+_THREE_DIGITS = Context(prec=3, rounding=ROUND_CEILING)
+
+
+class Subset(NamedTuple):
+    """Some models that have run, and how their answer fares on each row."""
+
+    cost: float
+    bounds: list[float]
+    """The largest doubt of each bin. The last is 1."""
+    bins: Ints
+    visits: Ints
+    """How many rows each bin has."""
+    regrets: Floats | None
+    """None for the empty subset, which has no answer to stop with."""
+
+
+class Values(NamedTuple):
+    """The Q-values of one subset."""
+
+    actions: list[int]
+    """`STOP`, or a position in the pool."""
+    q: Floats
+    """[actions, bins]"""
+
+    @property
+    def greedy(self) -> Ints:
+        """The best action in each bin. Stopping wins a tie."""
+        return np.array(self.actions)[self.q.argmax(0)]
+
+
+Table = dict[int, Values]
+
+
+def subset_of(cost: float, doubts: Floats, regrets: Floats | None) -> Subset:
+    """Bin the doubts, at bounds that a person can read and that rows' ties do not lie on."""
+    at = np.sort(doubts)[(np.array(_QUANTILES) * len(doubts)).astype(int)] + 1e-9
+    rounded = {float(_THREE_DIGITS.create_decimal(doubt)) for doubt in at.tolist()}
+    largest = doubts.max()
+    bounds = [*sorted(bound for bound in rounded if bound < largest), 1.0]
+    bins = rule_positions(bounds, doubts)
+    visits = np.bincount(bins, minlength=len(bounds)).clip(1)
+    regrets = None if regrets is None else regrets.astype(np.float32)
+    return Subset(cost, bounds, bins.astype(np.uint8), visits, regrets)
+
+
+def learn(subsets: Mapping[int, Subset], allowed: int, cost_price: float) -> Table:
+    """Q(s, a) ← the mean, over the rows in s, of the reward + the greedy return from s′.
+
+    An action only adds a model, so one sweep from the largest subset down converges. The return is
+    the row's own, not max Q(s′, ·), because a bin forgets what the earlier bins said of the row.
+    """
+    table: Table = {}
+    rows = np.arange(len(subsets[0].bins))
+    returns = np.empty((max(subsets) + 2, len(rows)), np.float32)  # by mask, and last of stopping
+    for mask in sorted((mask for mask in subsets if mask & allowed == mask), reverse=True):
+        state = subsets[mask]
+        actions = [model for model in positions(allowed & ~mask) if mask | 1 << model in subsets]
+        after = [mask | 1 << model for model in actions]
+        rewards = [-cost_price * (subsets[s].cost - state.cost) - _STEP_PRICE for s in after]
+        if state.regrets is not None:
+            np.negative(state.regrets, out=returns[STOP])
+            actions, after, rewards = [STOP, *actions], [STOP, *after], [0.0, *rewards]
+        targets = returns[after] + np.array(rewards, np.float32)[:, None]
+        in_bin = state.bins == _BIN_NUMBERS[: len(state.bounds)]
+        q = targets @ in_bin.astype(np.float32).T / state.visits
+        table[mask] = Values(actions, q)
+        returns[mask] = targets.take((q.argmax(0) * len(rows)).take(state.bins) + rows)
+    return table
+
+
+class Episodes(NamedTuple):
+    """How the greedy policy fares on the rows."""
+
+    regret: float
+    costs: Floats
+    used: int
+    """The models that any row runs, as a mask."""
+
+
+def play(subsets: Mapping[int, Subset], table: Table) -> Episodes:
+    """Follow the greedy policy on every row."""
+    count = len(subsets[0].bins)
+    costs, regret, used = np.empty(count), 0.0, 0
+    arrivals = {0: [np.arange(count)]}
+    while arrivals:
+        mask = min(arrivals)
+        state, rows, used = subsets[mask], np.concatenate(arrivals.pop(mask)), used | mask
+        greedy = table[mask].greedy
+        actions = greedy.take(state.bins.take(rows))
+        for action in sorted(set(greedy.tolist())):
+            taking = rows[actions == action]
+            if action == STOP:
+                assert state.regrets is not None
+                costs[taking] = state.cost
+                regret += float(state.regrets[taking].sum(dtype=np.float64))
+            elif len(taking):
+                arrivals.setdefault(mask | 1 << action, []).append(taking)
+    return Episodes(regret / count, costs, used)
+
+
+def positions(mask: int) -> list[int]:
+    """The positions in the pool of a mask's models."""
+    return [position for position in range(mask.bit_length()) if mask >> position & 1]

@@ -1,0 +1,94 @@
+"""What stopping with some answer loses on each row, against the reference and not the label."""
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints, on_rows
+from qprune.engine.recipe import Recipe
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.summary import PROBABILITY_FLOOR
+
+_MOST_ROWS = 20_000
+_FEWEST_ROWS = 2_000
+_MOST_VALUES = 2**19
+_DIVERGENCE_SHARE = 0.05
+"""Where only decisions count, this much of the divergence tells apart answers that decide alike."""
+_FEWEST_ERRORS = 5
+_STANDARD_ERRORS = 2.0
+"""By which a mean cost must stay under the budget, so that it also does on new rows."""
+
+
+class Sample:
+    """The rows that a policy is learned on: all of them, or a random part of a large library.
+
+    `reference` is tuned like an answer, and `unit` is its loss on a row, in nats.
+    """
+
+    def __init__(self, problem: Problem, reference: Recipe, unit: float) -> None:
+        self._problem, self._unit, library = problem, unit, problem.library
+        most = min(_MOST_ROWS, max(_FEWEST_ROWS, _MOST_VALUES // len(library.classes)))
+        self.rows: Ints = np.arange(library.rows)
+        if library.rows > most:
+            random = np.random.default_rng(problem.spec.seed)
+            self.rows = np.sort(random.choice(library.rows, most, replace=False))
+        self._weights = library.row_weights[self.rows] / library.row_weights.mean()
+        self._groups = None if library.groups is None else library.groups[self.rows]
+        self._reference = reference
+        self.doubt_peak = 0.5
+        """The probability at which a binary answer is hardest to decide on."""
+        self._linked: dict[str, Floats] = {}
+        self._target = np.asfortranarray(problem.task.probabilities(self.answer(reference)))
+        self._log_target = np.log(self._target.clip(PROBABILITY_FLOOR))
+        self._extra_costs: Floats | None = None
+        """[rows, classes]: what each decision costs above the best, in shares of that."""
+        if problem.measure.judges_decisions or problem.spec.operating_point:
+            self._weigh_decisions()
+
+    def _weigh_decisions(self) -> None:
+        reference, target = self._reference, self._target
+        if reference.error_costs is not None:
+            costs = np.array(reference.error_costs)
+            costs = costs - costs.diagonal()[:, None]
+            expected = target @ (costs / costs.max())
+        elif reference.threshold is not None:  # the costs for which that threshold is the best
+            self.doubt_peak = peak = float(np.clip(reference.threshold, 1e-6, 1 - 1e-6))
+            expected = target[:, ::-1] * [1 - peak, peak] / max(peak, 1 - peak)
+        else:
+            expected = 1 - target
+        least = expected.min(1)
+        odds = min(self.doubt_peak, 1 - self.doubt_peak) / max(self.doubt_peak, 1 - self.doubt_peak)
+        unit = max(float((self._weights * least).mean()), odds * _FEWEST_ERRORS / len(least))
+        self._extra_costs = (expected - least[:, None]) / unit
+
+    def answer(self, recipe: Recipe) -> Floats:
+        return self._problem.combine(recipe, self.rows)
+
+    def pool_answer(self, fixed: Recipe) -> Floats:
+        """`answer`, for the many `log_linear` recipes of the pool, whose logarithms it keeps.
+
+        Each class's rows lie together, which makes sums over the classes far quicker.
+        """
+        assert fixed.clip is not None
+        problem = self._problem
+        for name in {member.model for member in fixed.members} - self._linked.keys():
+            own = np.asarray(on_rows(problem.columns[name], self.rows), np.float64, order="F")
+            self._linked[name] = problem.task.to_link(own, fixed.clip)
+        terms = (member.weight * self._linked[member.model] for member in fixed.members)
+        return problem.task.from_link(sum(terms, np.array(fixed.intercepts)))
+
+    def regrets(self, answer: Floats) -> Floats:
+        """[rows], weighted. Their mean is a share of the reference's loss."""
+        logs = np.log(self._problem.task.probabilities(answer).clip(PROBABILITY_FLOOR))
+        regrets = np.einsum("rc,rc->r", self._target, self._log_target - logs) / self._unit
+        if self._extra_costs is not None:
+            decisions = self._reference.decisions(answer)
+            extra = self._extra_costs[np.arange(len(answer)), decisions]
+            regrets = extra + _DIVERGENCE_SHARE * regrets
+        return np.asarray(self._weights * regrets)
+
+    def cost_bound(self, costs: Floats) -> float:
+        """What the mean of these rows' costs is unlikely to exceed on new rows."""
+        deviations = costs - costs.mean()
+        variance = deviations @ deviations
+        if self._groups is not None:  # the rows of a group may be hard or easy together
+            variance = max(variance, np.square(np.bincount(self._groups, deviations)).sum())
+        return float(costs.mean() + _STANDARD_ERRORS * np.sqrt(variance) / len(costs))

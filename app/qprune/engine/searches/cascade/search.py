@@ -1,0 +1,355 @@
+"""`cascade`: learn, for each price of cost, which models a row needs, and keep the best policy.
+
+It starts from `auto`'s answer under the same limits, which a policy has to beat.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Members
+from qprune.engine.checkpoint import State
+from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.cascade import doubt
+from qprune.engine.results import Progress, StopReason
+from qprune.engine.scoring.incumbent import find_incumbent
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.journal import Journal, Work
+from qprune.engine.searches.auto.reference import Reference, fit_reference, loss_unit, shortlist
+from qprune.engine.searches.auto.search import Auto
+from qprune.engine.searches.cascade.learning import BINS, learn, play, positions, subset_of
+from qprune.engine.searches.cascade.pool import PoolProjection, ranked_models
+from qprune.engine.searches.cascade.regret import Sample
+from qprune.engine.searches.cascade.tables import Lattice, leading_to, stage_of
+from qprune.engine.searches.search import Found
+from qprune.engine.spec.params import AutoParams, CascadeParams
+from qprune.engine.summary import PROBABILITY_FLOOR
+
+_POOL = 7
+"""Models in the pool. Without a budget there is one more, beside those of `auto`."""
+_MOST_FITTED_EXACTLY = 2
+"""So few models are far from the reference, where its expansion is poor."""
+_COST_PRICES = (0.03, 0.25, 0.004)
+"""The first to try, in shares of the loss for a whole budget. Later ones bisect between them."""
+_LEAST_COST_PRICE = 0.0005
+_CLOSE_PRICES = 1.05
+_SIZE_PREMIUM = 0.02
+"""Without a budget, a further model to deploy must save this share of `auto`'s cost."""
+_SWITCH_SAVING = 0.1
+"""Without a budget, the share of the incumbent's cost that a change must save."""
+_FRONT_POINTS = 6
+
+
+class Candidate(NamedTuple):
+    """A policy or a fixed subset, and how it fares on the sample."""
+
+    members: Members
+    regret: float
+    cost: float
+    cost_bound: float
+    plan: tuple[int, float] | None = None
+    """The mask and the price of cost that `learn` makes it from. None for a fixed subset."""
+
+
+class Cascade:
+    """See `Search` and `PerRowSearch`.
+
+    After `auto`, the work is one generator. A checkpoint holds the result of each of its steps, so
+    that it can be run again from its start, quickly, up to the first step that is new.
+    """
+
+    def __init__(self, problem: Problem, params: CascadeParams, state: State | None) -> None:
+        self._problem, self._params, state = problem, params, state or {}
+        self._has_budget = problem.spec.max_cost is not None
+        self._features = Features(problem)
+        self._projection = PoolProjection(problem, self._features)
+        self._journal = Journal(len(self._features.blocks), state.get("journal"), problem.threads)
+        self._results: list[list[float]] = state.get("results", [])
+        self._steps = self._episodes = 0
+        self._lattice = Lattice(problem.library.models, problem.limits.include)
+        self._fixed: dict[Members, Recipe] = {}
+        self._candidates: list[Candidate] = []
+        self._converged = False
+
+        self._incumbent = find_incumbent(problem)
+        self._recipe: Recipe | None = None
+        """That of `_best`, once it has been made."""
+        if self._incumbent and not self._incumbent.obstacle:
+            self._recipe, first = self._incumbent.recipe, self._incumbent.survivors
+        else:
+            self._incumbent, first = None, problem.start
+            self._recipe = self._unfitted(first)
+        self._best = Found(first, 0.0, 0)
+        self._chosen: Candidate | None = None
+        self._first_penalty = math.inf
+
+        self._auto_members: Members = tuple(state.get("auto_members", ()))
+        self._auto = None if self._auto_members else self._start_auto(state.get("auto"))
+        self._work: Work[None] | None = None
+        if self._auto is None:
+            self._step()
+
+    def _start_auto(self, state: State | None) -> Auto:
+        params = AutoParams(price=self._params.price)
+        changes = {"method": "auto", "params": params.model_dump()}
+        return Auto(self._changed(**changes, incumbent=None, incumbent_recipe=None), params, state)
+
+    def _changed(self, **fields: object) -> Problem:
+        problem = self._problem
+        spec = problem.spec.model_copy(update=fields)
+        return Problem(problem.library, problem.summary, spec, problem.max_states, problem.threads)
+
+    def advance(self, deadline: float) -> None:
+        while self.stop_reason is None:
+            if self._auto is None:
+                self._step()
+            else:
+                self._auto.advance(deadline)
+                if self._auto.stop_reason:
+                    self._auto_members, self._auto = self._auto.best.members, None
+            if time.perf_counter() >= deadline:
+                return
+
+    def _step(self) -> None:
+        work = self._work = self._work or self._search()
+        next(work, None)
+
+    def _once(self, compute: Callable[[], list[float]]) -> Work[list[float]]:
+        """One step of the work, unless the checkpoint has its result."""
+        if self._steps == len(self._results):
+            yield
+            self._results.append(compute())
+        self._steps += 1
+        return self._results[self._steps - 1]
+
+    def _search(self) -> Work[None]:
+        yield from self._fit_reference()
+        yield from self._begin_with_auto()
+        yield from self._fit_subsets()
+        tried: dict[float, bool] = {}
+        while self._episodes < self._params.episodes and self._lattice.pool:
+            if (cost_price := _next_price(tried)) is None:
+                break
+            candidate = yield from self._learn_policy(cost_price / self._cost_unit)
+            self._episodes += 1
+            self._offer(candidate)
+            if self._has_budget:
+                tried[cost_price] = candidate.cost_bound <= self._problem.limits.max_cost
+            else:
+                tried[cost_price] = candidate.regret > self._most_regret
+        self._converged = True
+
+    def _fit_reference(self) -> Work[None]:
+        problem, features = self._problem, self._features
+        blend = yield from fit_reference(problem, features, self._journal)
+        reference = Reference(blend.goal.models, blend.weights, blend.slopes)
+        # A model that costs more than the budget can still run on a few rows.
+        wanted = tuple(shortlist(problem, reference, self._auto_members).tolist())
+        if self._incumbent:
+            wanted += self._incumbent.survivors
+        self._models = shortlist(self._changed(max_cost=None), reference, wanted)
+        self._gains = yield from self._projection.gains(blend, self._models, self._journal)
+        used = blend.weights > 0
+        used[blend.weights.argmax()] = True
+        members = tuple(reference.models[used].tolist())
+        recipe = self._projection.recipe(members, blend.weights[used], blend.intercepts)
+        self._sample = Sample(problem, problem.tuned(recipe), loss_unit(blend) / features.rows)
+
+    def _begin_with_auto(self) -> Work[None]:
+        """Weigh the first answer and `auto`'s, whose regret and cost set the scales."""
+        first, limits = self.recipe(self._best.members), self._problem.limits
+        yield from self._fit(self._auto_members)
+        auto = self._measured(self._auto_members, self._fixed[self._auto_members])
+        self._cost_unit = (limits.max_cost if self._has_budget else auto.cost) or 1.0
+        self._most_regret = auto.regret + self._params.price
+        candidate = self._measured(self._best.members, first)
+        if self._incumbent:
+            saving = 0 if self._has_budget else _SWITCH_SAVING
+            regret = candidate.regret - self._params.switch_price
+            candidate = candidate._replace(regret=regret, cost=(1 - saving) * candidate.cost)
+        self._first_penalty = self._penalty(candidate)
+        self._offer(auto)
+
+    def _measured(self, members: Members, recipe: Recipe) -> Candidate:
+        regret = float(self._sample.regrets(self._sample.answer(recipe)).mean())
+        return Candidate(members, regret, recipe.cost, recipe.cost)
+
+    def _fit(self, members: Members) -> Work[None]:
+        """Fit a subset to the reference's predictions."""
+        is_exact = len(members) <= _MOST_FITTED_EXACTLY or members == self._auto_members
+        numbers = partial(self._projection.fit, members, self._gains, is_exact)
+        fit = np.array((yield from self._once(numbers)))
+        self._fixed[members] = self._projection.recipe(members, *np.split(fit, [len(members)]))
+
+    def _choose_pool(self) -> Members:
+        limits = self._problem.limits
+        ranked = ranked_models(self._gains, self._models, limits, self._cost_unit)
+        most = _POOL
+        if not self._has_budget:  # it has to come near `auto`, and so needs its models
+            ranked, most = (*self._auto_members[: _POOL - 1], *ranked), _POOL + 1
+        most = min(most, max(1, (self._problem.max_states // BINS).bit_length() - 1))
+        return tuple(model for model in dict.fromkeys(ranked) if model not in limits.include)[:most]
+
+    def _fit_subsets(self) -> Work[None]:
+        lattice, sample, limits = self._lattice, self._sample, self._problem.limits
+        lattice.pool = self._choose_pool()
+        for mask in range(1 << len(lattice.pool)):
+            if not (members := lattice.members(mask)):
+                lattice.subsets[mask] = subset_of(0.0, np.zeros(len(sample.rows)), None)
+            elif limits.size(members) <= limits.max_members:
+                yield from self._fit(members)
+                lattice.fixed[mask] = fixed = self._fixed[members]
+                answer = sample.pool_answer(fixed)
+                regrets = sample.regrets(answer)
+                doubts = doubt(self._problem.task, answer, sample.doubt_peak)
+                lattice.subsets[mask] = subset_of(fixed.cost, doubts, regrets)
+                self._offer(Candidate(members, float(regrets.mean()), fixed.cost, fixed.cost))
+
+    def _learn_policy(self, cost_price: float) -> Work[Candidate]:
+        """Learn over the whole pool, then drop the models that do not earn their deployment."""
+        limits, member_price = self._problem.limits, self._params.price / 2
+
+        def penalty(candidate: Candidate) -> float:
+            size = limits.size(candidate.members)
+            return candidate.regret + cost_price * candidate.cost + member_price * size
+
+        best = yield from self._learn((1 << len(self._lattice.pool)) - 1, cost_price)
+        needed: set[int] = set()
+        while len(best.members) > 1:
+            assert best.plan is not None
+            used, fewer = best.plan[0], {}
+            for position in sorted(set(positions(used)) - needed):
+                fewer[position] = yield from self._learn(used ^ 1 << position, cost_price)
+            if limits.size(best.members) <= limits.max_members:
+                # A model that earns its place still will when others have gone.
+                needed |= {p for p, without in fewer.items() if penalty(without) > penalty(best)}
+            if fewer.keys() <= needed:
+                break
+            best = min(fewer.values(), key=penalty)
+        return best
+
+    def _learn(self, allowed: int, cost_price: float) -> Work[Candidate]:
+        """The greedy policy over some of the pool, less the models that no row reaches."""
+        subsets = self._lattice.subsets
+
+        def figures() -> list[float]:
+            mask = allowed
+            while (episodes := play(subsets, learn(subsets, mask, cost_price))).used != mask:
+                mask = episodes.used
+            costs = episodes.costs
+            return [mask, episodes.regret, float(costs.mean()), self._sample.cost_bound(costs)]
+
+        used, regret, cost, bound = yield from self._once(figures)
+        members = self._lattice.members(int(used))
+        return Candidate(members, regret, cost, bound, (int(used), cost_price))
+
+    def _penalty(self, candidate: Candidate) -> float:
+        """With a budget, the regret. Without one, the cost, once the regret is near `auto`'s."""
+        size, cost = self._problem.limits.size(candidate.members), candidate.cost / self._cost_unit
+        if self._has_budget:
+            return candidate.regret + self._params.price / 2 * size + _LEAST_COST_PRICE * cost
+        if candidate.regret > self._most_regret:
+            return candidate.regret - self._most_regret
+        return -1 / (1 + cost + _SIZE_PREMIUM * size + candidate.regret / 1000)
+
+    def _offer(self, candidate: Candidate) -> None:
+        if candidate.cost_bound > self._problem.limits.max_cost:
+            return
+        self._candidates.append(candidate)
+        objective = self._first_penalty - self._penalty(candidate)
+        if objective > self._best.objective + 1e-9:
+            self._chosen, self._recipe = candidate, None
+            self._best = Found(candidate.members, objective, self._episodes)
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        if not self._converged:
+            return None
+        return "budget" if self._episodes >= self._params.episodes else "converged"
+
+    @property
+    def progress(self) -> Progress:
+        subsets, episodes = self._lattice.subsets, self._episodes
+        fitted = len(subsets) / 2 ** len(self._lattice.pool)
+        return Progress(
+            episodes=episodes,
+            steps=self._steps,
+            states=sum(len(subset.bounds) for subset in subsets.values()),
+            fraction=(fitted + episodes / self._params.episodes) / 2,
+        )
+
+    @property
+    def best(self) -> Found:
+        return self._best
+
+    def policy(self) -> Found:
+        return self._best
+
+    def alternatives(self) -> list[Members]:
+        return []
+
+    def recipe(self, members: Members) -> Recipe:
+        """That of `best`. The other policies are in `trade_offs`."""
+        if self._recipe is None:
+            assert self._chosen is not None
+            self._recipe = self._as_cascade(self._chosen)
+        return self._recipe
+
+    def trade_offs(self) -> tuple[list[Recipe], list[Recipe]]:
+        policies = _efficient([c for c in self._candidates if c.plan and c.cost_bound > c.cost])
+        fixed = _efficient([c for c in self._candidates if not c.plan])
+        return [self._as_cascade(c) for c in policies], [self._fixed[c.members] for c in fixed]
+
+    def _as_cascade(self, candidate: Candidate) -> Recipe:
+        if candidate.plan is None:
+            last = stage_of(self._fixed[candidate.members])
+            stages = [*leading_to(last), last]
+        else:
+            stages = self._lattice.stages(learn(self._lattice.subsets, *candidate.plan))
+        recipe = self._problem.cascade(stages, self._features.clip, self._sample.doubt_peak)
+        return self._problem.with_costs(recipe, self._sample.rows)
+
+    def _unfitted(self, members: Members) -> Recipe:
+        """Equal weights, and so a lone model exactly as it is."""
+        is_exact = len(members) == 1 and self._problem.library.values != "labels"
+        last = stage_of(self._projection.recipe(members, np.full(len(members), 1 / len(members))))
+        recipe = self._problem.cascade([*leading_to(last), last], self._features.clip)
+        recipe = self._problem.with_costs(recipe, np.arange(1))
+        return replace(recipe, clip=PROBABILITY_FLOOR) if is_exact else recipe
+
+    def state(self) -> State:
+        if self._auto is not None:
+            return {"auto": self._auto.state()}
+        state: State = {"auto_members": self._auto_members, "journal": self._journal.state()}
+        if policies := [candidate for candidate in self._candidates if candidate.plan]:
+            plan = min(policies, key=self._penalty).plan
+            assert plan is not None
+            state["q"] = vars(self._lattice.q_table(learn(self._lattice.subsets, *plan)))
+        return {**state, "results": self._results}
+
+
+def _next_price(tried: dict[float, bool]) -> float | None:
+    """`tried` says of each price of cost whether it is above the one that is sought."""
+    if len(tried) < len(_COST_PRICES):
+        return _COST_PRICES[len(tried)]
+    high = min((price for price, is_high in tried.items() if is_high), default=math.inf)
+    if high == math.inf:
+        return 8 * max(tried)
+    low = max((price for price in tried if price < high), default=_LEAST_COST_PRICE / 4)
+    return math.sqrt(low * high) if high > _CLOSE_PRICES * low else None
+
+
+def _efficient(candidates: list[Candidate]) -> list[Candidate]:
+    """An even spread of those that nothing cheaper beats, in rising order of cost."""
+    kept: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda c: (c.cost, c.regret)):
+        if not kept or candidate.regret < kept[-1].regret:
+            kept.append(candidate)
+    spread = np.linspace(len(kept) - 1, 0, min(len(kept), _FRONT_POINTS)).round().astype(int)
+    return [kept[position] for position in spread[::-1]]

@@ -1,0 +1,138 @@
+"""`cascade` at a tenth of AutoGluon's cost, beside a fixed subset and a cascade of two models."""
+
+import argparse
+import csv
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import gmean
+from threadpoolctl import threadpool_limits
+
+if not __package__:  # run as a file
+    sys.path[0] = str(Path(__file__).resolve().parent.parent)
+
+from benchmarks.halves import libraries, loss, predict, splits, start
+from benchmarks.timing import duration, heading, row, searched
+from qprune.engine.library import Library
+from qprune.engine.recipe import Recipe
+from qprune.engine.tasks import TASKS
+
+METRICS = {"accuracy": "errors", "log_loss": "log loss", "roc_auc": "1 − AUC"}
+SHARES = np.linspace(0, 1, 41)
+"""Of the rows, that the cascade of two models may pass on."""
+
+
+def answer(selection: Library, **spec) -> Recipe:
+    run = start(selection, estimate=False, **spec)
+    while run.searching:
+        run.advance()
+    return run.snapshot().ensemble
+
+
+def applied(recipe: Recipe, test: Library) -> tuple[np.ndarray, float, int]:
+    """The predictions, the mean cost of a row and the models deployed."""
+    costs = [test.costs[member.model] for member in recipe.members]
+    return predict(recipe, test), (recipe.members_run(test.columns) @ costs).mean(), recipe.size
+
+
+def two_models(selection: Library, test: Library, metric: str, budget: float):
+    """The pair and the threshold of doubt with the least loss on the labels, within the budget.
+
+    The second model's answer replaces the first's. AUC is tuned by the log loss.
+    """
+    task, labels = TASKS[selection.task], selection.labels
+    costs = np.array([selection.costs[model] for model in selection.models])
+    p = np.array([task.probabilities(task.normalise(own)) for own in selection.predictions])
+    losses = -np.log(p[:, np.arange(len(labels)), labels].clip(1e-15))
+    if metric == "accuracy":
+        losses = (p.argmax(2) != labels) + 1e-6 * losses
+    counts, best = (SHARES * len(labels)).astype(int), (np.inf,)
+    for first in np.flatnonzero(costs <= budget):
+        doubts = 1 - p[first].max(1)
+        order = np.argsort(-doubts)
+        cuts = np.append(doubts[order], -1)[counts]
+        passed = (doubts > cuts[:, None]).sum(1)
+        changes = np.pad((losses - losses[first])[:, order].cumsum(1), ((0, 0), (1, 0)))
+        totals = losses[first].sum() + changes[:, passed]
+        totals[costs[first] + costs[:, None] * passed / len(labels) > budget] = np.inf
+        second, cut = np.unravel_index(totals.argmin(), totals.shape)
+        best = min(best, (totals.min(), first, second, cuts[cut] if cut else np.inf))
+    _, first, second, cut = best
+    predictions = task.normalise(test.predictions[first])
+    goes_on = 1 - task.probabilities(predictions).max(1) > cut
+    predictions[goes_on] = task.normalise(test.predictions[second])[goes_on]
+    return predictions, costs[first] + costs[second] * goes_on.mean(), 1 + int(goes_on.any())
+
+
+def measure(data: Path, share: float, seeds: int) -> tuple[dict, list[float]]:
+    """Each contender's runs by metric and library, and each cascade's held-out cost by budget."""
+    found = {name: library for name, library in libraries(data).items() if library.classes}
+    runs, spent = defaultdict(lambda: defaultdict(list)), []
+    with (data / "autogluon.csv").open() as file:
+        peers = [r for r in csv.DictReader(file) if r["library"] in found and int(r["seed"]) < seeds]
+    for peer in peers:
+        name, metric = peer["library"], peer["metric"]
+        _, selection, test = next(splits(found[name], [int(peer["seed"])]))
+        budget = max(share * float(peer["cost"]), min(test.costs.values()))
+        outcomes = {"two models, one threshold": two_models(selection, test, metric, budget)}
+        for method in ("auto", "cascade"):
+            for label, limit in (f"`{method}`", budget), (f"`{method}`, no budget", None):
+                recipe = answer(selection, method=method, metric=metric, max_cost=limit)
+                outcomes[label] = applied(recipe, test)
+        spent.append(outcomes["`cascade`"][1] / budget)
+        for label, (predictions, cost, size) in outcomes.items():
+            own = loss(metric, predictions, test.labels)
+            runs[label, metric][name].append(
+                (own, float(peer["loss"]), cost, float(peer["cost"]), size)
+            )
+    return runs, spent
+
+
+def report(runs: dict, spent: list[float]) -> None:
+    """Ratios to AutoGluon's: of the means over the seeds, in the geometric mean over libraries."""
+    means = {key: np.array([np.mean(r, 0) for r in own.values()]) for key, own in runs.items()}
+    heading("", *METRICS.values(), "cost, for errors", "models deployed")
+    for label in dict.fromkeys(label for label, _ in runs):
+        ratios = [gmean(means[label, m][:, 0] / means[label, m][:, 1]) for m in METRICS]
+        *_, cost, peer_cost, size = means[label, "accuracy"].T
+        row(label, *(f"{r:.3f}" for r in (*ratios, gmean(cost / peer_cost))), f"{size.mean():.1f}")
+    print()
+    for other in ("`auto`", "two models, one threshold"):
+        ratios = means["`cascade`", "accuracy"][:, 0] / means[other, "accuracy"][:, 0]
+        print(f"Errors against {other}: {gmean(ratios):.3f}, fewer on {np.sum(ratios < 1)}", end="")
+        print(f" of {len(ratios)} libraries, from {ratios.min():.2f} to {ratios.max():.2f}")
+    within = np.mean(np.array(spent) <= 1.1)
+    print(f"Held-out cost by budget, {len(spent)} runs: geometric mean {gmean(spent):.2f},", end="")
+    print(f" within 1.1 in {within:.1%}, at most {max(spent):.2f}")
+
+
+def search_times(data: Path) -> None:
+    """On the libraries that have 2,000 rows, cut to that many and to 80 models."""
+    heading("library", "models", "classes", "with a budget", "without")
+    for name, library in libraries(data).items():
+        if library.classes and library.rows >= 2000:
+            cut = library.take(np.sort(np.random.default_rng(0).permutation(library.rows)[:2000]))
+            spec = {"method": "cascade", "metric": "accuracy", "candidates": list(cut.models[:80])}
+            budget = max(answer(cut).cost / 10, min(cut.costs[m] for m in cut.models[:80]))
+            seconds = [searched(cut, 3, **spec, max_cost=limit)[0] for limit in (budget, None)]
+            row(name, len(spec["candidates"]), len(cut.classes), *map(duration, seconds))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="has libraries/, autogluon.csv")
+    parser.add_argument("--share", type=float, default=0.1, help="of AutoGluon's cost, to spend")
+    parser.add_argument("--seeds", type=int, default=10, help="the most splits of each library")
+    parser.add_argument("--only", choices=("quality", "time"))
+    args = parser.parse_args()
+    with threadpool_limits(1):
+        if args.only != "time":
+            report(*measure(args.data, args.share, args.seeds))
+        if args.only != "quality":
+            search_times(args.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,186 @@
+import numpy as np
+import pytest
+
+from qprune.engine.library import Library
+from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.file import to_json
+from qprune.engine.run import Run
+from qprune.engine.searches.cascade import regret
+from qprune.engine.spec import Spec
+from qprune.engine.spec.methods import continue_spec
+from qprune.errors import InputError
+from tests.libraries import make_library
+from tests.runs import apply, finish, finished, names, q_entries, resolved
+
+SPEC = {"method": "cascade", "metric": "accuracy", "estimate": False}
+
+
+def tiers(rows=2000, seed=0, **fields):
+    """Calibrated models that see the more of the signal, the more they cost."""
+    random = np.random.default_rng(seed)
+    parts = random.normal(size=(3, rows)) * [[5], [2], [1.5]]
+    p = 1 / (1 + np.exp(-parts.cumsum(0) * [[0.55], [0.75], [1]]))
+    labels = (random.random(rows) < p[-1]).astype(np.int64)
+    costs = {"small": 1.0, "medium": 5.0, "large": 20.0}
+    fields = {"costs": costs, **fields}
+    return Library("binary", tuple(costs), ("no", "yes"), p, labels, "probabilities", **fields)
+
+
+def answer(library, **spec):
+    return finished(library, **SPEC | spec).result().best.ensemble
+
+
+def errors(recipe, library):
+    return np.mean(recipe.decisions(apply(recipe, library)) != library.labels)
+
+
+def mean_cost(recipe, library):
+    return (recipe.members_run(library.columns) @ [library.costs[m] for m in names(recipe)]).mean()
+
+
+@pytest.fixture(scope="module")
+def new_rows():
+    return tiers(20_000, seed=9)
+
+
+@pytest.fixture(scope="module")
+def deployed():
+    return answer(tiers(), max_cost=7)
+
+
+def test_it_beats_the_fixed_subset_on_new_rows_and_keeps_the_budget_there(deployed, new_rows):
+    fixed = answer(tiers(), method="auto", max_cost=7)
+    assert errors(deployed, new_rows) < 0.92 * errors(fixed, new_rows)
+    assert mean_cost(deployed, new_rows) <= 7 < deployed.worst_cost
+    assert "large" in names(deployed)  # which no fixed subset can afford
+
+
+def test_the_recipe_states_what_it_does_and_can_be_saved(deployed, tmp_path):
+    ran = deployed.members_run(tiers().columns)
+    assert [member.share for member in deployed.members] == pytest.approx(ran.mean(0))
+    assert deployed.cost == pytest.approx(mean_cost(deployed, tiers()))
+    assert (deployed.combiner, deployed.format) == ("cascade", 4)
+    (tmp_path / "recipe.json").write_text(to_json(deployed))
+    assert Recipe.load(tmp_path / "recipe.json") == deployed
+
+
+@pytest.mark.parametrize("fields", [{}, {"costs": {}}], ids=["costs", "no costs"])
+def test_without_a_budget_it_is_as_good_as_auto_and_no_dearer(fields, new_rows):
+    library = tiers(**fields)
+    ours, auto = answer(library), answer(library, method="auto")
+    assert errors(ours, new_rows) < 1.02 * errors(auto, new_rows)
+    assert ours.cost <= (1 if fields else 0.6) * auto.cost
+
+
+def test_the_doubt_is_about_the_decision_at_the_operating_point(new_rows):
+    recipe = answer(tiers(), max_cost=7, operating_point={"error_costs": {"yes": {"no": 19}}})
+    assert recipe.doubt_peak == recipe.threshold == pytest.approx(0.05)
+    goes_on, first = recipe.members_run(new_rows.columns)[:, 1:].any(1), new_rows.predictions[0]
+    assert goes_on[abs(first - 0.05) < 0.01].all()
+    assert not goes_on[first > 0.9].any()
+
+
+def test_error_costs_between_many_classes_keep_the_cascades_format():
+    point = {"error_costs": {"c0": {"c1": 9}}}
+    recipe = answer(make_library("multiclass", models=3), operating_point=point)
+    assert (recipe.format, recipe.error_costs[0][1]) == (4, 9)
+
+
+def test_a_stacked_model_pays_for_the_inputs_that_have_not_run():
+    library = tiers(requires={"large": ("medium",)})
+    recipe = answer(library, max_cost=8)
+    ran = dict(zip(names(recipe), recipe.members_run(library.columns).T, strict=True))
+    medium = ran["large"] | ran.get("medium", False)
+    assert recipe.cost == pytest.approx(np.mean(ran["small"] + 5 * medium + 20 * ran["large"]))
+    assert recipe.members[names(recipe).index("large")].requires == ("medium",)
+
+
+def test_a_large_library_is_learned_from_a_sample(monkeypatch, new_rows):
+    monkeypatch.setattr(regret, "_MOST_ROWS", 1500)
+    recipe = answer(new_rows, max_cost=7)
+    assert recipe.cost != mean_cost(recipe, new_rows) == pytest.approx(recipe.cost, rel=0.1)
+
+
+def test_the_q_table_holds_the_recipes_rules(deployed):
+    entries = q_entries(finished(tiers(), **SPEC, max_cost=7), tiers())
+    for stage in deployed.stages:
+        own = [entry for entry in entries if set(entry.members) == set(stage.after)]
+        for rule in stage.rules:
+            in_bin = [entry for entry in own if entry.doubt[1] == rule.doubt]
+            assert max(in_bin, key=lambda entry: entry.value).model == rule.run
+
+
+@pytest.mark.parametrize("task", ["regression", "quantile"])
+def test_a_task_without_classes_is_refused(task):
+    with pytest.raises(InputError, match=f"doubt between classes, and a {task} task has none"):
+        resolved(make_library(task), method="cascade")
+
+
+def test_a_continued_job_ends_as_one_long_job():
+    library = tiers()
+    short = resolved(library, **SPEC, max_cost=7, params={"episodes": 2})
+    spec = continue_spec(Spec(continue_from="job_1", params={"episodes": 8}), short)
+    run = finish(Run(library, spec, checkpoint=finish(Run(library, short)).checkpoint()))
+    assert run.result().best.ensemble == answer(library, max_cost=7)
+
+
+def test_the_front_has_held_out_figures_also_after_resuming():
+    library, asked = tiers(), SPEC | {"estimate": True, "max_cost": 7, "params": {"episodes": 4}}
+    result = finished(library, **asked).result()
+    (own,) = (point for point in result.front if point.ensemble == result.best.ensemble)
+    assert own.held_out_score == result.estimate.score
+    assert own.held_out_cost == pytest.approx(own.cost, rel=0.25)
+    fixed = [point for point in result.front if point.id.startswith("fixed-")]
+    assert [point.held_out_cost for point in fixed] == [point.cost for point in fixed]
+    assert 0.75 < max(point.held_out_score for point in fixed) < own.held_out_score
+    assert "The best fixed subset within `max_cost` has accuracy" in result.conclusion
+    assert "runs on 100% of the rows" in result.models[0].reason
+
+    spec = resolved(library, **asked)
+    run = Run(library, spec)
+    while not run.done:
+        for _ in range(9):
+            run.advance(0)
+        run = Run(library, spec, checkpoint=run.checkpoint())
+    assert run.result().front == result.front
+
+
+def test_the_conclusion_says_when_a_fixed_subset_does_as_well():
+    result = finished(tiers(), **SPEC, max_members=1).result()
+    assert "a fixed subset does as well" in result.conclusion
+    result = finished(tiers(), **SPEC, max_cost=30).result()
+    assert "fixed subset does as well" in result.conclusion
+
+
+class TestDeployedCascade:
+    def test_it_is_kept_next_week_with_its_cost_measured_afresh(self, deployed):
+        library = tiers(seed=1)
+        result = finished(library, **SPEC, max_cost=7.5, incumbent=deployed).result()
+        assert (result.decision.action, result.best.ensemble.stages) == ("keep", deployed.stages)
+        assert result.best.ensemble.cost == pytest.approx(mean_cost(deployed, library))
+
+    def test_it_goes_when_its_mean_cost_is_over_the_budget(self, deployed):
+        result = finished(tiers(), **SPEC, max_cost=3, incumbent=deployed).result()
+        assert "cannot stay: it costs" in result.decision.reason
+        assert result.best.ensemble.cost <= 3
+
+    @pytest.mark.parametrize("method", ["auto", "forward_selection"])
+    def test_other_methods_hold_all_of_its_models_to_the_budget(self, deployed, method):
+        result = finished(tiers(), method=method, max_cost=7, incumbent=deployed).result()
+        assert "models that together cost" in result.decision.reason
+        assert result.best.ensemble.stages is None
+
+    @pytest.mark.parametrize("method", ["auto", "cascade"])
+    def test_it_can_be_the_baseline_and_the_incumbent(self, deployed, method):
+        library = tiers(400, seed=1)
+        spec = {"baseline": deployed, "incumbent": deployed, "refit_baseline": method == "auto"}
+        result = finished(library, method=method, metric="accuracy", **spec).result()
+        assert result.estimate.baseline_score == pytest.approx(
+            1 - errors(deployed, library), abs=0.03 if method == "auto" else 1e-9
+        )
+
+    def test_it_replaces_a_fixed_subset_that_it_beats(self, deployed):
+        fixed = answer(tiers(), method="auto", max_cost=7)
+        result = finished(tiers(), **SPEC, max_cost=7, incumbent=fixed).result()
+        assert result.best.ensemble == deployed
+        assert "The new cascade improves" in result.decision.reason
