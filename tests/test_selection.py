@@ -73,3 +73,18 @@ def test_quantiles_show_their_coverage():
     shares = [coverage.share for coverage in result.estimate.coverage]
     assert f"{shares[0]:.3f}" in str(result).partition("held-out coverage")[2]
     assert list(result.plot().axes[2].lines[1].get_ydata()) == shares
+
+
+def test_a_cascade_shows_its_table_and_says_what_each_row_ran():
+    library = make_library("binary", 5, 1000)
+    predictions = dict(zip(library.models, library.predictions, strict=True))
+    result = qprune.select(
+        predictions, library.labels, method="cascade", max_cost=2, estimate=False
+    )
+    recipe = result.recipe()
+    first = recipe.stages[0]
+    for shown in (str(result), result._repr_html_()):
+        for text in ("runs on", "100.0%", f"up to {first.rules[0].doubt:.3g}", "(worst "):
+            assert text in shown
+    assert result.ran(predictions) == recipe.ran(predictions)
+    assert result.plot().axes[0].get_xlabel() == "mean cost of a row"

@@ -95,7 +95,7 @@ def test_a_missing_value_that_a_row_needs_is_refused(task, layout):
 
 
 def test_a_model_that_no_row_needs_may_be_absent():
-    for others in ({}, {"linear": None, "forest": []}):
+    for others in ({}, {"linear": None, "forest": []}, {"linear": [[], []]}):
         answer = answer_to(make_cascade("binary"), {"tree": [0.001, 0.999], **others})
         assert answer.ran.tolist() == [("tree",), ("tree",)]
 

@@ -222,3 +222,14 @@ def test_the_policy_allows_nothing_inline_or_foreign(api):
     sources = {source for rule in policy.split("; ") for source in rule.split()[1:]}
     assert policy.startswith("default-src 'none'")
     assert all(re.fullmatch(r"'(self|none|sha256-\S+)'", source) for source in sources)
+
+
+def test_a_cascade_shows_its_rules_shares_and_mean_cost(page, visit, api):
+    job = finish(api, upload(api, binary(rows=1000)), method="cascade", max_cost=2)
+    recipe = job["best"]["ensemble"]
+    visit(f"/#/jobs/{job['id']}")
+    assert "Cascades" in traces(chart(page, "Score against cost"))
+    rules = [rule["run"] for stage in recipe["stages"] for rule in stage["rules"]]
+    expect(column(page, "Rules", 3)).to_have_text([f"run {m}" if m else "stop" for m in rules])
+    expect(column(page, "Members", 2).first).to_have_text("100.0%")
+    expect(page.locator(".figures")).to_contain_text("Mean cost")

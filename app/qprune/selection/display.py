@@ -6,7 +6,7 @@ from html import escape
 from typing import TypeAlias
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group, JustifyMethod, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -17,6 +17,8 @@ from qprune.text import visible
 
 _Grid: TypeAlias = list[tuple[str, ...]]
 """A row of headers, then rows of a name and its numbers."""
+
+_RULE_HEADERS = ("after", "doubt", "then")
 
 
 def rich_table(columns: Iterable[Column], rows: Iterable[Iterable[str]]) -> Table:
@@ -31,7 +33,8 @@ def for_terminal(result: Result, spec: Spec, warnings: Iterable[str] = ()) -> Re
     """The members, the baselines, the decision, the conclusion and these warnings, for rich."""
     parts: list[RenderableType] = []
     for (name, *headers), *rows in _grids(result, spec):
-        numbers = (Column(header, justify="right", overflow="fold") for header in headers)
+        side: JustifyMethod = "left" if (name, *headers) == _RULE_HEADERS else "right"
+        numbers = (Column(header, justify=side, overflow="fold") for header in headers)
         parts += [rich_table([Column(name, overflow="fold"), *numbers], rows), Text()]
     lines = (Text(f"Warning: {visible(warning)}", "yellow") for warning in warnings)
     return Group(*parts, *(Text(visible(text)) for text in _paragraphs(result)), *lines)
@@ -77,7 +80,7 @@ def _html_row(tag: str, cells: tuple[str, ...]) -> str:
 
 def _rules(cascade: Recipe) -> _Grid:
     """A line for each rule. Only a stage's first line names its models."""
-    grid: _Grid = [("after", "doubt", "then")]
+    grid: _Grid = [_RULE_HEADERS]
     for stage in cascade.stages or ():
         for i, rule in enumerate(stage.rules):
             if i + 1 < len(stage.rules):

@@ -43,20 +43,36 @@ def draw(result: Result, spec: Spec) -> Figure:
 def _draw_scores(axes: Axes, result: Result, metric: str) -> None:
     known = metric in METRICS  # A newer server may have more.
     higher = not known or METRICS[metric].higher_is_better
+    best, baselines = result.best, result.baselines
+    if any(point.ensemble.stages for point in (best, *result.front)):
+        _draw_by_cost(axes, result)
+        chosen = best.ensemble.cost
+    else:
+        _draw_by_size(axes, result, higher)
+        chosen = best.ensemble.size
+    axes.plot(chosen, best.score, "*", color="C1", markersize=16, label="chosen")
+    axes.axhline(baselines.best_single.score, color="0.4", linestyle="--", label="best single")
+    axes.axhline(baselines.all_models.score, color="0.4", linestyle=":", label="all models")
+    axes.set_ylabel(f"{metric} ({'higher' if higher else 'lower'} is better)" if known else metric)
+    axes.set_title("Score on the uploaded rows")
+    axes.legend(frameon=False)
+
+
+def _draw_by_size(axes: Axes, result: Result, higher: bool) -> None:
     # Of the points of one size, the best comes last and so stays.
     ranked = sorted(result.front, key=lambda point: point.score, reverse=not higher)
     by_size = {point.size: point.score for point in ranked}
     sizes = sorted(by_size)
     axes.plot(sizes, [by_size[size] for size in sizes], "o-", label="best of each size")
-    best, baselines = result.best, result.baselines
-    axes.plot(best.ensemble.size, best.score, "*", color="C1", markersize=16, label="chosen")
-    axes.axhline(baselines.best_single.score, color="0.4", linestyle="--", label="best single")
-    axes.axhline(baselines.all_models.score, color="0.4", linestyle=":", label="all models")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set_xlabel("models that run")
-    axes.set_ylabel(f"{metric} ({'higher' if higher else 'lower'} is better)" if known else metric)
-    axes.set_title("Score on the uploaded rows")
-    axes.legend(frameon=False)
+
+
+def _draw_by_cost(axes: Axes, result: Result) -> None:
+    for label, style, staged in (("cascades", "o-", True), ("fixed subsets", "C2x-", False)):
+        own = sorted((p.cost, p.score) for p in result.front if bool(p.ensemble.stages) == staged)
+        axes.plot([cost for cost, _ in own], [score for _, score in own], style, label=label)
+    axes.set_xlabel("mean cost of a row")
 
 
 def _draw_weights(axes: Axes, recipe: Recipe) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.api.calls import (
     regression,
     upload,
 )
+from tests.cascades import spoiled
 
 
 @pytest.mark.parametrize("pick", ["best", "policy"])
@@ -116,3 +118,20 @@ def test_a_request_s_values_replace_the_scales_guessed_at_upload(api):
 
     assert positive() == positive(values=None) == pytest.approx(0.5)
     assert positive(values="probabilities") == pytest.approx(0)
+
+
+def test_a_cascade_says_what_each_row_ran_and_reads_nothing_else(api):
+    body = binary(rows=1000)
+    job = finish(api, upload(api, body), method="cascade", metric="accuracy", max_cost=2)
+    path, recipe = f"/v1/jobs/{job['id']}/predict", job["best"]["ensemble"]
+    answer = ok(api.post(path, json={"predictions": body["predictions"]}))
+    assert len(set(map(len, answer["ran"]))) > 1
+    for member in recipe["members"]:
+        share = np.mean([member["model"] in models for models in answer["ran"]])
+        assert share == pytest.approx(member["share"])
+
+    columns = {model: np.array(values) for model, values in body["predictions"].items()}
+    new = {"predictions": spoiled(columns, answer["ran"], [None, "junk", 250, [], {}])}
+    assert ok(api.post(path, json=new)) == answer
+    table = api.post(path, json=new, headers={"Accept": "text/csv"}).text
+    assert [json.loads(row["ran"]) for row in csv.DictReader(io.StringIO(table))] == answer["ran"]

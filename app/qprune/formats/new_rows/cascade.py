@@ -3,6 +3,7 @@
 So no other value takes part in a guess or a check.
 """
 
+from bisect import bisect
 from dataclasses import replace
 
 import numpy as np
@@ -151,9 +152,12 @@ def _check_lists(model: Column, classes: Classes) -> None:
     names, codes = model.spellings
     if not any(name.startswith("[") and classes.find(name) is None for name in names):
         return
-    for row in range(len(model)):
-        if parse_lists(model.take(np.array([row]))).width != len(classes):
-            raise InputError(
-                f"{model.place(row)}: {names[codes[row]][:60]!r} is not a list of {len(classes)} "
-                "numbers. This row needs the model, so give one value for each class."
-            )
+
+    def fails_by(row: int) -> bool:
+        return parse_lists(model.take(np.arange(row + 1))).width != len(classes)
+
+    row = bisect(range(len(model) - 1), False, key=fails_by)
+    raise InputError(
+        f"{model.place(row)}: {names[codes[row]][:60]!r} is not a list of {len(classes)} "
+        "numbers. This row needs the model, so give one value for each class."
+    )

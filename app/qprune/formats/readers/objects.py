@@ -135,23 +135,28 @@ def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
     caps.check("rows", len(value), column.place())
     cells: Any
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        cells = value
+        cells = _check_shape(column, value)
     elif isinstance(value, np.ndarray) and value.dtype.kind in "Mm":
         cells = _text(column, [None if np.isnat(v) else str(v) for v in value.ravel()])
     else:
         is_text = isinstance(value, np.ndarray) and value.dtype.kind in "US"
         rows = value.tolist() if is_text else list(value)
         try:
-            cells = _from_rows(column, rows)
+            cells = _check_shape(column, _from_rows(column, rows))
         except InputError:
             if not caps.partly_read:
                 raise
             cells = text_cells([_as_written(cell) for cell in rows])
-    if isinstance(cells, np.ndarray):
-        if cells.ndim > 2 or 0 in cells.shape[1:]:
-            raise InputError(f"{column.place()} has the shape {list(cells.shape)}. {_SHAPES}")
-        cells = cells[:, 0] if cells.shape[1:] == (1,) else cells
     return replace(column, cells=cells)
+
+
+def _check_shape(column: Column, cells: Any) -> Any:
+    """Text as it is, and numbers as [rows] or [rows, classes]."""
+    if not isinstance(cells, np.ndarray):
+        return cells
+    if cells.ndim > 2 or 0 in cells.shape[1:]:
+        raise InputError(f"{column.place()} has the shape {list(cells.shape)}. {_SHAPES}")
+    return cells[:, 0] if cells.shape[1:] == (1,) else cells
 
 
 def check_lengths(columns: list[Column]) -> None:
