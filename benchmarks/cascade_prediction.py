@@ -25,7 +25,7 @@ from benchmarks.timing import heading, row, timed
 from qprune import EnsembleSelectionClassifier
 
 BATCH_ROWS, SINGLE_ROWS = 10_000, 100
-BUDGET = 0.1
+BUDGET = 1 / 3
 """Of the cost of `auto`'s ensemble."""
 MODELS = [
     ("linear", LogisticRegression(C=10, max_iter=500)),
@@ -64,8 +64,8 @@ def compare(seed):
     ensembles = {
         "`auto`": before,
         "`cascade`": fitted(method="cascade"),
-        "`auto`, a tenth of the cost": fitted(max_cost=budget),
-        "`cascade`, a tenth of the cost": fitted(method="cascade", max_cost=budget),
+        "`auto`, a third of the cost": fitted(max_cost=budget),
+        "`cascade`, a third of the cost": fitted(method="cascade", max_cost=budget),
     }
     return {name: measure(ensemble, X_new, y_new) for name, ensemble in ensembles.items()}
 
