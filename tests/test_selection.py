@@ -5,6 +5,7 @@ import pytest
 import qprune
 from qprune.engine.spec import Spec
 from qprune.local import select_library
+from tests.api.calls import binary
 from tests.engine.run.test_verdict import DILUTING, one_far_ahead
 from tests.libraries import make_library
 
@@ -76,11 +77,9 @@ def test_quantiles_show_their_coverage():
 
 
 def test_a_cascade_shows_its_table_and_says_what_each_row_ran():
-    library = make_library("binary", 5, 1000)
-    predictions = dict(zip(library.models, library.predictions, strict=True))
-    result = qprune.select(
-        predictions, library.labels, method="cascade", max_cost=2, estimate=False
-    )
+    body = binary(rows=1000)
+    predictions = body["predictions"]
+    result = qprune.select(**body, method="cascade", metric="accuracy", max_cost=2, estimate=False)
     recipe = result.recipe()
     first = recipe.stages[0]
     for shown in (str(result), result._repr_html_()):
