@@ -44,7 +44,7 @@ def _draw_scores(axes: Axes, result: Result, metric: str) -> None:
     known = metric in METRICS  # A newer server may have more.
     higher = not known or METRICS[metric].higher_is_better
     best, baselines = result.best, result.baselines
-    if any(point.ensemble.stages for point in (best, *result.front)):
+    if best.ensemble.stages or any(point.ensemble.stages for point in result.front):
         _draw_by_cost(axes, result)
         chosen = best.ensemble.cost
     else:
