@@ -71,7 +71,9 @@ def measure(data: Path, share: float, seeds: int) -> tuple[dict, list[float]]:
     found = {name: library for name, library in libraries(data).items() if library.classes}
     runs, spent = defaultdict(lambda: defaultdict(list)), []
     with (data / "autogluon.csv").open() as file:
-        peers = [r for r in csv.DictReader(file) if r["library"] in found and int(r["seed"]) < seeds]
+        peers = [
+            r for r in csv.DictReader(file) if r["library"] in found and int(r["seed"]) < seeds
+        ]
     for peer in peers:
         name, metric = peer["library"], peer["metric"]
         _, selection, test = next(splits(found[name], [int(peer["seed"])]))

@@ -134,6 +134,11 @@ JOBS = {
         },
         {"learning": in_q_table},
     ),
+    "cascade": (
+        "binary",
+        {"method": "cascade", "max_cost": 2},
+        {"learning": lambda state: "q" in state["search"]},
+    ),
     "best_single": ("binary", {"method": "best_single", "metric": "f1"}, {"step": after_steps(1)}),
     "all_models": (
         "binary",

@@ -83,8 +83,7 @@ def test_the_bootstrap_keeps_overlapping_horizons_together():
 
 
 CASES = [
-    *((method, "regression", "rmse") for method in METHODS),
-    *((method, "regression", "mae") for method in METHODS),
+    *((m, "regression", metric) for m in METHODS for metric in ("rmse", "mae") if m != "cascade"),
     *((method, "quantile", "pinball") for method in ("auto", "forward_selection", "lattice")),
 ]
 

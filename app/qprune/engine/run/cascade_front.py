@@ -64,7 +64,9 @@ class HeldOutFront(HeldOutEstimate):
             self._costs[index] += self._cost(tuned, rows)
 
     def _cost(self, recipe: Recipe, rows: Ints) -> float:
-        return len(rows) * (self._problem.with_costs(recipe, rows) if recipe.stages else recipe).cost
+        return (
+            len(rows) * (self._problem.with_costs(recipe, rows) if recipe.stages else recipe).cost
+        )
 
     def figures(self) -> list[tuple[float, float]]:
         """Once it has a comparison: the score and the mean cost of each point, then the answer."""

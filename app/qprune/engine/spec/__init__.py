@@ -35,7 +35,8 @@ class Spec(Arguments):
         None, description="What the estimate compares with. Default: the best single model."
     )
     estimate: bool | None = Field(
-        None, description="Whether to estimate the score on new rows. Default: for `auto` and `cascade`."
+        None,
+        description="Whether to estimate the score on new rows. Default: for `auto` and `cascade`.",
     )
     continue_from: str | None = Field(
         None, description="An ended search whose last checkpoint this job goes on from."

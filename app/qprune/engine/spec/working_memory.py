@@ -59,8 +59,10 @@ def auto(shape: Shape) -> float:
 
 def cascade(shape: Shape) -> float:
     """It runs `auto` first. Then each subset has a fit, and a regret, bin and return a row."""
-    subsets, sampled = 2 ** min(shape.candidates, 8), min(shape.rows, 20_000)
-    lattice = subsets * (1.5 * sampled * VALUE_BYTES + 2 * shape.outputs * _COEFFICIENT_BYTES + 5000)
+    subsets, sampled = 1 << min(shape.candidates, 8), min(shape.rows, 20_000)
+    lattice = subsets * (
+        1.5 * sampled * VALUE_BYTES + 2 * shape.outputs * _COEFFICIENT_BYTES + 5000
+    )
     # The estimate holds the front's predictions as float32, and a checkpoint copies them.
     front = 13 * shape.rows * shape.outputs * VALUE_BYTES
     return auto(shape._replace(params={"episodes": AutoParams().episodes})) + lattice + front

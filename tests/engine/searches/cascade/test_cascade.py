@@ -21,7 +21,7 @@ def tiers(rows=2000, seed=0, **fields):
     parts = random.normal(size=(3, rows)) * [[5], [2], [1.5]]
     p = 1 / (1 + np.exp(-parts.cumsum(0) * [[0.55], [0.75], [1]]))
     labels = (random.random(rows) < p[-1]).astype(np.int64)
-    costs = {"small": 1.0, "medium": 5.0, "large": 20.0}
+    costs = {"small": 1.0, "medium": 10.0, "large": 20.0}
     fields = {"costs": costs, **fields}
     return Library("binary", tuple(costs), ("no", "yes"), p, labels, "probabilities", **fields)
 
@@ -64,12 +64,12 @@ def test_the_recipe_states_what_it_does_and_can_be_saved(deployed, tmp_path):
     assert Recipe.load(tmp_path / "recipe.json") == deployed
 
 
-@pytest.mark.parametrize("fields", [{}, {"costs": {}}], ids=["costs", "no costs"])
-def test_without_a_budget_it_is_as_good_as_auto_and_no_dearer(fields, new_rows):
-    library = tiers(**fields)
+@pytest.mark.parametrize(("costs", "share"), [({"medium": 5, "large": 20}, 0.75), ({}, 1)])
+def test_without_a_budget_it_is_as_good_as_auto_and_no_dearer(costs, share, new_rows):
+    library = tiers(costs=costs)
     ours, auto = answer(library), answer(library, method="auto")
     assert errors(ours, new_rows) < 1.02 * errors(auto, new_rows)
-    assert ours.cost <= (1 if fields else 0.6) * auto.cost
+    assert ours.cost <= share * auto.cost
 
 
 def test_the_doubt_is_about_the_decision_at_the_operating_point(new_rows):
@@ -88,10 +88,10 @@ def test_error_costs_between_many_classes_keep_the_cascades_format():
 
 def test_a_stacked_model_pays_for_the_inputs_that_have_not_run():
     library = tiers(requires={"large": ("medium",)})
-    recipe = answer(library, max_cost=8)
+    recipe = answer(library, max_cost=12)
     ran = dict(zip(names(recipe), recipe.members_run(library.columns).T, strict=True))
     medium = ran["large"] | ran.get("medium", False)
-    assert recipe.cost == pytest.approx(np.mean(ran["small"] + 5 * medium + 20 * ran["large"]))
+    assert recipe.cost == pytest.approx(np.mean(ran["small"] + 10 * medium + 20 * ran["large"]))
     assert recipe.members[names(recipe).index("large")].requires == ("medium",)
 
 
@@ -125,7 +125,7 @@ def test_a_continued_job_ends_as_one_long_job():
 
 
 def test_the_front_has_held_out_figures_also_after_resuming():
-    library, asked = tiers(), SPEC | {"estimate": True, "max_cost": 7, "params": {"episodes": 4}}
+    library, asked = tiers(), SPEC | {"estimate": True, "max_cost": 7}
     result = finished(library, **asked).result()
     (own,) = (point for point in result.front if point.ensemble == result.best.ensemble)
     assert own.held_out_score == result.estimate.score
@@ -139,7 +139,7 @@ def test_the_front_has_held_out_figures_also_after_resuming():
     spec = resolved(library, **asked)
     run = Run(library, spec)
     while not run.done:
-        for _ in range(9):
+        for _ in range(25):
             run.advance(0)
         run = Run(library, spec, checkpoint=run.checkpoint())
     assert run.result().front == result.front

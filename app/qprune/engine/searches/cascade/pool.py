@@ -29,7 +29,10 @@ class PoolProjection(LogLinear):
         at = np.array([self._positions[model] for model in members])
         weights = weights_of(gains, at)
         if not is_exact:
-            return [*weights.tolist(), *(self._shift[:, -1] - self._shift[:, at] @ weights).tolist()]
+            return [
+                *weights.tolist(),
+                *(self._shift[:, -1] - self._shift[:, at] @ weights).tolist(),
+            ]
         fitted = self.refit(members, weights)
         return [*(member.weight for member in fitted.members), *(fitted.intercepts or ())]
 
