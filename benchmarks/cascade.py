@@ -7,6 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from joblib import Parallel, delayed
 from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
@@ -66,29 +67,32 @@ def two_models(selection: Library, test: Library, metric: str, budget: float):
     return predictions, costs[first] + costs[second] * goes_on.mean(), 1 + int(goes_on.any())
 
 
-def measure(data: Path, share: float, seeds: int) -> tuple[dict, list[float]]:
+def trial(library: Library, peer: dict, share: float) -> tuple[dict, float]:
+    """Each contender's loss, cost and size on one split, and the budget."""
+    metric = peer["metric"]
+    _, selection, test = next(splits(library, [int(peer["seed"])]))
+    budget = max(share * float(peer["cost"]), min(test.costs.values()))
+    outcomes = {"two models, one threshold": two_models(selection, test, metric, budget)}
+    for label, limit in ("", budget), (", no budget", None):
+        for method in ("auto", "cascade"):
+            recipe = answer(selection, method=method, metric=metric, max_cost=limit)
+            outcomes[f"`{method}`{label}"] = applied(recipe, test)
+    scored = {name: (loss(metric, p, test.labels), *rest) for name, (p, *rest) in outcomes.items()}
+    return scored, budget
+
+
+def measure(data: Path, share: float, jobs: int) -> tuple[dict, list[float]]:
     """Each contender's runs by metric and library, and each cascade's held-out cost by budget."""
     found = {name: library for name, library in libraries(data).items() if library.classes}
     runs, spent = defaultdict(lambda: defaultdict(list)), []
     with (data / "autogluon.csv").open() as file:
-        peers = [
-            r for r in csv.DictReader(file) if r["library"] in found and int(r["seed"]) < seeds
-        ]
-    for peer in peers:
-        name, metric = peer["library"], peer["metric"]
-        _, selection, test = next(splits(found[name], [int(peer["seed"])]))
-        budget = max(share * float(peer["cost"]), min(test.costs.values()))
-        outcomes = {"two models, one threshold": two_models(selection, test, metric, budget)}
-        for method in ("auto", "cascade"):
-            for label, limit in (f"`{method}`", budget), (f"`{method}`, no budget", None):
-                recipe = answer(selection, method=method, metric=metric, max_cost=limit)
-                outcomes[label] = applied(recipe, test)
+        peers = [peer for peer in csv.DictReader(file) if peer["library"] in found]
+    trials = Parallel(jobs)(delayed(trial)(found[peer["library"]], peer, share) for peer in peers)
+    for peer, (outcomes, budget) in zip(peers, trials, strict=True):
         spent.append(outcomes["`cascade`"][1] / budget)
-        for label, (predictions, cost, size) in outcomes.items():
-            own = loss(metric, predictions, test.labels)
-            runs[label, metric][name].append(
-                (own, float(peer["loss"]), cost, float(peer["cost"]), size)
-            )
+        for label, (own, cost, size) in outcomes.items():
+            figures = own, float(peer["loss"]), cost, float(peer["cost"]), size
+            runs[label, peer["metric"]][peer["library"]].append(figures)
     return runs, spent
 
 
@@ -126,12 +130,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="has libraries/, autogluon.csv")
     parser.add_argument("--share", type=float, default=0.1, help="of AutoGluon's cost, to spend")
-    parser.add_argument("--seeds", type=int, default=10, help="the most splits of each library")
+    parser.add_argument("--jobs", type=int, default=1, help="processes, for the quality")
     parser.add_argument("--only", choices=("quality", "time"))
     args = parser.parse_args()
     with threadpool_limits(1):
         if args.only != "time":
-            report(*measure(args.data, args.share, args.seeds))
+            report(*measure(args.data, args.share, args.jobs))
         if args.only != "quality":
             search_times(args.data)
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from qprune.engine.run import Run
 from qprune.engine.scoring.measure import Measure
+from qprune.engine.searches.cascade import search as cascade
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS, continue_spec
 from qprune.engine.spec.metrics import METRICS
@@ -54,6 +55,14 @@ PAIRS = {
     if task in ("binary", "multiclass") or name != "cascade"
 }
 each_variant_and_task = pytest.mark.parametrize(("variant", "task"), PAIRS.values(), ids=PAIRS)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_pool():
+    """`cascade` takes a step for each subset of its pool, and a test restores it after each."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cascade, "_POOL", 3)
+        yield
 
 
 def outcome(run, library):

@@ -116,6 +116,19 @@ def test_a_task_without_classes_is_refused(task):
         resolved(make_library(task), method="cascade")
 
 
+def test_a_cancel_at_any_step_gives_an_answer_within_the_budget():
+    library = tiers(300)
+    spec = resolved(library, **SPEC | {"estimate": True}, max_cost=7)
+    for steps in (0, 5, 15, 25, 40, 80):
+        run = Run(library, spec)
+        for _ in range(steps):
+            run.advance(0)
+        run.cancel()
+        result = run.result()
+        assert result.best.ensemble.cost <= 7
+        assert [point.ensemble for point in result.front] == [result.best.ensemble]
+
+
 def test_a_continued_job_ends_as_one_long_job():
     library = tiers()
     short = resolved(library, **SPEC, max_cost=7, params={"episodes": 2})
@@ -154,8 +167,8 @@ def test_the_conclusion_says_when_a_fixed_subset_does_as_well():
 
 class TestDeployedCascade:
     def test_it_is_kept_next_week_with_its_cost_measured_afresh(self, deployed):
-        library = tiers(seed=1)
-        result = finished(library, **SPEC, max_cost=7.5, incumbent=deployed).result()
+        library = tiers(costs={"small": 1.1, "medium": 10, "large": 20})
+        result = finished(library, **SPEC, max_cost=7, incumbent=deployed).result()
         assert (result.decision.action, result.best.ensemble.stages) == ("keep", deployed.stages)
         assert result.best.ensemble.cost == pytest.approx(mean_cost(deployed, library))
 

@@ -10,8 +10,8 @@ from qprune.engine.summary import PROBABILITY_FLOOR
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = 2_000
 _MOST_VALUES = 2**19
-_DIVERGENCE_SHARE = 0.05
-"""Where only decisions count, this much of the divergence tells apart answers that decide alike."""
+_DIVERGENCE_SHARE = 0.3
+"""Where only decisions count, this much of the divergence is added, as few decisions change."""
 _FEWEST_ERRORS = 5
 _STANDARD_ERRORS = 2.0
 """By which a mean cost must stay under the budget, so that it also does on new rows."""

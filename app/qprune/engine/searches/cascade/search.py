@@ -21,7 +21,7 @@ from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.features import Features
 from qprune.engine.searches.auto.journal import Journal, Work
-from qprune.engine.searches.auto.reference import Reference, fit_reference, loss_unit, shortlist
+from qprune.engine.searches.auto.reference import Reference, fit_reference, shortlist
 from qprune.engine.searches.auto.search import Auto
 from qprune.engine.searches.cascade.learning import BINS, learn, play, positions, subset_of
 from qprune.engine.searches.cascade.pool import PoolProjection, ranked_models
@@ -43,6 +43,8 @@ _SIZE_PREMIUM = 0.02
 """Without a budget, a further model to deploy must save this share of `auto`'s cost."""
 _SWITCH_SAVING = 0.1
 """Without a budget, the share of the incumbent's cost that a change must save."""
+_LEAST_LOSS = 20.0
+"""In nats over all rows: a smaller loss of the reference is mostly noise, and counts as this."""
 _FRONT_POINTS = 6
 
 
@@ -159,7 +161,8 @@ class Cascade:
         used[blend.weights.argmax()] = True
         members = tuple(reference.models[used].tolist())
         recipe = self._projection.recipe(members, blend.weights[used], blend.intercepts)
-        self._sample = Sample(problem, problem.tuned(recipe), loss_unit(blend) / features.rows)
+        unit = max(blend.loss, _LEAST_LOSS) / features.rows
+        self._sample = Sample(problem, problem.tuned(recipe), unit)
 
     def _begin_with_auto(self) -> Work[None]:
         """Weigh the first answer and `auto`'s, whose regret and cost set the scales."""
