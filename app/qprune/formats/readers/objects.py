@@ -12,7 +12,7 @@ from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.forecasters import KEY_HEADERS, SERIES_HEADERS, find_forecaster
 from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table, text_cells
-from qprune.text import is_storable
+from qprune.text import is_storable, printable
 
 _SHAPES = "Give one number, one class name or one list of class probabilities a row."
 
@@ -135,17 +135,28 @@ def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
     caps.check("rows", len(value), column.place())
     cells: Any
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        cells = value
+        cells = _check_shape(column, value)
     elif isinstance(value, np.ndarray) and value.dtype.kind in "Mm":
         cells = _text(column, [None if np.isnat(v) else str(v) for v in value.ravel()])
     else:
         is_text = isinstance(value, np.ndarray) and value.dtype.kind in "US"
-        cells = _from_rows(column, value.tolist() if is_text else list(value))
-    if isinstance(cells, np.ndarray):
-        if cells.ndim > 2 or 0 in cells.shape[1:]:
-            raise InputError(f"{column.place()} has the shape {list(cells.shape)}. {_SHAPES}")
-        cells = cells[:, 0] if cells.shape[1:] == (1,) else cells
+        rows = value.tolist() if is_text else list(value)
+        try:
+            cells = _check_shape(column, _from_rows(column, rows))
+        except InputError:
+            if not caps.partly_read:
+                raise
+            cells = text_cells([_as_written(cell) for cell in rows])
     return replace(column, cells=cells)
+
+
+def _check_shape(column: Column, cells: Any) -> Any:
+    """Text as it is, and numbers as [rows] or [rows, classes]."""
+    if not isinstance(cells, np.ndarray):
+        return cells
+    if cells.ndim > 2 or 0 in cells.shape[1:]:
+        raise InputError(f"{column.place()} has the shape {list(cells.shape)}. {_SHAPES}")
+    return cells[:, 0] if cells.shape[1:] == (1,) else cells
 
 
 def check_lengths(columns: list[Column]) -> None:
@@ -190,6 +201,17 @@ def _from_rows(column: Column, rows: list[Any]) -> Any:
     if (cells := _floats(rows, kind)) is None:
         _refuse(column, next((i for i, row in enumerate(rows) if _floats(row, kind) is None), 0))
     return cells
+
+
+def _as_written(cell: Any) -> str:
+    """Any cell as text, from which `parse_lists` gets a list of numbers back."""
+    if isinstance(cell, list | tuple) or np.ndim(cell):
+        numbers = _floats(cell, np.float64)
+        return "[?]" if numbers is None or numbers.ndim != 1 else str(numbers.tolist())
+    try:
+        return printable(cell_text(cell))
+    except ValueError:  # str() refuses a huge integer.
+        return "?"
 
 
 def _flat(rows: list[Any]) -> bool:
