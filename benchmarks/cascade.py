@@ -15,6 +15,7 @@ if not __package__:  # run as a file
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks.halves import libraries, loss, predict, splits, start
+from benchmarks.hard_cases import outside_cases
 from benchmarks.timing import duration, heading, row, searched
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
@@ -23,6 +24,11 @@ from qprune.engine.tasks import TASKS
 METRICS = {"accuracy": "errors", "log_loss": "log loss", "roc_auc": "1 − AUC"}
 SHARES = np.linspace(0, 1, 41)
 """Of the rows, that the cascade of two models may pass on."""
+THRESHOLD, PAIR = "two models, one threshold", "`cascade`, `max_members` 2"
+SEPARABLE = 0.025
+"""A library on which AutoGluon's error rate is below this is nearly separable."""
+OUTSIDE_BUDGET = 2.0
+"""Models a row, as other people's libraries have no costs."""
 
 
 def answer(selection: Library, **spec) -> Recipe:
@@ -34,7 +40,7 @@ def answer(selection: Library, **spec) -> Recipe:
 
 def applied(recipe: Recipe, test: Library) -> tuple[np.ndarray, float, int]:
     """The predictions, the mean cost of a row and the models deployed."""
-    costs = [test.costs[member.model] for member in recipe.members]
+    costs = [test.costs.get(member.model, 1) for member in recipe.members]
     return predict(recipe, test), (recipe.members_run(test.columns) @ costs).mean(), recipe.size
 
 
@@ -44,7 +50,7 @@ def two_models(selection: Library, test: Library, metric: str, budget: float):
     The second model's answer replaces the first's. AUC is tuned by the log loss.
     """
     task, labels = TASKS[selection.task], selection.labels
-    costs = np.array([selection.costs[model] for model in selection.models])
+    costs = np.array([selection.costs.get(model, 1) for model in selection.models])
     p = np.array([task.probabilities(task.normalise(own)) for own in selection.predictions])
     losses = -np.log(p[:, np.arange(len(labels)), labels].clip(1e-15))
     if metric == "accuracy":
@@ -67,16 +73,28 @@ def two_models(selection: Library, test: Library, metric: str, budget: float):
     return predictions, costs[first] + costs[second] * goes_on.mean(), 1 + int(goes_on.any())
 
 
+def within(selection: Library, test: Library, metric: str, budget: float) -> dict:
+    """What each contender gives on the test rows, under one budget."""
+    specs = {
+        "`auto`": {"method": "auto"},
+        PAIR: {"method": "cascade", "max_members": 2},
+        "`cascade`": {"method": "cascade"},
+    }
+    outcomes = {THRESHOLD: two_models(selection, test, metric, budget)}
+    for label, spec in specs.items():
+        outcomes[label] = applied(answer(selection, **spec, metric=metric, max_cost=budget), test)
+    return outcomes
+
+
 def trial(library: Library, peer: dict, share: float) -> tuple[dict, float]:
     """Each contender's loss, cost and size on one split, and the budget."""
     metric = peer["metric"]
     _, selection, test = next(splits(library, [int(peer["seed"])]))
     budget = max(share * float(peer["cost"]), min(test.costs.values()))
-    outcomes = {"two models, one threshold": two_models(selection, test, metric, budget)}
-    for label, limit in ("", budget), (", no budget", None):
-        for method in ("auto", "cascade"):
-            recipe = answer(selection, method=method, metric=metric, max_cost=limit)
-            outcomes[f"`{method}`{label}"] = applied(recipe, test)
+    outcomes = within(selection, test, metric, budget)
+    for method in ("auto", "cascade"):
+        recipe = answer(selection, method=method, metric=metric)
+        outcomes[f"`{method}`, no budget"] = applied(recipe, test)
     scored = {name: (loss(metric, p, test.labels), *rest) for name, (p, *rest) in outcomes.items()}
     return scored, budget
 
@@ -104,14 +122,31 @@ def report(runs: dict, spent: list[float]) -> None:
         ratios = [gmean(means[label, m][:, 0] / means[label, m][:, 1]) for m in METRICS]
         *_, cost, peer_cost, size = means[label, "accuracy"].T
         row(label, *(f"{r:.3f}" for r in (*ratios, gmean(cost / peer_cost))), f"{size.mean():.1f}")
-    print()
-    for other in ("`auto`", "two models, one threshold"):
-        ratios = means["`cascade`", "accuracy"][:, 0] / means[other, "accuracy"][:, 0]
-        print(f"Errors against {other}: {gmean(ratios):.3f}, fewer on {np.sum(ratios < 1)}", end="")
-        print(f" of {len(ratios)} libraries, from {ratios.min():.2f} to {ratios.max():.2f}")
-    within = np.mean(np.array(spent) <= 1.1)
-    print(f"Held-out cost by budget, {len(spent)} runs: geometric mean {gmean(spent):.2f},", end="")
-    print(f" within 1.1 in {within:.1%}, at most {max(spent):.2f}")
+    ours, autogluon = means["`cascade`", "accuracy"].T[:2]
+    others = {label: means[label, "accuracy"][:, 0] for label in ("`auto`", THRESHOLD, PAIR)}
+    heading("errors against", "mean", "mean, not separable", "median", "range", "wins–losses")
+    for label, theirs in {"AutoGluon": autogluon, **others}.items():
+        ratios = ours / theirs
+        averages = gmean(ratios), gmean(ratios[autogluon >= SEPARABLE]), np.median(ratios)
+        spread = f"{ratios.min():.2f} to {ratios.max():.2f}"
+        wins = f"{np.sum(ratios < 1 - 1e-6)}–{np.sum(ratios > 1 + 1e-6)}"
+        row(label, *(f"{average:.3f}" for average in averages), spread, wins)
+    near = np.mean(np.array(spent) <= 1.1)
+    print(f"\nHeld-out cost by budget, {len(spent)} runs: geometric mean {gmean(spent):.2f}, ", end="")
+    print(f"within 1.1 in {near:.1%}, at most {max(spent):.2f}")
+
+
+def outside(data: Path) -> None:
+    """Each contender's error rate, and its models a row, on other people's libraries."""
+    runs = defaultdict(lambda: defaultdict(list))
+    for name, selection, test in outside_cases(data / "outside", [0, 1, 2]):
+        if selection.classes:
+            outcomes = within(selection, test, "accuracy", OUTSIDE_BUDGET)
+            for label, (predictions, cost, _) in outcomes.items():
+                runs[name][label].append((loss("accuracy", predictions, test.labels), cost))
+    heading("library", *next(iter(runs.values())))
+    for name, own in runs.items():
+        row(name, *("{:.1%} ({:.2f})".format(*np.mean(figures, 0)) for figures in own.values()))
 
 
 def search_times(data: Path) -> None:
@@ -128,15 +163,17 @@ def search_times(data: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="has libraries/, autogluon.csv")
+    parser.add_argument("--data", type=Path, required=True, help="the folder of real libraries")
     parser.add_argument("--share", type=float, default=0.1, help="of AutoGluon's cost, to spend")
     parser.add_argument("--jobs", type=int, default=1, help="processes, for the quality")
-    parser.add_argument("--only", choices=("quality", "time"))
+    parser.add_argument("--only", choices=("quality", "outside", "time"))
     args = parser.parse_args()
     with threadpool_limits(1):
-        if args.only != "time":
+        if args.only in (None, "quality"):
             report(*measure(args.data, args.share, args.jobs))
-        if args.only != "quality":
+        if args.only in (None, "outside"):
+            outside(args.data)
+        if args.only in (None, "time"):
             search_times(args.data)
 
 

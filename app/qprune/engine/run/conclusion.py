@@ -20,6 +20,8 @@ _NOTABLE_LOSS = 1.1
 """A held-out loss of this many times the best single model's gets a warning, even if unclear."""
 _SIMILAR_COST = 1.1
 """Without a budget, a fixed subset rivals a cascade at up to this many times its mean cost."""
+_NOTABLE_OVERRUN = 1.1
+"""A cascade whose held-out rows cost this many times `max_cost` gets a warning."""
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,7 @@ class Outcome:
     def warnings(self) -> Iterator[str]:
         yield from self._warnings_of_spec()
         yield from self._warnings_of_scores()
+        yield from self._warnings_of_cost()
         if self.coverage and (levels := self.coverage.far_off()):
             others = f" So are {len(levels) - 1} more levels." if len(levels) > 2 else ""
             others = f" So is the level {levels[1].level:g}." if len(levels) == 2 else others
@@ -183,6 +186,18 @@ class Outcome:
         text, supported = self._operating_point()
         if not supported:
             yield f"The operating point may not hold. {text}"
+
+    def _warnings_of_cost(self) -> Iterator[str]:
+        budget, recipe = self.problem.spec.max_cost, self.best.ensemble
+        spent = next((p.held_out_cost for p in self.front if p.ensemble == recipe), None)
+        if budget is None or spent is None or (recipe.worst_cost or 0) <= budget:
+            return
+        if spent > _NOTABLE_OVERRUN * budget:
+            yield (
+                f"The cascade may exceed `max_cost`: held-out rows cost {spent:.4g} on average, "
+                f"and `max_cost` is {budget:.4g}. New rows may be harder than those that it "
+                "learned from. Lower `max_cost`, or use the method 'auto' to bound every row."
+            )
 
     def _warnings_of_spec(self) -> Iterator[str]:
         spec, library, limits = self.problem.spec, self.problem.library, self.problem.limits

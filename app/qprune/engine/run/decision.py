@@ -1,7 +1,5 @@
 """Keep, reweight or switch: how the answer differs from the incumbent, and why."""
 
-from dataclasses import replace
-
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Decision
 from qprune.engine.scoring.incumbent import Incumbent
@@ -29,10 +27,11 @@ def decide(
         decision.reason = "On held-out rows an ensemble is worse than the best single model."
     elif price is None:
         decision.reason = f"This is what `{spec.method}` chose, which asks for no margin."
-    elif is_per_row and replace(best, threshold=None) != replace(incumbent.recipe, threshold=None):
+    elif is_per_row and best.stages != incumbent.recipe.stages:
+        saving = "" if spec.max_cost is not None else ", is cheaper by a tenth or more,"
         decision.reason = (
-            f"The new cascade improves on the incumbent by more than {margin}"
-            f"{'' if spec.max_cost is not None else ', or is cheaper by a tenth or more'}."
+            f"The new cascade improves on the incumbent by more than {margin}{saving} or deploys "
+            "fewer models."
         )
     elif not incumbent.suits(combiner := spec.params.get("combiner", "cascade")):
         decision.reason = (

@@ -138,7 +138,8 @@ class Problem:
 
         def member(name: str) -> Member:
             (model,) = limits.find("members", [name])
-            share = sum(count for way, count in ways.items() if model in way) / len(rows)
+            # A member also runs as the input of a stacked one.
+            share = sum(n for way, n in ways.items() if model in limits.running(way)) / len(rows)
             requires = tuple(limits.names[m] for m in sorted(limits.running([model]) - {model}))
             return Member(model=name, weight=share, share=share, requires=requires)
 

@@ -49,7 +49,7 @@ class Values(NamedTuple):
     @property
     def greedy(self) -> Ints:
         """The best action in each bin. Stopping wins a tie."""
-        return np.array(self.actions).take(self.q.argmax(0))
+        return np.asarray(np.array(self.actions).take(self.q.argmax(0)))
 
 
 Table = dict[int, Values]

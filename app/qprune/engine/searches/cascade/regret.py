@@ -31,7 +31,8 @@ class Sample:
             random = np.random.default_rng(problem.spec.seed)
             self.rows = np.sort(random.choice(library.rows, most, replace=False))
         self._weights = library.row_weights[self.rows] / library.row_weights.mean()
-        self._groups = None if library.groups is None else library.groups[self.rows]
+        clusterings = (codes for codes in (library.groups, library.times) if codes is not None)
+        self._clusterings = [codes[self.rows] for codes in clusterings]
         self._reference = reference
         self.doubt_peak = 0.5
         """The probability at which a binary answer is hardest to decide on."""
@@ -89,6 +90,6 @@ class Sample:
         """What the mean of these rows' costs is unlikely to exceed on new rows."""
         deviations = costs - costs.mean()
         variance = deviations @ deviations
-        if self._groups is not None:  # the rows of a group may be hard or easy together
-            variance = max(variance, np.square(np.bincount(self._groups, deviations)).sum())
+        for codes in self._clusterings:  # the rows of a group or a time may be hard together
+            variance = max(variance, np.square(np.bincount(codes, deviations)).sum())
         return float(costs.mean() + _STANDARD_ERRORS * np.sqrt(variance) / len(costs))

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -47,6 +47,9 @@ _LEAST_LOSS = 20.0
 """In nats over all rows: a smaller loss of the reference is mostly noise, and counts as this."""
 _FRONT_POINTS = 6
 
+Plan: TypeAlias = tuple[int, float]
+"""The mask and the price of cost that `learn` makes a policy from."""
+
 
 class Candidate(NamedTuple):
     """A policy or a fixed subset, and how it fares on the sample."""
@@ -55,8 +58,8 @@ class Candidate(NamedTuple):
     regret: float
     cost: float
     cost_bound: float
-    plan: tuple[int, float] | None = None
-    """The mask and the price of cost that `learn` makes it from. None for a fixed subset."""
+    plan: Plan | None = None
+    """None for a fixed subset."""
 
 
 class Cascade:
@@ -77,6 +80,7 @@ class Cascade:
         self._lattice = Lattice(problem.library.models, problem.limits.include)
         self._fixed: dict[Members, Recipe] = {}
         self._candidates: list[Candidate] = []
+        self._cascades: dict[tuple[Members, Plan | None], Recipe] = {}
         self._converged = False
 
         self._incumbent = find_incumbent(problem)
@@ -139,6 +143,8 @@ class Cascade:
             if (cost_price := _next_price(tried)) is None:
                 break
             candidate = yield from self._learn_policy(cost_price / self._cost_unit)
+            if len(self._sample.rows) < self._problem.library.rows:
+                candidate = yield from self._costed_on_all_rows(candidate)
             self._episodes += 1
             self._offer(candidate)
             if self._has_budget:
@@ -252,6 +258,12 @@ class Cascade:
         members = self._lattice.members(int(used))
         return Candidate(members, regret, cost, bound, (int(used), cost_price))
 
+    def _costed_on_all_rows(self, candidate: Candidate) -> Work[Candidate]:
+        """The cost that its recipe states, with the margin that it had on the sample."""
+        (cost,) = yield from self._once(lambda: [self._as_cascade(candidate).cost])
+        margin = candidate.cost_bound - candidate.cost
+        return candidate._replace(cost=cost, cost_bound=cost + margin)
+
     def _penalty(self, candidate: Candidate) -> float:
         """With a budget, the regret. Without one, the cost, once the regret is near `auto`'s."""
         size, cost = self._problem.limits.size(candidate.members), candidate.cost / self._cost_unit
@@ -310,13 +322,18 @@ class Cascade:
         return [self._as_cascade(c) for c in policies], [self._fixed[c.members] for c in fixed]
 
     def _as_cascade(self, candidate: Candidate) -> Recipe:
-        if candidate.plan is None:
+        problem, key = self._problem, (candidate.members, candidate.plan)
+        if key in self._cascades:
+            return self._cascades[key]
+        if candidate.plan is None:  # every row goes the way of the first
             last = stage_of(self._fixed[candidate.members])
-            stages = [*leading_to(last), last]
+            stages, rows = [*leading_to(last), last], 1
         else:
             stages = self._lattice.stages(learn(self._lattice.subsets, *candidate.plan))
-        recipe = self._problem.cascade(stages, self._features.clip, self._sample.doubt_peak)
-        return self._problem.with_costs(recipe, self._sample.rows)
+            rows = problem.library.rows
+        recipe = problem.cascade(stages, self._features.clip, self._sample.doubt_peak)
+        self._cascades[key] = problem.with_costs(recipe, np.arange(rows))
+        return self._cascades[key]
 
     def _unfitted(self, members: Members) -> Recipe:
         """Equal weights, and so a lone model exactly as it is."""
