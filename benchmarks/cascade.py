@@ -86,11 +86,23 @@ def within(selection: Library, test: Library, metric: str, budget: float) -> dic
     return outcomes
 
 
+def autogluon_runs(data: Path) -> list[tuple[Library, dict]]:
+    """Each classification library with each of AutoGluon's recorded runs on it."""
+    found = {name: library for name, library in libraries(data).items() if library.classes}
+    with (data / "autogluon.csv").open() as file:
+        return [(found[p["library"]], p) for p in csv.DictReader(file) if p["library"] in found]
+
+
+def halves_and_budget(library: Library, peer: dict, share: float) -> tuple[Library, Library, float]:
+    """The split of one of AutoGluon's runs, and a share of its cost that some model fits."""
+    _, selection, test = next(splits(library, [int(peer["seed"])]))
+    return selection, test, max(share * float(peer["cost"]), min(test.costs.values()))
+
+
 def trial(library: Library, peer: dict, share: float) -> tuple[dict, float]:
     """Each contender's loss, cost and size on one split, and the budget."""
     metric = peer["metric"]
-    _, selection, test = next(splits(library, [int(peer["seed"])]))
-    budget = max(share * float(peer["cost"]), min(test.costs.values()))
+    selection, test, budget = halves_and_budget(library, peer, share)
     outcomes = within(selection, test, metric, budget)
     for method in ("auto", "cascade"):
         recipe = answer(selection, method=method, metric=metric)
@@ -101,12 +113,9 @@ def trial(library: Library, peer: dict, share: float) -> tuple[dict, float]:
 
 def measure(data: Path, share: float, jobs: int) -> tuple[dict, list[float]]:
     """Each contender's runs by metric and library, and each cascade's held-out cost by budget."""
-    found = {name: library for name, library in libraries(data).items() if library.classes}
-    runs, spent = defaultdict(lambda: defaultdict(list)), []
-    with (data / "autogluon.csv").open() as file:
-        peers = [peer for peer in csv.DictReader(file) if peer["library"] in found]
-    trials = Parallel(jobs)(delayed(trial)(found[peer["library"]], peer, share) for peer in peers)
-    for peer, (outcomes, budget) in zip(peers, trials, strict=True):
+    runs, spent, peers = defaultdict(lambda: defaultdict(list)), [], autogluon_runs(data)
+    trials = Parallel(jobs)(delayed(trial)(library, peer, share) for library, peer in peers)
+    for (_, peer), (outcomes, budget) in zip(peers, trials, strict=True):
         spent.append(outcomes["`cascade`"][1] / budget)
         for label, (own, cost, size) in outcomes.items():
             figures = own, float(peer["loss"]), cost, float(peer["cost"]), size
@@ -132,7 +141,9 @@ def report(runs: dict, spent: list[float]) -> None:
         wins = f"{np.sum(ratios < 1 - 1e-6)}–{np.sum(ratios > 1 + 1e-6)}"
         row(label, *(f"{average:.3f}" for average in averages), spread, wins)
     near = np.mean(np.array(spent) <= 1.1)
-    print(f"\nHeld-out cost by budget, {len(spent)} runs: geometric mean {gmean(spent):.2f}, ", end="")
+    print(
+        f"\nHeld-out cost by budget, {len(spent)} runs: geometric mean {gmean(spent):.2f}, ", end=""
+    )
     print(f"within 1.1 in {near:.1%}, at most {max(spent):.2f}")
 
 
@@ -147,6 +158,20 @@ def outside(data: Path) -> None:
     heading("library", *next(iter(runs.values())))
     for name, own in runs.items():
         row(name, *("{:.1%} ({:.2f})".format(*np.mean(figures, 0)) for figures in own.values()))
+
+
+def turnover(data: Path, share: float) -> None:
+    """How often an incumbent's table changes when a tenth of the rows do."""
+    changed = []
+    for library, peer in autogluon_runs(data):
+        if peer["metric"] == "accuracy":
+            selection, _, budget = halves_and_budget(library, peer, share)
+            order, new = np.random.default_rng(0).permutation(selection.rows), selection.rows // 11
+            weeks = [selection.take(np.sort(rows)) for rows in (order[:-new], order[new:])]
+            spec = {"method": "cascade", "metric": "accuracy", "max_cost": budget}
+            first = answer(weeks[0], **spec)
+            changed.append(answer(weeks[1], **spec, incumbent=first).stages != first.stages)
+    print(f"\nThe incumbent changed in {sum(changed)} of {len(changed)} runs")
 
 
 def search_times(data: Path) -> None:
@@ -166,13 +191,15 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of real libraries")
     parser.add_argument("--share", type=float, default=0.1, help="of AutoGluon's cost, to spend")
     parser.add_argument("--jobs", type=int, default=1, help="processes, for the quality")
-    parser.add_argument("--only", choices=("quality", "outside", "time"))
+    parser.add_argument("--only", choices=("quality", "outside", "turnover", "time"))
     args = parser.parse_args()
     with threadpool_limits(1):
         if args.only in (None, "quality"):
             report(*measure(args.data, args.share, args.jobs))
         if args.only in (None, "outside"):
             outside(args.data)
+        if args.only in (None, "turnover"):
+            turnover(args.data, args.share)
         if args.only in (None, "time"):
             search_times(args.data)
 

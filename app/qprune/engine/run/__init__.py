@@ -285,10 +285,11 @@ class Run:
         if isinstance(search, PerRowSearch):
             assert found is not None
             answer = self._assess(found) if fell_back else (best.ensemble, best.score)
-            # Each point takes a pass over the rows, which a cancel cannot wait for.
-            points = [] if self._interrupted == "cancelled" else trade_offs(search)
-            estimate = None if self._interrupted == "cancelled" else self._estimate
-            return cascade_front(problem, best, answer, points, estimate)
+            if self._interrupted == "cancelled":  # it cannot wait for a pass for each point
+                return cascade_front(problem, best, answer, [], None, None)
+            leader = self._singles.leader
+            single = problem.single(leader) if problem.limits.allow_alone(leader) else None
+            return cascade_front(problem, best, answer, trade_offs(search), single, self._estimate)
         subsets = search.alternatives()
         if fell_back and found is not None:
             subsets.append(found.members)

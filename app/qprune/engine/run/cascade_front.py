@@ -85,23 +85,26 @@ def cascade_front(
     best: Snapshot,
     found: tuple[Recipe, float],
     points: Sequence[TradeOff],
+    single: tuple[Recipe, float] | None,
     estimate: HeldOutEstimate | None,
 ) -> list[FrontPoint]:
     """`cascade-N` and then `fixed-N`, each in rising order of cost.
 
     `found` is the search's answer with its score, which is `best` unless the job fell back.
+    `single` is the best single model, if it may be an answer. The search's own pool can lack it.
     """
     held_out: Sequence[tuple[float | None, float | None]] = [(None, None)] * (len(points) + 1)
-    of_best: tuple[float | None, float | None] = None, None
+    of_single: float | None = None
     if isinstance(estimate, HeldOutFront) and estimate.done and estimate.comparison:
         held_out = estimate.figures()
-        of_best = estimate.comparison.scores.get("single"), best.ensemble.cost
+        of_single = estimate.comparison.scores.get("single")
     scored = [*(problem.assess(point.recipe) for point in points), found]
     # Of equal recipes the last one stays, so the answer has the estimate's own figures.
     figures = {
         recipe: (score, *held) for (recipe, score), held in zip(scored, held_out, strict=True)
     }
-    figures.setdefault(best.ensemble, (best.score, *of_best))
+    for recipe, score in filter(None, [single, (best.ensemble, best.score)]):
+        figures.setdefault(recipe, (score, of_single, None if of_single is None else recipe.cost))
     front = []
     for kind, has_stages in ("cascade", True), ("fixed", False):
         recipes = sorted((r for r in figures if bool(r.stages) == has_stages), key=lambda r: r.cost)

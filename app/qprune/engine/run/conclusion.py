@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Achieved, Baselines, Estimate, FrontPoint, Snapshot
 from qprune.engine.run.coverage import HeldOutCoverage
@@ -68,16 +69,22 @@ class Outcome:
         if not (METHODS[spec.method].is_per_row and recipe.stages) or self.cut_short:
             return ""
         if all(member.share == 1 for member in recipe.members):
-            return "Every row runs the same models, so a fixed subset does as well."
+            plain = (point for point in self.front if not point.ensemble.stages)
+            same = next((p.id for p in plain if _models(p.ensemble) == _models(recipe)), None)
+            pick = "" if same is None else f": `pick={same}` gives it as an ordinary recipe"
+            return f"Every row runs the same models, so a fixed subset does as well{pick}."
         most = _SIMILAR_COST * recipe.cost if spec.max_cost is None else spec.max_cost
-        rivals = [point for point in self.front if not point.ensemble.stages and point.cost <= most]
+        own = next(point for point in self.front if point.ensemble == recipe)
+        alike = (
+            p for p in self.front if (p.held_out_score is None) == (own.held_out_score is None)
+        )
+        rivals = [point for point in alike if not point.ensemble.stages and point.cost <= most]
         if not rivals:
             return ""
 
         def score(point: FrontPoint) -> float:
             return point.score if point.held_out_score is None else point.held_out_score
 
-        own = next(point for point in self.front if point.ensemble == recipe)
         rival = min(rivals, key=lambda point: metric.loss(score(point)))
         rows = "the rows that chose them" if own.held_out_score is None else "held-out rows"
         figures = f"{metric.name} {number_pair(score(rival), score(own), 'against')} on {rows}"
@@ -258,6 +265,10 @@ class Outcome:
                 f"{number_pair(score, measure.empty_score, 'against')}. Check that the "
                 "predictions belong to these rows and classes."
             )
+
+
+def _models(recipe: Recipe) -> set[str]:
+    return {member.model for member in recipe.members}
 
 
 def _describe(figures: Achieved) -> str:

@@ -60,8 +60,9 @@ class CascadeParams(Params):
     episodes: int = Field(
         8, ge=1, le=100, description="For how many prices of cost to learn a policy in all."
     )
+    # Higher than `auto`'s, because a policy fits the rows that it learned from more closely.
     switch_price: float = Field(
-        0.005, ge=0, description="The share of the loss that a change to the incumbent must remove."
+        0.02, ge=0, description="The share of the loss that a change to the incumbent must remove."
     )
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from qprune.engine.searches.cascade import regret
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import continue_spec
 from qprune.errors import InputError
+from tests.cascades import make_cascade
 from tests.libraries import make_library
 from tests.runs import apply, finish, finished, names, q_entries, resolved
 
@@ -64,7 +67,7 @@ def test_the_recipe_states_what_it_does_and_can_be_saved(deployed, tmp_path):
     assert Recipe.load(tmp_path / "recipe.json") == deployed
 
 
-@pytest.mark.parametrize(("costs", "share"), [({"medium": 5, "large": 20}, 0.75), ({}, 1)])
+@pytest.mark.parametrize(("costs", "share"), [({"medium": 5, "large": 20}, 0.9), ({}, 1)])
 def test_without_a_budget_it_is_as_good_as_auto_and_no_dearer(costs, share, new_rows):
     library = tiers(costs=costs)
     ours, auto = answer(library), answer(library, method="auto")
@@ -95,10 +98,43 @@ def test_a_stacked_model_pays_for_the_inputs_that_have_not_run():
     assert recipe.members[names(recipe).index("large")].requires == ("medium",)
 
 
-def test_a_large_library_is_learned_from_a_sample(monkeypatch, new_rows):
+def test_a_share_counts_the_rows_on_which_a_stacked_model_reads_that_member():
+    library = make_library("binary", models=3)
+    a, b, c = library.models
+    library = replace(library, requires={c: (b,)})
+    table = make_cascade("binary", library.models, classes=library.classes)
+    recipe = answer(library, max_cost=3, incumbent=table, params={"switch_price": 1e6})
+    ran = recipe.ran(library.columns)
+    shares = [np.mean([model in row for row in ran]) for model in (a, b, c)]
+    assert [member.share for member in recipe.members] == pytest.approx(shares)
+    assert shares[1] > recipe.members_run(library.columns)[:, 1].mean()
+
+
+def test_a_policy_that_is_learned_from_a_sample_states_its_cost_on_all_rows(monkeypatch, new_rows):
     monkeypatch.setattr(regret, "_MOST_ROWS", 1500)
     recipe = answer(new_rows, max_cost=7)
-    assert recipe.cost != mean_cost(recipe, new_rows) == pytest.approx(recipe.cost, rel=0.1)
+    assert recipe.cost == pytest.approx(mean_cost(recipe, new_rows))
+    assert recipe.cost <= 7 < recipe.worst_cost
+
+
+def test_rows_that_grow_harder_bring_a_warning_about_the_budget():
+    library, asked = tiers(), SPEC | {"estimate": True, "max_cost": 7}
+    easiest_first = np.argsort(-abs(library.predictions[0] - 0.5))
+    for rows, warns in (np.arange(library.rows), False), (easiest_first, True):
+        timed = replace(library.take(rows), times=np.arange(library.rows))
+        warnings = finished(timed, **asked).result().warnings
+        assert any("may exceed `max_cost`" in warning for warning in warnings) == warns
+
+
+def test_the_regret_of_a_ranking_is_the_expected_rise_in_misordered_pairs():
+    target = np.random.default_rng(0).random(50)
+    moved = np.append(0.97, target[1:])
+
+    def misordered(scores):
+        return (np.outer(target, 1 - target) * (scores[:, None] < scores)).sum()
+
+    regrets = regret._Ranking(target, np.ones(50)).regrets(moved)
+    assert regrets.mean() == pytest.approx(misordered(moved) / misordered(target) - 1)
 
 
 def test_the_q_table_holds_the_recipes_rules(deployed):
@@ -160,8 +196,18 @@ def test_the_front_has_held_out_figures_also_after_resuming():
 
 def test_the_conclusion_says_when_a_fixed_subset_does_as_well():
     result = finished(tiers(), **SPEC, max_members=1).result()
-    assert "a fixed subset does as well" in result.conclusion
+    assert "a fixed subset does as well: `pick=fixed-" in result.conclusion
     result = finished(tiers(), **SPEC, max_cost=30).result()
+    assert "fixed subset does as well" in result.conclusion
+
+
+def test_the_best_single_model_is_among_the_fixed_subsets_that_it_is_compared_with():
+    library = tiers(costs={})
+    timid = 0.5 + (library.labels - 0.5) / 100  # always right, and of no use for the log loss
+    library = replace(library, predictions=np.array([*library.predictions[:2], timid]))
+    result = finished(library, **SPEC, max_cost=1.5).result()
+    (single,) = (p for p in result.front if p.ensemble == result.baselines.best_single.ensemble)
+    assert (single.id.startswith("fixed-"), single.score) == (True, 1)
     assert "fixed subset does as well" in result.conclusion
 
 
@@ -191,6 +237,13 @@ class TestDeployedCascade:
         assert result.estimate.baseline_score == pytest.approx(
             1 - errors(deployed, library), abs=0.03 if method == "auto" else 1e-9
         )
+
+    def test_new_error_costs_alone_are_not_called_a_better_cascade(self):
+        library = make_library("multiclass", models=3)
+        point = {"error_costs": {"c0": {"c1": 2}}}
+        spec = {"incumbent": answer(library), "params": {"switch_price": 1e6}}
+        decision = finished(library, **SPEC, **spec, operating_point=point).result().decision
+        assert "the rule for decisions had to be set afresh" in decision.reason
 
     def test_it_replaces_a_fixed_subset_that_it_beats(self, deployed):
         fixed = answer(tiers(), method="auto", max_cost=7)

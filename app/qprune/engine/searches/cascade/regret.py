@@ -11,10 +11,37 @@ _MOST_ROWS = 20_000
 _FEWEST_ROWS = 2_000
 _MOST_VALUES = 2**19
 _DIVERGENCE_SHARE = 0.3
-"""Where only decisions count, this much of the divergence is added, as few decisions change."""
+"""Where only decisions or ranks count, this much of the divergence is added, as few change."""
 _FEWEST_ERRORS = 5
+_FEWEST_MISORDERED = 0.05
+"""Pairs for each row: a smaller loss of the reference's ranking counts as this."""
 _STANDARD_ERRORS = 2.0
 """By which a mean cost must stay under the budget, so that it also does on new rows."""
+
+
+class _Ranking:
+    """What a row adds to 1 − AUC by leaving its place in the reference's order.
+
+    Swapping two rows whose probabilities are p and q misorders |p − q| more pairs, on average.
+    """
+
+    def __init__(self, target: Floats, weights: Floats) -> None:
+        order = target.argsort()
+        self._target, self._sorted, weights = target, target[order], weights[order]
+        self._rows_below = np.append(0, weights.cumsum())
+        self._positives_below = np.append(0, (weights * self._sorted).cumsum())
+        misordered = (weights * (1 - self._sorted)) @ self._positives_below[:-1]
+        self._unit = max(float(misordered) / len(target), _FEWEST_MISORDERED)
+        self._own = self._crossed(target)
+
+    def _crossed(self, scores: Floats) -> Floats:
+        """The sum of p − q, over the rows whose q is below each row's score."""
+        places = np.searchsorted(self._sorted, scores)
+        return np.asarray(self._target * self._rows_below[places] - self._positives_below[places])
+
+    def regrets(self, scores: Floats) -> Floats:
+        """[rows]. Their mean is a share of the reference's 1 − AUC."""
+        return (self._own - self._crossed(scores)) / self._unit
 
 
 class Sample:
@@ -41,8 +68,11 @@ class Sample:
         self._log_target = np.log(self._target.clip(PROBABILITY_FLOOR))
         self._extra_costs: Floats | None = None
         """[rows, classes]: what each decision costs above the best, in shares of that."""
+        self._ranking: _Ranking | None = None
         if problem.measure.judges_decisions or problem.spec.operating_point:
             self._weigh_decisions()
+        elif problem.spec.metric == "roc_auc" and problem.task.has_threshold:
+            self._ranking = _Ranking(self._target[:, 1], self._weights)
 
     def _weigh_decisions(self) -> None:
         reference, target = self._reference, self._target
@@ -84,6 +114,8 @@ class Sample:
             decisions = self._reference.decisions(answer)
             extra = self._extra_costs[np.arange(len(answer)), decisions]
             regrets = extra + _DIVERGENCE_SHARE * regrets
+        elif self._ranking is not None:
+            regrets = self._ranking.regrets(answer) + _DIVERGENCE_SHARE * regrets
         return np.asarray(self._weights * regrets)
 
     def cost_bound(self, costs: Floats) -> float:
