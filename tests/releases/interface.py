@@ -2,11 +2,11 @@
 
 import dataclasses
 import inspect
-from importlib.metadata import entry_points
 
 import typer
 
 import qprune
+from qprune.cli.main import app
 
 
 def python_names():
@@ -54,8 +54,7 @@ def _signature(function):
 
 def command_flags():
     """For `qprune` and each of its commands: the flags, and the arguments by position."""
-    (script,) = entry_points(group="console_scripts", name="qprune")
-    group = typer.main.get_command(script.load())
+    group = typer.main.get_command(app)
     return {name: _flags(command) for name, command in {"qprune": group, **group.commands}.items()}
 
 

@@ -25,9 +25,10 @@ from qprune.engine.spec import Spec
 from qprune.formats.options import Options
 from qprune.resources import Page
 from qprune.settings import Settings
-from qprune.store import jobs, leases, packing
+from qprune.store import jobs, leases
 from qprune.store.db.database import Database
 from qprune.store.recovery import reconcile
+from qprune.store.serialization import deserialize
 from tests.deployments import embedded
 from tests.libraries import make_library
 from tests.releases.fixtures import FOLDER, job_answers
@@ -36,6 +37,7 @@ from tests.servers import wait_until
 
 TASKS = ("binary", "multiclass", "regression")
 ROWS = 120
+LEVELS = list(make_library("quantile").quantiles)
 
 # Where to interrupt a job: each is a condition on its checkpoint.
 
@@ -119,6 +121,11 @@ JOBS = {
     "auto-convex-regression": ("regression", CONVEX, {"reference": in_reference}),
     "auto-labels": ("labels", {"max_members": 3}, {"reference": in_reference}),
     "auto-large": ("large", {"estimate": False}, {"inside-a-pass": inside_a_pass}),
+    "auto-quantile": (
+        "quantile",
+        {},
+        {"reference": in_reference, "learning": in_learning, "fold": in_fold(in_learning)},
+    ),
     "eprl": (
         "multiclass",
         {**EPRL, "estimate": True},
@@ -198,6 +205,7 @@ def uploads():
         ),
         "regression": (*regression, {"day": np.arange(ROWS) // 2}, {"time_column": "day"}),
         "labels": (hard, multiclass[1], {}, {}),
+        "quantile": (*values("quantile"), {}, {"quantiles": LEVELS}),
         "large": (large, np.tile(repeated_labels, 2800), {}, {"positive_class": "yes"}),
     }
 
@@ -230,6 +238,8 @@ def make_database(folder):
         made["ended"]["against-a-recipe"] = answers(
             submit("binary", {"baseline": recipe}), "binary"
         )
+        for week in ("first-week", "second-week"):
+            made["ended"][week] = answers(submit("binary", {"project": "churn"}), "binary")
         endless = {"method": "eprl", "params": {"episodes": 10**9}}
         timed = submit("binary", {**endless, "time_limit": 0.2})
         made["ended"]["out-of-time"] = answers(timed, "binary")
@@ -290,7 +300,7 @@ def run_until(db, condition):
     """Do as a worker does with the next job, in the smallest steps, and save it at `condition`."""
     lease = leases.claim(db, "worker", seconds=0)
     summary, manifest = lease.dataset()
-    library = packing.unpack(manifest, b"".join(lease.dataset_chunks()))
+    library = deserialize(manifest, b"".join(lease.dataset_chunks()))
     run = Run(library, lease.job.spec, summary=summary)
     began = time.monotonic()
     while True:
@@ -307,7 +317,7 @@ def run_until(db, condition):
 
 def answers_of(model, inputs):
     answers = {"predict": model.predict(inputs).tolist()}
-    if answers["predict"] and not isinstance(answers["predict"][0], float):
+    if not isinstance(answers["predict"][0], float | list):
         answers["predict_proba"] = model.predict_proba(inputs).tolist()
     return answers
 
@@ -324,6 +334,17 @@ def make_recipes(folder):
         },
     }
     recipes = {}
+
+    def keep(selection, inputs):
+        selection.save(folder / "recipe.json")
+        recipe = qprune.Recipe.load(folder / "recipe.json")
+        recipes[f"{recipe.combiner}-{recipe.task}"] = {
+            "recipe": json.loads((folder / "recipe.json").read_text()),
+            "inputs": lists(inputs),
+            "answers": answers_of(recipe, inputs),
+        }
+        return recipe.combiner, recipe.task
+
     for task in TASKS:
         inputs = values(task, models=4, rows=8, seed=1)[0]
         # Extremes, which meet a recipe's `clip` and `reach`.
@@ -335,14 +356,13 @@ def make_recipes(folder):
             # `f1` gives a recipe a threshold.
             metric = {"metric": "f1"} if task == "binary" and combiner == "logistic" else {}
             selection = qprune.select(*values(task, models=4, rows=600), **spec, **metric)
-            selection.save(folder / "recipe.json")
-            recipe = qprune.Recipe.load(folder / "recipe.json")
-            assert (recipe.combiner, recipe.task) == (combiner, task)
-            recipes[f"{combiner}-{task}"] = {
-                "recipe": json.loads((folder / "recipe.json").read_text()),
-                "inputs": lists(inputs),
-                "answers": answers_of(recipe, inputs),
-            }
+            assert keep(selection, inputs) == (combiner, task)
+        if task != "regression":
+            spec = {"method": "cascade", "metric": "accuracy", "max_cost": 2, "estimate": False}
+            selection = qprune.select(*values(task, models=4, rows=600), **spec)
+            assert keep(selection, inputs) == ("cascade", task)
+    selection = qprune.select(*values("quantile", models=4, rows=600), quantiles=LEVELS)
+    keep(selection, values("quantile", models=4, rows=8, seed=1)[0])
     return recipes
 
 

@@ -20,11 +20,22 @@ def outcome(answers):
     return {name: answer for name, answer in answers.items() if name != "snapshots"} | {"job": job}
 
 
+def near_ties(answers):
+    """The front's points whose last member adds so little that rounding decides which it is."""
+    return tuple(
+        f"/result/body/front/{position}/"
+        for position, point in enumerate(answers["result"]["body"]["front"])
+        if min(member["weight"] for member in point["ensemble"]["members"]) < 1e-3
+    )
+
+
 def assert_same_outcome(old, new, ignore=frozenset()):
     job = new["job"]["body"]
     assert job["status"] == "succeeded", job["error"]
     walks = OF_AUTOS_WALKS if job["spec"]["method"] == "auto" else set()
-    assert not differences(outcome(old), outcome(new), OF_ONE_RUN | SENTENCES | walks | ignore)
+    ignored = OF_ONE_RUN | SENTENCES | walks | ignore
+    faults = differences(outcome(old), outcome(new), ignored)
+    assert not [fault for fault in faults if not (walks and fault.startswith(near_ties(old)))]
 
 
 @pytest.mark.parametrize(("release", "dataset"), each(DATABASE, "datasets"))
@@ -38,7 +49,8 @@ def test_a_dataset_is_described_as_before(api, dataset):
 def test_a_released_dataset_takes_a_model(api, dataset):
     parent = dataset["answer"]
     classes = parent["classes"]
-    body = {"predictions": {"added": [classes[0] if classes else 0.5] * parent["rows"]}}
+    value = classes[0] if classes else parent.get("quantiles") or 0.5
+    body = {"predictions": {"added": [value] * parent["rows"]}}
     child = ok(api.post(f"/v1/datasets/{dataset['id']}/models", json=body), 201)
     assert api.delete(f"/v1/datasets/{child['id']}").status_code == 204
     assert [model["name"] for model in child["models"][-1:]] == ["added"]

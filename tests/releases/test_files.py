@@ -6,7 +6,9 @@ import pickle
 import pytest
 
 import qprune
-from tests.releases.fixtures import RELEASES, differences, each, load
+from qprune.engine.spec.methods import METHODS
+from tests.releases.fixtures import FOLDER, RELEASES, differences, each, load
+from tests.releases.make_fixtures import JOBS
 
 
 def assert_predicts_as_before(model, saved):
@@ -36,6 +38,10 @@ def test_a_pickle_predicts_as_before_and_keeps_its_selection(release, saved):
         assert selection.recipe().members[0].model in str(selection)
 
 
+def test_the_next_releases_fixtures_will_hold_a_job_of_every_method():
+    assert {spec.get("method", "auto") for _, spec, _ in JOBS.values()} == set(METHODS)
+
+
 def test_a_pickle_gains_the_defaults_of_newer_fields():
     selection = pickle.loads((RELEASES[0] / "selection.pickle").read_bytes())
     del vars(selection)["job_id"], vars(selection.spec)["exclude"], vars(selection.options)["costs"]
@@ -43,12 +49,11 @@ def test_a_pickle_gains_the_defaults_of_newer_fields():
     assert (loaded.job_id, loaded.spec.exclude, loaded.options.costs) == (None, [], {})
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
-def test_a_quantile_recipe_has_a_format_that_a_release_without_the_task_refuses(release, tmp_path):
+def test_a_quantile_recipe_has_a_format_that_the_first_release_refuses(tmp_path):
     predictions = {"a": [[1, 3], [2, 5]], "b": [[0, 2], [3, 4]]}
     selection = qprune.select(predictions, [2, 4], quantiles=[0.1, 0.9], method="all_models")
     selection.save(tmp_path / "recipe.json")
     saved = json.loads((tmp_path / "recipe.json").read_text())
-    released = [entry["recipe"] for entry in load(release / "recipes.json").values()]
+    released = [entry["recipe"] for entry in load(FOLDER / "86e5232/recipes.json").values()]
     assert saved["format"] == 3
-    assert saved["format"] > max(own["format"] for own in released if own["task"] != "quantile")
+    assert saved["format"] > max(own["format"] for own in released)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from qprune.engine.checkpoint import unpack
 from qprune.engine.run import Run
 from qprune.engine.run.folds import folds
 from qprune.errors import InputError
@@ -161,6 +162,19 @@ def test_a_cancel_during_the_estimate_keeps_the_ensemble():
     assert (result.estimate, result.best.ensemble) == (None, whole.best.ensemble)
     expected = twins.score(library, "log_loss", twins.mean(library, range(6)))
     assert result.baselines.all_models.score == pytest.approx(expected)
+
+
+def test_a_time_limit_during_the_estimate_keeps_the_ensemble():
+    library = make_library()
+    run = Run(library, resolved(library))
+    while "estimate" not in unpack(run.checkpoint()):
+        run.advance(0)
+        run.snapshot()
+    late = finish(Run(library, resolved(library, time_limit=1e-9), checkpoint=run.checkpoint()))
+    result, whole = late.result(), finish(run).result()
+    assert (late.stop_reason, result.estimate) == ("time_limit", None)
+    assert result.best.ensemble == whole.best.ensemble
+    assert result.front
 
 
 def test_folds_are_stratified_and_hold_each_row_out_once():
