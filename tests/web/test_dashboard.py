@@ -15,21 +15,13 @@ from tests.api.calls import (
     leaking,
     ok,
     one_far_ahead,
-    regression,
     submit,
     upload,
 )
+from tests.web.gestures import button, column, tab_to
 
 OOF = Path(__file__).parents[2] / "examples" / "oof.csv"
 MARKUP = '<b>x</b> &amp; <a href="/docs">%{y}</a>'
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def column(page, table, number):
-    return page.get_by_role("table", name=table).locator(f"td:nth-child({number})")
 
 
 def chart(page, title):
@@ -49,38 +41,14 @@ def downloaded(page, name):
     return json.loads(download.value.path().read_text())
 
 
-def drop(page, target, path):
-    box = target.bounding_box()
-    data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
-    browser = page.context.new_cdp_session(page)
-    for step in ("dragEnter", "dragOver", "drop"):
-        event = {"type": step, "x": box["x"] + 40, "y": box["y"] + 40, "data": data}
-        browser.send("Input.dispatchDragEvent", event)
-
-
-def tab_to(page, target):
-    expect(target).to_be_visible()
-    for _ in range(40):
-        page.keyboard.press("Tab")
-        if target.evaluate("node => node === document.activeElement"):
-            return
-    raise AssertionError(f"Tab never reaches {target}")
-
-
-def test_a_dropped_file_leads_to_the_apis_answer_and_its_recipes(page, visit, api):
-    visit("/")
-    drop(page, page.get_by_label("Predictions", exact=True), OOF)
-    expect(page.get_by_text("Column 'label' was read as the labels.")).to_be_visible()
-    expect(column(page, "Models", 1)).to_have_count(18)
-    assert page.evaluate("typeof Plotly") == "undefined"
-    page.get_by_label("Use boosting").select_option("Never")
-    page.get_by_label("Max members").fill("3")
-    button(page, "Start").click()
-
+def test_a_finished_job_shows_the_apis_answer_and_its_recipes(page, visit, api):
+    dataset = ok(
+        api.post("/v1/datasets", files={"predictions": ("oof.csv", OOF.read_bytes())}), 201
+    )
+    job = finish(api, dataset["id"], max_members=3, exclude=["boosting"])
+    visit(f"/#/jobs/{job['id']}")
     sizes = traces(chart(page, "Score against size"))
-    address = f"/v1/jobs/{page.url.rpartition('/')[2]}"
-    spec, result = ok(api.get(address))["spec"], ok(api.get(f"{address}/result"))
-    assert (spec["max_members"], spec["exclude"], spec["name"]) == (3, ["boosting"], "oof.csv")
+    result = ok(api.get(f"/v1/jobs/{job['id']}/result"))
     expect(page.locator(".verdict")).to_have_text(result["conclusion"])
     assert sizes["Found"]["y"] == [point["score"] for point in result["front"]]
     assert sizes["Best single"]["y"] == [result["baselines"]["best_single"]["score"]]
@@ -91,38 +59,6 @@ def test_a_dropped_file_leads_to_the_apis_answer_and_its_recipes(page, visit, ap
     assert "Excluded by exclude." in column(page, "Left out", 3).all_text_contents()
     assert downloaded(page, "Download recipe") == result["best"]["ensemble"]
     assert downloaded(page, "Download size-2") == result["front"][1]["ensemble"]
-
-
-def test_mistakes_are_explained_and_mended_in_place(page, visit, api, refusals, tmp_path):
-    refusals.add("status of 422")
-    body = regression(models=2)
-    columns = {**body["predictions"], "labels": body["labels"]}
-    for name, values in columns.items():
-        header = "label" if name == "labels" else name
-        (tmp_path / f"{name}.csv").write_text("\n".join(map(str, [header, *values])))
-    visit("/")
-    predictions = page.get_by_label("Predictions", exact=True)
-    predictions.set_input_files([tmp_path / "m0.csv", tmp_path / "m1.csv"])
-    expect(page.get_by_role("alert")).to_contain_text("label")
-    page.get_by_label("Labels", exact=True).set_input_files(tmp_path / "labels.csv")
-    page.get_by_label("Max cost").fill("1")
-    first = ok(api.get("/v1/datasets"))["items"][0]
-    assert first["options"]["task"] == "regression"
-
-    options = page.get_by_label("Other options")
-    options.fill("{costs")
-    with page.expect_response(lambda response: response.request.method == "DELETE"):
-        options.blur()
-    expect(page.get_by_role("alert")).to_contain_text("not JSON")
-    assert api.get(f"/v1/datasets/{first['id']}").status_code == 404
-    options.fill('{"costs": {"m0": 5, "m1": 7}}')
-    options.blur()
-    expect(column(page, "Models", 3)).to_have_text(["5", "7"])
-    button(page, "Start").click()
-    expect(page.get_by_role("alert")).to_contain_text("max_cost")
-    page.get_by_label("Max cost").fill("6")
-    button(page, "Start").click()
-    assert traces(chart(page, "Score against cost"))["Chosen"]["x"] == [5]
 
 
 def test_a_running_job_is_followed_through_an_outage_and_cancelled_by_keyboard(

@@ -12,10 +12,14 @@ export class ApiError extends Error {
   }
 }
 
-/** The answer's JSON. `body` is a FormData or an object. A 401 asks for a key and tries again. */
-export async function call(path, { method = "GET", body, signal } = {}) {
+/**
+ * The answer's JSON. `request` may hold `method`, `headers`, `signal` and a `body`, which is a
+ * FormData or an object. A 401 asks for a key and tries again.
+ */
+export async function call(path, request = {}) {
+  const { method = "GET", body, signal } = request;
   const key = storedKey();
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  const headers = { ...request.headers, ...(key && { Authorization: `Bearer ${key}` }) };
   const isJson = body && !(body instanceof FormData);
   if (isJson) headers["Content-Type"] = "application/json";
   let response, text;
@@ -30,7 +34,7 @@ export async function call(path, { method = "GET", body, signal } = {}) {
   }
   if (response.ok) return text ? JSON.parse(text) : null;
   if (response.status === 401) {
-    if (key !== storedKey() || (await askForKey())) return call(path, { method, body, signal });
+    if (key !== storedKey() || (await askForKey())) return call(path, request);
     throw new ApiError(401, "This server needs an API key. Reload the page to give one.");
   }
   // A proxy's own errors are not problem documents.

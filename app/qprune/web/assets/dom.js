@@ -49,6 +49,24 @@ export function table(label, columns, items) {
   return el("div.scroll", { tabindex: 0 }, whole);
 }
 
+/** Asks in a dialog, and resolves to whether the user pressed the button named `action`. */
+export function confirm(question, explanation, action) {
+  const cancel = el("button", { autofocus: true }, "Cancel");
+  const buttons = [cancel, el("button.danger", { value: "yes" }, action)];
+  for (const button of buttons) button.onclick = () => dialog.close(button.value);
+  const parts = [el("h2", question), el("p", explanation), el("div.row", buttons)];
+  const dialog = el("dialog.confirm", { "aria-label": question }, el("div.stack", parts));
+  // Inside `main`, so that it goes when the page is left.
+  document.querySelector("main").append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+  });
+}
+
 /** A form's filled fields, with the numbers as numbers. */
 export function filled(container) {
   const controls = [...container.querySelectorAll("[name]")].filter(({ value }) => value !== "");

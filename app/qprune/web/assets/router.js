@@ -15,7 +15,10 @@ const PAGES = [
 const main = document.querySelector("main");
 let visit = null;
 
-/** A page gets its `root`, a `signal` that aborts when it is left, and `report` for troubles. */
+/**
+ * A page gets its `root`, a `signal` that aborts when it is left, `report` for troubles, and the
+ * `query` that follows a "?" in the address.
+ */
 async function route() {
   visit?.abort();
   visit = new AbortController();
@@ -23,13 +26,15 @@ async function route() {
   const [trouble, root] = [el("div.stack"), el("div.stack")];
   const report = (message) => fill(trouble, message && failure(message));
   fill(main, el("div.stack", trouble, root));
+  const [, path, search] = /^([^?]*)(.*)$/.exec(location.hash);
+  const query = new URLSearchParams(search);
   for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.getAttribute("href") === (location.hash || "#/") ? "page" : null;
+    link.ariaCurrent = link.getAttribute("href") === (path || "#/") ? "page" : null;
   }
-  const [pattern, show] = PAGES.find(([candidate]) => candidate.test(location.hash)) ?? [];
+  const [pattern, show] = PAGES.find(([candidate]) => candidate.test(path)) ?? [];
   if (!show) return report("There is no such page.");
   try {
-    await show({ root, signal, report }, pattern.exec(location.hash)[1]);
+    await show({ root, signal, report, query }, pattern.exec(path)[1]);
   } catch (error) {
     if (signal.aborted) return;
     report(error.message);
