@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import (
     Baselines,
@@ -39,8 +40,9 @@ def result_without_worker(
     warnings = list(warnings)
     if metric.gain(best.score, single.score) < -1e-9 * abs(best.score):
         warnings.append(
-            f"The answer scores below the best single model: {metric.name} {best.score:.6g} "
-            f"against {single.score:.6g}. `pick=best_single` gives that model, {single.model}."
+            f"The answer scores below the best single model: {metric.name} "
+            f"{number_pair(best.score, single.score, 'against')}. "
+            f"`pick=best_single` gives that model, {single.model}."
         )
     if decision and decision.action == "switch":
         warnings.append(EARLY_SWITCH)
@@ -70,8 +72,8 @@ def result_without_worker(
         conclusion=(
             "The job was cancelled while no worker had it, so this is its best so far. The "
             f"ensemble runs {best.ensemble.size} of the {len(summary.models):,} models. Its "
-            f"{metric.name} of {best.score:.4g} is on the rows that chose it, so expect somewhat "
-            "worse on new rows."
+            f"{metric.name} of {number(best.score)} is on the rows that chose it, so expect "
+            "somewhat worse on new rows."
         ),
         warnings=warnings,
     )
@@ -81,7 +83,7 @@ def _reasons(
     spec: Spec, summary: Summary, ensemble: Recipe, single: SingleBaseline
 ) -> list[ModelReason]:
     texts = dict.fromkeys(spec.exclude, "Excluded by `exclude`.")
-    members = {m.model: f"A member, with weight {m.weight:.3g}." for m in ensemble.members}
+    members = {m.model: f"A member, with weight {number(m.weight)}." for m in ensemble.members}
     members |= {m.model: share_reason(m.share) for m in ensemble.members if m.share is not None}
     texts |= members
     scores = {single.model: single.score}

@@ -156,6 +156,13 @@ class Decision(Picklable):
     reason: str
 
 
+class CascadePath(Picklable):
+    """The members that some rows run in a cascade before they stop."""
+
+    models: list[str] = Field(description="In the order in which they run.")
+    share: float = Field(description="The share of the uploaded rows that take this path.")
+
+
 class Result(Picklable):
     """Everything that an ended run has to say."""
 
@@ -169,6 +176,11 @@ class Result(Picklable):
     conclusion: str = Field("", description="The answer and the verdict, in plain words.")
     warnings: list[str] = Field(
         default_factory=list, description="What to look at before deploying, the dataset's first."
+    )
+    paths: list[CascadePath] | None = Field(
+        None,
+        description="The paths that rows take through `best`, the most common first. "
+        "Null unless it is a cascade and the job succeeded.",
     )
 
     def recipe(self, pick: str = "best") -> Recipe:

@@ -12,6 +12,7 @@ from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baselines, FrontPoint, Progress, Result, Snapshot, StopReason
 from qprune.engine.run.cascade_front import HeldOutFront, cascade_front, trade_offs
+from qprune.engine.run.cascade_paths import cascade_paths
 from qprune.engine.run.conclusion import Outcome
 from qprune.engine.run.decision import decide
 from qprune.engine.run.estimate import HeldOutEstimate
@@ -268,6 +269,7 @@ class Run:
         warnings = [*self._warnings, *outcome.warnings()]
         if decision and decision.action == "switch" and cut_short:
             warnings.append(EARLY_SWITCH)
+        has_paths = best.ensemble.stages and not cancelled  # a cancel cannot wait for the pass
         return Result(
             best=best,
             policy=None if policy is None else self._describe(policy, best.seq),
@@ -278,6 +280,7 @@ class Run:
             decision=decision,
             conclusion=outcome.conclusion(),
             warnings=warnings,
+            paths=cascade_paths(problem, best.ensemble) if has_paths else None,
         )
 
     def _front(self, best: Snapshot, fell_back: bool, seconds: float) -> list[FrontPoint]:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Achieved, Baselines, Estimate, FrontPoint, Snapshot
 from qprune.engine.run.coverage import HeldOutCoverage
-from qprune.engine.run.reasons import number_pair
 from qprune.engine.run.scaling import ScaledProblem
 from qprune.engine.run.verdict import Comparison
 from qprune.engine.scoring.decisions import achieved
@@ -59,7 +59,7 @@ class Outcome:
         if ensemble.worst_cost is not None and ensemble.cost < ensemble.worst_cost:
             return (
                 f"{early}The cascade deploys {ensemble.size} of the {models:,} models. A row costs "
-                f"{ensemble.cost:.4g} on average, and {ensemble.worst_cost:.4g} at worst."
+                f"{number(ensemble.cost)} on average, and {number(ensemble.worst_cost)} at worst."
             )
         return f"{early}The ensemble runs {ensemble.size} of the {models:,} models."
 
@@ -93,7 +93,7 @@ class Outcome:
             return f"The best fixed subset {limit} has {figures}."
         return (
             f"A fixed subset does as well, and is simpler to deploy: `pick={rival.id}` costs "
-            f"{rival.cost:.4g} and has {figures}."
+            f"{number(rival.cost)} and has {figures}."
         )
 
     def _trade(self) -> str:
@@ -114,7 +114,7 @@ class Outcome:
         if estimate is None:
             missing = f" There is no estimate: {self.obstacle}." if spec.estimate else ""
             return (
-                f"Its {spec.metric} of {self.best.score:.4g} is on the rows that chose it, "
+                f"Its {spec.metric} of {number(self.best.score)} is on the rows that chose it, "
                 f"so expect somewhat worse on new rows.{missing}"
             )
         if estimate.fell_back and spec.baseline is None:
@@ -201,9 +201,10 @@ class Outcome:
             return
         if spent > _NOTABLE_OVERRUN * budget:
             yield (
-                f"The cascade may exceed `max_cost`: held-out rows cost {spent:.4g} on average, "
-                f"and `max_cost` is {budget:.4g}. New rows may be harder than those that it "
-                "learned from. Lower `max_cost`, or use the method 'auto' to bound every row."
+                f"The cascade may exceed `max_cost`: held-out rows cost {number(spent)} on "
+                f"average, and `max_cost` is {number(budget)}. New rows may be harder than those "
+                "that it learned from. Lower `max_cost`, or use the method 'auto' to bound every "
+                "row."
             )
 
     def _warnings_of_spec(self) -> Iterator[str]:
@@ -279,5 +280,5 @@ def _describe(figures: Achieved) -> str:
         "alert_rate": "an alert rate",
     }
     values = {text: getattr(figures, field) for field, text in names.items()}
-    *first, last = (f"{text} of {value:.3g}" for text, value in values.items() if value is not None)
+    *first, last = (f"{text} of {number(v, 3)}" for text, v in values.items() if v is not None)
     return f"{', '.join(first)} and {last}" if first else last

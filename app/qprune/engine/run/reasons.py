@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members, on_rows
+from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import ModelReason, Snapshot, share_reason
 from qprune.engine.run.scaling import ScaledProblem
@@ -51,7 +52,7 @@ def reasons(
         elif member.share is not None:
             text = share_reason(member.share)
         elif recipe is None or not _refits_quickly(problem, len(members)):
-            text = f"A member, with weight {member.weight:.3g}."
+            text = f"A member, with weight {number(member.weight)}."
         else:
             without = problem.assess(recipe(tuple(m for m in members if m != model)))[1]
             change = number_pair(best.score, without, "to")
@@ -106,7 +107,8 @@ def _left_out(
             if least_sizes[model] > limits.max_members:
                 return f"Too large: it takes {least_sizes[model]} models, over `max_members`."
             if not is_per_row:
-                return f"Too costly: it takes a cost of {least_costs[model]:.4g}, over `max_cost`."
+                cost = number(least_costs[model])
+                return f"Too costly: it takes a cost of {cost}, over `max_cost`."
         if model in originals:
             return f"A near-copy of the member {limits.names[originals[model]]}."
         if measure.metric.loss(score) > _WEAK * measure.metric.loss(lead):
@@ -150,9 +152,3 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
         for near in np.flatnonzero((gaps <= _NEAR * sizes).any(1)):
             originals[int(block[near])] = members[gaps[near].argmin()]
     return originals
-
-
-def number_pair(one: float, other: float, between: str) -> str:
-    """Two numbers, with enough digits to tell them apart."""
-    digits = next((d for d in range(4, 8) if f"{one:.{d}g}" != f"{other:.{d}g}"), 4)
-    return f"{one:.{digits}g} {between} {other:.{digits}g}"

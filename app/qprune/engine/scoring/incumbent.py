@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qprune.engine.arrays import Members
+from qprune.engine.numerals import number
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.decisions import achieved
@@ -77,7 +78,7 @@ class Incumbent:
         if self.recipe.stages and not METHODS[spec.method].is_per_row:
             cost, verb = limits.cost(self.survivors), "has models that together cost"
         if cost > limits.max_cost:
-            return f"it {verb} {cost:.4g}, and `max_cost` is {spec.max_cost:.4g}"
+            return f"it {verb} {number(cost)}, and `max_cost` is {number(spec.max_cost or 0)}"
         return None
 
     def unless_retuned(self, tuned: Recipe, score: float) -> tuple[Recipe, float]:
