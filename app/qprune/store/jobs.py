@@ -34,6 +34,8 @@ from qprune.text import check_text
 
 _POLL_SECONDS = 0.05
 _QUOTA_LOCKS = int.from_bytes(b"jobs")
+_SHORTEST_ID_ENDING = 6
+"""A search for fewer characters would match ids by chance."""
 _LAST_SEQ = 2**31 - 1
 # To its caller a job is queued until its worker's first report, which for a search holds a
 # snapshot. So only a baseline is ever running without a best.
@@ -146,7 +148,7 @@ def list_jobs(
     project: str | None = None,
     name: str | None = None,
 ) -> Page[StoredJob]:
-    """A page of jobs, newest first. `name` is any part of theirs, in any case."""
+    """A page of jobs, newest first. `name` is any part of theirs, or the end of their id."""
     query = _WITH_BEST.where(jobs.c.tenant == tenant).order_by(jobs.c.id.desc())
     if cursor is not None:
         query = query.where(jobs.c.id < checked_cursor("job", cursor))
@@ -163,7 +165,10 @@ def list_jobs(
         query = query.where(jobs.c.project == project)
     if name:
         check_text("name", name)
-        query = query.where(jobs.c.name.contains(name.casefold(), autoescape=True))
+        matches = jobs.c.name.contains(name.casefold(), autoescape=True)
+        if len(name) >= _SHORTEST_ID_ENDING:
+            matches |= jobs.c.id.endswith(name.casefold(), autoescape=True)
+        query = query.where(matches)
     with db.read() as connection:
         return query_page(connection, query, limit, _job, lambda row: row.id)
 

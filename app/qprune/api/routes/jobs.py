@@ -56,7 +56,12 @@ def list_jobs(
     dataset_id: str | None = None,
     project: str | None = None,
     name: Annotated[
-        str | None, Query(max_length=1000, description="Any part of the job's name, in any case.")
+        str | None,
+        Query(
+            max_length=1000,
+            description="Any part of the job's name, in any case, or the last six or more "
+            "characters of its id.",
+        ),
     ] = None,
     limit: Limit = 50,
     cursor: Cursor = None,

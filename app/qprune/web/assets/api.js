@@ -14,7 +14,8 @@ export class ApiError extends Error {
 
 /**
  * The answer's JSON. `request` may hold `method`, `headers`, `signal` and a `body`, which is a
- * FormData or an object. A 401 asks for a key and tries again.
+ * FormData or an object. With `asText` the answer is not parsed.
+ * A 401 asks for a key and tries again.
  */
 export async function call(path, request = {}) {
   const { method = "GET", body, signal } = request;
@@ -32,6 +33,7 @@ export async function call(path, request = {}) {
     const hint = body instanceof FormData ? " If a file has changed, choose it again." : "";
     throw new ApiError(0, `The server cannot be reached.${hint}`);
   }
+  if (response.ok && request.asText) return text;
   if (response.ok) return text ? JSON.parse(text) : null;
   if (response.status === 401) {
     if (key !== storedKey() || (await askForKey())) return call(path, request);
@@ -43,7 +45,7 @@ export async function call(path, request = {}) {
   throw new ApiError(response.status, detail);
 }
 
-/** A GET that outlasts a restart of the server. `report` gets each trouble, then null. */
+/** A GET that outlasts a restart or a fault of the server. `report` gets each trouble, then null. */
 export async function persist(path, signal, report) {
   for (;;) {
     try {
@@ -51,7 +53,7 @@ export async function persist(path, signal, report) {
       report(null);
       return answer;
     } catch (error) {
-      if (![0, 502, 503, 504].includes(error.status)) throw error;
+      if (!(error.status === 0 || error.status === 429 || error.status >= 500)) throw error;
       report(`${error.message} Trying again…`);
       await pause(RETRY_MS);
     }

@@ -1,66 +1,133 @@
-// The page that lists the jobs, and keeps the list fresh.
+// The page that lists and searches the jobs, and keeps the list fresh.
 
 import { pause, persist } from "./api.js";
 import { badge, el, field, fill, option, table } from "./dom.js";
-import { count, jobTitle, score, when } from "./format.js";
+import { amount, count, counted, jobTitle, shortId, when } from "./format.js";
+import { limitList } from "./spec.js";
 
 const PAGE = 50;
 const REFRESH_MS = 2000;
+const TYPING_MS = 200;
 const STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"];
+const FILTERS = ["name", "status", "project", "dataset_id"];
+
+const below = (...text) => el("div.muted", text);
+const origin = ({ id, spec }) => [spec.name?.trim() && shortId(id), spec.project && `project ${spec.project}`];
+// A phone shows no headings, so there the number gets its noun.
+const size = ({ size: models }) => [count(models), el("span.unit", models === 1 ? " model" : " models")];
 const COLUMNS = [
-  ["Job", (job) => el("a", { href: `#/jobs/${job.id}` }, jobTitle(job)), "name"],
-  ["Status", (job) => badge(job.status)],
-  ["Method", (job) => job.spec.method],
-  ["Models", (job) => job.best && count(job.best.ensemble.size), "number"],
-  ["Score", (job) => job.best && score(job.best.score), "number"],
-  ["Metric", (job) => job.spec.metric],
-  ["Created", (job) => when(job.created_at), "number"],
+  [
+    "Job",
+    (job) => [
+      el("a", { href: `#/jobs/${job.id}` }, jobTitle(job)),
+      below(origin(job).filter(Boolean).join(" · ")),
+    ],
+    "name",
+  ],
+  [
+    "Status",
+    ({ status, warnings }) => [badge(status), warnings.length > 0 && below(counted(warnings.length, "warning"))],
+    "status",
+  ],
+  ["Method", ({ spec }) => [spec.method, " ", spec.seed !== 0 && below(`seed ${spec.seed}`)]],
+  ["Limits", (job) => limitList(job, { brief: true }), "whole"],
+  ["Models", ({ best }) => best && size(best.ensemble), "number"],
+  ["Score", ({ best, spec }) => best && [amount(best.score), " ", below(spec.metric)], "number"],
+  ["Created", (job) => when(job.created_at), "time"],
 ];
 
-export async function showJobList({ root, signal, report }) {
+/** The address's `query` holds the filters, and the `cursor` of each page turned, oldest last. */
+export async function showJobList({ root, signal, report, query }) {
   document.title = "Jobs · qprune";
+  const search = (name, placeholder) => {
+    const value = query.get(name) ?? "";
+    const oninput = ({ target }) => filter(name, target.value.trim());
+    return el("input", { type: "search", value, placeholder, maxlength: 1000, oninput });
+  };
   const choices = [option("", "All"), STATUSES.map((name) => option(name))];
-  const status = el("select", { onchange: () => turn([]) }, choices);
+  const status = el("select", { onchange: () => filter("status", status.value) }, choices);
+  if (!STATUSES.includes(query.get("status"))) query.delete("status");
+  status.value = query.get("status") ?? "";
+  const filters = el(
+    "div.fields",
+    { role: "search" },
+    field("Search", search("name", "Part of a name, or an id")),
+    field("Project", search("project", "Its whole name")),
+    field("Status", status),
+  );
   const list = el("div.card", "Loading…");
-  const newer = el("button", { hidden: true, onclick: () => turn(cursors.slice(0, -1)) }, "Newer");
-  const older = el("button", { hidden: true, onclick: () => turn([...cursors, next]) }, "Older");
-  let cursors = [];
+  const newer = el("button", { hidden: true, onclick: () => turn(cursors().slice(0, -1)) }, "Newer");
+  const older = el("button", { hidden: true, onclick: () => turn([...cursors(), next]) }, "Older");
+  const cursors = () => query.getAll("cursor");
   let next = null;
   let wake = () => {};
   let drawn = null;
+  let changes = 0;
+
+  function filter(name, value) {
+    if (value) query.set(name, value);
+    else query.delete(name);
+    turn([]);
+  }
 
   function turn(to) {
-    cursors = to;
+    query.delete("cursor");
+    for (const cursor of to) query.append("cursor", cursor);
+    // Replaced, so that Back leaves the list and does not undo each letter typed.
+    history.replaceState(null, "", `#/jobs?${query}`.replace(/\?$/, ""));
+    changes += 1;
+    next = null;
     older.disabled = true;
     wake();
   }
 
-  const heading = el("div.row.spread", el("h1", "Jobs"), field("Status", status));
-  fill(root, heading, list, el("div.row", newer, older));
+  const ofDataset = query.has("dataset_id") && datasetFilter(query.get("dataset_id"));
+  fill(root, el("h1", "Jobs"), filters, ofDataset, list, el("div.row", newer, older));
   for (;;) {
-    const asked = cursors;
-    const query = new URLSearchParams({ limit: PAGE });
-    if (status.value) query.set("status", status.value);
-    if (cursors.length) query.set("cursor", cursors.at(-1));
-    const page = await persist(`jobs?${query}`, signal, report);
-    if (asked !== cursors) continue;
-    next = page.next;
-    newer.hidden = !cursors.length;
-    older.hidden = !next;
-    older.disabled = false;
-    const fresh = listing(page.items, status.value);
-    if (!fresh.isEqualNode(drawn)) replace(list, (drawn = fresh));
-    await Promise.race([pause(REFRESH_MS), new Promise((resolve) => (wake = resolve))]);
+    const asked = changes;
+    const page = await fetchPage(query, (path) => persist(path, signal, report));
+    if (asked === changes) {
+      next = page.next;
+      newer.hidden = cursors().length === 0;
+      older.hidden = !next;
+      older.disabled = false;
+      const fresh = listing(page.items, query);
+      if (!fresh.isEqualNode(drawn)) replace(list, (drawn = fresh));
+      await Promise.race([pause(REFRESH_MS), new Promise((resolve) => (wake = resolve))]);
+    }
+    if (asked !== changes) await pause(TYPING_MS);
   }
 }
 
-function listing(jobs, status) {
-  if (!jobs.length) {
-    return el("p", `No ${status} jobs. `, el("a", { href: "#/" }, "Start one"), ".");
+async function fetchPage(query, get) {
+  const request = new URLSearchParams({ limit: PAGE });
+  for (const name of [...FILTERS, "cursor"]) {
+    if (query.has(name)) request.set(name, query.getAll(name).at(-1));
   }
-  const node = table("Jobs", COLUMNS, jobs);
-  node.classList.add("tall");
-  return node;
+  try {
+    return await get(`jobs?${request}`);
+  } catch (error) {
+    // The dataset has been deleted. Its jobs must not stay on the page.
+    if (error.status === 404) return { items: [], next: null };
+    throw error;
+  }
+}
+
+function datasetFilter(id) {
+  const dataset = el("a", { href: `#/datasets/${encodeURIComponent(id)}` }, `dataset ${shortId(id)}`);
+  const all = el("a", { href: "#/jobs" }, "Show all jobs");
+  return el("p", "Only the jobs on the ", dataset, ". ", all);
+}
+
+function listing(jobs, query) {
+  if (jobs.length > 0) {
+    const node = table("Jobs", COLUMNS, jobs);
+    node.classList.add("tall", "records");
+    return node;
+  }
+  if (query.has("cursor")) return el("p", "There are no older jobs.");
+  if (FILTERS.some((name) => query.has(name))) return el("p", "No job matches.");
+  return el("p", "There are no jobs yet. ", el("a", { href: "#/" }, "Start one"), ".");
 }
 
 /** Keeps the keyboard's place and the sideways scroll. */

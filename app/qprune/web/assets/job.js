@@ -1,125 +1,196 @@
 // A job's page, which follows the job until it ends.
 
-import {
-  describesSetAside,
-  downloadRecipe,
-  figures,
-  frontCard,
-  leftOutCard,
-  membersCard,
-} from "./answer.js";
-import { call, hasEnded, pause, persist } from "./api.js";
-import { anytimeCurve, tradeOff } from "./charts.js";
-import { badge, card, el, failure, fill, prose } from "./dom.js";
-import { amount, counted, jobTitle, when } from "./format.js";
+import { decisionNotice, figures, leftOutCard, membersCard, verdictNotice } from "./answer.js";
+import { ApiError, call, hasEnded, pause, persist } from "./api.js";
+import { flowCard, rulesCard } from "./cascade.js";
+import { anytimeCurve, heldOutTradeOff, tradeOff } from "./charts.js";
+import { badge, card, confirm, el, fill } from "./dom.js";
+import { exportCard, saveRecipe } from "./exports.js";
+import { counted, jobTitle, when } from "./format.js";
+import { frontCards } from "./front.js";
+import { coverageCard, operatingPointCard, seriesCard } from "./held-out.js";
 import { plot } from "./plot.js";
-import { hasCosts, warnings } from "./reading.js";
+import { hasCosts } from "./reading.js";
+import { cautions, noSuchJob, refusal } from "./sentences.js";
+import { limitList } from "./spec.js";
 
 const REFRESH_MS = 500;
 
 export async function showJob(page, id) {
   const get = (path) => persist(path, page.signal, page.report);
-  let job = await get(`jobs/${id}`);
-  const [dataset, { metrics }] = await Promise.all([
-    get(`datasets/${job.dataset_id}`),
-    get("methods"),
-  ]);
-  document.title = `${jobTitle(job)} · qprune`;
-  const view = jobView(page, job, dataset, metrics.find(({ name }) => name === job.spec.metric));
+  let view = null;
+  try {
+    const job = await get(`jobs/${id}`);
+    const [dataset, { metrics }] = await Promise.all([
+      get(`datasets/${job.dataset_id}`),
+      get("methods"),
+    ]);
+    document.title = `${jobTitle(job)} · qprune`;
+    view = jobView(page, job, dataset, metrics.find(({ name }) => name === job.spec.metric));
+    await follow(job, view, get);
+  } catch (error) {
+    // Nothing updates the page after this, so it must not go on saying "running".
+    view?.lose(error.status === 404 ? "deleted" : "unknown");
+    throw error.status === 404 ? new ApiError(404, noSuchJob(id)) : error;
+  }
+}
+
+async function follow(job, view, get) {
+  const address = `jobs/${job.id}`;
   const snapshots = [];
   for (;;) {
     while ((snapshots.at(-1)?.seq ?? 0) < (job.best?.seq ?? 0)) {
       const after = snapshots.at(-1)?.seq ?? 0;
-      snapshots.push(...(await get(`jobs/${id}/snapshots?after=${after}&limit=1000`)).items);
+      snapshots.push(...(await get(`${address}/snapshots?after=${after}&limit=1000`)).items);
     }
     view.update(job, snapshots);
     if (hasEnded(job)) break;
     await pause(REFRESH_MS);
-    job = await get(`jobs/${id}`);
+    job = await get(address);
   }
-  if (job.status === "failed") return view.conclude(failure(job.error));
+  if (job.status === "failed") return view.endWithoutResult(refusal(job.error));
   try {
-    view.finish(job, snapshots, await get(`jobs/${id}/result`));
+    view.finish(snapshots, await get(`${address}/result`));
   } catch (error) {
-    // A job that was cancelled early has no result.
-    if (error.status !== 409) throw error;
-    view.conclude(el("p.notice.verdict", prose(error.message)));
+    if (error.status !== 409 || job.status !== "cancelled") throw error;
+    view.endWithoutResult(el("p.notice.verdict", "The job was cancelled before it had a result."));
   }
 }
 
-function jobView({ root, signal }, first, dataset, metric) {
-  let best = null;
+function jobView({ root, signal }, job, dataset, metric) {
+  let drawnSnapshot = null;
   const status = el("span", { role: "status" });
+  const problem = el("div.stack");
   const cancel = el("button", { onclick: requestCancel }, "Cancel");
-  const save = () => downloadRecipe(best.ensemble, "recipe.json");
+  const remove = el("button", { onclick: requestDeletion }, "Delete");
+  const save = () => saveRecipe(job, "best", problem);
   const download = el("button.primary", { onclick: save }, "Download recipe");
-  const again = el("a", { href: `#/datasets/${dataset.id}` }, "New job on this data");
+  const again = el("a", { href: `#/datasets/${dataset.id}?from=${job.id}` }, "New job on this data");
   const progress = el("progress", { "aria-label": "Progress" });
-  const cautions = el("div.stack", { hidden: true });
+  const warnings = el("div.stack");
   const verdict = el("div.stack", { "aria-live": "polite" });
   const numbers = el("dl.figures.card", { hidden: true });
+  const heldOut = el("div.stack");
   const curve = plot("The best score so far against the time of the search", signal);
   const charts = el("div.columns", { hidden: true }, card("Anytime curve", curve.node));
   const tables = el("div.stack");
-  const title = el("div.row", el("h1", jobTitle(first)), status);
-  const heading = el("div", title, el("p.muted", summary(first, dataset)));
-  const top = el("div.row.spread", heading, el("div.row", again, cancel, download));
-  fill(root, top, progress, cautions, verdict, numbers, charts, tables);
+  const title = el("div.row", el("h1", jobTitle(job)), status);
+  const top = el("div.row.spread", title, el("div.row", again, cancel, remove, download));
+  const heading = el("div.heading", top, summary(job, dataset), limitList(job));
+  fill(root, heading, problem, progress, warnings, verdict, numbers, heldOut, charts, tables);
 
   async function requestCancel() {
     fill(cancel, "Cancelling…");
+    fill(problem);
     try {
-      await call(`jobs/${first.id}/cancel`, { method: "POST" });
+      await call(`jobs/${job.id}/cancel`, { method: "POST" });
     } catch (error) {
       fill(cancel, "Cancel");
-      fill(verdict, failure(error.message));
+      // The next poll reports a job that is gone.
+      if (error.status !== 404) fill(problem, refusal(error.message));
     }
   }
 
-  function update(job, snapshots) {
+  async function requestDeletion() {
+    const question = `Delete “${jobTitle(job)}”?`;
+    if (!(await confirm(question, effectsOfDeletion(job), "Delete job"))) return;
+    try {
+      await call(`jobs/${job.id}`, { method: "DELETE" });
+    } catch (error) {
+      if (error.status !== 404) return fill(problem, refusal(error.message));
+    }
+    if (!signal.aborted) location.replace("#/jobs");
+  }
+
+  function update(latest, snapshots) {
+    job = latest;
     if (status.textContent !== job.status) fill(status, badge(job.status));
     if (hasEnded(job) && document.activeElement === cancel) again.focus();
-    if (cautions.childElementCount !== job.warnings.length) fill(cautions, warnings(job.warnings));
-    cautions.hidden = job.warnings.length === 0;
+    if (warnings.childElementCount !== job.warnings.length) fill(warnings, cautions(job.warnings));
     cancel.hidden = progress.hidden = hasEnded(job);
     if (job.status === "running") progress.value = job.progress.fraction;
     download.hidden = numbers.hidden = charts.hidden = !job.best;
     if (!job.best) return;
-    if (job.best.seq !== best?.seq) fill(tables, membersCard(job.best.ensemble));
-    best = job.best;
+    const { seq, ensemble } = job.best;
+    if (seq !== drawnSnapshot) fill(tables, el("div.columns", membersCard(ensemble), rulesCard(ensemble)));
+    drawnSnapshot = seq;
     fill(numbers, figures(job, dataset));
     curve.draw(() => anytimeCurve(snapshots, job.search_seconds, metric));
   }
 
-  function finish(job, snapshots, result) {
-    const { estimate } = result;
-    const tone = estimate && !describesSetAside(job, estimate) ? estimate.verdict : "unclear";
-    fill(verdict, el(`p.notice.verdict.${tone}`, prose(result.conclusion)));
+  function addChart(title, make) {
+    const chart = plot(`${title}. The tables below have the figures`, signal);
+    charts.append(card(title, chart.node));
+    chart.draw(make);
+  }
+
+  function finish(snapshots, result) {
+    const { ensemble } = result.best;
+    fill(verdict, verdictNotice(job, result), result.decision && decisionNotice(result.decision));
     fill(numbers, figures(job, dataset, result));
+    fill(
+      heldOut,
+      operatingPointCard(job, result),
+      coverageCard(result, signal),
+      seriesCard(job, result),
+      flowCard(result, signal),
+    );
     curve.draw(() => anytimeCurve(snapshots, job.search_seconds, metric, result.baselines));
     const measures = hasCosts(dataset) ? ["size", "cost"] : ["size"];
     // A cascade's size says nothing about the work that a row takes.
     for (const measure of job.spec.method === "cascade" ? ["cost"] : measures) {
-      const chart = plot(`The score against ${measure}, with the baselines`, signal);
-      charts.append(card(`Score against ${measure}`, chart.node));
-      chart.draw(() => tradeOff(result, measure, metric));
+      addChart(`Score against ${measure}`, () => tradeOff(result, measure, metric));
     }
-    const sizes = result.front.length > 0 && frontCard(result, dataset, metric);
-    const others = el("div.columns", sizes, leftOutCard(result, metric));
-    fill(tables, membersCard(result.best.ensemble, result), others);
+    if (result.front.some((point) => Number.isFinite(point.held_out_score))) {
+      addChart("On held-out rows", () => heldOutTradeOff(result, metric));
+    }
+    const fronts = frontCards(job, result, dataset, metric).filter(Boolean);
+    const leftOut = leftOutCard(result, metric);
+    fill(
+      tables,
+      el("div.columns", membersCard(ensemble, result), rulesCard(ensemble)),
+      exportCard(job, result),
+      el("div.columns.wide", fronts, fronts.length === 1 && leftOut),
+      fronts.length !== 1 && leftOut,
+    );
   }
 
-  return { update, finish, conclude: (notice) => fill(verdict, notice) };
+  function endWithoutResult(notice) {
+    fill(verdict, notice);
+    if (job.best) tables.append(exportCard(job));
+  }
+
+  function lose(state) {
+    if (state === "deleted") cancel.hidden = remove.hidden = download.hidden = true;
+    else if (hasEnded(job)) return;
+    progress.hidden = true;
+    again.hash = `#/datasets/${dataset.id}`;
+    fill(status, badge(state));
+  }
+
+  return { update, finish, endWithoutResult, lose };
 }
 
-function summary({ spec, created_at: created }, dataset) {
-  const cost = spec.method === "cascade" ? "mean cost" : "cost";
+function effectsOfDeletion(job) {
+  const { project } = job.spec;
+  const effects = [
+    !hasEnded(job) && "Its search stops.",
+    "Its result and its recipes are removed for good. Its dataset stays.",
+    project &&
+      `If it is the current job of the project ${project}, the project goes back to the ` +
+        "ensemble before it, or has none.",
+  ];
+  return effects.filter(Boolean).join(" ");
+}
+
+function summary({ id, spec, created_at: created }, dataset) {
   const parts = [
+    id,
+    spec.project && ["project ", el("a", { href: `#/projects/${spec.project}` }, spec.project)],
     `${dataset.task}, ${counted(dataset.rows, "row")}`,
     `method ${spec.method}, seed ${spec.seed}`,
-    spec.max_members !== null && `at most ${counted(spec.max_members, "member")}`,
-    spec.max_cost !== null && `${cost} at most ${amount(spec.max_cost)}`,
     when(created),
+    el("a", { href: `#/jobs?dataset_id=${dataset.id}` }, "Jobs on this data"),
   ];
-  return parts.filter(Boolean).join(" · ");
+  return el("p.muted", parts.filter(Boolean).map((part, i) => [i > 0 && " · ", part]));
 }

@@ -21,7 +21,10 @@ function loadPlotly() {
   return loading;
 }
 
-/** `draw` takes a function that makes `{traces, x, y}`, to call again when the colours change. */
+/**
+ * `draw` takes a function that makes `{traces, x, y}`, to call again when the colours change.
+ * A chart without axes leaves out `x` and `y`.
+ */
 export function plot(label, signal) {
   const node = el("div.chart", { role: "img", "aria-label": label });
   let make = null;
@@ -29,7 +32,8 @@ export function plot(label, signal) {
   async function render() {
     if (!make) return;
     const Plotly = await loadPlotly();
-    if (signal.aborted) return;
+    // A chart that is not on the page yet is drawn when it gets its size.
+    if (signal.aborted || !node.clientWidth) return;
     if (!Plotly) return fill(node, failure("The charts could not be loaded. Reload the page."));
     const { traces, x, y } = make();
     await Plotly.react(node, traces, layout(node, x, y), { displayModeBar: false });
@@ -57,6 +61,10 @@ function layout(node, x, y) {
     title: { text: title, standoff: 8 },
     gridcolor: colour("line"),
     zeroline: false,
+    // Plotly would write 31k and 20µ.
+    exponentformat: "e",
+    minexponent: 7,
+    separatethousands: true,
     ticklabelstandoff: 4,
     automargin: true,
     fixedrange: true,
@@ -65,14 +73,13 @@ function layout(node, x, y) {
   return {
     width: node.clientWidth,
     height: node.clientHeight,
-    margin: { l: 48, r: 8, t: 8, b: 40 },
+    margin: x ? { l: 48, r: 8, t: 8, b: 40 } : { l: 1, r: 1, t: 18, b: 18 },
     paper_bgcolor: colour("card"),
     plot_bgcolor: colour("card"),
     font: { family: "system-ui, sans-serif", size: 12, color: colour("muted") },
     showlegend: true,
     legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
     hovermode: "closest",
-    xaxis: axis(x),
-    yaxis: axis(y),
+    ...(x && { xaxis: axis(x), yaxis: axis(y) }),
   };
 }

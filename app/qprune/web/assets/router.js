@@ -5,12 +5,15 @@ import { el, failure, fill } from "./dom.js";
 import { showJobList } from "./job-list.js";
 import { showJob } from "./job.js";
 import { showDataset, showNewJob } from "./new-job.js";
+import { showProject, showProjectList } from "./projects.js";
 
 const PAGES = [
   [/^(?:#\/?)?$/, showNewJob],
   [/^#\/datasets\/(\w+)$/, showDataset],
   [/^#\/jobs$/, showJobList],
   [/^#\/jobs\/(\w+)$/, showJob],
+  [/^#\/projects$/, showProjectList],
+  [/^#\/projects\/([\w.-]+)$/, showProject],
 ];
 const main = document.querySelector("main");
 let visit = null;
