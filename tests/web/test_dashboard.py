@@ -4,17 +4,21 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from qprune.engine.numerals import number, number_pair
 from tests.api.calls import (
     DILUTING,
     ENDLESS,
+    as_csv,
     binary,
     finish,
     leaking,
     ok,
     one_far_ahead,
+    regression,
     submit,
     upload,
 )
@@ -35,10 +39,51 @@ def traces(drawn):
     return {trace["name"]: trace for trace in drawn.evaluate("node => node.data")}
 
 
-def downloaded(page, name):
+def saved(page, name):
+    """The name and the text of the file that a button saves."""
     with page.expect_download() as download:
         button(page, name).click()
-    return json.loads(download.value.path().read_text())
+    return download.value.suggested_filename, download.value.path().read_text()
+
+
+def downloaded(page, name):
+    """A recipe, without the note of where it came from."""
+    recipe = json.loads(saved(page, name)[1])
+    assert recipe.pop("source")["job_id"] in page.url
+    return recipe
+
+
+def result_of(api, job):
+    return ok(api.get(f"/v1/jobs/{job['id']}/result"))
+
+
+def tile(page, label):
+    term = page.get_by_role("term").get_by_text(label, exact=True)
+    return page.locator(".figures > div", has=term).locator(".value")
+
+
+def fail_once(page, address):
+    """Answer the next request for an address as a proxy in trouble would."""
+    page.route(address, lambda route: route.fulfill(status=500, body="Oops"), times=1)
+
+
+def assert_fits_a_phone(page):
+    """Neither the page nor any of its tables scrolls sideways."""
+    page.set_viewport_size({"width": 375, "height": 700})
+    boxes = page.locator("html, .scroll:has(table)")
+    assert not any(boxes.evaluate_all("all => all.map(box => box.scrollWidth > box.clientWidth)"))
+
+
+@pytest.fixture(scope="module")
+def dataset(api):
+    return upload(api, binary())
+
+
+@pytest.fixture
+def endless(api, dataset):
+    job = submit(api, dataset, **ENDLESS, name=f"endless {MARKUP}")
+    yield job
+    api.delete(f"/v1/jobs/{job}")
 
 
 def test_a_finished_job_shows_the_apis_answer_and_its_recipes(page, visit, api):
@@ -56,20 +101,18 @@ def test_a_finished_job_shows_the_apis_answer_and_its_recipes(page, visit, api):
     for table, selected in (("Members", True), ("Left out", False)):
         names = {model["model"] for model in result["models"] if model["selected"] == selected}
         assert set(column(page, table, 1).all_text_contents()) == names
-    assert "Excluded by exclude." in column(page, "Left out", 3).all_text_contents()
     assert downloaded(page, "Download recipe") == result["best"]["ensemble"]
     assert downloaded(page, "Download size-2") == result["front"][1]["ensemble"]
 
 
 def test_a_running_job_is_followed_through_an_outage_and_cancelled_by_keyboard(
-    page, visit, api, refusals
+    page, visit, api, refusals, dataset
 ):
     refusals.add("ERR_INTERNET_DISCONNECTED")
-    dataset = upload(api, binary())
     visit("/#/jobs")
     expect(page.get_by_role("heading", name="Jobs")).to_be_visible()
-    job = submit(api, dataset, **ENDLESS, name="endless")
-    tab_to(page, page.get_by_role("link", name="endless"))
+    job = submit(api, dataset, **ENDLESS, name="followed")
+    tab_to(page, page.get_by_role("link", name="followed"))
     page.keyboard.press("Enter")
     expect(page.get_by_role("status")).to_have_text("running")
     curve = chart(page, "Anytime curve")
@@ -115,9 +158,11 @@ def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
     visit(f"/#/jobs/{job['id']}")
     expect(page.locator(".verdict")).to_be_visible()
     *above, _ = page.locator(".notice:visible").all_text_contents()
-    assert above == [warning.replace("`", "") for warning in job["warnings"]]
+    assert len(above) == len(job["warnings"])
     assert MARKUP in above[0]
     assert "below the best single model" in above[-1]
+    assert "Best single model" in above[-1]
+    assert "pick=" not in above[-1]
 
 
 @pytest.mark.parametrize(
@@ -160,12 +205,259 @@ def test_the_policy_allows_nothing_inline_or_foreign(api):
     assert all(re.fullmatch(r"'(self|none|sha256-\S+)'", source) for source in sources)
 
 
-def test_a_cascade_shows_its_rules_shares_and_mean_cost(page, visit, api):
-    job = finish(api, upload(api, binary(rows=1000)), method="cascade", max_cost=2)
-    recipe = job["best"]["ensemble"]
+def test_a_job_is_deleted_only_after_a_confirmation(page, visit, api, dataset):
+    job = finish(api, dataset, method="best_single", name=f"unwanted {MARKUP}")
     visit(f"/#/jobs/{job['id']}")
-    assert "Cascades" in traces(chart(page, "Score against cost"))
+    button(page, "Delete").click()
+    expect(page.get_by_role("dialog")).to_contain_text(f"unwanted {MARKUP}")
+    page.keyboard.press("Escape")
+    expect(button(page, "Delete")).to_be_focused()
+    assert api.get(f"/v1/jobs/{job['id']}").status_code == 200
+
+    page.keyboard.press("Enter")
+    tab_to(page, button(page, "Delete job"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Jobs")).to_be_visible()
+    assert api.get(f"/v1/jobs/{job['id']}").status_code == 404
+
+
+def test_a_jobs_page_outlasts_a_failed_poll_and_notices_a_deletion(
+    page, visit, api, refusals, endless
+):
+    refusals.update(["status of 500", "status of 404"])
+    visit(f"/#/jobs/{endless}")
+    expect(page.get_by_role("status")).to_have_text("running")
+    fail_once(page, f"**/v1/jobs/{endless}")
+    expect(page.get_by_role("alert")).to_contain_text("Trying again")
+    api.delete(f"/v1/jobs/{endless}")
+    expect(page.get_by_role("status")).to_have_text("deleted")
+    expect(page.get_by_role("alert")).to_contain_text("may have been deleted")
+    expect(page.locator("main")).not_to_contain_text("/v1/")
+    expect(page.locator("main").get_by_role("button")).to_have_count(0)
+
+
+def test_the_list_outlasts_a_failed_poll_and_notices_a_deletion(
+    page, visit, api, refusals, endless
+):
+    refusals.add("status of 500")
+    visit("/#/jobs")
+    row = page.get_by_role("row").filter(has_text=f"endless {MARKUP}")
+    expect(row).to_be_visible()
+    fail_once(page, "**/v1/jobs?*")
+    expect(page.get_by_role("alert")).to_be_visible()
+    api.delete(f"/v1/jobs/{endless}")
+    expect(row).to_have_count(0)
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_jobs_of_one_name_are_found_and_told_apart(page, visit, api, dataset):
+    small = finish(api, dataset, name="Twin.csv", max_members=2, include=["m5"], exclude=["m0"])
+    other = finish(api, upload(api, regression()), name="Twin.csv", project="twins")
+    visit("/#/jobs")
+    page.get_by_label("Search").fill("twin")
+    jobs = column(page, "Jobs", 1)
+    expect(jobs).to_have_text([re.compile(job["id"][-6:]) for job in (other, small)])
+    limits = ["Max members 2", "Always m5", "Never m0"]
+    expect(column(page, "Jobs", 4).get_by_role("listitem")).to_have_text(limits)
+    assert_fits_a_phone(page)
+    page.get_by_label("Project", exact=True).fill("twins")
+    expect(jobs).to_have_text([re.compile(other["id"][-6:])])
+    page.get_by_label("Search").fill(small["id"][-6:])
+    expect(page.get_by_text("No job matches.")).to_be_visible()
+    page.get_by_label("Project", exact=True).fill("")
+    jobs.get_by_role("link").click()
+
+    expect(page.locator(".verdict")).to_be_visible()
+    expect(page.get_by_role("list", name="Limits").get_by_role("listitem")).to_contain_text(limits)
+    again = page.get_by_role("link", name="New job on this data")
+    expect(again).to_have_attribute("href", f"#/datasets/{dataset}?from={small['id']}")
+    page.get_by_role("link", name="Jobs on this data").click()
+    expect(jobs.first).to_contain_text(small["id"][-6:])
+
+
+def test_reasons_name_the_limits_as_the_page_does(page, visit, api, dataset):
+    job = finish(api, dataset, max_members=2, include=["m5"], exclude=["m0"])
+    visit(f"/#/jobs/{job['id']}")
+    expect(page.get_by_role("table", name="Members")).to_contain_text("Always")
+    for words in ("Never", "Max members"):
+        expect(page.get_by_role("table", name="Left out")).to_contain_text(words)
+    expect(page.locator("main")).not_to_contain_text(re.compile(r"\b(in|ex)clude\b|max_members"))
+
+
+def test_back_returns_to_the_same_page_of_the_same_search(page, visit, api, dataset):
+    names = [f"paged {index}" for index in range(3)]
+    for name in names:
+        api.post(f"/v1/jobs/{submit(api, dataset, **ENDLESS, name=name)}/cancel?wait=60")
+    # Pages of two jobs, so that three jobs are enough.
+    page.route(
+        "**/v1/jobs?*",
+        lambda route: route.continue_(url=route.request.url.replace("limit=50", "limit=2")),
+    )
+    visit("/#/jobs")
+    page.get_by_label("Status").select_option("cancelled")
+    page.get_by_label("Search").fill("paged")
+    links = column(page, "Jobs", 1).get_by_role("link")
+    expect(links).to_have_text(names[:0:-1])
+    button(page, "Older").click()
+    expect(links).to_have_text(names[:1])
+    page.get_by_role("link", name="Projects").click()
+    expect(page.get_by_role("heading", name="Projects")).to_be_visible()
+    page.go_back()
+    expect(links).to_have_text(names[:1])
+    expect(page.get_by_label("Search")).to_have_value("paged")
+    expect(page.get_by_label("Status")).to_have_value("cancelled")
+    button(page, "Newer").click()
+    expect(links).to_have_text(names[:0:-1])
+
+
+def test_the_fronts_by_size_and_by_cost_are_apart_and_mark_the_answer(page, visit, api):
+    costs = {f"m{i}": cost for i, cost in enumerate([9, 1, 30, 2, 0.5, 14])}
+    job = finish(api, upload(api, {**binary(), "options": {"costs": costs}}), max_members=3)
+    assert any(point["id"].startswith("cost-") for point in result_of(api, job)["front"])
+    visit(f"/#/jobs/{job['id']}")
+    expect(column(page, "The best of each size", 1)).to_have_text(["1", "2", "3"])
+    unchosen = "tbody tr:not(:has(.chosen)) td:nth-child({})"
+    by_cost = page.get_by_role("table", name="The best at each cost")
+    spent, losses = (
+        [float(text) for text in by_cost.locator(unchosen.format(n)).all_text_contents()]
+        for n in (1, 3)
+    )
+    assert spent[0] == 0.5
+    assert (spent, losses) == (sorted(spent), sorted(losses, reverse=True))
+    members = ", ".join(member["model"] for member in job["best"]["ensemble"]["members"])
+    for title in ("The best of each size", "The best at each cost"):
+        expect(column(page, title, 4).filter(has_text="chosen")).to_have_text([f"chosen {members}"])
+    assert_fits_a_phone(page)
+
+
+def test_the_verdict_and_the_tiles_write_large_numbers_alike(page, visit, api):
+    body = regression()
+    body["labels"] = [1e5 * label for label in body["labels"]]
+    body["predictions"] = {m: [1e5 * v for v in own] for m, own in body["predictions"].items()}
+    visit(f"/#/jobs/{finish(api, upload(api, body))['id']}")
+    expect(tile(page, "Held-out rmse")).to_have_text(re.compile(r"^\d\d,\d{3}$"))
+    own, single = (tile(page, t).inner_text() for t in ("Held-out rmse", "Best single, held out"))
+    expect(page.locator(".verdict")).to_contain_text(f"{own} against {single}")
+
+
+def test_the_page_and_the_server_round_every_number_alike(page):
+    rng = np.random.default_rng(0)
+    edges = [0, -0.0, 29 / 32, 0.12345, 0.0755, 9999.5, 12344.5, 0.99995, 1e-4, 9.99999e-5, 1e15]
+    values = (
+        edges + (rng.integers(-99999, 99999, 500) * 10.0 ** rng.integers(-12, 14, 500)).tolist()
+    )
+    page.goto("/#/none")
+    written = page.evaluate(
+        """async (values) => {
+            const { amount, pair } = await import("/assets/format.js");
+            return values.map((v) => [amount(v), amount(v, 3), pair(v, v * 1.00001).join(" to ")]);
+        }""",
+        values,
+    )
+    assert written == [[number(v), number(v, 3), number_pair(v, v * 1.00001, "to")] for v in values]
+
+
+def test_each_export_is_the_apis_file_under_a_name_of_its_own(page, visit, api, dataset):
+    job = finish(api, dataset, name="../week 1.csv.gz")
+    stem = f"job_week_1_{job['id'][-6:]}"
+    visit(f"/#/jobs/{job['id']}")
+    assert saved(page, "Download recipe")[0] == f"{stem}_best.json"
+    page.get_by_label("Ensemble").select_option("size-2")
+    for format, ending, extra in (
+        ("json", "json", {}),
+        ("python", "py", {}),
+        ("sql", "sql", {"id_column": "row"}),
+    ):
+        page.get_by_label("Format").select_option(format)
+        if extra:
+            page.get_by_label("Id column").fill("row")
+        query = {"format": format, "pick": "size-2", **extra}
+        text = api.get(f"/v1/jobs/{job['id']}/export", params=query).text
+        assert saved(page, "Export") == (f"{stem}_size_2.{ending}", text)
+
+
+def test_a_project_shows_its_current_ensemble_and_its_decisions(page, visit, api, refusals):
+    refusals.add("status of 404")
+    body = binary(models=3)
+    body["predictions"][MARKUP] = body["predictions"].pop("m0")
+    dataset = upload(api, body)
+    for limits in {}, {}, {"exclude": [MARKUP]}:
+        job = finish(api, dataset, project="churn.v2", **limits)
+    visit("/#/projects")
+    page.get_by_role("link", name="churn.v2").click()
+    expect(column(page, "History", 2)).to_have_text(["switch", "keep", "switch"])
+    expect(column(page, "History", 3).first).to_have_text(f"Removed {MARKUP}")
+    assert sorted(column(page, "Members", 1).all_text_contents()) == ["m1", "m2"]
+    name, recipe = saved(page, "Download recipe")
+    assert name == f"churn_v2_{job['id'][-6:]}_best.json"
+    assert json.loads(recipe)["members"] == job["best"]["ensemble"]["members"]
+    assert_fits_a_phone(page)
+
+    column(page, "History", 1).get_by_role("link").first.click()
+    decision = page.get_by_role("region", name="Decision")
+    expect(decision).to_contain_text("switch")
+    expect(decision).to_contain_text(f"Removed {MARKUP}")
+    page.goto("/#/projects/none")
+    expect(page.get_by_role("alert")).to_contain_text("no job of it has succeeded")
+
+
+@pytest.mark.parametrize(("least", "support"), [(0.5, "supported"), (1.0, "not supported")])
+def test_an_operating_point_shows_its_held_out_figures(page, visit, api, dataset, least, support):
+    job = finish(api, dataset, operating_point={"min_recall": least})
+    achieved = result_of(api, job)["estimate"]["operating_point"]
+    visit(f"/#/jobs/{job['id']}")
+    point = page.get_by_role("region", name="Operating point")
+    expect(point).to_contain_text(f"recall of at least {least:g}")
+    expect(point.locator(".badge")).to_have_text(f"{support} by held-out rows")
+    for label in ("Precision", "Recall", "Alert rate"):
+        expect(tile(page, label)).to_have_text(number(achieved[label.lower().replace(" ", "_")], 3))
+
+
+def test_a_quantile_job_shows_its_coverage_and_its_series(page, visit, api):
+    body = regression(models=3, rows=240)
+    columns = {"label": body["labels"], "shop": [f"<i>{row % 8}</i>" for row in range(240)]}
+    for model, values in body["predictions"].items():
+        for level in (0.1, 0.5, 0.9):
+            columns[f"{model}_{level}"] = [value + level - 0.5 for value in values]
+    options = {"options": json.dumps({"task": "quantile", "group_column": "shop"})}
+    sent = api.post("/v1/datasets", files={"predictions": ("q.csv", as_csv(columns))}, data=options)
+    job = finish(api, ok(sent, 201)["id"])
+    estimate = result_of(api, job)["estimate"]
+    shares = [level["share"] for level in estimate["coverage"]]
+    visit(f"/#/jobs/{job['id']}")
+    assert traces(chart(page, "Coverage"))["Held-out rows"]["y"] == shares
+    expect(column(page, "Coverage", 2)).to_have_text([f"{number(100 * s, 3)}%" for s in shares])
+    expect(tile(page, "Better on")).to_have_text(str(estimate["series"]["better"]))
+    expect(tile(page, "Worst series")).to_have_text(estimate["series"]["worst"]["name"])
+    assert_fits_a_phone(page)
+
+
+def test_a_cascade_shows_how_rows_flow_beside_the_fixed_subsets(page, visit, api, refusals):
+    refusals.add("status of 422")
+    body = binary(models=3, rows=1000)
+    body["predictions"] = {name + MARKUP: values for name, values in body["predictions"].items()}
+    job = finish(api, upload(api, body), method="cascade", metric="accuracy", max_cost=1.6)
+    recipe, paths = job["best"]["ensemble"], result_of(api, job)["paths"]
+    assert len(paths) > 1
+    visit(f"/#/jobs/{job['id']}")
+    for title in ("Score against cost", "On held-out rows"):
+        assert {"Cascades", "Fixed subsets", "Chosen"} <= set(traces(chart(page, title)))
+    expect(column(page, "Cascades", 4).filter(has_text="chosen")).to_have_count(1)
+    expect(column(page, "Fixed subsets", 4).first).to_contain_text("fixed-1")
     rules = [rule["run"] for stage in recipe["stages"] for rule in stage["rules"]]
     expect(column(page, "Rules", 3)).to_have_text([f"run {m}" if m else "stop" for m in rules])
-    expect(column(page, "Members", 2).first).to_have_text("100.0%")
-    expect(page.locator(".figures")).to_contain_text("Mean cost")
+    expect(tile(page, "Mean cost")).to_have_text(number(recipe["cost"]))
+
+    expect(column(page, "Paths", 1)).to_have_text([" → ".join(path["models"]) for path in paths])
+    flow = page.get_by_role("region", name="How rows flow").locator(".chart")
+    first = paths[0]["models"][0]
+    expect(flow.locator(".node-label").first).to_have_text(f"{first[:12]}…100%")
+    # Every row costs 1 for each link that it takes.
+    assert sum(flow.evaluate("node => node.data[0].link.value")) == pytest.approx(recipe["cost"])
+    flow.locator(".node-rect").first.hover(force=True)
+    expect(flow.locator(".hovertext")).to_have_text(f"{first}: 100% of the rows")
+    assert_fits_a_phone(page)
+
+    page.get_by_label("Format").select_option("sql")
+    button(page, "Export").click()
+    expect(page.get_by_role("alert")).to_contain_text("no SQL export")

@@ -43,7 +43,7 @@ def test_an_incumbent_that_cannot_serve_is_refused(api, dataset):
 def test_projects_come_in_pages_and_jobs_are_found_by_project_and_name(api, dataset):
     named = {"Été 100%": "pagea", "ÉTÉ 1000": "pageb", "a_b": "pageb", "axb": "pagec"}
     for name, project in named.items():
-        finish(api, dataset, name=name, project=project, **QUICK)
+        last = finish(api, dataset, name=name, project=project, **QUICK)
 
     def found(**query):
         return [job["spec"]["name"] for job in walk(api, "/v1/jobs", dataset_id=dataset, **query)]
@@ -51,6 +51,8 @@ def test_projects_come_in_pages_and_jobs_are_found_by_project_and_name(api, data
     assert found(name="été") == ["ÉTÉ 1000", "Été 100%"]
     assert found(name="0%") == ["Été 100%"]
     assert found(name="A_B") == ["a_b"]
+    assert found(name=last["id"]) == found(name=last["id"][-6:]) == ["axb"]
+    assert found(name=last["id"][-5:]) == []
     assert found(project="pageb", limit=1) == ["a_b", "ÉTÉ 1000"]
     assert found(project="pageb", name="x") == []
     names = [project["name"] for project in walk(api, "/v1/projects", limit=1)]

@@ -120,7 +120,7 @@ export function rulesCard({ stages }) {
     }),
   );
   const columns = [
-    ["After", (line) => line.after, "text"],
+    ["After", (line) => line.after, "name"],
     ["Doubt", (line) => line.doubt, "number"],
     ["Then", (line) => line.action, "name"],
   ];

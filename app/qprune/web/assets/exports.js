@@ -11,10 +11,11 @@ const FORMATS = {
   json: { label: "Recipe (JSON)", ending: "json", use: "For qprune itself, or your own code." },
 };
 const NAME_LENGTH = 40;
+const FILE_ENDING = /(\.[a-z]\w{1,6}){1,2}$/i;
 
 /** Such as `oof_3fa9c1_size_2.py`: the job's name, the end of its id, and the ensemble. */
 function fileName(job, pick, format) {
-  const name = (job.spec.project ?? job.spec.name ?? "").replace(/(\.[a-z]\w{1,6}){1,2}$/i, "");
+  const name = job.spec.project ?? job.spec.name?.replace(FILE_ENDING, "") ?? "";
   const start = [...name].slice(0, NAME_LENGTH).join("");
   const words = `${start} ${shortId(job.id)} ${pick} ${hasEnded(job) ? "" : "so far"}`;
   const stem = words.match(/[\p{L}\p{M}\p{Nd}]+/gu).join("_");

@@ -2,7 +2,7 @@
 
 import { badge, card, el, table } from "./dom.js";
 import { saveRecipe } from "./exports.js";
-import { amount, count, modelsOf, score } from "./format.js";
+import { amount, count, modelsOf, score, some } from "./format.js";
 import { hasCosts } from "./reading.js";
 
 /** The front, with `chosen` on the job's answer. It is added if a baseline took its place. */
@@ -54,7 +54,7 @@ export function frontCards(job, result, dataset, metric) {
       point.chosen && [badge("chosen"), " "],
       // The verdict names a cascade's alternatives by their ids.
       job.spec.method === "cascade" && [el("b", point.id), " "],
-      modelsOf(point.ensemble).join(", "),
+      some(modelsOf(point.ensemble), point.ensemble.stages ? 3 : 12),
     ];
     const all = [...columns, ["Members", members, "prose"], ["Recipe", download, "action"]];
     const listing = table(title, all, rows);

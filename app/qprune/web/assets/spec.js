@@ -25,5 +25,5 @@ export function limitList({ spec, stop_reason: stop }, { brief = false } = {}) {
     showsTime && ["Time limit", `${amount(spec.time_limit)} s`],
   ].filter(Boolean);
   const item = ([name, value]) => el("li", el("span.muted", name), " ", value);
-  return el("ul.limits", { "aria-label": "Limits" }, limits.map(item));
+  return el("ul.chips", { "aria-label": "Limits" }, limits.map(item));
 }
