@@ -1,8 +1,23 @@
 """The account of how an upload was read."""
 
+from typing import Literal, TypeAlias
+
 from pydantic import Field
 
 from qprune.engine.compatibility import Picklable
+
+ColumnRole: TypeAlias = Literal[
+    "model",
+    "model_name",
+    "label",
+    "id",
+    "weight",
+    "group",
+    "time",
+    "target_time",
+    "horizon",
+    "ignored",
+]
 
 
 class Report(Picklable):
@@ -21,3 +36,6 @@ class Report(Picklable):
         """Record a warning once, however many files prompt it."""
         if sentence not in self.warnings:
             self.warnings.append(sentence)
+
+    def record_role(self, role: ColumnRole, *columns: str) -> None:
+        """Say what columns were taken for; the last word holds. Only a preview keeps this."""

@@ -11,6 +11,8 @@ from qprune.api.openapi.document import DATASET_REQUEST
 from qprune.api.routes.growth import accept_addition
 from qprune.api.routes.intake import accept_dataset
 from qprune.api.schemas import DatasetPage
+from qprune.api.uploads.isolation import read_isolated
+from qprune.api.uploads.previews import Preview, read_preview
 from qprune.resources import Dataset
 from qprune.store import datasets
 
@@ -42,6 +44,16 @@ async def create_dataset(
     dataset = await service.uploads.take(request, partial(accept_dataset, service, tenant, key))
     response.headers["Location"] = f"{request.url.path}/{dataset.id}"
     return dataset
+
+
+@router.post(
+    "/preview",
+    responses=documented("stalled", "too-large", "unsupported-media-type"),
+    openapi_extra=DATASET_REQUEST,
+)
+async def preview_dataset(request: Request, service: Service) -> Preview:
+    """Read an upload and store nothing. The columns are listed even if it would be refused."""
+    return await service.uploads.take(request, partial(read_isolated, read_preview, service.caps))
 
 
 @router.post("/{dataset_id}/models", **_GROWS)

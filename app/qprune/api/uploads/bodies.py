@@ -20,7 +20,7 @@ from qprune.formats.assembly.library import Reading
 from qprune.formats.growth import Addition, Growth
 from qprune.formats.new_rows import NewRows
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_new_files, read_new_values, read_values
+from qprune.formats.pipeline import Reader, read_files, read_new_files, read_new_values, read_values
 from qprune.formats.row_keys import pack_keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import File
@@ -41,11 +41,11 @@ class Submission:
     source: str | NewDataset
 
 
-def read_dataset(caps: Caps, body: Body) -> NewDataset:
+def read_dataset(caps: Caps, body: Body, read: Reader | None = None) -> NewDataset:
     """The body of `POST /v1/datasets`."""
     if body.media_type == MULTIPART:
-        return _from_form(_Form(body.fields, _DATASET_FIELDS), caps)
-    return _from_json(validate(DatasetBody, _json(body)), caps)
+        return _from_form(_Form(body.fields, _DATASET_FIELDS), caps, read)
+    return _from_json(validate(DatasetBody, _json(body)), caps, read)
 
 
 def read_addition(parent: Parent, adds: Addition, caps: Caps, body: Body) -> NewDataset:
@@ -164,14 +164,14 @@ def _refuse_loose_spec(fields: Sequence[str]) -> None:
         )
 
 
-def _from_form(form: _Form, caps: Caps) -> NewDataset:
+def _from_form(form: _Form, caps: Caps, read: Reader | None = None) -> NewDataset:
     options = form.json("options", Options)
-    return _storable(read_files(form.predictions(), form.labels(), options, caps), options)
+    return _storable(read_files(form.predictions(), form.labels(), options, caps, read), options)
 
 
-def _from_json(body: DatasetBody, caps: Caps) -> NewDataset:
+def _from_json(body: DatasetBody, caps: Caps, read: Reader | None = None) -> NewDataset:
     labels = _labels(body.labels)
-    reading = read_values(_mapping(body.predictions), labels, body.options, caps)
+    reading = read_values(_mapping(body.predictions), labels, body.options, caps, read)
     return _storable(reading, body.options)
 
 

@@ -85,6 +85,7 @@ def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -
     table = decode_mljar(table, report)
     if (by := _model_column(table, options)) is None:
         return [_one_line_a_row(table, options, report)]
+    report.record_role("model_name", by.name)
     if options.model_column is None:
         report.note(f"Column {by.name!r} was read as the name of each row's model.")
     report.layout = "long"
@@ -187,8 +188,13 @@ def to_parts(
             part.models = [replace(part.roles.pop("label"), name="prediction")]
             report.note("A file whose only values are headed like labels was read as a model.")
     apart = [*([labels] if labels else []), *given]
+    for part in (*apart, *parts):
+        for role, column in part.roles.items():
+            report.record_role(role, column.name)
     classes = _class_names([*apart, *parts], options, caps)
     for table, part in zip(tables, parts, strict=True):
+        if not table.whole:  # Otherwise its one column may have been made from others.
+            report.record_role("model", *(column.name for column in part.models))
         if not part.models:
             raise InputError(
                 f"{table.source} holds no model. Add each model's predictions by name."

@@ -46,6 +46,7 @@ def without_predicted_classes(
         replaced[hard] = None
         is_lone = soft.width == 1 and not soft.classes
         if is_lone and len(classes) > 2:
+            report.record_role("ignored", soft.name)
             replaced |= {hard: hard, soft: None}
             report.note(f"Column {soft.name!r} was left out: it is for the predicted class alone.")
         elif is_lone and _is_confidence(soft, hard, classes, options):
@@ -58,6 +59,7 @@ def without_predicted_classes(
                 "Set `score_of` to change that."
             )
         else:
+            report.record_role("ignored", hard.name)
             meanings |= {"positive_class"} if is_lone else set()
             report.note(f"Column {hard.name!r} was left out: the probabilities beside it say more.")
     return [new for m in models if (new := replaced.get(m, m)) is not None], meanings
@@ -72,6 +74,7 @@ def _without_highest(models: list[Column], classes: Classes, report: Report) -> 
         if own is None or model.numbers is None or len(own) != len(model):
             continue
         if np.allclose(model.numbers.ravel(), own.max(1), rtol=0, atol=0.006, equal_nan=True):
+            report.record_role("ignored", model.name)
             repeats.add(model)
             report.note(f"Column {model.name!r} was left out: it repeats the highest probability.")
     return [model for model in models if model not in repeats]

@@ -234,6 +234,7 @@ def _without(columns: list[Column], taken: Iterable[Column]) -> list[Column]:
 def _set_aside(
     columns: list[Column], unused: list[Column], why: str, report: Report
 ) -> list[Column]:
+    report.record_role("ignored", *(column.name for column in unused))
     for column in unused:
         report.note(f"Column {column.name!r} was left out: it {why}.")
     return _without(columns, unused)

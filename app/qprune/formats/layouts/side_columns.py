@@ -44,6 +44,7 @@ def without_side_columns(
             continue
         _report(found, report, are_copies=check is _copies)
         models = [model for model in models if model not in found]
+        report.record_role("ignored", *(column.name for column in found))
         sample = take_sample(models, labels, kept)
     suspects = [m.name for m in models if ERROR_HEADER.search(header_key(m.name))]
     if suspects := [name for name in suspects if normalise_name(name) not in kept and not keyed]:
