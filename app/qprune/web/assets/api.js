@@ -29,8 +29,7 @@ export async function call(path, request = {}) {
     text = await response.text();
   } catch {
     signal?.throwIfAborted();
-    const hint = body instanceof FormData ? " If a file has changed, choose it again." : "";
-    throw new ApiError(0, `The server cannot be reached.${hint}`);
+    throw new ApiError(0, "The server cannot be reached.");
   }
   if (response.ok) return text ? JSON.parse(text) : null;
   if (response.status === 401) {
@@ -56,6 +55,23 @@ export async function persist(path, signal, report) {
       await pause(RETRY_MS);
     }
   }
+}
+
+/** Every item of a list. `query` holds its filters. */
+export async function everyItem(path, query, signal) {
+  const [items, asked] = [[], new URLSearchParams(query)];
+  for (;;) {
+    const page = await call(`${path}?${asked}`, { signal });
+    items.push(...page.items);
+    if (!page.next) return items;
+    asked.set("cursor", page.next);
+  }
+}
+
+/** For `.catch`, where a 404 is an answer. */
+export function nullIfGone(error) {
+  if (error.status === 404) return null;
+  throw error;
 }
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -1,5 +1,7 @@
 // Builds the pages' elements. A string always becomes a text node, never markup.
 
+import { inPageWords } from "./words.js";
+
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 /** `el("p.muted", {onclick}, "text", child)`. The attributes are optional. */
@@ -20,9 +22,12 @@ export function fill(node, ...children) {
   return node;
 }
 
-/** A sentence of the server's, with its `quoted` words as code. */
+/** A message of the server's in the page's words. The names of controls are bold. */
 export const prose = (text) =>
-  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", part) : part));
+  inPageWords(text).map((part) => {
+    if (part.control) return el("strong", part.control);
+    return part.code ? el("code", part.code) : part;
+  });
 
 export const failure = (message) => el("p.notice.error", { role: "alert" }, prose(message));
 
@@ -66,6 +71,18 @@ export function confirm(question, explanation, action) {
     };
   });
 }
+
+let pressed = null;
+addEventListener("mousedown", ({ button, target }) => {
+  // A list of choices or a context menu would swallow the release.
+  if (button !== 0 || !target.closest?.("button")) return;
+  pressed = new Promise((resolve) => {
+    addEventListener("mouseup", () => setTimeout(resolve), { once: true });
+  });
+});
+
+/** Resolves once no button is being clicked. One that moved under the mouse would lose its click. */
+export const clickEnded = () => pressed;
 
 /** A form's filled fields, with the numbers as numbers. */
 export function filled(container) {

@@ -1,39 +1,67 @@
 // The pages that start a job: from files, or from a stored dataset.
 
-import { persist } from "./api.js";
-import { el, fill } from "./dom.js";
+import { nullIfGone, persist } from "./api.js";
+import { card, el, fill } from "./dom.js";
+import { jobTitle } from "./format.js";
 import { limitsForm } from "./limits.js";
-import { readingCard } from "./reading.js";
+import { modelsTable } from "./models.js";
+import { readingSummary } from "./reading.js";
 import { uploadForm } from "./upload.js";
+
+const LEAD =
+  "Give your models' predictions for the same validation rows, as CSV, Parquet, Excel, " +
+  "JSON, NumPy, or a folder or an archive of them. Nothing is stored until you press Start.";
 
 export async function showNewJob(page) {
   document.title = "New job · qprune";
-  const { node, show } = await setUp(page);
-  const lead =
-    "Give your models' predictions for the same validation rows, as CSV, Parquet, Excel, " +
-    "JSON, NumPy or an archive of them.";
-  const heading = el("div", el("h1", "Find the ensemble worth deploying"), el("p.muted", lead));
-  fill(page.root, heading, uploadForm(page.signal, show), node);
+  const choices = await loadChoices(page);
+  const upload = uploadForm(page.signal, (hasFiles, dataset, name) => {
+    limits.node.hidden = !hasFiles;
+    if (dataset) limits.setDataset(dataset, name);
+  });
+  const limits = limitsForm({ ...choices, submit: upload.submit });
+  limits.node.hidden = true;
+  const heading = el("div", el("h1", "Find the ensemble worth deploying"), el("p.muted", LEAD));
+  fill(page.root, heading, upload.files, el("div.set-up", upload.reading, limits.node));
 }
 
+/** With `?from=<job>`, the form begins with that job's settings. */
 export async function showDataset(page, id) {
   document.title = "New job · qprune";
-  const dataset = await persist(`datasets/${id}`, page.signal, page.report);
-  const { node, show } = await setUp(page);
-  fill(page.root, el("h1", `New job on ${dataset.name ?? dataset.id}`), node);
-  show(dataset);
-}
+  const get = (path) => persist(path, page.signal, page.report);
+  const from = page.query.get("from");
+  const [dataset, job, choices] = await Promise.all([
+    get(`datasets/${id}`),
+    from && get(`jobs/${encodeURIComponent(from)}`).catch(nullIfGone),
+    loadChoices(page),
+  ]);
+  const earlier = job?.dataset_id === id ? job.spec : undefined;
+  const models = modelsTable({ canSetCosts: false, spec: earlier });
 
-/** The reading beside the limits, hidden while there is no dataset. */
-async function setUp({ signal, report }) {
-  const uses = new Map();
-  const limits = limitsForm(await persist("methods", signal, report), uses);
-  const node = el("div.columns");
-
-  function show(dataset) {
-    if (dataset) limits.setDataset(dataset);
-    fill(node, dataset && [readingCard(dataset, uses), el("div", limits.node)]);
+  function submit(specOf, post) {
+    const body = { dataset_id: id, ...specOf(), ...models.uses() };
+    return post(body, JSON.stringify(body));
   }
 
-  return { node, show };
+  const limits = limitsForm({ ...choices, submit, earlier });
+  limits.setDataset(dataset, dataset.name);
+  models.show(dataset.models);
+  const link = earlier && el("a", { href: `#/jobs/${job.id}` }, jobTitle(job));
+  const lost = "The earlier job is not among this dataset's jobs, so the form has the usual settings.";
+  fill(
+    page.root,
+    el(
+      "div",
+      el("h1", `New job on ${dataset.name ?? dataset.id}`),
+      earlier && el("p.muted", "With the settings of the job ", link, "."),
+    ),
+    from && !earlier && el("p.notice.warning", lost),
+    el("div.set-up", card("How it was read", readingSummary(dataset), models.node), limits.node),
+  );
+}
+
+async function loadChoices({ signal, report }) {
+  const paths = ["methods", "projects"];
+  const [catalogue, { items }] = await Promise.all(paths.map((p) => persist(p, signal, report)));
+  return { signal, catalogue, projects: items };
 }

@@ -1,6 +1,7 @@
 // Shows the page that the address names.
 
 import { ApiError } from "./api.js";
+import { showDatasetList } from "./dataset-list.js";
 import { el, failure, fill } from "./dom.js";
 import { showJobList } from "./job-list.js";
 import { showJob } from "./job.js";
@@ -8,6 +9,7 @@ import { showDataset, showNewJob } from "./new-job.js";
 
 const PAGES = [
   [/^(?:#\/?)?$/, showNewJob],
+  [/^#\/datasets$/, showDatasetList],
   [/^#\/datasets\/(\w+)$/, showDataset],
   [/^#\/jobs$/, showJobList],
   [/^#\/jobs\/(\w+)$/, showJob],
@@ -37,7 +39,8 @@ async function route() {
     await show({ root, signal, report, query }, pattern.exec(path)[1]);
   } catch (error) {
     if (signal.aborted) return;
-    report(error.message);
+    // Not by `report`, which another of the page's requests would clear when it succeeds.
+    trouble.replaceWith(failure(error.message));
     if (!(error instanceof ApiError)) throw error;
   }
 }

@@ -1,109 +1,153 @@
-// The form that takes files and reading options, and stores them as a dataset.
+// Takes files and shows how they would be read. Nothing is stored until the job starts.
 
 import { call } from "./api.js";
-import { card, el, failure, field, fill, filled, option } from "./dom.js";
-import { counted } from "./format.js";
+import { columnsTable } from "./columns.js";
+import { card, clickEnded, el, failure, fill } from "./dom.js";
+import { fileList } from "./file-list.js";
+import { modelsTable } from "./models.js";
+import { readingOptions } from "./reading-options.js";
+import { readingSummary } from "./reading.js";
+import { versionOf } from "./sources.js";
 
-/** Reads the files whenever they or the options change. `show` gets the dataset, or null. */
+const NOTHING = { dataset: null, error: null, columns: [], models: [] };
+const CHANGED =
+  "The files have changed on disk, so they were read again. Check them, then press Start again.";
+
+/**
+ * Reads the files whenever they or the options change, and then calls `show` with whether there
+ * are any, the dataset that they would make and its name. `submit` is for `limitsForm`.
+ */
 export function uploadForm(signal, show) {
-  const predictions = dropZone("Predictions", "Drop files here, or click to choose", true, read);
-  const labels = dropZone("Labels", "Only if the predictions do not hold them", false, read);
-  const text = (name) => el("input", { name, placeholder: "Guess" });
-  const tasks = ["binary", "multiclass", "regression", "quantile"].map((task) => option(task));
-  const common = el(
-    "div.fields",
-    field("Label column", text("label_column")),
-    field("Id column", text("id_column")),
-    field("Positive class", text("positive_class")),
-    field("Task", el("select", { name: "task" }, option("", "Guess"), tasks)),
-  );
-  const others = el("textarea", { rows: 2, placeholder: '{"costs": {"forest": 4}}' });
-  const options = el(
-    "details",
-    { onchange: read },
-    el("summary", "Reading options"),
-    el("div.stack", common, field("Other options, as JSON", others)),
-  );
-  const status = el("div.stack", { "aria-live": "polite" });
-  let latest = null;
-  let stored = null;
+  const hint = "Drop files or folders here, or click to choose";
+  const predictions = fileList({ title: "Predictions", hint, many: true, changed: read });
+  const labelsHint = "Only if the predictions do not hold them";
+  const labels = fileList({ title: "Labels", hint: labelsHint, many: false, changed: read });
+  const options = readingOptions(read);
+  const columns = columnsTable(read);
+  const models = modelsTable({ canSetCosts: true });
+  const progress = el("progress.reading", { "aria-label": "Reading the files", hidden: true });
+  const summary = el("div.stack", { "aria-live": "polite" });
+  const again = el("button.small.again", { onclick: read }, "Read again");
+  const parts = [progress, again, summary, options.node, columns.node, models.node];
+  const reading = card("How it was read", parts);
+  let latest = new AbortController();
+  let pending = null;
+  let shown = NOTHING;
 
-  function body() {
-    const form = new FormData();
-    for (const file of predictions.input.files) form.append("predictions", file);
-    for (const file of labels.input.files) form.append("labels", file);
-    const { name } = predictions.input.files[0];
-    form.append("options", JSON.stringify({ name, ...parsed(others.value), ...filled(common) }));
-    return form;
+  reading.hidden = true;
+  reading.classList.add("reading");
+  // A file that misses the zones would open in the tab, and all that was typed would be lost.
+  for (const type of ["dragover", "drop"]) addEventListener(type, ignoreFiles, { signal });
+
+  async function openFiles() {
+    const files = { predictions: await predictions.open(), labels: await labels.open() };
+    return { files, version: Object.values(files).map(versionOf).join() };
   }
 
-  async function read() {
-    latest?.abort();
-    latest = new AbortController();
-    const mine = AbortSignal.any([signal, latest.signal]);
-    show(null);
-    if (stored) discard(stored.id);
-    stored = null;
-    fill(status);
-    if (!predictions.input.files.length) return;
-    fill(status, el("progress", { "aria-label": "Reading the files" }));
+  function chosenOptions() {
+    const [first, ...others] = predictions.names();
+    const name = others.length ? `${first} and ${others.length} more` : first;
+    const [given, roles] = [options.values(), columns.options()];
+    for (const [key, value] of Object.entries(roles)) {
+      if (Array.isArray(value)) roles[key] = value.concat(given[key] ?? []);
+    }
+    return { name, ...given, ...roles };
+  }
+
+  async function preview(mine) {
+    const { files, version } = await openFiles();
+    const given = chosenOptions();
+    const body = formOf(files, { options: given });
     try {
-      stored = await call("datasets", { method: "POST", body: body(), signal: mine });
-      fill(status);
-      show(stored);
+      const answer = await call("datasets/preview", { method: "POST", body, signal: mine });
+      mine.throwIfAborted();
+      if (columns.forgetAbsent(answer.columns)) return preview(mine);
+      return { ...answer, version, name: given.name };
     } catch (error) {
-      if (mine.aborted) return;
-      fill(status, failure(error.message));
-      options.open = true;
+      // To the browser, a file that changes while it is sent looks like a failed connection.
+      if (error.status === 0 && (await openFiles()).version !== version) return preview(mine);
+      throw error;
     }
   }
 
-  return card("Files", el("div.columns", predictions.node, labels.node), options, status);
+  function read() {
+    latest.abort();
+    latest = new AbortController();
+    pending = readAndShow(AbortSignal.any([signal, latest.signal]));
+  }
+
+  async function readAndShow(mine) {
+    const hasFiles = predictions.names().length > 0;
+    let next = NOTHING;
+    if (hasFiles) {
+      reading.hidden = progress.hidden = false;
+      reading.ariaBusy = true;
+      next = await preview(mine).catch((error) => ({ ...NOTHING, error: error.message }));
+    } else {
+      columns.clear();
+    }
+    await clickEnded();
+    if (mine.aborted) return;
+    shown = next;
+    const { dataset, error } = next;
+    reading.hidden = !hasFiles;
+    reading.ariaBusy = false;
+    progress.hidden = true;
+    fill(summary, error && failure(error), dataset && readingSummary(dataset));
+    if (error) options.revealFor(error);
+    columns.show(next.columns, Boolean(error));
+    models.show(dataset?.models ?? next.models.map((name) => ({ name })));
+    show(hasFiles, dataset, next.name);
+  }
+
+  /** Waits for the reading of the latest change, and throws unless it gave a dataset. */
+  async function ready() {
+    // It may have failed for a reason that has passed.
+    if (progress.hidden && !shown.dataset) read();
+    for (let awaited = null; awaited !== pending; ) await (awaited = pending);
+    signal.throwIfAborted();
+    if (!shown.dataset) throw new Error("The files cannot be used yet. See How it was read.");
+  }
+
+  /** The files, if they are still those whose reading is on the page. */
+  async function unchangedFiles() {
+    const now = await openFiles().catch(() => null);
+    if (now?.version === shown.version) return now;
+    read();
+    await ready();
+    throw new Error(CHANGED);
+  }
+
+  async function submit(specOf, post) {
+    await ready();
+    const { files, version } = await unchangedFiles();
+    const given = chosenOptions();
+    const fields = {
+      options: { ...given, costs: { ...given.costs, ...models.costs() } },
+      job: { ...specOf(), ...models.uses() },
+    };
+    try {
+      return await post(formOf(files, fields), JSON.stringify([version, fields]));
+    } catch (error) {
+      if (error.status === 0) await unchangedFiles();
+      throw error;
+    }
+  }
+
+  return { files: card("Files", el("div.columns", predictions.node, labels.node)), reading, submit };
 }
 
-function dropZone(title, hint, multiple, changed) {
-  const input = el("input", { type: "file", multiple, "aria-label": title, onchange: update });
-  const names = el("span.muted", hint);
-  const zone = el("div.drop", el("strong", title), names, input);
-  const remove = `Remove ${title.toLowerCase()}`;
-  const clear = el("button.small", { hidden: true, onclick: empty }, remove);
-  for (const type of ["dragenter", "dragleave", "drop"]) {
-    input.addEventListener(type, () => zone.classList.toggle("over", type === "dragenter"));
+function formOf(files, fields) {
+  const form = new FormData();
+  for (const [name, own] of Object.entries(files)) {
+    for (const { path, file } of own) form.append(name, file, path);
   }
-
-  function update() {
-    const files = [...input.files].map((file) => file.name);
-    fill(names, files.length > 4 ? counted(files.length, "file") : files.join(", ") || hint);
-    clear.hidden = !files.length;
-    changed();
-  }
-
-  function empty() {
-    input.value = "";
-    input.focus();
-    update();
-  }
-
-  return { input, node: el("div.stack", zone, el("div.row", clear)) };
+  for (const [name, value] of Object.entries(fields)) form.append(name, JSON.stringify(value));
+  return form;
 }
 
-function parsed(text) {
-  let value;
-  try {
-    value = JSON.parse(text.trim() || "{}");
-  } catch (error) {
-    throw new Error(`The other options are not JSON: ${error.message}`);
-  }
-  if (Object.prototype.toString.call(value) === "[object Object]") return value;
-  throw new Error('The other options must be an object, such as {"costs": {"forest": 4}}.');
-}
-
-/** Removes a reading that a newer one replaces, unless someone has run a job on it. */
-async function discard(id) {
-  try {
-    const jobs = await call(`jobs?dataset_id=${id}&limit=1`);
-    if (!jobs.items.length) await call(`datasets/${id}`, { method: "DELETE" });
-  } catch {
-    // A spare dataset only takes room, which is no reason to interrupt.
-  }
+function ignoreFiles(event) {
+  if (event.defaultPrevented || !event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  event.dataTransfer.dropEffect = "none";
 }

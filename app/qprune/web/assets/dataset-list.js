@@ -1,0 +1,137 @@
+// The page that lists the datasets with their jobs, and deletes them.
+
+import { call, everyItem, hasEnded, nullIfGone, persist } from "./api.js";
+import { badge, confirm, el, fill, table } from "./dom.js";
+import { count, counted, jobTitle, when } from "./format.js";
+
+const PAGE = 20;
+const JOBS_SHOWN = 3;
+
+const titleOf = (dataset) => dataset.name?.trim() || dataset.id;
+
+export async function showDatasetList({ root, signal, report, query }) {
+  document.title = "Datasets · qprune";
+  const get = (path) => persist(path, signal, report);
+  const cursor = query.get("cursor");
+  const heading = el("h1", { tabindex: -1 }, "Datasets");
+  const status = el("p.muted", { role: "status" }, "Each holds predictions and labels, for any number of jobs.");
+  const list = el("div.card.datasets", "Loading…");
+  const turns = el("div.row");
+  fill(root, el("div", heading, status), list, turns);
+
+  async function withRelatives(dataset, listed) {
+    const { id, parent_id: parentId } = dataset;
+    const find = () => listed.find((other) => other.id === parentId);
+    const [jobs, parent] = await Promise.all([
+      get(`jobs?dataset_id=${id}&limit=${JOBS_SHOWN}`).catch(nullIfGone),
+      parentId && (find() ?? get(`datasets/${parentId}`).catch(nullIfGone)),
+    ]);
+    return jobs && { ...dataset, jobs, parent };
+  }
+
+  async function load() {
+    const page = await get(`datasets?${new URLSearchParams({ limit: PAGE, ...(cursor && { cursor }) })}`);
+    const rows = await Promise.all(page.items.map((item) => withRelatives(item, page.items)));
+    fill(list, listing(rows.filter(Boolean), cursor, remove));
+    const older = page.next && `#/datasets?cursor=${encodeURIComponent(page.next)}`;
+    fill(
+      turns,
+      cursor && el("a.button", { href: "#/datasets" }, "Newest"),
+      older && el("a.button", { href: older }, "Older"),
+    );
+  }
+
+  async function remove(dataset) {
+    report(null);
+    try {
+      const question = `Delete ${titleOf(dataset)}?`;
+      if (!(await confirm(question, await consequences(dataset, signal), "Delete"))) return;
+      await call(`datasets/${dataset.id}`, { method: "DELETE" });
+    } catch (error) {
+      // If someone else was quicker, it is gone all the same.
+      if (error.status !== 404) {
+        report(error.message);
+        return scrollTo(0, 0);
+      }
+    }
+    await load().catch((error) => report(error.message));
+    fill(status, `Deleted ${titleOf(dataset)}.`);
+    heading.focus({ preventScroll: true });
+  }
+
+  await load();
+}
+
+function listing(datasets, cursor, remove) {
+  if (!datasets.length) {
+    const start = el("a", { href: "#/" }, "Start a job");
+    return el("p", cursor ? "No older datasets." : ["No datasets. ", start, " to store one."]);
+  }
+  const actions = (dataset) => {
+    const label = (verb) => ({ "aria-label": `${verb} ${titleOf(dataset)}` });
+    return [
+      el("a.button.small", { href: `#/datasets/${dataset.id}`, ...label("New job on") }, "New job"),
+      el("button.small.danger", { onclick: () => remove(dataset), ...label("Delete") }, "Delete"),
+    ];
+  };
+  const columns = [
+    ["Dataset", identity, "name"],
+    ["Contents", contents],
+    ["Jobs", jobsOf, "name"],
+    ["Actions", actions, "action"],
+  ];
+  const node = table("Datasets", columns, datasets);
+  node.classList.add("tall");
+  return node;
+}
+
+function identity(dataset) {
+  const { parent, parent_id: parentId } = dataset;
+  const link = parent && el("a", { href: `#/datasets/${parentId}` }, titleOf(parent));
+  return [
+    el("strong", titleOf(dataset)),
+    el("div.muted", when(dataset.created_at)),
+    parentId && el("div.muted", "Grown from ", link ?? "a deleted dataset"),
+  ];
+}
+
+const contents = ({ task, rows, models }) => [
+  `${counted(models.length, "model")}, ${counted(rows, "row")}`,
+  el("div.muted", task),
+];
+
+function jobsOf({ id, jobs }) {
+  if (!jobs.items.length) return el("span.muted", "No jobs");
+  const link = (job) => el("a", { href: `#/jobs/${job.id}` }, jobTitle(job));
+  return [
+    jobs.items.map((job) => el("div.job", link(job), " ", badge(job.status))),
+    jobs.next && el("a.muted", { href: `#/jobs?dataset_id=${id}` }, "All its jobs"),
+  ];
+}
+
+/** What else goes, by the jobs as they are now. Throws if the dataset cannot be deleted yet. */
+async function consequences({ id }, signal) {
+  const jobs = await everyItem("jobs", { dataset_id: id, limit: 200 }, signal);
+  const busy = jobs.find((job) => !hasEnded(job));
+  if (busy) {
+    const fix = "Cancel it or wait for its end, then delete the dataset.";
+    throw new Error(`The job '${jobTitle(busy)}' is still ${busy.status}. ${fix}`);
+  }
+  const succeeded = jobs.filter((job) => job.status === "succeeded");
+  const names = new Set(succeeded.map((job) => job.spec.project).filter(Boolean));
+  const projects = await Promise.all([...names].map((name) => call(`projects/${name}`, { signal })));
+  const ids = new Set(jobs.map((job) => job.id));
+  const loss = ({ name, job_id: current }) =>
+    ids.has(current)
+      ? `The project ${name} loses its current ensemble. It goes back to its latest job on another dataset, if it has one. `
+      : `The project ${name} loses a part of its history. `;
+  const own =
+    jobs.length === 1
+      ? "Its job is deleted too, with the result and recipes. "
+      : `Its ${count(jobs.length)} jobs are deleted too, with their results and recipes. `;
+  return [
+    jobs.length ? own : "It has no jobs. ",
+    projects.map((project) => el("strong", loss(project))),
+    "Datasets that were grown from it stay. This cannot be undone.",
+  ];
+}

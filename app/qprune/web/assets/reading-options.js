@@ -1,0 +1,67 @@
+// The options that overrule a guess about the files. The columns' roles are in columns.js.
+
+import { el, field, filled, option } from "./dom.js";
+import { CONTROLS, spaced } from "./words.js";
+
+const JSON_EXAMPLE = '{"requires": {"stack": ["forest", "linear"]}}';
+
+/** `values()` gives the options as the API takes them, and throws if one is malformed. */
+export function readingOptions(changed) {
+  const text = (name, placeholder = "Guess") =>
+    field(CONTROLS[name], el("input", { name, placeholder }));
+  const choice = (name, values, usual = "Guess") => {
+    const choices = values.map((value) => option(...[value].flat(), spaced(`${value}`)));
+    return field(CONTROLS[name], el("select", { name }, option("", usual), choices));
+  };
+  const row = el("input", { name: "header_row", type: "number", min: 0, placeholder: "Guess" });
+  const fields = el(
+    "div.fields",
+    choice("task", ["binary", "multiclass", "regression", "quantile"]),
+    text("positive_class"),
+    text("classes", "Such as low, mid, high"),
+    text("quantiles", "Such as 0.1, 0.5, 0.9"),
+    choice("values", ["probabilities", "percentages", "logits", "labels"]),
+    choice("missing", ["drop_rows", "drop_models"], "Refuse the files"),
+    choice("score_of", ["positive_class", "predicted_class"]),
+    field(CONTROLS.header_row, row),
+    choice("separator", [[",", "comma"], [";", "semicolon"], ["\t", "tab"], ["|", "bar"], [" ", "space"]]),
+    choice("decimal", [[".", "point"], [",", "comma"]]),
+    text("encoding"),
+    text("hub_target", "For a forecast hub"),
+  );
+  const others = el("textarea", { rows: 1, placeholder: JSON_EXAMPLE });
+  const parts = el("div.stack", fields, field("Other options, as JSON", others));
+  const node = el("details", { onchange: changed }, el("summary", "Reading options"), parts);
+
+  function values() {
+    const given = filled(fields);
+    if (given.classes) given.classes = given.classes.split(",").map((name) => name.trim());
+    if (given.quantiles) given.quantiles = levels(given.quantiles);
+    return { ...parsed(others.value), ...given };
+  }
+
+  /** Opens if a message names one of these options. */
+  function revealFor(message) {
+    const names = [...fields.querySelectorAll("[name]")].map(({ name }) => name).join("|");
+    if (new RegExp(`(\`|options\\.)(${names})\\b`).test(message)) node.open = true;
+  }
+
+  return { node, values, revealFor };
+}
+
+function levels(text) {
+  const numbers = text.split(/[\s,;]+/).filter(Boolean).map(Number);
+  if (numbers.every((level) => level > 0 && level < 1)) return numbers;
+  throw new Error("`quantiles` must be numbers between 0 and 1, such as 0.1, 0.5, 0.9.");
+}
+
+function parsed(text) {
+  let value;
+  try {
+    value = JSON.parse(text.trim() || "{}");
+  } catch (error) {
+    throw new Error(`The other options are not JSON: ${error.message}`);
+  }
+  if (Object.prototype.toString.call(value) === "[object Object]") return value;
+  throw new Error(`The other options must be an object, such as ${JSON_EXAMPLE}.`);
+}

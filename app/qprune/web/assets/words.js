@@ -1,0 +1,93 @@
+// The page's words for the API's fields. The forms and the server's messages both use them.
+
+/** A column's roles, each with its name on the page and the option that gives it. */
+export const ROLES = {
+  model: { word: "Model", option: "keep_columns", many: true },
+  label: { word: "Label", option: "label_column" },
+  id: { word: "Id", option: "id_column" },
+  weight: { word: "Weight", option: "weight_column" },
+  group: { word: "Group", option: "group_column" },
+  time: { word: "Time", option: "time_column" },
+  target_time: { word: "Target time", option: "target_time_column" },
+  model_name: { word: "Model name", option: "model_column" },
+  ignored: { word: "Ignored", option: "ignore_columns", many: true },
+};
+
+/** The control that sets each other field. */
+export const CONTROLS = {
+  labels: "Labels",
+  task: "Task",
+  positive_class: "Positive class",
+  classes: "Classes",
+  quantiles: "Quantile levels",
+  values: "Values",
+  missing: "Missing predictions",
+  score_of: "Score of",
+  header_row: "Header row",
+  separator: "Separator",
+  decimal: "Decimal mark",
+  encoding: "Encoding",
+  hub_target: "Hub target",
+  costs: "Cost",
+  include: "Always",
+  exclude: "Never",
+  max_members: "Max members",
+  max_cost: "Max cost",
+  time_limit: "Time limit",
+  metric: "Metric",
+  method: "Method",
+  seed: "Seed",
+  project: "Project",
+  operating_point: "Operating point",
+  min_precision: "Minimum precision",
+  min_recall: "Minimum recall",
+  alert_rate: "Alert rate",
+  error_costs: "Error costs",
+};
+
+const controls = new Map(Object.entries(CONTROLS));
+const roles = new Map(Object.values(ROLES).map(({ option, word }) => [option, word]));
+const FIELD = [...controls.keys(), ...roles.keys()].join("|");
+
+// Quoted text comes first: it is the user's own, whatever it looks like.
+const TERM = new RegExp(
+  [
+    /(?<!\w)(?<quoted>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)/.source,
+    /`?GET \/v1\/(?<list>jobs|datasets|projects)\b(?!\/)`?/.source,
+    /(?<within>\bin )?(?<article>\b[Tt]he options? )?`(?<code>[^`]+)`/.source,
+    // A message may begin with the path of the field at fault, such as "job.max_cost: ".
+    `^(?<path>(?:options|job)\\.(?:\\w+\\.)?(?:${FIELD})(?=[: ])|(?:${FIELD})(?=: ))`,
+  ].join("|"),
+  "g",
+);
+const LAST_VERB = /\b(?:([LN])|[ln])(?:ist|ame)( (?:(?! or )[^.:;])*)$/;
+const CHOICES = /^'(drop_models|drop_rows)'$/;
+
+/** A choice of the API's as a menu shows it. */
+export const spaced = (value) => value.replaceAll("_", " ");
+
+/** Cuts a message into plain strings, `{control}` for a control's name and `{code}` for code. */
+export function inPageWords(message) {
+  const parts = [];
+  let end = 0;
+  for (const match of message.matchAll(TERM)) {
+    parts.push(...reworded(message.slice(end, match.index), match));
+    end = match.index + match[0].length;
+  }
+  return [...parts, message.slice(end)];
+}
+
+function reworded(before, { groups, index }) {
+  const { quoted, list, within = "", article = "", code, path } = groups;
+  if (quoted) return [before, CHOICES.test(quoted) ? spaced(quoted) : quoted];
+  const the = index === 0 || /\. $/.test(before) ? "The" : "the";
+  if (list) return [`${before}${the} `, { control: list[0].toUpperCase() + list.slice(1) }, " page"];
+  const field = (code ?? path).replace(/^(options\.|job\.)?(operating_point\.)?/, "");
+  if (controls.has(field)) return [before + within + article, { control: controls.get(field) }];
+  if (!roles.has(field)) return [before + within + article, { code }];
+  const control = roles.get(field);
+  if (!within) return [`${before}${the} role `, { control }];
+  // "List it in `ignore_columns`" becomes "Mark it as Ignored".
+  const marked = before.replace(LAST_VERB, (_, capital, rest) => (capital ? "Mark" : "mark") + rest);
+  return [`${marked}as `, { control }];
+}
