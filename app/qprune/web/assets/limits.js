@@ -11,9 +11,12 @@ const PROJECT_NAME = {
   title: "Letters, digits, dots, dashes and underscores, beginning with a letter or a digit",
 };
 const PROJECT_NOTE =
-  "This job is compared with the project's current ensemble, and its answer becomes the current one.";
+  "The job is compared with the project's current ensemble, and its answer takes that place.";
 const MEAN_COST_NOTE = " For this method, `max_cost` limits the mean cost of a row.";
 const NO_ANSWER = " Press Start again. If the job did start, that opens it and makes no second one.";
+
+// `crypto.randomUUID` exists only over HTTPS and on localhost.
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
  * What was typed outlasts a new reading of the files, which arrives through `setDataset`.
@@ -63,12 +66,13 @@ export function limitsForm({ signal, catalogue, projects, submit, earlier }) {
 
   function setDataset(dataset, defaultName) {
     name.placeholder = defaultName ?? "";
+    point.setDataset(dataset);
+    if (!dataset) return;
     const before = wantedMetric ?? metric.value;
     const fitting = catalogue.metrics.filter((entry) => entry.tasks.includes(dataset.task));
     fill(metric, option("", "Default"), fitting.map((entry) => option(entry.name)));
     if (fitting.some((entry) => entry.name === before)) metric.value = before;
     wantedMetric = null;
-    point.setDataset(dataset);
     fill(problem);
   }
 
@@ -79,7 +83,7 @@ export function limitsForm({ signal, catalogue, projects, submit, earlier }) {
   }
 
   function post(body, identity) {
-    if (!keys.has(identity)) keys.set(identity, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+    if (!keys.has(identity)) keys.set(identity, newKey());
     const headers = { "Idempotency-Key": keys.get(identity) };
     return call("jobs", { method: "POST", body, headers });
   }

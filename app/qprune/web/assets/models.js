@@ -20,7 +20,7 @@ export function modelsTable({ canSetCosts, spec = {} }) {
     const use = el("select", { "aria-label": `Use ${name}`, onchange }, choices);
     use.value = uses.get(name) ?? "";
     const cost = canSetCosts ? costInput(name) : el("span");
-    const [first, second] = [el("td.number"), el("td.number.optional")];
+    const [first, second] = [el("td.number.score"), el("td.number.optional")];
 
     function update(model) {
       const scores = Object.values(model.scores ?? {});
@@ -53,7 +53,7 @@ export function modelsTable({ canSetCosts, spec = {} }) {
   function show(models) {
     names = models.map(({ name }) => name);
     const metrics = Object.keys(models[0]?.scores ?? {});
-    const scores = metrics.map((name, at) => [spaced(name), at ? "number optional" : "number"]);
+    const scores = metrics.map((name, at) => [spaced(name), `number ${at ? "optional" : "score"}`]);
     table.show([["Model"], ...scores, [CONTROLS.costs, "number"], ["Use", "action"]], models);
   }
 

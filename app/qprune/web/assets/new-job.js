@@ -10,14 +10,16 @@ import { uploadForm } from "./upload.js";
 
 const LEAD =
   "Give your models' predictions for the same validation rows, as CSV, Parquet, Excel, " +
-  "JSON, NumPy, or a folder or an archive of them. Nothing is stored until you press Start.";
+  "JSON or NumPy. Nothing is stored until you press Start.";
+const STORED = "A stored dataset cannot be changed. For other roles, options or costs, ";
+const LOST = "The earlier job is not among this dataset's jobs, so the form has the usual settings.";
 
 export async function showNewJob(page) {
   document.title = "New job · qprune";
   const choices = await loadChoices(page);
   const upload = uploadForm(page.signal, (hasFiles, dataset, name) => {
     limits.node.hidden = !hasFiles;
-    if (dataset) limits.setDataset(dataset, name);
+    limits.setDataset(dataset, name);
   });
   const limits = limitsForm({ ...choices, submit: upload.submit });
   limits.node.hidden = true;
@@ -47,7 +49,8 @@ export async function showDataset(page, id) {
   limits.setDataset(dataset, dataset.name);
   models.show(dataset.models);
   const link = earlier && el("a", { href: `#/jobs/${job.id}` }, jobTitle(job));
-  const lost = "The earlier job is not among this dataset's jobs, so the form has the usual settings.";
+  const anew = el("p.muted", STORED, el("a", { href: "#/" }, "give its files again"), ".");
+  const reading = card("How it was read", readingSummary(dataset), models.node, anew);
   fill(
     page.root,
     el(
@@ -55,8 +58,8 @@ export async function showDataset(page, id) {
       el("h1", `New job on ${dataset.name ?? dataset.id}`),
       earlier && el("p.muted", "With the settings of the job ", link, "."),
     ),
-    from && !earlier && el("p.notice.warning", lost),
-    el("div.set-up", card("How it was read", readingSummary(dataset), models.node), limits.node),
+    from && !earlier && el("p.notice.warning", LOST),
+    el("div.set-up", reading, limits.node),
   );
 }
 

@@ -12,20 +12,27 @@ export function operatingPoint(earlier) {
   const [[earlierRule, earlierValue] = []] = Object.entries(earlier ?? {});
   const rule = el("select", { onchange: reveal });
   const share = el("input", { type: "number", min: 0, max: 1, step: "any", required: true });
-  const shareField = field("Its value, from 0 to 1", share);
+  const shareField = field("Its value, 0 to 1", share);
   const grid = el("div.stack.wide");
-  const node = el("div.fields", { hidden: true }, field(CONTROLS.operating_point, rule), shareField, grid);
+  const ruleField = field(CONTROLS.operating_point, rule);
+  const node = el("div.fields", { hidden: true }, ruleField, shareField, grid);
   let costs = earlier?.error_costs ?? {};
   let drawnFor = null;
 
   if (SHARES.includes(earlierRule)) share.value = earlierValue;
 
   function reveal() {
-    share.disabled = shareField.hidden = !SHARES.includes(rule.value);
+    shareField.hidden = !SHARES.includes(rule.value);
+    share.disabled = shareField.hidden || node.hidden;
     grid.hidden = rule.value !== "error_costs";
   }
 
-  function setDataset({ task, classes }) {
+  /** While there is no dataset, the controls are hidden and keep what they hold. */
+  function setDataset(dataset) {
+    node.hidden = !dataset?.classes;
+    reveal();
+    if (!dataset) return;
+    const { task, classes } = dataset;
     const key = JSON.stringify([task, classes?.toSorted()]);
     if (key === drawnFor) return;
     const before = drawnFor ? rule.value : earlierRule;
@@ -37,7 +44,6 @@ export function operatingPoint(earlier) {
     fill(rule, option("", "Default"), rules.map((name) => option(name, CONTROLS[name])));
     rule.value = rules.includes(before) ? before : "";
     fill(grid, hasGrid && costGrid(classes));
-    node.hidden = !rules.length;
     reveal();
   }
 

@@ -3,14 +3,16 @@
 import { el, field, filled, option } from "./dom.js";
 import { CONTROLS, spaced } from "./words.js";
 
+const SEPARATORS = { ",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space" };
 const JSON_EXAMPLE = '{"requires": {"stack": ["forest", "linear"]}}';
 
 /** `values()` gives the options as the API takes them, and throws if one is malformed. */
 export function readingOptions(changed) {
   const text = (name, placeholder = "Guess") =>
     field(CONTROLS[name], el("input", { name, placeholder }));
+  // Each of `values` is the API's word, or a pair of it and the page's.
   const choice = (name, values, usual = "Guess") => {
-    const choices = values.map((value) => option(...[value].flat(), spaced(`${value}`)));
+    const choices = values.map((own) => (Array.isArray(own) ? option(...own) : option(own, spaced(own))));
     return field(CONTROLS[name], el("select", { name }, option("", usual), choices));
   };
   const row = el("input", { name: "header_row", type: "number", min: 0, placeholder: "Guess" });
@@ -18,18 +20,18 @@ export function readingOptions(changed) {
     "div.fields",
     choice("task", ["binary", "multiclass", "regression", "quantile"]),
     text("positive_class"),
-    text("classes", "Such as low, mid, high"),
-    text("quantiles", "Such as 0.1, 0.5, 0.9"),
+    text("classes", "low, mid, high"),
+    text("quantiles", "0.1, 0.5, 0.9"),
     choice("values", ["probabilities", "percentages", "logits", "labels"]),
-    choice("missing", ["drop_rows", "drop_models"], "Refuse the files"),
+    choice("missing", ["drop_rows", "drop_models"], "Refuse"),
     choice("score_of", ["positive_class", "predicted_class"]),
     field(CONTROLS.header_row, row),
-    choice("separator", [[",", "comma"], [";", "semicolon"], ["\t", "tab"], ["|", "bar"], [" ", "space"]]),
+    choice("separator", Object.entries(SEPARATORS)),
     choice("decimal", [[".", "point"], [",", "comma"]]),
     text("encoding"),
-    text("hub_target", "For a forecast hub"),
+    text("hub_target"),
   );
-  const others = el("textarea", { rows: 1, placeholder: JSON_EXAMPLE });
+  const others = el("textarea", { rows: 2, placeholder: JSON_EXAMPLE });
   const parts = el("div.stack", fields, field("Other options, as JSON", others));
   const node = el("details", { onchange: changed }, el("summary", "Reading options"), parts);
 
