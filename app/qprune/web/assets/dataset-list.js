@@ -6,6 +6,7 @@ import { count, counted, jobTitle, when } from "./format.js";
 
 const PAGE = 20;
 const JOBS_SHOWN = 3;
+const LEAD = "Each holds predictions and labels, for any number of jobs.";
 
 const titleOf = (dataset) => dataset.name?.trim() || dataset.id;
 
@@ -14,7 +15,7 @@ export async function showDatasetList({ root, signal, report, query }) {
   const get = (path) => persist(path, signal, report);
   const cursor = query.get("cursor");
   const heading = el("h1", { tabindex: -1 }, "Datasets");
-  const status = el("p.muted", { role: "status" }, "Each holds predictions and labels, for any number of jobs.");
+  const status = el("p.muted", { role: "status" }, LEAD);
   const list = el("div.card.datasets", "Loading…");
   const turns = el("div.row");
   fill(root, el("div", heading, status), list, turns);
@@ -30,7 +31,8 @@ export async function showDatasetList({ root, signal, report, query }) {
   }
 
   async function load() {
-    const page = await get(`datasets?${new URLSearchParams({ limit: PAGE, ...(cursor && { cursor }) })}`);
+    const asked = new URLSearchParams({ limit: PAGE, ...(cursor && { cursor }) });
+    const page = await get(`datasets?${asked}`);
     const rows = await Promise.all(page.items.map((item) => withRelatives(item, page.items)));
     fill(list, listing(rows.filter(Boolean), cursor, remove));
     const older = page.next && `#/datasets?cursor=${encodeURIComponent(page.next)}`;
@@ -119,11 +121,13 @@ async function consequences({ id }, signal) {
   }
   const succeeded = jobs.filter((job) => job.status === "succeeded");
   const names = new Set(succeeded.map((job) => job.spec.project).filter(Boolean));
-  const projects = await Promise.all([...names].map((name) => call(`projects/${name}`, { signal })));
+  const getProject = (name) => call(`projects/${name}`, { signal });
+  const projects = await Promise.all([...names].map(getProject));
   const ids = new Set(jobs.map((job) => job.id));
   const loss = ({ name, job_id: current }) =>
     ids.has(current)
-      ? `The project ${name} loses its current ensemble. It goes back to its latest job on another dataset, if it has one. `
+      ? `The project ${name} loses its current ensemble. ` +
+        "It goes back to its latest job on another dataset, if it has one. "
       : `The project ${name} loses a part of its history. `;
   const own =
     jobs.length === 1

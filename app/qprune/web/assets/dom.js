@@ -81,7 +81,7 @@ addEventListener("mousedown", ({ button, target }) => {
   });
 });
 
-/** Resolves once no button is being clicked. One that moved under the mouse would lose its click. */
+/** Resolves once no button is being clicked. One that moved meanwhile would lose its click. */
 export const clickEnded = () => pressed;
 
 /** A form's filled fields, with the numbers as numbers. */

@@ -19,7 +19,8 @@ export function keptSettings(spec = {}) {
     .filter(([, value]) => value !== null && JSON.stringify(value) !== "{}")
     .map(([name, value]) => {
       const box = el("input", { type: "checkbox", checked: true });
-      const text = el("span", WORDS[name] ?? spaced(name), el("span.muted", `: ${described(value)}`));
+      const shown = el("span.muted", `: ${described(value)}`);
+      const text = el("span", WORDS[name] ?? spaced(name), shown);
       return { name, value, box, node: el("label", box, text) };
     });
   const legend = el("legend", "Also kept from the earlier job");

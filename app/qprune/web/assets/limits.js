@@ -13,7 +13,7 @@ const PROJECT_NAME = {
 const PROJECT_NOTE =
   "The job is compared with the project's current ensemble, and its answer takes that place.";
 const MEAN_COST_NOTE = " For this method, `max_cost` limits the mean cost of a row.";
-const NO_ANSWER = " Press Start again. If the job did start, that opens it and makes no second one.";
+const NO_ANSWER = " Press Start again. If the job did start, that opens it and starts no other.";
 
 // `crypto.randomUUID` exists only over HTTPS and on localhost.
 const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");

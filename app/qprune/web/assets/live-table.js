@@ -10,10 +10,12 @@ const MOST_UNFOLDED = 25;
 export function liveTable(title, newRow) {
   const [head, body] = [el("tr"), el("tbody")];
   const find = `Find among the ${title.toLowerCase()}`;
-  const search = el("input", { type: "search", "aria-label": find, placeholder: find, oninput: draw });
+  const hints = { "aria-label": find, placeholder: find };
+  const search = el("input", { type: "search", oninput: draw, ...hints });
   const [summary, rest] = [el("summary"), el("p.muted")];
   const table = el("table.live", { "aria-label": title }, el("thead", head), body);
-  const node = el("details", { hidden: true }, summary, el("div.stack", search, el("div.scroll", table), rest));
+  const parts = el("div.stack", search, el("div.scroll", table), rest);
+  const node = el("details", { hidden: true }, summary, parts);
   let items = [];
   let rows = new Map();
 
@@ -26,7 +28,9 @@ export function liveTable(title, newRow) {
     const nodes = [...rows.values()].map((row) => row.node);
     const kept = new Set(nodes);
     for (const old of [...body.children]) if (!kept.has(old)) old.remove();
-    nodes.forEach((row, at) => body.children[at] === row || body.insertBefore(row, body.children[at]));
+    for (const [at, row] of nodes.entries()) {
+      if (body.children[at] !== row) body.insertBefore(row, body.children[at]);
+    }
     rest.hidden = found.length <= MOST_SHOWN;
     fill(rest, `${count(found.length - shown.length)} more. Search to find them.`);
   }

@@ -65,5 +65,6 @@ export function modelsTable({ canSetCosts, spec = {} }) {
   }
 
   const marked = (use) => [use, names.filter((name) => uses.get(name) === use)];
-  return { node: table.node, show, costs: givenCosts, uses: () => Object.fromEntries(USES.map(marked)) };
+  const givenUses = () => Object.fromEntries(USES.map(marked));
+  return { node: table.node, show, costs: givenCosts, uses: givenUses };
 }

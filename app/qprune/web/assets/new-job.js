@@ -12,7 +12,7 @@ const LEAD =
   "Give your models' predictions for the same validation rows, as CSV, Parquet, Excel, " +
   "JSON or NumPy. Nothing is stored until you press Start.";
 const STORED = "A stored dataset cannot be changed. For other roles, options or costs, ";
-const LOST = "The earlier job is not among this dataset's jobs, so the form has the usual settings.";
+const LOST = "This dataset has no such job to take settings from, so the form has the usual ones.";
 
 export async function showNewJob(page) {
   document.title = "New job · qprune";

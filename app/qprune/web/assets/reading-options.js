@@ -12,7 +12,8 @@ export function readingOptions(changed) {
     field(CONTROLS[name], el("input", { name, placeholder }));
   // Each of `values` is the API's word, or a pair of it and the page's.
   const choice = (name, values, usual = "Guess") => {
-    const choices = values.map((own) => (Array.isArray(own) ? option(...own) : option(own, spaced(own))));
+    const pairs = values.map((own) => (Array.isArray(own) ? own : [own, spaced(own)]));
+    const choices = pairs.map((pair) => option(...pair));
     return field(CONTROLS[name], el("select", { name }, option("", usual), choices));
   };
   const row = el("input", { name: "header_row", type: "number", min: 0, placeholder: "Guess" });

@@ -134,7 +134,8 @@ export function uploadForm(signal, show) {
     }
   }
 
-  return { files: card("Files", el("div.columns", predictions.node, labels.node)), reading, submit };
+  const zones = el("div.columns", predictions.node, labels.node);
+  return { files: card("Files", zones), reading, submit };
 }
 
 function formOf(files, fields) {

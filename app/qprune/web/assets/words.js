@@ -45,6 +45,7 @@ export const CONTROLS = {
   error_costs: "Error costs",
 };
 
+const PAGES = { jobs: "Jobs", datasets: "Datasets", projects: "Projects" };
 const controls = new Map(Object.entries(CONTROLS));
 const roles = new Map(Object.values(ROLES).map(({ option, word }) => [option, word]));
 const FIELD = [...controls.keys(), ...roles.keys()].join("|");
@@ -81,13 +82,13 @@ function reworded(before, { groups, index }) {
   const { quoted, list, within = "", article = "", code, path } = groups;
   if (quoted) return [before, CHOICES.test(quoted) ? spaced(quoted) : quoted];
   const the = index === 0 || /\. $/.test(before) ? "The" : "the";
-  if (list) return [`${before}${the} `, { control: list[0].toUpperCase() + list.slice(1) }, " page"];
+  if (list) return [`${before}${the} `, { control: PAGES[list] }, " page"];
   const field = (code ?? path).replace(/^(options\.|job\.)?(operating_point\.)?/, "");
   if (controls.has(field)) return [before + within + article, { control: controls.get(field) }];
   if (!roles.has(field)) return [before + within + article, { code }];
   const control = roles.get(field);
   if (!within) return [`${before}${the} role `, { control }];
   // "List it in `ignore_columns`" becomes "Mark it as Ignored".
-  const marked = before.replace(LAST_VERB, (_, capital, rest) => (capital ? "Mark" : "mark") + rest);
-  return [`${marked}as `, { control }];
+  const mark = (_, capital, rest) => (capital ? "Mark" : "mark") + rest;
+  return [`${before.replace(LAST_VERB, mark)}as `, { control }];
 }
