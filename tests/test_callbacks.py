@@ -26,11 +26,11 @@ def test_a_url_needs_its_host_to_be_listed(url):
         ("https://other.example/hooks.example", "QPRUNE_WEBHOOK_HOSTS"),
         ("https://sub.hooks.example", "QPRUNE_WEBHOOK_HOSTS"),
         ("https://me:word@hooks.example", "user name or password"),
-        ("hooks.example/a", "no http or https URL"),
-        ("ftp://hooks.example", "no http or https URL"),
-        ("https://hooks.example:99999", "no http or https URL"),
-        ("https://hooks.example/\n", "no http or https URL"),
-        ("", "no http or https URL"),
+        ("hooks.example/a", "not an http or https URL"),
+        ("ftp://hooks.example", "not an http or https URL"),
+        ("https://hooks.example:99999", "not an http or https URL"),
+        ("https://hooks.example/\n", "not an http or https URL"),
+        ("", "not an http or https URL"),
     ],
 )
 def test_any_other_url_is_refused_with_the_cause(url, cause):
@@ -47,7 +47,7 @@ def test_a_bad_secret_is_refused_without_being_repeated(secret):
 
 @pytest.mark.parametrize("hosts", ["*", "https://hooks.example", "hooks.example:443"])
 def test_only_bare_hosts_can_be_listed(hosts):
-    with pytest.raises(ValidationError, match="entry 1 is no host"):
+    with pytest.raises(ValidationError, match="entry 1 is not a host"):
         Settings(webhook_hosts=hosts, webhook_secret=SECRET)
 
 

@@ -24,7 +24,7 @@ def check_url(url: str, settings: Settings) -> None:
     has_valid_port = parsed.port is None or 0 < parsed.port < 2**16
     if parsed.scheme not in ("http", "https") or not parsed.raw_host or not has_valid_port:
         raise InputError(
-            "callback_url is no http or https URL. Give one such as https://example.com/qprune."
+            "callback_url is not an http or https URL. Give one such as https://example.com/qprune."
         )
     if parsed.userinfo:
         raise InputError(

@@ -19,20 +19,22 @@ _AS_ANSWER = WrapSerializer(lambda arguments, dump: arguments.to_answer(dump(arg
 
 
 class Dataset(Summary):
-    """A stored library, and how it was read."""
+    """Stored predictions and labels, and how they were read."""
 
     id: str
     name: str | None
-    parent_id: str | None = Field(None, description="The dataset that this one grew from.")
+    parent_id: str | None = Field(
+        None, description="The dataset to which models or rows were added to make this one."
+    )
     report: Report
     options: Annotated[Options, _AS_ANSWER] = Field(
-        description="As given, with what reading settled. New rows use them."
+        description="Your options, with qprune's guesses filled in. New rows are read with them."
     )
     created_at: datetime
 
 
 class Delivery(BaseModel):
-    """How the POST to a job's `callback_url` stands."""
+    """The state of the POST to a job's `callback_url`."""
 
     status: Literal["pending", "delivered", "failed"]
     attempts: int
@@ -45,16 +47,18 @@ class Job(BaseModel):
     id: str
     dataset_id: str
     status: Status
-    spec: Annotated[Spec, _AS_ANSWER] = Field(description="With every default filled in.")
+    spec: Annotated[Spec, _AS_ANSWER] = Field(description="The job's settings, with defaults.")
     progress: Progress
-    best: Snapshot | None = Field(description="Null until the job starts.")
-    search_seconds: float = Field(description="Leaves out the queue, the database and the result.")
+    best: Snapshot | None = Field(description="The latest snapshot, or null before the first.")
+    search_seconds: float = Field(
+        description="The time of the search alone, without queueing, storage or the estimate."
+    )
     stop_reason: StopReason | None
     error: str | None = Field(description="Why the job failed.")
     warnings: list[str] = Field(
         default_factory=list,
-        description="What to look at before deploying: the dataset's warnings from the start, "
-        "and all of the result's once there is one.",
+        description="What to check before deploying. It starts with the dataset's warnings, and "
+        "is complete when the job has ended.",
     )
     delivery: Delivery | None = Field(None, description="Null until a job with a callback ends.")
     created_at: datetime
@@ -78,7 +82,7 @@ class Project(BaseModel):
     """A series of jobs, with the ensemble to deploy now."""
 
     name: str
-    job_id: str = Field(description="Of its succeeded jobs, the one that was submitted last.")
+    job_id: str = Field(description="The most recently submitted job that succeeded.")
     best: Snapshot
     history: list[ProjectDecision] = Field(description="Its latest decisions, newest first.")
 

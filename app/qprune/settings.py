@@ -65,13 +65,13 @@ class Settings(BaseSettings):
     max_name_length: int = Field(500, gt=0, description="The longest name of a model or class.")
     max_states: int = Field(5_000_000, gt=0, description="The most states in a job's Q-table.")
     cache_bytes: int = Field(8 * 2**30, ge=0, description="The workers' disk cache of datasets.")
-    worker_threads: int = Field(1, ge=1, description="BLAS threads in each worker process.")
+    worker_threads: int = Field(1, ge=1, description="The threads that one job may use.")
 
     slice_seconds: float = Field(2, ge=0, description="How long a job runs while others wait.")
     lease_seconds: float = Field(15, gt=0, description="How long a silent worker keeps its job.")
-    stall_seconds: float = Field(600, gt=0, description="The longest load or chunk of a job.")
+    stall_seconds: float = Field(600, gt=0, description="How long a job may make no progress.")
     max_crashes: int = Field(3, ge=1, description="Crashes or refusals in a row that fail a job.")
-    reconcile_seconds: float = Field(2, gt=0, description="How often lost work is looked for.")
+    reconcile_seconds: float = Field(2, gt=0, description="How often to look for lost jobs.")
 
     @field_validator("api_keys")
     @classmethod
@@ -85,8 +85,8 @@ class Settings(BaseSettings):
         for position, name in enumerate(_entries(names), 1):
             if not re.fullmatch(r"\*|[A-Za-z0-9_.-]+", name):
                 raise ValueError(
-                    f"QPRUNE_ALLOWED_HOSTS: entry {position} is no host name. Give names such as "
-                    "qprune.example.com, without a scheme or a port, or * for any."
+                    f"QPRUNE_ALLOWED_HOSTS: entry {position} is not a host name. Give names such "
+                    "as qprune.example.com, without a scheme or a port, or * for any."
                 )
         return names
 
@@ -113,8 +113,8 @@ class Settings(BaseSettings):
         for position, host in enumerate(_entries(hosts), 1):
             if not re.fullmatch(r"[A-Za-z0-9_.-]+|\[?([0-9A-Fa-f]*:){2,}[0-9A-Fa-f.]*]?", host):
                 raise ValueError(
-                    f"QPRUNE_WEBHOOK_HOSTS: entry {position} is no host. Give names or addresses "
-                    "such as hooks.example.com, in ASCII, without a scheme, a port or a wildcard."
+                    f"QPRUNE_WEBHOOK_HOSTS: entry {position} is not a host. Give ASCII names or "
+                    "addresses such as hooks.example.com, without a scheme, a port or a wildcard."
                 )
         return hosts
 
@@ -123,7 +123,10 @@ class Settings(BaseSettings):
     def _name_the_driver(cls, url: str | None) -> str | None:
         if url is None or url.startswith("sqlite:///"):
             if url is not None and url.removeprefix("sqlite:///") in ("", ":memory:"):
-                raise ValueError("QPRUNE_DATABASE_URL must name a file, which the workers share.")
+                raise ValueError(
+                    "QPRUNE_DATABASE_URL must name a file, as in sqlite:///qprune.db, because "
+                    "the workers cannot share a database in memory."
+                )
             return url
         scheme, separator, rest = url.partition("://")
         if not separator or scheme not in ("postgres", "postgresql", _POSTGRES):

@@ -246,7 +246,7 @@ def test_a_job_whose_checkpoint_is_always_refused_ends(db, settings, condition):
     for _ in range(settings.max_crashes):
         assert not jobs.get_job(db, TENANT, job.id).ended
         run_next(db, settings)
-    assert "the database refused its work" in jobs.get_job(db, TENANT, job.id).error
+    assert "the database refused a statement" in jobs.get_job(db, TENANT, job.id).error
 
 
 def test_an_error_fails_its_job_alone_and_keeps_the_best(db, settings):

@@ -65,7 +65,7 @@ class DistributedWorkers:
         try:
             pending = self._redis.llen(QUEUE) + self._rings.qsize()
         except RedisError as error:
-            log.warning("%d jobs wait, and the broker is unavailable: %s", waiting, error)
+            log.warning("%d jobs are waiting, and the broker is unavailable: %s", waiting, error)
             return
         for _ in range(min(waiting, _MOST_RINGS) - pending):
             self.ring()
@@ -78,4 +78,4 @@ class DistributedWorkers:
             try:
                 self._celery.send_task(TASK, expires=_RING_EXPIRES_SECONDS, ignore_result=True)
             except Exception as error:
-                log.warning("Cannot ring the workers; the reconciler will: %s", error)
+                log.warning("Cannot wake the workers through Redis, and will try again: %s", error)

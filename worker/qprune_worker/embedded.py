@@ -116,4 +116,4 @@ class EmbeddedWorkers:
                 self._rings.pop(process).close()
             process.join()
         if not self._stopping.is_set():
-            log.warning("%s ended with code %s and is replaced.", name, process.exitcode)
+            log.warning("%s exited with code %s. Starting a replacement.", name, process.exitcode)

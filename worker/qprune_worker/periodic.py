@@ -14,9 +14,9 @@ def run_logging_errors(name: str, task: Callable[[], object]) -> None:
     try:
         task()
     except UnavailableError as error:
-        log.warning("The %s must wait. %s (%s)", name, error, error.__cause__)
+        log.warning("The background task '%s' is postponed. %s (%s)", name, error, error.__cause__)
     except Exception:
-        log.exception("The %s failed.", name)
+        log.exception("The background task '%s' failed.", name)
 
 
 class Periodic:

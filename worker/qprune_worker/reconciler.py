@@ -26,7 +26,7 @@ class Reconciler:
         seconds = self._settings.reconcile_seconds
         self._stack.enter_context(Periodic("reconciler", seconds, self._reconcile))
         self._stack.enter_context(CallbackSender(self._db, self._settings))
-        self._stack.enter_context(Periodic("tidying", seconds, self._db.tidy))
+        self._stack.enter_context(Periodic("disk space", seconds, self._db.tidy))
         if days := self._settings.retention_days:
             # On a thread of its own, so that a long deletion delays no recovery.
             retention = Periodic("retention", _RETENTION_SECONDS, lambda: self._remove_old(days))

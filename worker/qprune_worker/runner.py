@@ -88,7 +88,7 @@ class Runner:
             with bound_contextvars(job_id=lease.job.id):
                 yielded = self._run(lease)
         except LeaseLostError:
-            _log_event(lease, "lease_lost", "is no longer this worker's")
+            _log_event(lease, "lease_lost", "was deleted, ended or given to another worker")
         except UnavailableError as error:
             what = f"goes back to its last checkpoint. {error} ({error.__cause__})"
             _log_event(lease, "interrupted", what, logging.WARNING)
@@ -179,7 +179,7 @@ class Runner:
             now = time.monotonic()
             if self._should_yield(interrupts, now - started_at, load_cost + checkpoint_cost):
                 lease.release(resumable())
-                _log_event(lease, "yielded", "yielded at a checkpoint")
+                _log_event(lease, "yielded", "saved a checkpoint and went back to the queue")
                 return True
             if now - checkpointed_at > max(CHECKPOINT_SECONDS, WORK_PER_OVERHEAD * checkpoint_cost):
                 lease.save(resumable())

@@ -67,7 +67,7 @@ class CallbackSender:
                 if self._settings.callback_hosts:
                     seconds = _POLL_SECONDS
             except UnavailableError as error:
-                log.warning("The callbacks must wait. %s (%s)", error, error.__cause__)
+                log.warning("Callbacks are postponed. %s (%s)", error, error.__cause__)
             except Exception:
                 log.exception("Cannot look for callbacks.")
             with suppress(TimeoutError):
@@ -77,7 +77,7 @@ class CallbackSender:
             task.cancel()
         await asyncio.gather(*unfinished.values(), return_exceptions=True)
         await self._transport.aclose()
-        run_logging_errors("sender", lambda: deliveries.release_callbacks(self._db, unfinished))
+        run_logging_errors("callbacks", lambda: deliveries.release_callbacks(self._db, unfinished))
 
     async def _start_due(self) -> None:
         due = await self._in_store(deliveries.due_callbacks, _PER_URL)
@@ -102,7 +102,7 @@ class CallbackSender:
         except NotFoundError:
             pass  # The job was deleted, and its callback with it.
         except Exception:
-            log.exception("The callback is left until its claim ends.", extra=fields)
+            log.exception("Cannot send the callback. It will be tried again.", extra=fields)
         finally:
             del self._under_way[callback]
 

@@ -73,14 +73,14 @@ IdempotencyKey = Annotated[
         alias="Idempotency-Key",
         min_length=1,
         max_length=255,
-        description="Any unique text. A repeat of the request gets what the first one made.",
+        description="Any unique text. A repeat with the same key returns what the first created.",
     ),
 ]
 Limit = Annotated[
     int,
-    Query(ge=1, le=10_000, description="The most items on the page; fewer if they are large."),
+    Query(ge=1, le=10_000, description="The page size. A page of large items may be shorter."),
 ]
-Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
+Cursor = Annotated[str | None, Query(description="The `next` value of the previous page.")]
 Wait = Annotated[
-    float, Query(ge=0, le=60, allow_inf_nan=False, description="The most seconds to wait.")
+    float, Query(ge=0, le=60, allow_inf_nan=False, description="How many seconds to wait, at most.")
 ]

@@ -21,8 +21,8 @@ class PredictBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     predictions: Columns = Field(
-        description="For each model: a number, a class name, or a list of probabilities or of "
-        "quantiles a row."
+        description="For each model, a list with one entry per row: a number, a class name, or a "
+        "list of probabilities or quantiles."
     )
     options: Options = Field(default_factory=Options)
 
@@ -30,7 +30,7 @@ class PredictBody(BaseModel):
 class DatasetBody(PredictBody):
     """Every model's predictions for the same rows, with those rows' labels."""
 
-    labels: Labels | None = Field(None, description="A class name or a number a row.")
+    labels: Labels | None = Field(None, description="One class name or number per row.")
 
 
 class JobWithDatasetBody(DatasetBody):
@@ -54,7 +54,7 @@ class JobPage(Page[Job]):
 
 
 class ProjectPage(Page[Project]):
-    """Projects, by name."""
+    """Projects, sorted by name."""
 
 
 class SnapshotPage(Page[Snapshot]):
@@ -69,8 +69,8 @@ class Predictions(BaseModel):
     """An ensemble's answer for each row."""
 
     predictions: list[Any] = Field(
-        description="Class names, at the job's `operating_point` if it has one. "
-        "Numbers for regression. For a quantile task, a list a row that never falls.",
+        description="One entry per row: a class name, a number, or a list of quantiles in "
+        "ascending order. Classes follow the job's `operating_point`, if it has one.",
         json_schema_extra={
             "items": {"type": ["string", "number", "array"], "items": {"type": "number"}}
         },
@@ -90,7 +90,7 @@ class Predictions(BaseModel):
 
 
 class Health(BaseModel):
-    """The process lives."""
+    """The process is running."""
 
     status: Literal["ok"]
 
@@ -99,9 +99,11 @@ class Readiness(BaseModel):
     """The database answers, so jobs are accepted. They wait while no worker can take them."""
 
     status: Literal["ok", "degraded"] = Field(
-        description="`degraded`: the broker is down or no worker runs, so jobs wait."
+        description="`degraded` means that jobs wait: the broker is down, or no worker is running."
     )
     database: Literal["up"]
     mode: Literal["embedded", "distributed"]
-    broker: Literal["up", "down"] | None = Field(description="Null in the embedded mode.")
+    broker: Literal["up", "down"] | None = Field(
+        description="Null if the server runs its own workers."
+    )
     workers: int = Field(description="Worker processes that take jobs.")

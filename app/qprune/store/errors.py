@@ -30,7 +30,7 @@ class NewerVersionError(ConflictError):
 
     def __init__(self, kind: str, id: str) -> None:
         super().__init__(
-            f"A newer qprune stored the {kind} {id}, with something that this one does not know. "
+            f"A newer qprune stored the {kind} {id}, and this version cannot read all of it. "
             "Upgrade this server."
         )
 

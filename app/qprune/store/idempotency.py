@@ -47,5 +47,5 @@ def store_key(
         )
     except sa.exc.IntegrityError as error:
         raise KeyTakenError(
-            f"Idempotency-Key: another request took {request.key!r} just now. Send this one again."
+            f"Idempotency-Key: another request is using {request.key!r}. Send this one again."
         ) from error

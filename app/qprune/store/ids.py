@@ -26,7 +26,7 @@ def checked_id(kind: str, id: str) -> str:
 def checked_cursor(kind: str, cursor: str) -> str:
     """Refuse a cursor that no page of this kind gave."""
     if not is_id(kind, cursor):
-        raise InputError(f"cursor: {cursor!r} is no cursor. Pass the `next` of the page before.")
+        raise InputError(f"cursor: {cursor!r} is not valid. Pass the previous page's `next`.")
     return cursor
 
 

@@ -142,7 +142,7 @@ class Lease:
         if count >= max_crashes:
             self.fail(
                 f"The job was interrupted {count} times in a row, the last time because the "
-                "database refused its work. The worker's log has the database's reason."
+                "database refused a statement. The worker's log has the database's reason."
             )
             return True
         with self.db.write() as connection:

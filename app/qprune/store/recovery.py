@@ -59,7 +59,9 @@ def reconcile(db: Database, max_crashes: int, dead_worker: str | None = None) ->
                 raise
             except Exception:
                 # One job must not hold up the recovery of all the others.
-                log.exception("Job %s keeps its baselines as its result.", job_id)
+                log.exception(
+                    "Cannot complete the result of job %s, which keeps its baselines only.", job_id
+                )
             end_job(db, connection, job_id, stop_reason="cancelled")
             events.append((job_id, "ended", "ended: cancelled"))
 

@@ -33,7 +33,7 @@ def test_a_statement_that_cannot_work_is_no_outage(db, statement):
 @pytest.mark.parametrize(
     ("condition", "status", "words"),
     [
-        ("program_limit_exceeded", 500, "refused this work"),
+        ("program_limit_exceeded", 500, "refused a statement"),
         ("query_canceled", 500, "statement_timeout"),
         ("object_not_in_prerequisite_state", 500, "The server failed"),
         ("deadlock_detected", 503, "is busy"),

@@ -75,12 +75,16 @@ def _problem(request: Request, error: Exception) -> ProblemError:
         case HTTPException(status_code=404):
             path = request.scope["path"]
             docs = f"{request.app.state.resources.settings.path_prefix}/docs"
-            return ProblemError("not-found", f"There is no route {path!r}. {docs} lists them.")
+            return ProblemError(
+                "not-found", f"There is no route {path!r}. {docs} lists the routes."
+            )
         case HTTPException(status_code=405):
             allowed = ", ".join(_allowed_methods(request))
             detail = f"This route does not take {request.method}. Use one of {allowed}."
             return ProblemError("method-not-allowed", detail, {"Allow": allowed})
-    return ProblemError("internal", "The server failed. Its log has the cause.")
+    return ProblemError(
+        "internal", "The server failed unexpectedly. Its log has the cause, under the X-Request-ID."
+    )
 
 
 def _allowed_methods(request: Request) -> list[str]:

@@ -51,10 +51,10 @@ class ProblemDetails(BaseModel):
 
     model_config = ConfigDict(title="Problem")
 
-    type: str = Field(description="Stable: branch on this.")
+    type: str = Field(description="The kind of error. It never changes, so programs can test it.")
     title: str
     status: int
-    detail: str = Field(description="Names the file, row, column or field, and the fix.")
+    detail: str = Field(description="The cause and the fix, in words to show to a person.")
 
 
 class ProblemError(Exception):

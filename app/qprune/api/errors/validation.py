@@ -65,7 +65,7 @@ def _sentence(
     if error["type"] == "extra_forbidden":
         if fields := _fields_at(model, path[:-1]):
             return str(unknown(_dotted([*within, *path[:-1]]), "field", path[-1], fields))
-        return f"{place} is not known here. Leave it out."
+        return f"{place} is not a field or parameter of this request. Leave it out."
     got = repr(error["input"])
     got = got if len(got) <= 60 else f"{got[:60]}…"
     message = error["msg"].removeprefix("Value error, ").rstrip(".")

@@ -79,8 +79,8 @@ class RefuseForeignSites:
         host = headers.get("host", "localhost").lower()
         if not self._is_own(_name(host), scope):
             return (
-                f"The Host header is {host!r}, which is not a name of this server. "
-                "If it is, add the name to QPRUNE_ALLOWED_HOSTS, or set QPRUNE_API_KEYS."
+                f"The Host header is {host!r}, which this server does not answer to. "
+                "To allow it, add the name to QPRUNE_ALLOWED_HOSTS, or set QPRUNE_API_KEYS."
             )
         if (origin := headers.get("origin")) is not None:
             authority = origin.lower().partition("://")[2]

@@ -29,7 +29,7 @@ class RequestMetrics:
         ProcessCollector(registry=self.registry)
         self._seconds = Histogram(
             "qprune_request_duration_seconds",
-            "From a request's headers to the end of its answer.",
+            "The time from a request's headers to the end of its answer.",
             ["method", "route", "status"],
             buckets=_REQUEST_BOUNDS,
             registry=self.registry,
@@ -65,14 +65,18 @@ class _Scrape(Collector):
 
 def _job_metrics(jobs: Statistics) -> Iterator[Metric]:
     yield _gauge("jobs_queued", "Jobs that no worker has started.", jobs.queued)
-    yield _gauge("oldest_queued_seconds", "The oldest one's age.", jobs.oldest_queued_seconds)
-    yield _gauge("jobs_running", "Jobs that a worker holds.", jobs.running)
+    yield _gauge(
+        "oldest_queued_seconds", "The age of the oldest queued job.", jobs.oldest_queued_seconds
+    )
+    yield _gauge("jobs_running", "Jobs that a worker is running now.", jobs.running)
     yield _gauge("jobs_paused", "Started jobs that wait for a worker.", jobs.paused)
     yield CounterMetricFamily(
         "qprune_recoveries", "Jobs taken back from a lost worker.", jobs.recoveries
     )
     durations = HistogramMetricFamily(
-        "qprune_job_duration_seconds", "From a job's submission to its end.", labels=["status"]
+        "qprune_job_duration_seconds",
+        "The time from a job's submission to its end.",
+        labels=["status"],
     )
     bounds = [floatToGoString(bound) for bound in DURATION_BOUNDS]  # type: ignore[no-untyped-call]
     for status in ("succeeded", "failed", "cancelled"):

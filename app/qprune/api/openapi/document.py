@@ -23,7 +23,7 @@ def _reference(name: str) -> Json:
 def _json_part(name: str) -> Json:
     return {
         "type": "string",
-        "description": f"`{name}` as JSON, in text or in a file.",
+        "description": f"`{name}` as JSON, sent as text or as a file.",
         "contentMediaType": "application/json",
         "contentSchema": _reference(name),
         "default": "{}",

@@ -30,9 +30,7 @@ class QTables:
     def page(self, tenant: str, job_id: str, cursor: str | None, limit: int) -> QTablePage:
         """A page of the table in the job's latest checkpoint."""
         if cursor is not None and not re.fullmatch("[0-9]{1,15}", cursor):
-            raise InputError(
-                f"cursor: {cursor!r} is no cursor. Pass the `next` of the page before."
-            )
+            raise InputError(f"cursor: {cursor!r} is not valid. Pass the previous page's `next`.")
         job = jobs.get_settled_job(self._db, tenant, job_id)
         # One load at a time, so that concurrent requests do not each hold a copy.
         with self._loading:

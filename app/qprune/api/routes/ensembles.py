@@ -23,14 +23,20 @@ router = APIRouter(prefix="/jobs/{job_id}", tags=["ensembles"], responses=docume
 _TOO_EARLY = documented("not-ready", "conflict")
 _FILES: dict[str, Any] = {"content": {f.media_type: {"schema": {}} for f in FORMATS.values()}}
 
-Pick = Annotated[str, Query(description="`best`, `policy`, `best_single` or an `id` on the front.")]
+Pick = Annotated[
+    str,
+    Query(
+        description="Which ensemble to use: `best`, `policy`, `best_single`, or an `id` from the "
+        "result's `front`."
+    ),
+]
 
 
 @router.get("/best", response_model=Snapshot, responses={**UNCHANGED, **_TOO_EARLY})
 async def get_best(
     job_id: str, service: Service, tenant: Tenant, if_none_match: IfNoneMatch = ""
 ) -> Response:
-    """The best ensemble so far, also after a cancel or a failure.
+    """The best ensemble so far. It stays readable after a cancel or a failure.
 
     If it proves worse than the best single model on held-out rows, the job ends with that model.
     """
@@ -42,15 +48,19 @@ async def list_snapshots(
     job_id: str,
     service: Service,
     tenant: Tenant,
-    after: Annotated[int, Query(ge=0, lt=2**31, description="The last `seq` that you have.")] = 0,
+    after: Annotated[
+        int, Query(ge=0, lt=2**31, description="List only the snapshots with a higher `seq`.")
+    ] = 0,
     wait: Wait = 0,
     limit: Limit = 100,
-    cursor: Annotated[int, Query(ge=0, lt=2**31, description="The `next` of the page before.")] = 0,
+    cursor: Annotated[
+        int, Query(ge=0, lt=2**31, description="The `next` value of the previous page.")
+    ] = 0,
     if_none_match: IfNoneMatch = "",
 ) -> Response:
     """A page of snapshots, oldest first.
 
-    With `wait`, an empty page is held until there is a snapshot or the job ends.
+    With `wait`, the answer is held until there is a new snapshot or the job ends.
     """
     after = max(after, cursor)
 
@@ -70,7 +80,7 @@ async def list_snapshots(
 def get_result(
     job_id: str, service: Service, tenant: Tenant, if_none_match: IfNoneMatch = ""
 ) -> Response:
-    """An ended job's ensembles, what to expect on new rows, each model's part, and warnings."""
+    """An ended job's ensembles, the score to expect on new rows, and why each model was chosen."""
     return with_etag(jobs.get_result(service.db, tenant, job_id), if_none_match)
 
 
@@ -90,7 +100,7 @@ def export(
     format: FormatName = "python",
     pick: Pick = "best",
     id_column: Annotated[
-        str | None, Query(description="For `sql`: a column of `predictions` to return too.")
+        str | None, Query(description="For `sql`: an id column that the query should also return.")
     ] = None,
 ) -> Response:
     """An ensemble to deploy: a Python file that needs only numpy, a SQL query, or the recipe."""
@@ -115,7 +125,7 @@ async def predict(
     answered: UntilAnswered,
     pick: Pick = "best",
 ) -> Response:
-    """Apply an ensemble to new predictions. Only its members' are needed."""
+    """Combine predictions for new rows. Only the ensemble's members need to be sent."""
 
     def apply(body: Body) -> Response:
         answer = predicting.predict(service, tenant, job_id, pick, body)

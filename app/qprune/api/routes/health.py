@@ -14,13 +14,13 @@ router = APIRouter(tags=["service"])
 
 @router.get("/healthz")
 async def get_health() -> Health:
-    """200 while the process lives."""
+    """Liveness: answers 200 as long as the process runs."""
     return Health(status="ok")
 
 
 @router.get("/readyz", responses=documented("unavailable"))
 async def get_readiness(request: Request) -> Readiness:
-    """200 while the database answers. The body also reports the broker and the workers."""
+    """Readiness: answers 200 if the database does. The body reports the broker and the workers."""
     probes: Probes = request.app.state.probes
     database, workers = await asyncio.gather(probes.database(), probes.workers())
     if not database:
@@ -32,7 +32,7 @@ async def get_readiness(request: Request) -> Readiness:
 
 @router.get("/metrics", include_in_schema=False)
 async def get_metrics(request: Request) -> Response:
-    """Prometheus's text format. It answers whatever else is down."""
+    """Metrics in Prometheus's text format. It answers even if the database or broker is down."""
     probes: Probes = request.app.state.probes
     jobs, workers = await asyncio.gather(probes.statistics(), probes.workers())
     # Not in the requests' threads, which a frozen database can use up.

@@ -20,7 +20,7 @@ def list_projects(
     cursor: Cursor = None,
     if_none_match: IfNoneMatch = "",
 ) -> Response:
-    """A page of the projects in which a job has succeeded, by name."""
+    """A page of the projects in which a job has succeeded, sorted by name."""
     page = projects.list_projects(service.db, tenant, limit=limit, cursor=cursor)
     return with_etag(page, if_none_match)
 

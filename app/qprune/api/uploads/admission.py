@@ -89,8 +89,8 @@ async def _with_timeout(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         except TimeoutError:
             raise ProblemError(
                 "stalled",
-                f"Less than 1 MiB of the body came in {_TIMEOUT_SECONDS} seconds. Send it again, "
-                "over a faster connection or compressed.",
+                f"The upload is too slow: less than 1 MiB arrived in {_TIMEOUT_SECONDS} seconds. "
+                "Compress the body, or send it again over a faster connection.",
                 {"Connection": "close"},
             ) from None
         if chunk is None:

@@ -81,7 +81,7 @@ def read_submission(caps: Caps, body: Body) -> Submission:
         del fields["dataset_id"]
         return Submission(validate(Spec, fields), dataset_id)
     if "predictions" not in fields:
-        raise InputError("The body names no data. Add 'dataset_id', or 'predictions' and 'labels'.")
+        raise InputError("The body has no data. Add 'dataset_id', or 'predictions' and 'labels'.")
     _refuse_loose_spec(list(fields))
     whole = validate(JobWithDatasetBody, fields)
     return Submission(whole.job, _from_json(whole, caps))
@@ -159,8 +159,8 @@ def _file(field: FormField) -> File:
 def _refuse_loose_spec(fields: Sequence[str]) -> None:
     if loose := [name for name in fields if name in Spec.model_fields]:
         raise InputError(
-            f"The body has {listing(loose)} beside the data. "
-            f"Put the spec under 'job', as JSON: {{\"{loose[0]}\": …}}"
+            f"The body has {listing(loose)} at the top level, next to the data. "
+            f"Put the job's settings under 'job', as JSON: {{\"{loose[0]}\": …}}"
         )
 
 
@@ -177,17 +177,17 @@ def _from_json(body: DatasetBody, caps: Caps) -> NewDataset:
 
 def _labels(labels: object) -> list[Any] | None:
     if not isinstance(labels, list | None):
-        raise InputError("labels must be a list, with one label a row.")
+        raise InputError("labels must be a list, with one label per row.")
     return labels
 
 
 def _mapping(predictions: object) -> dict[str, Any]:
     # `qprune.formats` would take a string for a path on this machine.
     if not isinstance(predictions, dict):
-        raise InputError('predictions must be an object: {"<model>": [one value a row]}.')
+        raise InputError('predictions must be an object: {"<model>": [one value per row]}.')
     for model, values in predictions.items():
         if not isinstance(values, list):
-            raise InputError(f"predictions[{model!r}] must be a list, with one value a row.")
+            raise InputError(f"predictions[{model!r}] must be a list, with one value per row.")
     return predictions
 
 

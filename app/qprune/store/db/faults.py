@@ -37,7 +37,7 @@ def explain(error: sa.exc.DBAPIError) -> Exception | None:
         )
     if state.startswith(_POSTGRES_REFUSALS):
         return RefusedError(
-            "The database refused this work, which passes its `statement_timeout` or another of "
+            "The database refused a statement that exceeded its `statement_timeout` or another of "
             "its limits. Nothing was changed. The log has the database's reason."
         )
     if code in _SQLITE_BUSY or state.startswith(_POSTGRES_BUSY):

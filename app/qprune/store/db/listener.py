@@ -37,7 +37,9 @@ class Listener:
             try:
                 self._listen()
             except Exception as error:
-                log.warning("Not hearing of changes to jobs; reconnecting: %s", error)
+                log.warning(
+                    "Lost the connection that listens for changes to jobs. Reconnecting: %s", error
+                )
                 self._tried.set()
                 self._stopping.wait(_RETRY_SECONDS)
 

@@ -25,7 +25,7 @@ def upgrade(connection: sa.Connection) -> None:
     is_new = VERSION_TABLE not in tables and not _carry_over(connection, config, tables)
     if is_new and (taken := sorted(tables & set(metadata.tables))):
         raise UnusableDatabaseError(
-            f"the database has tables that qprune has no record of, under names that it needs: "
+            "qprune needs these table names, but the database has tables that it did not create: "
             f"{', '.join(taken)}. Point QPRUNE_DATABASE_URL at a database of its own or, on "
             "Postgres, at a schema of its own with ?options=-csearch_path%3DSCHEMA."
         )
