@@ -46,7 +46,7 @@ def objection(result):
     """Why the answer should not replace a deployed recipe, or None."""
     estimate = result.estimate
     if estimate is None:
-        # One of these warnings is that it scores below the best single model.
+        # One of these warnings is that it scores worse than the best single model.
         of_the_answer = [text for text in result.warnings if text not in result.report.warnings]
         return f"the answer has no estimate. {of_the_answer[0]}" if of_the_answer else None
     if estimate.verdict == "worse" and result.spec.baseline is not None:

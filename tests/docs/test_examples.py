@@ -75,7 +75,7 @@ def redeploy(run, url):
     ("spec", "reason"),
     [
         ({"exclude": ["good"]}, "worse than the baseline"),
-        ({"method": "all_models", "estimate": False}, "scores below the best single model"),
+        ({"method": "all_models", "estimate": False}, "scores worse than the best single model"),
     ],
 )
 def test_a_worse_answer_does_not_replace_the_deployed_recipe(redeploy, spec, reason):

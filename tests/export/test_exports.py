@@ -138,7 +138,7 @@ def test_the_query_can_return_an_id(database):
 
 @pytest.mark.parametrize("models", [["x" * 63 + "1", "x" * 63 + "2"], ["rf", "RF"]])
 def test_columns_that_a_database_would_confuse_are_refused(models):
-    with pytest.raises(InputError, match="would be one in SQL"):
+    with pytest.raises(InputError, match="would have the same name in SQL"):
         to_source(make_recipe("mean", "binary", models), "sql")
 
 

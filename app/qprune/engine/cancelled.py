@@ -39,7 +39,7 @@ def result_without_worker(
     warnings = list(warnings)
     if metric.gain(best.score, single.score) < -1e-9 * abs(best.score):
         warnings.append(
-            f"The answer scores below the best single model: {metric.name} {best.score:.6g} "
+            f"The answer scores worse than the best single model: {metric.name} {best.score:.6g} "
             f"against {single.score:.6g}. `pick=best_single` gives that model, {single.model}."
         )
     if decision and decision.action == "switch":
@@ -68,10 +68,10 @@ def result_without_worker(
         models=_reasons(spec, summary, best.ensemble, single),
         decision=decision,
         conclusion=(
-            "The job was cancelled while no worker had it, so this is its best so far. The "
+            "The job was cancelled while no worker was running it, so this is its best so far. The "
             f"ensemble runs {best.ensemble.size} of the {len(summary.models):,} models. Its "
-            f"{metric.name} of {best.score:.4g} is on the rows that chose it, so expect somewhat "
-            "worse on new rows."
+            f"{metric.name} of {best.score:.4g} is on the rows that chose it, so expect a "
+            "somewhat worse score on new rows."
         ),
         warnings=warnings,
     )

@@ -33,7 +33,7 @@ class Snapshot(Picklable):
 
 
 class Baseline(Picklable):
-    """A simple answer to hold the ensemble against."""
+    """A simple answer to compare the ensemble with."""
 
     score: float
     size: int
@@ -48,7 +48,7 @@ class SingleBaseline(Baseline):
 
 
 class Baselines(Picklable):
-    """The two ends of the trade: one model, and the mean of all."""
+    """The two extremes: the best single model, and the mean of all models."""
 
     best_single: SingleBaseline
     all_models: Baseline
@@ -63,22 +63,27 @@ class FrontPoint(Picklable):
     score: float
     ensemble: Recipe
     held_out_score: float | None = Field(
-        None, description="For `cascade`, with an estimate: of the folds' answers at this cost."
+        None,
+        description="The score on held-out rows at this cost. Only for `cascade` with an estimate.",
     )
-    held_out_cost: float | None = Field(None, description="Their mean cost of a held-out row.")
+    held_out_cost: float | None = Field(
+        None, description="The mean cost of a held-out row. Null whenever `held_out_score` is."
+    )
 
 
 class Achieved(Picklable):
     """What a recipe's decisions achieve at the spec's `operating_point`."""
 
-    precision: float | None = Field(None, description="Of two classes, if any row is alerted on.")
+    precision: float | None = Field(
+        None, description="Null unless the task is binary and some row is called positive."
+    )
     recall: float | None = None
     alert_rate: float | None = Field(
         None, description="The share of rows that are called positive."
     )
     cost: float | None = Field(None, description="The mean cost of a row, under `error_costs`.")
     supported: bool = Field(
-        description="False if the rows miss the operating point, or are too few to show it."
+        description="False if the decisions miss the target, or too few rows confirm it."
     )
 
 
@@ -86,7 +91,9 @@ class Coverage(Picklable):
     """How often the label is at or below the predicted quantile of one level."""
 
     level: float
-    share: float = Field(description="Of the held-out rows, by weight. Ideally it is `level`.")
+    share: float = Field(
+        description="The weighted share of held-out labels at or below it. Ideally this is `level`."
+    )
 
 
 class SeriesScore(Picklable):
@@ -102,19 +109,22 @@ class SeriesScore(Picklable):
 class SeriesComparison(Picklable):
     """The estimate's `score` against its `baseline_score`, series by series."""
 
-    count: int = Field(description="The series (groups) that have held-out rows.")
+    count: int = Field(description="How many series (groups) have held-out rows.")
     better: int = Field(description="On how many of them the ensemble beats the baseline.")
-    worst: SeriesScore = Field(description="Where its loss is the most times the baseline's.")
+    worst: SeriesScore = Field(
+        description="The series with the highest ratio of the ensemble's loss to the baseline's."
+    )
 
 
 class Estimate(Picklable):
-    """What to expect on new rows."""
+    """What to expect on new rows, from cross-validating the whole selection."""
 
-    score: float
+    score: float = Field(description="The job's metric on held-out rows.")
     baseline: str = Field(description="A model's name, `recipe` or `best_single`.")
-    baseline_score: float
+    baseline_score: float = Field(description="The baseline's score on the same rows.")
     interval: tuple[float, float] = Field(
-        description="Of the gain over the baseline, in the metric's units. Above 0 is better."
+        description="The 95% interval of the gain over the baseline, in the metric's units. "
+        "Above 0 is better."
     )
     verdict: Verdict
     fell_back: bool = Field(
@@ -122,12 +132,14 @@ class Estimate(Picklable):
         description="True if the search's ensemble was worse than the best single model, "
         "which is therefore `best`.",
     )
-    operating_point: Achieved | None = Field(None, description="For `best`, on held-out rows.")
+    operating_point: Achieved | None = Field(
+        None, description="What the decisions of `best` achieve on held-out rows."
+    )
     coverage: list[Coverage] | None = Field(
-        None, description="For `best`, at each level of a quantile task."
+        None, description="The held-out coverage of `best` at each level of a quantile task."
     )
     series: SeriesComparison | None = Field(
-        None, description="For a regression or quantile task whose rows have groups."
+        None, description="Null unless a regression or quantile task has groups."
     )
 
 
@@ -137,7 +149,7 @@ class ModelReason(Picklable):
     model: str
     selected: bool
     score: float | None = Field(
-        description="The model's own. Null only if a cancel left no time to measure it."
+        description="The model's score on its own. Null if a cancel left no time to measure it."
     )
     reason: str
 
@@ -157,7 +169,7 @@ class Decision(Picklable):
 
 
 class Result(Picklable):
-    """Everything that an ended run has to say."""
+    """The answer of a job that has ended, with the evidence for it."""
 
     best: Snapshot
     policy: Snapshot | None
@@ -168,7 +180,8 @@ class Result(Picklable):
     decision: Decision | None = Field(None, description="Null if the job had no incumbent.")
     conclusion: str = Field("", description="The answer and the verdict, in plain words.")
     warnings: list[str] = Field(
-        default_factory=list, description="What to look at before deploying, the dataset's first."
+        default_factory=list,
+        description="What to look at before deploying. The dataset's warnings come first.",
     )
 
     def recipe(self, pick: str = "best") -> Recipe:
@@ -201,7 +214,8 @@ class QEntry(BaseModel):
     members: list[str]
     step: int | None = Field(description="How many models `eprl` has decided on; otherwise null.")
     doubt: tuple[float, float] | None = Field(
-        None, description="For `cascade`: the state's doubt is over the first and up to the second."
+        None,
+        description="For `cascade`: the state's range of doubt, which includes only its upper end.",
     )
     action: str = Field(description="`include <model>`, `exclude <model>` or `stop`.")
     model: str | None = Field(description="The model that the action names.")

@@ -22,7 +22,7 @@ class ModelSummary(BaseModel):
     cost: float
     candidate: bool = Field(description="False if a job uses the model only when it names it.")
     requires: list[str] = Field(description="The inputs of a stacked model.")
-    scores: dict[str, float] = Field(description="`log_loss` and `accuracy`, `rmse` or `pinball`.")
+    scores: dict[str, float] = Field(description="Its own scores on the uploaded rows, by metric.")
 
 
 class Summary(BaseModel):

@@ -141,8 +141,8 @@ def _check_names(names: list[str]) -> None:
         key = name.encode()[:_POSTGRES_NAME_BYTES].decode(errors="ignore").encode().lower()
         if key in seen:
             raise InputError(
-                f"The columns {seen[key]!r} and {name!r} would be one in SQL, as Postgres keeps "
-                f"{_POSTGRES_NAME_BYTES} bytes of a name and SQLite ignores its case. Give the "
-                "models or classes shorter names that differ, or export `python`."
+                f"The columns {seen[key]!r} and {name!r} would have the same name in SQL, because "
+                f"Postgres cuts a name to {_POSTGRES_NAME_BYTES} bytes and SQLite ignores case. "
+                "Give the models or classes shorter names that differ, or export `python`."
             )
         seen[key] = name

@@ -120,7 +120,7 @@ def read_members(outputs: Outputs, order: Sequence[Any]) -> Array:
     columns = {model: read_member(model, outputs.whole(model), order) for model in SCALES}
     rows = {model: len(column) for model, column in columns.items()}
     if len(set(rows.values())) > 1:
-        raise ValueError(f"The numbers of rows differ: {rows}. Give each model one value a row.")
+        raise ValueError(f"The numbers of rows differ: {rows}. Give all models the same rows.")
     return np.array(list(columns.values()))
 
 
@@ -129,7 +129,7 @@ def read_member(model: str, given: Any, order: Sequence[Any]) -> Array:
     try:
         values = np.asarray(given)
     except ValueError:
-        raise ValueError(f"{model!r} has rows of different lengths. Make them alike.") from None
+        raise ValueError(f"{model!r} has rows of different lengths. Make them equal.") from None
     values = np.array(values.tolist()) if values.dtype.kind == "O" else values
     if "quantiles" in RECIPE:
         return read_quantiles(model, values, getattr(given, "columns", None))
@@ -229,7 +229,7 @@ def read_labels(model: str, values: Array) -> Array:
     """[rows, classes], with 1 for each row's class."""
     names, codes = np.unique(values.astype(str), return_inverse=True)
     positions = np.array([find_class(str(name)) for name in names], int)[codes]
-    refuse_rows(model, positions < 0, f"the value is none of the classes {RECIPE['classes']}")
+    refuse_rows(model, positions < 0, f"the value is not one of the classes {RECIPE['classes']}")
     return np.asarray(np.eye(len(RECIPE["classes"]))[positions])
 
 

@@ -152,8 +152,8 @@ def rules(*pairs):
 @pytest.mark.parametrize(
     ("stage", "edit", "fault"),
     [
-        (None, {"format": 1}, "has format 4, but says 1"),
-        (None, {"stages": []}, "must start with a stage after one model"),
+        (None, {"format": 1}, "`format` must be 4, not 1"),
+        (None, {"stages": []}, "first stage must have exactly one model"),
         (None, {"clip": None}, "`clip` None"),
         (None, {"doubt_peak": 1}, "`doubt_peak` 1.0"),
         (None, {"combiner": "mean"}, "'mean' would ignore"),
@@ -161,7 +161,7 @@ def rules(*pairs):
         (0, rules((0.4, "linear"), (0.2, None), (1, "forest")), "must rise"),
         (0, rules((0.2, "linear"), (0.4, "forest")), "end at 1"),
         (0, rules(), "end at 1"),
-        (0, rules((1, "svm")), "'svm' is none of the members"),
+        (0, rules((1, "svm")), "'svm' is not one of the members"),
         (0, rules((1, "tree")), "runs a model twice"),
         (0, rules((1, "linear")), r"no rule that leads to `stages\[2\]`"),
         (0, rules(("high", None)), r"`stages\[0\].rules\[0\].doubt` cannot be 'high'"),

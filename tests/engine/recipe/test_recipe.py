@@ -103,7 +103,7 @@ def test_two_columns_are_not_guessed_when_the_positive_class_sorts_first():
         ({"a": [0.5, -3.2], "b": B}, "'a', row 2: -3.2 is not between 0 and 1"),
         ({"a": [[0.9, 0.9]] * 2, "b": B}, "sum to 1.8"),
         ({"a": [[0.2, 0.3, 0.5]] * 2, "b": B}, r"shape \[2, 3\]"),
-        ({"a": ["no", "maybe"], "b": B}, "'maybe' is none of the classes"),
+        ({"a": ["no", "maybe"], "b": B}, "'maybe' is not one of the classes"),
     ],
 )
 def test_bad_predictions_are_named(predictions, message):

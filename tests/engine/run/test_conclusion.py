@@ -15,7 +15,7 @@ def test_a_sound_answer_has_only_the_warnings_of_its_dataset(task):
 
 def test_an_answer_below_the_best_single_model_with_no_estimate_gets_a_warning():
     (warning,) = finished(one_far_ahead(), method="all_models").result().warnings
-    assert "scores below the best single model" in warning
+    assert "scores worse than the best single model" in warning
     assert "`pick=best_single` gives that model, m1" in warning
 
 

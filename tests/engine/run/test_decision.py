@@ -123,7 +123,7 @@ def test_a_job_that_must_give_a_plain_average_does_not_keep_other_weights():
     result = finished(after, incumbent=best(before), params={"combiner": "convex"}).result()
     assert result.best.ensemble.combiner == "convex"
     assert result.decision.action != "keep"
-    assert "no plain average" in result.decision.reason
+    assert "asks for a plain average" in result.decision.reason
 
 
 def test_the_same_classes_in_another_order_are_not_called_other_classes():

@@ -34,7 +34,7 @@ def test_each_model_has_its_own_reason():
         "Too weak",
         "Too costly",
         "Excluded by `exclude`",
-        "Excluded: an ensemble or stacked model",
+        "Excluded: it is an ensemble or stacked model",
         "Adds too little",
         "Not a member, but it must run",
     ]

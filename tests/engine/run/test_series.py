@@ -159,7 +159,7 @@ def test_held_out_labels_do_not_reach_a_folds_scales():
 @pytest.mark.parametrize(
     ("library", "spec", "message"),
     [
-        (make_library(groups=np.arange(200) % 4), {}, "a binary task has no scale"),
+        (make_library(groups=np.arange(200) % 4), {}, "this is a binary task"),
         (make_library("regression"), {}, "has no groups"),
         (forecasts(), {"metric": "mae", "params": {"combiner": "log_linear"}}, "cannot be fitted"),
     ],
@@ -178,7 +178,8 @@ def test_the_result_counts_the_series_that_gain_and_names_the_worst():
     own = [root_mean_squared_error(library.labels[rows], p[rows]) for p in library.predictions]
     assert (series.count, series.better, series.worst.name) == (6, 5, "shop 0")
     assert (series.worst.score, series.worst.baseline_score) == pytest.approx((own[1], own[0]))
-    assert "beats the baseline on 5 of the 6 series. Its worst is shop 0" in result.conclusion
+    assert "beats the baseline on 5 of the 6 series." in result.conclusion
+    assert "Where it compares worst (on 'shop 0')" in result.conclusion
     assert finished(library, rules=1, **spec).result().estimate.series is None
 
 

@@ -84,7 +84,7 @@ def test_an_ensemble_that_gives_up_accuracy_for_the_operating_point_stays(point)
     result = finished(library, metric="accuracy", operating_point=point).result()
     assert (result.estimate.verdict, result.estimate.fell_back) == ("worse", False)
     assert result.best.ensemble.size > 1
-    assert "gives up accuracy for the operating point" in result.conclusion
+    assert "gives up some accuracy on purpose" in result.conclusion
 
 
 def test_an_ensemble_that_also_serves_the_operating_point_worse_is_set_aside():

@@ -104,7 +104,7 @@ def test_errors_that_are_not_listed_get_a_warning():
 @pytest.mark.parametrize(
     ("task", "point", "message"),
     [
-        ("regression", {"alert_rate": 0.1}, "this is regression"),
+        ("regression", {"alert_rate": 0.1}, "a regression task has none"),
         ("multiclass", {"min_recall": 0.9}, "needs two classes.*`error_costs`"),
         ("binary", {"error_costs": {"yse": {"no": 2}}}, "no class 'yse'. Did you mean 'yes'"),
         ("binary", {"error_costs": {"yes": {"no": 2}, "Yes": {"no": 3}}}, "'yes' twice"),

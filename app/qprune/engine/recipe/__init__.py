@@ -121,7 +121,7 @@ class Recipe:
         stages = self.stages and tuple(stage.renamed(names) for stage in self.stages)
         new = [*(member.model for member in members), *requires]
         if shared := sorted(name for name, count in Counter(new).items() if count > 1):
-            raise InputError(f"Two models would be named {listing(shared)}. Name them apart.")
+            raise InputError(f"Two models would be named {listing(shared)}. Use different names.")
         source = _renamed(self.source, names)
         return replace(self, members=members, requires=requires, stages=stages, source=source)
 
@@ -206,7 +206,7 @@ class Recipe:
             raise unknown("The recipe", "combiner", self.combiner, COMBINERS)
         count = len(self.classes or ())
         if not TASKS[self.task].allows(count):
-            raise InputError(f"The recipe is {self.task} but has {count} classes. {REMEDY}")
+            raise InputError(f"A {self.task} recipe cannot have {count} classes. {REMEDY}")
         self._check_levels()
         if fault := first_fault(self):
             raise InputError(f"The recipe {fault}. {REMEDY}")
@@ -220,11 +220,11 @@ class Recipe:
         task, levels = TASKS[self.task], list(self.quantiles or ())
         if task.has_levels != bool(levels):
             raise InputError(
-                f"The recipe is {self.task} but has {len(levels)} `quantiles`. {REMEDY}"
+                f"A {self.task} recipe cannot have {len(levels)} `quantiles`. {REMEDY}"
             )
         if (np.diff([0, *levels, 1]) <= 0).any():
             raise InputError(
-                f"The recipe's `quantiles` are {levels}, but must rise, between 0 and 1. {REMEDY}"
+                f"The recipe's `quantiles` are {levels}, but must increase within (0, 1). {REMEDY}"
             )
         if levels and (misfit := COMBINERS[self.combiner].misfit(task)):
             raise InputError(f"The recipe's combiner {self.combiner!r} {misfit}. {REMEDY}")

@@ -50,9 +50,9 @@ class Combiner:
     def misfit(self, task: Task) -> str | None:
         """Why it has no meaning in a task, as the rest of a sentence that starts with its name."""
         if (self.votes or self.needs_classes) and not task.has_classes:
-            return f"needs classes, and this is {task.name}"
+            return f"needs classes, and a {task.name} task has none"
         if task.has_levels and not self.takes_levels:
-            return "fits the mean of a target or the odds of a class, and not quantiles"
+            return "fits a mean or a probability, and cannot fit quantiles"
         return None
 
 

@@ -135,7 +135,9 @@ def _array(place: str, given: Any) -> Array:
     try:
         return np.asarray(given)
     except ValueError:
-        raise InputError(f"{place} has rows of different lengths. Make them alike.") from None
+        raise InputError(
+            f"{place} has rows of different lengths. Make them the same length."
+        ) from None
 
 
 def _quantiles(place: str, given: Any, levels: Sequence[float]) -> Floats:
@@ -186,8 +188,8 @@ def member_column(
         names, codes = np.unique(values.astype(str), return_inverse=True)
         if None in (found := [known.find(name) for name in names]):
             raise InputError(
-                f"{place}: {str(names[found.index(None)])!r} is none of the classes "
-                f"{listing(classes)}. Give one of them a row, or a probability for each."
+                f"{place}: {str(names[found.index(None)])!r} is not one of the classes "
+                f"{listing(classes)}. Give each row a class, or a probability for each class."
             )
         task = TASKS["binary" if len(classes) == 2 else "multiclass"]
         return task.from_decisions(np.array(found, np.intp)[codes], len(classes))

@@ -88,7 +88,7 @@ class Outputs:
             self.check_length(model, given, count)
             return given if len(rows) == count else take_rows(given, rows)
         if model in readers:
-            raise InputError(f"By `requires`, {model!r} reads its own output. Correct that.")
+            raise InputError(f"`requires` makes {model!r} its own input. Remove that cycle.")
         calls = self.calls.setdefault(model, []) if model in self.inputs else []
         new = rows[~np.isin(rows, np.concatenate([done for done, _ in calls]))] if calls else rows
         if len(new) or not calls:

@@ -27,7 +27,7 @@ def _faults(recipe: "Recipe") -> Iterator[str]:
     if not TASKS[recipe.task].has_classes:
         yield f"is a cascade, which needs classes, but its task is {recipe.task}"
     if recipe.format < CASCADE_FORMAT:
-        yield f"is a cascade, which has format {CASCADE_FORMAT}, but says {recipe.format}"
+        yield f"is a cascade, so its `format` must be {CASCADE_FORMAT}, not {recipe.format}"
     for name, value in (("clip", recipe.clip), ("doubt_peak", recipe.doubt_peak)):
         if value is None or not 0 < value < 1:
             yield f"has the `{name}` {value}, but a cascade needs one between 0 and 1"
@@ -40,14 +40,14 @@ def _faults(recipe: "Recipe") -> Iterator[str]:
         if strays := sorted(set(member.requires) - {*members, *recipe.requires}):
             yield f"says that {member.model!r} reads {listing(strays)}, which `requires` lacks"
     if not stages or len(stages[0].after) != 1:
-        yield "is a cascade, so its `stages` must start with a stage after one model"
+        yield "is a cascade, so its first stage must have exactly one model in `after`"
     sets = [frozenset(stage.after) for stage in stages]
     reached = {sets[0]}
     for i, stage in enumerate(stages):
         place = f"has a fault in `stages[{i}]`, after {listing(stage.after)}"
         yield from (f"{place}: {fault}" for fault in _stage_faults(recipe, stage, members))
         if sets.index(sets[i]) < i:
-            yield f"{place}: `stages[{sets.index(sets[i])}]` is after the same models"
+            yield f"{place}: `stages[{sets.index(sets[i])}]` has the same `after`"
         for model in (rule.run for rule in stage.rules if rule.run is not None):
             reached.add(following := sets[i] | {model})
             if following not in sets:
@@ -62,7 +62,7 @@ def _faults(recipe: "Recipe") -> Iterator[str]:
 def _stage_faults(recipe: "Recipe", stage: Stage, members: list[str]) -> Iterator[str]:
     runs = [rule.run for rule in stage.rules if rule.run is not None]
     if strays := [model for model in (*stage.after, *runs) if model not in members]:
-        yield f"{strays[0]!r} is none of the members {listing(members)}"
+        yield f"{strays[0]!r} is not one of the members {listing(members)}"
     if len(set(stage.after)) < len(stage.after) or set(runs) & set(stage.after):
         yield "it runs a model twice"
     outputs = TASKS[recipe.task].outputs(len(recipe.classes or ()))

@@ -100,7 +100,7 @@ class Outcome:
         if not (self.comparison and self.comparison.loses_on_purpose):
             return ""
         return (
-            f"It gives up {self.problem.spec.metric} for the operating point, which it serves "
+            f"It gives up some {self.problem.spec.metric} on purpose, to meet the operating point "
             "better than the best single model does."
         )
 
@@ -115,7 +115,7 @@ class Outcome:
             missing = f" There is no estimate: {self.obstacle}." if spec.estimate else ""
             return (
                 f"Its {spec.metric} of {self.best.score:.4g} is on the rows that chose it, "
-                f"so expect somewhat worse on new rows.{missing}"
+                f"so expect a somewhat worse score on new rows.{missing}"
             )
         if estimate.fell_back and spec.baseline is None:
             return ""
@@ -144,17 +144,17 @@ class Outcome:
         units = (
             "groups" if self.problem.library.times is None and not spec.scale_series else "series"
         )
-        name = "" if worst.name is None else f" is {worst.name}, which"
+        name = "" if worst.name is None else f" (on {worst.name!r})"
         return (
             f"{subject} beats {other} on {series.better:,} of the {series.count:,} {units}. "
-            f"Its worst{name} has {spec.metric} "
+            f"Where it compares worst{name}, it has {spec.metric} "
             f"{number_pair(worst.score, worst.baseline_score, 'against')}."
         )
 
     def _scaling(self) -> str:
         if not isinstance(self.problem, ScaledProblem):
             return ""
-        return "Scores over all series count each one's errors in units of its typical error."
+        return "In the overall scores, each series' errors are divided by its typical error."
 
     def _operating_point(self) -> tuple[str, bool]:
         """What the decisions achieve, and whether that is what was asked for."""
@@ -164,7 +164,7 @@ class Outcome:
         rows, figures = "held-out rows", self.estimate and self.estimate.operating_point
         if not figures:
             decisions = problem.decisions(recipe)
-            rows, figures = "the rows that chose them", achieved(point, decisions, problem.library)
+            rows, figures = "the uploaded rows", achieved(point, decisions, problem.library)
         text = f"On {rows} its decisions have {_describe(figures)}."
         if figures.supported:
             return text, True
@@ -172,9 +172,12 @@ class Outcome:
         if "error_costs" in point:
             why = "always predicting one class costs no more. Check the costs and the models."
         elif target == 1 and rule != "alert_rate":
-            why = "no number of rows can show that it will never err. Ask for less than 1."
+            why = "no number of rows can prove that there will be no errors. Ask for less than 1."
         else:
-            why = f"they miss {target:g}, or are too few to show it. Change it, or send more rows."
+            why = (
+                f"the decisions miss the target of {target:g}, or there are too few rows to "
+                "confirm it. Change the target, or send more rows."
+            )
         return f"{text} The rows cannot support this `{rule}`: {why}", False
 
     def warnings(self) -> Iterator[str]:
@@ -212,8 +215,8 @@ class Outcome:
         unpriced = [model for model in running if model not in library.costs]
         if spec.max_cost is not None and library.costs and unpriced:
             yield (
-                f"`max_cost` counts a cost of 1 for {listing(unpriced)}, which `costs` leaves "
-                "out. Give every model a cost, in one unit."
+                f"`costs` leaves out {listing(unpriced)}, so each counts as 1 towards `max_cost`. "
+                "Give every model a cost, in the same unit."
             )
         if spec.scale_series and library.groups is None:  # the first release's datasets do not say
             yield (
@@ -226,7 +229,7 @@ class Outcome:
             if listed < errors:
                 yield (
                     f"`error_costs` lists {listed:,} of the {errors:,} possible errors, and each "
-                    "of the others counts as 1. List them all, in one unit."
+                    "of the others counts as 1. List them all, in the same unit."
                 )
 
     def _warnings_of_scores(self) -> Iterator[str]:
@@ -240,8 +243,9 @@ class Outcome:
         to_take_it = f"`pick=best_single` gives that model, {single.model}."
         if estimate is None and metric.gain(score, single.score) < -rounding:
             yield (
-                "The answer scores below the best single model, and no estimate says which holds "
-                f"up on new rows: {metric.name} {number_pair(score, single.score, 'against')}. "
+                "The answer scores worse than the best single model, and there is no estimate for "
+                "new rows. On the uploaded rows it has "
+                f"{metric.name} {number_pair(score, single.score, 'against')}. "
                 f"{to_take_it}"
             )
         if comparison and "single" in comparison.scores and not comparison.falls_back:

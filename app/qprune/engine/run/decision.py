@@ -24,9 +24,9 @@ def decide(
         decision.action = "keep" if best == incumbent.recipe else "reweight"
     is_per_row = METHODS[spec.method].is_per_row
     if fell_back:
-        decision.reason = "On held-out rows an ensemble is worse than the best single model."
+        decision.reason = "On held-out rows the ensemble is worse than the best single model."
     elif price is None:
-        decision.reason = f"This is what `{spec.method}` chose, which asks for no margin."
+        decision.reason = f"This is what `{spec.method}` chose. It does not favour the incumbent."
     elif is_per_row and best.stages != incumbent.recipe.stages:
         saving = "" if spec.max_cost is not None else ", is cheaper by a tenth or more,"
         decision.reason = (
@@ -35,7 +35,7 @@ def decide(
         )
     elif not incumbent.suits(combiner := spec.params.get("combiner", "cascade")):
         decision.reason = (
-            f"The incumbent cannot stay: it is no plain average, which `{combiner}` asks for."
+            f"The incumbent cannot stay: `{combiner}` asks for a plain average, and it is not one."
         )
     elif decision.action == "switch":
         decision.reason = f"The new members improve on the incumbent's by more than {margin}."
@@ -44,9 +44,9 @@ def decide(
     elif decision.action == "keep":
         decision.reason = f"No change improves on the incumbent by {margin}."
     elif best.members == incumbent.recipe.members:
-        decision.reason = "The predictions stay, but the rule for decisions had to be set afresh."
+        decision.reason = "The probabilities stay the same, but the rule for decisions has changed."
     elif best.combiner != incumbent.recipe.combiner:
         decision.reason = f"The members stay, with new weights for the combiner `{best.combiner}`."
     else:
-        decision.reason = f"The members stay, and new weights improve on theirs by over {margin}."
+        decision.reason = f"The members stay, and new weights remove more than {margin}."
     return decision

@@ -83,8 +83,11 @@ class HeldOutEstimate:
                 "have nothing to train on. Send more cutoffs, or cutoffs that are further apart"
             )
         units = "times" if 0 < times < 3 or (times and library.groups is None) else "groups"
-        classes = "" if library.known_at is not None else " and classes"
-        return f"it needs {FEWEST_ROWS} rows, and two {units}{classes} among those held out"
+        classes = " and two classes" if library.classes else ""
+        return (
+            f"it needs at least {FEWEST_ROWS} rows, and the held-out rows need at least two "
+            f"{units}{classes}"
+        )
 
     @property
     def folds_done(self) -> int:

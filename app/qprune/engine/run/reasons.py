@@ -38,7 +38,7 @@ def reasons(
     if fell_back:
         passed_over = "Left out: on held-out rows, one model did better than the ensemble."
     elif weighed:
-        passed_over = "Adds too little to the members."
+        passed_over = "Adds too little to the chosen members."
     elif cut_short:
         passed_over = "Not chosen by the time that the search was stopped."
     else:
@@ -101,12 +101,14 @@ def _left_out(
         if model not in candidates:
             if spec.candidates is not None:
                 return "Excluded: it is not among the `candidates`."
-            return "Excluded: an ensemble or stacked model whose inputs `requires` does not name."
+            return "Excluded: it is an ensemble or stacked model, and `requires` lacks its inputs."
         if model not in pool:
             if least_sizes[model] > limits.max_members:
-                return f"Too large: it takes {least_sizes[model]} models, over `max_members`."
+                return f"Too large: with it, {least_sizes[model]} models run, over `max_members`."
             if not is_per_row:
-                return f"Too costly: it takes a cost of {least_costs[model]:.4g}, over `max_cost`."
+                return (
+                    f"Too costly: with it, the cost is {least_costs[model]:.4g}, over `max_cost`."
+                )
         if model in originals:
             return f"A near-copy of the member {limits.names[originals[model]]}."
         if measure.metric.loss(score) > _WEAK * measure.metric.loss(lead):
@@ -119,7 +121,7 @@ def _left_out(
             return "No room: `max_members` is reached."
         if is_per_row:
             return passed_over
-        return "Too costly: it does not fit beside the members within `max_cost`."
+        return "Too costly: adding it to the members would exceed `max_cost`."
 
     return [why(model, score) for model, score in enumerate(singles.scores.tolist())]
 

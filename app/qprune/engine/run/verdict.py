@@ -158,7 +158,10 @@ class Comparison:
         return _Interval(gain - reach, gain + reach)
 
     def _is_worse(self, most_gain: float, theirs: Contender) -> bool:
-        """Pruning gives up about one `price` by design, which is no reason to say `worse`."""
+        """Pruning gives up about one `price` by design, which is no reason to say `worse`.
+
+        The loss counts as at least 1% of a constant's, so that a near-perfect rival has a margin.
+        """
         price: float = self._problem.spec.params.get("price", AutoParams().price)
         of_constant = self._metric.loss(self._problem.measure.empty_score)
         margin = price * max(self._metric.loss(self.scores[theirs]), 0.01 * of_constant)

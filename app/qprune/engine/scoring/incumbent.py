@@ -63,7 +63,7 @@ class Incumbent:
         if gone := [name for name in unusable if name not in library.models]:
             return f"the dataset no longer has its member {listing(gone)}"
         if unusable:
-            return f"its member {listing(unusable)} is excluded, or is no candidate"
+            return f"its member {listing(unusable)} is excluded, or is not a candidate"
         if lacking := [limits.names[m] for m in limits.include if m not in self.survivors]:
             return f"it lacks {listing(lacking)}, which `include` asks for"
         if (size := limits.size(self.survivors)) > limits.max_members:

@@ -23,7 +23,9 @@ class Spec(Arguments):
     seed: int = Field(0, ge=0, lt=2**63)
     max_members: int | None = Field(None, ge=1, description="The most models that may run.")
     max_cost: float | None = Field(
-        None, ge=0, description="The most that they may cost together; for `cascade`, on average."
+        None,
+        ge=0,
+        description="The most that the models may cost together. For `cascade`, the mean per row.",
     )
     candidates: list[str] | None = Field(None, description="Choose only from these models.")
     include: list[str] = Field(default_factory=list, description="Always keep these models.")
@@ -36,17 +38,20 @@ class Spec(Arguments):
     )
     estimate: bool | None = Field(
         None,
-        description="Whether to estimate the score on new rows. Default: for `auto` and `cascade`.",
+        description="Whether to estimate the score on new rows. Default: true for `auto` and "
+        "`cascade`.",
     )
     continue_from: str | None = Field(
-        None, description="An ended search whose last checkpoint this job goes on from."
+        None, description="The id of an ended job whose search this job resumes."
     )
     name: str | None = Field(None, max_length=1000)
     operating_point: OneOperatingPoint | None = Field(
         None, description="How probabilities become decisions. Default: what suits the metric."
     )
     refit_baseline: bool = Field(
-        True, description="Set it to false if none of these rows chose the `baseline` recipe."
+        True,
+        description="Whether the estimate also refits a `baseline` recipe in each fold. Set it to "
+        "false if all the rows are new to that recipe.",
     )
     scale_series: bool = Field(
         False,
@@ -61,13 +66,13 @@ class Spec(Arguments):
     project: str | None = Field(
         None,
         pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
-        description="A series of jobs, each of which has the last one's answer as its incumbent.",
+        description="The name of a series of jobs. Each has the previous answer as its incumbent.",
     )
     callback_url: str | None = Field(
         None, max_length=2000, description="Gets a signed POST with the job when it ends."
     )
     rules: Literal[1, 2] | None = Field(
-        None, description="The version of the rules that select and estimate. Default: the latest."
+        None, description="The version of the selection and estimation rules. Default: the latest."
     )
 
     @property

@@ -52,7 +52,7 @@ class Limits:
         if clash := excluded & self.running(self.include):
             raise InputError(
                 f"`include` needs {self._list(clash)}, which `exclude` forbids. "
-                "Take it out of one of the two."
+                "Change `include` or `exclude`."
             )
         if spec.candidates is None:
             chosen = {m for m, model in enumerate(summary.models) if model.candidate}

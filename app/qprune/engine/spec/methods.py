@@ -62,8 +62,8 @@ def _every_candidate(spec: Spec, limits: Limits) -> None:
         return
     raise InputError(
         f"`{limit}` is {getattr(spec, limit)}, but {spec.method!r} may keep every candidate, and "
-        f"they {need}. Raise it, name fewer `candidates`, or use a method that keeps to a limit, "
-        "such as 'forward_selection'."
+        f"together they {need}. Raise the limit, name fewer `candidates`, or use a method that "
+        "keeps to a limit, such as 'forward_selection'."
     )
 
 
@@ -95,7 +95,7 @@ class Method:
         """Why it has no meaning for a library, if it has none."""
         misfit = COMBINERS[self.combiner].misfit(TASKS[summary.task]) if self.combiner else None
         if misfit and self.is_per_row:
-            return f"decides by the doubt between classes, and a {summary.task} task has none"
+            return f"needs classes, and a {summary.task} task has none"
         return misfit
 
     @property
@@ -109,7 +109,7 @@ METHODS = {
         "auto.search:Auto",
         AutoParams,
         _smooth_loss,
-        "Q-learning for the few models that reproduce a stable blend of them all.",
+        "Q-learning that finds a few models to reproduce a regularised blend of all the models.",
         working_bytes=working_memory.auto,
         reads_codes=True,
         estimates=True,
@@ -119,7 +119,7 @@ METHODS = {
         "cascade.search:Cascade",
         CascadeParams,
         _smooth_loss,
-        "Q-learning of which models each row needs: stop, or run another, by the doubt so far.",
+        "Q-learning of a policy that runs more models on a row only while the answer is in doubt.",
         working_bytes=working_memory.cascade,
         estimates=True,
         combiner="cascade",
@@ -178,7 +178,7 @@ METHODS = {
         "baselines.model_tree_stacking:ModelTreeStacking",
         Params,
         _smooth_loss,
-        "One regression tree with linear leaves a class, on every candidate.",
+        "Regression trees with linear leaves, fitted to every candidate's predictions.",
         learns=False,
         check_limits=_every_candidate,
         working_bytes=working_memory.model_trees,
@@ -250,8 +250,8 @@ def continue_spec(spec: Spec, parent: Spec) -> Spec:
     """The spec of a job that goes on from `parent`: what it leaves out is inherited."""
     if not METHODS[parent.method].learns:
         raise InputError(
-            f"`continue_from`: that job ran {parent.method!r}, a baseline, which leaves no search "
-            "to go on with. Leave `continue_from` out to run it afresh."
+            f"`continue_from`: that job ran {parent.method!r}, a baseline method, which has no "
+            "search to resume. Leave `continue_from` out to run it again."
         )
     parent = parent.model_copy(update={"rules": parent.rules or 1})
     given = {name: getattr(spec, name) for name in spec.model_fields_set - _OWN_FIELDS}

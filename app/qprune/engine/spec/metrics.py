@@ -36,9 +36,11 @@ class Metric(BaseModel, frozen=True):
     name: str
     tasks: tuple[TaskName, ...]
     higher_is_better: bool = True
-    needs_probabilities: bool = Field(False, description="True if hard labels are not enough.")
+    needs_probabilities: bool = Field(
+        False, description="True if it needs probabilities, not labels."
+    )
     tunes_threshold: bool = Field(
-        False, description="True if a binary recipe carries the cut-off that is best for it."
+        False, description="True if a binary recipe carries the threshold that is best for it."
     )
     formula: SkipJsonSchema[_Formula | None] = _internal()
     """The score of predictions, wherever no threshold is tuned."""

@@ -47,7 +47,7 @@ def check_operating_point(point: OperatingPoint, summary: Summary) -> None:
     task, (rule, value) = TASKS[summary.task], rule_of(point)
     if summary.classes is None:
         raise InputError(
-            f"`operating_point` decides between classes, and this is {task.name}. Leave it out."
+            f"`operating_point` needs classes, and a {task.name} task has none. Leave it out."
         )
     if "error_costs" in point:
         cost_matrix(value, summary.classes)
@@ -81,8 +81,10 @@ def cost_matrix(costs: Mapping[str, Mapping[str, float]], names: Sequence[str]) 
         true, predicted = np.argwhere(extra < 0)[0]
         raise InputError(
             f"{place}: on a row of {names[true]!r}, predicting {names[predicted]!r} costs less "
-            "than being right. Give costs, in which lower is better, by true class first."
+            "than being right. Give costs and not rewards, by true class and then predicted class."
         )
     if not extra.any():
-        raise InputError(f"{place}: no error costs more than being right. Give some a cost.")
+        raise InputError(
+            f"{place}: no error costs more than being right. Give at least one a higher cost."
+        )
     return matrix

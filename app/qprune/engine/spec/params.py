@@ -35,10 +35,11 @@ class AutoParams(Params):
     price: float = Field(
         0.004, ge=0, description="The share of the loss that a model must remove to be a member."
     )
-    episodes: int = Field(300, ge=1, description="How many walks to make in all.")
+    episodes: int = Field(300, ge=1, description="How many subsets to build in total.")
     combiner: AutoCombinerName = Field(
         "log_linear",
-        description="`convex`, the default for quantiles, is a plain weighted average.",
+        description="How to combine the members. `convex` is a plain weighted average, and is the "
+        "default for quantiles and scaled series.",
     )
     switch_price: float = Field(
         0.005, ge=0, description="The share of the loss that a change to the incumbent must remove."
@@ -58,7 +59,10 @@ class CascadeParams(Params):
         "must remove half of it to be deployed.",
     )
     episodes: int = Field(
-        8, ge=1, le=100, description="For how many prices of cost to learn a policy in all."
+        8,
+        ge=1,
+        le=100,
+        description="How many trade-offs between loss and cost to learn a policy for.",
     )
     # Higher than `auto`'s, because a policy fits the rows that it learned from more closely.
     switch_price: float = Field(
@@ -69,8 +73,8 @@ class CascadeParams(Params):
 class EprlParams(Params):
     """Parameters of `eprl`."""
 
-    episodes: int = Field(2000, ge=1, description="How many walks to make in all.")
-    temperature: float = Field(1000.0, gt=0, description="The softmax's first temperature.")
+    episodes: int = Field(2000, ge=1, description="How many subsets to build in total.")
+    temperature: float = Field(1000.0, gt=0, description="The softmax's initial temperature.")
     cooling: float = Field(
         0.02, ge=0, le=1, description="The share by which the temperature falls each episode."
     )
@@ -89,18 +93,25 @@ class LatticeParams(Params):
     """Parameters of `lattice`."""
 
     strategy: Literal["pessimistic", "backtrack", "greedy"] = Field(
-        "pessimistic", description="On a drop in the score: start again, step back, or go on."
+        "pessimistic",
+        description="When a step lowers the score, `pessimistic` starts again, `backtrack` steps "
+        "back, and `greedy` goes on.",
     )
     exploration: Literal["random", "cosine", "correlation", "euclidean", "yule", "kappa"] = Field(
-        "random", description="Explore at random, or to the child that differs most by a measure."
+        "random",
+        description="Explore by adding a random model, or the one that changes the predictions "
+        "most by this measure.",
     )
     epsilon: float = Field(0.01, ge=0, le=1, description="The share of steps that explore.")
     alpha: float = Field(0.1, gt=0, le=1, description="The learning rate.")
     gamma: float = Field(0.9, ge=0, le=1, description="The discount of later rewards.")
     patience: int | None = Field(
-        10, ge=1, description="Stop after this many identical picks in a row. Null: never."
+        10,
+        ge=1,
+        description="Stop once the policy's subset has been the same for this many episodes. Null "
+        "means never.",
     )
-    steps: int = Field(500_000, ge=1, description="Stop after this many steps in all.")
+    steps: int = Field(500_000, ge=1, description="Stop after this many steps in total.")
     combiner: CombinerName = Field("logistic", description="For quantiles the default is `mean`.")
 
     def resolve(self, summary: Summary) -> "LatticeParams":
@@ -134,7 +145,7 @@ class StackingParams(Params):
 class EffectiveVotingParams(Params):
     """Parameters of `effective_voting`."""
 
-    folds: int = Field(10, ge=2, le=100, description="How many folds the t-tests pair.")
+    folds: int = Field(10, ge=2, le=100, description="How many folds the t-tests use.")
     significance: float = Field(0.05, gt=0, lt=1, description="The level of each two-sided test.")
 
 

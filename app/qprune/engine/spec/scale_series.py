@@ -19,8 +19,8 @@ def for_scaled_series(params: Params, spec: Spec, summary: Summary, metric: Metr
     task = TASKS[summary.task]
     if task.has_classes:
         raise InputError(
-            f"`scale_series` is for numbers and quantiles, and a {summary.task} task has no scale. "
-            "Leave it out. To make groups count alike, give the rows weights."
+            f"`scale_series` is for regression and quantiles, and this is a {summary.task} task. "
+            "Leave it out. To make the groups count equally, give the rows weights."
         )
     if summary.has_groups is False:
         raise InputError(

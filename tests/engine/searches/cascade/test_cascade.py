@@ -243,7 +243,7 @@ class TestDeployedCascade:
         point = {"error_costs": {"c0": {"c1": 2}}}
         spec = {"incumbent": answer(library), "params": {"switch_price": 1e6}}
         decision = finished(library, **SPEC, **spec, operating_point=point).result().decision
-        assert "the rule for decisions had to be set afresh" in decision.reason
+        assert "the rule for decisions has changed" in decision.reason
 
     def test_it_replaces_a_fixed_subset_that_it_beats(self, deployed):
         fixed = answer(tiers(), method="auto", max_cost=7)
