@@ -156,7 +156,7 @@ def test_the_python_file_takes_labels_as_the_recipe_does():
         ({"a": [0.5], "b": [0.5, 0.5]}, "numbers of rows differ"),
         ({"a": [0.5], "b": [None]}, "'b', row 1: the value is missing"),
         ({"a": [0.5], "b": [2.5]}, "not between 0 and 1"),
-        ({"a": [0.5], "b": ["maybe"]}, "none of the classes"),
+        ({"a": [0.5], "b": ["maybe"]}, "not one of the classes"),
     ],
 )
 def test_the_python_file_names_a_fault(rows, fault):

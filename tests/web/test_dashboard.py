@@ -181,7 +181,7 @@ def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
     *above, _ = page.locator(".notice:visible").all_text_contents()
     assert above == [warning.replace("`", "") for warning in job["warnings"]]
     assert MARKUP in above[0]
-    assert "below the best single model" in above[-1]
+    assert "worse than the best single model" in above[-1]
 
 
 @pytest.mark.parametrize(

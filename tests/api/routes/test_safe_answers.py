@@ -38,7 +38,7 @@ def test_one_request_shows_the_datasets_warnings_and_then_the_runs(api):
     of_dataset = ok(api.get(f"/v1/datasets/{job['dataset_id']}"))["report"]["warnings"]
     assert "'leak'" in of_dataset[0]
     assert job["warnings"][:-1] == of_dataset
-    assert "below the best single model" in job["warnings"][-1]
+    assert "worse than the best single model" in job["warnings"][-1]
     assert read(api, job, "result")["warnings"] == job["warnings"]
     assert walk(api, "/v1/jobs", dataset_id=job["dataset_id"]) == [job]
 
@@ -123,7 +123,7 @@ def test_an_operating_point_moves_the_decisions_and_not_the_probabilities(
         (binary, {"min_precison": 0.9}, "Did you mean 'min_precision'?"),
         (binary, {"min_recall": 90}, "min_recall: Input should be less than or equal to 1"),
         (binary, {"error_costs": {"yess": {"no": 5}}}, "Did you mean 'yes'?"),
-        (binary, {"error_costs": {"yes": {"no": -5}}}, "lower is better"),
+        (binary, {"error_costs": {"yes": {"no": -5}}}, "costs and not rewards"),
         (multiclass, {"alert_rate": 0.1}, "Use `error_costs`."),
         (one_far_ahead, {"alert_rate": 0.1}, "Leave it out."),
     ],

@@ -119,7 +119,7 @@ def test_bad_predictions_are_named(predictions, message):
         ({"threshold": "high"}, "`threshold` cannot be 'high'"),
         ({"combiner": "median"}, "no combiner 'median'"),
         ({"combiner": "log_linear"}, "lacks members or numbers"),
-        ({"classes": None}, "has 0 classes"),
+        ({"classes": None}, "cannot have 0 classes"),
         ({"best": None}, "holds no recipe"),
     ],
 )

@@ -25,7 +25,7 @@ def test_an_answer_below_the_best_single_model_with_no_estimate_gets_a_warning()
 def test_a_cost_limit_over_models_with_and_without_costs_gets_a_warning(priced, max_cost, warns):
     library = make_library(rows=600, costs={f"m{m}": 0.5 for m in range(priced)})
     warnings = finished(library, max_cost=max_cost).result().warnings
-    assert ["a cost of 1 for 'm4', 'm5'" in warning for warning in warnings] == [True] * warns
+    assert ["leaves out 'm4', 'm5'" in warning for warning in warnings] == [True] * warns
 
 
 def test_a_tuned_threshold_does_not_hide_that_the_labels_belong_to_other_rows():

@@ -148,7 +148,7 @@ def test_the_q_table_holds_the_recipes_rules(deployed):
 
 @pytest.mark.parametrize("task", ["regression", "quantile"])
 def test_a_task_without_classes_is_refused(task):
-    with pytest.raises(InputError, match=f"doubt between classes, and a {task} task has none"):
+    with pytest.raises(InputError, match=f"needs classes, and a {task} task has none"):
         resolved(make_library(task), method="cascade")
 
 
