@@ -138,7 +138,7 @@ def test_the_query_can_return_an_id(database):
 
 @pytest.mark.parametrize("models", [["x" * 63 + "1", "x" * 63 + "2"], ["rf", "RF"]])
 def test_columns_that_a_database_would_confuse_are_refused(models):
-    with pytest.raises(InputError, match="would be one in SQL"):
+    with pytest.raises(InputError, match="would have the same name in SQL"):
         to_source(make_recipe("mean", "binary", models), "sql")
 
 
@@ -156,7 +156,7 @@ def test_the_python_file_takes_labels_as_the_recipe_does():
         ({"a": [0.5], "b": [0.5, 0.5]}, "numbers of rows differ"),
         ({"a": [0.5], "b": [None]}, "'b', row 1: the value is missing"),
         ({"a": [0.5], "b": [2.5]}, "not between 0 and 1"),
-        ({"a": [0.5], "b": ["maybe"]}, "none of the classes"),
+        ({"a": [0.5], "b": ["maybe"]}, "not one of the classes"),
     ],
 )
 def test_the_python_file_names_a_fault(rows, fault):
