@@ -3,7 +3,6 @@
 import { badge, card, el, figure, prose, table } from "./dom.js";
 import { amount, count, duration, pair, percent, score, signed } from "./format.js";
 import { hasCosts } from "./reading.js";
-import { sentence } from "./sentences.js";
 
 const STOPS = {
   converged: "until it converged",
@@ -23,7 +22,7 @@ export const describesSetAside = (job, estimate) =>
 
 export function verdictNotice(job, { estimate, conclusion }) {
   const tone = estimate && !describesSetAside(job, estimate) ? estimate.verdict : "unclear";
-  return conclusion && el(`p.notice.verdict.${tone}`, sentence(conclusion));
+  return conclusion && el(`p.notice.verdict.${tone}`, prose(conclusion));
 }
 
 export const changes = ({ added, removed }) => [
@@ -33,7 +32,7 @@ export const changes = ({ added, removed }) => [
 
 export function decisionNotice(decision) {
   const { action, reason } = decision;
-  const advice = el("p", badge(action), " ", el("b", ACTIONS[action]), " ", sentence(reason));
+  const advice = el("p", badge(action), " ", el("b", ACTIONS[action]), " ", prose(reason));
   return el("section.notice.decision", { "aria-label": "Decision" }, advice, changes(decision));
 }
 
@@ -86,7 +85,7 @@ export function membersCard({ members, combiner, requires, threshold, stages }, 
       ? ["Runs on", ({ share, weight }) => percent(share ?? weight), "number"]
       : ["Weight", (member) => score(member.weight), "number"],
     ["", (member) => shareBar(member.weight / (largest || 1))],
-    reasons.size > 0 && ["What it adds", ({ model }) => sentence(reasons.get(model) ?? ""), "prose"],
+    reasons.size > 0 && ["What it adds", ({ model }) => prose(reasons.get(model) ?? ""), "prose"],
   ];
   return card(
     "Members",
@@ -115,7 +114,7 @@ export function leftOutCard({ models }, metric) {
   const columns = [
     ["Model", (model) => model.model, "name"],
     [metric.name, (model) => score(model.score), "number"],
-    ["Why", (model) => sentence(model.reason), "prose"],
+    ["Why", (model) => prose(model.reason), "prose"],
   ];
   return others.length > 0 && card("Left out", table("Left out", columns, others));
 }

@@ -1,9 +1,8 @@
 // Saves a job's ensembles as files: the recipe, a Python file or a SQL query.
 
 import { call, hasEnded } from "./api.js";
-import { card, el, field, fill, option } from "./dom.js";
-import { amount, counted, shortId } from "./format.js";
-import { noSuchJob, refusal } from "./sentences.js";
+import { card, el, failure, field, fill, option } from "./dom.js";
+import { amount, counted, noSuchJob, shortId } from "./format.js";
 
 const FORMATS = {
   python: { label: "Python", ending: "py", use: "One file that needs only numpy." },
@@ -32,7 +31,7 @@ async function save(job, choice, problem) {
     el("a", { href, download: fileName(job, choice.pick, choice.format) }).click();
     URL.revokeObjectURL(href);
   } catch (error) {
-    fill(problem, refusal(error.status === 404 ? noSuchJob(job.id) : error.message));
+    fill(problem, failure(error.status === 404 ? noSuchJob(job.id) : error.message));
     problem.scrollIntoView({ block: "nearest" });
   }
 }

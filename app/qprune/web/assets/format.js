@@ -51,3 +51,5 @@ export const modelsOf = (ensemble) => ensemble.members.map(({ model }) => model)
 export const shortId = (id) => id.slice(-6);
 
 export const jobTitle = (job) => job.spec.name?.trim() || `Job ${shortId(job.id)}`;
+
+export const noSuchJob = (id) => `There is no job ${id}. It may have been deleted.`;

@@ -4,14 +4,13 @@ import { decisionNotice, figures, leftOutCard, membersCard, verdictNotice } from
 import { ApiError, call, hasEnded, pause, persist } from "./api.js";
 import { flowCard, rulesCard } from "./cascade.js";
 import { anytimeCurve, heldOutTradeOff, tradeOff } from "./charts.js";
-import { badge, card, confirm, el, fill } from "./dom.js";
+import { badge, card, confirm, el, failure, fill } from "./dom.js";
 import { exportCard, saveRecipe } from "./exports.js";
-import { counted, jobTitle, when } from "./format.js";
+import { counted, jobTitle, noSuchJob, when } from "./format.js";
 import { frontCards } from "./front.js";
 import { coverageCard, operatingPointCard, seriesCard } from "./held-out.js";
 import { plot } from "./plot.js";
-import { hasCosts } from "./reading.js";
-import { cautions, noSuchJob, refusal } from "./sentences.js";
+import { hasCosts, warnings } from "./reading.js";
 import { limitList } from "./spec.js";
 
 const REFRESH_MS = 500;
@@ -48,7 +47,7 @@ async function follow(job, view, get) {
     await pause(REFRESH_MS);
     job = await get(address);
   }
-  if (job.status === "failed") return view.endWithoutResult(refusal(job.error));
+  if (job.status === "failed") return view.endWithoutResult(failure(job.error));
   try {
     view.finish(snapshots, await get(`${address}/result`));
   } catch (error) {
@@ -67,7 +66,7 @@ function jobView({ root, signal }, job, dataset, metric) {
   const download = el("button.primary", { onclick: save }, "Download recipe");
   const again = el("a", { href: `#/datasets/${dataset.id}?from=${job.id}` }, "New job on this data");
   const progress = el("progress", { "aria-label": "Progress" });
-  const warnings = el("div.stack");
+  const cautions = el("div.stack");
   const verdict = el("div.stack", { "aria-live": "polite" });
   const numbers = el("dl.figures.card", { hidden: true });
   const heldOut = el("div.stack");
@@ -77,7 +76,7 @@ function jobView({ root, signal }, job, dataset, metric) {
   const title = el("div.row", el("h1", jobTitle(job)), status);
   const top = el("div.row.spread", title, el("div.row", again, cancel, remove, download));
   const heading = el("div.heading", top, summary(job, dataset), limitList(job));
-  fill(root, heading, problem, progress, warnings, verdict, numbers, heldOut, charts, tables);
+  fill(root, heading, problem, progress, cautions, verdict, numbers, heldOut, charts, tables);
 
   async function requestCancel() {
     fill(cancel, "Cancelling…");
@@ -87,7 +86,7 @@ function jobView({ root, signal }, job, dataset, metric) {
     } catch (error) {
       fill(cancel, "Cancel");
       // The next poll reports a job that is gone.
-      if (error.status !== 404) fill(problem, refusal(error.message));
+      if (error.status !== 404) fill(problem, failure(error.message));
     }
   }
 
@@ -97,7 +96,7 @@ function jobView({ root, signal }, job, dataset, metric) {
     try {
       await call(`jobs/${job.id}`, { method: "DELETE" });
     } catch (error) {
-      if (error.status !== 404) return fill(problem, refusal(error.message));
+      if (error.status !== 404) return fill(problem, failure(error.message));
     }
     if (!signal.aborted) location.replace("#/jobs");
   }
@@ -106,7 +105,7 @@ function jobView({ root, signal }, job, dataset, metric) {
     job = latest;
     if (status.textContent !== job.status) fill(status, badge(job.status));
     if (hasEnded(job) && document.activeElement === cancel) again.focus();
-    if (warnings.childElementCount !== job.warnings.length) fill(warnings, cautions(job.warnings));
+    if (cautions.childElementCount !== job.warnings.length) fill(cautions, warnings(job.warnings));
     cancel.hidden = progress.hidden = hasEnded(job);
     if (job.status === "running") progress.value = job.progress.fraction;
     download.hidden = numbers.hidden = charts.hidden = !job.best;

@@ -3,11 +3,11 @@
 import { changes, figures, membersCard, verdictNotice } from "./answer.js";
 import { ApiError, persist } from "./api.js";
 import { rulesCard } from "./cascade.js";
-import { badge, card, el, fill, table } from "./dom.js";
+import { badge, card, el, fill, prose, table } from "./dom.js";
 import { exportCard, saveRecipe } from "./exports.js";
-import { jobTitle, modelsOf, shortId, some, when } from "./format.js";
+import { jobTitle, modelsOf, noSuchJob, shortId, some, when } from "./format.js";
 import { operatingPointCard } from "./held-out.js";
-import { cautions, noSuchJob, sentence } from "./sentences.js";
+import { warnings } from "./reading.js";
 import { limitList } from "./spec.js";
 
 const NAMES_SHOWN = 8;
@@ -76,7 +76,7 @@ export async function showProject({ root, signal, report }, name) {
       limitList(job),
     ),
     problem,
-    cautions(job.warnings),
+    warnings(job.warnings),
     verdictNotice(job, result),
     el("dl.figures.card", figures(job, dataset, result)),
     operatingPointCard(job, result),
@@ -95,7 +95,7 @@ function historyCard({ history, job_id: current }) {
     ["Job", link, "name"],
     ["Decision", ({ action }) => badge(action), "status"],
     ["Changes", changes, "whole"],
-    ["Why", ({ reason }) => sentence(reason), "whole"],
+    ["Why", ({ reason }) => prose(reason), "whole"],
     ["Ended", ({ finished_at: time }) => when(time), "time"],
   ];
   const meaning = "The latest decisions, newest first. The incumbent is the ensemble that was deployed.";

@@ -43,8 +43,16 @@ export const CONTROLS = {
   min_recall: "Minimum recall",
   alert_rate: "Alert rate",
   error_costs: "Error costs",
+  "estimate.coverage": "Coverage",
 };
 
+/** What a result's sentences name, and no control sets. */
+const PHRASES = new Map([
+  ["baseline", "baseline"],
+  ["candidates", "candidates"],
+  ["switch_price", "the margin that a change must clear"],
+]);
+const PICKS = { best_single: "Best single model" };
 const PAGES = { jobs: "Jobs", datasets: "Datasets", projects: "Projects" };
 const controls = new Map(Object.entries(CONTROLS));
 const roles = new Map(Object.values(ROLES).map(({ option, word }) => [option, word]));
@@ -83,6 +91,9 @@ function reworded(before, { groups, index }) {
   if (quoted) return [before, CHOICES.test(quoted) ? spaced(quoted) : quoted];
   const the = index === 0 || /\. $/.test(before) ? "The" : "the";
   if (list) return [`${before}${the} `, { control: PAGES[list] }, " page"];
+  const [, pick] = /^pick=(.+)/.exec(code) ?? [];
+  if (pick) return [`${before}${within}${the} export `, { control: PICKS[pick] ?? pick }];
+  if (PHRASES.has(code)) return [before + within + article + PHRASES.get(code)];
   const field = (code ?? path).replace(/^(options\.|job\.)?(operating_point\.)?/, "");
   if (controls.has(field)) return [before + within + article, { control: controls.get(field) }];
   if (!roles.has(field)) return [before + within + article, { code }];
