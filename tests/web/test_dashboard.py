@@ -49,8 +49,8 @@ def saved(page, name):
 def downloaded(page, name):
     """A recipe, without the note of where it came from."""
     recipe = json.loads(saved(page, name)[1])
-    assert recipe.pop("source")["job_id"] in page.url
-    return recipe
+    assert recipe["source"]["job_id"] in page.url
+    return {**recipe, "source": None}
 
 
 def result_of(api, job):

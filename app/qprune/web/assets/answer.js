@@ -11,9 +11,9 @@ const STOPS = {
   cancelled: "until it was cancelled",
 };
 const ACTIONS = {
-  keep: "Keep the deployed ensemble.",
-  reweight: "Deploy the same members again, as their recipe has changed.",
-  switch: "Deploy this ensemble instead.",
+  keep: "This is the ensemble that was deployed, unchanged.",
+  reweight: "The members are those that were deployed, but the recipe is new.",
+  switch: "This is not the ensemble that was deployed.",
 };
 
 /** After a fallback with no `baseline`, the estimate's own score and verdict are not `best`'s. */
@@ -32,8 +32,8 @@ export const changes = ({ added, removed }) => [
 
 export function decisionNotice(decision) {
   const { action, reason } = decision;
-  const advice = el("p", badge(action), " ", el("b", ACTIONS[action]), " ", prose(reason));
-  return el("section.notice.decision", { "aria-label": "Decision" }, advice, changes(decision));
+  const summary = el("p", badge(action), " ", el("b", ACTIONS[action]), " ", prose(reason));
+  return el("section.notice.decision", { "aria-label": "Decision" }, summary, changes(decision));
 }
 
 export function figures(job, dataset, result) {
@@ -89,7 +89,11 @@ export function membersCard({ members, combiner, requires, threshold, stages }, 
   ];
   return card(
     "Members",
-    table("Members", columns, members.toSorted((one, other) => other.weight - one.weight)),
+    table(
+      "Members",
+      columns,
+      members.toSorted((one, other) => other.weight - one.weight),
+    ),
     el(
       "p.muted",
       prose(`Combined by \`${combiner}\`.`),

@@ -44,7 +44,7 @@ export async function call(path, request = {}) {
   throw new ApiError(response.status, detail);
 }
 
-/** A GET that outlasts a restart or a fault of the server. `report` gets each trouble, then null. */
+/** A GET that outlasts the server's faults and restarts. `report` gets each trouble, then null. */
 export async function persist(path, signal, report) {
   for (;;) {
     try {
@@ -52,8 +52,9 @@ export async function persist(path, signal, report) {
       report(null);
       return answer;
     } catch (error) {
-      if (!(error.status === 0 || error.status === 429 || error.status >= 500)) throw error;
-      report(`${error.message} Trying again…`);
+      const mayPass = error.status === 0 || error.status === 429 || error.status >= 500;
+      report(mayPass ? `${error.message} Trying again…` : null);
+      if (!mayPass) throw error;
       await pause(RETRY_MS);
     }
   }

@@ -12,7 +12,10 @@ const PATHS_UNFOLDED = 6;
 
 export function flowCard({ paths }, signal) {
   if (!paths) return null;
-  const chart = plot("How the rows flow through the cascade. The table of paths has the figures", signal);
+  const chart = plot(
+    "How the rows flow through the cascade. The table of paths has the figures",
+    signal,
+  );
   chart.draw(() => sankey(paths));
   const steps = Math.max(...paths.map(({ models }) => models.length));
   chart.node.classList.add("flow");
@@ -90,7 +93,10 @@ function sankey(paths) {
       line: { width: 0 },
       label: each(nodes, (node) => `${literal(label(node))}<br>${percent(node.share)}`),
       color: each(nodes, (node) => colour(stops(node) ? "edge" : "accent")),
-      customdata: each(nodes, (node) => `${literal(name(node))}: ${percent(node.share)} of the rows`),
+      customdata: each(
+        nodes,
+        (node) => `${literal(name(node))}: ${percent(node.share)} of the rows`,
+      ),
       ...hover,
     },
     link: {
@@ -124,6 +130,7 @@ export function rulesCard({ stages }) {
     ["Doubt", (line) => line.doubt, "number"],
     ["Then", (line) => line.action, "name"],
   ];
-  const meaning = "The doubt says how unsure the models that have run are together. At 0 they are certain.";
+  const meaning =
+    "The doubt says how unsure the models that have run are together. At 0 they are certain.";
   return card("Rules", el("p.muted", meaning), table("Rules", columns, lines));
 }

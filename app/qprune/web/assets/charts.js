@@ -81,7 +81,11 @@ function frontTraces(front, measure) {
   const fixed = points.filter((point) => !point.ensemble.stages);
   const accent = { color: colour("accent") };
   const ring = { symbol: "circle-open", size: 16, color: colour("ink"), line: { width: 2 } };
-  const chosen = series("Chosen", points.filter((point) => point.chosen), ring);
+  const chosen = series(
+    "Chosen",
+    points.filter((point) => point.chosen),
+    ring,
+  );
   if (cascades.length > 0) {
     const cross = { symbol: "x", color: colour("edge") };
     const kinds = [series("Cascades", cascades, accent), series("Fixed subsets", fixed, cross)];
@@ -101,7 +105,10 @@ export function tradeOff(result, measure, metric) {
     return markers(name, [point[measure]], [point.score], text, marker);
   });
   const traces = [...frontTraces(points, measure), ...marks];
-  const x = measureAxis(measure, traces.flatMap((trace) => trace.x));
+  const x = measureAxis(
+    measure,
+    traces.flatMap((trace) => trace.x),
+  );
   return { traces, x, y: scoreAxis(metric) };
 }
 
@@ -112,7 +119,9 @@ export function heldOutTradeOff(result, metric) {
     .map((point) => ({ ...point, score: point.held_out_score, cost: point.held_out_cost }));
   // Far cheaper subsets score so much worse that they would flatten the part to be compared.
   const costs = (own) => own.map((point) => point.cost);
-  const cheapest = Math.min(...costs(points.filter((point) => point.ensemble.stages || point.chosen)));
+  const cheapest = Math.min(
+    ...costs(points.filter((point) => point.ensemble.stages || point.chosen)),
+  );
   const from = Math.max(0, ...costs(points).filter((cost) => cost < cheapest));
   const near = points.filter((point) => point.cost >= from);
   const x = measureAxis("cost", costs(near));
@@ -121,7 +130,9 @@ export function heldOutTradeOff(result, metric) {
 
 export function coverageChart(coverage) {
   const [x, y] = [coverage.map(({ level }) => level), coverage.map(({ share }) => share)];
-  const texts = coverage.map(({ level, share }) => `${percent(share)} at the level ${amount(level)}`);
+  const texts = coverage.map(
+    ({ level, share }) => `${percent(share)} at the level ${amount(level)}`,
+  );
   const line = { color: colour("edge"), width: 1.5, dash: "dash" };
   const ideal = { name: "Ideal", mode: "lines", x: [0, 1], y: [0, 1], hoverinfo: "skip", line };
   return {

@@ -71,7 +71,12 @@ export function exportCard(job, result) {
   }
 
   describe();
-  const fields = el("div.fields.narrow", result && field("Ensemble", pick), field("Format", format), idField);
+  const fields = el(
+    "div.fields.narrow",
+    result && field("Ensemble", pick),
+    field("Format", format),
+    idField,
+  );
   const action = el("div.row", el("button", "Export"), use);
   return card("Export", el("form.stack", { onsubmit }, fields, action, problem));
 }

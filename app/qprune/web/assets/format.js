@@ -47,7 +47,7 @@ export const some = (names, most) =>
 
 export const modelsOf = (ensemble) => ensemble.members.map(({ model }) => model);
 
-/** An id starts with a time and ends with random digits, so its end tells it from its neighbours. */
+/** An id starts with a time, so it is its random end that tells it from its neighbours. */
 export const shortId = (id) => id.slice(-6);
 
 export const jobTitle = (job) => job.spec.name?.trim() || `Job ${shortId(job.id)}`;

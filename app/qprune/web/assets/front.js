@@ -71,15 +71,27 @@ export function frontCards(job, result, dataset, metric) {
     const cascades = points.filter((point) => point.ensemble.stages);
     const fixed = points.filter((point) => !point.ensemble.stages);
     return [
-      frontCard("Cascades", "A row stops once its answer is sure.", [cost("Mean cost"), own, heldOut], cascades),
-      frontCard("Fixed subsets", "Every row runs every member.", [cost("Cost"), own, heldOut], fixed),
+      frontCard(
+        "Cascades",
+        "A row stops once its answer is sure.",
+        [cost("Mean cost"), own, heldOut],
+        cascades,
+      ),
+      frontCard(
+        "Fixed subsets",
+        "Every row runs every member.",
+        [cost("Cost"), own, heldOut],
+        fixed,
+      ),
     ];
   }
   const priced = hasCosts(dataset) && cost("Cost");
   const onChoosingRows = "Scored on the rows that chose them, which flatters the larger ones.";
-  const unbeaten = "Each scores better than everything cheaper that was found, or is the chosen one.";
+  const unbeaten =
+    "Each scores better than everything cheaper that was found, or is the chosen one.";
   return [
     frontCard("The best of each size", onChoosingRows, [size, priced, own], bySize(points)),
-    priced && frontCard("The best at each cost", unbeaten, [priced, size, own], byCost(points, metric)),
+    priced &&
+      frontCard("The best at each cost", unbeaten, [priced, size, own], byCost(points, metric)),
   ];
 }

@@ -12,7 +12,8 @@ export function operatingPointCard({ spec }, { best, estimate }) {
   const { threshold, classes } = best.ensemble;
   const achieved = estimate?.operating_point;
   // Three digits, as in the verdict.
-  const tile = (label, value, remark) => Number.isFinite(value) && figure(label, amount(value, 3), remark);
+  const tile = (label, value, remark) =>
+    Number.isFinite(value) && figure(label, amount(value, 3), remark);
   const positive = threshold !== null && `for the class ${classes[1]}`;
   const tiles = [
     tile("Precision", achieved?.precision, "held out"),
@@ -66,7 +67,9 @@ export function seriesCard(job, { estimate }) {
   const { better, count: all, worst } = estimate.series;
   const other = estimate.baseline === "best_single" ? "the best single model" : "the baseline";
   const [own, theirs] = pair(worst.score, worst.baseline_score);
-  const subject = describesSetAside(job, estimate) ? "The ensemble that was set aside" : "The answer";
+  const subject = describesSetAside(job, estimate)
+    ? "The ensemble that was set aside"
+    : "The answer";
   return card(
     "Series",
     el("p.muted", `${subject} against ${other}, on the held-out rows of each series or group.`),

@@ -12,9 +12,15 @@ const STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"];
 const FILTERS = ["name", "status", "project", "dataset_id"];
 
 const below = (...text) => el("div.muted", text);
-const origin = ({ id, spec }) => [spec.name?.trim() && shortId(id), spec.project && `project ${spec.project}`];
+const origin = ({ id, spec }) => [
+  spec.name?.trim() && shortId(id),
+  spec.project && `project ${spec.project}`,
+];
 // A phone shows no headings, so there the number gets its noun.
-const size = ({ size: models }) => [count(models), el("span.unit", models === 1 ? " model" : " models")];
+const size = ({ size: models }) => [
+  count(models),
+  el("span.unit", models === 1 ? " model" : " models"),
+];
 const COLUMNS = [
   [
     "Job",
@@ -26,7 +32,10 @@ const COLUMNS = [
   ],
   [
     "Status",
-    ({ status, warnings }) => [badge(status), warnings.length > 0 && below(counted(warnings.length, "warning"))],
+    ({ status, warnings }) => [
+      badge(status),
+      warnings.length > 0 && below(counted(warnings.length, "warning")),
+    ],
     "status",
   ],
   ["Method", ({ spec }) => [spec.method, " ", spec.seed !== 0 && below(`seed ${spec.seed}`)]],
@@ -56,7 +65,11 @@ export async function showJobList({ root, signal, report, query }) {
     field("Status", status),
   );
   const list = el("div.card", "Loading…");
-  const newer = el("button", { hidden: true, onclick: () => turn(cursors().slice(0, -1)) }, "Newer");
+  const newer = el(
+    "button",
+    { hidden: true, onclick: () => turn(cursors().slice(0, -1)) },
+    "Newer",
+  );
   const older = el("button", { hidden: true, onclick: () => turn([...cursors(), next]) }, "Older");
   const cursors = () => query.getAll("cursor");
   let next = null;
@@ -107,14 +120,18 @@ async function fetchPage(query, get) {
   try {
     return await get(`jobs?${request}`);
   } catch (error) {
-    // The dataset has been deleted. Its jobs must not stay on the page.
-    if (error.status === 404) return { items: [], next: null };
+    // The dataset has been deleted, or the address was mistyped. The filters must go on working.
+    if ([404, 422].includes(error.status)) return { items: [], next: null };
     throw error;
   }
 }
 
 function datasetFilter(id) {
-  const dataset = el("a", { href: `#/datasets/${encodeURIComponent(id)}` }, `dataset ${shortId(id)}`);
+  const dataset = el(
+    "a",
+    { href: `#/datasets/${encodeURIComponent(id)}` },
+    `dataset ${shortId(id)}`,
+  );
   const all = el("a", { href: "#/jobs" }, "Show all jobs");
   return el("p", "Only the jobs on the ", dataset, ". ", all);
 }

@@ -25,7 +25,12 @@ export async function showJob(page, id) {
       get("methods"),
     ]);
     document.title = `${jobTitle(job)} · qprune`;
-    view = jobView(page, job, dataset, metrics.find(({ name }) => name === job.spec.metric));
+    view = jobView(
+      page,
+      job,
+      dataset,
+      metrics.find(({ name }) => name === job.spec.metric),
+    );
     await follow(job, view, get);
   } catch (error) {
     // Nothing updates the page after this, so it must not go on saying "running".
@@ -64,7 +69,11 @@ function jobView({ root, signal }, job, dataset, metric) {
   const remove = el("button", { onclick: requestDeletion }, "Delete");
   const save = () => saveRecipe(job, "best", problem);
   const download = el("button.primary", { onclick: save }, "Download recipe");
-  const again = el("a", { href: `#/datasets/${dataset.id}?from=${job.id}` }, "New job on this data");
+  const again = el(
+    "a",
+    { href: `#/datasets/${dataset.id}?from=${job.id}` },
+    "New job on this data",
+  );
   const progress = el("progress", { "aria-label": "Progress" });
   const cautions = el("div.stack");
   const verdict = el("div.stack", { "aria-live": "polite" });
@@ -111,7 +120,8 @@ function jobView({ root, signal }, job, dataset, metric) {
     download.hidden = numbers.hidden = charts.hidden = !job.best;
     if (!job.best) return;
     const { seq, ensemble } = job.best;
-    if (seq !== drawnSnapshot) fill(tables, el("div.columns", membersCard(ensemble), rulesCard(ensemble)));
+    if (seq !== drawnSnapshot)
+      fill(tables, el("div.columns", membersCard(ensemble), rulesCard(ensemble)));
     drawnSnapshot = seq;
     fill(numbers, figures(job, dataset));
     curve.draw(() => anytimeCurve(snapshots, job.search_seconds, metric));
@@ -191,5 +201,8 @@ function summary({ id, spec, created_at: created }, dataset) {
     when(created),
     el("a", { href: `#/jobs?dataset_id=${dataset.id}` }, "Jobs on this data"),
   ];
-  return el("p.muted", parts.filter(Boolean).map((part, i) => [i > 0 && " · ", part]));
+  return el(
+    "p.muted",
+    parts.filter(Boolean).map((part, i) => [i > 0 && " · ", part]),
+  );
 }

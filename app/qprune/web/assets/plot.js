@@ -78,7 +78,14 @@ function layout(node, x, y) {
     plot_bgcolor: colour("card"),
     font: { family: "system-ui, sans-serif", size: 12, color: colour("muted") },
     showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
+    legend: {
+      orientation: "h",
+      x: 0,
+      y: 1.02,
+      yanchor: "bottom",
+      itemclick: false,
+      itemdoubleclick: false,
+    },
     hovermode: "closest",
     ...(x && { xaxis: axis(x), yaxis: axis(y) }),
   };

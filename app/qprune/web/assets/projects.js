@@ -31,7 +31,10 @@ export async function showProjectList({ root, signal, report, query }) {
     ["Current members", ({ best }) => some(modelsOf(best.ensemble), NAMES_SHOWN), "whole"],
     ["Decided", ({ history }) => when(history[0].finished_at), "time"],
   ];
-  const none = el("p", "There are no projects here. One appears when a job that names it succeeds.");
+  const none = el(
+    "p",
+    "There are no projects here. One appears when a job that names it succeeds.",
+  );
   fill(
     root,
     el("div.heading", el("h1", "Projects"), el("p.muted", PURPOSE)),
@@ -72,7 +75,12 @@ export async function showProject({ root, signal, report }, name) {
     el(
       "div.heading",
       el("div.row.spread", el("h1", name), el("div.row", allJobs, download)),
-      el("p.muted", "The ensemble to deploy now is from ", source, `, of ${when(job.finished_at)}.`),
+      el(
+        "p.muted",
+        "The ensemble to deploy now is from ",
+        source,
+        `, of ${when(job.finished_at)}.`,
+      ),
       limitList(job),
     ),
     problem,
@@ -98,6 +106,7 @@ function historyCard({ history, job_id: current }) {
     ["Why", ({ reason }) => prose(reason), "whole"],
     ["Ended", ({ finished_at: time }) => when(time), "time"],
   ];
-  const meaning = "The latest decisions, newest first. The incumbent is the ensemble that was deployed.";
+  const meaning =
+    "The latest decisions, newest first. The incumbent is the ensemble that was deployed.";
   return card("History", el("p.muted", meaning), records("History", columns, history));
 }

@@ -6,7 +6,9 @@ import { amount, count, percent, some } from "./format.js";
 export function operatingPointRule({ min_precision: precision, min_recall: recall, ...point }) {
   if (precision) return `precision of at least ${amount(precision)}`;
   if (recall) return `recall of at least ${amount(recall)}`;
-  return point.alert_rate ? `alerts on ${percent(point.alert_rate)} of the rows` : "least error cost";
+  return point.alert_rate
+    ? `alerts on ${percent(point.alert_rate)} of the rows`
+    : "least error cost";
 }
 
 /** The limits under the names that the form gives them. `brief` is for a list of jobs. */

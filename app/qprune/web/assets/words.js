@@ -52,7 +52,6 @@ const PHRASES = new Map([
   ["candidates", "candidates"],
   ["switch_price", "the margin that a change must clear"],
 ]);
-const PICKS = { best_single: "Best single model" };
 const PAGES = { jobs: "Jobs", datasets: "Datasets", projects: "Projects" };
 const controls = new Map(Object.entries(CONTROLS));
 const roles = new Map(Object.values(ROLES).map(({ option, word }) => [option, word]));
@@ -92,7 +91,8 @@ function reworded(before, { groups, index }) {
   const the = index === 0 || /\. $/.test(before) ? "The" : "the";
   if (list) return [`${before}${the} `, { control: PAGES[list] }, " page"];
   const [, pick] = /^pick=(.+)/.exec(code) ?? [];
-  if (pick) return [`${before}${within}${the} export `, { control: PICKS[pick] ?? pick }];
+  const exported = pick === "best_single" ? "Best single model" : pick;
+  if (pick) return [`${before}${within}${the} export `, { control: exported }];
   if (PHRASES.has(code)) return [before + within + article + PHRASES.get(code)];
   const field = (code ?? path).replace(/^(options\.|job\.)?(operating_point\.)?/, "");
   if (controls.has(field)) return [before + within + article, { control: controls.get(field) }];
