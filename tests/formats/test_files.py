@@ -131,11 +131,11 @@ REFUSED = {
     "has the label": ("y,a\n1,0.1\n0,0.2\n", "y\n0\n1\n"),
     "a pickle": (pickle.dumps([1]), None),
     'duplicate key "a"': ('{"a": [1], "a": [2]}', None),
-    "from line 3 on": ('{"y": 0, "a": 0.5}\n\n{"y": 1, "a": }', None),
-    "one JSON document": ("[" * 100_000, None),
+    "starts on line 3": ('{"y": 0, "a": 0.5}\n\n{"y": 1, "a": }', None),
+    "not valid JSON": ("[" * 100_000, None),
     "shorter than its header": (lying_npz(), None),
     "pickled objects": (npz(predictions=np.array([[None]])), None),
-    "row 2: 2 is no position": (npz(predictions=[[0.1, 0.2]], labels=[1, 2], classes=[1, 2]), None),
+    "row 2: 2 is not a valid position": (npz(predictions=[[0.1, 0.2]], labels=[1, 2], classes=[1, 2]), None),
 }
 
 

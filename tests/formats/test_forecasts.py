@@ -174,7 +174,7 @@ def test_a_median_column_comes_before_the_point_and_levels_can_be_chosen():
     found = values(frame, quantiles=[0.5, 0.1])
     assert found.library.quantiles == (0.1, 0.5)
     assert found.library.predictions[1] == pytest.approx(MADE.values[1, :, :2] + [0, 1])
-    assert any("point forecast stands for the level 0.5" in note for note in found.report.notes)
+    assert any("point forecast was used as the 0.5 quantile" in note for note in found.report.notes)
     with pytest.raises(InputError, match=r"'arima' lacks the levels '0\.025'.*`quantiles`"):
         values(frame, task="quantile")
 
@@ -183,7 +183,7 @@ def test_a_model_with_no_intervals_is_left_out_of_a_quantile_task_with_a_warning
     found = values(nixtla(MADE).assign(croston=1.5), task="quantile")
     check(found.library)
     assert found.report.warnings == [
-        "Left out, since they have no intervals or quantiles: 'croston'."
+        "These models were left out, because they have no intervals or quantiles: 'croston'."
     ]
 
 
@@ -195,7 +195,7 @@ def test_a_table_of_items_with_a_model_called_mean_is_no_frame_of_forecasts():
 
 def test_rows_with_cutoffs_and_rows_without_are_not_mixed():
     early, late = (nixtla(MADE.where(t == TIMES)) for t in (0, 7))
-    with pytest.raises(InputError, match="the parent has only one time a row"):
+    with pytest.raises(InputError, match="the parent dataset has only one time per row"):
         grown(values(early.drop(columns="cutoff")), "rows", [csv(late)], None)
     with pytest.raises(InputError, match="the new rows have no such column"):
         grown(values(early), "rows", [csv(late.drop(columns="cutoff"))], None)
@@ -271,7 +271,7 @@ def test_skipped_rows_and_unobserved_targets_are_refused_or_dropped():
 
 def test_overlapping_windows_need_their_cutoff():
     frames, targets = autogluon(MADE)
-    with pytest.raises(InputError, match=r"'arima' has a second forecast for .* column 'cutoff'"):
+    with pytest.raises(InputError, match=r"'arima' has a second forecast for .* such as 'cutoff'"):
         values({name: own.drop(columns="cutoff") for name, own in frames.items()}, targets)
 
 
@@ -357,7 +357,7 @@ def test_a_horizon_is_used_where_the_labels_show_its_unit():
     check(grown(parent, "rows", [as_npz(MADE.where(TIMES >= 5))], None).library)
     unclear = read(as_npz(MADE, labels=MADE.rows.y + np.arange(72) / 100))
     assert unclear.library.known_at is None
-    assert any("do not show its unit" in note for note in unclear.report.notes)
+    assert any("unit could not be inferred" in note for note in unclear.report.notes)
 
 
 def test_unsorted_levels_are_sorted_and_new_rows_keep_the_uploads_order():
@@ -404,8 +404,8 @@ def test_crossing_is_reported_and_rows_of_zeros_are_forecasts():
     ("options", "message"),
     [
         ({}, "list their levels in the option `quantiles`"),
-        ({"task": "quantile"}, "nothing gives its levels"),
-        ({"quantiles": [0.1, 0.9]}, "3 values a row, but there are 2 levels"),
+        ({"task": "quantile"}, "levels are not given"),
+        ({"quantiles": [0.1, 0.9]}, "3 values per row, but there are 2 levels"),
         ({"quantiles": LEVELS, "task": "regression"}, "do not apply to the task 'regression'"),
         ({"quantiles": LEVELS, "values": "logits"}, "do not apply to the task 'quantile'"),
     ],

@@ -121,7 +121,7 @@ def read_arrays(predictions, labels, **options):
 def test_rows_that_hold_a_fill_value_are_refused_or_dropped(task, fill, rows):
     predictions, labels = library(task)
     predictions[:, rows] = fill
-    with pytest.raises(InputError, match=r"50 on which every model is exactly .*'drop_rows'"):
+    with pytest.raises(InputError, match=r"50 rows on which every model is exactly .*'drop_rows'"):
         read_arrays(predictions, labels)
     kept = read_arrays(predictions, labels, missing="drop_rows").library
     np.testing.assert_array_equal(kept.labels, np.delete(labels, rows))

@@ -16,7 +16,7 @@ Scale: TypeAlias = Literal["probabilities", "percentages", "logits", "labels"]
 
 def _storable(text: str) -> str:
     if not is_storable(text):
-        raise ValueError("text may hold no NUL character and no lone surrogate")
+        raise ValueError("text must not hold a NUL character or invalid Unicode (a lone surrogate)")
     return text
 
 
@@ -47,73 +47,122 @@ def _is_scalar(value: object) -> bool:
 
 
 class Options(Arguments):
-    """Each is needed only where the files are ambiguous."""
+    """How to read an upload, and facts about its models. Most uploads need no options."""
 
     model_config = ConfigDict(
         extra="forbid",
         json_schema_extra={"examples": [{"label_column": "churned", "positive_class": "yes"}]},
     )
 
-    name: Text | None = Field(None, max_length=1000, description="Free text.")
-    task: TaskName | None = None
+    name: Text | None = Field(
+        None, max_length=1000, description="A name for the dataset, in free text."
+    )
+    task: TaskName | None = Field(
+        None,
+        description="The kind of prediction. By default it is inferred from the labels and the "
+        "values.",
+    )
     classes: list[ClassName] | None = Field(
-        None, description="The classes, in the order of columns that do not name theirs."
+        None,
+        description="The class names, in the order of any probability columns that do not name "
+        "their class.",
     )
     positive_class: ClassName | None = Field(
-        None, description="The class whose probability a single number gives."
+        None,
+        description="In a binary task, the class whose probability a model's single number gives.",
     )
-    values: Scale | None = Field(None, description="What a classifier's numbers are.")
+    values: Scale | None = Field(
+        None,
+        description="What the classifiers' values are. By default this is inferred for each model.",
+    )
     values_by_model: dict[Text, Scale] = Field(
-        default_factory=dict, description="Exceptions to `values`."
+        default_factory=dict, description="Overrides `values` for the models that it names."
     )
-    label_column: Text | None = None
-    id_column: Text | None = Field(None, description="Files are joined on it.")
-    model_column: Text | None = Field(None, description="Names the model of each row.")
-    weight_column: Text | None = None
-    group_column: Text | None = Field(None, description="Rows of a group stay in one fold.")
-    time_column: Text | None = Field(None, description="Numbers, or ISO 8601 dates or times.")
-    ignore_columns: list[Text] = Field(default_factory=list)
+    label_column: Text | None = Field(None, description="The column that holds the true labels.")
+    id_column: Text | None = Field(
+        None,
+        description="The column that identifies each row. Rows of different files are matched by "
+        "it.",
+    )
+    model_column: Text | None = Field(
+        None, description="In a long table, the column that names the model of each line."
+    )
+    weight_column: Text | None = Field(
+        None, description="The column of row weights. No weight may be negative."
+    )
+    group_column: Text | None = Field(
+        None, description="The column of each row's group, such as a customer or a series."
+    )
+    time_column: Text | None = Field(
+        None,
+        description="The column of each row's time, as numbers or dates. For forecasts, it is the "
+        "time at which the forecast was made.",
+    )
+    ignore_columns: list[Text] = Field(default_factory=list, description="Columns to leave out.")
     costs: dict[Text, float] = Field(
-        default_factory=dict, description="What running each model costs, in any one unit."
+        default_factory=dict,
+        description="The cost of running each model, all in the same unit. The default cost is 1.",
     )
     requires: dict[Text, list[Text]] = Field(
-        default_factory=dict, description="The inputs of each stacked model."
+        default_factory=dict,
+        description="For each stacked model, the models whose predictions it takes as input.",
     )
     encoding: Encoding | None = Field(
-        None, description="Of text files that are not in UTF-8, UTF-16 or Windows-1252."
+        None,
+        description="The encoding of CSV and JSON files, such as `cp1251`. UTF-8, UTF-16 and "
+        "Windows-1252 are detected without it.",
     )
     separator: Annotated[Text, Field(pattern=r"^[\t !#-~]$")] | None = Field(
-        None, description="The one character between the cells of a text file."
+        None, description="The character between the cells of a text file."
     )
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of text files.")
     header_row: Annotated[int, Field(ge=0, le=1000)] | None = Field(
-        None, description="The line or sheet row of the header, counting from 1. 0: there is none."
+        None,
+        description="The line or sheet row on which the header starts, counting from 1. Use 0 if "
+        "there is no header.",
     )
     keep_columns: list[Text] = Field(
-        default_factory=list, description="Columns that are models, whatever they look like."
+        default_factory=list,
+        description="Columns to read as models, even if they look like ids, labels, errors or "
+        "bounds.",
     )
     score_of: Literal["positive_class", "predicted_class"] | None = Field(
-        None, description="Whose probability a lone score beside a predicted class is."
+        None,
+        description="If a model gives a predicted class and one score, the class whose "
+        "probability that score is.",
     )
     missing: Literal["refuse", "drop_models", "drop_rows"] = Field(
-        "refuse", description="What to do about missing or infinite predictions."
+        "refuse",
+        description="Whether to refuse missing or infinite predictions, or to leave out the "
+        "models or the rows that have them.",
     )
     metadata: dict[Text, dict[Text, JsonValue]] = Field(
-        default_factory=dict, description="By model: a URI, a run id or the like, for the recipe."
+        default_factory=dict,
+        description="Any JSON about each model, such as a URI or a run id. It is copied into "
+        "recipes.",
     )
     retire_models: list[Text] = Field(
-        default_factory=list, description="When a dataset grows: the parent's models to leave out."
+        default_factory=list,
+        description="When adding models or rows to a dataset, its existing models to leave out.",
     )
     keep_rows: int | None = Field(
-        None, ge=2, description="When a dataset grows: keep only this many of the newest rows."
+        None,
+        ge=2,
+        description="When adding models or rows to a dataset, how many of the newest rows to keep.",
     )
     quantiles: Annotated[list[float], AfterValidator(_levels)] | None = Field(
-        None, description="The levels of a quantile task, in the order of values that name none."
+        None,
+        description="The quantile levels, in the order of each row's values. If the files name "
+        "their levels, this selects among them.",
     )
     target_time_column: Text | None = Field(
-        None, description="The time that each forecast is for. Its label is unknown until then."
+        None,
+        description="The column of the time that each forecast is for. The row's label is unknown "
+        "until then.",
     )
-    hub_target: Text | None = Field(None, description="Which of a forecast hub's targets to read.")
+    hub_target: Text | None = Field(
+        None, description="The target to read, if a forecast hub's files hold several."
+    )
 
     def overrides(self) -> dict[str, Any]:
         """The fields that these replace in the options that a dataset was read with."""

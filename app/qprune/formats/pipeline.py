@@ -150,7 +150,7 @@ def read_library(
     tables = orient(tables, label_tables, report, caps)
     if len(label_tables) > 1:
         raise InputError(
-            f"The labels hold {len(label_tables):,} tables: "
+            f"The labels were sent as {len(label_tables):,} tables: "
             f"{listing(table.source for table in label_tables)}. Send one."
         )
     check_named_columns([*tables, *label_tables], options)

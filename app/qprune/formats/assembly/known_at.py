@@ -27,8 +27,9 @@ def read_known_at(
     if "time" not in roles:
         if "target_time" in roles:
             raise InputError(
-                f"{roles['target_time'].place()} gives the targets' times, but nothing says when "
-                "each forecast was made. Name that column in the option `time_column`."
+                f"{roles['target_time'].place()} gives the time that each forecast is for, but no "
+                "column gives the time at which it was made. Name that column in the option "
+                "`time_column`."
             )
         return None
     if "target_time" in roles:
@@ -47,7 +48,10 @@ def _from_dates(time: Column, target: Column, options: Options, report: Report) 
     fault = f"{target.place()} and {time.place()} cannot be compared, as only one holds dates."
     if options.target_time_column is not None:
         raise InputError(f"{fault} Write both as dates, or both as numbers.")
-    report.warn(f"{fault} The estimate may learn from targets that were not yet known.")
+    report.warn(
+        f"{fault} The held-out estimate may therefore train on labels that were not yet known, and "
+        "be too good. Write both as dates, or both as numbers."
+    )
     return None
 
 
@@ -75,14 +79,14 @@ def _from_horizons(library: Library, time: Column, horizon: Column, report: Repo
         fitting = [n for n in tried if _have_one_label(library, made * n + steps)]
         if len(fitting) == 1:
             report.note(
-                f"{horizon.name!r} says when each label became known. The labels show that it "
-                f"counts {fitting[0]} from one time to the next."
+                f"{horizon.name!r} says when each label became known. Judging by the labels, a "
+                f"horizon of {fitting[0]} reaches from one cutoff to the next."
             )
             return _first_to_know(made * fitting[0], made * fitting[0] + steps)
     report.note(
-        f"{horizon.name!r} went unused, as the labels do not show its unit. If forecasts reach "
-        "past the next time, give their targets' times: `target_time_column`, or `target_time` "
-        "in an .npz."
+        f"{horizon.name!r} was not used, because its unit could not be inferred from the labels. "
+        "If forecasts reach past the next cutoff, give the time that each one is for, in the "
+        "option `target_time_column` or the .npz key `target_time`."
     )
     return None
 

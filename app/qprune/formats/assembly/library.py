@@ -62,7 +62,7 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
     if "label" not in part.roles:
         raise InputError(
             f"There are no labels: {part.source} has only {listing(m.name for m in part.models)}. "
-            "Send them as `labels`, or name their column in the option `label_column`."
+            "Send the labels as `labels`, or name their column in the option `label_column`."
         )
     if part.rows < 2:
         raise InputError(f"{part.source} has too few rows to compare models on. Send two or more.")
@@ -73,7 +73,9 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
 
     labels = part.roles["label"]
     if labels.width > 1:
-        raise InputError(f"{labels.place()} has {labels.width} values a row. Give one label a row.")
+        raise InputError(
+            f"{labels.place()} has {labels.width} values per row. Give each row one label."
+        )
     check_task_options(options)
     part, options = drop_missing(part, options, report)
     try:
@@ -90,8 +92,8 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
     )
     if (ids := part.roles.get("id")) is not None and not ids.is_unique:
         report.warnings.append(
-            f"{ids.place()} repeats some ids, and each line was read as a row of its own. If they "
-            "belong together, name the column in `group_column`."
+            f"{ids.place()} repeats some ids, and each line was read as a row of its own. If lines "
+            "with the same id belong together, name that column in the option `group_column`."
         )
     if ids is not None and ids.name:
         options = options.model_copy(update={"id_column": options.id_column or ids.name})
@@ -108,7 +110,8 @@ def check_names(models: list[Column], caps: Caps) -> None:
             raise InputError(f"{model.source} has a model with no name. Name it, or remove it.")
         if not is_storable(model.name):
             raise InputError(
-                f"{model.place()}: the name holds a NUL character or a lone surrogate. Rename it."
+                f"{model.place()}: the name holds a NUL character or invalid Unicode (a lone "
+                "surrogate). Rename it."
             )
         if (first := seen.setdefault(model.name, model)) is not model:
             where = " and ".join(dict.fromkeys([first.source, model.source]))
@@ -119,8 +122,9 @@ def to_quantities(model: Column) -> Floats:
     """One regression model's values."""
     if model.width > 1:
         raise InputError(
-            f"{model.place()} has {model.width} values a row, but the task is regression. "
-            "Give one number a row or, if they are quantiles, set the option `quantiles`."
+            f"{model.place()} has {model.width} values per row, but the task is regression. Give "
+            "each row one number. If the values are quantiles, list their levels in the option "
+            "`quantiles`."
         )
     return model.finite()
 
@@ -194,8 +198,8 @@ def _classification(
     unnamed = [m for m in models if not m.classes and scales[m.name] != "labels"]
     if not options.classes and any(model.width > 1 for model in unnamed):
         report.note(
-            f"Columns that name no class were read in the order {listing(order.names)}. "
-            "Set `classes` to change that."
+            "The probability columns do not name their classes, so they were read in the order "
+            f"{listing(order.names)}. Set `classes` to change that."
         )
     classes = order
     scores = [m for m in models if m.width == 1 and scales[m.name] != "labels"]

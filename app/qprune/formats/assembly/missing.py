@@ -125,13 +125,13 @@ def _without_filled_rows(part: LibraryPart, options: Options, report: Report) ->
     filled = find_filled_rows(part)
     if (block := filled or find_leading_block(part)) is None:
         return part
-    rows = f"{block.rows.sum():,} on which every model is exactly {block.value:g}"
+    rows = f"{block.rows.sum():,} rows on which every model is exactly {block.value:g}"
     if options.missing == "drop_rows":
         return _drop_rows(part, block.rows, rows, report)
     sentence = (
-        f"{part.models[0].place(int(block.rows.argmax()))}: of {part.rows:,} rows, this is the "
-        f"first of {rows}. They look like rows that were never predicted, as a time-series split "
-        "leaves them. Remove them, or set the option `missing` to 'drop_rows'."
+        f"{part.models[0].place(int(block.rows.argmax()))}: this is the first of {rows}, out of "
+        f"{part.rows:,} rows. They look like rows that were never predicted, such as the first "
+        "rows of a time-series split. Remove them, or set the option `missing` to 'drop_rows'."
     )
     # A positive value can be a real prediction, such as the base rate for rows with no features.
     if filled and block.value <= 0 and part.models[0].name not in options.keep_columns:

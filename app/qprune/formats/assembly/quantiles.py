@@ -20,8 +20,8 @@ def find_levels(models: list[Column], options: Options) -> list[float]:
     named = {level for model in models for level in _named_levels(model) or () if level}
     if not (levels := options.quantiles or sorted(named)):
         raise InputError(
-            "The task is 'quantile', but nothing gives its levels. List them in the option "
-            "`quantiles`, in the order of each row's values: [0.1, 0.5, 0.9]."
+            "The task is 'quantile', but the quantile levels are not given. List them in the "
+            "option `quantiles`, in the order of each row's values, such as [0.1, 0.5, 0.9]."
         )
     return levels
 
@@ -33,8 +33,9 @@ def to_quantiles(
     own = _named_levels(model) or list(order)
     if model.width != len(own):
         raise InputError(
-            f"{model.place()} has {model.width} values a row, but there are {len(own)} levels. "
-            "Give one for each, or list a column that is no model in the option `ignore_columns`."
+            f"{model.place()} has {model.width} values per row, but there are {len(own)} levels. "
+            "Give one value for each level. If the column is not a model, list it in the option "
+            "`ignore_columns`."
         )
     if odd := [f"{level:g}" for level in levels if own.count(level) != 1]:
         raise InputError(
@@ -46,8 +47,9 @@ def to_quantiles(
     if crossing := int((np.diff(values) < 0).any(1).sum()):
         tell = report.warn if crossing > _MANY_CROSS * len(values) else report.note
         tell(
-            f"The quantiles of {model.name!r} cross on {crossing:,} of {len(values):,} rows. An "
-            "ensemble's are sorted, but check that the values are in the order of their levels."
+            f"The quantiles of {model.name!r} cross on {crossing:,} of {len(values):,} rows. The "
+            "ensemble's own quantiles are always sorted, but check that this model's values are in "
+            "the order of their levels."
         )
     return values
 
@@ -57,8 +59,8 @@ def refuse_reversed(model: Column, values: Floats) -> None:
     steps = np.diff(values)
     if (steps <= 0).all() and (steps < 0).any(1).sum() >= _FEWEST_REVERSED:
         raise InputError(
-            f"{model.place()}: the values fall as the levels rise. Reverse them, or list the "
-            "levels in their order in the option `quantiles`."
+            f"{model.place()}: the values fall as the levels rise. Reverse the values, or list the "
+            "levels in the same order as the values in the option `quantiles`."
         )
 
 

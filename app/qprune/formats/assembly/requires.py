@@ -50,9 +50,10 @@ def find_withheld(models: list[str], options: Options, report: Report) -> frozen
     names = [m for m in models if _COMPOSITE.fullmatch(m) and m not in options.requires]
     if names:
         report.note(
-            f"By name, these are ensembles or stacked models: {listing(names)}. Each would count "
-            "as one member while running many, so a job uses it only if the job names it. "
-            "Give their inputs in `requires` to make them candidates."
+            f"Judging by their names, these are ensembles or stacked models: {listing(names)}. "
+            "Each runs other models, so its size and cost would be understated. A job uses one "
+            "only if the job names it. To make them candidates, list their inputs in the option "
+            "`requires`."
         )
     withheld = set(names)
     for model in graphlib.TopologicalSorter(options.requires).static_order():
@@ -60,8 +61,8 @@ def find_withheld(models: list[str], options: Options, report: Report) -> frozen
             withheld.add(model)
     if above := [m for m in models if m in withheld and m in options.requires]:
         report.note(
-            f"These need a model whose own inputs are not known: {listing(above)}. Their size and "
-            "cost would be understated, so a job uses them only if it names them. Complete "
-            "`requires` to make them candidates."
+            f"These models need a stacked model whose own inputs are not known: {listing(above)}. "
+            "Their size and cost would be understated, so a job uses them only if it names them. "
+            "Complete `requires` to make them candidates."
         )
     return frozenset(withheld)

@@ -19,7 +19,7 @@ def read_weights(column: Column, library: Library) -> Floats:
     """Weights that leave something to score."""
     weights = np.array(column.finite(), np.float64)
     if weights.ndim > 1:
-        raise InputError(f"{column.place()} has several values a row. Give one weight a row.")
+        raise InputError(f"{column.place()} has several values per row. Give each row one weight.")
     if weights.min() < 0:
         row = int(np.argmax(weights < 0))
         raise InputError(

@@ -75,9 +75,9 @@ def _guess(model: Column, classes: Classes) -> Scale:
         repeats = round(float(np.median(sums)))
         if low >= 0 and repeats > 1 and np.allclose(sums, repeats, sum_tolerance(model.width)):
             raise InputError(
-                f"{model.place()}: each row sums to {repeats}, as probabilities do that were "
-                f"summed over {repeats} repeats. Divide them by {repeats}, or set the option "
-                "`values` if they are 'logits'."
+                f"{model.place()}: each row sums to {repeats}, so these look like probabilities "
+                f"that were summed over {repeats} repeats. Divide them by {repeats}. If they are "
+                "logits, set the option `values` to 'logits'."
             )
         return "logits" if np.mean(numbers < 0) > 0.05 else "probabilities"
     if low >= 0 and high <= 100 and high > 2 and np.mean(numbers > 1) > _OUTSIDE:
@@ -123,9 +123,9 @@ def to_probabilities(
     values = model.finite()
     if model.width not in (len(classes), math.prod(task.row_shape(len(classes)))):
         raise InputError(
-            f"{model.place()} has {model.width} value{'s' * (model.width > 1)} a row, but there "
-            f"are {len(classes)} classes: {listing(classes.names)}. Give one value for each "
-            "class, or correct the labels, or list the classes in the option `classes`."
+            f"{model.place()} has {model.width} value{'s' * (model.width > 1)} per row, but there "
+            f"are {len(classes)} classes: {listing(classes.names)}. Give one value for each class, "
+            "or correct the labels, or list the classes in the option `classes`."
         )
     low, high = model.extremes
     if scale == "logits":

@@ -34,7 +34,7 @@ def find_task(labels: Column, classes: Classes, options: Options) -> Task:
     if options.positive_class is not None and not task.has_threshold:
         raise InputError(
             f"options.positive_class needs two classes, but {found}. Correct the labels, or leave "
-            "it out."
+            "`positive_class` out."
         )
     return task
 
@@ -67,8 +67,8 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
     if wide := next((model for model in models if model.width > 1), None):
         if labels.has_fractions and not wide.classes and len(labels.spellings[0]) > wide.width:
             raise InputError(
-                f"{wide.place()} has {wide.width} values a row, but the labels are quantities. If "
-                "the values are quantiles, list their levels in the option `quantiles`."
+                f"{wide.place()} has {wide.width} values per row, but the labels are continuous "
+                "numbers. If the values are quantiles, list their levels in the option `quantiles`."
             )
         return False
     if labels.numbers is None:
@@ -94,7 +94,7 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
         ):
             report.note(
                 "Labels and predictions are the same few whole numbers, so they were read as "
-                "classes. Set `task` to 'regression' if they are quantities."
+                "classes. Set `task` to 'regression' if they are amounts or counts."
             )
             return False
         if all(((n >= 0) & (n <= 1)).all() for n in numbers):
@@ -105,11 +105,14 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
             )
             raise InputError(
                 f"{labels.place(int(np.argmax(codes == rarest)))} has the label {names[rarest]!r}. "
-                f"That makes {len(names)} classes, but the models give one probability a row, "
-                "which fits two. Correct the labels, give a probability for each class, or set "
-                "the option `task` to 'regression'."
+                f"That makes {len(names)} classes, but the models give one probability per row, "
+                "which is enough for only two. Correct the labels, give a probability for each "
+                "class, or set the option `task` to 'regression'."
             )
-    report.note("The labels are numbers with many values, so the task was read as regression.")
+    report.note(
+        "The labels are numbers with many values, so the task was read as regression. Set `task` "
+        "to change that."
+    )
     return True
 
 
@@ -142,12 +145,13 @@ def check_class_codes(
             )
             if codes.tolist() != [0, 1]:
                 raise InputError(
-                    f"{found} Number both alike or, if they are quantities, set the option `task` "
-                    "to 'regression'."
+                    f"{found} Use the same numbers in both. If they are amounts or counts, set the "
+                    "option `task` to 'regression'."
                 )
             if targets[0] > 0 and options.positive_class is None:
                 report.warnings.append(
-                    f"{found} Its 1 was read as the positive class: check `positive_class`."
+                    f"{found} A prediction of 1 was read as the positive class. Set "
+                    "`positive_class` to confirm which label that is."
                 )
                 return
 
@@ -174,8 +178,9 @@ def find_classes(
     caps.check("classes", len(options.classes or ()), "The option `classes`")
     if len(spellings) > caps.classes:
         raise InputError(
-            f"{labels.place()} has {len(spellings):,} different values, and {caps.classes:,} "
-            "classes is the most. If they are quantities, set the option `task` to 'regression'."
+            f"{labels.place()} has {len(spellings):,} different values, but at most "
+            f"{caps.classes:,} classes are allowed. If they are not classes, set the option `task` "
+            "to 'regression'."
         )
     if options.classes is not None:
         if len(set(options.classes)) < max(2, len(options.classes)) or "" in options.classes:
@@ -198,10 +203,13 @@ def find_classes(
     if len(present := np.unique(positions)) < 2:
         raise InputError(
             f"{labels.place()} has a single class, {classes.names[present[0]]!r}. Models can be "
-            "compared only on rows of two or more classes: add some."
+            "compared only on two or more classes, so add rows of another class."
         )
     if absent := [classes.names[i] for i in np.setdiff1d(range(len(classes)), present)]:
-        report.warnings.append(f"No row has the label {listing(absent)}.")
+        report.warnings.append(
+            f"No row has the label {listing(absent)}. The models cannot be judged on such a class, "
+            "so add rows of it or check its spelling."
+        )
     lone = [classes.names[i] for i in np.flatnonzero(np.bincount(positions) == 1)]
     if lone and len(positions) > 5 * len(classes):
         report.warnings.append(f"Only one row has the label {listing(lone)}. Is it misspelled?")
@@ -274,15 +282,15 @@ def find_positive(
     if positivity[0] != positivity[1]:
         positive = int(positivity[1] > positivity[0])
     elif named in ({0}, {1}) and not scores and not options.classes:
-        positive, why = int(named == {1}), ", because the columns are for it"
+        positive, why = int(named == {1}), ", because the column headers name it"
     elif options.classes or not scores:
         positive = 1
     elif abs(evidence := _t_statistic(labels, scores)) >= _CLEAR_EVIDENCE:
         positive, why = int(evidence > 0), ", because the models give its rows higher values"
     else:
         raise InputError(
-            f"{scores[0].place()} has one number a row, and nothing shows whether it is for "
-            f"{classes.names[0]!r} or {classes.names[1]!r}. Say which in the option "
+            f"{scores[0].place()} has one number per row, and nothing shows whether it is the "
+            f"probability of {classes.names[0]!r} or {classes.names[1]!r}. Say which in the option "
             "`positive_class`."
         )
     report.note(

@@ -42,9 +42,9 @@ def find_warnings(library: Library) -> list[str]:
     shares = library.row_weights / library.row_weights.max()
     shares /= shares.sum()
     rows = round(1 / (shares @ shares))
-    count = f"{rows} rows" if library.weights is None else f"{rows} rows' worth of weight"
+    count = f"{rows} rows" if library.weights is None else f"{rows} effective rows after weighting"
     if rows < _ENOUGH_ROWS:
-        return [f"There are only {count}, so the choice of models is mostly chance."]
+        return [f"There are only {count}, so the choice of models is mostly chance. Add rows."]
 
     task, models = TASKS[library.task], len(library.models)
     counted = np.flatnonzero(shares)
@@ -89,13 +89,20 @@ def find_warnings(library: Library) -> list[str]:
         check = "Check `classes` and the column order: some classes look swapped."
     else:
         check = "Check the sign of the predictions."
-    in_sample = "Were the predictions made on the training data?"
+    in_sample = (
+        "Were the predictions made on the training data? If so, send held-out or out-of-fold "
+        "predictions instead."
+    )
     # In a backtest, a seasonal model may honestly beat the naive ones many times over.
     ahead = _far_ahead(errors, rest) if library.known_at is None else rest[:0]
     findings: list[tuple[Array | list[int], str]] = [
         (perfect, f"Right on every row: {{}}. {in_sample}"),
         (ahead, f"Implausibly far ahead of the rest: {{}}. {in_sample}"),
-        (constant, "The same prediction on every row: {}."),
+        (
+            constant,
+            "The same prediction on every row: {}. Unless a constant is intended, check how the "
+            "predictions were exported.",
+        ),
         (
             inverted,
             f"Every model that varies is worse than chance. {check}"
@@ -104,13 +111,15 @@ def find_warnings(library: Library) -> list[str]:
         ),
         (
             _never_negative(library, shares, sample, varied),
-            "Never under 0.5, although many labels are negative: {}. If that is the probability "
-            "of the predicted class, send that class beside it and set `score_of` to "
-            "'predicted_class', or send the probability of the positive class.",
+            "Never under 0.5, although many labels are negative: {}. The values may be the "
+            "probability of the predicted class. If so, send the probability of the positive "
+            "class instead, or add a column of predicted classes and set `score_of` to "
+            "'predicted_class'.",
         ),
         (
             _far_off(library, shares, errors, varied),
-            "Far from the labels: {}. If that is no model, list it in `ignore_columns`.",
+            "Far from the labels: {}. Check that the predictions are in the labels' units. If a "
+            "column is not a model, list it in `ignore_columns`.",
         ),
     ]
     found = [sentence.format(names(some)) for some, sentence in findings if len(some)]

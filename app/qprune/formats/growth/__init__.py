@@ -108,21 +108,24 @@ class Growth:
                 raise unknown("options.retire_models", "model", name, parent.models)
         if own.task not in (None, parent.task):
             raise InputError(
-                f"options.task is {own.task!r}, but the parent's task is {parent.task!r}. "
+                f"options.task is {own.task!r}, but the parent dataset's task is {parent.task!r}. "
                 "Leave it out, or upload a new dataset."
             )
         if not parent.classes and (own.classes or own.values or own.values_by_model):
-            raise InputError("options: `classes` and `values` do not apply to regression.")
+            raise InputError(
+                "options: `classes` and `values` do not apply to regression or quantiles. Leave "
+                "them out."
+            )
         if own.quantiles and not (parent.quantiles and {*parent.quantiles} <= {*own.quantiles}):
             raise InputError(
-                f"The levels are given as {own.quantiles}, but the parent's are "
+                f"The levels are given as {own.quantiles}, but the parent dataset's are "
                 f"{list(parent.quantiles)}. To change them, upload a new dataset."
             )
         found = Counter(map(classes.find, own.classes or parent.classes))
         if found != Counter(range(len(classes))):
             raise InputError(
-                f"The classes are given as {listing(own.classes or ())}, but the parent's are "
-                f"{listing(parent.classes)}. To change them, upload a new dataset."
+                f"The classes are given as {listing(own.classes or ())}, but the parent dataset's "
+                f"are {listing(parent.classes)}. To change them, upload a new dataset."
             )
         choices = parent.classes if TASKS[parent.task].has_threshold else ()
         if own.positive_class is not None and Classes(choices).find(own.positive_class) is None:
@@ -133,8 +136,8 @@ class Growth:
         for role, facts in FACTS.items():
             if role in part.roles and getattr(self.parent, facts) is None:
                 raise InputError(
-                    f"{part.roles[role].place()} gives {facts}, but the parent has none. Leave "
-                    "them out, or upload a new dataset in which every row has them."
+                    f"{part.roles[role].place()} gives {facts}, but the parent dataset has none. "
+                    "Leave them out, or upload a new dataset in which every row has them."
                 )
         if "label" in part.roles and options.classes:
             part.roles["label"] = _named_labels(part.roles["label"], options.classes)
@@ -192,7 +195,9 @@ class Growth:
 def _named_labels(labels: Column, order: list[str]) -> Column:
     """Labels that are positions in `classes` become names, as in an upload."""
     if labels.width > 1:
-        raise InputError(f"{labels.place()} has {labels.width} values a row. Give one label a row.")
+        raise InputError(
+            f"{labels.place()} has {labels.width} values per row. Give each row one label."
+        )
     (names, codes), classes = labels.spellings, Classes(order)
     positions = [parse_decimal(name) for name in names]
     if any(classes.find(name) is not None for name in names) or any(

@@ -31,13 +31,13 @@ def add_models(
     has_ids = "id" in roles and not is_counter(roles["id"])
     if has_ids and "id" not in part.roles and not is_labelled:
         report.warn(
-            "The parent has ids, but the new models have none, so their rows were taken to be "
-            "in the parent's order. Send the ids, and name their column in `id_column`."
+            "The parent dataset has ids, but the new models have none, so their rows were taken to "
+            "be in the parent's order. Send the ids, and name their column in `id_column`."
         )
     if "id" in roles and "id" in part.roles and not roles["id"].is_unique:
         if row_keys(roles["id"]) != row_keys(part.roles["id"]):
             raise InputError(
-                "The parent repeats some ids, so rows cannot be matched by them. Send the "
+                "The parent dataset repeats some ids, so rows cannot be matched by them. Send the "
                 "parent's rows in the parent's order."
             )
         del part.roles["id"]
@@ -52,7 +52,7 @@ def add_models(
         )
     if taken := [model.name for model in joined.models[1:] if model.name in kept]:
         raise InputError(
-            f"The parent already has {listing(taken)}. Use another name or, to replace a "
+            f"The parent dataset already has {listing(taken)}. Use another name or, to replace a "
             "model, list it in the option `retire_models`."
         )
     joined, options = drop_missing(joined, options, report)
@@ -98,8 +98,9 @@ def _new_scales(
                 scales[name] = "probabilities"
         elif usual and goes_on and scales[name] != usual:
             report.warn(
-                f"{name!r} was read as {usual}, like the parent's models, but looks like "
-                f"{scales[name]}. If it is, add it again with the option `values`."
+                f"{name!r} was read as {usual}, like the parent dataset's models, but looks like "
+                f"{scales[name]}. If that reading is wrong, add the model again and set the option "
+                "`values`."
             )
             scales[name] = usual
     return scales

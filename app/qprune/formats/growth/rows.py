@@ -37,10 +37,13 @@ def add_rows(
     if extra := sorted(sent.keys() - parent.models):
         if options.missing != "drop_models":
             raise InputError(
-                f"The parent has no predictions from {listing(extra)}. Add models to it "
-                "first, or leave them out, as the option `ignore_columns` does."
+                f"The parent dataset has no predictions from {listing(extra)}. Add those models to "
+                "it first, or list their columns in the option `ignore_columns`."
             )
-        report.warn(f"Left out, since the parent's rows lack them: {listing(extra)}.")
+        report.warn(
+            "These models were left out, because the parent dataset has no predictions from them: "
+            f"{listing(extra)}."
+        )
     part = LibraryPart(part.source, [sent[name] for name in base.kept], part.roles)
     if not part.models:
         raise InputError("options.retire_models leaves no model. Keep one or more.")
@@ -93,13 +96,14 @@ def _check_rows(base: ParentDataset, part: LibraryPart, old: dict[Role, Column])
             )
         if role in old and role not in part.roles:
             raise InputError(
-                f"The parent has {facts}, but the new rows have none. Add them, and name "
+                f"The parent dataset has {facts}, but the new rows have none. Add them, and name "
                 f"their column in the option `{role}_column`."
             )
     if "target_time" in part.roles and "target_time" not in old:
         raise InputError(
-            f"{part.roles['target_time'].place()} gives the targets' times beside the cutoffs, but "
-            "the parent has only one time a row. Leave one out, or upload all the rows with both."
+            f"{part.roles['target_time'].place()} gives the time that each forecast is for, but "
+            "the parent dataset has only one time per row. Send only one time column, or upload "
+            "all the rows as a new dataset with both."
         )
     held = [role for role in _TARGET_TIMES if role in old]
     if base.library.known_at is not None and held[0] not in part.roles:
@@ -117,20 +121,26 @@ def _append_ids(old: Column | None, new: Column | None, report: Report) -> dict[
         if old is not None or new is not None:
             lacking = "parent's rows" if old is None else "new rows"
             (report.note if old is None else report.warn)(
-                f"The {lacking} have no ids, so rows that both hold could not be found, and "
-                "models that are added later are matched by position."
+                f"The {lacking} have no ids, so the new rows could not be checked for duplicates "
+                "of the parent's. Models that are added later will be matched by position."
             )
         return {}
     ids = append_keys(old, new)
     if not old.is_unique:
-        report.warn("The parent repeats some ids, so rows that both hold could not be found.")
+        report.warn(
+            "The parent dataset repeats some ids, so the new rows could not be checked for "
+            "duplicates of its rows."
+        )
         return {"id": ids}
     seen: dict[object, int] = {}
     for row, key in enumerate(row_keys(ids)):
         if (first := seen.setdefault(key, row)) == row:
             continue
         if is_counter(old) or is_counter(new):
-            report.note("An index that only counts lines was not kept as the row id.")
+            report.note(
+                "The saved index only numbers the lines of its file, so it was not kept as the row "
+                "id."
+            )
             return {}
         fault = "is in the parent already" if first < len(old) else "appears twice"
         raise InputError(

@@ -53,8 +53,9 @@ def find_bounds(sample: Sample) -> Iterator[tuple[Column, str]]:
         if centre not in found and {columns[c] for c in {low, high} - found} - sample.kept:
             raise InputError(
                 f"{columns[low].source}: {columns[low].name!r} and {columns[high].name!r} enclose "
-                f"{columns[centre].name!r} on every row, as the bounds of an interval do. List "
-                "them in the option `ignore_columns` or, if they are models, in `keep_columns`."
+                f"{columns[centre].name!r} on every row, so they may be the bounds of a prediction "
+                "interval. If they are, list them in the option `ignore_columns`. If they are "
+                "models, list them in `keep_columns`."
             )
     for c in sorted(found):
         if columns[c] not in sample.kept:

@@ -44,7 +44,8 @@ def find_errors(sample: Sample) -> Iterator[tuple[Column, str]]:
     found |= _errors_of_class_columns(sample)
     for column in sample.columns:
         if column in found and column not in sample.kept:
-            yield column, f"made from the labels and {found[column].name or 'the predictions'!r}"
+            name = found[column].name or "the predictions"
+            yield column, f"an error or loss computed from the labels and {name!r}"
 
 
 def _explained(sample: Sample) -> dict[tuple[Column, Column], float]:
@@ -147,6 +148,7 @@ def _error_first(one: Column, other: Column, sample: Sample) -> tuple[Column, Co
     if not sample.has_words and bias(error) > max(5, 3 * bias(model)):
         return error, model
     raise InputError(
-        f"{one.source}: one of {one.name!r} and {other.name!r} is made from the other and the "
-        "labels, as a residual is. List the one that is no model in the option `ignore_columns`."
+        f"{one.source}: one of {one.name!r} and {other.name!r} seems to be a residual, computed "
+        "from the other and the labels. List the one that is not a model in the option "
+        "`ignore_columns`."
     )

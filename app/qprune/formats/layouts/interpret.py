@@ -185,7 +185,10 @@ def to_parts(
     for part in parts:
         if labelled and not part.models and "label" in part.roles:
             part.models = [replace(part.roles.pop("label"), name="prediction")]
-            report.note("A file whose only values are headed like labels was read as a model.")
+            report.note(
+                "A file's only column of values is named like the labels. It was read as a model, "
+                "because the labels were sent separately."
+            )
     apart = [*([labels] if labels else []), *given]
     classes = _class_names([*apart, *parts], options, caps)
     for table, part in zip(tables, parts, strict=True):
@@ -305,6 +308,9 @@ def _name_models(
     named = [first for first in chained if first in choices]
     for first, name in zip(named, distinct_names([choices[p] for p in named]), strict=True):
         if name not in choices[first]:
-            report.note("Files of one name were numbered in order. Zip their folders to name them.")
+            report.note(
+                "Several files have the same name, so their models were numbered in order. To name "
+                "the models after their folders, send the folders in a zip."
+            )
         chained[first].models = [replace(chained[first].models[0], name=name)]
     return list(chained.values())

@@ -36,11 +36,14 @@ def join(parts: list[LibraryPart], report: Report, missing: str | None = None) -
             if part.rows != first.rows:
                 raise InputError(
                     f"{part.source} has {part.rows:,} rows but {first.source} has {first.rows:,}. "
-                    "Give them the same rows, in one order or each with an id column."
+                    "Give both the same rows. Put them in the same order, or add an id column to "
+                    "each."
                 )
         if with_ids:
             _check_one_order(with_ids)
-            report.note("Not every part of the upload has ids, so rows were matched by position.")
+            report.note(
+                "Not every table in the upload has an id column, so rows were matched by position."
+            )
     sources = list(dict.fromkeys(part.source for part in parts if part.models))
     joined = LibraryPart(sources[0] if len(sources) == 1 else "predictions")
     for part in parts:
@@ -70,7 +73,10 @@ def chain_folds(
         keys = [key for part in parts for key in row_keys(part.roles["id"])]
         if len(set(keys)) < len(keys):
             continue
-        report.note("Files with the same models and no id in common were read as their folds.")
+        report.note(
+            "Files with the same models and no id in common were read as cross-validation folds "
+            "and concatenated."
+        )
         chained[first] = LibraryPart(
             f"{first.source} and its other folds",
             [chain(list(own)) for own in zip(*(part.models for part in parts), strict=True)],
@@ -104,8 +110,8 @@ def _drop_counters(parts: list[LibraryPart], report: Report) -> None:
             del part.roles["id"]
         elif counted != keys and not is_index(real):
             report.warnings.append(
-                f"The index of {part.source} was matched with {real.place()}. If it only counts "
-                "lines, list it in `ignore_columns`."
+                f"The index of {part.source} was matched with {real.place()}. If that index only "
+                "numbers the file's lines, the match is wrong: list the index in `ignore_columns`."
             )
 
 
@@ -208,7 +214,7 @@ def _check_one_order(parts: list[LibraryPart]) -> None:
         if row_keys(part.roles["id"]) != expected:
             raise InputError(
                 f"{part.source} and {parts[0].source} differ in their ids or their order, and "
-                "another part of the upload has no ids. Add the id column to every file."
+                "another table in the upload has no ids. Add the id column to every file."
             )
 
 
@@ -222,6 +228,6 @@ def _check_agree(role: str, kept: Column, other: Column) -> None:
         row = int(same.argmin())
         raise InputError(
             f"{other.place(row)} has the {role} {other_names[other_codes[row]]!r}, but "
-            f"{kept.place(row)} has {names[codes[row]]!r}. Put the rows in one order, add an id "
-            "column to each, or list the wrong column in the option `ignore_columns`."
+            f"{kept.place(row)} has {names[codes[row]]!r}. Put the rows in the same order, add an "
+            "id column to each, or list the wrong column in the option `ignore_columns`."
         )

@@ -20,7 +20,9 @@ def group_codes(columns: list[Column]) -> Ints:
     codes = np.zeros(len(columns[0]), np.int64)
     for column in columns:
         if column.width > 1:
-            raise InputError(f"{column.place()} has {column.width} values a row. Give one a row.")
+            raise InputError(
+                f"{column.place()} has {column.width} values per row. Give each row one value."
+            )
         if column.is_text:
             own = pc.dictionary_encode(column.cells, "encode").indices.to_numpy()
         else:
@@ -99,8 +101,8 @@ def average_repeats(table: Table, repeats: list[Column], report: Report) -> Tabl
             "tells them apart in the option `model_column`."
         )
     report.note(
-        f"Rows that are repeated under {repeats[0].name!r} had their predictions averaged, and "
-        "predicted classes put to a vote."
+        f"Rows that are repeated under {repeats[0].name!r} had their predictions averaged. For "
+        "predicted classes, the most frequent one was used."
     )
     columns = [_average(c, rows, first, table.roles.get("label")) for c in table.columns]
     return _one_line_for_each_id(table, columns, rows, first)

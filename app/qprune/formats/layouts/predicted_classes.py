@@ -47,7 +47,10 @@ def without_predicted_classes(
         is_lone = soft.width == 1 and not soft.classes
         if is_lone and len(classes) > 2:
             replaced |= {hard: hard, soft: None}
-            report.note(f"Column {soft.name!r} was left out: it is for the predicted class alone.")
+            report.note(
+                f"Column {soft.name!r} was left out: it is the probability of the predicted class "
+                "only, and says nothing of the other classes."
+            )
         elif is_lone and _is_confidence(soft, hard, classes, options):
             meanings.add("predicted_class")
             scores, is_second = _shares(soft), hard.find_classes(classes)
@@ -59,7 +62,10 @@ def without_predicted_classes(
             )
         else:
             meanings |= {"positive_class"} if is_lone else set()
-            report.note(f"Column {hard.name!r} was left out: the probabilities beside it say more.")
+            report.note(
+                f"Column {hard.name!r} was left out: it holds predicted classes, and the same "
+                "model's probabilities were used instead."
+            )
     return [new for m in models if (new := replaced.get(m, m)) is not None], meanings
 
 
@@ -134,6 +140,6 @@ def _is_confidence(score: Column, hard: Column, classes: Classes, options: Optio
     if len(score) >= _ROWS_TO_TELL and all(map(len, sides)):
         return False
     raise InputError(
-        f"{score.place()} is never under a half, so it may be the probability of the class in "
-        f"{hard.name!r}. Set the option `score_of` to 'predicted_class' or 'positive_class'."
+        f"{score.place()} is never under 0.5, so it may be the probability of the predicted class "
+        f"in {hard.name!r}. Set the option `score_of` to 'predicted_class' or 'positive_class'."
     )

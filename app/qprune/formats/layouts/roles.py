@@ -95,7 +95,7 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
     if horizons and "time" in part.roles and "target_time" not in part.roles:
         part.roles["horizon"] = horizons[0]
     elif "time" in part.roles:
-        rest = _set_aside(rest, horizons, "is no model", report)
+        rest = _set_aside(rest, horizons, "is not a model", report)
     labels = [column for column in rest if is_label_header(column.name)]
     if any(header_key(column.name) == "false" for column in rest):
         labels = [c for c in labels if header_key(c.name) != "true"]  # It is a class.
@@ -112,10 +112,15 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
         report.note(f"Column {labels[0].name!r} was read as the labels.")
         rest = _set_aside(rest, labels[1:], "repeats the labels", report)
     rest = _without(rest, part.roles.values())
-    rest = _set_aside(rest, list(filter(_is_bookkeeping, rest)), "is no model", report)
+    rest = _set_aside(rest, list(filter(_is_bookkeeping, rest)), "is not a model", report)
     for role, headers in OPTIONAL_HEADERS.items():
         lookalikes = [column for column in rest if header_key(column.name) in headers]
-        rest = _set_aside(rest, lookalikes, f"is no model; set `{role}_column` to use it", report)
+        rest = _set_aside(
+            rest,
+            lookalikes,
+            f"is not a model. To use it as the {role}, name it in `{role}_column`",
+            report,
+        )
 
     ids = [c for c in rest if is_id_header(c.name) and _could_be_id(c) and len(table.columns) > 1]
     if "id" not in part.roles and (best := find_id(ids)) is not None:
@@ -129,7 +134,9 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
     rest = _without(rest, part.roles.values())
     rest = _set_aside(rest, _without(ids, part.roles.values()), "is an id", report)
     if len(dates := list(filter(is_time, rest))) < len(rest):
-        rest = _set_aside(rest, dates, "holds dates; set `time_column` to use it", report)
+        rest = _set_aside(
+            rest, dates, "holds dates. To use it as the time, name it in `time_column`", report
+        )
     models = {*rest, *kept}
     part.models = [column for column in everything if column in models]
     return part
@@ -150,7 +157,7 @@ def labels_part(table: Table, options: Options, report: Report) -> LibraryPart:
             )
         part.roles["label"] = part.models.pop()
         report.note(f"Column {part.roles['label'].name!r} was read as the labels.")
-    _set_aside(part.models, part.models, "is in the labels and has no role", report)
+    _set_aside(part.models, part.models, "is an extra column in the table of labels", report)
     part.models = []
     return part
 
@@ -175,7 +182,8 @@ def guess_labels(part: LibraryPart, report: Report) -> None:
         part.roles["label"] = discrete[0]
         part.models.remove(discrete[0])
         report.note(
-            f"Column {discrete[0].name!r} alone holds classes, so it was read as the labels."
+            f"Column {discrete[0].name!r} is the only one that holds classes, so it was read as "
+            "the labels. Set `label_column` to change that."
         )
 
 

@@ -48,8 +48,9 @@ def without_side_columns(
     suspects = [m.name for m in models if ERROR_HEADER.search(header_key(m.name))]
     if suspects := [name for name in suspects if normalise_name(name) not in kept and not keyed]:
         report.warn(
-            f"Named like an error, but read as a model: {listing(suspects)}. If it is made from "
-            "the labels, list it in `ignore_columns`; if not, in `keep_columns`."
+            f"Named like an error, but read as a model: {listing(suspects)}. If it is computed "
+            "from the labels, list it in `ignore_columns`. If it is a model, list it in "
+            "`keep_columns`."
         )
     return models
 
@@ -120,7 +121,7 @@ def _counters(sample: Sample) -> Iterator[tuple[Column, str]]:
         is_run = levels[0] in (0, 1) and levels[-1] - levels[0] == len(levels) - 1
         if len(levels) == len(numbers):
             if is_run or not (follows or is_near):
-                yield column, "a number for each row"
+                yield column, "a row number or an id"
         elif is_run and 1 < len(levels) <= min(_MOST_FOLDS, len(numbers) / 2):
             # A poor model's 0s and 1s can be spread roughly evenly, but seldom exactly so.
             exact = len(levels) == 2

@@ -48,7 +48,7 @@ def decode_weka(table: Table, options: Options, report: Report) -> Table:
     else:
         report.note(
             "Weka saved no probability for the classes it did not predict, so its predicted "
-            "classes were read as labels. Save with `-distribution` to use probabilities."
+            "classes were read as hard labels. Save with `-distribution` to use probabilities."
         )
     others = [c for c in table.columns if normalise_name(c.name) not in plain and c not in spread]
     return replace(table, columns=[*others, *plain.values()])
@@ -103,8 +103,8 @@ def _whole_names(known: dict[int, str], options: Options, report: Report) -> dic
         and not listed
     ):
         report.note(
-            "Weka's plain text cuts long class names short. To have them whole, list the classes "
-            "in Weka's order in the option `classes`."
+            "Weka's plain text cuts long class names short. To restore them, list the classes in "
+            "Weka's order in the option `classes`."
         )
     return names
 
@@ -123,8 +123,8 @@ def _weka_order(
     unnamed = [i for i in range(1, width + 1) if i not in known]
     if len(spare) < len(unnamed):
         raise InputError(
-            f"{table.source}: no row names class {unnamed[0]} of the distribution. List the "
-            "classes in Weka's order in the option `classes`."
+            f"{table.source}: class {unnamed[0]} of the distribution appears on no row, so its "
+            "name is unknown. List the classes in Weka's order in the option `classes`."
         )
     names = known | dict(zip(unnamed, spare, strict=False))
     return tuple(names[i] for i in range(1, width + 1))
@@ -154,7 +154,8 @@ def decode_mljar(table: Table, report: Report) -> Table:
         return table
     report.note(
         "The numbers in 'target' were read as positions among the classes that the 'prediction_' "
-        "headers name, as mljar writes them. Send `labels` and ignore 'target' to change that."
+        "headers name, as mljar writes them. To change that, send `labels` and list 'target' in "
+        "`ignore_columns`."
     )
     decoded = replace(target, cells=text_cells(names).take(codes.astype(np.int64).ravel()))
     return replace(table, columns=[decoded if c is target else c for c in table.columns])

@@ -223,7 +223,10 @@ def to_plain_tables(
         what = "row id" if role == "id" else "labels"
         report.note(f"Column {roles[role].name!r} was read as the {what}.")
     if rest and not tool.tunes:
-        report.note(f"These columns are no predictions: {listing(c.name for c in rest)}.")
+        report.note(
+            "These columns were left out, because they are not predictions: "
+            f"{listing(c.name for c in rest)}."
+        )
     plain = replace(table, columns=values, roles=roles)
     headed = bool(by) and (by[0] is chosen or bool(_matching(by[:1], tool.model[0])))
     tuning = rest if tool.tunes else []

@@ -137,7 +137,10 @@ def zip_member(
     if info.flag_bits & _ENCRYPTED:
         raise InputError(f"{name} is encrypted. Send it without a password.")
     if info.compress_type not in _ZIP_METHODS:
-        raise InputError(f"{name} is packed by an unusual method. Zip it again with Deflate.")
+        raise InputError(
+            f"{name} is compressed by a method that qprune does not read. Zip it again with "
+            "Deflate."
+        )
     usage.check("unpacked_bytes", info.file_size, name)
     # zipfile bounds what LZMA takes in at a time, but not what it gives out.
     chunk = 4096 if info.compress_type == zipfile.ZIP_LZMA else _CHUNK

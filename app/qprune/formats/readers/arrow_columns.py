@@ -181,7 +181,7 @@ class _Converter:
         if widths.max() > min(
             self.usage.caps.classes, USUAL_MOST_CLASSES if sparse.any() else np.inf
         ):
-            return self._skipped(column, "has more values a row than there can be classes")
+            return self._skipped(column, "has more values per row than there can be classes")
         matrix = self._matrix(column, widths, np.float64)
         dense = ~sparse & (counts > 0)
         matrix[dense] = _numbers(fields["values"].filter(dense).flatten()).reshape(

@@ -81,7 +81,9 @@ def _separator(
     guess = _guess_separator(lines, decimal)
     if not stated:
         if guess not in (",", _ONE_COLUMN):
-            report.note(f"Cells were read as separated by {guess!r}. Set `separator` if not.")
+            report.note(
+                f"Cells were read as separated by {guess!r}. Set `separator` to change that."
+            )
         return guess
     if guess not in (stated, _ONE_COLUMN):
         # A single column of names or of decimals may hold any other separator.

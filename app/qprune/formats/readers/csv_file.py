@@ -159,7 +159,7 @@ def _parse_as_text(name: str, body: Any, dialect: Dialect, report: Report) -> An
             ragged.append(row)
             return "error"
         if text:
-            report.note(f"Lines of remarks in {name} were skipped.")
+            report.note(f"Comment lines in {name} were skipped.")
         return "skip"
 
     try:

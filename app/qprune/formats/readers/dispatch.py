@@ -89,7 +89,7 @@ def read_tables(
         raise InputError(f"There is no table in {listing(e.name for e in entries)}. {why}")
     if walk.skipped:
         report.note(
-            f"Files that are no tables of predictions were skipped: {listing(walk.skipped)}."
+            f"Files that are not tables of predictions were skipped: {listing(walk.skipped)}."
         )
     return join_shards(tables, report, usage)
 

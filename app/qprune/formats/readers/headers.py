@@ -51,7 +51,7 @@ def find_header(
     else:
         top, end, names = _of_table(source, rows, width, used)
     if top:
-        report.note(f"What stands above the header of {source} was skipped as a title. {_SET}")
+        report.note(f"The lines above the header of {source} were skipped as a title. {_SET}")
     if top == end:
         report.note(f"{source} has no header, so its first line was read as a row. {_SET}")
     elif end - top > 1:

@@ -37,7 +37,10 @@ def read_json(file: File, report: Report, usage: CapUsage) -> list[Table]:
     try:
         return to_tables(file, document, report, usage)
     except RecursionError:
-        raise InputError(f"{file.name} is nested too deeply. Save lists by model.") from None
+        raise InputError(
+            f"{file.name} is nested too deeply. Save one object that maps each model's name to a "
+            "list of its predictions."
+        ) from None
     except InputError as error:
         if isinstance(error, TooLargeError) or _has_rows(document):
             raise
@@ -53,8 +56,8 @@ def _parse(name: str, data: bytes) -> Any:
         except ValueError as error:
             line = data.count(b"\n", 0, start) + 1
             raise InputError(
-                f"{name} cannot be read as one JSON document, or as one a line. In the one from "
-                f"line {line:,} on: {printable(str(error))}. Correct it, or send CSV."
+                f"{name} is not valid JSON or JSON Lines. In the document that starts on line "
+                f"{line:,}: {printable(str(error))}. Correct it, or send CSV."
             ) from None
     return documents[0] if len(documents) == 1 else documents
 

@@ -70,14 +70,20 @@ def flatten_fields(name: str, fields: list[Column]) -> list[Column]:
 
 def _name(source: str, key: object) -> str:
     if not is_storable(name := cell_text(key)):
-        raise InputError(f"{source}: the key {name!r} holds a NUL or a lone surrogate. Remove it.")
+        raise InputError(
+            f"{source}: the key {name!r} holds a NUL character or invalid Unicode (a lone "
+            "surrogate). Remove that character."
+        )
     return name
 
 
 def _by_key(column: Column, records: list[Any], usage: CapUsage) -> dict[str, list[Any]]:
     for row, record in enumerate(records):
         if record is not None and not isinstance(record, dict):
-            raise InputError(f"{column.place(row)} is no object, as other rows are. Make it one.")
+            raise InputError(
+                f"{column.place(row)} is not a JSON object, but other rows are. Give every row the "
+                "same form."
+            )
     records = [record or {} for record in records]
     keys = dict.fromkeys(chain.from_iterable(records))
     usage.check("cells", len(keys) * len(records), column.source)
@@ -177,7 +183,10 @@ def _from_object(
         return [replace(_from_request(file, rest, usage), options=options)]
     model = _name(file.name, rest.pop(named)) if (named := _model_key(rest)) else None
     if scalars := [key for key, value in rest.items() if not isinstance(value, list | dict)]:
-        report.warnings.append(f"{listing(map(printable, scalars))} in {file.name} went unused.")
+        report.warnings.append(
+            f"{listing(map(printable, scalars))} in {file.name} went unused, because a single "
+            "value cannot be a column. Send settings as options."
+        )
     rest = {key: value for key, value in rest.items() if key not in scalars}
     tables = _from_members(file, rest, report, usage)
     if model is not None:

@@ -68,7 +68,10 @@ def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsa
         usage.caps.check("classes", arrays["classes"].size, file.name)
         options["classes"] = [cell_text(name) for name in arrays.pop("classes").ravel()]
     if scalars := [key for key, array in arrays.items() if not array.ndim]:
-        report.warnings.append(f"{listing(scalars)} in {file.name} went unused.")
+        report.warnings.append(
+            f"{listing(scalars)} in {file.name} went unused, because a single value cannot be a "
+            "column. Send settings as options."
+        )
     arrays = {key: array for key, array in arrays.items() if array.ndim}
     if len(arrays) == 1 and re.fullmatch(r"arr_\d+|data", key := next(iter(arrays))):
         arrays = {"": arrays[key]}
@@ -99,8 +102,8 @@ def _mapping(file: File, arrays: dict[str, Array], caps: Caps) -> Table:
         if (classes := arrays.get(f"classes_{i}")) is not None:
             if classes.shape != (column.width,):
                 raise InputError(
-                    f"{column.place()} has {column.width} values a row, but 'classes_{i}' has the "
-                    f"shape {list(classes.shape)}. Name one class for each value."
+                    f"{column.place()} has {column.width} values per row, but 'classes_{i}' has "
+                    f"the shape {list(classes.shape)}. Name one class for each value."
                 )
             column = replace(column, classes=tuple(map(cell_text, classes)))
         columns.append(column)
@@ -165,8 +168,9 @@ def _library(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -
     times = times if "time" in times else []
     if unused := [key for key in arrays if key not in (*_KEYS, *times)]:
         report.warnings.append(
-            f"{listing(unused)} in {file.name} went unused. The keys are {listing(_KEYS)}, and "
-            "'time' for each row, with 'target_time' or 'horizon'."
+            f"{listing(unused)} in {file.name} went unused. The keys that are read are "
+            f"{listing(_KEYS)}. So is 'time' if it has a value for each row, and with it "
+            "'target_time' or 'horizon'."
         )
     name = file.name
     roles = {
@@ -232,8 +236,8 @@ def _named(column: Column, classes: Column) -> Column:
     if (outside := (column.cells < 0) | (column.cells >= len(classes))).any():
         row = int(outside.argmax())
         raise InputError(
-            f"{column.place(row)}: {column.cells[row]} is no position in 'classes', which has "
-            f"{len(classes)} entries. Count from 0, or save the classes' names as text."
+            f"{column.place(row)}: {column.cells[row]} is not a valid position in 'classes', which "
+            f"has {len(classes)} entries. Count from 0, or save the classes' names as text."
         )
     return replace(column, cells=classes.cells.take(column.cells.astype(np.int64)))
 

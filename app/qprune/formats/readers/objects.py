@@ -14,7 +14,7 @@ from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table, text_cells
 from qprune.text import is_storable, printable
 
-_SHAPES = "Give one number, one class name or one list of class probabilities a row."
+_SHAPES = "Give each row one number, one class name or one list of class probabilities."
 
 
 def is_frame(value: object) -> bool:
@@ -237,7 +237,8 @@ def _text(column: Column, rows: list[Any]) -> Any:
             _refuse(column, row)
         if not is_storable(text := cell_text(cell)):
             raise InputError(
-                f"{column.place(row)} holds a NUL character or a lone surrogate. Remove it."
+                f"{column.place(row)} holds a NUL character or invalid Unicode (a lone surrogate). "
+                "Remove that character."
             )
         texts.append(text)
     return text_cells(texts)

@@ -43,8 +43,9 @@ def read_libsvm(file: File, options: Options, report: Report, usage: CapUsage) -
     if (chosen < cells.max(axis=1)).any():
         return [table]  # These are true labels, as LIBSVM always predicts the likeliest class.
     report.note(
-        "Files that begin with 'labels' and the classes were read as LIBSVM's, whose first field "
-        "is the predicted class. Set `label_column` to 'labels' if it is the true one."
+        "Files that begin with 'labels' and the classes were read as LIBSVM output, whose first "
+        "field is the predicted class. If that field is the true class, set `label_column` to "
+        "'labels'."
     )
     return [replace(table, columns=[Column(file.name, "", cells, classes)])]
 

@@ -55,8 +55,8 @@ def _joined(folder: str, parts: list[Table], usage: CapUsage) -> Table:
         if _headers(part) != _headers(first):
             raise InputError(
                 f"{part.source} has the columns {listing(c.name for c in part.columns)}, which "
-                f"differ in name or width from those of {first.source}. Send one table's parts "
-                "in each folder."
+                f"differ in name or width from those of {first.source}. Put the part files of each "
+                "table in a folder of their own."
             )
     columns = [_stacked(folder, own) for own in zip(*(p.columns for p in parts), strict=True)]
     usage.caps.check("rows", len(columns[0]) if columns else 0, folder)

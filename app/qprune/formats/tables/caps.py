@@ -32,8 +32,8 @@ class Caps:
         if count > (limit := getattr(self, cap)):
             setting = "UPLOAD_BYTES" if cap == "bytes" else cap.upper()
             raise TooLargeError(
-                f"{place} is past the limit on {cap.replace('_', ' ')}: {count:,}, where "
-                f"{limit:,} is the most. Send less, or raise QPRUNE_MAX_{setting}."
+                f"{place} is past the limit on {cap.replace('_', ' ')}: it has {count:,}, and the "
+                f"limit is {limit:,}. Send less, or raise QPRUNE_MAX_{setting}."
             )
 
 

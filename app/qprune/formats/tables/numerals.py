@@ -81,7 +81,8 @@ def find_decimal_mark(
         )
     if commas > dots or (not dots and doubtful and comma_likely):
         report.note(
-            f"Commas in the numbers of {name} were read as decimal marks. Set `decimal` if not."
+            f"Commas in the numbers of {name} were read as decimal marks. Set `decimal` to change "
+            "that."
         )
         return ","
     return "."

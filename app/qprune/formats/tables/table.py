@@ -147,7 +147,9 @@ class Column:
     def spellings(self) -> tuple[list[str], Ints]:
         """The spellings that occur, and each row's position among them. A missing cell is ""."""
         if self.width != 1:
-            raise InputError(f"{self.place()} has {self.width} values a row. Give one a row.")
+            raise InputError(
+                f"{self.place()} has {self.width} values per row. Give each row one value."
+            )
         if self.is_text:
             coded = pc.dictionary_encode(self.cells, "encode")
             found, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()

@@ -32,7 +32,8 @@ def read_moments(column: Column) -> Floats:
         code = next(i for i, name in enumerate(names) if not _timestamps([name], None))
         raise InputError(
             f"{column.place(int(np.argmax(codes == code)))}: {names[code][:60]!r} is not a time, "
-            "or the column mixes forms. Write numbers, or the year first, as in 2024-01-31 14:30."
+            "or the column mixes date formats. Write numbers, or dates with the year first, as in "
+            "2024-01-31 14:30."
         )
     # Only the order matters, so 01/02/2024 needs no settling unless it changes the order.
     ranks = [_ranks(moments) for moments in readings]

@@ -72,8 +72,8 @@ def read_forecasts(
         if not are_wide or options.task == "quantile":
             if others:
                 raise InputError(
-                    f"{others[0].source} holds neither forecasts nor observed values by series "
-                    f"and date. Leave it out, or head it as {frames[0].table.source} is headed."
+                    f"{others[0].source} holds neither forecasts nor observed values by series and "
+                    f"date. Leave it out, or give it the same headers as {frames[0].table.source}."
                 )
             table, options = to_table(models, looked_up, options, report, caps, is_new=False)
             return [table, *tables], label_tables, options
@@ -166,7 +166,11 @@ def _prepared(
 
 def _note_roles(frame: Frame, options: Options, report: Report) -> None:
     roles, named = frame.roles(options), named_columns(options)
-    meanings: dict[Role, str] = {"group": "group", "time": "time", "target_time": "target's time"}
+    meanings: dict[Role, str] = {
+        "group": "group",
+        "time": "time",
+        "target_time": "time that each forecast is for",
+    }
     for role, meaning in meanings.items():
         if role in roles and role not in named:
             name = roles[role].name or " / ".join(column.name for column in frame.series)
@@ -175,8 +179,9 @@ def _note_roles(frame: Frame, options: Options, report: Report) -> None:
             )
     if "cutoff" not in frame.keys(options):
         report.note(
-            f"There is no column {frame.tool.cutoff[0]!r}, so each forecast is taken to know all "
-            "earlier dates. Add it if the forecasts look several steps ahead."
+            f"There is no column {frame.tool.cutoff[0]!r}, so every forecast was taken to look one "
+            "step ahead. If they look further, add that column with the time at which each was "
+            "made."
         )
 
 
@@ -234,7 +239,10 @@ def _of_points(
         if _is_level(column, frame.tool) and normalise_name(column.name) not in vouched
     ]
     if bounds:
-        report.note(f"The bounds of intervals are no models: {listing(c.name for c in bounds)}.")
+        report.note(
+            "These columns were left out, because they are the bounds of prediction intervals: "
+            f"{listing(c.name for c in bounds)}."
+        )
     spent = {*bounds, *(keys if is_alone else ())}
     if "label" in found and (inline := find_labels(frame, options, has_forecasts=True)):
         spent.add(inline)

@@ -117,7 +117,10 @@ def _latest(truth: Frame, lines: Ints, places: Ints, report: Report) -> Ints:
     """Of these lines, each place's last version, if the table keeps its revisions."""
     if (versions := truth.column("as_of")) is None or not len(lines):
         return lines
-    report.note(f"Of the versions of a value in {truth.table.source}, the last `as_of` was used.")
+    report.note(
+        f"Where {truth.table.source} has several versions of a value, the one with the latest "
+        "`as_of` was used."
+    )
     ranks = read_times(versions.take(lines))
     last = np.zeros(places.max() + 1, np.int64)
     np.maximum.at(last, places[lines], ranks)

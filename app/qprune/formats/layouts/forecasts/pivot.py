@@ -74,11 +74,11 @@ def _usable(
     if not kept:
         raise InputError(f"There are no {needed} from {listing(models)}. Add them.")
     if left := [name for name in models if name not in kept]:
-        report.warn(f"Left out, since they have no {needed}: {listing(left)}.")
+        report.warn(f"These models were left out, because they have no {needed}: {listing(left)}.")
     if has_levels and any(held[name] & {*AS_MEDIAN} == {POINT} for name in kept):
-        report.note("Where a model has no median, its point forecast stands for the level 0.5.")
+        report.note("Where a model has no median, its point forecast was used as the 0.5 quantile.")
     if not has_levels and any(min(held[name]) > 0 for name in kept):
-        report.note("Where a model has no point forecast, its level 0.5 stands for one.")
+        report.note("Where a model has no point forecast, its 0.5 quantile was used as one.")
     return {n: with_stand_in(models[n], AS_MEDIAN if has_levels else AS_POINT) for n in kept}
 
 

@@ -93,8 +93,8 @@ def _line_levels(kinds: Column | None, ids: Column) -> Floats:
         levels[lines] = given = ids.take(lines).finite()
         if (outside := (given <= 0) | (given >= 1)).any():
             raise InputError(
-                f"{ids.place(int(lines[outside.argmax()]))}: {given[outside][0]:g} is no "
-                "quantile's level. Give a number between 0 and 1, such as 0.975."
+                f"{ids.place(int(lines[outside.argmax()]))}: {given[outside][0]:g} is not a "
+                "quantile level. Give a number between 0 and 1, such as 0.975."
             )
     return levels
 
@@ -109,7 +109,9 @@ def to_array(
         if own.level not in levels:
             continue
         if own.column.width > 1:
-            raise InputError(f"{own.column.place()} has several values a line. Give one a line.")
+            raise InputError(
+                f"{own.column.place()} has several values per line. Give each line one value."
+            )
         column = own.column if len(own.lines) == len(own.column) else own.column.take(own.lines)
         at, level = rows[own.frame][own.lines], levels.index(own.level)
         repeated = np.ones(len(at), bool)
@@ -118,8 +120,8 @@ def to_array(
             line = int(repeated.argmax())
             raise InputError(
                 f"{column.place(line)}: {own.model!r} has a second forecast for {ids[at[line]]!r}. "
-                f"Keep one, or tell them apart in a column {own.frame.tool.cutoff[0]!r} or "
-                "'model', or by the name of the series."
+                "Keep one of them. If they differ in their cutoff, model or series, add a column "
+                f"that says so, such as {own.frame.tool.cutoff[0]!r} or 'model'."
             )
         values[at, level] = column.finite() if column.numbers is None else column.numbers
         filled[at, level] = True
