@@ -1,4 +1,4 @@
-"""What Weka, LIBSVM, Hugging Face, Git LFS and Arrow leave in a file."""
+"""What caret, Weka, LIBSVM, Hugging Face, Git LFS and Arrow leave in a file."""
 
 import io
 import zipfile
@@ -139,3 +139,14 @@ def test_arrows_views_and_runs_are_read(view):
 def test_a_column_that_cannot_be_read_is_named(cells):
     reading = read(arrow(y=[0, 1], rf=[0.25, 0.75], odd=cells))
     assert any("'odd'" in note for note in reading.report.notes)
+
+
+def test_splitting_a_file_by_its_one_tuning_column_is_noted():
+    lines = [
+        f"{value + mtry / 10},{value},{row},{mtry},Fold1"
+        for mtry in (2, 4)
+        for row, value in enumerate((1.5, 2.5, 4.5), 1)
+    ]
+    found = read(file("rf.csv", "\n".join(["pred,obs,rowIndex,mtry,Resample", *lines])))
+    assert found.library.models == ("rf_mtry=2", "rf_mtry=4")
+    assert any("Each value of 'mtry' was read as a model" in note for note in found.report.notes)

@@ -51,11 +51,12 @@ def split_long_table(
     caps.check("models", int(codes.max()) + 1, table.source)
     lines = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     lines.sort(key=lambda own: own[0])
-    if len(lines) > 1 and len(by) + len(tuning) > 1 - headed:
+    if len(lines) > 1:
         headers = ", ".join(repr(column.name) for column in (*by, *tuning))
+        each = "combination" if len(by) + len(tuning) > 1 else "value"
         report.note(
-            f"Each value or combination of {headers} was read as a model. List a column in "
-            "`ignore_columns` if it does not tell models apart."
+            f"Each {each} of {headers} was read as a model. List a column in `ignore_columns` if "
+            "it does not tell models apart."
         )
     if headed:
         by[0].distinct  # noqa: B018 (refuses a line that names no model)
