@@ -2,6 +2,7 @@
 
 A model adds to the logit of the one class that it names. So on each row a blend is the softmax of
 its intercepts, scaled, plus something at the few *cells* (a row and a class) that are named there.
+The sums run in another order than the one-hot form's, so the weights agree only to rounding.
 """
 
 from functools import cached_property
