@@ -42,23 +42,6 @@ def best_by_deadline(client, predictions, spec, seconds, deployed):
     return job
 
 
-def objection(result):
-    """Why the answer should not replace a deployed recipe, or None."""
-    estimate = result.estimate
-    if estimate is None:
-        # One of these warnings is that it scores below the best single model.
-        of_the_answer = [text for text in result.warnings if text not in result.report.warnings]
-        return f"the answer has no estimate. {of_the_answer[0]}" if of_the_answer else None
-    if estimate.verdict == "worse" and result.spec.baseline is not None:
-        return "the answer is worse than the baseline on held-out rows."
-    # After a fallback, this verdict is on the ensemble that was set aside.
-    if estimate.verdict == "worse" and not estimate.fell_back:
-        return "the answer is worse than the best single model on held-out rows."
-    if estimate.operating_point and not estimate.operating_point.supported:
-        return "held-out rows do not support the operating point."
-    return None
-
-
 def deploy(recipe, path):
     """Replace the recipe in one step, so that a serving process never reads half of it."""
     draft = path.with_name(f"{path.name}.new")
@@ -87,8 +70,9 @@ def main():
     print(result.conclusion)
     for warning in result.warnings:
         print(f"Warning: {warning}")
-    if args.out.exists() and (reason := objection(result)):
-        sys.exit(f"Nothing was deployed, and {args.out} stays: {reason}")
+    # The warnings cover a leak in the data, an answer that is worse than the baseline, and more.
+    if args.out.exists() and result.warnings:
+        sys.exit(f"Nothing was deployed, and {args.out} stays. {' '.join(result.warnings)}")
     recipe = result.recipe()
     deploy(recipe, args.out)
     models = [member.model for member in recipe.members] + list(recipe.requires)

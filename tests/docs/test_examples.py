@@ -51,10 +51,10 @@ def test_a_refused_job_leaves_the_deployed_recipe_alone(deploy):
 
 @pytest.fixture
 def redeploy(run, url):
-    """Runs the script on three models, of which `good` is far ahead."""
+    """Runs the script on three models, of which `good` is clearly the best."""
     random = np.random.default_rng(0)
-    label = random.normal(size=400)
-    spreads = {"good": 0.1, "poor": 2, "bad": 3}
+    label = random.normal(0, 10, 400)
+    spreads = {"good": 1, "poor": 1.6, "bad": 6}
     models = {name: label + random.normal(0, spread, 400) for name, spread in spreads.items()}
     pd.DataFrame({"label": label, **models}).to_csv("models.csv", index=False)
 
@@ -74,7 +74,7 @@ def redeploy(run, url):
 @pytest.mark.parametrize(
     ("spec", "reason"),
     [
-        ({"exclude": ["good"]}, "worse than the baseline"),
+        ({"exclude": ["good"]}, "worse than the `baseline`"),
         ({"method": "all_models", "estimate": False}, "scores below the best single model"),
     ],
 )
@@ -84,6 +84,16 @@ def test_a_worse_answer_does_not_replace_the_deployed_recipe(redeploy, spec, rea
     with pytest.raises(SystemExit, match=reason):
         redeploy(**spec)
     assert Path("ensemble.json").read_bytes() == deployed
+
+
+def test_a_model_that_saw_the_labels_does_not_replace_the_deployed_recipe(redeploy):
+    deployed = redeploy()
+    table = pd.read_csv("models.csv")
+    table["leaky"] = table["label"] + np.random.default_rng(1).normal(0, 0.01, len(table))
+    table.to_csv("models.csv", index=False)
+    with pytest.raises(SystemExit, match="'leaky'"):
+        redeploy()
+    assert [member.model for member in qprune.Recipe.load("ensemble.json").members] == deployed
 
 
 def test_a_better_answer_replaces_the_deployed_recipe(redeploy):
