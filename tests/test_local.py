@@ -69,6 +69,24 @@ def test_an_incumbent_is_whatever_holds_a_recipe(tmp_path):
     assert parse(Spec, first.spec.model_dump()).method == "auto"
 
 
+def test_a_baseline_is_a_result_or_a_path_but_text_names_a_model(tmp_path):
+    first, path = qprune.select(*upload("binary")), tmp_path / "recipe.json"
+    first.save(path)
+    for given in (first, first.recipe(), path):
+        assert parse(Spec, {"baseline": given}).baseline == first.recipe()
+    assert parse(Spec, {"baseline": str(path)}).baseline == str(path)
+    with pytest.raises(qprune.InputError, match=r"`baseline`: .* cannot be opened"):
+        parse(Spec, {"baseline": tmp_path / "absent.json"})
+
+
+def test_a_baseline_whose_member_was_retired_is_refused_with_the_way_out():
+    predictions, labels = upload("binary")
+    deployed = qprune.select(predictions, labels, include=["m0"])
+    del predictions["m0"]
+    with pytest.raises(qprune.InputError, match=r"lacks 'm0'.*leave out `baseline`"):
+        qprune.select(predictions, labels, baseline=deployed)
+
+
 @pytest.mark.parametrize(("typed", "model"), [(SpecArguments, Spec), (OptionsArguments, Options)])
 def test_every_field_is_a_typed_and_documented_keyword(typed, model):
     keywords = model.model_fields.keys() - SERVER_FIELDS

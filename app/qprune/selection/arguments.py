@@ -35,7 +35,7 @@ class SpecArguments(TypedDict, total=False):
     max_members: int | None
     """The most models that may run."""
     max_cost: float | None
-    """The most that they may cost together."""
+    """The most that the models that run may cost together, in the unit of `costs`."""
     candidates: Sequence[str] | None
     """Choose only from these models."""
     include: Sequence[str]
@@ -44,8 +44,11 @@ class SpecArguments(TypedDict, total=False):
     """Never use these models."""
     time_limit: float | None
     """Seconds after which the search ends with its best so far."""
-    baseline: str | Recipe | Mapping[str, Any] | None
-    """The model or recipe that the estimate compares with. Default: the best single model."""
+    baseline: FilePath | Recipe | Result | Mapping[str, Any] | None
+    """What the estimate compares with: a model's name, a recipe, its `Path` or a selection.
+
+    Default: the best single model.
+    """
     estimate: bool | None
     """Whether to estimate the score on new rows. Default: only for "auto"."""
     continue_from: str | None
@@ -63,7 +66,7 @@ class SpecArguments(TypedDict, total=False):
     project: str | None
     """On a server, a series of jobs. Each has the last one's answer as its incumbent."""
     callback_url: str | None
-    """On a server, gets a signed POST with the job when it ends."""
+    """On a server, an address that is sent the job in a signed POST when it ends."""
     rules: int | None
     """The version of the rules that select and estimate. Default: the latest."""
 
@@ -82,7 +85,7 @@ class OptionsArguments(TypedDict, total=False):
     values: Scale | None
     """What a classifier's numbers are."""
     values_by_model: Mapping[str, Scale]
-    """Exceptions to `values`."""
+    """By model: what its numbers are, where that differs from `values`."""
     label_column: str | None
     """The column of labels."""
     id_column: str | None
@@ -112,7 +115,7 @@ class OptionsArguments(TypedDict, total=False):
     keep_columns: Sequence[str]
     """Columns that are models, whatever they look like."""
     score_of: Literal["positive_class", "predicted_class"] | None
-    """Whose probability a lone score beside a predicted class is."""
+    """For a model with a predicted class and one score: the class that the score is for."""
     missing: Literal["refuse", "drop_models", "drop_rows"]
     """What to do about missing or infinite predictions. Default: "refuse"."""
     metadata: Mapping[str, Mapping[str, Any]]
@@ -146,26 +149,31 @@ def parse(model: type[Model], arguments: Mapping[str, Any]) -> Model:
     """The arguments as a spec alone, or as options alone."""
     _check_names(arguments, model.model_fields)
     arguments = {k: v for k, v in arguments.items() if k not in SERVER_FIELDS}
-    if "incumbent" in arguments:
-        arguments["incumbent"] = _incumbent(arguments["incumbent"])
+    if "incumbent" in arguments and not _is_job_id(arguments["incumbent"]):
+        arguments["incumbent"] = _recipe("incumbent", arguments["incumbent"])
+    # Text is a model's name here, and a mapping is checked with the rest of the spec.
+    if isinstance(arguments.get("baseline"), Result | os.PathLike):
+        arguments["baseline"] = _recipe("baseline", arguments["baseline"])
     try:
         return model.model_validate(arguments)
     except ValidationError as error:
         raise InputError.of(error) from None
 
 
-def _incumbent(given: Any) -> Any:
-    """A job's id as it is, and whatever holds a recipe as that recipe."""
+def _is_job_id(given: Any) -> bool:
+    return isinstance(given, str) and bool(re.fullmatch(r"job_\w+", given))
+
+
+def _recipe(field: str, given: Any) -> Any:
+    """The recipe that `given` holds. Anything else is left for the spec to check."""
     if isinstance(given, Result):
         return given.recipe()
-    if isinstance(given, str) and re.fullmatch(r"job_\w+", given):
-        return given
     if not isinstance(given, str | os.PathLike | Mapping):
         return given
     try:
         return Recipe.load(given)
     except InputError as error:
-        raise InputError(f"`incumbent`: {error}") from None
+        raise InputError(f"`{field}`: {error}") from None
 
 
 def _check_names(arguments: Mapping[str, Any], fields: Collection[str]) -> None:

@@ -35,10 +35,12 @@ def check_baseline_recipe(recipe: Recipe, summary: Summary) -> None:
         raise InputError(f"`baseline`: its combiner {recipe.combiner!r} {misfit}. {_REMEDY}")
     if not recipe.members:
         raise InputError(f"`baseline` has no members. {_REMEDY}")
-    names = [model.name for model in summary.models]
-    for member in recipe.members:
-        if member.model not in names:
-            raise unknown("`baseline`", "model", member.model, names)
+    names = {model.name for model in summary.models}
+    if gone := [member.model for member in recipe.members if member.model not in names]:
+        raise InputError(
+            f"`baseline` cannot be scored, because the dataset lacks {listing(gone)}. Add the "
+            "predictions of each of its members, or leave out `baseline`."
+        )
     if not recipe.is_complete():
         raise InputError(
             f"`baseline` lacks numbers that {recipe.combiner!r} needs, or has too many: check its "
