@@ -29,24 +29,26 @@ def select(
     `predictions` is a mapping from model name to values, a data frame, an array or a path.
     `labels` may be left out if the predictions hold them. The other arguments are a job's spec
     (`method`, `params`, `metric`, `max_members`, …) and a dataset's options (`task`, `classes`,
-    `costs`, …). `auto` shares a large library among `threads`.
+    `costs`, …). On large inputs, `auto` uses up to `threads` threads.
 
     `watch(progress, best)` is called a few times a second. If it returns true, the search stops
     and keeps its best.
 
-    Raises `InputError`, naming the fix, if any of them is at fault.
+    Raises `InputError`, naming the fix, if the data or an argument is wrong.
     """
     spec, options = split_arguments(arguments)
     if threads < 1:
         raise InputError(f"`threads` is {threads}. Give 1 or more.")
     if spec.continue_from is not None:
-        raise InputError("`continue_from` names a job on a server. Leave it out here.")
+        raise InputError("`continue_from` needs a server. Use a `Client`, or leave it out.")
     if isinstance(spec.incumbent, str):
-        raise InputError("`incumbent` names a job on a server. Give its recipe here.")
+        raise InputError("`incumbent` names a job on a server. Without one, give its recipe.")
     if spec.project is not None:
-        raise InputError("`project` needs a server. Here, give the last recipe as `incumbent`.")
+        raise InputError(
+            "`project` needs a server. Without one, give the deployed recipe as `incumbent`."
+        )
     if spec.callback_url is not None:
-        raise InputError("`callback_url` needs a server. Leave it out here.")
+        raise InputError("`callback_url` needs a server. Use a `Client`, or leave it out.")
     reading = read_values(predictions, labels, options)
     return select_library(
         reading.library, spec, reading.report, reading.options, threads=threads, watch=watch

@@ -35,7 +35,7 @@ def test_a_project_is_run_on_a_stored_dataset(cli, oof, server):
         ("select --dataset ds_1", "Add --server"),
         ("select oof.csv --project churn", "needs a server"),
         ("select oof.csv --incumbent recipe.json --no-incumbent", "Leave one out"),
-        ("upload oof.csv --add-models-to ds_1 --add-rows-to ds_1", "one way at a time"),
+        ("upload oof.csv --add-models-to ds_1 --add-rows-to ds_1", "need separate uploads"),
     ],
 )
 def test_flags_that_do_not_fit_together_are_refused(cli, arguments, message):

@@ -14,7 +14,7 @@ def export(
     source: RecipeSource,
     format: Annotated[
         Literal["python", "sql", "json"],
-        typer.Option(help="A Python file that needs only numpy, one SELECT, or the recipe."),
+        typer.Option(help="A Python file that needs only numpy, a SQL query, or the JSON recipe."),
     ] = "python",
     out: Annotated[Path | None, typer.Option(help="Write to this file.")] = None,
     server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,

@@ -17,14 +17,16 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 def jobs(
     server: Server = LOCAL_SERVER,
     status: Annotated[Status | None, typer.Option(help="Only jobs in this state.")] = None,
-    dataset: Annotated[str | None, typer.Option(metavar="ID", help="Only this dataset's.")] = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only jobs on this dataset.")
+    ] = None,
     project: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only this project's.")
+        str | None, typer.Option(metavar="NAME", help="Only jobs in this project.")
     ] = None,
     name: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Only jobs with this in their name.")
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="The most to list.")] = 20,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 20,
     as_json: AsJson = False,
 ) -> None:
     """List a server's jobs, newest first."""
@@ -54,7 +56,7 @@ def cancel(
     server: Server = LOCAL_SERVER,
     as_json: AsJson = False,
 ) -> None:
-    """Stop a job on a server. It keeps its best so far."""
+    """Stop a job on a server. It keeps the best ensemble that it has found."""
     from qprune.cli.terminal import print_json, say
     from qprune.client.client import Client
 
@@ -65,7 +67,7 @@ def cancel(
     elif job.status in ("succeeded", "failed"):
         say(f"{job.id} had already {job.status}.")
     elif job.status != "cancelled":
-        say(f"{job.id} is asked to stop, and will when a worker next attends to it.")
+        say(f"{job.id} has been asked to stop, but no worker has stopped it yet.")
     elif job.best is None:
         say(f"{job.id} is cancelled. It had no ensemble yet.")
     else:

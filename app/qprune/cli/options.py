@@ -10,7 +10,7 @@ Files = Annotated[
     list[Path], typer.Argument(metavar="FILES", help="Files or folders of predictions.")
 ]
 Labels = Annotated[
-    Path | None, typer.Option(help="A file of labels, unless the predictions hold them.")
+    Path | None, typer.Option(help="A file of labels, if they are not among the predictions.")
 ]
 OptionsJson = Annotated[
     str,
@@ -22,26 +22,33 @@ OptionsJson = Annotated[
     ),
 ]
 RecipeSource = Annotated[
-    str, typer.Argument(metavar="RECIPE", help="A recipe's file, or with --server a job's id.")
+    str,
+    typer.Argument(
+        metavar="RECIPE", help="A file saved by `select --out`. With --server, a job's id."
+    ),
 ]
 Pick = Annotated[
-    str, typer.Option(help="Of a job: best, best_single, policy, or an id on the front.")
+    str,
+    typer.Option(
+        help="With --server, which of the job's ensembles to use: best, best_single, policy, or "
+        "an id from the result's `front`, such as size-2."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
-SERVER_HELP = "A server's address. Its key comes from QPRUNE_API_KEY."
+SERVER_HELP = "A server's address. If it needs a key, set QPRUNE_API_KEY."
 LOCAL_SERVER = "http://127.0.0.1:8000"
 Server = Annotated[str, typer.Option(metavar="URL", help=SERVER_HELP)]
 
 DataDir = Annotated[
     Path | None,
     typer.Option(
-        help="Holds the SQLite file and the workers' cache.",
+        help="The folder for the SQLite database and the workers' cache.",
         envvar="QPRUNE_DATA_DIR",
         show_default="./qprune-data",
     ),
 ]
-PROCESSES = "one a core, at most 4"
+PROCESSES = "one per core, at most 4"
 
 
 def default_processes() -> int:

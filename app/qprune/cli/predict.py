@@ -20,7 +20,9 @@ def predict(
     options: OptionsJson = "{}",
     rename: Annotated[
         list[str] | None,
-        typer.Option(metavar="OLD=NEW", help="A member's name in these files. Repeat it."),
+        typer.Option(
+            metavar="OLD=NEW", help="The member OLD is called NEW in these files. Can be repeated."
+        ),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(help="Write to this file: JSON if it ends in .json, else CSV.")

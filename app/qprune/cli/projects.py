@@ -1,4 +1,4 @@
-"""`qprune projects`: what a server's projects deploy now."""
+"""`qprune projects`: a server's projects and their current ensembles."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -46,9 +46,9 @@ def select(
     ] = None,
     labels: Labels = None,
     options: OptionsJson = "{}",
-    out: Annotated[Path | None, typer.Option(help="Save the recipe to this file.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Save the ensemble here, as JSON.")] = None,
     pick: Annotated[
-        Literal["best", "best_single"], typer.Option(help="Which recipe --out saves.")
+        Literal["best", "best_single"], typer.Option(help="Which ensemble --out saves.")
     ] = "best",
     as_json: AsJson = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,
@@ -57,14 +57,17 @@ def select(
     ] = None,
     name: Annotated[str | None, typer.Option(metavar="TEXT", help="The job's name.")] = None,
     callback_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="Gets a POST from --server when the job ends.")
+        str | None,
+        typer.Option(metavar="URL", help="An address for --server to notify when the job ends."),
     ] = None,
     method: Annotated[str, _search("Such as auto, lattice, eprl or forward_selection.")] = "auto",
     param: Annotated[
-        list[str] | None, _search("A parameter of the method. Repeat it.", metavar="NAME=VALUE")
+        list[str] | None,
+        _search("A parameter of the method. Can be repeated.", metavar="NAME=VALUE"),
     ] = None,
     metric: Annotated[
-        str | None, _search("What the score measures.", show_default="the method's")
+        str | None,
+        _search("Such as log_loss, roc_auc or rmse.", show_default="depends on the method"),
     ] = None,
     operating_point: Annotated[
         str | None,
@@ -79,49 +82,63 @@ def select(
     baseline: Annotated[
         str | None,
         _search(
-            "What the estimate compares with: a model, or a recipe's .json file.",
-            show_default="the best model",
+            "What to compare the answer with: a model's name, or a saved ensemble's .json file.",
+            show_default="the best single model",
         ),
     ] = None,
     refit_baseline: Annotated[
-        bool, _search("Turn it off if none of these rows chose the --baseline recipe.")
+        bool,
+        _search(
+            "Refit a --baseline ensemble in each fold. Turn off if it was chosen on other rows."
+        ),
     ] = True,
     estimate: Annotated[
-        bool | None, _search("Estimate the score on new rows.", show_default="only for auto")
+        bool | None,
+        _search(
+            "Cross-validate the selection, to estimate the score on new rows.",
+            show_default="on for auto and cascade",
+        ),
     ] = None,
     scale_series: Annotated[
-        bool, _search("Scale each series, so that large ones do not decide alone.")
+        bool,
+        _search("For forecasts: scale each series' errors, so that large ones do not dominate."),
     ] = False,
-    threads: Annotated[int, _search("Threads for a large library.", metavar="N")] = 1,
+    threads: Annotated[int, _search("Threads to use on large inputs.", metavar="N")] = 1,
     max_members: Annotated[int | None, _limit("The most models that may run.", metavar="N")] = None,
     max_cost: Annotated[
-        float | None, _limit("The most that they may cost.", metavar="COST")
+        float | None,
+        _limit(
+            "The most that the models may cost together. Give `costs` in --options.", metavar="COST"
+        ),
     ] = None,
     time_limit: Annotated[
-        float | None, _limit("Then keep the best so far.", metavar="SECONDS")
+        float | None,
+        _limit("Stop the search after this long, and keep its best ensemble.", metavar="SECONDS"),
     ] = None,
     include: Annotated[
-        list[str] | None, _limit("Always keep this model. Repeat it.", metavar="MODEL")
+        list[str] | None, _limit("Always use this model. Can be repeated.", metavar="MODEL")
     ] = None,
     exclude: Annotated[
-        list[str] | None, _limit("Never use this model. Repeat it.", metavar="MODEL")
+        list[str] | None, _limit("Never use this model. Can be repeated.", metavar="MODEL")
     ] = None,
     candidates: Annotated[
-        list[str] | None, _limit("Choose only from these. Repeat it.", metavar="MODEL")
+        list[str] | None,
+        _limit("Choose only among the models named. Can be repeated.", metavar="MODEL"),
     ] = None,
     incumbent: Annotated[
         str | None,
         _deployment(
-            "What is deployed now: a recipe's file, or with --server a job's id.",
+            "The ensemble that is deployed now, which stays unless a change is worth making. Give "
+            "its file or, with --server, its job's id.",
             metavar="RECIPE",
-            show_default="the project's",
+            show_default="the project's current job",
         ),
     ] = None,
     no_incumbent: Annotated[
-        bool, _deployment("Choose afresh, whatever the project deploys.", "--no-incumbent")
+        bool, _deployment("Ignore the project's current ensemble.", "--no-incumbent")
     ] = False,
     project: Annotated[
-        str | None, _deployment("The project on --server that the job joins.", metavar="NAME")
+        str | None, _deployment("Add the job to this project on --server.", metavar="NAME")
     ] = None,
 ) -> None:
     """Choose an ensemble from validation predictions. Ctrl-C keeps the best so far."""
@@ -137,7 +154,7 @@ def select(
     if dataset is not None and server is None:
         fail("--dataset names a dataset on a server. Add --server.")
     if dataset is not None and (files or labels or options != "{}"):
-        fail("a --dataset has been read already. Leave out FILES, --labels and --options.")
+        fail("--dataset is on the server already. Leave out FILES, --labels and --options.")
     if incumbent is not None and no_incumbent:
         fail("--incumbent and --no-incumbent contradict each other. Leave one out.")
     if server is not None and threads != 1:

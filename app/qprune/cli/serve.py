@@ -10,7 +10,7 @@ from qprune.cli.options import PROCESSES, DataDir, default_processes
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free port.")] = 8000,
     data_dir: DataDir = None,
     workers: Annotated[
         int | None,

@@ -22,13 +22,13 @@ def upload(
     server: Server = LOCAL_SERVER,
     as_json: AsJson = False,
 ) -> None:
-    """Store a dataset on a server, or grow one into a new dataset, and print its id."""
+    """Store a dataset on a server, or add rows or models to one. Prints the new dataset's id."""
     from qprune.cli.parsing import parse_options
     from qprune.cli.terminal import print_json, print_notes, print_warnings, say
     from qprune.client.client import Client
 
     if add_models_to is not None and add_rows_to is not None:
-        fail("a dataset grows one way at a time. Leave out --add-models-to or --add-rows-to.")
+        fail("rows and models need separate uploads. Leave out --add-models-to or --add-rows-to.")
     with exit_on_error(), Client(server) as client:
         send = partial(client.upload)
         if add_models_to is not None:

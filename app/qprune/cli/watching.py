@@ -53,7 +53,7 @@ class Watcher:
             self._cleanup.callback(signal.signal, signal.SIGINT, before)
         state = "waiting for a first ensemble" if best is None else _describe(best)
         if self.interrupted:
-            state = "stopping; Ctrl-C again gives up"
+            state = "stopping; press Ctrl-C again to quit without a result"
         self._bar.update(self._task, completed=progress.fraction, description=state)
         due = time.monotonic() >= self._logged_at + _LOG_SECONDS
         if self._bar.disable and due and best is not None and best.seq > self._logged_seq:

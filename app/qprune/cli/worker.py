@@ -33,7 +33,7 @@ def worker(
 
 
 def compile_kernels() -> None:
-    """Compile the kernels now, so that no job has to wait for that."""
+    """Compile qprune's numerical code now, so that the first job does not wait for that."""
     from qprune.engine.run.warmup import warm_up
 
     warm_up()

@@ -203,13 +203,13 @@ class Client:
         project: str | None = None,
         name: str | None = None,
     ) -> Iterator[Job]:
-        """Jobs, newest first, fetched as they are needed. `name` is any part of theirs."""
+        """Jobs, newest first, fetched as they are needed. `name` matches part of a name."""
         return self._paginate(
             Page[Job], "/v1/jobs", status=status, dataset_id=dataset_id, project=project, name=name
         )
 
     def project(self, name: str) -> Project:
-        """What a project deploys now. Raises `NotFoundError` until one of its jobs succeeds."""
+        """A project's current ensemble. Raises `NotFoundError` until one of its jobs succeeds."""
         return self._server.ask(Project, "GET", _path("projects", name, "name"))
 
     def projects(self) -> Iterator[Project]:
@@ -243,7 +243,9 @@ class Client:
 
 def _path(collection: str, name: str, field: str = "id") -> str:
     if not isinstance(name, str) or not name.strip("."):
-        raise InputError(f"{name!r:.60} names none of the {collection}. Give the `{field}` of one.")
+        raise InputError(
+            f"{name!r:.60} is not a valid {field}. Give the `{field}` of one of the {collection}."
+        )
     return f"/v1/{collection}/{quote(name, safe='')}"
 
 

@@ -44,7 +44,9 @@ class Connection:
             raise InputError(f"{url!r} is not a server's URL. Give one like http://localhost:8000.")
         key = (api_key or "").strip()
         if not (key.isascii() and key.isprintable()):
-            raise InputError("The API key holds a character that no key has. Copy it again.")
+            raise InputError(
+                "The API key has a character that is not printable ASCII. Copy it again."
+            )
         self._retries = retries
         self._http = httpx.Client(
             base_url=base,

@@ -22,7 +22,7 @@ def check_folder(folder: Path) -> None:
     for pattern in ("trials.csv", "curves.csv", "areas.csv", "ranks.png", "curves-*.png"):
         if found := next(folder.glob(pattern), None):
             raise InputError(
-                f"{str(found)!r} exists. Choose another folder, or remove the results."
+                f"{str(found)!r} already exists. Choose another folder, or remove the old results."
             )
 
 

@@ -65,7 +65,7 @@ def _tour(client: _LocalClient, console: Console, url: str) -> None:
     job = client.submit(dataset.id, name="demo")
     path, metric = f"/v1/jobs/{job.id}", str(job.spec.metric)
     console.print("\nSearching for the ensemble worth deploying ...", style="bold")
-    console.print("(A new install compiles the kernels that its first job needs.)", style="dim")
+    console.print("(A new installation first compiles its numerical code, once.)", style="dim")
     for snapshot in client.snapshots(job.id):
         console.print(
             f"  snapshot {snapshot.seq}  episode {snapshot.episode:>5}  "
@@ -77,8 +77,8 @@ def _tour(client: _LocalClient, console: Console, url: str) -> None:
     console.print(_comparison(result, metric), soft_wrap=False)
     console.print(_front(result, metric), soft_wrap=False)
     console.print(
-        "Cost is measured prediction time, in microseconds a row. The scores come from the\n"
-        "rows that chose the ensemble, so expect less on new ones.",
+        "Cost is measured prediction time, in microseconds per row. These scores are optimistic,\n"
+        "because the ensemble was chosen on the same rows.",
         style="dim",
     )
     console.print()
@@ -141,7 +141,7 @@ def _test_scores(client: _LocalClient, dataset_id: str, job_id: str, test: TestS
 
 def _front(result: Result, metric: str) -> Table:
     numbers = (Column(name, justify="right") for name in (metric, "size", "cost"))
-    table = Table("pick", *numbers, "members", title="The front: the best found at each size")
+    table = Table("pick", *numbers, "members", title="The best ensemble found at each size")
     for point in (point for point in result.front if point.id.startswith("size-")):
         style = "bold" if point.ensemble == result.best.ensemble else None
         figures = f"{point.score:.4f}", str(point.size), f"{point.cost:.1f}"

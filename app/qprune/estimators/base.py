@@ -168,12 +168,14 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         if weights.shape != y.shape:
             raise InputError(
                 f"`sample_weight` has the shape {list(weights.shape)}, but there are {len(y):,} "
-                "rows. Give one weight a row."
+                "rows. Give one weight per row."
             )
         if not weights.any():
             raise InputError("Every `sample_weight` is zero. Give some rows a positive weight.")
         if is_classifier(self) and len(np.unique(y[weights > 0])) < 2:
-            raise InputError("`sample_weight` leaves one class. Give weight to another.")
+            raise InputError(
+                "Only one class has a positive `sample_weight`. Give weight to another."
+            )
         return weights
 
     def _route(

@@ -100,7 +100,7 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         if len(self.classes_) < 2:
-            raise InputError("`y` has no more than one class. Add rows of another.")
+            raise InputError("`y` has only one class, or none. Add rows of another class.")
         if known := [model.classes_ for model in models.values() if self._is_given_fitted(model)]:
             self.classes_ = unique_labels(self.classes_, *known)
         return np.searchsorted(self.classes_, y)

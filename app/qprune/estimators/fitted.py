@@ -159,7 +159,10 @@ def _method(name: str, model: Any, scale: str | None) -> str:
     if hasattr(model, "predict_proba"):
         return "predict_proba"
     if scale in ("logits", "percentages"):
-        raise InputError(f"{name!r} gave {scale} at upload, but has no `predict_proba`. Add one.")
+        raise InputError(
+            f"The uploaded predictions of {name!r} were {scale}, but this model has no "
+            "`predict_proba`. Give the model that made them."
+        )
     return "predict"
 
 

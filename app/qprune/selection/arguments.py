@@ -50,7 +50,7 @@ class SpecArguments(TypedDict, total=False):
     Default: the best single model.
     """
     estimate: bool | None
-    """Whether to estimate the score on new rows. Default: only for "auto"."""
+    """Whether to estimate the score on new rows. Default: for "auto" and "cascade"."""
     continue_from: str | None
     """On a server, the id of an ended job whose search this one continues."""
     name: str | None
@@ -58,13 +58,13 @@ class SpecArguments(TypedDict, total=False):
     operating_point: Mapping[str, Any] | None
     """One of `min_precision`, `min_recall`, `alert_rate` or `error_costs`, with its value."""
     refit_baseline: bool
-    """Set it to False if none of these rows chose the `baseline` recipe."""
+    """Refit a `baseline` recipe in each fold. Set it to False if it was chosen on other rows."""
     scale_series: bool
     """Divide each series' errors by their typical size, so that large ones do not decide alone."""
     incumbent: FilePath | Recipe | Result | Mapping[str, Any] | None
     """What is deployed now: a recipe, its file, a selection or, on a server, a job's id."""
     project: str | None
-    """On a server, a series of jobs. Each has the last one's answer as its incumbent."""
+    """On a server, the name of a series of jobs. The last answer is the default incumbent."""
     callback_url: str | None
     """On a server, an address that is sent the job in a signed POST when it ends."""
     rules: int | None

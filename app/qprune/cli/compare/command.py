@@ -14,40 +14,49 @@ from qprune.cli.output import writing
 def compare(
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="LIBRARIES", help="A file, or a folder of files, for each library."),
+        typer.Argument(
+            metavar="LIBRARIES",
+            help="The predictions to compare on: a file or a folder for each library of models.",
+        ),
     ],
     method: Annotated[
         list[str] | None,
         typer.Option(
             show_default="the usual ones that fit",
-            help="A method, such as auto or lattice:exploration=yule,epsilon=0.1. Repeat it.",
+            help="A method, such as auto or lattice:exploration=yule,epsilon=0.1. Can be repeated.",
         ),
     ] = None,
     metric: Annotated[
         str | None,
         typer.Option(
             show_default="fmax, log_loss, accuracy, rmse or pinball",
-            help="Selects and tests every method.",
+            help="The metric by which every method selects and is tested.",
         ),
     ] = None,
     labels: Annotated[
         list[Path] | None,
-        typer.Option(help="Labels kept apart: one file for all libraries, or one for each."),
+        typer.Option(help="A file of labels. Give one for all libraries, or one for each."),
     ] = None,
     options: OptionsJson = "{}",
     test_share: Annotated[float, typer.Option(help="The share of rows to test on.")] = 0.5,
     selection_rows: Annotated[
         int | None,
-        typer.Option(min=1, help="Select on this many first rows instead, and test on the rest."),
+        typer.Option(min=1, help="Select on this many rows from the top, and test on the rest."),
     ] = None,
     pool_step: Annotated[
         int | None,
-        typer.Option(min=1, show_default="10 up to 200 models", help="How fast the pool grows."),
+        typer.Option(
+            min=1,
+            show_default="10, or more above 200 models",
+            help="How many models each pool adds to the one before.",
+        ),
     ] = None,
-    repeats: Annotated[int, typer.Option(min=1, help="Draws of the split and the pools.")] = 10,
+    repeats: Annotated[
+        int, typer.Option(min=1, help="How many random splits and orders of the models to try.")
+    ] = 10,
     pick: Annotated[
         Literal["best", "policy"],
-        typer.Option(help="A search's best ensemble, or its policy's as in the papers."),
+        typer.Option(help="Test the best ensemble that a search saw, or the one its policy picks."),
     ] = "best",
     seed: Annotated[int, typer.Option(min=0, max=2**62, help="The first repeat's seed.")] = 0,
     jobs: Annotated[

@@ -52,6 +52,10 @@ def print_results(comparison: Comparison, rankings: Mapping[str, MeanRanks], met
             for method, (score, size) in ranked
         ]
         _print_methods(["auEPC", "auESC", f"score from {models}", "size"], rows)
+    out.print(
+        "\nauEPC is the mean test score over the pools of models, and auESC the mean share of a "
+        "pool that the ensemble runs. The last two columns are for the largest pool."
+    )
     if not rankings:
         out.print("\nThe rank tests need two or more libraries and two or more methods.")
         return
