@@ -1,6 +1,7 @@
 """The qprune command as a process of its own, which `python -m qprune` runs too."""
 
 import gc
+import io
 import sys
 
 
@@ -16,6 +17,8 @@ def main() -> None:
     # Importing and compiling make objects that stay, which the default of 700 walks over and over.
     gc.set_threshold(50_000)
     sys.meta_path.insert(0, _WithoutPandas())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Names may hold what the terminal cannot show.
+        sys.stdout.reconfigure(errors="backslashreplace")
     from qprune.cli.main import app
 
     try:

@@ -84,6 +84,7 @@ class Project(BaseModel):
     name: str
     job_id: str = Field(description="The most recently submitted job that succeeded.")
     best: Snapshot
+    warnings: list[str] = Field(description="That job's. Do not deploy unattended if it has any.")
     history: list[ProjectDecision] = Field(description="Its latest decisions, newest first.")
 
 

@@ -46,6 +46,14 @@ def test_help_loads_nothing_heavy():
     assert not loaded & {"numpy", "numba", "sklearn", "fastapi", "sqlalchemy", "celery"}
 
 
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path, monkeypatch):
+    (tmp_path / "oof.csv").write_text("label,forêt\nno,0.2\nyes,0.7\nyes,0.4\n", "utf-8")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = run(tmp_path, "inspect", "oof.csv")
+    assert done.returncode == 0, done.stderr
+    assert r"for\xeat" in done.stdout
+
+
 def test_warm_up_succeeds(tmp_path):
     done = run(tmp_path, "warm-up")
     assert (done.returncode, done.stdout) == (0, "The kernels are compiled.\n")

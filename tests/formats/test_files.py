@@ -135,7 +135,10 @@ REFUSED = {
     "not valid JSON": ("[" * 100_000, None),
     "shorter than its header": (lying_npz(), None),
     "pickled objects": (npz(predictions=np.array([[None]])), None),
-    "row 2: 2 is not a valid position": (npz(predictions=[[0.1, 0.2]], labels=[1, 2], classes=[1, 2]), None),
+    "row 2: 2 is not a valid position": (
+        npz(predictions=[[0.1, 0.2]], labels=[1, 2], classes=[1, 2]),
+        None,
+    ),
 }
 
 

@@ -21,7 +21,7 @@ def projects(
     """List a server's projects, or one project's latest decisions."""
     from rich.table import Column
 
-    from qprune.cli.terminal import print_json, print_table, say
+    from qprune.cli.terminal import print_json, print_table, print_warnings, say
     from qprune.client.client import Client
 
     with exit_on_error(), Client(server) as client:
@@ -35,6 +35,7 @@ def projects(
         return
     columns = [Column("project", overflow="fold"), Column("job", no_wrap=True)]
     print_table([*columns, Column("members", overflow="fold")], list(map(_row, found)))
+    print_warnings(f"{project.name}: {text}" for project in found for text in project.warnings)
     if name is not None:
         say("")
         for entry in found[0].history:

@@ -80,7 +80,13 @@ def _read_project(connection: sa.Connection, tenant: str, name: str) -> Project:
     if not rows:
         raise NotFoundError("project", name)
     job = read_job(connection, tenant, rows[0].id)
-    return Project(name=name, job_id=job.id, best=best_of(job), history=list(map(_decision, rows)))
+    return Project(
+        name=name,
+        job_id=job.id,
+        best=best_of(job),
+        warnings=job.warnings,
+        history=list(map(_decision, rows)),
+    )
 
 
 def _decision(row: Any) -> ProjectDecision:

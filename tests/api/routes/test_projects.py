@@ -30,6 +30,18 @@ def test_a_projects_current_job_is_the_next_ones_incumbent(api, dataset):
     assert history == [job["id"] for job in (afresh, continued, second, first)]
 
 
+def test_a_project_has_the_warnings_of_its_current_job(api, dataset):
+    leaked = binary()
+    leaked["predictions"]["leak"] = [0.99 if y == "yes" else 0.01 for y in leaked["labels"]]
+    job = finish(api, upload(api, leaked), project="leaky", **QUICK)
+    warnings = ok(api.get("/v1/projects/leaky"))["warnings"]
+    assert warnings == job["warnings"]
+    assert any("'leak'" in warning for warning in warnings)
+
+    clean = finish(api, dataset, project="leaky", **QUICK)
+    assert ok(api.get("/v1/projects/leaky"))["warnings"] == clean["warnings"] != warnings
+
+
 def test_an_incumbent_that_cannot_serve_is_refused(api, dataset):
     def refusal(status, **spec):
         return problem(api.post("/v1/jobs", json={"dataset_id": dataset, **spec}), status)

@@ -79,6 +79,7 @@ _PROJECT = {
     "name": "churn",
     "job_id": _JOB["id"],
     "best": _SNAPSHOT,
+    "warnings": [],
     "history": [
         {
             "job_id": _JOB["id"],
