@@ -74,6 +74,15 @@ def assert_fits_a_phone(page):
     assert not any(boxes.evaluate_all("all => all.map(box => box.scrollWidth > box.clientWidth)"))
 
 
+@pytest.fixture
+def blank_charts(page):
+    """Loading Plotly takes most of a test's time, so the tests that read no chart go without it."""
+    script = "window.Plotly = { react() {}, purge() {} };"
+    page.route(
+        "**/plotly.min.js", lambda route: route.fulfill(content_type="text/javascript", body=script)
+    )
+
+
 @pytest.fixture(scope="module")
 def dataset(api):
     return upload(api, binary())
@@ -153,6 +162,7 @@ def test_names_stay_text_on_a_narrow_dark_page_and_in_its_charts(page, visit, ap
     assert page.evaluate("document.documentElement.scrollWidth") == 340
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
     job = finish(api, upload(api, leaking(MARKUP)), method="all_models")
     visit(f"/#/jobs/{job['id']}")
@@ -168,6 +178,7 @@ def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
 @pytest.mark.parametrize(
     ("baseline", "field", "tone"), [(None, "baseline_score", "unclear"), ("m0", "score", "better")]
 )
+@pytest.mark.usefixtures("blank_charts")
 def test_after_a_fallback_the_held_out_score_is_the_single_models(
     page, visit, api, baseline, field, tone
 ):
@@ -205,6 +216,7 @@ def test_the_policy_allows_nothing_inline_or_foreign(api):
     assert all(re.fullmatch(r"'(self|none|sha256-\S+)'", source) for source in sources)
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_a_job_is_deleted_only_after_a_confirmation(page, visit, api, dataset):
     job = finish(api, dataset, method="best_single", name=f"unwanted {MARKUP}")
     visit(f"/#/jobs/{job['id']}")
@@ -221,6 +233,7 @@ def test_a_job_is_deleted_only_after_a_confirmation(page, visit, api, dataset):
     assert api.get(f"/v1/jobs/{job['id']}").status_code == 404
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_a_jobs_page_outlasts_a_failed_poll_and_notices_a_deletion(
     page, visit, api, refusals, endless
 ):
@@ -250,6 +263,7 @@ def test_the_list_outlasts_a_failed_poll_and_notices_a_deletion(
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_jobs_of_one_name_are_found_and_told_apart(page, visit, api, dataset):
     small = finish(api, dataset, name="Twin.csv", max_members=2, include=["m5"], exclude=["m0"])
     other = finish(api, upload(api, regression()), name="Twin.csv", project="twins")
@@ -275,6 +289,7 @@ def test_jobs_of_one_name_are_found_and_told_apart(page, visit, api, dataset):
     expect(jobs.first).to_contain_text(small["id"][-6:])
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_reasons_name_the_limits_as_the_page_does(page, visit, api, dataset):
     job = finish(api, dataset, max_members=2, include=["m5"], exclude=["m0"])
     visit(f"/#/jobs/{job['id']}")
@@ -316,6 +331,8 @@ def test_the_fronts_by_size_and_by_cost_are_apart_and_mark_the_answer(page, visi
     assert any(point["id"].startswith("cost-") for point in result_of(api, job)["front"])
     visit(f"/#/jobs/{job['id']}")
     expect(column(page, "The best of each size", 1)).to_have_text(["1", "2", "3"])
+    chosen = traces(chart(page, "Score against cost"))["Chosen"]
+    assert chosen["x"] == [job["best"]["ensemble"]["cost"]]
     unchosen = "tbody tr:not(:has(.chosen)) td:nth-child({})"
     by_cost = page.get_by_role("table", name="The best at each cost")
     spent, losses = (
@@ -330,6 +347,7 @@ def test_the_fronts_by_size_and_by_cost_are_apart_and_mark_the_answer(page, visi
     assert_fits_a_phone(page)
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_the_verdict_and_the_tiles_write_large_numbers_alike(page, visit, api):
     body = regression()
     body["labels"] = [1e5 * label for label in body["labels"]]
@@ -357,6 +375,7 @@ def test_the_page_and_the_server_round_every_number_alike(page):
     assert written == [[number(v), number(v, 3), number_pair(v, v * 1.00001, "to")] for v in values]
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_each_export_is_the_apis_file_under_a_name_of_its_own(page, visit, api, dataset):
     job = finish(api, dataset, name="../week 1.csv.gz")
     stem = f"job_week_1_{job['id'][-6:]}"
@@ -376,6 +395,7 @@ def test_each_export_is_the_apis_file_under_a_name_of_its_own(page, visit, api, 
         assert saved(page, "Export") == (f"{stem}_size_2.{ending}", text)
 
 
+@pytest.mark.usefixtures("blank_charts")
 def test_a_project_shows_its_current_ensemble_and_its_decisions(page, visit, api, refusals):
     refusals.add("status of 404")
     body = binary(models=3)
@@ -402,6 +422,7 @@ def test_a_project_shows_its_current_ensemble_and_its_decisions(page, visit, api
 
 
 @pytest.mark.parametrize(("least", "support"), [(0.5, "supported"), (1.0, "not supported")])
+@pytest.mark.usefixtures("blank_charts")
 def test_an_operating_point_shows_its_held_out_figures(page, visit, api, dataset, least, support):
     job = finish(api, dataset, operating_point={"min_recall": least})
     achieved = result_of(api, job)["estimate"]["operating_point"]

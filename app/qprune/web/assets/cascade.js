@@ -127,7 +127,7 @@ export function rulesCard({ stages }) {
   );
   const columns = [
     ["After", (line) => line.after, "name"],
-    ["Doubt", (line) => line.doubt, "number"],
+    ["Doubt", (line) => line.doubt],
     ["Then", (line) => line.action, "name"],
   ];
   const meaning =
