@@ -118,8 +118,11 @@ class Features:
 
     def products(self, block: int, models: Ints, by_row: Floats) -> Floats:
         """zₘ · `by_row` for each model."""
-        groups = [slice(None)] if self._keep else cached_groups(len(models), by_row.size)
         products, flat = np.empty(len(models)), by_row.ravel()
+        if self.task.link == "logit" and not self._keep:
+            start = self.blocks[block].start
+            return _log_odds_products(self._predictions, models, start, self.clip, flat)
+        groups = [slice(None)] if self._keep else cached_groups(len(models), by_row.size)
         for group in groups:
             products[group] = _products(*self.of(block, models[group]), flat)
         if self.anchor is not None:
@@ -193,6 +196,19 @@ def _log_odds(p: Floats, models: Ints, start: int, clip: float, out: Floats) -> 
         for i in range(out.shape[1]):
             odds = max(np.float32(row[i]), least) / max(np.float32(one - row[i]), least)
             out[j, i] = _log(odds)
+
+
+@summing_kernel
+def _log_odds_products(p: Floats, models: Ints, start: int, clip: float, by_row: Floats) -> Floats:
+    """`_products` of `_log_odds` in one call, so that threads seldom need the interpreter."""
+    least, one, products = np.float32(clip), np.float32(1), np.empty(len(models))
+    for j, model in enumerate(models):
+        row, total = p[model, start:], np.float32(0)
+        for i in range(len(by_row)):
+            odds = max(np.float32(row[i]), least) / max(np.float32(one - row[i]), least)
+            total += _log(odds) * by_row[i]
+        products[j] = total
+    return products
 
 
 @kernel

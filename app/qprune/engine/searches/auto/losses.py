@@ -35,7 +35,7 @@ def logistic(f: Floats, targets: Floats, weights: Floats) -> Fit:
     odds = np.exp(-np.abs(f))
     larger = 1 / (1 + odds)
     smaller = odds * larger
-    mean = np.where(f > 0, larger, smaller)
+    mean = np.maximum(odds, f > 0) * larger  # `larger` or `smaller`, without a branch
     loss = _total(np.maximum(f, 0) - f * targets - np.log(larger), weights)
     return Fit(loss, mean, weights * (mean - targets), np.sqrt(weights * smaller * larger))
 

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
+from qprune.engine.scoring.jit import in_place_kernel
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.features import Features, cached_groups
 from qprune.engine.searches.auto.journal import Journal, Work
@@ -85,13 +86,9 @@ def by_t_test(
 
     def of_block(block: int) -> Floats:
         losses_of, weights = row_losses(block), row_weights(block)
-        sums = np.empty((2, len(models)))
+        sums, (of_best,) = np.empty((2, len(models))), losses_of(models[best : best + 1])
         for group in cached_groups(len(models), len(weights)):
-            both = losses_of(np.append(models[best], models[group]))
-            losses = both[1:]
-            losses -= both[0]
-            sums[0, group] = losses @ weights
-            sums[1, group] = np.square(losses, out=losses) @ (weights * weights)
+            _sum_excess(losses_of(models[group]), of_best, weights, sums[0, group], sums[1, group])
         sums[:, best] = 0  # whatever the rounding
         return sums
 
@@ -102,3 +99,16 @@ def by_t_test(
     variance = np.maximum(squares - excess**2 / rows, 1e-30)
     weights = np.exp(-(excess.clip(0) ** 2) / variance / 2 * evidence)
     return np.asarray(weights / weights.sum())
+
+
+@in_place_kernel(summing=True)
+def _sum_excess(
+    losses: Floats, of_best: Floats, weights: Floats, sums: Floats, squares: Floats
+) -> None:
+    """For each model, add up its weighted excess over the best one, and the squares of that."""
+    for j in range(len(losses)):
+        total = square = np.float32(0)
+        for i in range(len(weights)):
+            excess = weights[i] * (losses[j, i] - of_best[i])
+            total, square = total + excess, square + excess * excess
+        sums[j], squares[j] = total, square

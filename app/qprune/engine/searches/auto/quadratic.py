@@ -6,13 +6,17 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.scoring.jit import summing_kernel
-from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.features import Block, Features
+from qprune.engine.searches.auto.gram import LINE, Gram
 from qprune.engine.searches.auto.losses import Fit
 
 JITTER = 1e-5
 """Adding this share of its diagonal keeps a float32 Gram matrix positive definite."""
 INTERCEPT_RIDGE = 2.0
 """Weak, because the intercepts must be able to correct a base rate."""
+_STRIP_VALUES = 3 * 2**16
+"""So much of a Hessian's factor is made at a time, and used while it is in a core's own cache."""
+_FEWEST_ROWS = 256
 
 
 class Curvature(NamedTuple):
@@ -40,15 +44,18 @@ def block_hessian(
     if features.anchor is not None:
         others.append(features.anchor[features.blocks[block]])
     n, k = len(models) + len(others), features.outputs
-    factor, hessian = np.empty((n, fit.root.size), np.float32), np.empty((n + k, n + k))
-    cross = np.empty((n, k))
-    _factorise(*features.of(block, models), fit.root, fit.mean, factor, cross)
-    if others:
-        rest = slice(len(models), n)
-        _factorise(
-            np.array(others), np.arange(len(others)), fit.root, fit.mean, factor[rest], cross[rest]
-        )
-    hessian[:n, :n] = factor @ factor.T
+    values, rows = features.of(block, models), fit.root.shape[1]
+    more, rest = Block(np.array(others), np.arange(len(others))), slice(len(models), n)
+    step = min(rows, max(_FEWEST_ROWS, _STRIP_VALUES // (n * k) // LINE * LINE))
+    gram, cross, hessian = Gram(n, k * step), np.zeros((n, k)), np.empty((n + k, n + k))
+    for start in range(0, rows, step):
+        width = min(step, rows - start)
+        factor = gram.strip(k * width)
+        _factorise(*values, fit.root, fit.mean, start, width, factor, cross)
+        if others:
+            _factorise(*more, fit.root, fit.mean, start, width, factor[rest], cross[rest])
+        gram.add(factor)
+    hessian[:n, :n] = gram.total()
     hessian[:n, n:], hessian[n:, :n] = cross, cross.T
     weighted = fit.root * fit.root
     if k == 1:
@@ -78,23 +85,34 @@ def curvature(features: Features, hessian: Floats, ridge: float, penalised: int)
 
 @summing_kernel
 def _factorise(
-    values: Floats, rows: Ints, root: Floats, mean: Floats, out: Floats, cross: Floats
+    values: Floats,
+    rows: Ints,
+    root: Floats,
+    mean: Floats,
+    start: int,
+    n: int,
+    out: Floats,
+    cross: Floats,
 ) -> None:
-    """Fill `out` so that out · outᵀ is the Hessian. For many classes a row is √μ (z − Σ μz)."""
-    k, n = root.shape
+    """Fill `out` so that out · outᵀ is the Hessian on `n` rows, and add to `cross`.
+
+    For many classes a row of `out` is √μ (z − Σ μz).
+    """
+    k, stride = root.shape
     centre = np.zeros(n, np.float32)
     for j, row in enumerate(rows):
         if k > 1:
             for i in range(n):
                 centre[i] = 0
             for c in range(k):
-                z = values[row, c * n :]
+                z, shares = values[row, c * stride + start :], mean[c, start:]
                 for i in range(n):
-                    centre[i] += mean[c, i] * z[i]
+                    centre[i] += shares[i] * z[i]
         for c in range(k):
-            z, scaled, total = values[row, c * n :], out[j, c * n :], np.float32(0)
+            z, roots = values[row, c * stride + start :], root[c, start:]
+            scaled, total = out[j, c * n :], np.float32(0)
             for i in range(n):
-                value = root[c, i] * (z[i] - centre[i])
+                value = roots[i] * (z[i] - centre[i])
                 scaled[i] = value
-                total += root[c, i] * value
-            cross[j, c] = total
+                total += roots[i] * value
+            cross[j, c] += total
