@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import stdtrit
 
 from qprune.engine.arrays import Floats
 from qprune.engine.recipe import Recipe
@@ -13,6 +12,7 @@ from qprune.engine.run.folds import horizon
 from qprune.engine.run.series import SeriesScores
 from qprune.engine.scoring.decisions import serves_better
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.scoring.student import t_quantile
 from qprune.engine.spec import Spec
 from qprune.engine.spec.params import AutoParams
 
@@ -146,7 +146,7 @@ class Comparison:
         """How far the noise of the rows can move a gain, for each way to cluster them."""
         gains, units = self._resampled[ours] - self._resampled[theirs], self._units
         errors = gains.reshape(len(units), -1).std(1, ddof=1) * np.sqrt(units / (units - 1))
-        return np.asarray(stdtrit(units - 1, confidence) * errors)
+        return np.asarray([t_quantile(n - 1, confidence) for n in units.tolist()] * errors)
 
     def _interval(self, ours: Contender, theirs: Contender) -> _Interval:
         gain, reaches = self._gain(ours, theirs), self._reaches(ours, theirs, 0.975)

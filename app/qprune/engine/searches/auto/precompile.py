@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from qprune.engine.scoring.jit import never_compiled
+from qprune.engine.scoring.row_metrics import log_loss_sum
 from qprune.engine.searches.auto.distances import Gains
 from qprune.engine.searches.auto.learning import Environment, add_root, run_episodes
 from qprune.engine.searches.auto.nonnegative import nonnegative
@@ -27,6 +28,8 @@ def compiling_ahead() -> Iterator[None]:
         try:
             # The learning calls this kernel, and that process is still importing.
             nonnegative(np.ones((1, 1)), np.ones(1), np.arange(1), np.ones(1, np.bool_))
+            # Most runs need this one after the learning, for which they would first stand idle.
+            log_loss_sum(np.ones(1), np.ones(1), 1.0)
             yield
         finally:
             process.kill()
