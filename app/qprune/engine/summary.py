@@ -1,7 +1,7 @@
 """What is known of a library without its arrays: enough to check a spec against."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -47,6 +47,10 @@ class Summary(BaseModel):
         """How many numbers one model predicts for one row."""
         return math.prod(self.row_shape)
 
+    def scores_by_metric(self) -> Mapping[str, Sequence[float]]:
+        """Every model's scores. The engine reads them here, as a fold keeps its own apart."""
+        return {name: [m.scores[name] for m in self.models] for name in self.models[0].scores}
+
 
 def summarise(library: Library, threads: int = 1) -> Summary:
     """Describe a library, and score each model in one pass over its predictions."""
@@ -74,11 +78,17 @@ def summarise(library: Library, threads: int = 1) -> Summary:
 
 
 def upload_scores(
-    library: Library, models: Sequence[int], parts: Sequence[Ints], threads: int = 1
+    library: Library,
+    models: Sequence[int],
+    parts: Sequence[Ints],
+    threads: int = 1,
+    *,
+    with_accuracy: bool = True,
 ) -> dict[str, Floats]:
     """By metric, [models, parts]: the scores that an upload of each part of the rows would get.
 
     Each row's loss is worked out once. Outside a part it has weight 0, and so changes nothing.
+    Hard labels have no other score than accuracy, and always get it.
     """
     task, columns = TASKS[library.task], by_model(library.predictions)
     weights, row_weights = np.zeros((len(parts), library.rows)), library.row_weights
@@ -92,6 +102,13 @@ def upload_scores(
     def mean(by_row: Floats) -> Floats:
         return np.asarray(weights @ by_row / totals)
 
+    def accuracy(own: Predictions) -> dict[str, Floats]:
+        if task.has_threshold:
+            right = (np.asarray(own) > 0.5) == is_positive
+        else:
+            right = task.decide(own) == labels
+        return {"accuracy": mean(right.astype(np.float64))}
+
     def scores(own: Predictions) -> dict[str, Floats]:
         if task.has_levels:
             quantiles = task.normalise(np.asarray(own))
@@ -99,13 +116,8 @@ def upload_scores(
         if not task.has_classes:
             errors = np.subtract(own, labels, dtype=np.float64)
             return {"rmse": np.sqrt(mean(np.square(errors, out=errors)))}
-        if task.has_threshold:
-            right = (np.asarray(own) > 0.5) == is_positive
-        else:
-            right = task.decide(own) == labels
-        accuracy = {"accuracy": mean(right.astype(np.float64))}
         if library.values == "labels":
-            return accuracy
+            return accuracy(own)
         if task.has_threshold:
             p_true = is_negative - own
             np.abs(p_true, out=p_true)
@@ -113,7 +125,8 @@ def upload_scores(
             p_true = task.label_probability(task.normalise(np.asarray(own)), labels)
         if p_true.min() < PROBABILITY_FLOOR:
             p_true = p_true.clip(PROBABILITY_FLOOR)
-        return {"log_loss": 0 - mean(np.log(p_true, out=p_true)), **accuracy}
+        loss = {"log_loss": 0 - mean(np.log(p_true, out=p_true))}
+        return loss | accuracy(own) if with_accuracy else loss
 
     shares = shares_of(models, stored(columns[0]).size, threads)
     by_share = map_in_threads(lambda share: [scores(columns[m]) for m in share], shares, threads)

@@ -112,7 +112,8 @@ class HeldOutEstimate:
             if (fold := self._builder.step(self._fold)) is None:
                 return
             self._training = fold
-            self._singles = SingleModelScores(fold, self._saved.pop("scores", None))
+            scores = self._saved.pop("scores", None)
+            self._singles = SingleModelScores(fold, scores, leader_only=True)
             self._search = start_search(for_search(fold), self._saved.pop("search", None))
         if self._search.stop_reason is None:
             self._search.advance(deadline)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Members, on_rows
+from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import ModelReason, Snapshot, share_reason
 from qprune.engine.run.scaling import ScaledProblem
@@ -128,15 +128,15 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
     """For each near-copy, its member, judged on an even sample of the rows that have weight."""
     library, at = problem.library, list(members)
     rows = np.flatnonzero(library.row_weights)
-    sample = rows[:: max(1, len(rows) * problem.predictions[0, 0].size // _COMPARED_VALUES)]
+    even = slice(None, None, max(1, len(rows) * problem.predictions[0, 0].size // _COMPARED_VALUES))
+    sample, is_every_row = rows[even], len(rows) == library.rows
     truth = problem.task.targets(library.labels[sample], math.prod(library.row_shape))
-    scales = problem.scales[sample, None] if isinstance(problem, ScaledProblem) else 1.0
-    columns = list(problem.columns.values())
+    scales = problem.scales[sample, None] if isinstance(problem, ScaledProblem) else None
 
     def errors(models: Ints) -> Floats:
-        chosen = np.array([on_rows(columns[model], sample) for model in models.tolist()])
+        chosen = problem.predictions[(models, even) if is_every_row else np.ix_(models, sample)]
         by_row = np.asarray(chosen - truth, float).reshape(len(models), len(sample), -1)
-        return np.asarray(by_row / scales).reshape(len(models), -1)
+        return np.asarray(by_row if scales is None else by_row / scales).reshape(len(models), -1)
 
     others = np.setdiff1d(np.arange(len(library.models)), at)
     if not len(others):
@@ -146,7 +146,7 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
     step = _BLOCK_VALUES // max(of_members.shape) + 1
     for block in np.split(others, range(step, len(others), step)):
         own = errors(block)
-        gaps = np.einsum("ij,ij->i", own, own)[:, None] + sizes - 2 * own @ of_members.T
+        gaps = np.einsum("ij,ij->i", own, own)[:, None] + sizes - 2 * (own @ of_members.T)
         for near in np.flatnonzero((gaps <= _NEAR * sizes).any(1)):
             originals[int(block[near])] = members[gaps[near].argmin()]
     return originals

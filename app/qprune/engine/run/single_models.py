@@ -11,28 +11,38 @@ from qprune.engine.combiners.averaging import mean_of
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baseline, Baselines, SingleBaseline
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.scoring.rank_metrics import roc_auc_ceilings
+from qprune.engine.spec.metrics import roc_auc
 from qprune.engine.threads import VALUES_A_SHARE, map_in_threads, shares_of
+
+_ROUNDING = 1e-9
 
 
 class SingleModelScores:
-    """Measures the likeliest leaders first, so that it has an answer whenever it is stopped."""
+    """Measures the likeliest leaders first, so that it has an answer whenever it is stopped.
 
-    def __init__(self, problem: Problem, scores: Floats | None = None) -> None:
+    With `leader_only`, a model that cannot lead may get a ceiling on its score, which is quicker.
+    """
+
+    def __init__(
+        self, problem: Problem, scores: Floats | None = None, *, leader_only: bool = False
+    ) -> None:
         self._problem = problem
-        metric, models = problem.measure.metric.name, problem.summary.models
-        if scores is None and problem.spec.scale_series:
-            scores = np.full(len(models), np.nan)
-        elif scores is None:
-            scores = np.array([model.scores.get(metric, np.nan) for model in models])
+        has_ceilings = problem.task.has_threshold and problem.measure.metric.area is roc_auc
+        self._screens = leader_only and has_ceilings
+        models = len(problem.library.models)
+        if scores is None:
+            known = {} if problem.spec.scale_series else problem.upload_scores
+            scores = np.full(models, known.get(problem.measure.metric.name, np.nan))
         self.scores = scores
         """NaN until measured."""
         self._allowed = np.array(sorted(problem.limits.include + problem.limits.pool))
-        barred = ~np.isin(np.arange(len(models)), self._allowed)
+        barred = np.bincount(self._allowed, minlength=models) == 0
         order = np.lexsort((problem.upload_losses, barred))
         self._waiting = order[np.isnan(scores[order])][::-1].tolist()
         self._values = stored(problem.predictions)[0].size
         each = VALUES_A_SHARE // self._values + 1
-        self._step = 1 if problem.threads == 1 else problem.threads * each
+        self._step = problem.threads * each if problem.threads > 1 or self._screens else 1
 
     @property
     def done(self) -> bool:
@@ -49,7 +59,18 @@ class SingleModelScores:
                 return
 
     def _score(self, models: Sequence[int]) -> list[float]:
-        return [self._problem.own_score(model) for model in models]
+        problem, measure = self._problem, self._problem.measure
+        if not self._screens:
+            return [problem.own_score(model) for model in models]
+        scores = roc_auc_ceilings(
+            problem.predictions, np.array(models), measure.labels, measure.weights
+        )
+        to_beat = np.nanmax(self.scores[self._allowed], initial=0.0)
+        for at in np.argsort(-scores).tolist():
+            if scores[at] >= to_beat - _ROUNDING and models[at] in self._allowed:
+                scores[at] = problem.own_score(models[at])
+                to_beat = max(to_beat, scores[at])
+        return list(scores)
 
     @property
     def leader(self) -> int:

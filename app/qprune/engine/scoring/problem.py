@@ -59,15 +59,24 @@ class Problem:
             return self.limits.include
         pool = np.array(self.limits.pool)
         if self.measure.metric.counts_rows_right:
-            return (max(self.limits.pool, key=lambda m: self.summary.models[m].scores["accuracy"]),)
+            return (int(pool[self.upload_scores["accuracy"][pool].argmax()]),)
         return (int(pool[self.upload_losses[pool].argmin()]),)
+
+    @cached_property
+    def upload_scores(self) -> dict[str, Floats]:
+        """Each model's scores that the summary has, by metric."""
+        return {name: np.array(own) for name, own in self.summary.scores_by_metric().items()}
+
+    @property
+    def upload_metric(self) -> str:
+        """The one behind `upload_losses`."""
+        return self.task.loss if self.task.loss in self.upload_scores else self.task.decision_metric
 
     @cached_property
     def upload_losses(self) -> Floats:
         """Each model's log loss, RMSE or, for hard labels, error rate."""
-        scores = [model.scores for model in self.summary.models]
-        name = self.task.loss if self.task.loss in scores[0] else self.task.decision_metric
-        return np.array([METRICS[name].loss(of_model[name]) for of_model in scores])
+        name = self.upload_metric
+        return np.asarray(METRICS[name].loss(self.upload_scores[name]))
 
     @cached_property
     def fitting_weights(self) -> Floats:

@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Bools, Floats
-from qprune.engine.scoring.jit import kernel
+from qprune.engine.arrays import Array, Bools, Floats, Ints
+from qprune.engine.scoring.jit import in_place_kernel, kernel
 from qprune.engine.spec.metrics import average_precision, roc_auc
+
+_BINS = 2048
+_BIN_BITS = 17
+"""Of a float32's 23 bits of fraction this leaves 6, so 64 bins span a doubling of the odds."""
 
 
 class Curve(NamedTuple):
@@ -88,6 +92,36 @@ def _roc_auc_of_keys(keys: Array) -> float:
         positives, previous = positives + label, value
     pairs = positives * (len(keys) - positives)
     return (2 * ranks - positives * (positives - 1) - tied_pairs) / (2 * pairs) if pairs else 0.5
+
+
+def roc_auc_ceilings(predictions: Floats, models: Ints, labels: Ints, weights: Floats) -> Floats:
+    """What each binary model's AUC cannot exceed, from a histogram, which takes no sort."""
+    ceilings, cells = np.empty(len(models)), np.empty(len(labels), np.uint32)
+    _count_ceilings(predictions, models, labels, weights, cells, np.zeros(2 * _BINS), ceilings)
+    return ceilings
+
+
+@in_place_kernel()
+def _count_ceilings(
+    p: Floats, models: Ints, labels: Ints, weights: Floats, cells: Array, sums: Floats, out: Floats
+) -> None:
+    """Every positive row is taken to beat the negative ones in its own bin."""
+    tiny = np.float32(1e-30)
+    for j, model in enumerate(models):
+        for i in range(len(labels)):
+            # A float's bits rise with its logarithm, so this difference rises with the odds.
+            yes = np.float32(max(np.float32(p[model, i]), tiny)).view(np.int32)
+            no = np.float32(max(np.float32(1 - p[model, i]), tiny)).view(np.int32)
+            at = int(np.int32(yes - no) >> _BIN_BITS) + _BINS // 2
+            cells[i] = 2 * min(max(at, 0), _BINS - 1) + labels[i]
+        for i in range(len(labels)):
+            sums[cells[i]] += weights[i]
+        negatives = positives = beaten = 0.0
+        for at in range(_BINS):
+            negatives, positives = negatives + sums[2 * at], positives + sums[2 * at + 1]
+            beaten += negatives * sums[2 * at + 1]
+            sums[2 * at] = sums[2 * at + 1] = 0.0
+        out[j] = beaten / (negatives * positives) if negatives * positives else 1.0
 
 
 def threshold_of(curve: Curve, cut: int) -> float:

@@ -5,7 +5,7 @@ A formula takes a `Measure`, which holds the labels and has compiled sums over t
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 else:
     Measure = Any  # importing it would load the kernels
 
+_Score = TypeVar("_Score", float, Floats)
 _Formula: TypeAlias = Callable[[Measure, Floats], float]
 _ByCut: TypeAlias = Callable[[Floats, Floats], Floats]
 _WithEach: TypeAlias = Callable[[Measure, Any], Floats]
@@ -78,7 +79,7 @@ class Metric(BaseModel, frozen=True):
         """How much better one score is than another."""
         return score - over if self.higher_is_better else over - score
 
-    def loss(self, score: float) -> float:
+    def loss(self, score: _Score) -> _Score:
         """How far a score falls short of a perfect one, which is 1 or, for a loss, 0."""
         return 1 - score if self.higher_is_better else score
 
