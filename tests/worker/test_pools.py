@@ -89,6 +89,25 @@ def test_the_embedded_pool_wakes_replaces_a_killed_child_and_checkpoints_to_stop
     assert workers.status().workers == 0
 
 
+def test_a_child_that_is_launched_before_the_migration_leaves_the_database_alone(tmp_path):
+    settings = rings_only(Settings(data_dir=tmp_path))
+    with closing(Database(settings)) as db:
+        workers = EmbeddedWorkers(db, settings, 1)
+        workers.launch(1)
+        try:
+            wait_until(lambda: workers.status().workers == 1)
+        finally:
+            workers.stop()
+        assert not any(tmp_path.iterdir())
+
+
+def test_a_child_that_is_launched_early_takes_the_jobs_that_wait_at_the_start(db, settings):
+    workers, job = EmbeddedWorkers(db, rings_only(settings), 1), submit(db)
+    workers.launch(1)
+    with started(workers):
+        wait_until(lambda: get_job(db, TENANT, job.id).status == "succeeded")
+
+
 def test_a_child_checkpoints_and_leaves_when_its_parent_is_killed(tmp_path):
     settings = Settings(data_dir=tmp_path)
     with closing(Database(settings)) as db:

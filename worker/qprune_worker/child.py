@@ -8,7 +8,6 @@ import time
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 
-from qprune import logs
 from qprune.settings import Settings
 
 READY = b""
@@ -20,11 +19,13 @@ IDLE_SECONDS = 1.0
 
 
 def run_child(settings: Settings, name: str, rings: Connection, changes: Connection) -> None:
-    """Run jobs until `rings` closes, as it does whether the parent stops or is killed."""
+    """Run jobs until `rings` closes, as it does whether the parent stops or is killed.
+
+    The first ring says that the database is ready.
+    """
     # A terminal or a service manager signals the whole group; the parent decides what follows.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    logs.configure(settings)
     may_hold_job, rung, stopping = threading.Event(), threading.Event(), threading.Event()
 
     def watch_parent() -> None:
@@ -45,13 +46,22 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
     threading.Thread(target=watch_parent, name="parent", daemon=True).start()
 
     gc.set_threshold(50_000)  # Importing and compiling make objects that stay.
-    # The parent imports this module too, and has no use for numba.
+    # The parent imports this module too, and starts it sooner without these.
+    from qprune import logs
+
+    logs.configure(settings)
     from qprune.store.db.database import Database
     from qprune_worker.cache import cache_sweeper
     from qprune_worker.idle_warm_up import IdleWarmUp
     from qprune_worker.runner import Runner, prepare_process
 
     prepare_process(settings)
+    warm_up = IdleWarmUp()
+    tell_parent(READY)
+    if not rung.is_set():  # The API is still loading.
+        warm_up.advance(until=lambda: True)
+    rung.wait()
+    rung.clear()
     db = Database(settings)
     runner = Runner(db, settings, name, stopping.is_set)
     with ExitStack() as stack:
@@ -59,15 +69,10 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
         stack.enter_context(cache_sweeper(db, settings))
         if not db.is_postgres:  # Postgres tells the parent itself.
             stack.enter_context(db.watch(lambda job_id: tell_parent(job_id.encode())))
-        warm_up, is_new = IdleWarmUp(), True
-        tell_parent(READY)
         while not stopping.is_set():
             may_hold_job.set()
             runner.run_all()
             may_hold_job.clear()  # A stop need not wait for the compiler.
-            if is_new and not rung.is_set():  # The API is most likely still loading.
-                warm_up.advance(until=lambda: True)
-            is_new = False
             while not warm_up.done and not rung.wait(IDLE_SECONDS):
                 warm_up.advance(until=rung.is_set)
             rung.wait()

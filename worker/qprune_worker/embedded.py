@@ -13,7 +13,6 @@ from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.workers import WorkersStatus
 from qprune_worker.child import READY, STOP_SECONDS, run_child
-from qprune_worker.reconciler import Reconciler
 
 _RESPAWN_SECONDS = 1
 
@@ -29,7 +28,8 @@ class EmbeddedWorkers:
 
     def __init__(self, db: Database, settings: Settings, count: int) -> None:
         self._db, self._settings, self._count = db, settings, count
-        self._reconciler = Reconciler(db, settings, lambda _: self.ring())
+        self._started = False
+        self._recover_from: Callable[[str], None] = lambda _: None
         self._stack = ExitStack()
         self._stopping = threading.Event()
         self._lock = threading.Lock()
@@ -38,18 +38,25 @@ class EmbeddedWorkers:
         self._threads: list[threading.Thread] = []
         self._on_change: Callable[[str], None] = lambda _: None
 
-    def launch(self) -> None:
-        """Start the children. Call it before `start` to let them load while the API does."""
-        while len(self._threads) < self._count:
+    def launch(self, count: int) -> None:
+        """Start children until there are this many. Until `start` they only load, and so
+        the database need not be migrated yet."""
+        while len(self._threads) < count:
             thread = threading.Thread(target=self._keep_child, daemon=True)
             thread.start()
             self._threads.append(thread)
 
     def start(self, on_change: Callable[[str], None]) -> None:
-        self._on_change = on_change
+        # Its imports would hold up `launch`.
+        from qprune_worker.reconciler import Reconciler
+
+        reconciler = Reconciler(self._db, self._settings, lambda _: self.ring())
+        self._on_change, self._recover_from = on_change, reconciler.recover_from
         self._stack.enter_context(self._db.watch(on_change))
-        self._stack.enter_context(self._reconciler)
-        self.launch()
+        self._stack.enter_context(reconciler)
+        self._started = True
+        self.ring()
+        self.launch(self._count)
 
     def ring(self) -> None:
         with self._lock:
@@ -89,7 +96,7 @@ class EmbeddedWorkers:
             if name not in self._ready:  # It cannot even start, so do not spin.
                 self._stopping.wait(_RESPAWN_SECONDS)
             self._ready.discard(name)
-            self._reconciler.recover_from(name)
+            self._recover_from(name)
 
     def _run_child(self, name: str) -> None:
         context = multiprocessing.get_context("spawn")
@@ -104,6 +111,8 @@ class EmbeddedWorkers:
             self._rings[process] = rings
             if self._stopping.is_set():
                 rings.close()
+        if self._started:
+            self.ring()
         try:
             with changes, suppress(EOFError):
                 while True:

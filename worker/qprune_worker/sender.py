@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from typing import TypeVar
 
 import httpx
@@ -40,10 +41,14 @@ class CallbackSender:
         self._under_way: dict[Callback, asyncio.Task[None]] = {}
         self._stopping = asyncio.Event()
 
-    def __enter__(self) -> None:
+    @cached_property
+    def _transport(self) -> httpx.AsyncHTTPTransport:
+        """Made for the first callback, as loading the certificates would delay every start."""
         # A transport has no client's redirects, proxies or cookies.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-        self._transport = httpx.AsyncHTTPTransport(limits=limits)
+        return httpx.AsyncHTTPTransport(limits=limits)
+
+    def __enter__(self) -> None:
         self._store_thread = ThreadPoolExecutor(1, "callback-store")
         self._loop = asyncio.new_event_loop()
         # These threads look up names, which can be slow too.
@@ -76,7 +81,8 @@ class CallbackSender:
         for task in unfinished.values():
             task.cancel()
         await asyncio.gather(*unfinished.values(), return_exceptions=True)
-        await self._transport.aclose()
+        if "_transport" in vars(self):
+            await self._transport.aclose()
         run_logging_errors("sender", lambda: deliveries.release_callbacks(self._db, unfinished))
 
     async def _start_due(self) -> None:

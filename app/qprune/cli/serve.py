@@ -34,8 +34,13 @@ def serve(
 
     Jobs run in this command's own worker processes, or on Celery if QPRUNE_BROKER_URL is set.
     """
-    from qprune import logs
-    from qprune.cli.startup import launched_workers, listen, load_settings, migrated_database
+    from qprune.cli.startup import (
+        launched_workers,
+        listen,
+        load_settings,
+        migrating,
+        opened_database,
+    )
 
     settings = load_settings(data_dir)
     if demo and settings.api_keys:
@@ -48,11 +53,14 @@ def serve(
         with exit_on_error():
             check_broker(settings)
     allow_remote = allow_remote or bool(settings.api_keys)
-    with listen(host, port, allow_remote) as listener, migrated_database(settings) as db:
+    with listen(host, port, allow_remote) as listener, opened_database(settings) as db:
         if demo:  # Its own requests would scroll its story away.
             settings = settings.model_copy(update={"log_level": "warning"})
-        logs.configure(settings)
         with launched_workers(settings, db, workers or default_processes()) as pool:
+            with migrating(settings):
+                db.migrate()
+            from qprune import logs
             from qprune.cli.server import run_server
 
+            logs.configure(settings)
             run_server(settings, db, listener, pool, demo)

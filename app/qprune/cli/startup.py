@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from alembic.util import CommandError
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
@@ -75,23 +74,32 @@ def starting(settings: Settings) -> Iterator[None]:
     except (UnavailableError, DBAPIError) as error:
         cause = getattr(error.__cause__, "orig", error.__cause__)
         fail(f"cannot use the database: {str(cause).splitlines()[0]}. Check {where}.")
+
+
+@contextmanager
+def migrating(settings: Settings) -> Iterator[None]:
+    """Like `starting`, for a block that brings the tables up to date."""
+    from alembic.util import CommandError  # slow to import, so a worker is launched first
+
+    try:
+        with starting(settings):
+            yield
     except CommandError as error:
         fail(f"cannot migrate the database: {error}. If a newer qprune made it, upgrade this one.")
 
 
 @contextmanager
-def migrated_database(settings: Settings) -> Iterator[Database]:
-    """The database, with its tables up to date."""
+def opened_database(settings: Settings) -> Iterator[Database]:
+    """The database, as yet unmigrated."""
     with starting(settings):
         db = Database(settings)
-        db.migrate()
     with closing(db):
         yield db
 
 
 @contextmanager
 def launched_workers(settings: Settings, db: Database, processes: int) -> Iterator[Workers]:
-    """The workers, for the API to start. Embedded ones already load while the API is imported."""
+    """The workers, for the API to start. An embedded one already loads while the API does."""
     if settings.broker_url:
         from qprune_worker.distributed import DistributedWorkers
 
@@ -101,7 +109,7 @@ def launched_workers(settings: Settings, db: Database, processes: int) -> Iterat
 
     workers = EmbeddedWorkers(db, settings, processes)
     try:
-        workers.launch()
+        workers.launch(1)  # More of them would take the cores from the API.
         yield workers
     finally:
         workers.stop()  # The API does so too, if it got as far as starting.

@@ -15,7 +15,7 @@ def worker(
     data_dir: DataDir = None,
 ) -> None:
     """Run jobs as a Celery worker. Needs QPRUNE_DATABASE_URL and QPRUNE_BROKER_URL."""
-    from qprune.cli.startup import load_settings, starting
+    from qprune.cli.startup import load_settings, migrating
 
     settings = load_settings(data_dir)
     if not settings.broker_url:
@@ -28,7 +28,7 @@ def worker(
 
     with exit_on_error():
         check_broker(settings)
-    with starting(settings):
+    with migrating(settings):
         raise typer.Exit(run_worker(settings, concurrency or default_processes()))
 
 
