@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Achieved, Baselines, Estimate, FrontPoint, Snapshot
 from qprune.engine.run.coverage import HeldOutCoverage
@@ -20,6 +21,8 @@ _NOTABLE_LOSS = 1.1
 """A held-out loss of this many times the best single model's gets a warning, even if unclear."""
 _SIMILAR_COST = 1.1
 """Without a budget, a fixed subset rivals a cascade at up to this many times its mean cost."""
+_NOTABLE_OVERRUN = 1.1
+"""A cascade whose held-out rows cost this many times `max_cost` gets a warning."""
 
 
 @dataclass(frozen=True)
@@ -66,16 +69,22 @@ class Outcome:
         if not (METHODS[spec.method].is_per_row and recipe.stages) or self.cut_short:
             return ""
         if all(member.share == 1 for member in recipe.members):
-            return "Every row runs the same models, so a fixed subset does as well."
+            plain = (point for point in self.front if not point.ensemble.stages)
+            same = next((p.id for p in plain if _models(p.ensemble) == _models(recipe)), None)
+            pick = "" if same is None else f": `pick={same}` gives it as an ordinary recipe"
+            return f"Every row runs the same models, so a fixed subset does as well{pick}."
         most = _SIMILAR_COST * recipe.cost if spec.max_cost is None else spec.max_cost
-        rivals = [point for point in self.front if not point.ensemble.stages and point.cost <= most]
+        own = next(point for point in self.front if point.ensemble == recipe)
+        alike = (
+            p for p in self.front if (p.held_out_score is None) == (own.held_out_score is None)
+        )
+        rivals = [point for point in alike if not point.ensemble.stages and point.cost <= most]
         if not rivals:
             return ""
 
         def score(point: FrontPoint) -> float:
             return point.score if point.held_out_score is None else point.held_out_score
 
-        own = next(point for point in self.front if point.ensemble == recipe)
         rival = min(rivals, key=lambda point: metric.loss(score(point)))
         rows = "the rows that chose them" if own.held_out_score is None else "held-out rows"
         figures = f"{metric.name} {number_pair(score(rival), score(own), 'against')} on {rows}"
@@ -171,6 +180,7 @@ class Outcome:
     def warnings(self) -> Iterator[str]:
         yield from self._warnings_of_spec()
         yield from self._warnings_of_scores()
+        yield from self._warnings_of_cost()
         if self.coverage and (levels := self.coverage.far_off()):
             others = f" So are {len(levels) - 1} more levels." if len(levels) > 2 else ""
             others = f" So is the level {levels[1].level:g}." if len(levels) == 2 else others
@@ -183,6 +193,18 @@ class Outcome:
         text, supported = self._operating_point()
         if not supported:
             yield f"The operating point may not hold. {text}"
+
+    def _warnings_of_cost(self) -> Iterator[str]:
+        budget, recipe = self.problem.spec.max_cost, self.best.ensemble
+        spent = next((p.held_out_cost for p in self.front if p.ensemble == recipe), None)
+        if budget is None or spent is None or (recipe.worst_cost or 0) <= budget:
+            return
+        if spent > _NOTABLE_OVERRUN * budget:
+            yield (
+                f"The cascade may exceed `max_cost`: held-out rows cost {spent:.4g} on average, "
+                f"and `max_cost` is {budget:.4g}. New rows may be harder than those that it "
+                "learned from. Lower `max_cost`, or use the method 'auto' to bound every row."
+            )
 
     def _warnings_of_spec(self) -> Iterator[str]:
         spec, library, limits = self.problem.spec, self.problem.library, self.problem.limits
@@ -243,6 +265,10 @@ class Outcome:
                 f"{number_pair(score, measure.empty_score, 'against')}. Check that the "
                 "predictions belong to these rows and classes."
             )
+
+
+def _models(recipe: Recipe) -> set[str]:
+    return {member.model for member in recipe.members}
 
 
 def _describe(figures: Achieved) -> str:
