@@ -10,6 +10,7 @@ from filelock import BaseFileLock, FileLock
 
 from qprune.engine.library import Library
 from qprune.engine.run import Run
+from qprune.engine.run.estimate import FEWEST_ROWS
 from qprune.engine.scoring import row_metrics
 from qprune.engine.scoring.jit import cache_folder
 from qprune.engine.spec import Spec
@@ -57,6 +58,8 @@ def _specs(summary: Summary) -> Iterator[Spec]:
             continue
         budgets = {"episodes", "steps", "rounds"} & method.params.model_fields.keys()
         yield Spec(method=name, params=dict.fromkeys(budgets, 2))
+    if "roc_auc" in metrics:  # its folds screen the single models
+        yield Spec(params={"episodes": 2}, metric="roc_auc")
     if "stacking" in methods:
         yield Spec(method="stacking", params={"penalty": "l1"})
     yield Spec(
@@ -70,7 +73,7 @@ def _specs(summary: Summary) -> Iterator[Spec]:
 
 def _libraries() -> Iterator[Library]:
     random = np.random.default_rng(0)
-    labels = np.arange(24)
+    labels = np.arange(FEWEST_ROWS)  # so that the estimate runs too
     for task, dtype in product(TASKS.values(), (np.float64, np.float32)):
         levels = (0.25, 0.75) if task.has_levels else ()
         classes = next(filter(task.allows, range(4)))
