@@ -20,10 +20,18 @@ from tests.api.calls import (
     upload,
     walk,
 )
+from tests.web.conftest import KEY
 from tests.web.gestures import button, column, drop, tab_to
 
 MARKUP = "<b>x</b> &amp; `include`"
 PHONE = {"width": 375, "height": 700}
+
+
+@pytest.fixture
+def visit(page):
+    """Open a page in a tab that has the key already, which is quicker than typing it."""
+    page.add_init_script(f"sessionStorage.setItem('qprune-api-key', '{KEY}')")
+    return page.goto
 
 
 def write(path, columns):
@@ -225,7 +233,7 @@ def test_messages_use_the_pages_words(page, visit, api, refusals):
     reworded = {
         "Fix it, or list 'a' in the option `ignore_columns`.": "Fix it, or mark 'a' as Ignored.",
         "Name it in `label_column`.": "Mark it as Label.",
-        "Set `missing` to 'drop_rows'.": "Set Missing predictions to drop rows.",
+        "Set `missing` to 'drop_rows'.": "Set Missing predictions to 'drop rows'.",
         "options.id_column: no column '`include`'.": "The role Id: no column '`include`'.",
         "job.operating_point.min_recall: too low.": "Minimum recall: too low.",
         "A model's `constructor` isn't `exclude`.": "A model's constructor isn't Never.",

@@ -1,10 +1,14 @@
 """Reading an upload without storing it."""
 
+import io
 import json
 
 import pytest
 
-from qprune.api.uploads.isolation import SUBPROCESS_BYTES
+from qprune.api.uploads.isolation import SUBPROCESS_BYTES, read_isolated
+from qprune.api.uploads.multipart import reopen
+from qprune.api.uploads.previews import read_preview
+from qprune.formats.tables.caps import NO_CAPS
 from tests.api.calls import as_csv, binary, ok, problem, walk
 
 BODY = binary(2, rows=60)
@@ -68,8 +72,8 @@ def test_a_refused_upload_has_its_error_and_its_columns(api):
     assert (answer["dataset"], roles(answer)) == (None, ROLES)
 
 
-def test_a_large_json_body_is_previewed_too(api):
-    content = json.dumps(BODY).ljust(SUBPROCESS_BYTES)
-    headers = {"content-type": "application/json"}
-    answer = ok(api.post("/v1/datasets/preview", content=content, headers=headers))
-    assert (answer["dataset"]["rows"], answer["models"]) == (60, ["m0", "m1"])
+def test_a_large_json_body_is_previewed_in_a_subprocess():
+    content = json.dumps(BODY).ljust(SUBPROCESS_BYTES).encode()
+    body = reopen(io.BytesIO(content), ("application/json", [("", None, len(content))]))
+    answer = read_isolated(read_preview, NO_CAPS, body)
+    assert (answer.dataset.rows, answer.models) == (60, ["m0", "m1"])

@@ -56,6 +56,7 @@ const PAGES = { jobs: "Jobs", datasets: "Datasets", projects: "Projects" };
 const controls = new Map(Object.entries(CONTROLS));
 const roles = new Map(Object.values(ROLES).map(({ option, word }) => [option, word]));
 const FIELD = [...controls.keys(), ...roles.keys()].join("|");
+const IN_A_ROLE = `in (?:the option )?\`(?:${[...roles.keys()].join("|")})\``;
 
 // Quoted text comes first: it is the user's own, whatever it looks like.
 const TERM = new RegExp(
@@ -63,12 +64,13 @@ const TERM = new RegExp(
     /(?<!\w)(?<quoted>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)/.source,
     /`?GET \/v1\/(?<list>jobs|datasets|projects)\b(?!\/)`?/.source,
     /(?<within>\bin )?(?<article>\b[Tt]he options? )?`(?<code>[^`]+)`/.source,
+    // "List it in `ignore_columns`" becomes "Mark it as Ignored".
+    `(?<=^|[.,;:] | or | and )(?<verb>[Ll]ist|[Nn]ame)(?= (?:(?! or )[^.:;\`])* ${IN_A_ROLE})`,
     // A message may begin with the path of the field at fault, such as "job.max_cost: ".
     `^(?<path>(?:options|job)\\.(?:\\w+\\.)?(?:${FIELD})(?=[: ])|(?:${FIELD})(?=: ))`,
   ].join("|"),
   "g",
 );
-const LAST_VERB = /\b(?:([LN])|[ln])(?:ist|ame)( (?:(?! or )[^.:;])*)$/;
 const CHOICES = /^'(drop_models|drop_rows)'$/;
 
 /** A choice of the API's as a menu shows it. */
@@ -86,8 +88,9 @@ export function inPageWords(message) {
 }
 
 function reworded(before, { groups, index }) {
-  const { quoted, list, within = "", article = "", code, path } = groups;
+  const { quoted, verb, list, within = "", article = "", code, path } = groups;
   if (quoted) return [before, CHOICES.test(quoted) ? spaced(quoted) : quoted];
+  if (verb) return [before, /^[LN]/.test(verb) ? "Mark" : "mark"];
   const the = index === 0 || /\. $/.test(before) ? "The" : "the";
   if (list) return [`${before}${the} `, { control: PAGES[list] }, " page"];
   const [, pick] = /^pick=(.+)/.exec(code) ?? [];
@@ -98,8 +101,5 @@ function reworded(before, { groups, index }) {
   if (controls.has(field)) return [before + within + article, { control: controls.get(field) }];
   if (!roles.has(field)) return [before + within + article, { code }];
   const control = roles.get(field);
-  if (!within) return [`${before}${the} role `, { control }];
-  // "List it in `ignore_columns`" becomes "Mark it as Ignored".
-  const mark = (_, capital, rest) => (capital ? "Mark" : "mark") + rest;
-  return [`${before.replace(LAST_VERB, mark)}as `, { control }];
+  return [before + (within ? "as " : `${the} role `), { control }];
 }
