@@ -12,10 +12,15 @@ export class ApiError extends Error {
   }
 }
 
-/** The answer's JSON. `body` is a FormData or an object. A 401 asks for a key and tries again. */
-export async function call(path, { method = "GET", body, signal } = {}) {
+/**
+ * The answer's JSON. `request` may hold `method`, `headers`, `signal` and a `body`, which is a
+ * FormData or an object. With `asText` the answer is not parsed.
+ * A 401 asks for a key and tries again.
+ */
+export async function call(path, request = {}) {
+  const { method = "GET", body, signal } = request;
   const key = storedKey();
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  const headers = { ...request.headers, ...(key && { Authorization: `Bearer ${key}` }) };
   const isJson = body && !(body instanceof FormData);
   if (isJson) headers["Content-Type"] = "application/json";
   let response, text;
@@ -25,12 +30,12 @@ export async function call(path, { method = "GET", body, signal } = {}) {
     text = await response.text();
   } catch {
     signal?.throwIfAborted();
-    const hint = body instanceof FormData ? " If a file has changed, choose it again." : "";
-    throw new ApiError(0, `The server cannot be reached.${hint}`);
+    throw new ApiError(0, "The server cannot be reached.");
   }
+  if (response.ok && request.asText) return text;
   if (response.ok) return text ? JSON.parse(text) : null;
   if (response.status === 401) {
-    if (key !== storedKey() || (await askForKey())) return call(path, { method, body, signal });
+    if (key !== storedKey() || (await askForKey())) return call(path, request);
     throw new ApiError(401, "This server needs an API key. Reload the page to give one.");
   }
   // A proxy's own errors are not problem documents.
@@ -39,7 +44,7 @@ export async function call(path, { method = "GET", body, signal } = {}) {
   throw new ApiError(response.status, detail);
 }
 
-/** A GET that outlasts a restart of the server. `report` gets each trouble, then null. */
+/** A GET that outlasts the server's faults and restarts. `report` gets each trouble, then null. */
 export async function persist(path, signal, report) {
   for (;;) {
     try {
@@ -47,11 +52,29 @@ export async function persist(path, signal, report) {
       report(null);
       return answer;
     } catch (error) {
-      if (![0, 502, 503, 504].includes(error.status)) throw error;
-      report(`${error.message} Trying again…`);
+      const mayPass = error.status === 0 || error.status === 429 || error.status >= 500;
+      report(mayPass ? `${error.message} Trying again…` : null);
+      if (!mayPass) throw error;
       await pause(RETRY_MS);
     }
   }
+}
+
+/** Every item of a list. `query` holds its filters. */
+export async function everyItem(path, query, signal) {
+  const [items, asked] = [[], new URLSearchParams(query)];
+  for (;;) {
+    const page = await call(`${path}?${asked}`, { signal });
+    items.push(...page.items);
+    if (!page.next) return items;
+    asked.set("cursor", page.next);
+  }
+}
+
+/** For `.catch`, where a 404 is an answer. */
+export function nullIfGone(error) {
+  if (error.status === 404) return null;
+  throw error;
 }
 
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -1,5 +1,7 @@
 // Builds the pages' elements. A string always becomes a text node, never markup.
 
+import { inPageWords } from "./words.js";
+
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 /** `el("p.muted", {onclick}, "text", child)`. The attributes are optional. */
@@ -20,9 +22,12 @@ export function fill(node, ...children) {
   return node;
 }
 
-/** A sentence of the server's, with its `quoted` words as code. */
+/** A message of the server's in the page's words. The names of controls are bold. */
 export const prose = (text) =>
-  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? el("code", part) : part));
+  inPageWords(text).map((part) => {
+    if (part.control) return el("strong", part.control);
+    return part.code ? el("code", part.code) : part;
+  });
 
 export const failure = (message) => el("p.notice.error", { role: "alert" }, prose(message));
 
@@ -48,6 +53,36 @@ export function table(label, columns, items) {
   const whole = el("table", { "aria-label": label }, head, el("tbody", items.map(row)));
   return el("div.scroll", { tabindex: 0 }, whole);
 }
+
+/** Asks in a dialog, and resolves to whether the user pressed the button named `action`. */
+export function confirm(question, explanation, action) {
+  const cancel = el("button", { autofocus: true }, "Cancel");
+  const buttons = [cancel, el("button.danger", { value: "yes" }, action)];
+  for (const button of buttons) button.onclick = () => dialog.close(button.value);
+  const parts = [el("h2", question), el("p", explanation), el("div.row", buttons)];
+  const dialog = el("dialog.confirm", { "aria-label": question }, el("div.stack", parts));
+  // Inside `main`, so that it goes when the page is left.
+  document.querySelector("main").append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+  });
+}
+
+let pressed = null;
+addEventListener("mousedown", ({ button, target }) => {
+  // A list of choices or a context menu would swallow the release.
+  if (button !== 0 || !target.closest?.("button")) return;
+  pressed = new Promise((resolve) => {
+    addEventListener("mouseup", () => setTimeout(resolve), { once: true });
+  });
+});
+
+/** Resolves once no button is being clicked. One that moved meanwhile would lose its click. */
+export const clickEnded = () => pressed;
 
 /** A form's filled fields, with the numbers as numbers. */
 export function filled(container) {
