@@ -72,7 +72,7 @@ def pinball(predicted: np.ndarray, test: Library) -> float:
 
 def cases(data: Path | None, seeds: int) -> Iterator[tuple[str, list[Split]]]:
     if data is not None:
-        hubs = {name: load(data / f"{name}.npz") for name in HUBS}
+        hubs = {name: load(data / "outside" / f"{name}.npz") for name in HUBS}
         yield from ((name, [forward(hub, 0.5)]) for name, hub in hubs.items())
         for name, hub in hubs.items():
             yield f"{name}, other splits", [forward(hub, share) for share in OTHER_SHARES]
@@ -82,7 +82,7 @@ def cases(data: Path | None, seeds: int) -> Iterator[tuple[str, list[Split]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help=f"a folder with {' and '.join(HUBS)} as .npz")
+    parser.add_argument("--data", type=Path, help=f"has outside/, with {' and '.join(HUBS)}")
     parser.add_argument("--seeds", type=int, default=5, help="simulated libraries of each kind")
     parser.add_argument("--no-estimate", action="store_true", help="quicker, and never falls back")
     arguments = parser.parse_args()

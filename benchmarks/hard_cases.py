@@ -116,7 +116,7 @@ def outside_cases(folder: Path, seeds: list[int]) -> Iterator[tuple[str, Library
     """Each library in halves: by time if it has times, else by group, else at random."""
     for path in sorted(folder.glob("*.npz")):
         with np.load(path) as file:
-            if str(file["task"]) not in TASKS:
+            if str(file["task"]) not in METRICS:  # Quantiles have a benchmark of their own.
                 continue
             days, weeks_ahead = file.get("time"), file.get("horizon", np.zeros(1))
         library = load(path)
