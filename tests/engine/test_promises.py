@@ -104,7 +104,7 @@ def test_every_method_is_held_to_the_promises():
 
 @pytest.mark.parametrize("name", NOT_FOR_QUANTILES)
 def test_what_fits_a_mean_refuses_quantiles_and_names_what_does_not(name):
-    with pytest.raises(InputError, match=r"and not quantiles\. Use one of '(auto|mean)'"):
+    with pytest.raises(InputError, match=r"cannot fit quantiles\. Use one of '(auto|mean)'"):
         resolved(make_library("quantile"), **VARIANTS[name])
 
 

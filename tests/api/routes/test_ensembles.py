@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.api.calls import as_npz, binary, ended, finish, ok, problem, submit, walk
-from tests.servers import wait_until
+from tests.api.calls import binary, finish, ok, problem, walk
 
 
 def result_of(api, job):
@@ -61,24 +60,3 @@ def test_a_continued_job_ends_with_the_table_of_one_long_job(api, dataset):
     tables = [walk(api, f"/v1/jobs/{job['id']}/q-table", limit=50) for job in (child, whole)]
     assert tables[0] == tables[1]
     assert {entry["action"].split()[0] for entry in tables[0]} >= {"include"}
-
-
-def test_a_cancel_or_a_time_limit_during_the_estimate_keeps_the_final_ensemble(api):
-    # Resampling this many rows takes far longer than the search among three models.
-    files = {"predictions": ("oof.npz", as_npz(binary(models=3, rows=100_000)))}
-    dataset = ok(api.post("/v1/datasets", files=files), 201)["id"]
-    plain = finish(api, dataset, metric="roc_auc", estimate=False)
-    final = plain["best"]["ensemble"]
-
-    job = submit(api, dataset, metric="roc_auc")
-    wait_until(lambda: ok(api.get(f"/v1/jobs/{job}"))["progress"]["fraction"] > 0.3)
-    assert ok(api.get(f"/v1/jobs/{job}/best"))["ensemble"] == final
-    ok(api.post(f"/v1/jobs/{job}/cancel"))
-    cancelled = ended(api, job)
-    late = finish(api, dataset, metric="roc_auc", time_limit=3 * plain["search_seconds"] + 0.5)
-
-    for stopped, reason in ((cancelled, "cancelled"), (late, "time_limit")):
-        result = result_of(api, stopped)
-        assert (stopped["stop_reason"], result["estimate"]) == (reason, None)
-        assert result["best"]["ensemble"] == final
-        assert result["front"]

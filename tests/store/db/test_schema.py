@@ -69,7 +69,9 @@ def test_another_applications_revision_is_left_alone(empty, theirs):
 
 def test_another_applications_table_of_the_same_name_is_refused(empty):
     execute(empty, "CREATE TABLE jobs (title text)")
-    with pytest.raises(UnusableDatabaseError, match=r"needs: jobs\. Point QPRUNE_DATABASE_URL"):
+    with pytest.raises(
+        UnusableDatabaseError, match=r"did not create: jobs\. Point QPRUNE_DATABASE_URL"
+    ):
         empty.migrate()
     assert table_names(empty) == {"jobs"}
 

@@ -14,9 +14,7 @@ _SPEC = {"method": "auto", "params": {"combiner": "convex"}, "max_members": 3}
 _DATASET_ID = "ds_0663b2f0a1c4d29e41b7a03c55d8"
 _TIME = "2026-03-02T10:15:00Z"
 
-_DATASET = {
-    "id": _DATASET_ID,
-    "name": "churn",
+_READING = {
     "task": "binary",
     "rows": 6,
     "classes": ["no", "yes"],
@@ -32,6 +30,11 @@ _DATASET = {
         }
     ],
     "report": {"layout": "wide", "notes": [], "warnings": []},
+}
+_DATASET = {
+    "id": _DATASET_ID,
+    "name": "churn",
+    **_READING,
     "options": {"name": "churn", "task": "binary", "positive_class": "yes"},
     "created_at": _TIME,
 }
@@ -108,6 +111,15 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     },
     "Dataset": _DATASET,
     "DatasetPage": {"items": [_DATASET], "next": None},
+    "Preview": {
+        "dataset": _READING,
+        "error": None,
+        "columns": [
+            {"name": "label", "role": "label", "first_values": ["yes", "no", "yes"]},
+            {"name": "forest", "role": "model", "first_values": ["0.9", "0.2", "0.4"]},
+        ],
+        "models": ["forest"],
+    },
     "Job": _JOB,
     "JobPage": {"items": [_JOB], "next": None},
     "Project": _PROJECT,
