@@ -85,6 +85,7 @@ def test_a_member_that_is_gone_forces_a_switch_that_keeps_the_others():
         (lambda old: {"max_members": old.size - 1}, "`max_members` is"),
         (lambda old: {"max_cost": old.cost - 1}, "`max_cost` is"),
         (lambda old: {"exclude": names(old)[:1]}, "is excluded"),
+        (lambda old: {"exclude": names(old)[:2]}, "are excluded"),
         (
             lambda old: {"include": sorted({f"m{m}" for m in range(20)} - set(names(old)))[:1]},
             "`include`",

@@ -62,7 +62,9 @@ class Incumbent:
                 f"{list(library.quantiles)}"
             )
         if gone := [name for name in unusable if name not in library.models]:
-            return f"the dataset no longer has its member {listing(gone)}"
+            return f"the dataset no longer has its member{'s' * (len(gone) > 1)} {listing(gone)}"
+        if len(unusable) > 1:
+            return f"its members {listing(unusable)} are excluded, or are not candidates"
         if unusable:
             return f"its member {listing(unusable)} is excluded, or is not a candidate"
         if lacking := [limits.names[m] for m in limits.include if m not in self.survivors]:
