@@ -16,6 +16,14 @@ def test_predicted_classes_that_are_numbered_otherwise_are_refused(first_label, 
     assert read_arrays(codes, labels, task="regression").library.task == "regression"
 
 
+def test_a_misspelt_third_label_is_refused_with_its_row():
+    predictions, codes = library("binary")
+    labels = np.array(["no", "yes"])[codes]
+    labels[17] = "yse"
+    with pytest.raises(InputError, match=r"row 18\b.* has the label 'yse'"):
+        read_arrays(predictions, labels)
+
+
 def test_two_classes_that_are_numbered_otherwise_are_warned_of_or_refused():
     predictions, labels = library("binary")
     assert "0 to 1" in read_arrays(predictions.round(), labels + 1).report.warnings[0]

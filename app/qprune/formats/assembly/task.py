@@ -19,6 +19,8 @@ _POSITIVE = {"yes", "y", "t", "pos", "positive", "ja", "oui", "si", "sí", "sim"
 _NEGATIVE = {"no", "n", "f", "neg", "negative", "nein", "non", "não", Decimal(0), Decimal(-1)}
 NO_LABEL = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "inf", "-inf"}
 _MOST_GUESSED_CLASSES = 100
+_STRAY_SHARE = 0.2
+"""A third label may be a typing error if it has at most this share of the second one's rows."""
 _CLEAR_EVIDENCE = 3.0
 """Standard errors between the two classes' mean predictions."""
 
@@ -240,6 +242,7 @@ def _from_upload(labels: Column, models: list[Column], report: Report) -> Classe
     ):
         report.note(f"The {width} columns of each model were read as the classes 0 to {width - 1}.")
         return Classes([commonest.get(Decimal(i), str(i)) for i in range(width)])
+    _check_stray_label(labels, models)
     # A class that the models agree on is real, even if these rows happen to lack it.
     hard = [m for m in models if m.width == 1 and m.is_text and m.numbers is None]
     if len(commonest) > 2 and len(hard) == len(models):
@@ -248,6 +251,26 @@ def _from_upload(labels: Column, models: list[Column], report: Report) -> Classe
             if name.lower() not in NO_LABEL:
                 commonest.setdefault(class_key(name), name)
     return Classes(sorted_classes(list(commonest.values())))
+
+
+def _check_stray_label(labels: Column, models: list[Column]) -> None:
+    """Blame a rare third label, and not the models that give one number a row for two classes."""
+    if not all(m.width == 1 and m.numbers is not None and m.has_fractions for m in models):
+        return
+    spellings, codes = labels.distinct
+    keys = [class_key(name) for name in spellings]
+    counts = Counter[object]()
+    for key, count in zip(keys, np.bincount(codes).tolist(), strict=True):
+        counts[key] += count
+    ranked = counts.most_common()
+    if len(ranked) > 2 and ranked[2][1] <= _STRAY_SHARE * ranked[1][1]:
+        first, second, stray = (keys.index(key) for key, _ in ranked[:3])
+        raise InputError(
+            f"{labels.place(int(np.argmax(codes == stray)))} has the label {spellings[stray]!r}, "
+            f"and most rows have {spellings[first]!r} or {spellings[second]!r}. The models give "
+            "one number per row, which is enough for only two classes. Correct the label, or give "
+            "a probability for each class."
+        )
 
 
 def _check_present(labels: Column, models: list[Column]) -> None:
