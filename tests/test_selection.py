@@ -3,6 +3,7 @@
 import pytest
 
 import qprune
+from qprune.engine.numerals import number
 from qprune.engine.spec import Spec
 from qprune.local import select_library
 from tests.api.calls import binary
@@ -24,7 +25,7 @@ def test_the_table_has_the_scores_and_shows_names_as_text(result):
     text = str(result)
     assert SHOWN in text
     assert "\x1b" not in text
-    assert f"{result.best.score:.5g}" in text
+    assert number(result.best.score) in text
     assert " ".join(text.split()).endswith(result.conclusion[-20:])
 
 
@@ -52,6 +53,14 @@ def test_each_warning_is_shown_once_as_text(result, own):
     page = warned._repr_html_()
     assert page.count("Warning:") == str(warned).count("Warning:") == max(1, len(own))
     assert "<b>" not in page
+
+
+def test_the_table_writes_a_large_score_as_the_conclusion_does():
+    models = {"a": [123456.7, -123456.7]}
+    result = qprune.select(models, [0.0, 0.0], task="regression", method="best_single")
+    tables, _, _ = str(result).partition("One model alone")
+    assert "123,457" in tables
+    assert "123,457" in result.conclusion
 
 
 def test_a_fallback_is_not_shown_as_an_ensemble():

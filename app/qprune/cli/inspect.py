@@ -12,6 +12,7 @@ def inspect(
 
     from qprune.cli.parsing import parse_options
     from qprune.cli.terminal import print_json, print_report, print_table, say
+    from qprune.engine.numerals import number
     from qprune.engine.spec.metrics import METRICS
     from qprune.engine.summary import summarise
     from qprune.errors import listing
@@ -47,8 +48,8 @@ def inspect(
         [
             [
                 model.name,
-                *(f"{model.scores[metric]:#.4g}" for metric in metrics),
-                f"{model.cost:g}",
+                *(number(model.scores[metric]) for metric in metrics),
+                number(model.cost),
                 "yes" if model.candidate else "only if named",
             ]
             for model in ranked

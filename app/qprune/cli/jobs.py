@@ -7,6 +7,7 @@ import typer
 
 from qprune.cli.errors import exit_on_error
 from qprune.cli.options import LOCAL_SERVER, AsJson, Server
+from qprune.engine.numerals import number
 
 if TYPE_CHECKING:
     from qprune.resources import Job
@@ -71,7 +72,7 @@ def cancel(
     elif job.best is None:
         say(f"{job.id} is cancelled. It had no ensemble yet.")
     else:
-        score = f"{job.spec.metric} {job.best.score:#.4g}"
+        score = f"{job.spec.metric} {number(job.best.score)}"
         say(f"{job.id} is cancelled. It keeps its best: {score}, size {job.best.ensemble.size}.")
 
 
@@ -81,7 +82,7 @@ def _row(job: "Job") -> list[str]:
         job.id,
         f"running {job.progress.fraction:.0%}" if job.status == "running" else job.status,
         job.spec.method,
-        f"{job.spec.metric} {best.score:#.4g}" if best else "",
+        f"{job.spec.metric} {number(best.score)}" if best else "",
         str(best.ensemble.size) if best else "",
         job.spec.name or "",
     ]

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColum
 from rich.progress import Progress as Bar
 
 from qprune.cli.terminal import console, say
+from qprune.engine.numerals import number
 from qprune.engine.results import Progress, Snapshot
 
 _LOG_SECONDS = 1.0
@@ -69,4 +70,4 @@ class Watcher:
 
 def _describe(best: Snapshot) -> str:
     size = best.ensemble.size
-    return f"best so far: score {best.score:.5g} with {size} model{'s' * (size != 1)}"
+    return f"best so far: score {number(best.score)} with {size} model{'s' * (size != 1)}"

@@ -10,6 +10,7 @@ from rich.console import Console, Group, JustifyMethod, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from qprune.engine.numerals import number
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Result
 from qprune.engine.spec import Spec
@@ -84,9 +85,9 @@ def _rules(cascade: Recipe) -> _Grid:
     for stage in cascade.stages or ():
         for i, rule in enumerate(stage.rules):
             if i + 1 < len(stage.rules):
-                doubt = f"up to {rule.doubt:.3g}"
+                doubt = f"up to {number(rule.doubt, 3)}"
             else:
-                doubt = f"above {stage.rules[i - 1].doubt:.3g}" if i else "any"
+                doubt = f"above {number(stage.rules[i - 1].doubt, 3)}" if i else "any"
             action = "stop" if rule.run is None else f"run {rule.run}"
             grid.append(("" if i else ", ".join(stage.after), doubt, action))
     return grid
@@ -95,7 +96,7 @@ def _rules(cascade: Recipe) -> _Grid:
 def _grids(result: Result, spec: Spec) -> list[_Grid]:
     ensemble = result.best.ensemble
     single, everything = result.baselines.best_single, result.baselines.all_models
-    alone = {m.model: f"{m.score:.5g}" for m in result.models if m.score is not None}
+    alone = {m.model: number(m.score) for m in result.models if m.score is not None}
     members: list[tuple[str, ...]] = [
         *(
             (
@@ -115,10 +116,10 @@ def _grids(result: Result, spec: Spec) -> list[_Grid]:
         ("all models", everything.score, everything.size, everything.cost),
     ]
     scores = [
-        (name, f"{score:.5g}", f"{size:,}", f"{cost:g}") for name, score, size, cost in compared
+        (name, number(score), f"{size:,}", number(cost)) for name, score, size, cost in compared
     ]
     if ensemble.worst_cost is not None:
-        mean = f"{ensemble.cost:.4g} (worst {ensemble.worst_cost:.4g})"
+        mean = f"{number(ensemble.cost)} (worst {number(ensemble.worst_cost)})"
         scores[0] = (*scores[0][:3], mean)
     grids: list[_Grid] = [
         [("member", "runs on" if ensemble.stages else "weight", f"{spec.metric} alone"), *members],
