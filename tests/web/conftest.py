@@ -55,11 +55,6 @@ def page(browser, api, refusals):
 
 @pytest.fixture
 def visit(page):
-    """Open a page of the dashboard and give the key."""
-
-    def go(address):
-        page.goto(address)
-        page.get_by_label("API key", exact=True).fill(KEY)
-        page.keyboard.press("Enter")
-
-    return go
+    """Open a page in a tab that has the key already, which is quicker than typing it."""
+    page.add_init_script(f"sessionStorage.setItem('qprune-api-key', '{KEY}')")
+    return page.goto

@@ -164,7 +164,8 @@ def test_names_stay_text_on_a_narrow_dark_page_and_in_its_charts(page, visit, ap
 
 @pytest.mark.usefixtures("blank_charts")
 def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
-    job = finish(api, upload(api, leaking(MARKUP)), method="all_models")
+    name = f"{MARKUP} it's `include`"
+    job = finish(api, upload(api, leaking(name)), method="all_models", project="warned")
     visit(f"/#/jobs/{job['id']}")
     expect(page.locator(".verdict")).to_be_visible()
     *above, _ = page.locator(".notice:visible").all_text_contents()
@@ -173,6 +174,12 @@ def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
     assert "worse than the best single model" in above[-1]
     assert "Best single model" in above[-1]
     assert "pick=" not in above[-1]
+    assert f"gives that model, {name}." in above[-1]
+
+    page.get_by_role("link", name="Projects").click()
+    page.get_by_role("link", name=f"{len(above)} warnings").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("warned")
+    expect(page.locator(".notice.warning")).to_have_text(above)
 
 
 @pytest.mark.parametrize(
@@ -421,7 +428,7 @@ def test_a_project_shows_its_current_ensemble_and_its_decisions(page, visit, api
     expect(page.get_by_role("alert")).to_contain_text("no job of it has succeeded")
 
 
-@pytest.mark.parametrize(("least", "support"), [(0.5, "supported"), (1.0, "not supported")])
+@pytest.mark.parametrize(("least", "support"), [(0.5, "supported"), (0.99999, "not supported")])
 @pytest.mark.usefixtures("blank_charts")
 def test_an_operating_point_shows_its_held_out_figures(page, visit, api, dataset, least, support):
     job = finish(api, dataset, operating_point={"min_recall": least})

@@ -20,18 +20,10 @@ from tests.api.calls import (
     upload,
     walk,
 )
-from tests.web.conftest import KEY
 from tests.web.gestures import button, column, drop, tab_to
 
 MARKUP = "<b>x</b> &amp; `include`"
 PHONE = {"width": 375, "height": 700}
-
-
-@pytest.fixture
-def visit(page):
-    """Open a page in a tab that has the key already, which is quicker than typing it."""
-    page.add_init_script(f"sessionStorage.setItem('qprune-api-key', '{KEY}')")
-    return page.goto
 
 
 def write(path, columns):
@@ -129,6 +121,18 @@ def test_a_dropped_file_that_changed_is_shown_again_before_a_job_starts(page, vi
     assert names(start(page, api)[1]) == ["m0", "m1"]
 
 
+def test_start_shows_a_file_that_was_mended_on_disk_before_it_uses_it(page, visit, api, tmp_path):
+    visit("/")
+    give(page, file := write(tmp_path / "`include`.csv", wide(m1=["x"] * 60)))
+    expect(page.get_by_role("alert")).to_contain_text("`include`.csv")
+    write(file, wide(2))
+    before = stored(api)
+    button(page, "Start").click()
+    expect(page.get_by_role("alert")).to_contain_text("only now been read")
+    expect_models(page, "m0", "m1")
+    assert stored(api) == before
+
+
 def test_a_chosen_file_that_changed_is_asked_for_again(page, visit, api, tmp_path):
     visit("/")
     give(page, file := write(tmp_path / "oof.csv", wide(3)), "choose")
@@ -139,6 +143,7 @@ def test_a_chosen_file_that_changed_is_asked_for_again(page, visit, api, tmp_pat
     with page.expect_file_chooser() as chooser:
         button(page, "Replace oof.csv").click()
     chooser.value.set_files(file)
+    expect_models(page, "m0", "m1")
     assert names(start(page, api)[1]) == ["m0", "m1"]
 
 
@@ -394,6 +399,10 @@ def test_datasets_are_listed_by_page_and_deleted_after_a_confirmation(page, visi
     expect(dialog).to_have_count(0)
     ok(api.get(f"/v1/datasets/{parent}"))
     delete.click()
+    expect(dialog).to_be_visible()
+    finish(api, parent, method="best_single")
+    button(page, "Delete").click()
+    expect(dialog).to_contain_text("changed since you were asked. Its 3 jobs are deleted too")
     tab_to(page, button(page, "Delete"))
     page.keyboard.press("Enter")
     expect(rows.first).to_contain_text("Grown from a deleted dataset")

@@ -3,6 +3,7 @@
 import { call, everyItem, hasEnded, nullIfGone, persist } from "./api.js";
 import { badge, confirm, el, fill, table } from "./dom.js";
 import { count, counted, jobTitle, when } from "./format.js";
+import { protectNames } from "./words.js";
 
 const PAGE = 20;
 const JOBS_SHOWN = 3;
@@ -46,8 +47,7 @@ export async function showDatasetList({ root, signal, report, query }) {
   async function remove(dataset) {
     report(null);
     try {
-      const question = `Delete ${titleOf(dataset)}?`;
-      if (!(await confirm(question, await consequences(dataset, signal), "Delete"))) return;
+      if (!(await agreesToDelete(dataset, signal))) return;
       await call(`datasets/${dataset.id}`, { method: "DELETE" });
     } catch (error) {
       // If someone else was quicker, it is gone all the same.
@@ -111,11 +111,24 @@ function jobsOf({ id, jobs }) {
   ];
 }
 
+/** Asks again if the deletion would take more by the time that the user has answered. */
+async function agreesToDelete(dataset, signal) {
+  const question = `Delete ${titleOf(dataset)}?`;
+  for (let agreed = null; ; ) {
+    const now = el("span", await consequences(dataset, signal));
+    if (now.textContent === agreed) return true;
+    const text = [agreed && el("strong", "Its jobs have changed since you were asked. "), now];
+    if (!(await confirm(question, text, "Delete"))) return false;
+    agreed = now.textContent;
+  }
+}
+
 /** What else goes, by the jobs as they are now. Throws if the dataset cannot be deleted yet. */
 async function consequences({ id }, signal) {
   const jobs = await everyItem("jobs", { dataset_id: id, limit: 200 }, signal);
   const busy = jobs.find((job) => !hasEnded(job));
   if (busy) {
+    protectNames([jobTitle(busy)]);
     const fix = "Cancel it or wait for its end, then delete the dataset.";
     throw new Error(`The job '${jobTitle(busy)}' is still ${busy.status}. ${fix}`);
   }

@@ -10,7 +10,7 @@ import { counted, jobTitle, noSuchJob, when } from "./format.js";
 import { frontCards } from "./front.js";
 import { coverageCard, operatingPointCard, seriesCard } from "./held-out.js";
 import { plot } from "./plot.js";
-import { hasCosts, warnings } from "./reading.js";
+import { hasCosts, protectModels, warnings } from "./reading.js";
 import { limitList } from "./spec.js";
 
 const REFRESH_MS = 500;
@@ -24,6 +24,7 @@ export async function showJob(page, id) {
       get(`datasets/${job.dataset_id}`),
       get("methods"),
     ]);
+    protectModels(dataset);
     document.title = `${jobTitle(job)} · qprune`;
     view = jobView(
       page,
@@ -63,6 +64,7 @@ async function follow(job, view, get) {
 
 function jobView({ root, signal }, job, dataset, metric) {
   let drawnSnapshot = null;
+  let drawnWarnings = null;
   const status = el("span", { role: "status" });
   const problem = el("div.stack");
   const cancel = el("button", { onclick: requestCancel }, "Cancel");
@@ -114,7 +116,8 @@ function jobView({ root, signal }, job, dataset, metric) {
     job = latest;
     if (status.textContent !== job.status) fill(status, badge(job.status));
     if (hasEnded(job) && document.activeElement === cancel) again.focus();
-    if (cautions.childElementCount !== job.warnings.length) fill(cautions, warnings(job.warnings));
+    if (drawnWarnings !== job.warnings.join()) fill(cautions, warnings(job.warnings));
+    drawnWarnings = job.warnings.join();
     cancel.hidden = progress.hidden = hasEnded(job);
     if (job.status === "running") progress.value = job.progress.fraction;
     download.hidden = numbers.hidden = charts.hidden = !job.best;

@@ -5,9 +5,9 @@ import { ApiError, persist } from "./api.js";
 import { rulesCard } from "./cascade.js";
 import { badge, card, el, fill, prose, table } from "./dom.js";
 import { exportCard, saveRecipe } from "./exports.js";
-import { jobTitle, modelsOf, noSuchJob, shortId, some, when } from "./format.js";
+import { counted, jobTitle, modelsOf, noSuchJob, shortId, some, when } from "./format.js";
 import { operatingPointCard } from "./held-out.js";
-import { warnings } from "./reading.js";
+import { protectModels, warnings } from "./reading.js";
 import { limitList } from "./spec.js";
 
 const NAMES_SHOWN = 8;
@@ -20,6 +20,9 @@ function records(label, columns, items) {
   return node;
 }
 
+const warningCount = ({ name, warnings: { length } }) =>
+  length > 0 && el("a.badge.warned", { href: `#/projects/${name}` }, counted(length, "warning"));
+
 export async function showProjectList({ root, signal, report, query }) {
   document.title = "Projects · qprune";
   const cursor = query.get("cursor");
@@ -28,6 +31,7 @@ export async function showProjectList({ root, signal, report, query }) {
   const columns = [
     ["Project", ({ name }) => el("a", { href: `#/projects/${name}` }, name), "name"],
     ["Last decision", ({ history }) => badge(history[0].action), "status"],
+    ["Warnings", warningCount, "whole"],
     ["Current members", ({ best }) => some(modelsOf(best.ensemble), NAMES_SHOWN), "whole"],
     ["Decided", ({ history }) => when(history[0].finished_at), "time"],
   ];
@@ -65,6 +69,7 @@ export async function showProject({ root, signal, report }, name) {
     getPart(`datasets/${job.dataset_id}`),
     getPart(`jobs/${job.id}/result`),
   ]);
+  protectModels(dataset);
   const problem = el("div.stack");
   const save = () => saveRecipe(job, "best", problem);
   const download = el("button.primary", { onclick: save }, "Download recipe");
@@ -84,7 +89,7 @@ export async function showProject({ root, signal, report }, name) {
       limitList(job),
     ),
     problem,
-    warnings(job.warnings),
+    warnings(project.warnings),
     verdictNotice(job, result),
     el("dl.figures.card", figures(job, dataset, result)),
     operatingPointCard(job, result),

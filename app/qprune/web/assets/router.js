@@ -7,6 +7,7 @@ import { showJobList } from "./job-list.js";
 import { showJob } from "./job.js";
 import { showDataset, showNewJob } from "./new-job.js";
 import { showProject, showProjectList } from "./projects.js";
+import { forgetNames } from "./words.js";
 
 const PAGES = [
   [/^(?:#\/?)?$/, showNewJob],
@@ -28,6 +29,7 @@ async function route() {
   visit?.abort();
   visit = new AbortController();
   const { signal } = visit;
+  forgetNames();
   const [trouble, root] = [el("div.stack"), el("div.stack")];
   const report = (message) => fill(trouble, message && failure(message));
   fill(main, el("div.stack", trouble, root));

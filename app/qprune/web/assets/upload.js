@@ -8,10 +8,12 @@ import { modelsTable } from "./models.js";
 import { readingOptions } from "./reading-options.js";
 import { readingSummary } from "./reading.js";
 import { versionOf } from "./sources.js";
+import { protectNames } from "./words.js";
 
 const NOTHING = { dataset: null, error: null, columns: [], models: [] };
 const CHANGED =
   "The files have changed on disk, so they were read again. Check them, then press Start again.";
+const UNSEEN = "The files have only now been read. Check them, then press Start again.";
 
 /**
  * Reads the files whenever they or the options change, and then calls `show` with whether there
@@ -56,6 +58,7 @@ export function uploadForm(signal, show) {
 
   async function preview(mine) {
     const { files, version } = await openFiles();
+    protectNames(Object.values(files).flatMap((own) => own.map(({ path }) => path)));
     const given = chosenOptions();
     const body = formOf(files, { options: given });
     try {
@@ -78,6 +81,7 @@ export function uploadForm(signal, show) {
 
   async function readAndShow(mine) {
     const hasFiles = predictions.names().length > 0;
+    protectNames([...predictions.names(), ...labels.names()]);
     let next = NOTHING;
     if (hasFiles) {
       reading.hidden = progress.hidden = false;
@@ -90,6 +94,7 @@ export function uploadForm(signal, show) {
     if (mine.aborted) return;
     shown = next;
     const { dataset, error } = next;
+    protectNames([...next.models, ...next.columns.map(({ name }) => name)]);
     reading.hidden = !hasFiles;
     reading.ariaBusy = false;
     progress.hidden = true;
@@ -119,7 +124,9 @@ export function uploadForm(signal, show) {
   }
 
   async function submit(specOf, post) {
+    const seen = shown.version;
     await ready();
+    if (shown.version !== seen) throw new Error(UNSEEN);
     const { files, version } = await unchangedFiles();
     const given = chosenOptions();
     const fields = {

@@ -76,12 +76,32 @@ const CHOICES = /^'(drop_models|drop_rows)'$/;
 /** A choice of the API's as a menu shows it. */
 export const spaced = (value) => value.replaceAll("_", " ");
 
+// Messages name models, files and jobs without quotes too. These could pass for the API's words.
+const MISTAKABLE = /['"`]|GET \/v1\/|^drop_(models|rows)$/;
+const ownNames = new Set();
+
+/** Keeps these names of the user's as they are in every message, until `forgetNames`. */
+export function protectNames(names) {
+  for (const name of names) if (MISTAKABLE.test(name)) ownNames.add(name);
+}
+
+export const forgetNames = () => ownNames.clear();
+
+/** The message at the same length, with a filler in place of each protected name. */
+function masked(message) {
+  const longestFirst = [...ownNames].sort((one, other) => other.length - one.length);
+  const mask = (text, name) => text.replaceAll(name, "\ufffd".repeat(name.length));
+  return longestFirst.reduce(mask, message);
+}
+
 /** Cuts a message into plain strings, `{control}` for a control's name and `{code}` for code. */
 export function inPageWords(message) {
   const parts = [];
   let end = 0;
-  for (const match of message.matchAll(TERM)) {
-    parts.push(...reworded(message.slice(end, match.index), match));
+  for (const match of masked(message).matchAll(TERM)) {
+    const before = message.slice(end, match.index);
+    const text = message.slice(match.index, match.index + match[0].length);
+    parts.push(...(text === match[0] ? reworded(before, match) : [before, text]));
     end = match.index + match[0].length;
   }
   return [...parts, message.slice(end)];
