@@ -74,7 +74,7 @@ def test_a_doubt_about_new_rows_is_raised_as_a_warning(tmp_path):
     result = qprune.select({"a": [1.5, 2, 4], "b": [1, 2.5, 3]}, [1.2, 2, 3], method="all_models")
     (tmp_path / "a.csv").write_text("id,a\n1,1.5\n0,2.5\n")
     (tmp_path / "b.csv").write_text(",b\n0,2.5\n1,1.5\n")
-    with pytest.warns(UserWarning, match="only counts lines"):
+    with pytest.warns(UserWarning, match="only numbers the file"):
         assert result.predict(tmp_path).tolist() == [1.5, 2.5]
 
 

@@ -259,7 +259,7 @@ def _check_stray_label(labels: Column, models: list[Column]) -> None:
         return
     spellings, codes = labels.distinct
     keys = [class_key(name) for name in spellings]
-    counts = Counter[object]()
+    counts = Counter[Decimal | str]()
     for key, count in zip(keys, np.bincount(codes).tolist(), strict=True):
         counts[key] += count
     ranked = counts.most_common()
