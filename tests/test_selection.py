@@ -3,6 +3,7 @@
 import pytest
 
 import qprune
+from qprune.engine.numerals import number
 from qprune.engine.spec import Spec
 from qprune.local import select_library
 from tests.api.calls import binary
@@ -24,7 +25,7 @@ def test_the_table_has_the_scores_and_shows_names_as_text(result):
     text = str(result)
     assert SHOWN in text
     assert "\x1b" not in text
-    assert f"{result.best.score:.5g}" in text
+    assert number(result.best.score) in text
     assert " ".join(text.split()).endswith(result.conclusion[-20:])
 
 
@@ -54,6 +55,14 @@ def test_each_warning_is_shown_once_as_text(result, own):
     assert "<b>" not in page
 
 
+def test_the_table_writes_a_large_score_as_the_conclusion_does():
+    models = {"a": [123456.7, -123456.7]}
+    result = qprune.select(models, [0.0, 0.0], task="regression", method="best_single")
+    tables, _, _ = str(result).partition("One model alone")
+    assert "123,457" in tables
+    assert "123,457" in result.conclusion
+
+
 def test_a_fallback_is_not_shown_as_an_ensemble():
     library = one_far_ahead()
     text = str(qprune.select(library.predictions, library.labels, **DILUTING))
@@ -65,7 +74,7 @@ def test_a_doubt_about_new_rows_is_raised_as_a_warning(tmp_path):
     result = qprune.select({"a": [1.5, 2, 4], "b": [1, 2.5, 3]}, [1.2, 2, 3], method="all_models")
     (tmp_path / "a.csv").write_text("id,a\n1,1.5\n0,2.5\n")
     (tmp_path / "b.csv").write_text(",b\n0,2.5\n1,1.5\n")
-    with pytest.warns(UserWarning, match="only counts lines"):
+    with pytest.warns(UserWarning, match="only numbers the file"):
         assert result.predict(tmp_path).tolist() == [1.5, 2.5]
 
 
