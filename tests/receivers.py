@@ -37,7 +37,9 @@ class Receiver(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        length = int(self.headers.get("content-length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            return  # The sender was killed in the middle, so this is no request.
         status, closing = self.server.status, self.server.closing
         self.server.requests.append(
             SimpleNamespace(path=self.path, headers=self.headers, body=body, status=status)
