@@ -53,6 +53,7 @@ def script(source, settings):
             yield process
         finally:
             process.terminate()
+            process.wait()  # With its output still open: Celery prints as it shuts down.
 
 
 def rings_only(settings):
