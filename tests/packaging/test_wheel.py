@@ -39,10 +39,8 @@ def programs(wheel, tmp_path_factory):
     (site,) = folder.glob("lib/*/site-packages")
     lines = (ROOT / "requirements.lock").read_text().splitlines()
     for pin in (Requirement(line) for line in lines if not line.startswith("#")):
-        if pin.marker is not None and not pin.marker.evaluate():
-            continue
-        # The oldest allowed dependencies do not bring every package of the lock.
-        for package in metadata.distributions(name=pin.name):
+        if pin.marker is None or pin.marker.evaluate():
+            package = metadata.distribution(pin.name)
             for name in {file.parts[0] for file in package.files}:
                 if not (site / name).exists():
                     (site / name).symlink_to(package.locate_file(name))
