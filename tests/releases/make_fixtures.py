@@ -31,6 +31,7 @@ from qprune.store.recovery import reconcile
 from qprune.store.serialization import deserialize
 from tests.deployments import embedded
 from tests.libraries import make_library
+from tests.receivers import CALLBACKS_ON, Receiver
 from tests.releases.fixtures import FOLDER, job_answers
 from tests.releases.interface import command_flags, python_names
 from tests.servers import wait_until
@@ -84,6 +85,7 @@ def after_steps(steps):
 
 
 CONVEX = {"params": {"combiner": "convex"}}
+ERROR_COSTS = {"operating_point": {"error_costs": {"c0": {"c1": 5}}}}
 EPRL = {"method": "eprl", "params": {"episodes": 150, "cooling": 0.05}}
 LATTICE = {"method": "lattice", "params": {"epsilon": 0.3, "steps": 600, "patience": None}}
 
@@ -187,6 +189,9 @@ def uploads():
     # `auto` passes over this one in two blocks of rows. It repeats itself, and so compresses well.
     repeated, repeated_labels = values("binary", models=24, rows=64)
     large = {name: np.tile(p.astype(np.float32), 2800) for name, p in repeated.items()}
+    said = {f"{name}_label": np.where(p > 0.5, "yes", "no") for name, p in binary[0].items()}
+    sure = {f"{name}_score": np.maximum(p, 1 - p) for name, p in binary[0].items()}
+    leak = {"leak": np.where(binary[1] == "yes", 0.999, 0.001)}
     return {
         "binary": (
             *binary,
@@ -206,24 +211,46 @@ def uploads():
         "regression": (*regression, {"day": np.arange(ROWS) // 2}, {"time_column": "day"}),
         "labels": (hard, multiclass[1], {}, {}),
         "quantile": (*values("quantile"), {}, {"quantiles": LEVELS}),
+        "confidences": (said | sure, binary[1], {}, {}),
+        "leaking": (binary[0] | leak, binary[1], {}, {"positive_class": "yes"}),
+        "series": (*regression, {"shop": np.arange(ROWS) % 4}, {"group_column": "shop"}),
         "large": (large, np.tile(repeated_labels, 2800), {}, {"positive_class": "yes"}),
     }
 
 
+def grow(client):
+    """A dataset with ids, then with more rows, then with one model replaced by another."""
+    predictions, labels = values("binary", models=9, rows=3 * ROWS)
+    columns = {"id": np.array([f"row-{row}" for row in range(len(labels))]), **predictions}
+    late = {"id": columns["id"], "m8": columns.pop("m8")}
+    old, new = slice(2 * ROWS), slice(2 * ROWS, None)
+    first = client.upload(lists(columns, old), labels[old], positive_class="yes")
+    longer = client.add_rows(first.id, lists(columns, new), labels[new])
+    wider = client.add_models(longer.id, late, retire_models=["m0"])
+    return predictions, {"week-1": first, "more-rows": longer, "more-models": wider}
+
+
 def make_database(folder):
     """Fill the SQLite file in `folder`. Returns what it holds, and what the API said of it."""
-    made = {section: {} for section in ("datasets", "ended", "unfinished", "continued", "repeated")}
+    sections = ("datasets", "ended", "unfinished", "continued", "repeated", "projects", "callbacks")
+    made = {section: {} for section in sections}
     with (
-        embedded(folder, max_upload_bytes=10**9) as api,
+        embedded(folder, max_upload_bytes=10**9, **CALLBACKS_ON) as api,
         qprune.Client(str(api.base_url)) as client,
     ):
-        for name, (predictions, labels, columns, options) in uploads().items():
-            dataset = client.upload(predictions | columns, labels, **options)
+
+        def keep(name, dataset, predictions):
             made["datasets"][name] = {
                 "id": dataset.id,
                 "rows": lists(predictions, slice(4)),
                 "answer": api.get(f"/v1/datasets/{dataset.id}").json(),
             }
+
+        for name, (predictions, labels, columns, options) in uploads().items():
+            keep(name, client.upload(predictions | columns, labels, **options), predictions)
+        predictions, grown = grow(client)
+        for name, dataset in grown.items():
+            keep(name, dataset, predictions)
 
         def answers(job_id, dataset):
             rows = made["datasets"][dataset]["rows"]
@@ -240,6 +267,14 @@ def make_database(folder):
         )
         for week in ("first-week", "second-week"):
             made["ended"][week] = answers(submit("binary", {"project": "churn"}), "binary")
+        weekly = {"project": "weekly", "operating_point": {"min_recall": 0.8}, "max_members": 3}
+        for name in grown:
+            made["ended"][name] = answers(submit(name, weekly), name)
+        made["ended"]["warned"] = answers(submit("leaking", {"project": "warned"}), "leaking")
+        made["ended"]["confidences"] = answers(submit("confidences", {}), "confidences")
+        made["ended"]["scaled"] = answers(submit("series", {"scale_series": True}), "series")
+        made["ended"]["error-costs"] = answers(submit("multiclass", ERROR_COSTS), "multiclass")
+        made["projects"] = {p["name"]: p for p in api.get("/v1/projects").json()["items"]}
         endless = {"method": "eprl", "params": {"episodes": 10**9}}
         timed = submit("binary", {**endless, "time_limit": 0.2})
         made["ended"]["out-of-time"] = answers(timed, "binary")
@@ -280,6 +315,13 @@ def make_database(folder):
     wait_until(lambda: reconcile(db, max_crashes=3) == 0)
     with embedded(folder) as api:
         made["ended"] |= {name: answers(job_id, "binary") for name, job_id in ended.items()}
+
+    # Last of all that needs a server, because one without callbacks would give this one up.
+    with Receiver(503) as receiver, embedded(folder, **CALLBACKS_ON) as api:
+        body = {"dataset_id": made["datasets"]["binary"]["id"], "callback_url": receiver.url}
+        job_id = api.post("/v1/jobs", json=body).json()["id"]
+        receiver.received()
+        made["callbacks"]["pending"] = {"id": job_id}
 
     held = []
     for name, (_, _, stops) in JOBS.items():
@@ -335,10 +377,10 @@ def make_recipes(folder):
     }
     recipes = {}
 
-    def keep(selection, inputs):
+    def keep(selection, inputs, suffix=""):
         selection.save(folder / "recipe.json")
         recipe = qprune.Recipe.load(folder / "recipe.json")
-        recipes[f"{recipe.combiner}-{recipe.task}"] = {
+        recipes[f"{recipe.combiner}-{recipe.task}{suffix}"] = {
             "recipe": json.loads((folder / "recipe.json").read_text()),
             "inputs": lists(inputs),
             "answers": answers_of(recipe, inputs),
@@ -361,6 +403,8 @@ def make_recipes(folder):
             spec = {"method": "cascade", "metric": "accuracy", "max_cost": 2, "estimate": False}
             selection = qprune.select(*values(task, models=4, rows=600), **spec)
             assert keep(selection, inputs) == ("cascade", task)
+    selection = qprune.select(*values("multiclass", models=4, rows=600), **ERROR_COSTS)
+    keep(selection, values("multiclass", models=4, rows=8, seed=1)[0], "-error-costs")
     selection = qprune.select(*values("quantile", models=4, rows=600), quantiles=LEVELS)
     keep(selection, values("quantile", models=4, rows=8, seed=1)[0])
     return recipes
