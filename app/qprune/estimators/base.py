@@ -116,14 +116,18 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         selection = select_library(reading.library, spec, reading.report, reading.options)
 
         members = [member.model for member in selection.best.ensemble.members]
-        self.estimators_ = Parallel(self.n_jobs)(delayed(candidates[m].fit)(X, y) for m in members)
-        self.named_estimators_ = Bunch(**dict(zip(members, self.estimators_, strict=True)))
+        fitted = Parallel(self.n_jobs)(delayed(candidates[m].fit)(X, y) for m in members)
+        self._keep_members(dict(zip(members, fitted, strict=True)))
         self.costs_ = costs
         self.selection_ = selection if sees_costs else with_costs(selection, costs)
         self.recipe_ = self.selection_.best.ensemble
         for warning in selection.warnings:
             warnings.warn(f"qprune: {warning}", UserWarning, stacklevel=2)
         return self
+
+    def _keep_members(self, members: dict[str, Any]) -> None:
+        self.estimators_ = list(members.values())
+        self.named_estimators_ = Bunch(**members)
 
     @property
     def _prefit(self) -> bool:

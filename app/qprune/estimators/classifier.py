@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
-from qprune.engine.arrays import Array, Floats
+from qprune.engine.arrays import Array, Floats, Ints
 from qprune.engine.spec import Spec
 from qprune.engine.spec.operating_point import cost_matrix
 from qprune.errors import InputError, unknown
 from qprune.estimators.base import EnsembleSelection
+from qprune.estimators.member import Output, class_probabilities, with_output
 from qprune.formats.options import Options
 from qprune.formats.tables.names import cell_text
 from qprune.selection.arguments import parse
@@ -167,19 +167,31 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         shapes = [v for k, v in model.get_params().items() if k.endswith("decision_function_shape")]
         return "predict" if "ovo" in shapes and len(self.classes_) > 2 else "decision_function"
 
-    def _predict_one(self, model: Any, X: Any) -> Floats:
-        output = self._output(model)
-        values = np.asarray(getattr(model, output)(X))
+    def _columns(self, model: Any) -> Ints:
+        """The position in `classes_` of each class that a fitted model knows."""
         known = np.asarray(model.classes_)
-        if output == "predict":
-            values = values.reshape(-1, 1) == known
-        elif output == "decision_function":
-            logits = values.reshape(len(values), -1).astype(np.float64)
-            if logits.shape[1] < len(known):
-                logits = np.column_stack([np.zeros(len(logits)), logits])
-            values = softmax(logits, axis=1)
-        # A class that the model's training rows lacked keeps a probability of 0.
-        probabilities = np.zeros((len(values), len(self.classes_)))
-        given_fitted = self._is_given_fitted(model)
-        probabilities[:, np.searchsorted(self.classes_, known) if given_fitted else known] = values
-        return probabilities
+        return np.searchsorted(self.classes_, known) if self._is_given_fitted(model) else known
+
+    def _predict_one(self, model: Any, X: Any) -> Floats:
+        method, columns = self._output(model), self._columns(model)
+        return class_probabilities(model, X, method, columns, len(self.classes_))
+
+    def _keep_members(self, members: dict[str, Any]) -> None:
+        """Each says what its output means, as `to_sklearn` gets the members and not `self`."""
+
+        def described(model: Any) -> Any:
+            output = Output(
+                method=self._output(model),
+                classes=self.classes_,
+                names=self._class_names(),
+                columns=self._columns(model),
+            )
+            return with_output(model, output)
+
+        super()._keep_members({name: described(model) for name, model in members.items()})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A stored member may lack the description of its output."""
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._keep_members(self.named_estimators_)

@@ -14,8 +14,8 @@ from qprune.engine.recipe.file import to_json
 from qprune.engine.recipe.inputs import Classes
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
+from qprune.estimators.member import Output, carried_output, class_probabilities
 from qprune.export.source import uploaded_scales
-from qprune.export.standalone import from_logits
 
 
 class _FittedEnsemble(BaseEstimator):  # type: ignore[misc]
@@ -60,32 +60,58 @@ class FittedRegressor(RegressorMixin, _FittedEnsemble):  # type: ignore[misc]
 class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
     """What `Recipe.to_sklearn` gives for classification."""
 
+    def __init__(
+        self, recipe: dict[str, Any], models: dict[str, Any], requires: Requires | None = None
+    ) -> None:
+        super().__init__(recipe, models, requires)
+        self._describe_outputs()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_outputs" not in state:
+            self._describe_outputs()
+
+    def _describe_outputs(self) -> None:
+        """Kept here, as some models drop from their pickles what they carry."""
+        recipe = Recipe.load(self.recipe)
+        self._outputs = {
+            name: _output(name, self.models[name], scale)
+            for name, scale in uploaded_scales(recipe, self.models).items()
+            if name not in self._stacked()
+        }
+        classes = Classes(recipe.classes or ())
+        self._orders = {
+            name: classes.columns(repr(name), output["names"])
+            for name, output in self._outputs.items()
+        }
+
+    @property
+    def _first(self) -> str:
+        """The first model that is not stacked."""
+        return next(iter(self._outputs))
+
     @property
     def classes_(self) -> Array:
-        """The own labels of the first model that is not stacked, in its order."""
-        plain = (model for name, model in self.models.items() if name not in self._stacked())
-        return np.asarray(next(plain).classes_)
+        """The labels of the first model that is not stacked, in its order."""
+        return self._outputs[self._first]["classes"]
 
     def predict(self, X: Any) -> Array:
         """One of `classes_` for each row, by the recipe's threshold or error costs."""
         recipe = Recipe.load(self.recipe)
-        labels = self.classes_[_columns(recipe, "The first member", self.classes_)]
+        labels = self.classes_[self._orders[self._first]]
         combined = TASKS[recipe.task].from_probabilities(self._probabilities(recipe, X))
         return np.asarray(labels[recipe.decisions(combined)])
 
     def predict_proba(self, X: Any) -> Floats:
         """[rows, classes] in the order of `classes_`."""
-        recipe = Recipe.load(self.recipe)
-        order = np.argsort(_columns(recipe, "The first member", self.classes_))
-        return self._probabilities(recipe, X)[:, order]
+        order = np.argsort(self._orders[self._first])
+        return self._probabilities(Recipe.load(self.recipe), X)[:, order]
 
     def _probabilities(self, recipe: Recipe, X: Any) -> Floats:
-        scales = uploaded_scales(recipe, self.models)
-
         def run(name: str, features: Any) -> Floats:
-            model = self.models[name]
-            columns = _columns(recipe, repr(name), model.classes_)
-            return _probabilities(model, _method(name, model, scales[name]), features)[:, columns]
+            model, output, order = self.models[name], self._outputs[name], self._orders[name]
+            method, columns = output["method"], output["columns"]
+            return class_probabilities(model, features, method, columns, len(order))[:, order]
 
         functions = {name: partial(run, name) for name in self.models} | self._stacked()
         return recipe.predict_proba(functions, recipe.classes or (), X=X, requires=self.requires)
@@ -127,8 +153,7 @@ def from_recipe(
             "or load the recipe with `rename`."
         )
     models, fields = {name: by_name[name] for name in needed}, json.loads(to_json(recipe))
-    for name, scale in uploaded_scales(recipe, needed).items():
-        model = models[name]
+    for name, model in models.items():
         if name in stacked:
             if not callable(model):
                 raise InputError(
@@ -136,18 +161,23 @@ def from_recipe(
                 )
         elif not hasattr(model, "predict"):
             raise InputError(f"{name!r} has no `predict`. Give the fitted model itself.")
-        elif recipe.classes is not None:
-            if not hasattr(model, "classes_"):
-                raise InputError(f"{name!r} has no `classes_`. Give a fitted classifier.")
-            _columns(recipe, repr(name), model.classes_)
-            _method(name, model, scale)
+        elif recipe.classes is not None and not hasattr(model, "classes_"):
+            raise InputError(f"{name!r} has no `classes_`. Give a fitted classifier.")
     kind = FittedRegressor if recipe.classes is None else FittedClassifier
     return kind(fields, models, stacked or None)
 
 
-def _columns(recipe: Recipe, place: str, labels: Any) -> list[int]:
-    """The position of each of the recipe's classes among a model's labels."""
-    return Classes(recipe.classes or ()).columns(place, [str(label) for label in labels])
+def _output(name: str, model: Any, scale: str | None) -> Output:
+    """An estimator's member says what its output means. Any other model's labels are its own."""
+    if carried := carried_output(model):
+        return carried if scale is None else carried | {"method": _method(name, model, scale)}
+    labels = np.asarray(model.classes_)
+    return Output(
+        method=_method(name, model, scale),
+        classes=labels,
+        names=[str(label) for label in labels],
+        columns=np.arange(len(labels)),
+    )
 
 
 def _method(name: str, model: Any, scale: str | None) -> str:
@@ -164,12 +194,3 @@ def _method(name: str, model: Any, scale: str | None) -> str:
             "`predict_proba`. Give the model that made them."
         )
     return "predict"
-
-
-def _probabilities(model: Any, method: str, X: Any) -> Floats:
-    """[rows, classes] in the order of the model's `classes_`."""
-    values = np.asarray(getattr(model, method)(X))
-    if method == "predict":
-        return np.asarray(values.reshape(-1, 1) == np.asarray(model.classes_), np.float64)
-    p = from_logits(values) if method == "decision_function" else values
-    return np.column_stack([1 - p, p]) if p.ndim == 1 else p
