@@ -9,8 +9,10 @@ from qprune.formats.report import Report
 from qprune.formats.tables.table import LARGEST
 
 _COMPOSITE = re.compile(
-    r"""WeightedEnsemble_L\d+.*                     # AutoGluon
-      | .+_BAG_L([2-9]|[1-9]\d+)(_FULL|[/_].*)?
+    r"""WeightedEnsemble.*                          # AutoGluon
+      | (Greedy|PerItemGreedy|PerformanceWeighted|SimpleAverage|Median|Tabular|PerQuantileTabular
+          |LinearStacker)Ensemble(_\d+)?(_L\d+)?(_FULL)?
+      | .+_BAG_L([2-9]|[1-9]\d+)([/\\_].*)?
       | Ensemble | .+_Stacked                       # mljar
       | StackedEnsemble_.+                          # H2O
     """,
