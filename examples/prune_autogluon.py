@@ -31,21 +31,15 @@ MODELS = {
 }
 
 
-def fit(train, path):
+def fit(train, path, bagged):
     """Trained once, so that a second run with other limits is quick."""
     from autogluon.tabular import TabularPredictor
 
     if path.exists():
         return TabularPredictor.load(str(path))
     predictor = TabularPredictor(LABEL, eval_metric="log_loss", path=str(path), verbosity=1)
-    return predictor.fit(
-        train,
-        hyperparameters=MODELS,
-        num_bag_folds=3,
-        num_stack_levels=1,
-        calibrate=False,
-        num_cpus=1,
-    )
+    bagging = {"num_bag_folds": 3, "num_stack_levels": 1} if bagged else {}
+    return predictor.fit(train, hyperparameters=MODELS, calibrate=False, num_cpus=1, **bagging)
 
 
 def call(method, url, **arguments):
@@ -67,6 +61,7 @@ def job_spec(given, models):
 def select(url, predictor, labels, spec):
     """The address of an ended job that chose among the predictor's models."""
     oof = pd.concat(predictor.predict_proba_multi(), names=["model", "id"])
+    labels = labels.loc[oof.index.unique("id")]  # Without bagging, only the held-out rows.
     board = predictor.leaderboard(extra_info=True).set_index("model")
     options = {
         "costs": board["pred_time_val_marginal"].to_dict(),
@@ -114,9 +109,11 @@ def prune(predictor, weights, path):
     pruned = predictor.clone(str(path), return_clone=True)
     # No public method takes given weights: `fit_weighted_ensemble` would fit its own.
     trainer = pruned._trainer
+    held_out = trainer.has_val  # Otherwise its predictions are out of fold, on the training rows.
     (name,) = trainer.stack_new_level_aux(
-        trainer.load_X(),
-        trainer.load_y(),
+        trainer.load_X_val() if held_out else trainer.load_X(),
+        trainer.load_y_val() if held_out else trainer.load_y(),
+        fit=not held_out,
         base_model_names=list(weights),
         child_cls="SIMPLE_ENS_WEIGHTED",
         child_hyperparameters={"weights": list(weights.values())},
@@ -154,13 +151,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--url", default="http://localhost:8000")
     parser.add_argument("--spec", type=json.loads, default={}, help="the job's spec, as JSON")
+    parser.add_argument("--bagged", action="store_true", help="bag and stack the models")
     parser.add_argument("--out", type=Path, default=Path("autogluon-run"))
     args = parser.parse_args()
     call("GET", f"{args.url}/v1/methods")  # Fails before the training if there is no server.
 
     data = load_digits(as_frame=True).frame
     train, test = train_test_split(data, test_size=0.4, stratify=data[LABEL], random_state=0)
-    predictor = fit(train, args.out / "full")
+    predictor = fit(train, args.out / ("bagged" if args.bagged else "default"), args.bagged)
 
     address = select(args.url, predictor, train[LABEL], args.spec)
     result = call("GET", f"{address}/result")
