@@ -27,18 +27,18 @@ def held_out(selection: Library, test: Library, metric: str, **spec) -> tuple[fl
     return loss(metric, predict(recipe, test), test.labels), recipe.size
 
 
-def against_greedy(cases, metrics, **spec) -> dict[tuple, np.ndarray]:
+def against_greedy(cases, metrics) -> dict[tuple, np.ndarray]:
     """By library, task and metric: our mean loss and size, above those of greedy selection."""
     runs = defaultdict(list)
     for name, selection, test in cases:
         for metric in metrics(selection):
-            ours = held_out(selection, test, metric, **spec)
+            ours = held_out(selection, test, metric)
             greedy = held_out(selection, test, metric, method="forward_selection")
             runs[name, test.task, metric].append([ours, greedy])
     return {key: np.mean(values, 0) for key, values in runs.items()}
 
 
-def print_few_rows(libraries: dict[str, Library], seeds: list[int], **spec) -> None:
+def print_few_rows(libraries: dict[str, Library], seeds: list[int]) -> None:
     print("\n| rows | loss, mean | median | wins–losses | members | greedy's members |")
     print("|---" * 6 + "|")
     for rows in FEW_ROWS:
@@ -47,7 +47,7 @@ def print_few_rows(libraries: dict[str, Library], seeds: list[int], **spec) -> N
             for name, library in libraries.items()
             for seed, selection, test in splits(library, seeds)
         )
-        means = against_greedy(cases, lambda library: METRICS[library.task], **spec)
+        means = against_greedy(cases, lambda library: METRICS[library.task])
         ratios = {key: mean[0, 0] / mean[1, 0] for key, mean in means.items()}
         values, sizes = np.array(list(ratios.values())), np.mean(list(means.values()), 0)[:, 1]
         print(
@@ -65,7 +65,7 @@ def sample(library: Library, rows: int, seed: int) -> Library:
     return library.take(np.sort(order[chosen]))
 
 
-def print_dominant(libraries: dict[str, Library], **spec) -> None:
+def print_dominant(libraries: dict[str, Library]) -> None:
     print("\n| rows | answer | loss, mean | the libraries' three highest medians |")
     print("|---" * 4 + "|")
     for rows in DOMINANT_ROWS:
@@ -75,8 +75,8 @@ def print_dominant(libraries: dict[str, Library], **spec) -> None:
             for seed, selection, test in dominated(library, metric):
                 few = sample(selection, rows, seed)
                 best = loss(metric, test.predictions[0], test.labels)
-                for method, more in {"auto": spec, "best_single": {}}.items():
-                    ours, _ = held_out(few, test, metric, method=method, **more)
+                for method in ("auto", "best_single"):
+                    ours, _ = held_out(few, test, metric, method=method)
                     ratios[method][name].append(ours / best)
         for method, by_library in ratios.items():
             medians = sorted((np.median(r), name) for name, r in by_library.items())
@@ -97,12 +97,12 @@ def dominated(library: Library, metric: str) -> Iterator[tuple[int, Library, Lib
         yield from splits(cut, [seed])
 
 
-def print_outside(folder: Path, seeds: list[int], **spec) -> None:
+def print_outside(folder: Path, seeds: list[int]) -> None:
     def metrics(library: Library) -> tuple[str, ...]:
         hard_labels = library.classes and np.isin(library.predictions, (0, 1)).mean() > 0.8
         return ("accuracy",) if hard_labels else METRICS[library.task]
 
-    means = against_greedy(outside_cases(folder, seeds), metrics, **spec)
+    means = against_greedy(outside_cases(folder, seeds), metrics)
     print("\n| library | metric | loss | members | greedy's members |")
     print("|---" * 5 + "|")
     ratios = defaultdict(list)

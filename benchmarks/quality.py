@@ -218,18 +218,17 @@ def main() -> None:
     )
     parser.add_argument("--plot", type=Path, help="where to draw loss against members")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="parts to run")
-    parser.add_argument("--rules", type=int, help="of `auto`, in all parts but `autogluon`")
     arguments = parser.parse_args()
     warm_up()
     data, seeds, found = arguments.data, arguments.seeds, libraries(arguments.data)
     if "autogluon" in arguments.only:
         beside_autogluon(found, arguments)
     if "few-rows" in arguments.only:
-        hard_cases.print_few_rows(found, seeds, rules=arguments.rules)
+        hard_cases.print_few_rows(found, seeds)
     if "dominant" in arguments.only:
-        hard_cases.print_dominant(found, rules=arguments.rules)
+        hard_cases.print_dominant(found)
     if "outside" in arguments.only and data and (data / "outside").is_dir():
-        hard_cases.print_outside(data / "outside", seeds, rules=arguments.rules)
+        hard_cases.print_outside(data / "outside", seeds)
 
 
 def beside_autogluon(found: dict[str, Library], arguments: argparse.Namespace) -> None:

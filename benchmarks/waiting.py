@@ -1,30 +1,31 @@
-"""Time what a user waits for, with the release and today's code taking turns in one run."""
+"""Time what a user waits for: a first answer, a call, a request, and the peers on the same data."""
 
 import argparse
 import io
 import json
+import os
+import subprocess
 import time
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from unittest.mock import patch
 
 import numpy as np
 from scipy.stats import gmean
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
+import qprune
 from benchmarks import autogluon_peer, greedy_auc_peer
 from benchmarks.scaling import synthetic
-from benchmarks.selections import time_select, time_threads
 from benchmarks.speed import METRICS, case, numpy_greedy
 from benchmarks.timing import duration, heading, row, timed
-from benchmarks.versions import ROOT, Version, install
 from tests import deployments
 from tests.servers import Postgres, Redis
 
-SMALL_FILE = ROOT / "examples" / "oof.csv"
+SMALL_FILE = Path(__file__).resolve().parent.parent / "examples" / "oof.csv"
 
 
 @dataclass
@@ -33,9 +34,6 @@ class Bench:
     repeats: int
     shape: tuple[int, int]
     folder: Path
-    versions: tuple[Version, Version]
-    """The release, then today's code."""
-    compiled: set[Version] = field(default_factory=set)
 
     @property
     def few_repeats(self):
@@ -44,13 +42,6 @@ class Bench:
 
     def new_folder(self):
         return Path(mkdtemp(dir=self.folder))
-
-    def warm(self):
-        """The versions, with every kernel compiled."""
-        for version in set(self.versions) - self.compiled:
-            version.compile_kernels()
-            self.compiled.add(version)
-        return self.versions
 
 
 def in_turns(measures, repeats, untimed=0):
@@ -63,16 +54,6 @@ def seconds_of(work, *arguments, **keywords):
     return timed(partial(work, *arguments, **keywords))[0]
 
 
-def compare(work, release, today):
-    row(
-        work,
-        duration(release),
-        duration(today),
-        f"{release / today:.2f}×",
-        f"{today / release:.2f}",
-    )
-
-
 def answer(client, files, **spec):
     job = client.post("/v1/jobs?wait=60", files=files, data={"job": json.dumps(spec)}).json()
     while job.get("status") in ("queued", "running"):
@@ -80,70 +61,49 @@ def answer(client, files, **spec):
     assert job["status"] == "succeeded", job
 
 
-def run_command(version, kernels=None):
-    return seconds_of(version.python, "-m", "qprune", "select", SMALL_FILE, kernels=kernels)
+def run_command(_):
+    command = [*deployments.QPRUNE, "select", SMALL_FILE]
+    return seconds_of(subprocess.run, command, capture_output=True, check=True)
 
 
-def first_answer(bench, version, kernels=None):
+def run_server(bench):
     """From starting a server on a new database to the end of its first job."""
     folder, began = bench.new_folder(), time.perf_counter()
-    with version.active(kernels), deployments.serving(folder) as (_, client):
+    with deployments.serving(folder) as (_, client):
         answer(client, {"predictions": (SMALL_FILE.name, SMALL_FILE.read_bytes())})
         return time.perf_counter() - began
 
 
-def serve_cold(bench):
-    # The release's own cache is still empty, and the warm parts then use what this leaves in it.
-    times = (first_answer(bench, v, v.kernels or bench.new_folder()) for v in bench.versions)
-    compare("`qprune serve` to its first answer, cold", *times)
-
-
-def serve_warm(bench):
-    measures = [partial(first_answer, bench, version) for version in bench.warm()]
-    compare("`qprune serve` to its first answer, warm", *in_turns(measures, bench.few_repeats))
-
-
-def command_cold(bench):
-    times = (run_command(version, bench.new_folder()) for version in bench.versions)
-    compare("`qprune select` on a small file, cold", *times)
-
-
-def command_warm(bench):
-    measures = [partial(run_command, version) for version in bench.warm()]
-    times = in_turns(measures, bench.few_repeats + 1)
-    compare("`qprune select` on a small file, warm", *times)
+def start(bench):
+    """Cold is with an empty cache of compiled code, as after an install."""
+    heading("to the first answer", "cold", "warm")
+    for name, run in {"`qprune serve`": run_server, "`qprune select`": run_command}.items():
+        with patch.dict(os.environ, NUMBA_CACHE_DIR=str(bench.new_folder())):
+            cold, [warm] = run(bench), in_turns([partial(run, bench)], bench.few_repeats)
+        row(name, duration(cold), duration(warm))
 
 
 def request(bench):
     library, file = case(bench.data, "credit180", "roc_auc"), io.BytesIO()
     np.savez(file, predictions=library.predictions, labels=library.labels)
     files = {"predictions": ("library.npz", file.getvalue())}
+    heading("deployment", "a whole request")
     with Postgres() as postgres, Redis() as redis:
         for name, deploy in {
             "embedded": deployments.embedded,
             "distributed": partial(deployments.distributed, postgres=postgres, redis=redis),
         }.items():
-            with ExitStack() as stack:
-                measures = []
-                for version in bench.warm():
-                    with version.active():
-                        deployment = deploy(bench.new_folder(), max_upload_bytes=2**30)
-                        client = stack.enter_context(deployment)
-                    measures.append(partial(seconds_of, answer, client, files, metric="roc_auc"))
-                times = in_turns(measures, bench.repeats, untimed=2)
-            compare(f"a whole request, {name}", *times)
+            with deploy(bench.new_folder(), max_upload_bytes=2**30) as client:
+                measure = partial(seconds_of, answer, client, files, metric="roc_auc")
+                row(name, duration(*in_turns([measure], bench.repeats, untimed=2)))
 
 
-def select(bench):
-    libraries, times = [case(bench.data, "credit180", metric) for metric in METRICS], []
-    with ExitStack() as stack:
-        calls = [stack.enter_context(version.process()) for version in bench.warm()]
-        for metric, library in zip(METRICS, libraries, strict=True):
-            given = library.predictions, library.labels, {"metric": metric, "task": library.task}
-            measures = [partial(call, time_select, *given) for call in calls]
-            times.append(in_turns(measures, bench.repeats, untimed=1)[:, 0])
-            compare(f"a default `select`, {metric}", *times[-1])
-    compare("a default `select`, **geometric mean**", *gmean(times))
+def time_select(library, **arguments):
+    """The seconds of the whole answer, and of the search in it."""
+    given = library.predictions, library.labels
+    seconds, selection = timed(partial(qprune.select, *given, task=library.task, **arguments))
+    assert selection.estimate is not None
+    return seconds, selection.search_seconds
 
 
 def greedy(library, metric):
@@ -170,12 +130,10 @@ def peers(bench):
         row(name, *cells, next(ratios), duration(fastest), next(ratios))
 
     heading("metric", "whole answer", "its search", "AutoGluon's fit", "ratio", "greedy", "ratio")
-    with bench.versions[1].process() as call, threadpool_limits(1):
+    with threadpool_limits(1):
         for metric, library, fit in zip(METRICS, libraries, fits, strict=True):
-            given = library.predictions, library.labels, {"metric": metric, "task": library.task}
-            both = partial(
-                _ours_and_theirs, partial(call, time_select, *given), greedy(library, metric)
-            )
+            ours = partial(time_select, library, metric=metric)
+            both = partial(_ours_and_theirs, ours, greedy(library, metric))
             [(whole, search, fastest)] = in_turns([both], bench.repeats, untimed=1)
             times.append((whole, search, fit.seconds, fastest))
             show(metric, *times[-1])
@@ -186,29 +144,16 @@ def _ours_and_theirs(measure, peer):
     return *measure(), seconds_of(peer)
 
 
-def saved_library(bench, shape):
-    """A synthetic library's matrix, in a file, and its labels."""
-    library, file = synthetic(*shape), bench.new_folder() / "predictions.npy"
-    np.save(file, library.predictions)
-    return file, library.labels
-
-
 def threads(bench):
-    small, large = (saved_library(bench, shape) for shape in ((200, 1000), bench.shape))
-    with ExitStack() as stack:
-        calls = [stack.enter_context(version.process()) for version in bench.warm()]
-        for call in calls:
-            call(time_threads, *small, 2)  # This loads the kernels.
-        measures = [partial(call, time_threads, *large, n) for call in calls for n in (1, 2)]
-        times = in_turns(measures, bench.few_repeats).reshape(2, 2, 2)
+    measures = [partial(time_select, synthetic(*bench.shape), threads=n) for n in (1, 2)]
+    with threadpool_limits(1):
+        times = in_turns(measures, bench.few_repeats, untimed=1)
     heading("{:,} models × {:,} rows".format(*bench.shape), "one thread", "two", "ratio")
-    for name, own in zip(("release", "today"), times, strict=True):
-        for work, (one, two) in zip(("whole answer", "search"), own.T, strict=True):
-            row(f"{name}, {work}", duration(one), duration(two), f"{one / two:.2f}×")
+    for work, (one, two) in zip(("whole answer", "search"), times.T, strict=True):
+        row(work, duration(one), duration(two), f"{one / two:.2f}×")
 
 
-AGAINST_RELEASE = (serve_cold, serve_warm, command_cold, command_warm, select, request)
-PARTS = {part.__name__.replace("_", "-"): part for part in (*AGAINST_RELEASE, threads, peers)}
+PARTS = {part.__name__: part for part in (start, request, peers, threads)}
 
 
 def main():
@@ -216,22 +161,14 @@ def main():
     parser.add_argument("--data", type=Path, required=True, help="a folder of real libraries")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--repeats", type=int, default=7, help="slow work gets a third as many")
-    parser.add_argument("--release", default="86e5232", help="the commit to compare with")
     parser.add_argument(
         "--shape", type=int, nargs=2, default=(2000, 100_000), help="models and rows of `threads`"
     )
     arguments = parser.parse_args()
-    parts = [part for name, part in PARTS.items() if name in arguments.only]
     with TemporaryDirectory() as name:
-        folder = Path(name).resolve()
-        versions = install(arguments.release, folder), Version(ROOT)
-        for version in versions:
-            version.cache_bytecode()
-        bench = Bench(arguments.data, arguments.repeats, tuple(arguments.shape), folder, versions)
-        if parts[0] in AGAINST_RELEASE:
-            heading("work", "release", "today", "times as fast", "share of the time")
-        for part in parts:
-            part(bench)
+        bench = Bench(arguments.data, arguments.repeats, tuple(arguments.shape), Path(name))
+        for part in arguments.only:
+            PARTS[part](bench)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 import qprune
 from qprune.engine.spec import Spec
 from qprune.formats.options import Options
-from qprune.selection.arguments import SERVER_FIELDS, OptionsArguments, SpecArguments, parse
+from qprune.selection.arguments import OptionsArguments, SpecArguments, parse
 from tests.libraries import make_library
 
 
@@ -89,7 +89,7 @@ def test_a_baseline_whose_member_was_retired_is_refused_with_the_way_out():
 
 @pytest.mark.parametrize(("typed", "model"), [(SpecArguments, Spec), (OptionsArguments, Options)])
 def test_every_field_is_a_typed_and_documented_keyword(typed, model):
-    keywords = model.model_fields.keys() - SERVER_FIELDS
+    keywords = model.model_fields.keys() - {"incumbent_recipe"}
     assert set(typed.__annotations__) == keywords
     _, *body = ast.parse(inspect.getsource(typed)).body[0].body
     assert [type(node) for node in body] == [ast.AnnAssign, ast.Expr] * len(keywords)

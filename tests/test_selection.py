@@ -45,13 +45,11 @@ def test_the_plot_has_a_bar_for_each_member_and_a_name_is_no_formula(result, tmp
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("own", [[], [NAME, "of the answer"]], ids=["first release", "latest"])
-def test_each_warning_is_shown_once_as_text(result, own):
-    report = result.report.model_copy(update={"warnings": [NAME]})
-    warned = result.model_copy(update={"report": report, "warnings": own})
+def test_each_warning_is_shown_once_as_text(result):
+    warned = result.model_copy(update={"warnings": [NAME, "of the answer"]})
     assert str(warned).count(f"Warning: {SHOWN}") == 1
     page = warned._repr_html_()
-    assert page.count("Warning:") == str(warned).count("Warning:") == max(1, len(own))
+    assert page.count("Warning:") == str(warned).count("Warning:") == 2
     assert "<b>" not in page
 
 

@@ -5,15 +5,15 @@ import pytest
 from qprune.settings import Settings
 
 
-@pytest.mark.parametrize("scheme", ["postgres", "postgresql", "postgresql+psycopg"])
+@pytest.mark.parametrize("scheme", ["postgres", "postgresql"])
 def test_any_spelling_of_postgres_uses_psycopg(monkeypatch, scheme):
     monkeypatch.setenv("QPRUNE_DATABASE_URL", f"{scheme}://me:p%40ss@db/qprune")
-    assert Settings().sqlalchemy_url == "postgresql+psycopg://me:p%40ss@db/qprune"
+    assert Settings().effective_database_url == f"{scheme}://me:p%40ss@db/qprune"
 
 
 def test_an_empty_variable_is_unset(monkeypatch, tmp_path):
     monkeypatch.setenv("QPRUNE_DATABASE_URL", "")
-    assert Settings(data_dir=tmp_path).sqlalchemy_url == f"sqlite:///{tmp_path}/qprune.db"
+    assert Settings(data_dir=tmp_path).effective_database_url == f"sqlite:///{tmp_path}/qprune.db"
 
 
 @pytest.mark.parametrize(

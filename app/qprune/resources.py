@@ -1,9 +1,9 @@
 """Jobs and datasets, as the store returns them, the API sends them and the client reads them."""
 
 from datetime import datetime
-from typing import Annotated, Generic, Literal, TypeAlias, TypeVar
+from typing import Generic, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, Field, WrapSerializer
+from pydantic import BaseModel, Field, SkipValidation
 
 from qprune.engine.results import Decision, Progress, Snapshot, StopReason
 from qprune.engine.spec import Spec
@@ -13,9 +13,6 @@ from qprune.formats.report import Report
 
 Item = TypeVar("Item")
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-
-# A function's return type would take the field's place in the OpenAPI document. A lambda has none.
-_AS_ANSWER = WrapSerializer(lambda arguments, dump: arguments.to_answer(dump(arguments)))
 
 
 class Dataset(Summary):
@@ -27,7 +24,7 @@ class Dataset(Summary):
         None, description="The dataset to which models or rows were added to make this one."
     )
     report: Report
-    options: Annotated[Options, _AS_ANSWER] = Field(
+    options: Options = Field(
         description="Your options, with qprune's guesses filled in. New rows are read with them."
     )
     created_at: datetime
@@ -46,8 +43,8 @@ class Job(BaseModel):
 
     id: str
     dataset_id: str
-    status: Status
-    spec: Annotated[Spec, _AS_ANSWER] = Field(description="The job's settings, with defaults.")
+    status: SkipValidation[Status]
+    spec: Spec = Field(description="The job's settings, with defaults.")
     progress: Progress
     best: Snapshot | None = Field(description="The latest snapshot, or null before the first.")
     search_seconds: float = Field(

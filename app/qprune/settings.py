@@ -9,7 +9,6 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-_POSTGRES = "postgresql+psycopg"
 _SHORTEST_WEBHOOK_KEY = 24
 _OWN_PATHS = (
     r"/v1|/(v1/(jobs|datasets|projects|methods)|assets|docs|static-offline-docs|openapi\.json"
@@ -120,7 +119,7 @@ class Settings(BaseSettings):
 
     @field_validator("database_url")
     @classmethod
-    def _name_the_driver(cls, url: str | None) -> str | None:
+    def _require_a_database(cls, url: str | None) -> str | None:
         if url is None or url.startswith("sqlite:///"):
             if url is not None and url.removeprefix("sqlite:///") in ("", ":memory:"):
                 raise ValueError(
@@ -128,13 +127,13 @@ class Settings(BaseSettings):
                     "the workers cannot share a database in memory."
                 )
             return url
-        scheme, separator, rest = url.partition("://")
-        if not separator or scheme not in ("postgres", "postgresql", _POSTGRES):
+        scheme, separator, _ = url.partition("://")
+        if not separator or scheme not in ("postgres", "postgresql"):
             raise ValueError(
                 "QPRUNE_DATABASE_URL must be postgresql://user:password@host/database or "
                 "sqlite:///file. Leave it unset for SQLite in the data folder."
             )
-        return f"{_POSTGRES}://{rest}"
+        return url
 
     @field_validator("broker_url")
     @classmethod
@@ -145,7 +144,7 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _require_postgres_with_a_broker(self) -> Self:
-        if self.broker_url and not self.sqlalchemy_url.startswith(_POSTGRES):
+        if self.broker_url and not self.effective_database_url.startswith("postgres"):
             raise ValueError(
                 "QPRUNE_BROKER_URL is set, but Celery workers need Postgres. Set "
                 "QPRUNE_DATABASE_URL to a postgresql:// URL, or unset QPRUNE_BROKER_URL."
@@ -184,7 +183,7 @@ class Settings(BaseSettings):
         return {name.lower().removesuffix(".") for name in _entries(self.allowed_hosts)}
 
     @property
-    def sqlalchemy_url(self) -> str:
+    def effective_database_url(self) -> str:
         return self.database_url or f"sqlite:///{self.data_dir.absolute() / 'qprune.db'}"
 
     @property

@@ -57,7 +57,7 @@ def specs():
         params = {key: n for key, n in BUDGETS.items() if key in method.params.model_fields}
         yield {"method": name, "params": params}
     yield {"params": {"combiner": "convex"}}
-    yield {"rules": 1, "metric": "mcc"}
+    yield {"metric": "mcc"}
     yield {"metric": "f1", "baseline": "m1", "max_members": 1}
     yield {"operating_point": {"error_costs": {"c0": {"c1": 9, "c2": 4}}}}
     for combiner in ("vote", "weighted_mean", "logistic"):
@@ -86,17 +86,7 @@ def test_the_summary_and_the_warnings_are_those_of_the_one_hot_form():
     assert summarise(library) == summarise(one_hot(library))
 
 
-def test_a_checkpoint_made_on_the_one_hot_form_goes_on_with_codes():
-    library = make_hard_labels()
-    spec = resolved(library, rules=1, estimate=True)
-    run = Run(one_hot(library), spec)
-    while run.progress.fraction < 0.5:  # into the estimate's folds
-        run.advance(0)
-    resumed = Run(library, spec, checkpoint=run.checkpoint())
-    assert outcome(finish(resumed)) == outcome(finish(run))
-
-
-@pytest.mark.parametrize("spec", [{}, {"params": {"combiner": "convex"}}, {"rules": 1}], ids=str)
+@pytest.mark.parametrize("spec", [{}, {"params": {"combiner": "convex"}}], ids=str)
 def test_the_sums_for_many_classes_fit_the_same_ensemble(spec, monkeypatch):
     weights = np.random.default_rng(0).integers(0, 3, 400).astype(float)
     library = make_hard_labels(rows=400, classes=20, weights=weights)
@@ -111,7 +101,7 @@ def test_the_sums_for_many_classes_fit_the_same_ensemble(spec, monkeypatch):
     best = finish(run).result().best
     assert len(best.ensemble.members) > 1
     kept = unpack(run.checkpoint())["search"]["journal"]["sums"].values()
-    assert any(sums.size > 20**2 for sums in kept) == (spec.rules == 1)
+    assert max(sums.size for sums in kept) <= 20**2
     assert {m.model: m.weight for m in best.ensemble.members} == pytest.approx(
         {m.model: m.weight for m in expected.ensemble.members}, abs=1e-4
     )

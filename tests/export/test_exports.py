@@ -27,7 +27,7 @@ def database(request):
         connection = sqlite3.connect(":memory:")
     else:
         url = request.getfixturevalue("postgres").new_database()
-        connection = psycopg.connect(url.replace("+psycopg", ""))
+        connection = psycopg.connect(url)
     with closing(connection):
         yield connection
 

@@ -123,7 +123,7 @@ def test_rows_that_a_new_model_lacks_are_dropped_on_request():
 def test_a_parent_without_keys_takes_models_by_position_and_no_rows_in_groups():
     released = replace(read(OLD.drop(columns="c")), roles={})
     assert_same(grow(released, "models", OLD[["c"]]), read(OLD))
-    with pytest.raises(InputError, match="earlier release"):
+    with pytest.raises(InputError, match="codes only"):
         grow(released, "rows", NEW.drop(columns="c"))
     with pytest.raises(InputError, match="does not agree"):
         grow(released, "models", OLD[["c", "shop"]][::-1])

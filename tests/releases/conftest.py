@@ -1,6 +1,5 @@
 """Today's server on each release's database: the SQLite file itself, and its rows in Postgres."""
 
-import lzma
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache
@@ -11,6 +10,7 @@ from alembic import command
 from alembic.config import Config
 
 from tests.deployments import embedded
+from tests.releases.fixtures import database_bytes
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +22,7 @@ def servers(request, tmp_path_factory):
         def client(release, kind):
             folder = tmp_path_factory.mktemp(f"{release.name}-{kind}")
             file = folder / "released.db"
-            file.write_bytes(lzma.decompress((release / "qprune.db.xz").read_bytes()))
+            file.write_bytes(database_bytes(release))
             url = f"sqlite:///{file}"
             if kind == "postgres":
                 url = copy_to_postgres(url, request.getfixturevalue("postgres").new_database())
@@ -45,16 +45,16 @@ def copy_to_postgres(sqlite_url, url):
     with source.connect() as sqlite, target.begin() as postgres:
         config = Config(attributes={"connection": postgres})
         config.set_main_option("script_location", "qprune_migrations:")
-        command.upgrade(config, sqlite.scalar(sa.text("SELECT version_num FROM alembic_version")))
-        postgres.exec_driver_sql(
-            "ALTER TABLE qprune_version RENAME TO alembic_version; "
-            "ALTER INDEX qprune_version_pkc RENAME TO alembic_version_pkc"
-        )
         stored, migrated = sa.MetaData(), sa.MetaData()
         stored.reflect(sqlite)
-        migrated.reflect(
-            postgres, only=[name for name in stored.tables if name != "alembic_version"]
-        )
+        (version,) = (name for name in stored.tables if name.endswith("_version"))
+        command.upgrade(config, sqlite.scalar(stored.tables[version].select()))
+        if version != "qprune_version":
+            postgres.exec_driver_sql(
+                f"ALTER TABLE qprune_version RENAME TO {version}; "
+                f"ALTER INDEX qprune_version_pkc RENAME TO {version}_pkc"
+            )
+        migrated.reflect(postgres, only=[name for name in stored.tables if name != version])
         for table in migrated.sorted_tables:
             for row in sqlite.execute(stored.tables[table.name].select()).mappings():
                 postgres.execute(table.insert(), {name: in_utc(v) for name, v in row.items()})

@@ -3,6 +3,8 @@
 import json
 import lzma
 import math
+import sqlite3
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -18,13 +20,33 @@ def load(path):
     return json.loads(lzma.decompress(data) if path.suffix == ".xz" else data)
 
 
+@cache
+def database_bytes(release):
+    return lzma.decompress((release / "qprune.db.xz").read_bytes())
+
+
+def query(release, statement, *values):
+    """The rows of a query on the release's database as it was stored."""
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.deserialize(database_bytes(release))
+        return database.execute(statement, values).fetchall()
+
+
+@contextmanager
+def unpacked(release, file):
+    """Write the release's database to a file, and open a transaction on it."""
+    file.write_bytes(database_bytes(release))
+    with closing(sqlite3.connect(file)) as database, database:
+        yield database
+
+
 def each(file, section=None):
     """A pytest parameter for each entry that any release has in this file."""
     return [
         pytest.param(release, entry, id=f"{release.name}-{name}")
         for release in RELEASES
         for name, entry in (
-            load(release / file)[section] if section else load(release / file)
+            load(release / file).get(section, {}) if section else load(release / file)
         ).items()
     ]
 

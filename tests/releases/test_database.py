@@ -1,41 +1,28 @@
-"""A release's database opens whole, and its jobs end as they would have under that release."""
+"""A release's database opens whole, and its unfinished jobs end as new ones do."""
+
+import json
 
 import pytest
 
 from qprune.engine.spec.metrics import METRICS
 from tests.api.calls import finish, ok
-from tests.releases.fixtures import differences, each, job_answers, load
+from tests.deployments import embedded
+from tests.receivers import CALLBACKS_ON, Receiver
+from tests.releases.fixtures import differences, each, job_answers, load, query, unpacked
 
 DATABASE = "database.json.xz"
-# What differs between two runs of one spec, and sentences, which may be reworded.
-OF_ONE_RUN = {"seq", "elapsed", "search_seconds", "created_at", "started_at", "finished_at"}
-SENTENCES = {"conclusion", "reason"}
-# Another CPU rounds differently, and `auto` then takes other walks to the same ensembles.
-OF_AUTOS_WALKS = {"steps", "states", "episode", "items"}
+OF_ONE_RUN = {"seq", "elapsed", "objective", "episode", "job_id"}
 
 
-def outcome(answers):
-    """Without the job's id, and without its snapshots, which depend on the clock."""
-    job = {key: value for key, value in answers["job"]["body"].items() if key != "id"}
-    return {name: answer for name, answer in answers.items() if name != "snapshots"} | {"job": job}
-
-
-def near_ties(answers):
-    """The front's points whose last member adds so little that rounding decides which it is."""
-    return tuple(
-        f"/result/body/front/{position}/"
-        for position, point in enumerate(answers["result"]["body"]["front"])
-        if min(member["weight"] for member in point["ensemble"]["members"]) < 1e-3
-    )
-
-
-def assert_same_outcome(old, new, ignore=frozenset()):
-    job = new["job"]["body"]
+def assert_ends_as_a_new_job(api, job_id, rows):
+    answers = job_answers(api, job_id, rows)
+    job = answers["job"]["body"]
     assert job["status"] == "succeeded", job["error"]
-    walks = OF_AUTOS_WALKS if job["spec"]["method"] == "auto" else set()
-    ignored = OF_ONE_RUN | SENTENCES | walks | ignore
-    faults = differences(outcome(old), outcome(new), ignored)
-    assert not [fault for fault in faults if not (walks and fault.startswith(near_ties(old)))]
+    twin = finish(api, job["dataset_id"], **job["spec"] | {"continue_from": None})
+    expected = job_answers(api, twin["id"], rows)
+    for part in ("best", "result", "q-table", "predict"):
+        assert not differences(expected[part], answers[part], OF_ONE_RUN, tolerance=1e-9)
+    return answers
 
 
 @pytest.mark.parametrize(("release", "dataset"), each(DATABASE, "datasets"))
@@ -43,6 +30,7 @@ def test_a_dataset_is_described_as_before(api, dataset):
     answer = api.get(f"/v1/datasets/{dataset['id']}").json()
     assert not differences(dataset["answer"], answer, tolerance=0)
     assert answer in api.get("/v1/datasets").json()["items"]
+    assert answer["has_groups"] == (answer["options"]["group_column"] is not None)
 
 
 @pytest.mark.parametrize(("release", "dataset"), each(DATABASE, "datasets"))
@@ -61,6 +49,8 @@ def test_a_released_dataset_takes_a_model(api, dataset):
 def test_an_ended_job_answers_as_before(api, job):
     answers = job_answers(api, job["id"], job["rows"])
     assert not differences(job["answers"], answers, tolerance=1e-9)
+    if answers["result"]["status"] == 200:
+        assert answers["result"]["body"]["warnings"] == answers["job"]["body"]["warnings"]
 
 
 @pytest.mark.parametrize(("release", "job"), each(DATABASE, "ended"))
@@ -74,27 +64,45 @@ def test_an_ended_jobs_best_single_model_predicts_as_it_does_in_a_new_job(api, j
     assert answer.status_code == result["status"], answer.text
     if answer.is_success:
         model = result["body"]["baselines"]["best_single"]["model"]
-        spec = {"method": "best_single", "include": [model], "metric": stored["spec"]["metric"]}
+        spec = {"method": "best_single", "include": [model]}
+        spec |= {name: stored["spec"].get(name) for name in ("metric", "operating_point")}
         new = predict(finish(api, stored["dataset_id"], **spec)["id"])
-        # The first release did not store that model's tuned threshold.
+        # Not every release stored that model's tuned threshold.
         tuned = {"predictions"} if METRICS[spec["metric"]].tunes_threshold else set()
         assert not differences(new.json(), answer.json(), ignore=tuned)
 
 
 @pytest.mark.parametrize(("release", "job"), each(DATABASE, "unfinished"))
-def test_an_unfinished_job_ends_as_it_would_have_undisturbed(api, release, job):
-    undisturbed = load(release / DATABASE)["ended"][job["undisturbed"]]
-    answers = job_answers(api, job["id"], undisturbed["rows"])
-    assert_same_outcome(undisturbed["answers"], answers)
+def test_an_unfinished_job_starts_again_and_keeps_its_snapshots(api, release, job):
+    rows = load(release / DATABASE)["ended"][job["undisturbed"]]["rows"]
+    snapshots = assert_ends_as_a_new_job(api, job["id"], rows)["snapshots"]["body"]["items"]
+    stored = query(
+        release, "SELECT ensemble FROM snapshots WHERE job_id = ? ORDER BY seq", job["id"]
+    )
+    kept = [snapshot["ensemble"] for snapshot in snapshots[: len(stored)]]
+    assert not differences([json.loads(ensemble) for (ensemble,) in stored], kept, tolerance=0)
 
 
 @pytest.mark.parametrize(("release", "job"), each(DATABASE, "continued"))
-def test_a_new_job_continues_a_released_search(api, job):
-    created = api.post("/v1/jobs", json=job["request"])
-    assert created.status_code == 202, created.text
-    answers = job_answers(api, created.json()["id"], job["rows"])
-    # The search is the release's. The estimate is a new job's, and may follow newer rules.
-    assert_same_outcome(job["answers"], answers, ignore={"estimate"})
+def test_continuing_a_released_job_runs_the_whole_search(api, job):
+    created = ok(api.post("/v1/jobs", json=job["request"]), 202)
+    assert_ends_as_a_new_job(api, created["id"], job["rows"])
+
+
+@pytest.mark.parametrize(("release", "project"), each(DATABASE, "projects"))
+def test_a_project_keeps_its_current_job_and_its_history(api, project):
+    assert not differences(project, ok(api.get(f"/v1/projects/{project['name']}")), tolerance=0)
+
+
+@pytest.mark.parametrize(("release", "job"), each(DATABASE, "callbacks"))
+def test_a_pending_callback_is_delivered(release, job, tmp_path):
+    file = tmp_path / "released.db"
+    with Receiver() as receiver:
+        with unpacked(release, file) as database:
+            assert database.execute("UPDATE deliveries SET url = ?", [receiver.url]).rowcount == 1
+            database.execute("UPDATE deliveries SET due_at = '2000-01-01 00:00:00.000000'")
+        with embedded(tmp_path, database_url=f"sqlite:///{file}", **CALLBACKS_ON):
+            assert job["id"] in receiver.received()[0].body.decode()
 
 
 @pytest.mark.parametrize(("release", "repeated"), each(DATABASE, "repeated"))

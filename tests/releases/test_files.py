@@ -7,8 +7,10 @@ import pytest
 
 import qprune
 from qprune.engine.spec.methods import METHODS
-from tests.releases.fixtures import FOLDER, RELEASES, differences, each, load
+from tests.releases.fixtures import RELEASES, differences, each
 from tests.releases.make_fixtures import JOBS
+
+REMOVED = {"rules", "incumbent_recipe"}
 
 
 def assert_predicts_as_before(model, saved):
@@ -34,7 +36,10 @@ def test_a_pickle_predicts_as_before_and_keeps_its_selection(release, saved):
         assert_predicts_as_before(model, saved)
         selection = getattr(model, "selection_", model)
         assert isinstance(selection, qprune.Selection)
-        assert not differences(saved["selection"], selection.model_dump(mode="json"), tolerance=0)
+        dumped = selection.model_dump(mode="json")
+        assert not differences(saved["selection"], dumped, REMOVED, tolerance=0)
+        single = selection.recipe("best_single").members[0].model
+        assert single == selection.baselines.best_single.model
         assert selection.recipe().members[0].model in str(selection)
 
 
@@ -49,11 +54,8 @@ def test_a_pickle_gains_the_defaults_of_newer_fields():
     assert (loaded.job_id, loaded.spec.exclude, loaded.options.costs) == (None, [], {})
 
 
-def test_a_quantile_recipe_has_a_format_that_the_first_release_refuses(tmp_path):
-    predictions = {"a": [[1, 3], [2, 5]], "b": [[0, 2], [3, 4]]}
-    selection = qprune.select(predictions, [2, 4], quantiles=[0.1, 0.9], method="all_models")
-    selection.save(tmp_path / "recipe.json")
-    saved = json.loads((tmp_path / "recipe.json").read_text())
-    released = [entry["recipe"] for entry in load(FOLDER / "86e5232/recipes.json").values()]
-    assert saved["format"] == 3
-    assert saved["format"] > max(own["format"] for own in released)
+def test_a_pickle_that_has_warnings_only_in_its_report_shows_them():
+    selection = pickle.loads((RELEASES[0] / "selection.pickle").read_bytes())
+    del vars(selection)["warnings"]
+    selection.report.warnings = ["Few rows."]
+    assert pickle.loads(pickle.dumps(selection)).warnings == ["Few rows."]

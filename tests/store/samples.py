@@ -42,7 +42,9 @@ def update(seq=None, checkpoint=None, held_seconds=0.0):
 
 def result(seq):
     baselines = Baselines(
-        best_single=SingleBaseline(score=0.5, size=1, cost=1, model="m0"),
+        best_single=SingleBaseline(
+            score=0.5, size=1, cost=1, model="m0", ensemble=snapshot(1).ensemble
+        ),
         all_models=Baseline(score=0.5, size=6, cost=6),
     )
     return Result(best=snapshot(seq), policy=None, baselines=baselines)

@@ -116,9 +116,6 @@ def test_a_job_is_queued_until_its_worker_reports(db):
     "newer",
     [
         {"spec": {"a_newer_field": 1}},
-        {"spec": {"method": "newer"}},
-        {"spec": {"metric": "newer"}},
-        {"spec": {"method": "eprl", "params": {"newer": 1}}},
         {"progress": {"steps": [1, 2]}},
     ],
 )
@@ -129,4 +126,4 @@ def test_a_job_that_cannot_be_read_fails_and_blocks_no_other(db, newer):
         connection.execute(jobs.update().where(own).values(newer))
     assert claim(db, "w", 60).job.id == other.id
     with db.read() as connection:
-        assert "Upgrade the workers" in connection.execute(jobs.select().where(own)).one().error
+        assert "one version" in connection.execute(jobs.select().where(own)).one().error

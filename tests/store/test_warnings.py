@@ -3,11 +3,7 @@
 from dataclasses import replace
 
 import pytest
-import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
 
-from qprune.store import tables
 from qprune.store.datasets import create_dataset
 from qprune.store.jobs import cancel_job, get_job, get_result
 from qprune.store.leases import claim
@@ -33,18 +29,3 @@ def test_a_job_that_the_reconciler_ends_keeps_its_datasets_warnings(db, job):
     backdate(db, "cancel_requested_at")
     reconcile(db, max_crashes=3)
     assert shown(db, job) == (WARNINGS, WARNINGS)
-
-
-def test_the_first_releases_jobs_and_results_gain_their_datasets_warnings(db, job):
-    claim(db, "w", 60).finish(update(1, b"state"), "budget", result(1))
-    clean = submit(db)
-    with db.write() as connection:
-        released = result(1).model_dump(mode="json", exclude={"warnings"})
-        connection.execute(sa.update(tables.results).values(result=released))
-        connection.execute(sa.text("ALTER TABLE jobs DROP COLUMN warnings"))
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "qprune_migrations:")
-        command.stamp(config, "0001")
-        command.upgrade(config, "0002")
-    assert shown(db, job) == (WARNINGS, WARNINGS)
-    assert get_job(db, TENANT, clean.id).warnings == []

@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from qprune.engine import checkpoint
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
 from qprune.settings import Settings
@@ -164,17 +163,6 @@ def test_one_worker_serves_a_tenant_behind_anothers_backlog(db, settings):
     for _ in range(3):
         worker.run_next()
     assert jobs.get_job(db, "zeta", late.id).best
-
-
-def test_a_newer_checkpoint_fails_its_job_with_the_fix_and_is_kept(db, settings, monkeypatch):
-    job = submit(db)
-    with monkeypatch.context() as newer:
-        newer.setattr(checkpoint, "CHECKPOINT_FORMAT", checkpoint.CHECKPOINT_FORMAT + 1)
-        run_next(db, settings, after_chunk=1, then=lambda: True)
-    stored = jobs.get_checkpoint(db, TENANT, job.id)
-    assert run_next(db, settings)
-    assert jobs.get_job(db, TENANT, job.id).error.endswith("Upgrade qprune.")
-    assert jobs.get_checkpoint(db, TENANT, job.id) == stored
 
 
 def test_a_database_out_of_room_delays_a_job_and_counts_as_no_crash(tmp_path):

@@ -147,7 +147,7 @@ def select(
     from qprune.cli.watching import Watcher
     from qprune.client.errors import ConflictError
     from qprune.engine.recipe import Recipe
-    from qprune.selection import all_warnings, display
+    from qprune.selection import display
 
     if not files and dataset is None:
         raise typer.BadParameter("give files, or --dataset with --server.", param_hint="FILES")
@@ -179,18 +179,15 @@ def select(
             "include": include or [],
             "exclude": exclude or [],
             "candidates": candidates or None,
+            "operating_point": operating_point and parse_operating_point(operating_point),
+            "scale_series": scale_series,
+            "refit_baseline": refit_baseline,
+            "name": name,
+            "project": project,
+            "callback_url": callback_url,
         }
-        # Sent only when given, as an older server refuses a field that it does not know.
-        if operating_point is not None:
-            arguments["operating_point"] = parse_operating_point(operating_point)
-        if scale_series:
-            arguments["scale_series"] = True
-        if not refit_baseline:
-            arguments["refit_baseline"] = False
         if incumbent is not None or no_incumbent:
             arguments["incumbent"] = incumbent
-        given = {"name": name, "project": project, "callback_url": callback_url}
-        arguments |= {field: value for field, value in given.items() if value is not None}
         if server is None:
             # Only this branch needs numba.
             from qprune.engine.searches.auto.precompile import compiling_ahead
@@ -219,7 +216,7 @@ def select(
                 result.save(out, pick)
     finally:
         print_notes(result.report.notes, stderr=True)
-        print_warnings(all_warnings(result), stderr=True)
+        print_warnings(result.warnings, stderr=True)
         if as_json:
             print_json(result.model_dump(mode="json"))
         else:

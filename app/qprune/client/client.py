@@ -14,7 +14,6 @@ import numpy as np
 from qprune.client.connection import Connection
 from qprune.client.errors import ConflictError, JobFailedError, ServerError
 from qprune.client.form import Form
-from qprune.client.lenient import validate_leniently
 from qprune.engine.results import Result, Snapshot
 from qprune.engine.spec import Spec
 from qprune.errors import InputError
@@ -172,8 +171,8 @@ class Client:
         if job.stop_reason is None:
             raise ConflictError(f"{job.id} is {job.status}, and has no result.")
         dataset = self.dataset(job.dataset_id)
-        fields = dict(
-            result,
+        return Selection(
+            **dict(result),
             spec=job.spec,
             progress=job.progress,
             search_seconds=job.search_seconds,
@@ -182,7 +181,6 @@ class Client:
             options=dataset.options,
             job_id=job.id,
         )
-        return validate_leniently(Selection, fields)
 
     def cancel(self, job_id: str, wait: float = 30) -> Job:
         """Stop a job, which keeps its best, and wait up to `wait` seconds until it has stopped."""

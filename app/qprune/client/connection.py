@@ -20,7 +20,6 @@ from qprune.client.errors import (
     error_of,
     foreign_answer,
 )
-from qprune.client.lenient import validate_leniently
 from qprune.errors import InputError
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -113,7 +112,7 @@ class Connection:
 
 def _parse(answer: type[Answer], response: httpx.Response) -> Answer:
     try:
-        return validate_leniently(answer, response.json())
+        return answer.model_validate(response.json(), extra="ignore")
     except ValueError as error:  # Not JSON, or not valid.
         raise ServerError(foreign_answer(response), response.status_code) from error
 

@@ -6,9 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from qprune.errors import InputError
-
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
+"""Raise it when a search or its state changes. Every format has the same Q-table."""
 
 State: TypeAlias = dict[str, Any]
 """Arrays, JSON values and further states, under keys without a slash."""
@@ -37,15 +36,16 @@ def pack(state: State) -> bytes:
     return buffer.getvalue()
 
 
+def is_resumable(data: bytes) -> bool:
+    """If not, a search starts again."""
+    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+        return bool(json.loads(arrays[_JSON].tobytes())["format"] == CHECKPOINT_FORMAT)
+
+
 def unpack(data: bytes, only: str = "") -> State:
     """The state again. Arrays outside the path `only` are left out."""
     with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
         header = json.loads(arrays[_JSON].tobytes())
-        if header["format"] > CHECKPOINT_FORMAT:
-            raise InputError(
-                f"The checkpoint has format {header['format']}, and this version of qprune reads "
-                f"up to {CHECKPOINT_FORMAT}. Upgrade qprune."
-            )
         for path in arrays.files:
             if path.startswith(f"state/{only}"):
                 *folders, key = path.split("/")

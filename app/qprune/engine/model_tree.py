@@ -1,4 +1,4 @@
-"""The module path under which released pickles name a model tree's nodes."""
+"""The module path under which stored pickles name a model tree's nodes."""
 
 from qprune.engine.recipe.trees import Leaf, Split
 

@@ -1,15 +1,16 @@
 """What a run reports: its progress, its snapshots and its result."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, SkipValidation
 
-from qprune.engine.compatibility import Picklable
+from qprune.engine.picklable import Picklable
 from qprune.engine.recipe import Member, Recipe
 from qprune.errors import unknown
 
-StopReason: TypeAlias = Literal["converged", "budget", "time_limit", "cancelled"]
-Verdict: TypeAlias = Literal["better", "unclear", "worse"]
+# These are not validated, so that a client can read a value that a newer server has added.
+StopReason: TypeAlias = SkipValidation[Literal["converged", "budget", "time_limit", "cancelled"]]
+Verdict: TypeAlias = SkipValidation[Literal["better", "unclear", "worse"]]
 
 
 class Progress(Picklable):
@@ -44,7 +45,7 @@ class SingleBaseline(Baseline):
     """The best model on its own."""
 
     model: str
-    ensemble: Recipe | None = Field(None, description="Null in results of the first release.")
+    ensemble: Recipe
 
 
 class Baselines(Picklable):
@@ -162,7 +163,7 @@ def share_reason(share: float) -> str:
 class Decision(Picklable):
     """What to do about the incumbent. `best` is what to deploy in every case."""
 
-    action: Literal["keep", "reweight", "switch"]
+    action: SkipValidation[Literal["keep", "reweight", "switch"]]
     added: list[str] = Field(description="Members of `best` that the incumbent lacks.")
     removed: list[str] = Field(description="Members of the incumbent that `best` lacks.")
     reason: str
@@ -200,24 +201,24 @@ class Result(Picklable):
         """The ensemble that is `best`, `policy`, `best_single`, or this `id` on the front."""
         points = {"best": self.best, "policy": self.policy, **{p.id: p for p in self.front}}
         recipes = {name: point.ensemble for name, point in points.items() if point is not None}
-        recipes["best_single"] = self._best_single()
+        recipes["best_single"] = self.baselines.best_single.ensemble
         if pick not in recipes:
             raise unknown("`pick`", "ensemble", pick, recipes)
         return recipes[pick]
 
-    def _best_single(self) -> Recipe:
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle may name its best single model without holding its recipe."""
+        super().__setstate__(state)
         single, best = self.baselines.best_single, self.best.ensemble
-        if single.ensemble is not None:
-            return single.ensemble
-        # The first release stored no recipe of it, and so no tuned threshold.
-        return Recipe(
-            task=best.task,
-            classes=best.classes,
-            combiner="mean",
-            members=(Member(model=single.model, weight=1.0),),
-            size=single.size,
-            cost=single.cost,
-        )
+        if not isinstance(single.ensemble, Recipe):
+            single.ensemble = Recipe(
+                task=best.task,
+                classes=best.classes,
+                combiner="mean",
+                members=(Member(model=single.model, weight=1.0),),
+                size=single.size,
+                cost=single.cost,
+            )
 
 
 class QEntry(BaseModel):

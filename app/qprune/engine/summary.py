@@ -35,7 +35,7 @@ class Summary(BaseModel):
     values: Values | None
     models: list[ModelSummary]
     quantiles: list[float] | None = Field(None, description="The levels of a quantile task.")
-    has_groups: bool | None = Field(None, description="Null in datasets of the first release.")
+    has_groups: bool
 
     @property
     def row_shape(self) -> tuple[int, ...]:

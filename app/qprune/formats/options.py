@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue
 
-from qprune.engine.compatibility import Arguments
+from qprune.engine.picklable import Picklable
 from qprune.engine.tasks import TaskName
 from qprune.formats.tables.forecasters import round_level
 from qprune.formats.tables.names import cell_text
@@ -46,7 +46,7 @@ def _is_scalar(value: object) -> bool:
     return isinstance(value, int | float) or getattr(value, "shape", None) == ()
 
 
-class Options(Arguments):
+class Options(Picklable):
     """How to read an upload, and facts about its models. Most uploads need no options."""
 
     model_config = ConfigDict(

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from qprune.engine.compatibility import Picklable
+from qprune.engine.picklable import Picklable
 
 ColumnRole: TypeAlias = Literal[
     "model",

@@ -72,24 +72,24 @@ class Selection(Result):
             figure.savefig(path)
         return figure
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle may have the dataset's warnings only in its `report`."""
+        super().__setstate__(state)
+        self.warnings = self.warnings or list(self.report.warnings)
+
     def __rich__(self) -> RenderableType:
-        return display.for_terminal(self, self.spec, all_warnings(self))
+        return display.for_terminal(self, self.spec, self.warnings)
 
     def __repr__(self) -> str:
-        return display.as_text(self, self.spec, all_warnings(self))
+        return display.as_text(self, self.spec, self.warnings)
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return display.as_html(self, self.spec, all_warnings(self))
+        return display.as_html(self, self.spec, self.warnings)
 
     def _apply(self, recipe: Recipe, predictions: Any) -> Outcome:
         rows = read_new_values(predictions, recipe, self.options)
         for warning in rows.report.warnings:
             warnings.warn(f"qprune: {warning}", UserWarning, stacklevel=3)
         return rows.apply(recipe)
-
-
-def all_warnings(selection: Selection) -> list[str]:
-    """Each once. A result from the first release has the dataset's only in its `report`."""
-    return list(dict.fromkeys([*selection.report.warnings, *selection.warnings]))

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, TypeVar
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.file import FilePath
@@ -16,9 +17,6 @@ from qprune.errors import InputError, unknown
 from qprune.formats.options import Options, Scale
 
 Model = TypeVar("Model", Spec, Options)
-
-SERVER_FIELDS = {"incumbent_recipe"}
-"""Only a server sets these. They may be None, as they are in a dumped spec."""
 
 
 class SpecArguments(TypedDict, total=False):
@@ -67,8 +65,6 @@ class SpecArguments(TypedDict, total=False):
     """On a server, the name of a series of jobs. The last answer is the default incumbent."""
     callback_url: str | None
     """On a server, an address that is sent the job in a signed POST when it ends."""
-    rules: int | None
-    """The version of the rules that select and estimate. Default: the latest."""
 
 
 class OptionsArguments(TypedDict, total=False):
@@ -148,7 +144,7 @@ def split_arguments(arguments: Mapping[str, Any]) -> tuple[Spec, Options]:
 def parse(model: type[Model], arguments: Mapping[str, Any]) -> Model:
     """The arguments as a spec alone, or as options alone."""
     _check_names(arguments, model.model_fields)
-    arguments = {k: v for k, v in arguments.items() if k not in SERVER_FIELDS}
+    arguments = dict(arguments)
     if "incumbent" in arguments and not _is_job_id(arguments["incumbent"]):
         arguments["incumbent"] = _recipe("incumbent", arguments["incumbent"])
     # Text is a model's name here, and a mapping is checked with the rest of the spec.
@@ -176,8 +172,8 @@ def _recipe(field: str, given: Any) -> Any:
         raise InputError(f"`{field}`: {error}") from None
 
 
-def _check_names(arguments: Mapping[str, Any], fields: Collection[str]) -> None:
-    keywords = [name for name in fields if name not in SERVER_FIELDS]
-    for name, value in arguments.items():
-        if name not in (fields if value is None else keywords):
+def _check_names(arguments: Mapping[str, Any], fields: Mapping[str, FieldInfo]) -> None:
+    keywords = [name for name, field in fields.items() if not field.exclude]
+    for name in arguments:
+        if name not in keywords:
             raise unknown("Arguments", "argument", name, keywords)

@@ -4,12 +4,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.resources import Dataset, Page
 from qprune.store.blobs import plan_blobs, read_bytes, read_keys, remove_datasets, write_blobs
 from qprune.store.db.database import Database
-from qprune.store.errors import ConflictError, NotFoundError, written_by_this_version
+from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, new_id
 from qprune.store.pages import query_page
@@ -134,7 +133,4 @@ def _owned(tenant: str, dataset_id: str) -> sa.ColumnElement[bool]:
 
 
 def _dataset(row: Any) -> Dataset:
-    with written_by_this_version("dataset", row.id):
-        return Dataset.model_validate(
-            {**row.summary, **row._mapping, "options": Options.from_stored(row.options)}
-        )
+    return Dataset.model_validate({**row.summary, **row._mapping})

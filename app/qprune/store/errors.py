@@ -1,10 +1,5 @@
 """The ways in which a store call fails. Each message is fit to show to a caller."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from pydantic import ValidationError
-
 
 class NotFoundError(Exception):
     """No such dataset or job, or it is another tenant's."""
@@ -23,25 +18,6 @@ class NotReadyError(ConflictError):
 
 class KeyTakenError(NotReadyError):
     """A request with the same idempotency key committed first. Nothing was written."""
-
-
-class NewerVersionError(ConflictError):
-    """A dataset or job holds something that this version does not know."""
-
-    def __init__(self, kind: str, id: str) -> None:
-        super().__init__(
-            f"A newer qprune stored the {kind} {id}, and this version cannot read all of it. "
-            "Upgrade this server."
-        )
-
-
-@contextmanager
-def written_by_this_version(kind: str, id: str) -> Iterator[None]:
-    """Around the parsing of stored values. They were valid for the version that wrote them."""
-    try:
-        yield
-    except ValidationError as error:
-        raise NewerVersionError(kind, id) from error
 
 
 class TooManyJobsError(Exception):

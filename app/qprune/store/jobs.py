@@ -5,12 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import ValidationError
 
+from qprune.engine.recipe.file import to_fields
 from qprune.engine.results import Progress, Result, Snapshot
 from qprune.engine.spec import Spec
-from qprune.engine.spec.methods import METHODS
-from qprune.engine.spec.metrics import METRICS
 from qprune.errors import InputError
 from qprune.resources import Job, Page, Status
 from qprune.store.chunks import read_chunks
@@ -22,7 +20,6 @@ from qprune.store.errors import (
     NotFoundError,
     NotReadyError,
     TooManyJobsError,
-    written_by_this_version,
 )
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
@@ -93,7 +90,8 @@ def create_job(
                 tenant=tenant,
                 dataset_id=dataset_id,
                 status="queued",
-                spec=spec.to_stored(),
+                spec=spec.model_dump(mode="json")
+                | {"incumbent_recipe": to_fields(spec.incumbent_recipe)},
                 name=spec.name and spec.name.casefold(),
                 project=spec.project,
                 progress=Progress().model_dump(),
@@ -200,10 +198,7 @@ def get_result(db: Database, tenant: str, job_id: str) -> Result:
         result = connection.scalar(sa.select(results.c.result).where(results.c.job_id == job_id))
     if result is None or job.stop_reason is None or job.best is None:
         raise _missing(job, "result")
-    # The first release stored no warnings, and only the baselines if a cancel found no worker.
-    defaults = {"best": job.best, "policy": None, "warnings": job.warnings}
-    with written_by_this_version("job", job_id):
-        return Result.model_validate(defaults | result)
+    return Result.model_validate(result)
 
 
 def get_checkpoint(db: Database, tenant: str, job_id: str) -> tuple[int, bytes]:
@@ -269,7 +264,6 @@ def _inherit_checkpoint(
     lock = sa.select(jobs.c.id).where(_owned(tenant, parent_id)).with_for_update(read=True)
     connection.execute(lock)
     parent = read_job(connection, tenant, parent_id)
-    parent.check_understood()
     if parent.dataset_id != dataset_id:
         raise InputError(
             f"continue_from: job {parent_id} ran on another dataset. "
@@ -309,35 +303,15 @@ def _owned(tenant: str, job_id: str) -> sa.ColumnElement[bool]:
 
 def read_snapshot(row: Any) -> Snapshot:
     """A row of the table of snapshots."""
-    with written_by_this_version("job", row.job_id):
-        return Snapshot.model_validate({name: getattr(row, name) for name in Snapshot.model_fields})
-
-
-def _spec(stored: dict[str, Any]) -> tuple[Spec, bool]:
-    """A stored spec as far as this version knows it, and whether any of it is unknown."""
-    try:
-        spec = Spec.from_stored(stored)
-    except ValidationError as error:
-        unknown = {name for problem in error.errors() for name in problem["loc"][:1]}
-        return Spec.from_stored({k: v for k, v in stored.items() if k not in unknown}), True
-    if spec.method not in METHODS or spec.metric not in (None, *METRICS):
-        return spec, True
-    return spec, not spec.params.keys() <= METHODS[spec.method].params.model_fields.keys()
+    return Snapshot.model_validate({name: getattr(row, name) for name in Snapshot.model_fields})
 
 
 def _job(row: Any) -> StoredJob:
-    with written_by_this_version("job", row.id):
-        return _parse_job(row)
-
-
-def _parse_job(row: Any) -> StoredJob:
-    spec, is_newer = _spec(row.spec)
     return StoredJob(
         id=row.id,
         dataset_id=row.dataset_id,
         status=row.shown_status,
-        spec=spec,
-        is_newer=is_newer,
+        spec=Spec.model_validate(row.spec),
         progress=Progress.model_validate(row.progress),
         best=read_snapshot(row) if row.best_seq else None,
         search_seconds=row.search_seconds,

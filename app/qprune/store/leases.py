@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
 from qprune.engine.summary import Summary
@@ -14,7 +15,7 @@ from qprune.store.blobs import read_bytes
 from qprune.store.chunks import read_chunks, write_chunks
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
-from qprune.store.errors import LeaseLostError, NewerVersionError
+from qprune.store.errors import LeaseLostError
 from qprune.store.jobs import read_job
 from qprune.store.records import UNFINISHED, StoredJob
 from qprune.store.serialization import Manifest
@@ -247,14 +248,11 @@ def claim(db: Database, worker: str, seconds: float, turn: Turn | None = None) -
         db.announce(connection, row.id)
         stored = sa.select(jobs.c.id).where(jobs.c.id == row.id, HAS_BASELINES)
         has_baselines = connection.scalar(stored) is not None
-        with suppress(NewerVersionError):
+        with suppress(ValidationError):
             job = read_job(connection, row.tenant, row.id)
-            job.check_understood()
             token, served = row.token + 1, row.served_seconds
             return Lease(db, job, row.tenant, token, seconds, served, has_baselines)
         # Left waiting, it would stand first in the queue for ever.
-        error = (
-            "A worker could not read this job, which a newer qprune stored. Upgrade the workers."
-        )
+        error = "A worker could not read this job. Run one version of qprune everywhere."
         end_job(db, connection, row.id, error=error)
     return claim(db, worker, seconds, turn)

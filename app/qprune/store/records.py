@@ -8,7 +8,6 @@ from pydantic import Field
 from qprune.engine.library import Library
 from qprune.engine.summary import Summary
 from qprune.resources import Dataset, Job, Status
-from qprune.store.errors import NewerVersionError
 from qprune.store.serialization import Manifest
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
@@ -42,10 +41,3 @@ class StoredJob(Job):
 
     checkpoint_version: int = Field(exclude=True)
     """Rises with each checkpoint, from 0 for none: a key to cache a Q-table on."""
-    is_newer: bool = Field(False, exclude=True)
-    """Whether a newer qprune stored a field, method, parameter or metric that this one lacks."""
-
-    def check_understood(self) -> None:
-        """Such a job can be shown, cancelled and deleted, but not run or continued."""
-        if self.is_newer:
-            raise NewerVersionError("job", self.id)

@@ -1,7 +1,6 @@
 """Takes jobs back from workers that are gone."""
 
 import logging
-from contextlib import suppress
 
 import sqlalchemy as sa
 
@@ -10,7 +9,6 @@ from qprune.engine.results import Baselines
 from qprune.engine.summary import Summary
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
-from qprune.store.errors import NewerVersionError, written_by_this_version
 from qprune.store.jobs import read_job, read_snapshot
 from qprune.store.leases import HAS_BASELINES, WAITING
 from qprune.store.statistics import count_recovery
@@ -59,9 +57,8 @@ def reconcile(db: Database, max_crashes: int, dead_worker: str | None = None) ->
                 raise
             except Exception:
                 # One job must not hold up the recovery of all the others.
-                log.exception(
-                    "Cannot complete the result of job %s, which keeps its baselines only.", job_id
-                )
+                log.exception("Cannot complete the result of job %s, which has none.", job_id)
+                connection.execute(sa.delete(results).where(results.c.job_id == job_id))
             end_job(db, connection, job_id, stop_reason="cancelled")
             events.append((job_id, "ended", "ended: cancelled"))
 
@@ -78,21 +75,18 @@ def _complete_result(connection: sa.Connection, job_id: str) -> None:
     row = connection.execute(own.join_from(jobs, datasets).join(results)).one()
     latest = sa.select(snapshots).where(snapshots.c.job_id == job_id)
     latest = latest.order_by(snapshots.c.seq.desc()).limit(_FRONT_SNAPSHOTS)
-    # What a newer qprune stored keeps its baselines as its result.
-    with suppress(NewerVersionError), written_by_this_version("job", job_id):
-        job = read_job(connection, row.tenant, job_id)
-        job.check_understood()
-        result = result_without_worker(
-            job.spec,
-            Summary.model_validate(row.summary),
-            [read_snapshot(snapshot) for snapshot in reversed(connection.execute(latest).all())],
-            Baselines.model_validate(row.result["baselines"]),
-            job.warnings,
-        )
-        stored = sa.update(results).where(results.c.job_id == job_id)
-        connection.execute(stored.values(result=result.model_dump(mode="json")))
-        warn = sa.update(jobs).where(jobs.c.id == job_id)
-        connection.execute(warn.values(warnings=result.warnings))
+    job = read_job(connection, row.tenant, job_id)
+    result = result_without_worker(
+        job.spec,
+        Summary.model_validate(row.summary),
+        [read_snapshot(snapshot) for snapshot in reversed(connection.execute(latest).all())],
+        Baselines.model_validate(row.result["baselines"]),
+        job.warnings,
+    )
+    stored = sa.update(results).where(results.c.job_id == job_id)
+    connection.execute(stored.values(result=result.model_dump(mode="json")))
+    warn = sa.update(jobs).where(jobs.c.id == job_id)
+    connection.execute(warn.values(warnings=result.warnings))
 
 
 def _lock(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[tuple[str, int]]:

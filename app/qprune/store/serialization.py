@@ -85,7 +85,7 @@ def deserialize(manifest: Manifest, data: bytes | memoryview) -> Library:
     predictions = arrays["predictions"]
     if predictions.dtype.kind == "u":
         arrays["predictions"] = OneHot(predictions, len(manifest["classes"]))
-    elif manifest["values"] == "labels":  # The first release stored these one-hot.
+    elif manifest["values"] == "labels":  # Stored blobs may hold these one-hot.
         arrays["predictions"] = as_codes(by_model(predictions)) or predictions
     return Library(
         task=manifest["task"],

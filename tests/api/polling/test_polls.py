@@ -4,11 +4,12 @@ import asyncio
 import threading
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
 from qprune.api.polling import polls as module
 from qprune.api.polling.polls import Polls
 from qprune.store import jobs, tables
-from qprune.store.errors import NewerVersionError, NotFoundError
+from qprune.store.errors import NotFoundError
 from tests.store.samples import TENANT, submit
 
 
@@ -28,7 +29,7 @@ def test_polls_at_once_take_one_query_and_each_gets_its_own_answer(db):
     bad = [(TENANT, theirs.id), (TENANT, "job_\0"), (TENANT, unreadable.id)]
     answers = asyncio.run(ask(*good, *bad))
     assert answers[:20] == [ours, theirs] * 10
-    assert list(map(type, answers[20:])) == [NotFoundError, NotFoundError, NewerVersionError]
+    assert list(map(type, answers[20:])) == [NotFoundError, NotFoundError, ValidationError]
     assert len(queries) == 1
 
 

@@ -8,7 +8,6 @@ import pytest
 from tests.api.calls import (
     DILUTING,
     ENDLESS,
-    QUICK,
     binary,
     ended,
     finish,
@@ -133,18 +132,10 @@ def test_a_bad_operating_point_is_refused_with_the_fix(api, library, point, fix)
     assert fix in problem(response, 422)
 
 
-def test_the_new_spec_fields_are_shown_only_if_set(api, dataset):
-    parent = finish(api, dataset, **QUICK)
-    for job in (parent, finish(api, dataset, continue_from=parent["id"])):
-        assert not {"operating_point", "refit_baseline", "rules"} & job["spec"].keys()
-
-
-@pytest.mark.parametrize("rules", [{}, {"rules": 1}])
-def test_a_continued_job_keeps_its_parents_operating_point_and_rules(api, dataset, rules):
-    parent = finish(api, dataset, operating_point={"alert_rate": 0.2}, **rules)
+def test_a_continued_job_keeps_its_parents_operating_point(api, dataset):
+    parent = finish(api, dataset, operating_point={"alert_rate": 0.2})
     child = finish(api, dataset, continue_from=parent["id"])
     assert child["spec"] == parent["spec"] | {"continue_from": parent["id"]}
-    assert child["spec"].get("rules") == rules.get("rules")
     assert child["best"]["ensemble"] == parent["best"]["ensemble"]
     assert read(api, child, "result")["estimate"] == read(api, parent, "result")["estimate"]
 

@@ -5,7 +5,6 @@ import gzip
 import json
 
 import httpx
-import pyarrow as pa
 import pytest
 from starlette.datastructures import Headers
 
@@ -42,16 +41,6 @@ def test_json_forms_and_bare_files_may_be_gzipped(api):
     assert ok(post(api, gzip.compress(rows), path=path, **kind)) == plain
 
 
-def test_headers_that_the_first_release_ignored_still_do_no_harm(api):
-    ok(post(api, JSON, "UTF-8"), 201)
-    files = {"predictions": ("oof.csv.gz", gzip.compress(wide_csv(binary())))}
-    dataset = ok(api.post("/v1/datasets", files=files, headers={"content-encoding": "gzip"}), 201)
-    path = f"/v1/jobs/{finish(api, dataset['id'], **QUICK)['id']}/predict"
-    rows, kind = as_csv(binary()["predictions"]), {"content-type": "text/csv"}
-    packed = pa.compress(rows, "zstd", asbytes=True)
-    assert ok(post(api, packed, "zstd", path, **kind)) == ok(post(api, rows, "", path, **kind))
-
-
 def test_a_repeat_may_be_compressed_differently(api):
     key = {"idempotency-key": "compressed"}
     assert ok(post(api, PACKED, **key), 201) == ok(post(api, JSON, "identity", **key), 201)
@@ -68,16 +57,17 @@ def test_the_limit_applies_to_the_decompressed_body(api):
     [
         (PACKED[:-8] + bytes(8), "gzip", "not valid gzip"),
         (PACKED + b"more", "gzip", "not valid gzip"),
+        (JSON, "gzip", "not valid gzip"),
         (PACKED[:-1], "gzip", "cut short"),
         (PACKED, "identity", "Add the header 'Content-Encoding: gzip'"),
     ],
-    ids=["wrong checksum", "trailing bytes", "truncated", "undeclared"],
+    ids=["wrong checksum", "trailing bytes", "plain", "truncated", "undeclared"],
 )
 def test_a_body_that_belies_its_header_is_explained(api, content, encoding, words):
     assert words in problem(post(api, content, encoding), 422)
 
 
-@pytest.mark.parametrize("encoding", ["br", "deflate", "zstd", "gzip, gzip"])
+@pytest.mark.parametrize("encoding", ["br", "deflate", "zstd", "gzip, gzip", "utf-8"])
 def test_another_encoding_is_a_415_that_names_gzip(api, encoding):
     response = post(api, PACKED, encoding)
     assert repr(encoding) in problem(response, 415)

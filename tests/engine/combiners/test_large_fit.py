@@ -11,7 +11,7 @@ from qprune.engine.spec import fit_size
 from tests import twins
 from tests.engine.test_promises import outcome
 from tests.libraries import make_library
-from tests.runs import apply, finish, finished, resolved
+from tests.runs import apply, finished, resolved
 
 each_task = pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
 SPECS = {
@@ -82,14 +82,3 @@ def test_a_time_limit_inside_the_first_fit_gives_the_best_model(large, spec):
     result = run.result()
     assert run.stop_reason == "time_limit"
     assert result.best.ensemble.members == result.baselines.best_single.ensemble.members
-
-
-def test_stacking_goes_on_from_a_checkpoint_of_whole_newton_steps(request):
-    """As the first release wrote them, whatever the size."""
-    library = make_library("multiclass")
-    spec = resolved(library, method="stacking")
-    run = Run(library, spec)
-    run.advance(0)
-    request.getfixturevalue("large")
-    recipe = finish(Run(library, spec, checkpoint=run.checkpoint())).result().best.ensemble
-    assert apply(recipe, library) == pytest.approx(twins.logistic(library, range(6)), abs=1e-4)

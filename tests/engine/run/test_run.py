@@ -1,6 +1,3 @@
-import io
-import json
-
 import numpy as np
 import pytest
 
@@ -8,7 +5,6 @@ from qprune.engine.qtable import QTable
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import continue_spec
-from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library
 from tests.runs import finish, finished, names, q_entries, resolved
@@ -82,8 +78,20 @@ def test_pages_of_a_q_table_join_up():
     assert all(entry.members[0] == "m3" for entry in entries)
 
 
-def test_a_newer_checkpoint_is_refused():
-    buffer = io.BytesIO()
-    np.savez(buffer, json=np.frombuffer(json.dumps({"format": 99}).encode(), np.uint8))
-    with pytest.raises(InputError, match="Upgrade qprune"):
-        Run(LIBRARY, resolved(LIBRARY), checkpoint=buffer.getvalue())
+def test_a_checkpoint_of_another_format_starts_the_search_again(monkeypatch):
+    library = make_library()
+    spec = resolved(library)
+    whole = finish(Run(library, spec))
+    with monkeypatch.context() as older:
+        older.setattr("qprune.engine.checkpoint.CHECKPOINT_FORMAT", 1)
+        checkpoint = whole.checkpoint()
+    # The earlier search counted its objective in another way, and had another ensemble.
+    result = whole.result()
+    last = result.best.model_copy(
+        update={"seq": 7, "objective": 99.0, "ensemble": result.recipe("best_single")}
+    )
+    run = Run(library, spec, checkpoint=checkpoint, last=last)
+    assert run.progress.episodes == 0
+    assert run.snapshot() is None
+    best = finish(run).result().best
+    assert (best.seq, best.objective, best.ensemble) == (8, 99.0, result.best.ensemble)

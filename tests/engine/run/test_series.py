@@ -55,10 +55,9 @@ def weights_of(recipe):
     return {member.model: member.weight for member in recipe.members}
 
 
-@pytest.mark.parametrize("whole_groups", [False, True])
-def test_a_fold_trains_on_every_target_that_was_known_at_its_cutoff_and_no_other(whole_groups):
+def test_a_fold_trains_on_every_target_that_was_known_at_its_cutoff_and_no_other():
     library = forecasts(horizon=5)
-    pairs = folds(library, 0, whole_groups)
+    pairs = folds(library, 0)
     assert len(pairs) == 5
     for training, held in pairs:
         known = np.flatnonzero(library.known_at <= library.times[held].min())
@@ -180,7 +179,6 @@ def test_the_result_counts_the_series_that_gain_and_names_the_worst():
     assert (series.worst.score, series.worst.baseline_score) == pytest.approx((own[1], own[0]))
     assert "beats the baseline on 5 of the 6 series." in result.conclusion
     assert "Where it compares worst (on 'shop 0')" in result.conclusion
-    assert finished(library, rules=1, **spec).result().estimate.series is None
 
 
 @pytest.mark.parametrize(("width", "warns"), [(1.2, False), (0.2, True)])

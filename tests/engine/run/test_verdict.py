@@ -57,18 +57,14 @@ def test_members_that_the_spec_includes_stay_and_get_a_warning():
     assert "is worse than the best single model" in result.warnings[0]
 
 
-def test_the_first_rules_never_fall_back():
-    result = finished(one_far_ahead(), **DILUTING, rules=1).result()
-    assert (result.estimate.verdict, result.best.ensemble.size) == ("worse", 4)
+def test_the_interval_allows_for_the_noise_of_the_selection(monkeypatch):
+    def width():
+        return np.ptp(finished(library, **DILUTING).result().estimate.interval)
 
-
-def test_the_interval_allows_for_the_noise_of_the_selection():
     library = make_library("regression", rows=600)
-    first, latest = (
-        np.ptp(finished(library, **DILUTING, rules=rules).result().estimate.interval)
-        for rules in (1, None)
-    )
-    assert latest == pytest.approx(1.5 * first)
+    widened = width()
+    monkeypatch.setattr("qprune.engine.run.verdict._SELECTION_NOISE", 1)
+    assert widened == pytest.approx(1.5 * width())
 
 
 def weak_voters():

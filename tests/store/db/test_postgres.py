@@ -11,7 +11,8 @@ from qprune.settings import Settings
 from qprune.store.db import listener
 from qprune.store.db import postgres as pool
 from qprune.store.db.database import Database
-from qprune.store.errors import RefusedError, UnavailableError
+from qprune.store.db.postgres import postgres_engine
+from qprune.store.errors import RefusedError, UnavailableError, UnusableDatabaseError
 from tests.servers import Postgres, wait_until
 
 
@@ -118,3 +119,12 @@ def test_a_read_only_server_is_unavailable_to_writers_until_it_writes_again(db):
     with pytest.raises(UnavailableError, match="read-only"):
         db.migrate()
     db.migrate()
+
+
+@pytest.mark.parametrize(
+    "rest", ["me:secret@db:x", "me:top@secret@db", "me:secret", "me:secret@[::1"]
+)
+def test_a_malformed_url_is_refused_without_its_password(rest):
+    with pytest.raises(UnusableDatabaseError, match="must have the form") as refused:
+        postgres_engine(f"postgresql://{rest}")
+    assert "secret" not in str(refused.value)

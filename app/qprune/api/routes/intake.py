@@ -78,20 +78,15 @@ def _create_job(
     else:
         summary = dataset.summary
     spec = _checked_request(submission.spec, settings)
-    requests = [spec]
     if spec.continue_from is not None:
-        parent = _parent_spec(service.db, tenant, spec.continue_from)
-        requests.append(parent)
-        spec = continue_spec(spec, parent)
+        spec = continue_spec(spec, _parent_spec(service.db, tenant, spec.continue_from))
     elif (incumbent := _incumbent_job(service.db, tenant, spec)) is not None:
-        # Answers name the job, even if the project supplied it, and never show its recipe.
-        spec = spec.model_copy(update={"incumbent": incumbent.id})
-        requests.append(spec)
-        spec = spec.model_copy(update={"incumbent_recipe": jobs.best_of(incumbent).ensemble})
+        recipe = jobs.best_of(incumbent).ensemble
+        spec = spec.model_copy(update={"incumbent": incumbent.id, "incumbent_recipe": recipe})
     spec = resolve(spec, summary)
     _check_memory(summary, spec, settings)
     seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
-    spec = spec.model_copy(update={"time_limit": seconds}).resolved_from(*requests)
+    spec = spec.model_copy(update={"time_limit": seconds})
     job = jobs.create_job(service.db, tenant, dataset, spec, request, settings.max_unfinished_jobs)
     service.workers.ring()
     return job
@@ -103,8 +98,6 @@ def _checked_request(spec: Spec, settings: Settings) -> Spec:
     if spec.incumbent_recipe is not None:
         raise InputError("incumbent_recipe: only the server sets it. Send it as `incumbent`.")
     check_text("The spec", spec.model_dump(include={"incumbent"}))
-    # A dumped spec has a null there, which must not count as a field that the caller set.
-    spec.model_fields_set.discard("incumbent_recipe")
     return spec
 
 
@@ -155,8 +148,6 @@ def _check_memory(summary: Summary, spec: Spec, settings: Settings) -> None:
 
 def _parent_spec(db: Database, tenant: str, job_id: str) -> Spec:
     try:
-        parent = jobs.get_settled_job(db, tenant, job_id)
+        return jobs.get_settled_job(db, tenant, job_id).spec
     except NotFoundError as error:
         raise ProblemError("not-found", f"continue_from: {error}") from error
-    parent.check_understood()
-    return parent.spec

@@ -50,8 +50,7 @@ def read_dataset(caps: Caps, body: Body, read: Reader | None = None) -> NewDatas
 
 def read_addition(parent: Parent, adds: Addition, caps: Caps, body: Body) -> NewDataset:
     """The body of `POST /v1/datasets/{id}/models` or `/rows`, together with the parent."""
-    stored = parent.dataset.options
-    grow = partial(Growth, adds, parent.library, parent.keys, stored)
+    grow = partial(Growth, adds, parent.library, parent.keys, parent.dataset.options)
     if body.media_type == MULTIPART:
         form = _Form(body.fields, _DATASET_FIELDS)
         growth = grow(form.json("options", Options))
@@ -62,7 +61,7 @@ def read_addition(parent: Parent, adds: Addition, caps: Caps, body: Body) -> New
         reading = read_values(
             _mapping(fields.predictions), labels, growth.options, caps, growth.read
         )
-    return _storable(reading, growth.given, stored)
+    return _storable(reading)
 
 
 def read_submission(caps: Caps, body: Body) -> Submission:
@@ -166,13 +165,13 @@ def _refuse_loose_spec(fields: Sequence[str]) -> None:
 
 def _from_form(form: _Form, caps: Caps, read: Reader | None = None) -> NewDataset:
     options = form.json("options", Options)
-    return _storable(read_files(form.predictions(), form.labels(), options, caps, read), options)
+    return _storable(read_files(form.predictions(), form.labels(), options, caps, read))
 
 
 def _from_json(body: DatasetBody, caps: Caps, read: Reader | None = None) -> NewDataset:
     labels = _labels(body.labels)
     reading = read_values(_mapping(body.predictions), labels, body.options, caps, read)
-    return _storable(reading, body.options)
+    return _storable(reading)
 
 
 def _labels(labels: object) -> list[Any] | None:
@@ -191,7 +190,7 @@ def _mapping(predictions: object) -> dict[str, Any]:
     return predictions
 
 
-def _storable(reading: Reading, *given: Options) -> NewDataset:
+def _storable(reading: Reading) -> NewDataset:
     library = reading.library
     check_text("models", library.models)
     check_text("classes", library.classes)
@@ -201,7 +200,7 @@ def _storable(reading: Reading, *given: Options) -> NewDataset:
         library=library,
         summary=summarise(library),
         report=reading.report.model_dump(mode="json"),
-        options=reading.options.resolved_from(*given).to_stored(),
+        options=reading.options.model_dump(mode="json"),
         name=reading.options.name,
         keys=pack_keys(reading.roles),
     )

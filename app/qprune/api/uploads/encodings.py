@@ -1,7 +1,6 @@
 """Undoing a body's `Content-Encoding` as the body arrives."""
 
 import asyncio
-import re
 import zlib
 from collections.abc import AsyncIterator
 
@@ -10,9 +9,6 @@ from starlette.datastructures import Headers
 from qprune.api.errors.problems import ProblemError
 from qprune.errors import InputError
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_COMPRESSIONS = ("gzip", "x-gzip", "deflate", "br", "zstd", "compress", "x-compress")
-"""Any other name is ignored: clients also put a character set, such as utf-8, in the header."""
 _GZIP = 16 + zlib.MAX_WBITS
 _PIECE_BYTES = 1 << 18
 """The most that is decompressed at once, however well the body was compressed."""
@@ -21,14 +17,11 @@ _PIECE_BYTES = 1 << 18
 def decoded(headers: Headers, chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
     """The body as it was before compression, which may be up to `limit` bytes."""
     named = ",".join(headers.getlist("content-encoding")).lower().split(",")
-    is_file = not re.search("json|form", headers.get("content-type", "").lower())
-    match [name for name in map(str.strip, named) if name in _COMPRESSIONS]:
+    match [name for name in map(str.strip, named) if name not in ("", "identity")]:
         case []:
             return chunks
-        case ["zstd"] if is_file:  # The readers of files unpack it.
-            return chunks
         case ["gzip" | "x-gzip"]:
-            return _within(limit, _gunzipped_if_gzip(chunks))
+            return _within(limit, _gunzipped(chunks))
         case others:
             raise ProblemError(
                 "unsupported-media-type",
@@ -36,21 +29,6 @@ def decoded(headers: Headers, chunks: AsyncIterator[bytes], limit: int) -> Async
                 "gzip, or send it uncompressed and without that header.",
                 {"Accept-Encoding": "gzip"},
             )
-
-
-async def _gunzipped_if_gzip(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Clients also send the header with a plain form that holds a gzipped file."""
-    start = b""
-    while len(start) < len(_GZIP_MAGIC) and (chunk := await anext(chunks, None)) is not None:
-        start += chunk
-
-    async def whole() -> AsyncIterator[bytes]:
-        yield start
-        async for later in chunks:
-            yield later
-
-    async for piece in _gunzipped(whole()) if start.startswith(_GZIP_MAGIC) else whole():
-        yield piece
 
 
 async def _gunzipped(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

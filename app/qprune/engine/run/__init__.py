@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import compress
 
 from qprune.engine.cancelled import EARLY_SWITCH
-from qprune.engine.checkpoint import State, pack, unpack
+from qprune.engine.checkpoint import State, is_resumable, pack, unpack
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baselines, FrontPoint, Progress, Result, Snapshot, StopReason
@@ -57,9 +57,10 @@ class Run:
         warnings: Sequence[str] = (),
     ) -> None:
         self._spec, self._last, self._warnings = spec, last, warnings
+        self._inherited = last
         self._seen: Found | None = None
         self._interrupted: StopReason | None = None
-        saved: State = {} if checkpoint is None else unpack(checkpoint)
+        saved: State = unpack(checkpoint) if checkpoint and is_resumable(checkpoint) else {}
         if saved.get("continue_from") != spec.continue_from:
             saved = {"search": saved.get("search")}
         self._estimate_seconds: float = saved.get("estimate_seconds", 0.0)
@@ -164,18 +165,32 @@ class Run:
             return self._fall_back()
         with self._clock():
             best, last = self._search.best, self._last
-        if best is None or best == self._seen:
+        if best is None:
             return None
-        self._seen = best
-        if last is not None:
-            # A later episode settles a tie, which `auto` makes when it fits an `include` set.
-            size = self._problem.limits.size(best.members)
-            published = last.objective, -last.ensemble.size, last.episode
-            if (best.objective, -size, best.episode) <= published:
-                return None
+        is_new, self._seen = best != self._seen, best
+        is_better = is_new and (last is None or self._improves_on(last, best))
+        # A search that started again may never reach the objective of its earlier snapshots, yet
+        # the estimate and the front describe its own answer.
+        if not (is_better or (last is self._inherited and self._has_final_answer)):
+            return None
         with self._clock():
-            self._last = self._describe(best, seq=1 if last is None else last.seq + 1)
-        return self._last
+            snapshot = self._describe(best, seq=1 if last is None else last.seq + 1)
+        if last is not None and not is_better:
+            self._inherited = None
+            if snapshot.ensemble == last.ensemble:
+                return None
+            snapshot.objective = last.objective
+        self._last = snapshot
+        return snapshot
+
+    @property
+    def _has_final_answer(self) -> bool:
+        return self.done and self._search.stop_reason is not None
+
+    def _improves_on(self, last: Snapshot, found: Found) -> bool:
+        """A later episode settles a tie, which `auto` makes when it fits an `include` set."""
+        own = found.objective, -self._problem.limits.size(found.members), found.episode
+        return own > (last.objective, -last.ensemble.size, last.episode)
 
     def _fall_back(self) -> Snapshot | None:
         """The best single model, in place of an ensemble that did worse on held-out rows."""
@@ -302,5 +317,4 @@ class Run:
         """The baselines that keep the limits."""
         limits = self._problem.limits
         allowed = limits.allow_alone(self._singles.leader), limits.allow(limits.candidates)
-        points = compress(self._singles.baseline_recipes(), allowed)
-        return [] if self._spec.has_first_rules else list(points)
+        return list(compress(self._singles.baseline_recipes(), allowed))

@@ -219,11 +219,6 @@ class Outcome:
                 f"`costs` leaves out {listing(unpriced)}, so each counts as 1 towards `max_cost`. "
                 "Give every model a cost, in the same unit."
             )
-        if spec.scale_series and library.groups is None:  # the first release's datasets do not say
-            yield (
-                "`scale_series` did nothing, as the dataset has no groups. Upload it with the "
-                "series' column as `group_column`."
-            )
         if spec.operating_point and (costs := spec.operating_point.get("error_costs")):
             errors = len(library.classes) * (len(library.classes) - 1)
             listed = sum(true != predicted for true, row in costs.items() for predicted in row)

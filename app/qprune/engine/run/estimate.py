@@ -49,25 +49,23 @@ class HeldOutEstimate:
         self._problem, self._found, self._leader = problem, found, leader
         library, spec = problem.library, problem.spec
         enough = np.count_nonzero(library.row_weights) >= FEWEST_ROWS
-        self._folds = folds(library, spec.seed, whole_groups=spec.has_first_rules) if enough else []
+        self._folds = folds(library, spec.seed) if enough else []
         self._held = np.concatenate([np.empty(0, np.int64), *(held for _, held in self._folds)])
         self._search: Search | None = None
         self._saved: State = state or {}
-        self._saved.pop("upload_scores", None)  # the first release's, of one fold
         trainings = [training for training, _ in self._folds]
         self._builder = FoldBuilder(problem, trainings, self._saved.pop("fold_scores", None))
         self._fold: int = self._saved.get("fold", 0)
         self._resampled: list[list[float]] = self._saved.get("resampled", [])
         self._contenders = contenders(spec)
-        self._pooled = _pool(problem, len(self._contenders), self._saved.pop("pooled", None))
+        self._pooled: Array = self._saved.get("pooled", _pool(problem, len(self._contenders)))
         shape = (len(self._contenders), library.rows if spec.operating_point else 0)
         self._decisions: Ints = self._saved.get("decisions", np.zeros(shape, np.int32))
-        ways = clusterings(library, self._held) if self._folds else []
-        self._clusterings = ways[:1] if spec.has_first_rules else ways
+        self._clusterings = clusterings(library, self._held) if self._folds else []
         self._units = [int(codes.max()) + 1 for codes in self._clusterings]
         # The first period is never held out, and may have all the rows of a rare class.
         classes = len(np.unique(library.labels[self._held]))
-        self._possible = bool(ways) and (classes > 1 or not library.classes)
+        self._possible = bool(self._clusterings) and (classes > 1 or not library.classes)
         saved = self._saved.pop("series", None)
         self._series = SeriesScores(problem, self._held, len(self._contenders), saved)
 
@@ -159,7 +157,7 @@ class HeldOutEstimate:
     def _lone_model(self) -> int | None:
         """The model that the search's recipe passes on unchanged, if it is no more than that."""
         problem, members = self._problem, self._found.members
-        if problem.spec.has_first_rules or len(members) > 1:
+        if len(members) > 1:
             return None
         (model,) = problem.limits.find("members", [members[0].model])
         change, largest = 0.0, 0.0
@@ -197,8 +195,7 @@ class HeldOutEstimate:
 
     @cached_property
     def _is_large(self) -> bool:
-        is_large = all(is_large_sample(self._measure, codes) for codes in self._clusterings)
-        return is_large and not self._problem.spec.has_first_rules
+        return all(is_large_sample(self._measure, codes) for codes in self._clusterings)
 
     @cached_property
     def _resamplers(self) -> list[Resampler]:
@@ -270,14 +267,11 @@ class HeldOutEstimate:
         return {**state, "decisions": self._decisions, "resampled": self._resampled}
 
 
-def _pool(problem: Problem, contenders: int, saved: Array | None) -> Array:
+def _pool(problem: Problem, contenders: int) -> Array:
     """Each contender's held-out predictions or, where the problem scores codes, its decisions."""
-    if not problem.scores_codes:
-        return np.zeros((contenders, *problem.predictions.shape[1:])) if saved is None else saved
-    if saved is None:
+    if problem.scores_codes:
         return np.zeros((contenders, problem.library.rows), np.int32)
-    # The first release saved decisions one-hot.
-    return saved if saved.ndim == 2 else saved.argmax(2)
+    return np.zeros((contenders, *problem.predictions.shape[1:]))
 
 
 def _alone(fold: Problem, model: int) -> Recipe:

@@ -8,16 +8,14 @@ from qprune.engine.library import Library
 FOLDS = 5
 
 
-def folds(library: Library, seed: int, whole_groups: bool = False) -> list[tuple[Ints, Ints]]:
+def folds(library: Library, seed: int) -> list[tuple[Ints, Ints]]:
     """Pairs of training and held-out rows, among the rows that have weight.
 
-    With times, each fold trains on the past alone. Only `whole_groups` lets groups overrule that,
-    and never among forecasts. A fold that has no label to train on yet is left out.
+    With times, each fold trains on the past alone. One with no label to train on yet is left out.
     """
     rows = np.flatnonzero(library.row_weights)
     if library.times is not None:
-        whole_groups = whole_groups and library.known_at is None
-        part = _periods(library, rows, library.groups if whole_groups else None)
+        part = _periods(library.times[rows])
         pairs = [(rows[part < i], rows[part == i]) for i in range(1, FOLDS + 1)]
         pairs = _without_shared_groups(library, [pair for pair in pairs if len(pair[1])])
         pairs = [(known_before(library, past, held), held) for past, held in pairs]
@@ -81,15 +79,11 @@ def _codes(values: Ints) -> Ints:
     return np.unique(values, return_inverse=True)[1]
 
 
-def _periods(library: Library, rows: Ints, groups: Ints | None) -> Ints:
-    """One more run of rows than there are folds. A group goes where its mean time falls."""
-    assert library.times is not None
-    units = _codes((library.times if groups is None else groups)[rows])
-    sizes = np.bincount(units)
-    order = np.argsort(np.bincount(units, library.times[rows]) / sizes, kind="stable")
-    part = np.empty(len(sizes), np.int64)
-    part[order] = (sizes[order].cumsum() - sizes[order] / 2) * (FOLDS + 1) // len(rows)
-    return part[units]
+def _periods(times: Ints) -> Ints:
+    """One more run of rows than there are folds. Equal times stay together."""
+    codes = _codes(times)
+    sizes = np.bincount(codes)
+    return np.asarray((sizes.cumsum() - sizes / 2) * (FOLDS + 1) // len(times), np.int64)[codes]
 
 
 def _dealt(library: Library, rows: Ints, random: np.random.Generator) -> Ints:

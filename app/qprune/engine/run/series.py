@@ -20,7 +20,7 @@ class SeriesScores:
 
     def __init__(self, problem: Problem, held: Ints, contenders: int, saved: Floats | None) -> None:
         self._problem, groups = unscaled(problem), problem.library.groups
-        if groups is None or problem.task.has_classes or problem.spec.has_first_rules:
+        if groups is None or problem.task.has_classes:
             held, groups = held[:0], held[:0]
         self._rows = held[np.argsort(groups[held], kind="stable")]
         self._codes, starts = np.unique(groups[self._rows], return_index=True)

@@ -39,8 +39,6 @@ def contenders(spec: Spec) -> list[Contender]:
 def _usual_contenders(spec: Spec) -> list[Contender]:
     if spec.baseline is None:
         return ["ensemble", "single", "leader"]
-    if spec.has_first_rules:
-        return ["ensemble", "baseline"]
     if isinstance(spec.baseline, Recipe) and spec.refit_baseline:
         return ["ensemble", "single", "baseline", "baseline_refitted", "members_refitted"]
     return ["ensemble", "single", "baseline"]
@@ -101,20 +99,18 @@ class Comparison:
         """Whether the best single model takes the ensemble's place."""
         allowed = self._problem.limits.allow_alone(self._leader)
         wanted = self.loses_to_single and not self.loses_on_purpose
-        return wanted and allowed and not self._problem.spec.has_first_rules
+        return wanted and allowed
 
     def estimate(self, series: SeriesScores) -> Estimate:
         baseline = self._problem.spec.baseline
         ours: Contender = "single" if self.falls_back and baseline is not None else "ensemble"
         theirs: Contender = "single" if baseline is None else "baseline"
         low, high = self._interval(ours, theirs)
-        least_gain = low
         if baseline is None:
             # The folds can choose the wrong single model, so `better` must also beat the leader.
             # Luck flatters that one, so it takes less certainty.
             reach = self._reaches("ensemble", "leader", 0.9).max()
-            least_gain = min(low, self._gain("ensemble", "leader") - reach)
-            low = low if self._problem.spec.has_first_rules else least_gain
+            low = min(low, self._gain("ensemble", "leader") - reach)
         if "baseline_refitted" in self.scores:
             # These rows may have chosen the baseline, which would flatter it. So `better` must
             # beat it as it stands, and `worse` must also hold when both sides have that lead.
@@ -124,7 +120,7 @@ class Comparison:
             if self._gain(theirs, refitted) > 0:
                 theirs = refitted
         verdict: Verdict = "unclear"
-        if least_gain > 1e-12 * abs(self.scores[theirs]):
+        if low > 1e-12 * abs(self.scores[theirs]):
             verdict = "better"
         elif self._is_worse(high, theirs):
             verdict = "worse"
@@ -153,7 +149,7 @@ class Comparison:
         reach = reaches.max() if self._horizons_overlap else reaches[0]
         # A clear loss in forward folds is a sign of drift, so it gets no benefit of the doubt.
         drifts = self._problem.library.times is not None and self._is_worse(gain + reach, theirs)
-        if not (drifts or self._problem.spec.has_first_rules):
+        if not drifts:
             reach = _SELECTION_NOISE * reaches.max()
         return _Interval(gain - reach, gain + reach)
 

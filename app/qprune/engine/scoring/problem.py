@@ -81,10 +81,7 @@ class Problem:
     @cached_property
     def fitting_weights(self) -> Floats:
         """Row weights for a penalised fit, whose penalty would otherwise depend on their unit."""
-        library = self.library
-        return np.array(
-            library.row_weights if self.spec.has_first_rules else library.relative_weights
-        )
+        return self.library.relative_weights
 
     def own_predictions(self, model: int) -> Floats:
         """One model's predictions, as an ensemble of one gives them."""

@@ -85,17 +85,10 @@ class BestSubsets:
     def restore(cls, problem: Problem, state: State) -> Self:
         members, objective, episode = state["best"]
         record = cls(problem, Found(tuple(members), objective, episode))
-        if "walks" in state:
-            models = np.arange(len(problem.library.models)).astype(object)  # one int for each
-            ends = np.cumsum(state["walk_lengths"])[:-1]
-            walks = [tuple(models[walk]) for walk in np.split(state["walks"], ends)]
-            kept = [_Prefix(walks[number], *rest) for number, *rest in state["prefixes"]]
-            sizes, costs = state["sizes"], state["costs"]
-        else:  # the first release listed each subset in full
-            listed = [*state["by_size"], *(entry for _, entry in state["by_cost"])]
-            kept = [_Prefix(tuple(subset), len(subset), *rest) for subset, *rest in listed]
-            sizes = [problem.limits.size(tuple(entry[0])) for entry in state["by_size"]]
-            costs = [cost for cost, _ in state["by_cost"]]
-        record._by_size = dict(zip(sizes, kept, strict=False))
-        record._by_cost = list(zip(costs, kept[len(sizes) :], strict=True))
+        models = np.arange(len(problem.library.models)).astype(object)  # one int for each
+        ends = np.cumsum(state["walk_lengths"])[:-1]
+        walks = [tuple(models[walk]) for walk in np.split(state["walks"], ends)]
+        kept = [_Prefix(walks[number], *rest) for number, *rest in state["prefixes"]]
+        record._by_size = dict(zip(state["sizes"], kept, strict=False))
+        record._by_cost = list(zip(state["costs"], kept[len(state["sizes"]) :], strict=True))
         return record

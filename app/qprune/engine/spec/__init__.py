@@ -1,18 +1,16 @@
 """A spec: what a caller asks of a job."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from qprune.engine.compatibility import FIRST_RELEASE, Arguments
+from qprune.engine.picklable import Picklable
 from qprune.engine.recipe import Recipe
 from qprune.engine.spec.operating_point import OneOperatingPoint
 
-LATEST_RULES = 2
 
-
-class Spec(Arguments):
+class Spec(Picklable):
     """A method, its parameters and its limits. `resolve` fills in what is left out."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
@@ -61,7 +59,7 @@ class Spec(Arguments):
     incumbent: str | Recipe | None = Field(
         None, description="What is deployed now, as a job's id or a recipe. Default: the project's."
     )
-    incumbent_recipe: SkipJsonSchema[Recipe | None] = None
+    incumbent_recipe: SkipJsonSchema[Recipe | None] = Field(None, exclude=True)
     """The `best` of the job that `incumbent` names, which the server looks up at submission."""
     project: str | None = Field(
         None,
@@ -71,24 +69,8 @@ class Spec(Arguments):
     callback_url: str | None = Field(
         None, max_length=2000, description="Gets a signed POST with the job when it ends."
     )
-    rules: Literal[1, 2] | None = Field(
-        None, description="The version of the selection and estimation rules. Default: the latest."
-    )
 
     @property
     def deployed(self) -> Recipe | None:
         """The incumbent's recipe, however it was given."""
         return self.incumbent if isinstance(self.incumbent, Recipe) else self.incumbent_recipe
-
-    @property
-    def has_first_rules(self) -> bool:
-        """Of a resolved spec. The first release stored no `rules`, and its jobs keep its ways."""
-        return self.rules in (None, 1)
-
-    def _newer(self) -> set[str]:
-        # Whoever names a newer method is shown all of its parameters.
-        known = FIRST_RELEASE.get(f"params of {self.method}", self.params)
-        return super()._newer() | {f"params.{name}" for name in self.params if name not in known}
-
-    def _present(self) -> set[str]:
-        return super()._present() | {f"params.{name}" for name in self.params}

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.spec import LATEST_RULES, Spec, working_memory
+from qprune.engine.spec import Spec, working_memory
 from qprune.engine.spec.baseline_recipe import check_baseline_recipe, check_incumbent
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS, Metric, fitting_metrics
@@ -231,7 +231,7 @@ def resolve(spec: Spec, summary: Summary) -> Spec:
         check_operating_point(spec.operating_point, summary)
     estimate = method.estimates if spec.estimate is None else spec.estimate
     filled = {"params": params.model_dump(), "metric": metric, "estimate": estimate}
-    return spec.model_copy(update={**filled, "rules": spec.rules or LATEST_RULES})
+    return spec.model_copy(update=filled)
 
 
 def parse_params(spec: Spec) -> Params:
@@ -253,12 +253,11 @@ def continue_spec(spec: Spec, parent: Spec) -> Spec:
             f"`continue_from`: that job ran {parent.method!r}, a baseline method, which has no "
             "search to resume. Leave `continue_from` out to run it again."
         )
-    parent = parent.model_copy(update={"rules": parent.rules or 1})
     given = {name: getattr(spec, name) for name in spec.model_fields_set - _OWN_FIELDS}
     params = given.pop("params", {})
     before = {**dict(parent), **{f"params.{k}": v for k, v in parent.params.items()}}
     given |= {f"params.{k}": v for k, v in params.items() if k not in _EXTENDABLE_PARAMS}
-    defaulted = {"metric", "estimate", "rules", "params.combiner"}
+    defaulted = {"metric", "estimate", "params.combiner"}
     for name, value in given.items():
         if value != before.get(name, value) and not (value is None and name in defaulted):
             raise InputError(

@@ -22,7 +22,7 @@ def for_scaled_series(params: Params, spec: Spec, summary: Summary, metric: Metr
             f"`scale_series` is for regression and quantiles, and this is a {summary.task} task. "
             "Leave it out. To make the groups count equally, give the rows weights."
         )
-    if summary.has_groups is False:
+    if not summary.has_groups:
         raise InputError(
             "`scale_series` needs series, and the dataset has no groups. Upload it with the "
             "series' column as `group_column`, or leave `scale_series` out."

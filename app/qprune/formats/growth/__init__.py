@@ -42,7 +42,7 @@ class Growth:
     adds: Addition
     parent: Library
     keys: bytes
-    """The parent's packed ids, groups and times. The first release stored none."""
+    """The parent's packed ids, groups and times. Empty if they were not kept."""
     stored: Options
     given: Options
 
@@ -168,7 +168,7 @@ class Growth:
         if options.id_column is None and "id" in roles:
             settled["id_column"] = roles["id"].name or None
         options = options.model_copy(update=settled)
-        # A parent from the first release has its groups and times only as codes.
+        # A parent without keys has its groups and times only as codes.
         library = replace(library, groups=_recoded(library.groups), times=_recoded(library.times))
         library = replace(
             with_row_facts(library, roles, options, report),

@@ -91,7 +91,7 @@ def _check_rows(base: ParentDataset, part: LibraryPart, old: dict[Role, Column])
     for role, facts in FACTS.items():
         if role not in old and getattr(base.library, facts) is not None:
             raise InputError(
-                f"An earlier release stored the parent's {facts} as codes only, so those of "
+                f"The parent's {facts} are stored as codes only, so those of "
                 "new rows cannot be compared with them. Upload all the rows as a new dataset."
             )
         if role in old and role not in part.roles:

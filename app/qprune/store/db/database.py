@@ -21,7 +21,7 @@ class Database:
     """One process's pool of connections. It connects on first use, and threads may share it."""
 
     def __init__(self, settings: Settings) -> None:
-        url = settings.sqlalchemy_url
+        url = settings.effective_database_url
         self.is_postgres = not url.startswith("sqlite")
         self.max_stored_bytes = settings.max_stored_bytes
         self._space: SqliteSpace | None = None

@@ -1,5 +1,6 @@
 """The pool of connections to Postgres, which notices a server that has gone or frozen."""
 
+import re
 import select
 import time
 from collections.abc import Callable, Generator
@@ -8,9 +9,10 @@ from typing import Any, TypeVar
 
 import psycopg
 import sqlalchemy as sa
+from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import ConnectionTimeout
 
-from qprune.store.db.postgres_url import connection_parameters
+from qprune.store.errors import UnusableDatabaseError
 
 T = TypeVar("T")
 
@@ -28,9 +30,21 @@ _BACKOFF_SECONDS = 1
 """After a timeout, connections fail at once, so that waiting requests do not each sit one out."""
 
 
+def _parameters(url: str) -> dict[str, str]:
+    """The error repeats no part of the URL: in a malformed one, any part may be the password."""
+    with suppress(psycopg.ProgrammingError, UnicodeError):
+        given = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+        if "@" not in given.get("host", "") and re.fullmatch("[0-9,]*", given.get("port", "")):
+            return given
+    raise UnusableDatabaseError(
+        "QPRUNE_DATABASE_URL must have the form postgresql://user:password@host:port/database. "
+        "In the password, write @ as %40, / as %2F and % as %25."
+    )
+
+
 def postgres_engine(url: str) -> sa.Engine:
     """An engine that connects on first use."""
-    parameters = _TIMEOUTS | connection_parameters(url) | {"client_encoding": "UTF8"}
+    parameters = _TIMEOUTS | _parameters(url) | {"client_encoding": "UTF8"}
     if "," in parameters.get("host", ""):
         # Otherwise the first that answers would do, though it be a standby.
         parameters.setdefault("target_session_attrs", "read-write")

@@ -10,9 +10,9 @@ from alembic.script import ScriptDirectory
 from qprune.store.errors import UnusableDatabaseError
 from qprune.store.tables import VERSION_TABLE, metadata
 
-# The first release kept its revision under Alembic's default name, as other applications do.
+# A database at revision 0001 keeps that under Alembic's default name, as other applications do.
 _DEFAULT_VERSION_TABLE = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num"))
-_FIRST_RELEASE_TABLES = {"datasets", "dataset_chunks", "jobs", "checkpoint_chunks"}
+_FIRST_TABLES = {"datasets", "dataset_chunks", "jobs", "checkpoint_chunks"}
 
 log = logging.getLogger(__name__)
 
@@ -35,13 +35,10 @@ def upgrade(connection: sa.Connection) -> None:
 
 
 def _carry_over(connection: sa.Connection, config: Config, tables: set[str]) -> bool:
-    """Move our revision out of the default table. False if that holds none of ours.
-
-    The first release then fails to create its tables again, and so leaves the database alone.
-    """
+    """Move our revision out of the default table. False if that holds none of ours."""
     old = _DEFAULT_VERSION_TABLE
     # The revision alone proves nothing: another application's may be called 0001 too.
-    if not tables >= {old.name, *_FIRST_RELEASE_TABLES}:
+    if not tables >= {old.name, *_FIRST_TABLES}:
         return False
     ours = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
     revision = connection.scalar(sa.select(old).where(old.c.version_num.in_(ours)))

@@ -49,7 +49,7 @@ class SqliteSpace:
                 raise DiskFullError from OSError(f"too little room in {self._file.parent}")
 
     def prepare(self) -> None:
-        """At start, rewrite a file that cannot shrink yet, such as the first release's."""
+        """At start, rewrite a file that cannot shrink yet."""
         with _unless_busy_or_full(), self._connect() as connection:
             if _pragma(connection, "auto_vacuum") != _INCREMENTAL and not self._rewrite(connection):
                 log.warning(

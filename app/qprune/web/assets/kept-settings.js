@@ -13,7 +13,7 @@ const WORDS = { params: "method parameters", estimate: "held-out estimate" };
 
 export function keptSettings(spec = {}) {
   // A new job searches afresh, and in a project it competes with what is deployed now.
-  const left = new Set(["continue_from", "incumbent_recipe", spec.project && "incumbent"]);
+  const left = new Set(["continue_from", spec.project && "incumbent"]);
   const rows = Object.entries(spec)
     .filter(([name]) => !SHOWN_IN_FORM.has(name) && !left.has(name))
     .filter(([, value]) => value !== null && JSON.stringify(value) !== "{}")

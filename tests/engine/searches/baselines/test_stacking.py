@@ -67,9 +67,11 @@ def test_the_lasso_is_the_same_in_any_unit():
     assert names(stacked(tiny, "l1")) == names(stacked(library, "l1"))
 
 
-def test_binary_l2_stops_once_it_has_converged():
+def test_binary_l2_stops_once_it_has_converged(monkeypatch):
     library = make_library(models=30)
-    run, every_step = (finished(library, method="stacking", rules=rules) for rules in (2, 1))
+    run = finished(library, method="stacking")
+    monkeypatch.setattr("qprune.engine.searches.baselines.stacking._L2_SETTLED", 0)
+    every_step = finished(library, method="stacking")
     assert run.progress.steps < 20 < every_step.progress.steps
     expected = apply(every_step.result().best.ensemble, library)
     assert apply(run.result().best.ensemble, library) == pytest.approx(expected, abs=1e-10)

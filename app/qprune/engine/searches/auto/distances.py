@@ -170,7 +170,7 @@ class Convex:
         That answer gives a weak model too much weight beside one that is nearly certain.
         """
         problem, start = self._problem, weights / weights.sum()
-        if problem.spec.has_first_rules or not problem.task.has_classes or len(members) == 1:
+        if not problem.task.has_classes or len(members) == 1:
             return self.recipe(members, start)
         weights, blocks = start, range(len(self._features.blocks))
         for _ in range(_CONVEX_STEPS):

@@ -88,8 +88,7 @@ class Features:
             support = np.bincount(self._labels, weights)
             rarest = max(float(support[support > 0].min()), 1) / self.rows
             self.clip = min(CLIP / others, rarest / 50)
-        # The first release's checkpoints hold sums over `blocks`.
-        if coded and not self.keeps_fits and not problem.spec.has_first_rules:
+        if coded and not self.keeps_fits:
             self.votes = vote_blocks(coded, self._labels, self.weights, self.clip)
 
     def of(self, block: int, models: Ints) -> Block:

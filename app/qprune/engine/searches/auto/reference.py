@@ -43,9 +43,7 @@ def fit_reference(problem: Problem, features: Features, journal: Journal) -> Wor
     models = np.array(problem.limits.candidates)
     loss = losses.absolute if problem.measure.metric.favours_median else LOSSES[problem.task.link]
     weights = leading_mean(problem.upload_losses[models])
-    centre: Floats = np.zeros(len(models))
-    if not problem.spec.has_first_rules:
-        centre = yield from prior_weights(problem, features, models, journal)
+    centre = yield from prior_weights(problem, features, models, journal)
     ridge = RIDGE * ridge_scale(problem, features)
     goal = Goal(features, models, loss, ridge, centre)
     return (yield from fit_blend(goal, weights, np.zeros(features.outputs), journal))

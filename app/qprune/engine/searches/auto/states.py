@@ -34,19 +34,10 @@ class StateTable(NamedTuple):
     q: Floats
 
 
-_STORED = {  # field: (its key in a checkpoint, which must never change, and its type)
-    "counts": ("counts", np.int64),
-    "hashes": ("keys", np.int64),
-    "parents": ("parents", np.int32),
-    "added": ("added", np.int32),
-    "first_episodes": ("episodes", np.int64),
-    "objectives": ("values", np.float64),
-    "gains": ("gains", np.float64),
-    "sizes": ("sizes", np.int32),
-    "costs": ("costs", np.float64),
-    "entry_ends": ("ends", np.int32),
-    "actions": ("actions", np.int32),
-    "q": ("q", np.float64),
+_STORED = {
+    **dict.fromkeys(("counts", "hashes", "first_episodes"), np.int64),
+    **dict.fromkeys(("parents", "added", "sizes", "entry_ends", "actions"), np.int32),
+    **dict.fromkeys(("objectives", "gains", "costs", "q"), np.float64),
 }
 
 
@@ -57,7 +48,7 @@ def _lengths(states: int, entries: int) -> dict[str, int]:
 def save_table(table: StateTable) -> State:
     """The part of the table that is in use, as a checkpoint holds it."""
     used = _lengths(table.counts[STATES], table.counts[ENTRIES])
-    return {key: getattr(table, field)[: used[field]] for field, (key, _) in _STORED.items()}
+    return {field: getattr(table, field)[: used[field]] for field in _STORED}
 
 
 def load_table(saved: State | None, models: int) -> StateTable:
@@ -65,10 +56,10 @@ def load_table(saved: State | None, models: int) -> StateTable:
     states, entries, _ = saved["counts"].tolist() if saved else (0, 0, 0)
     lengths = _lengths(2 * states + 1024 + models, 2 * entries + 2 * models**2)
     arrays: dict[str, Array] = {"slots": np.zeros(2 * lengths["hashes"] + 1, np.int32)}
-    for field, (key, dtype) in _STORED.items():
+    for field, dtype in _STORED.items():
         arrays[field] = np.zeros(lengths[field], dtype)
         if saved:
-            arrays[field][: len(saved[key])] = saved[key]
+            arrays[field][: len(saved[field])] = saved[field]
     _fill_slots(arrays["slots"], arrays["hashes"], states)
     return StateTable(**arrays)
 

@@ -45,11 +45,7 @@ class Stacking(BaselineMethod):
     def _l2_step(self) -> float:
         before = self._work["beta"]
         self._work["beta"] = beta = fit(self._problem, self._models, before, steps=1)[0]
-        if self._problem.task.link == "identity" or np.array_equal(beta, before):
-            return 1.0
-        # A binary step is never exactly 0. The first rules therefore take every step.
-        is_settled = np.abs(beta - before).max() < _L2_SETTLED
-        if is_settled and not self._problem.spec.has_first_rules:
+        if self._problem.task.link == "identity" or np.abs(beta - before).max() < _L2_SETTLED:
             return 1.0
         return (self._steps + 1) / MOST_STEPS
 

@@ -86,7 +86,7 @@ def read_new_forecasts(
 ) -> list[Table]:
     """Tables of new rows, as the general rules take them. `options` have the recipe's task."""
     frames = [frame for table in tables if (frame := _as_forecasts(table, options)) is not None]
-    # The first release took each column of any frame for a model, as Nixtla's points are.
+    # Point forecasts with a column for each member need no pivot.
     are_columns = all(f.tool.others_are_models or f.column(*members) for f in frames)
     if not frames or (options.task != "quantile" and are_columns):
         return tables

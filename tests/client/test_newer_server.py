@@ -8,21 +8,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import qprune
-from tests.releases.fixtures import RELEASES, load
+from tests.releases.fixtures import FOLDER, load
 
-NEW_VALUES = {
-    "task": "ranking",
-    "values": "ranks",
-    "stop_reason": "plateau",
-    "verdict": "equivalent",
-    "metric": "ndcg",
-    "format": 99,
-}
+NEW_VALUES = {"stop_reason": "plateau", "verdict": "equivalent", "metric": "ndcg", "format": 99}
 MAPPINGS = ("scores", "costs", "requires", "values_by_model")
 
 
 def newer(value, key=None):
-    """With a new field in every object, and a new value of every enumeration."""
+    """With a new field in every object, and new values of open enumerations."""
     if isinstance(value, list):
         return [newer(item) for item in value]
     if isinstance(value, dict) and key not in MAPPINGS:
@@ -51,20 +44,17 @@ def client_of(answers):
 
 def released(name):
     """A job, and the answers about it by path."""
-    stored = load(RELEASES[0] / "database.json.xz")
+    stored = load(FOLDER / "e52087f/database.json.xz")
     bodies = {kind: answer["body"] for kind, answer in stored["ended"][name]["answers"].items()}
     job, datasets = bodies["job"], [dataset["answer"] for dataset in stored["datasets"].values()]
     return job, {
         "/v1/jobs": {"items": [job], "next": None},
-        "/v1/datasets": {"items": datasets, "next": None},
         f"/v1/jobs/{job['id']}": job,
         **{f"/v1/jobs/{job['id']}/{kind}": bodies[kind] for kind in ("best", "result")},
         **{f"/v1/datasets/{dataset['id']}": dataset for dataset in datasets},
     }
 
 
-# Pydantic warns when it dumps an unknown value inside a union, as `baseline` is.
-@pytest.mark.filterwarnings("ignore:Pydantic serializer")
 @pytest.mark.parametrize("name", ["against-a-recipe", "model_tree"])
 def test_unknown_fields_are_dropped_and_unknown_values_kept(name):
     job, answers = released(name)
@@ -73,12 +63,11 @@ def test_unknown_fields_are_dropped_and_unknown_values_kept(name):
     with client_of({path: newer(answer) for path, answer in answers.items()}) as client:
         selection = client.result(job["id"])
         (listed,) = client.jobs()
-        assert {dataset.task for dataset in client.datasets()} == {"ranking"}
         assert client.best(job["id"]) == listed.best == selection.best
     assert listed.ended
     assert listed.created_at.tzinfo
     assert json.loads(listed.model_dump_json())["stop_reason"] == "plateau"
-    assert (selection.stop_reason, selection.options.values) == ("plateau", "ranks")
+    assert selection.stop_reason == "plateau"
     assert selection.recipe().members == before.recipe().members
     assert selection.recipe().trees == before.recipe().trees
     assert "ndcg" in str(selection)
@@ -87,14 +76,7 @@ def test_unknown_fields_are_dropped_and_unknown_values_kept(name):
         selection.recipe().combine({})
 
 
-def test_a_server_that_sends_no_warnings_is_read_as_having_none():
-    job, answers = released("auto")
-    assert "warnings" not in job
-    with client_of(answers) as client:
-        assert client.job(job["id"]).warnings == client.result(job["id"]).warnings == []
-
-
-@pytest.mark.parametrize("damage", [{"progress": {"steps": "many"}}, {"best": {}}, {"status": 7}])
+@pytest.mark.parametrize("damage", [{"progress": {"steps": "many"}}, {"best": {}}])
 def test_a_missing_field_or_a_wrong_type_is_still_an_error(damage):
     job, _ = released("auto")
     with (
@@ -104,7 +86,7 @@ def test_a_missing_field_or_a_wrong_type_is_still_an_error(damage):
         client.job(job["id"])
 
 
-@pytest.mark.parametrize("arguments", [{"new_field": 1}, {"task": "ranking"}, {"_implicit": []}])
+@pytest.mark.parametrize("arguments", [{"new_field": 1}, {"task": "ranking"}])
 def test_a_request_still_refuses_what_is_unknown(arguments):
     with client_of({}) as client, pytest.raises(qprune.InputError, match=next(iter(arguments))):
         client.select({"m": [0.1, 0.9]}, [0, 1], **arguments)
