@@ -180,3 +180,14 @@ def test_it_starts_from_the_incumbent_and_ends_the_same_however_often_it_is_resu
     assert sorted(seen, key=lambda snapshot: snapshot.objective) == seen
     assert run.result().best.ensemble == best(after, incumbent=old)
     assert run.result().decision.action == ("switch" if stale else "keep")
+
+
+@pytest.mark.parametrize("costs", [{}, {"m0": 3.0}])
+def test_the_operating_point_of_a_kept_incumbent_is_what_its_own_threshold_achieves(costs):
+    (before, after), point = weeks(), {"min_recall": 0.9}
+    old = best(before, operating_point=point)
+    result = finished(replace(after, costs=costs), incumbent=old, operating_point=point).result()
+    assert result.decision.action == "keep"
+    alerts, figures = old.decisions(apply(old, after)), result.estimate.operating_point
+    assert figures.recall == pytest.approx(alerts[after.labels == 1].mean())
+    assert figures.precision == pytest.approx(after.labels[alerts == 1].mean())

@@ -1,3 +1,4 @@
+import re
 from itertools import combinations
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 
 from tests import twins
 from tests.libraries import make_library
-from tests.runs import finished
+from tests.runs import finished, names
 
 COSTS = {f"m{m}": 2.0**m for m in range(6)}
 
@@ -56,3 +57,20 @@ def test_a_larger_point_drops_the_members_that_it_makes_idle(combiner):
     front = finished(library, params=params, estimate=False).result().front
     assert len(front) > 1
     assert all(member.weight > 0 for point in front for member in point.ensemble.members)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_subset_in_a_reason_beats_the_front_and_a_harmful_member_says_why_it_stays(seed):
+    library = make_library(models=12, rows=150, seed=seed)
+    result = finished(library, metric="accuracy", estimate=False).result()
+    smaller = next(p for p in result.front if p.size == result.best.ensemble.size - 1)
+    for model in (model for model in result.models if model.selected):
+        without = float(re.search(r" to (\d\.?\d*\d|\d)", model.reason)[1])
+        assert smaller.score >= without - 1e-4
+        assert ("It stays because" in model.reason) == (without > result.best.score + 1e-4)
+
+
+def test_every_point_has_the_models_in_include():
+    result = finished(make_library(rows=500), include=["m5"], estimate=False).result()
+    assert result.best.ensemble.size > 1
+    assert all("m5" in names(point.ensemble) for point in result.front)

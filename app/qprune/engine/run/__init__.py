@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import compress
 
@@ -11,13 +11,13 @@ from qprune.engine.checkpoint import State, is_resumable, pack, unpack
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baselines, FrontPoint, Progress, Result, Snapshot, StopReason
-from qprune.engine.run.cascade_front import HeldOutFront, cascade_front, trade_offs
+from qprune.engine.run.cascade_front import HeldOutFront, cascade_front
 from qprune.engine.run.cascade_paths import cascade_paths
 from qprune.engine.run.conclusion import Outcome
 from qprune.engine.run.decision import decide
 from qprune.engine.run.estimate import HeldOutEstimate
 from qprune.engine.run.front import front
-from qprune.engine.run.reasons import reasons
+from qprune.engine.run.reasons import reasons, without_each
 from qprune.engine.run.scaling import for_search, scaled
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison
@@ -83,9 +83,15 @@ class Run:
         assert self._search.best is not None
         found = self._assess(self._search.best)[0]
         if isinstance(self._search, PerRowSearch):
-            points = trade_offs(self._search)
-            return HeldOutFront(self._problem, found, self._singles.leader, state, points)
+            fixed = [recipe for recipe, _ in self._fixed_subsets(self._search)]
+            return HeldOutFront(self._problem, found, self._singles.leader, state, fixed)
         return HeldOutEstimate(self._problem, found, self._singles.leader, state)
+
+    def _fixed_subsets(self, search: PerRowSearch) -> list[tuple[Recipe, float]]:
+        """With the best single model if it may be an answer, as the search's pool can lack it."""
+        problem, leader = self._problem, self._singles.leader
+        single = [problem.single(leader)] if problem.limits.allow_alone(leader) else []
+        return [*map(problem.assess, search.trade_offs()[1]), *single]
 
     @property
     def _comparison(self) -> Comparison | None:
@@ -256,16 +262,17 @@ class Run:
         self.snapshot()
         best, problem, search = self._last, self._problem, self._search
         assert best is not None
-        policy, baselines = search.policy(), self.baselines()
+        found, baselines = search.policy(), self.baselines()
+        policy = None if found is None else self._describe(found, best.seq)
         estimate = None if self._estimate is None else self._estimate.estimate()
         cancelled = self._interrupted == "cancelled"
         method = METHODS[self._spec.method]
         can_refit = method.learns and not (method.is_per_row or cancelled)
         cut_short = search.stop_reason is None
         seconds = _HURRIED_SECONDS if cancelled else _LATE_SECONDS if cut_short else math.inf
-        refit = search.recipe if can_refit else None
+        without = without_each(problem, best.ensemble, search.recipe) if can_refit else {}
         fell_back = bool(estimate and estimate.fell_back)
-        points = self._front(best, fell_back, seconds)
+        points = self._front(best, policy, without, fell_back, seconds)
         coverage = self._estimate.coverage if self._estimate and estimate else None
         outcome = Outcome(
             problem,
@@ -278,40 +285,49 @@ class Run:
             self._why_no_estimate(),
             points,
         )
-        decision = self._incumbent and decide(
-            self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
-        )
+        decision = None
+        if self._incumbent:
+            decision = decide(
+                self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
+            )
         warnings = [*self._warnings, *outcome.warnings()]
         if decision and decision.action == "switch" and cut_short:
             warnings.append(EARLY_SWITCH)
         has_paths = best.ensemble.stages and not cancelled  # a cancel cannot wait for the pass
         return Result(
             best=best,
-            policy=None if policy is None else self._describe(policy, best.seq),
+            policy=policy,
             baselines=baselines,
             front=points,
             estimate=estimate,
-            models=reasons(problem, best, self._singles, refit, cut_short, fell_back),
+            models=reasons(problem, best, self._singles, without, decision, cut_short, fell_back),
             decision=decision,
             conclusion=outcome.conclusion(),
             warnings=warnings,
             paths=cascade_paths(problem, best.ensemble) if has_paths else None,
         )
 
-    def _front(self, best: Snapshot, fell_back: bool, seconds: float) -> list[FrontPoint]:
+    def _front(
+        self,
+        best: Snapshot,
+        policy: Snapshot | None,
+        without: Mapping[int, tuple[Recipe, float]],
+        fell_back: bool,
+        seconds: float,
+    ) -> list[FrontPoint]:
         problem, search, found = self._problem, self._search, self._search.best
+        scored = [(policy.ensemble, policy.score)] if policy else []
         if isinstance(search, PerRowSearch):
-            assert found is not None
-            answer = self._assess(found) if fell_back else (best.ensemble, best.score)
             if self._interrupted == "cancelled":  # it cannot wait for a pass for each point
-                return cascade_front(problem, best, answer, [], None, None)
-            leader = self._singles.leader
-            single = problem.single(leader) if problem.limits.allow_alone(leader) else None
-            return cascade_front(problem, best, answer, trade_offs(search), single, self._estimate)
+                return cascade_front([(best.ensemble, best.score)], None)
+            others = [*map(problem.assess, search.trade_offs()[0]), *self._fixed_subsets(search)]
+            return cascade_front([*others, *scored, (best.ensemble, best.score)], self._estimate)
+        scored += [point for model, point in without.items() if model not in problem.limits.include]
         subsets = search.alternatives()
         if fell_back and found is not None:
             subsets.append(found.members)
-        return front(problem, best, subsets, search.recipe, self._front_baselines(), seconds)
+        baselines = self._front_baselines()
+        return front(problem, best, subsets, search.recipe, scored, baselines, seconds)
 
     def _front_baselines(self) -> list[tuple[Recipe, float]]:
         """The baselines that keep the limits."""

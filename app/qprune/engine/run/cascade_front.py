@@ -1,37 +1,19 @@
 """The front of `cascade`: held-out score against mean cost, for cascades and fixed subsets."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from qprune.engine.arrays import Ints
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import FrontPoint, Snapshot
-from qprune.engine.run.estimate import HeldOutEstimate
-from qprune.engine.run.scaling import measure_on
+from qprune.engine.results import FrontPoint
+from qprune.engine.run.estimate import HeldOutEstimate, refitted
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.search import PerRowSearch
-
-_SAME_COST = 1.05
-"""A fold's answer stands for a point of the front if it costs up to this many times as much."""
-
-
-class TradeOff(NamedTuple):
-    """A point of the front other than the answer, before it is scored."""
-
-    kind: Literal["cascade", "fixed"]
-    recipe: Recipe
-
-
-def trade_offs(search: PerRowSearch) -> list[TradeOff]:
-    cascades, fixed = search.trade_offs()
-    return [*(TradeOff("cascade", r) for r in cascades), *(TradeOff("fixed", r) for r in fixed)]
 
 
 class HeldOutFront(HeldOutEstimate):
-    """The estimate, which also pools each fold's answer of the same kind and cost as each point."""
+    """The estimate, which also refits each of the `fixed` subsets in each fold."""
 
     def __init__(
         self,
@@ -39,85 +21,69 @@ class HeldOutFront(HeldOutEstimate):
         found: Recipe,
         leader: int,
         state: State | None,
-        points: Sequence[TradeOff],
+        fixed: Sequence[Recipe],
     ) -> None:
         super().__init__(problem, found, leader, state)
-        self._points, saved = points, state or {}
-        shape = len(points), *problem.predictions.shape[1:]
-        self._of_points = saved.get("front", np.zeros(shape, np.float32))
-        self._costs = saved.get("front_costs", np.zeros(len(points) + 1))
-        """Summed over the held-out rows: of each point, and last of the answer."""
+        self._fixed, saved = fixed, state or {}
+        shape = len(fixed), *problem.predictions.shape[1:]
+        self._of_fixed = saved.get("front", np.zeros(shape, np.float32))
+        self._refits: int = saved.get("refits", 0)
+        self._cost: float = saved.get("cost", 0.0)
+        """The answer's, summed over the held-out rows."""
+
+    def _advance_fold(self, deadline: float) -> None:
+        index = self._refits - self._fold * len(self._fixed)
+        if self._search is None or index == len(self._fixed):
+            super()._advance_fold(deadline)
+            return
+        problem, fold, rows = self._problem, self._training, self._folds[self._fold][1]
+        recipe = self._fixed[index]
+        recipe = fold.tuned(recipe) if recipe.combiner == "mean" else refitted(fold, recipe)
+        combined = problem.combine(recipe, rows)
+        self._of_fixed[index, rows] = problem.measure.as_deployed(recipe, combined)
+        self._refits += 1
 
     def _predict(self, position: int, recipe: Recipe, rows: Ints) -> None:
         super()._predict(position, recipe, rows)
-        if self._contenders[position] != "ensemble":
-            return
-        assert isinstance(self._search, PerRowSearch)
-        problem, of_fold = self._problem, trade_offs(self._search)
-        self._costs[-1] += self._cost(recipe, rows)
-        for index, point in enumerate(self._points):
-            alike = [own.recipe for own in of_fold if own.kind == point.kind] or [recipe]
-            fitting = [own for own in alike if own.cost <= _SAME_COST * point.recipe.cost]
-            tuned = self._training.tuned((fitting or alike[:1])[-1])
-            deployed = problem.measure.as_deployed(tuned, problem.combine(tuned, rows))
-            self._of_points[index, rows] = deployed
-            self._costs[index] += self._cost(tuned, rows)
+        if self._contenders[position] == self._answer:
+            costed = self._problem.with_costs(recipe, rows) if recipe.stages else recipe
+            self._cost += len(rows) * costed.cost
 
-    def _cost(self, recipe: Recipe, rows: Ints) -> float:
-        return (
-            len(rows) * (self._problem.with_costs(recipe, rows) if recipe.stages else recipe).cost
-        )
-
-    def figures(self) -> list[tuple[float, float]]:
-        """Once it has a comparison: the score and the mean cost of each point, then the answer."""
-        assert self.comparison is not None
-        measure = measure_on(self._problem, self._held)
-        scores = [measure.score_deployed(p[self._held].astype(float)) for p in self._of_points]
-        costs = (self._costs / len(self._held)).tolist()
-        return list(zip([*scores, self.comparison.scores["ensemble"]], costs, strict=True))
+    def figures(self) -> dict[Recipe, tuple[float, float]]:
+        """The held-out score and mean cost of each fixed subset and of the answer, if any."""
+        if not (self.done and self.comparison):
+            return {}
+        figures = {
+            recipe: (self._measure.score_deployed(own[self._held].astype(float)), recipe.cost)
+            for recipe, own in zip(self._fixed, self._of_fixed, strict=True)
+        }
+        figures[self._found] = self.comparison.scores["ensemble"], self._cost / len(self._held)
+        return figures
 
     def state(self) -> State:
-        return {**super().state(), "front": self._of_points, "front_costs": self._costs}
+        own = {"front": self._of_fixed, "refits": self._refits, "cost": self._cost}
+        return super().state() | own
 
 
 def cascade_front(
-    problem: Problem,
-    best: Snapshot,
-    found: tuple[Recipe, float],
-    points: Sequence[TradeOff],
-    single: tuple[Recipe, float] | None,
-    estimate: HeldOutEstimate | None,
+    points: Iterable[tuple[Recipe, float]], estimate: HeldOutEstimate | None
 ) -> list[FrontPoint]:
-    """`cascade-N` and then `fixed-N`, each in rising order of cost.
-
-    `found` is the search's answer with its score, which is `best` unless the job fell back.
-    `single` is the best single model, if it may be an answer. The search's own pool can lack it.
-    """
-    held_out: Sequence[tuple[float | None, float | None]] = [(None, None)] * (len(points) + 1)
-    of_single: float | None = None
-    if isinstance(estimate, HeldOutFront) and estimate.done and estimate.comparison:
-        held_out = estimate.figures()
-        of_single = estimate.comparison.scores.get("single")
-    scored = [*(problem.assess(point.recipe) for point in points), found]
-    # Of equal recipes the last one stays, so the answer has the estimate's own figures.
-    figures = {
-        recipe: (score, *held) for (recipe, score), held in zip(scored, held_out, strict=True)
-    }
-    for recipe, score in filter(None, [single, (best.ensemble, best.score)]):
-        figures.setdefault(recipe, (score, of_single, None if of_single is None else recipe.cost))
-    front = []
+    """`cascade-N` and then `fixed-N`, each in rising order of cost."""
+    scores, front = dict(points), []
+    held_out = estimate.figures() if isinstance(estimate, HeldOutFront) else {}
     for kind, has_stages in ("cascade", True), ("fixed", False):
-        recipes = sorted((r for r in figures if bool(r.stages) == has_stages), key=lambda r: r.cost)
-        front += [
-            FrontPoint(
-                id=f"{kind}-{number}",
-                size=recipe.size,
-                cost=recipe.cost,
-                score=figures[recipe][0],
-                ensemble=recipe,
-                held_out_score=figures[recipe][1],
-                held_out_cost=figures[recipe][2],
+        recipes = sorted((r for r in scores if bool(r.stages) == has_stages), key=lambda r: r.cost)
+        for number, recipe in enumerate(recipes, 1):
+            held_out_score, held_out_cost = held_out.get(recipe, (None, None))
+            front.append(
+                FrontPoint(
+                    id=f"{kind}-{number}",
+                    size=recipe.size,
+                    cost=recipe.cost,
+                    score=scores[recipe],
+                    ensemble=recipe,
+                    held_out_score=held_out_score,
+                    held_out_cost=held_out_cost,
+                )
             )
-            for number, recipe in enumerate(recipes, 1)
-        ]
     return front

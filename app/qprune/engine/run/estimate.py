@@ -20,6 +20,7 @@ from qprune.engine.run.series import SeriesScores
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison, Contender, contenders
 from qprune.engine.scoring.decisions import achieved
+from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.scoring.resampling import (
@@ -58,6 +59,11 @@ class HeldOutEstimate:
         self._fold: int = self._saved.get("fold", 0)
         self._resampled: list[list[float]] = self._saved.get("resampled", [])
         self._contenders = contenders(spec)
+        incumbent = find_incumbent(problem)
+        self._is_kept = incumbent is not None and found == incumbent.recipe
+        keeps_weights = incumbent is not None and incumbent.predicts_as(found)
+        self._answer: Contender = "returned" if keeps_weights else "ensemble"
+        """The folds select afresh, so they say nothing of an incumbent's decisions or costs."""
         self._pooled: Array = self._saved.get("pooled", _pool(problem, len(self._contenders)))
         shape = (len(self._contenders), library.rows if spec.operating_point else 0)
         self._decisions: Ints = self._saved.get("decisions", np.zeros(shape, np.int32))
@@ -134,9 +140,10 @@ class HeldOutEstimate:
         if contender == "leader":
             return _alone(fold, self._leader)
         if contender == "returned":
-            return self._found
+            is_retuned = self._answer == "returned" and not self._is_kept
+            return fold.tuned(self._found) if is_retuned else self._found
         if contender == "members_refitted":
-            return _refitted(fold, self._found)
+            return refitted(fold, self._found)
         if contender == "ensemble":
             # What the folds gain by combining or recalibrating is no credit to a lone model.
             if self._lone_model == self._leader:
@@ -151,7 +158,7 @@ class HeldOutEstimate:
         assert baseline is not None
         if baseline == self._found and "baseline_refitted" in self._contenders:
             return self._recipe("ensemble")
-        return baseline if contender == "baseline" else _refitted(fold, baseline)
+        return baseline if contender == "baseline" else refitted(fold, baseline)
 
     @cached_property
     def _lone_model(self) -> int | None:
@@ -226,9 +233,8 @@ class HeldOutEstimate:
         if not self._possible:
             return None
         scores = [self._measure.score_deployed(self._deployed(p[self._held])) for p in self._pooled]
-        return Comparison(
-            self._problem, self._leader, scores, self._resampled, self._units, self._achieved()
-        )
+        figures = scores, self._resampled, self._units, self._achieved()
+        return Comparison(self._problem, self._leader, *figures, self._answer)
 
     def _achieved(self) -> list[Achieved]:
         library, point = self._problem.library, self._problem.spec.operating_point
@@ -246,8 +252,7 @@ class HeldOutEstimate:
         if comparison.falls_back:
             quantiles = problem.own_predictions(self._leader)
         else:
-            stays = self._found == problem.spec.deployed
-            quantiles = self._pooled[comparison.positions["returned" if stays else "ensemble"]]
+            quantiles = self._pooled[comparison.positions[self._answer]]
         return HeldOutCoverage(problem.library, held, quantiles[held], self._clusterings)
 
     def estimate(self) -> Estimate | None:
@@ -278,7 +283,7 @@ def _alone(fold: Problem, model: int) -> Recipe:
     return fold.tuned(fold.recipe("mean", (model,), [1.0]))
 
 
-def _refitted(fold: Problem, recipe: Recipe) -> Recipe:
+def refitted(fold: Problem, recipe: Recipe) -> Recipe:
     """A recipe's members, with weights that `auto` fits to a fold's training rows."""
     names = [member.model for member in recipe.members]
     models = list(fold.limits.find("members", names))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -25,32 +25,31 @@ def front(
     best: Snapshot,
     subsets: Iterable[Members],
     recipe: Callable[[Members], Recipe],
+    scored: Sequence[tuple[Recipe, float]],
     baselines: Iterable[tuple[Recipe, float]],
     seconds: float,
 ) -> list[FrontPoint]:
     """The best of each size as `size-N`, then any others that nothing cheaper beats as `cost-N`.
 
-    A baseline takes the place of a point of its size that it beats. The larger subsets are left
-    out if `seconds` pass.
+    `scored` are the result's other ensembles. One of them, or a baseline, takes the place of a
+    point of its size that it beats. The larger `subsets` are left out if `seconds` pass.
     """
     merit, deadline = problem.measure.merit, time.perf_counter() + seconds
     chosen = {member.model for member in best.ensemble.members}
     others = [s for s in dict.fromkeys(subsets) if {problem.limits.names[m] for m in s} != chosen]
     in_time = takewhile(lambda _: time.perf_counter() < deadline, _thinned(problem, others))
-    points = [problem.assess(recipe(members)) for members in in_time]
+    points = [problem.assess(recipe(members)) for members in in_time] + list(scored)
     points.sort(key=lambda point: -merit(point[1]))
     points.insert(0, (best.ensemble, best.score))
 
     by_size = {ensemble.size: (ensemble, score) for ensemble, score in reversed(points)}
-    for baseline, score in baselines:
-        if (found := by_size.get(baseline.size)) is None:
+    for rival, score in (*scored, *baselines):
+        if (found := by_size.get(rival.size)) is None:
             continue
-        points.append((baseline, score))
+        points.append((rival, score))
         is_chosen = found[0] == best.ensemble
-        if merit(score) > merit(found[1]) + _TIE and not (
-            is_chosen and baseline.cost > found[0].cost
-        ):
-            by_size[baseline.size] = baseline, score
+        if merit(score) > merit(found[1]) + _TIE and not (is_chosen and rival.cost > found[0].cost):
+            by_size[rival.size] = rival, score
     named = {f"size-{size}": by_size[size] for size in sorted(by_size)}
     if problem.library.costs:
         record = -np.inf

@@ -1,14 +1,14 @@
 """In plain words: what each member adds, and why each other model was left out."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import ModelReason, Snapshot, share_reason
+from qprune.engine.results import Decision, ModelReason, Snapshot, share_reason
 from qprune.engine.run.scaling import ScaledProblem
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
@@ -24,17 +24,27 @@ _WEAK = 1.25
 """A weak model falls short of perfect by this many times as much as the best one."""
 
 
+def without_each(
+    problem: Problem, ensemble: Recipe, recipe: Callable[[Members], Recipe]
+) -> dict[int, tuple[Recipe, float]]:
+    """For each member, the others as `recipe` refits them. Empty if that would take long."""
+    members = _members(problem, ensemble)
+    if len(members) == 1 or not _refits_quickly(problem, len(members)):
+        return {}
+    return {out: problem.assess(recipe(tuple(m for m in members if m != out))) for out in members}
+
+
 def reasons(
     problem: Problem,
     best: Snapshot,
     singles: SingleModelScores,
-    recipe: Callable[[Members], Recipe] | None,
+    without: Mapping[int, tuple[Recipe, float]],
+    decision: Decision | None,
     cut_short: bool,
     fell_back: bool,
 ) -> list[ModelReason]:
-    """`recipe` refits the ensemble without a member. Without it, a member's weight is given."""
-    limits = problem.limits
-    members = tuple(limits.find("members", [m.model])[0] for m in best.ensemble.members)
+    """`without` is from `without_each`. A member that it lacks is described by its weight."""
+    limits, members = problem.limits, _members(problem, best.ensemble)
     weighed = METHODS[problem.spec.method].weighs_every_model and not (cut_short or fell_back)
     if fell_back:
         passed_over = "Left out: on held-out rows, one model did better than the ensemble."
@@ -51,12 +61,15 @@ def reasons(
             text = f"The only member{why}."
         elif member.share is not None:
             text = share_reason(member.share)
-        elif recipe is None or not _refits_quickly(problem, len(members)):
+        elif model not in without:
             text = f"A member, with weight {number(member.weight)}."
         else:
-            without = problem.assess(recipe(tuple(m for m in members if m != model)))[1]
-            change = number_pair(best.score, without, "to")
+            score = without[model][1]
+            change = number_pair(best.score, score, "to")
             text = f"Without it, {problem.spec.metric} goes from {change}."
+            is_harmful = problem.measure.metric.gain(score, best.score) > 1e-9 * abs(score)
+            if is_harmful and model not in limits.include:
+                text += f" It stays because {_why_it_stays(problem, decision, cut_short)}."
         texts[model] = text + (" `include` asks for it." if model in limits.include else "")
     chosen = set(members)
     return [
@@ -65,6 +78,21 @@ def reasons(
         )
         for m, (name, s) in enumerate(zip(limits.names, singles.scores.tolist(), strict=True))
     ]
+
+
+def _members(problem: Problem, ensemble: Recipe) -> Members:
+    return tuple(problem.limits.find("members", [m.model])[0] for m in ensemble.members)
+
+
+def _why_it_stays(problem: Problem, decision: Decision | None, cut_short: bool) -> str:
+    """Of a member without which the uploaded rows score better."""
+    if cut_short:
+        return "the search was stopped early"
+    if problem.spec.method != "auto":
+        return f"`{problem.spec.method}` did not end on the subset without it"
+    if decision and decision.action != "switch":
+        return "it is in the incumbent, and no change is expected to gain `switch_price`"
+    return "`auto` chooses by a blend of many models, which is less noisy than this score"
 
 
 def _refits_quickly(problem: Problem, members: int) -> bool:

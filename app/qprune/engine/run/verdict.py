@@ -54,6 +54,7 @@ class Comparison:
 
     There are equally many samples for each way to cluster the rows, and `units` counts each way's
     clusters. `achieved` is what their decisions achieve at the operating point, if there is one.
+    `answer` is the contender that predicts as the search's recipe does.
     """
 
     def __init__(
@@ -64,12 +65,14 @@ class Comparison:
         resampled: list[list[float]],
         units: list[int],
         achieved: list[Achieved],
+        answer: Contender,
     ) -> None:
         self._problem, self._leader, self._units = problem, leader, np.array(units)
         self._metric, names = problem.measure.metric, contenders(problem.spec)
         self.scores = dict(zip(names, scores, strict=True))
         self._resampled = dict(zip(names, np.array(resampled).T, strict=True))
         self._achieved = dict(zip(names, achieved, strict=False))
+        self._answer = answer
         self.positions = {name: position for position, name in enumerate(names)}
         """Whose held-out predictions stand for each contender."""
         self._horizons_overlap = horizon(problem.library) > 1
@@ -92,7 +95,7 @@ class Comparison:
         point, achieved = self._problem.spec.operating_point, self._achieved
         if not (point and self._problem.measure.judges_decisions and self.loses_to_single):
             return False
-        return serves_better(point, achieved["ensemble"], achieved["single"])
+        return serves_better(point, achieved[self._answer], achieved["single"])
 
     @property
     def falls_back(self) -> bool:
@@ -131,7 +134,7 @@ class Comparison:
             interval=(low, high),
             verdict=verdict,
             fell_back=self.falls_back,
-            operating_point=self._achieved.get("single" if self.falls_back else "ensemble"),
+            operating_point=self._achieved.get("single" if self.falls_back else self._answer),
             series=series.compare(self.positions[ours], self.positions[theirs]),
         )
 

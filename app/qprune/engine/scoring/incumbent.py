@@ -83,12 +83,16 @@ class Incumbent:
             return f"it {verb} {number(cost)}, and `max_cost` is {number(spec.max_cost or 0)}"
         return None
 
+    def predicts_as(self, recipe: Recipe) -> bool:
+        """Whether a recipe is the incumbent's, apart from its rule for decisions."""
+        own = self.recipe
+        rule = replace(recipe, threshold=own.threshold, error_costs=own.error_costs)
+        return replace(rule, format=own.format) == own
+
     def unless_retuned(self, tuned: Recipe, score: float) -> tuple[Recipe, float]:
         """The incumbent as it stands, if `tuned` only moves a threshold that still serves."""
         problem, own = self._problem, self.recipe
-        if self.obstacle or None in (own.threshold, tuned.threshold):
-            return tuned, score
-        if replace(tuned, threshold=own.threshold) != own:
+        if self.obstacle or None in (own.threshold, tuned.threshold) or not self.predicts_as(tuned):
             return tuned, score
         measure, combined = problem.measure, own.combine(problem.columns)
         own_score = measure.score_deployed(measure.as_deployed(own, combined))

@@ -194,6 +194,26 @@ def test_the_front_has_held_out_figures_also_after_resuming():
     assert run.result().front == result.front
 
 
+def test_a_points_held_out_score_is_that_of_its_own_members():
+    library = make_library(models=8, rows=600)
+    result = finished(library, method="cascade", max_cost=3).result()
+    others = [point for point in result.front if point.ensemble != result.best.ensemble]
+    assert len(others) > 2
+    for point in others:
+        if point.ensemble == result.baselines.best_single.ensemble:
+            assert point.held_out_score == pytest.approx(point.score)
+        else:
+            own = names(point.ensemble)
+            alone = finished(library, include=own, candidates=own).result()
+            assert point.held_out_score == pytest.approx(alone.estimate.score, rel=1e-4)
+
+
+def test_a_cascade_that_is_not_the_answer_has_no_held_out_figures():
+    result = finished(tiers(), method="cascade", max_cost=12).result()
+    others = [p for p in result.front if p.ensemble.stages and p.ensemble != result.best.ensemble]
+    assert {(point.held_out_score, point.held_out_cost) for point in others} == {(None, None)}
+
+
 def test_the_conclusion_says_when_a_fixed_subset_does_as_well():
     result = finished(tiers(), **SPEC, max_members=1).result()
     assert "a fixed subset does as well: `pick=fixed-" in result.conclusion
@@ -217,6 +237,14 @@ class TestDeployedCascade:
         result = finished(library, **SPEC, max_cost=7, incumbent=deployed).result()
         assert (result.decision.action, result.best.ensemble.stages) == ("keep", deployed.stages)
         assert result.best.ensemble.cost == pytest.approx(mean_cost(deployed, library))
+
+    def test_a_kept_one_has_its_own_held_out_cost(self, deployed):
+        library = tiers(seed=1)
+        asked = SPEC | {"estimate": True, "params": {"switch_price": 0.5}}
+        result = finished(library, **asked, max_cost=12, incumbent=deployed).result()
+        assert result.decision.action == "keep"
+        (own,) = (point for point in result.front if point.ensemble == result.best.ensemble)
+        assert own.held_out_cost == pytest.approx(mean_cost(deployed, library))
 
     def test_it_goes_when_its_mean_cost_is_over_the_budget(self, deployed):
         result = finished(tiers(), **SPEC, max_cost=3, incumbent=deployed).result()
