@@ -248,6 +248,22 @@ def test_a_layout_gives_back_every_row_of_every_model(layout, task, send):
     )
 
 
+def without_labels(layout, frames):
+    labels = [
+        "obs",
+        "risk",
+        "truth",
+        "actual",
+        "label",
+        *(["target"] * (layout is not submissions)),
+    ]
+    return {
+        name.replace("oof_", "test_"): frame.drop(columns=labels, errors="ignore")
+        for name, frame in frames.items()
+        if name not in ("labels.csv", "y_true.csv")
+    }
+
+
 def recipe_of(library):
     members = tuple(Member(model=name, weight=1 / 3) for name in library.models)
     return Recipe(
@@ -265,19 +281,7 @@ def recipe_of(library):
 def test_new_rows_come_in_the_same_layout_without_labels(layout, task):
     frames = layout(world(task))
     reading = read_files(loose(frames), None, Options())
-    labels = [
-        "obs",
-        "risk",
-        "truth",
-        "actual",
-        "label",
-        *(["target"] * (layout is not submissions)),
-    ]
-    bare = {
-        name.replace("oof_", "test_"): frame.drop(columns=labels, errors="ignore")
-        for name, frame in frames.items()
-        if name not in ("labels.csv", "y_true.csv")
-    }
+    bare = without_labels(layout, frames)
     new = read_new_files(loose(bare), recipe_of(reading.library), reading.options)
     found = sum(new.predictions[name] for name in reading.library.models)
     np.testing.assert_allclose(

@@ -86,7 +86,8 @@ def read_new_forecasts(
 ) -> list[Table]:
     """Tables of new rows, as the general rules take them. `options` have the recipe's task."""
     frames = [frame for table in tables if (frame := _as_forecasts(table, options)) is not None]
-    # Point forecasts with a column for each member need no pivot.
+    # Members that are columns were named by the general rules at upload, so those read them now.
+    # A Nixtla row then keeps `unique_id` alone as its id.
     are_columns = all(f.tool.others_are_models or f.column(*members) for f in frames)
     if not frames or (options.task != "quantile" and are_columns):
         return tables
