@@ -169,3 +169,27 @@ def test_a_source_is_kept_and_follows_new_names():
     recipe = replace(make_recipe("mean", "binary", "ab"), source=source)
     loaded = Recipe.load(json.loads(to_source(recipe, "json")), rename={"a": "z"})
     assert loaded.source == json.loads(json.dumps(source).replace('"a"', '"z"'))
+
+
+@pytest.mark.parametrize("combiner", ["log_linear", "logistic", "model_tree"])
+@pytest.mark.parametrize(
+    "bounds", [{"lower_bound": 0}, {"upper_bound": 0}, {"lower_bound": 0, "upper_bound": 1}]
+)
+def test_exports_keep_to_the_bounds(database, combiner, bounds):
+    values = np.random.default_rng(0).uniform(-1.5, 1.5, 200) + np.array([[0], [0.1], [-0.1]])
+    rows, changed = dict(zip("abc", values, strict=True)), False
+    for intercept in (-2, 2):
+        free = make_recipe(combiner, "regression", "abc", intercepts=[intercept])
+        if free.trees:
+            free = replace(free, trees=((replace(free.trees[0][2], intercept=intercept),),))
+        recipe = replace(free, format=5, **bounds)
+        lowest = np.minimum(values.min(0), bounds.get("lower_bound", -np.inf))
+        highest = np.maximum(values.max(0), bounds.get("upper_bound", np.inf))
+        expected = free.predict(rows).clip(lowest, highest)
+        changed |= (expected != free.predict(rows)).any()
+        assert recipe.predict(rows) == pytest.approx(expected)
+        assert load(to_source(recipe, "python")).predict(rows) == pytest.approx(expected)
+        assert Recipe.load(json.loads(to_source(recipe, "json"))) == recipe
+        answers = run_sql(database, to_source(recipe, "sql"), columns_of(rows, None))
+        assert [value for (value,) in answers] == pytest.approx(expected)
+    assert changed

@@ -23,7 +23,8 @@ class Query:
         """Compute the expressions, and return their columns. `keep` stays for one more step."""
         table = f"{name}_{len(self.steps) + 1}"
         columns = {f"{table}_{i}": expression for i, expression in enumerate(expressions)}
-        selected = [*self.carried, *keep, *(f"{e} AS {column}" for column, e in columns.items())]
+        passed = dict.fromkeys([*self.carried, *keep])
+        selected = [*passed, *(f"{e} AS {column}" for column, e in columns.items())]
         # Merged into one, the steps would repeat each expression wherever its column is used.
         self.steps.append(
             f"  {table} AS MATERIALIZED (\n    SELECT\n      "

@@ -23,7 +23,8 @@ def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
     _check_names([*ids, *names])
     query = Query()
     members = _read_members(query, recipe, ids)
-    combined = FORMULAS[recipe.combiner].sql(query, recipe, members)
+    formula = _bounded if recipe.is_bounded else FORMULAS[recipe.combiner].sql
+    combined = formula(query, recipe, members)
     values = query.step("combined", [f"CASE WHEN valid THEN {value} END" for value in combined])
     if recipe.classes is not None:
         probabilities = [f"(1 - {values[0]})", *values] if len(values) == 1 else values
@@ -71,6 +72,18 @@ def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
     members = query.step_by_member("member", members, keep=[f"{valid} AS valid"])
     query.carried.append("valid")
     return members
+
+
+def _bounded(query: Query, recipe: Recipe, members: Members) -> list[str]:
+    """The combiner's formula within the bounds, which give way to a member that crosses them."""
+    values = [value for (value,) in members]
+    query.carried += values
+    combined = FORMULAS[recipe.combiner].sql(query, recipe, members)
+    for bound, own_rank, members_rank in ((recipe.lower_bound, -1, 0), (recipe.upper_bound, 0, -1)):
+        if bound is not None:
+            limit = sql.ranked([*values, sql.as_float(bound)], members_rank)
+            combined = [sql.ranked(query.step("bound", [*combined, limit]), own_rank)]
+    return combined
 
 
 def _column(name: str) -> str:

@@ -69,8 +69,14 @@ def predict_proba(
 
 
 def apply(outputs: Outputs, order: Sequence[Any]) -> Array:
-    """Read every member, and combine them."""
-    return combine(read_members(outputs, order))
+    """Read every member, and combine them. A bound gives way to a member that crosses it."""
+    members = read_members(outputs, order)
+    combined = combine(members)
+    if "lower_bound" in RECIPE:
+        combined = np.maximum(combined, members.min(0, initial=RECIPE["lower_bound"]))
+    if "upper_bound" in RECIPE:
+        combined = np.minimum(combined, members.max(0, initial=RECIPE["upper_bound"]))
+    return combined
 
 
 def combine(members: Array) -> Array:

@@ -19,6 +19,7 @@ from qprune.engine.arrays import (
     on_rows,
     row_blocks,
 )
+from qprune.engine.recipe.bounds import BOUNDS_FORMAT, within_bounds
 from qprune.engine.recipe.cascade import CASCADE_FORMAT as CASCADE_FORMAT
 from qprune.engine.recipe.cascade import Outcome, Stage, follow, models_run
 from qprune.engine.recipe.combiners import COMBINERS
@@ -34,7 +35,7 @@ ERROR_COSTS_FORMAT = 2
 """Of a recipe with `error_costs`, so that a version that would ignore them refuses it instead."""
 QUANTILES_FORMAT = 3
 """Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
-LATEST_FORMAT = CASCADE_FORMAT
+LATEST_FORMAT = BOUNDS_FORMAT
 
 Requires: TypeAlias = Mapping[str, Sequence[str]]
 """Each stacked model's own inputs, as in the option of an upload."""
@@ -74,6 +75,10 @@ class Recipe:
     trees: tuple[Tree, ...] | None = None
     error_costs: tuple[tuple[float, ...], ...] | None = None
     quantiles: tuple[float, ...] | None = None
+    lower_bound: float | None = unwritten(None)
+    """In regression: no prediction is below both this and the row's lowest member."""
+    upper_bound: float | None = unwritten(None)
+    """In regression: no prediction is above both this and the row's highest member."""
     stages: tuple[Stage, ...] | None = unwritten(None)
     """A cascade's table. Every row starts at the first stage, which has one model."""
     worst_cost: float | None = unwritten(None)
@@ -87,6 +92,11 @@ class Recipe:
     def row_shape(self) -> tuple[int, ...]:
         """The shape of one model's prediction for one row."""
         return TASKS[self.task].row_shape(len(self.classes or self.quantiles or ()))
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it has a lower or an upper bound."""
+        return self.lower_bound is not None or self.upper_bound is not None
 
     @classmethod
     def load(
@@ -231,7 +241,7 @@ class Recipe:
 
     def is_complete(self) -> bool:
         """Whether it has the numbers that its combiner needs, as a trial on a few rows shows."""
-        if first_fault(self):
+        if first_fault(self) or (self.is_bounded and self.task != "regression"):
             return False
         uniform = np.full((3, *self.row_shape), 1 / len(self.classes or (0, 1)))
         try:
@@ -270,7 +280,8 @@ class Recipe:
         combiner, coded = COMBINERS[self.combiner], [c for c in columns if isinstance(c, OneHot)]
         if combiner.of_codes and len(coded) == len(columns):
             return combiner.of_codes(self, coded)
-        return combiner.formula(self, (np.asarray(column, np.float64) for column in columns))
+        combined = combiner.formula(self, (np.asarray(column, np.float64) for column in columns))
+        return within_bounds(self, combined, columns)
 
     def probabilities(self, combined: Floats) -> Floats:
         """[rows, classes], from what `combine` returned."""

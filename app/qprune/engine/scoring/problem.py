@@ -1,5 +1,6 @@
 """A problem: everything that a search is given."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ import numpy as np
 from qprune.engine.arrays import Floats, Ints, Members, OneHot, by_model, on_rows, row_blocks
 from qprune.engine.library import Library
 from qprune.engine.recipe import CASCADE_FORMAT, QUANTILES_FORMAT, Member, Recipe
+from qprune.engine.recipe.bounds import BOUNDS_FORMAT, natural_bounds, with_bounds
 from qprune.engine.recipe.cascade import Stage
 from qprune.engine.scoring.decisions import at_operating_point, with_error_costs
 from qprune.engine.scoring.jit import read_only
@@ -114,7 +116,7 @@ class Problem:
     ) -> Recipe:
         """An ensemble's recipe, as yet without a threshold."""
         names, limits = self.library.models, self.limits
-        return Recipe(
+        recipe = Recipe(
             format=self._format,
             task=self.library.task,
             quantiles=self.library.quantiles or None,
@@ -128,6 +130,18 @@ class Problem:
             cost=limits.cost(members),
             requires=tuple(names[m] for m in sorted(limits.running(members) - set(members))),
             **numbers,
+        )
+        if recipe.task == "regression" and (recipe.intercepts or recipe.trees):
+            return with_bounds(recipe, *self._bounds(members))
+        return recipe
+
+    def _bounds(self, members: Members) -> tuple[float, float]:
+        """The labels' natural bounds, without any that one of these models crosses."""
+        labels, own = self.library.labels, [self.predictions[model] for model in members]
+        lower, upper = natural_bounds(labels.min(), labels.max())
+        return (
+            -math.inf if any((values < lower).any() for values in own) else lower,
+            math.inf if any((values > upper).any() for values in own) else upper,
         )
 
     def cascade(self, stages: Sequence[Stage], clip: float, doubt_peak: float = 0.5) -> Recipe:
@@ -197,6 +211,7 @@ class Problem:
 
     def _without_error_costs(self, recipe: Recipe) -> Recipe:
         number = CASCADE_FORMAT if recipe.stages else self._format
+        number = BOUNDS_FORMAT if recipe.is_bounded else number
         return replace(recipe, format=number, error_costs=None)
 
     def single(self, model: int) -> tuple[Recipe, float]:
