@@ -65,7 +65,8 @@ class FrontPoint(Picklable):
     ensemble: Recipe
     held_out_score: float | None = Field(
         None,
-        description="The score on held-out rows at this cost. Only for `cascade` with an estimate.",
+        description="The score on held-out rows. Only for the answer and the fixed subsets of "
+        "`cascade` with an estimate.",
     )
     held_out_cost: float | None = Field(
         None, description="The mean cost of a held-out row. Null whenever `held_out_score` is."

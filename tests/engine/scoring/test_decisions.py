@@ -83,7 +83,7 @@ def test_more_classes_costs_choose_the_class_of_least_expected_cost(tmp_path):
     paid = np.mean(list(map(cost, library.labels, chosen)))
     assert paid < 0.7 * np.mean(list(map(cost, library.labels, np.array(classes)[p.argmax(1)])))
     assert result.estimate.operating_point.cost == pytest.approx(paid, rel=0.1)
-    assert recipe.format == 2  # which the first release refuses, where it would ignore the costs
+    assert recipe.format == 2  # so that a version that would ignore the costs refuses it
 
 
 def test_every_pick_decides_by_the_point_and_is_scored_on_those_decisions():
