@@ -19,11 +19,9 @@ from sklearn.naive_bayes import GaussianNB
 
 import qprune
 from qprune.engine.checkpoint import unpack
-from qprune.engine.results import Result, Snapshot
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
 from qprune.formats.options import Options
-from qprune.resources import Page
 from qprune.settings import Settings
 from qprune.store import jobs, leases
 from qprune.store.db.database import Database
@@ -440,19 +438,8 @@ def make_pickles(target):
 
 
 def client_schemas():
-    """What the client accepts of each answer that it parses."""
-    models = {
-        "job": qprune.Job,
-        "jobs": Page[qprune.Job],
-        "dataset": qprune.Dataset,
-        "datasets": Page[qprune.Dataset],
-        "best": Snapshot,
-        "snapshots": Page[Snapshot],
-        "result": Result,
-        "spec": Spec,
-        "options": Options,
-    }
-    return {name: model.model_json_schema() for name, model in models.items()}
+    """The keywords that calls take as a spec and as options."""
+    return {"spec": Spec.model_json_schema(), "options": Options.model_json_schema()}
 
 
 def write(path, value):

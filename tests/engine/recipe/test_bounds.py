@@ -64,3 +64,12 @@ def test_an_incumbent_may_have_bounds_or_none():
     assert result.best.score == pytest.approx(
         np.sqrt(np.mean((result.predict(models) - SHARES) ** 2))
     )
+
+
+def test_an_incumbent_that_crosses_a_bound_gains_it():
+    models, first = select()
+    deployed = unbounded(first.recipe())
+    assert deployed.predict(models).min() < 0
+    _, second = select(incumbent=deployed)
+    assert (second.decision.action, second.recipe()) == ("reweight", first.recipe())
+    assert select(incumbent=second.recipe())[1].decision.action == "keep"

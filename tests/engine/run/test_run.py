@@ -80,7 +80,7 @@ def test_pages_of_a_q_table_join_up():
 
 def test_a_checkpoint_of_another_format_starts_the_search_again(monkeypatch):
     library = make_library()
-    spec = resolved(library)
+    spec = resolved(library, time_limit=600)
     whole = finish(Run(library, spec))
     with monkeypatch.context() as older:
         older.setattr("qprune.engine.checkpoint.CHECKPOINT_FORMAT", 1)
@@ -88,10 +88,16 @@ def test_a_checkpoint_of_another_format_starts_the_search_again(monkeypatch):
     # The earlier search counted its objective in another way, and had another ensemble.
     result = whole.result()
     last = result.best.model_copy(
-        update={"seq": 7, "objective": 99.0, "ensemble": result.recipe("best_single")}
+        update={
+            "seq": 7,
+            "elapsed": 600.0,
+            "objective": 99.0,
+            "ensemble": result.recipe("best_single"),
+        }
     )
     run = Run(library, spec, checkpoint=checkpoint, last=last)
     assert run.progress.episodes == 0
     assert run.snapshot() is None
     best = finish(run).result().best
     assert (best.seq, best.objective, best.ensemble) == (8, 99.0, result.best.ensemble)
+    assert run.result().estimate == result.estimate

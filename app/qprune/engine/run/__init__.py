@@ -62,11 +62,14 @@ class Run:
         self._interrupted: StopReason | None = None
         saved: State = unpack(checkpoint) if checkpoint and is_resumable(checkpoint) else {}
         if saved.get("continue_from") != spec.continue_from:
-            saved = {"search": saved.get("search")}
+            saved = {"search": saved["search"]} if saved else {}
         self._estimate_seconds: float = saved.get("estimate_seconds", 0.0)
         self.search_seconds: float = max(
             saved.get("search_seconds", 0), last.elapsed if last else 0
         )
+        discarded = saved.get("discarded_seconds")
+        self._discarded_seconds: float = self.search_seconds if discarded is None else discarded
+        """Of a search that had to start again. They do not count towards the time limit."""
         summary = summary or summarise(library, threads)
         with self._clock():
             self._problem = scaled(Problem(library, summary, spec, max_states, threads))
@@ -105,7 +108,8 @@ class Run:
 
     @property
     def _seconds_left(self) -> float:
-        return (self._spec.time_limit or math.inf) - self.search_seconds - self._estimate_seconds
+        spent = self.search_seconds - self._discarded_seconds + self._estimate_seconds
+        return (self._spec.time_limit or math.inf) - spent
 
     @property
     def searching(self) -> bool:
@@ -238,6 +242,7 @@ class Run:
             "continue_from": self._spec.continue_from,
             "search_seconds": self.search_seconds,
             "estimate_seconds": self._estimate_seconds,
+            "discarded_seconds": self._discarded_seconds,
             "out_of_time": self._interrupted == "time_limit",
             "search": self._search.state(),
             "scores": self._singles.scores,

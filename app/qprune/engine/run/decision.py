@@ -20,6 +20,10 @@ def decide(
     if incumbent.obstacle:
         decision.reason = f"The incumbent cannot stay: {incumbent.obstacle}."
         return decision
+    if incumbent.gained_bound and best == incumbent.recipe:
+        decision.action = "reweight"
+        decision.reason = "The weights stay, and predictions now keep to the labels' bounds."
+        return decision
     if not (added or removed):
         decision.action = "keep" if best == incumbent.recipe else "reweight"
     is_per_row = METHODS[spec.method].is_per_row

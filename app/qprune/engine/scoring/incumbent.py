@@ -32,6 +32,8 @@ class Incumbent:
             dict.fromkeys(positions[name] for name in self.names if name in positions)
         )
         self.obstacle = self._find_obstacle([n for n in self.names if n not in positions])
+        self.gained_bound = False
+        """Whether `recipe` has a bound that the deployed one lacks, and crosses on these rows."""
         if self.obstacle is None:  # what it costs, and what must run for it, may have changed
             now = problem.recipe(recipe.combiner, self.survivors, [1.0] * len(self.survivors))
             self.recipe = replace(
@@ -40,6 +42,10 @@ class Incumbent:
             if recipe.stages:
                 self.recipe = problem.with_costs(self.recipe, np.arange(problem.library.rows))
             self.obstacle = self._find_excess_cost()
+            if (bounded := problem.bounded(self.recipe, self.survivors)) != self.recipe:
+                before, after = (own.combine(problem.columns) for own in (self.recipe, bounded))
+                if (before != after).any():
+                    self.recipe, self.gained_bound = bounded, True
 
     def suits(self, combiner: str) -> bool:
         """Whether `auto` may keep its weights. A job that asks for a plain average gets one."""

@@ -131,15 +131,16 @@ class Problem:
             requires=tuple(names[m] for m in sorted(limits.running(members) - set(members))),
             **numbers,
         )
-        if recipe.task == "regression" and (recipe.intercepts or recipe.trees):
-            return with_bounds(recipe, *self._bounds(members))
-        return recipe
+        return self.bounded(recipe, members)
 
-    def _bounds(self, members: Members) -> tuple[float, float]:
-        """The labels' natural bounds, without any that one of these models crosses."""
+    def bounded(self, recipe: Recipe, members: Members) -> Recipe:
+        """The recipe with the labels' natural bounds, except any that a member crosses."""
+        if recipe.task != "regression" or not (recipe.intercepts or recipe.trees):
+            return recipe
         labels, own = self.library.labels, [self.predictions[model] for model in members]
         lower, upper = natural_bounds(labels.min(), labels.max())
-        return (
+        return with_bounds(
+            recipe,
             -math.inf if any((values < lower).any() for values in own) else lower,
             math.inf if any((values > upper).any() for values in own) else upper,
         )
