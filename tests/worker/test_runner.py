@@ -115,8 +115,9 @@ def test_a_result_that_cannot_be_completed_does_not_stop_recovery(db, settings, 
         connection.execute(sa.update(tables.jobs).values(spec={"method": "eprl"}))
     submit(db)
     assert reconcile(db, settings.max_crashes) == 1
-    assert jobs.get_result(db, TENANT, job.id).best == jobs.get_job(db, TENANT, job.id).best
-    assert "keeps its baselines" in caplog.text
+    ended = jobs.get_job(db, TENANT, job.id)
+    assert (ended.status, ended.best.seq > 0) == ("cancelled", True)
+    assert "Cannot complete the result" in caplog.text
 
 
 def test_a_large_table_stored_after_the_cancel_is_the_same(db, settings, monkeypatch):

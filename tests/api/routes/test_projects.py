@@ -7,7 +7,7 @@ def test_a_projects_current_job_is_the_next_ones_incumbent(api, dataset):
     address = "/v1/projects/weekly"
     assert "weekly" in problem(api.get(address), 404)
     first = finish(api, dataset, project="weekly", **QUICK)
-    assert "incumbent" not in first["spec"]
+    assert first["spec"]["incumbent"] is None
     answer = api.get(address)
     assert (ok(answer)["job_id"], ok(answer)["best"]) == (first["id"], first["best"])
     [entry] = ok(answer)["history"]
@@ -81,5 +81,5 @@ def test_tenants_share_neither_projects_nor_incumbents(sales, risk):
     assert walk(risk, "/v1/projects") == walk(risk, "/v1/jobs", project="shared") == []
     dataset = upload(risk, binary())
     problem(risk.post("/v1/jobs", json={"dataset_id": dataset, "incumbent": theirs["id"]}), 404)
-    assert "incumbent" not in finish(risk, dataset, project="shared", **QUICK)["spec"]
+    assert finish(risk, dataset, project="shared", **QUICK)["spec"]["incumbent"] is None
     assert ok(sales.get("/v1/projects/shared"))["job_id"] == theirs["id"]

@@ -20,6 +20,7 @@ _READING = {
     "classes": ["no", "yes"],
     "positive_class": "yes",
     "values": "probabilities",
+    "has_groups": False,
     "models": [
         {
             "name": "forest",

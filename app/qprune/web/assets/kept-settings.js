@@ -9,6 +9,7 @@ const SHOWN_IN_FORM = new Set([
 ]);
 // These were filled in for the earlier job's method, and may not fit another.
 const OF_THE_METHOD = new Set(["params", "estimate"]);
+const DEFAULTS = { refit_baseline: true, scale_series: false };
 const WORDS = { params: "method parameters", estimate: "held-out estimate" };
 
 export function keptSettings(spec = {}) {
@@ -16,7 +17,7 @@ export function keptSettings(spec = {}) {
   const left = new Set(["continue_from", spec.project && "incumbent"]);
   const rows = Object.entries(spec)
     .filter(([name]) => !SHOWN_IN_FORM.has(name) && !left.has(name))
-    .filter(([, value]) => value !== null && JSON.stringify(value) !== "{}")
+    .filter(([name, value]) => value !== (DEFAULTS[name] ?? null) && JSON.stringify(value) !== "{}")
     .map(([name, value]) => {
       const box = el("input", { type: "checkbox", checked: true });
       const shown = el("span.muted", `: ${described(value)}`);
