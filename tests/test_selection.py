@@ -3,6 +3,7 @@
 import pytest
 
 import qprune
+from qprune.engine.findings import Finding
 from qprune.engine.numerals import number
 from qprune.engine.spec import Spec
 from qprune.local import select_library
@@ -46,7 +47,9 @@ def test_the_plot_has_a_bar_for_each_member_and_a_name_is_no_formula(result, tmp
 
 
 def test_each_warning_is_shown_once_as_text(result):
-    warned = result.model_copy(update={"warnings": [NAME, "of the answer"]})
+    warned = result.model_copy(
+        update={"findings": [Finding(code="any", message=m) for m in (NAME, "of the answer")]}
+    )
     assert str(warned).count(f"Warning: {SHOWN}") == 1
     page = warned._repr_html_()
     assert page.count("Warning:") == str(warned).count("Warning:") == 2

@@ -68,7 +68,7 @@ def select_library(
     summary = summarise(library, threads)
     spec = resolve(spec, summary)
     report = report or Report()
-    run = Run(library, spec, summary=summary, threads=threads, warnings=report.warnings)
+    run = Run(library, spec, summary=summary, threads=threads, findings=report.findings)
     best = None
     while run.stop_reason is None:
         run.advance()

@@ -56,6 +56,5 @@ def test_a_pickle_gains_the_defaults_of_newer_fields():
 
 def test_a_pickle_that_has_warnings_only_in_its_report_shows_them():
     selection = pickle.loads((RELEASES[0] / "selection.pickle").read_bytes())
-    del vars(selection)["warnings"]
-    selection.report.warnings = ["Few rows."]
+    vars(selection.report)["warnings"] = ["Few rows."]
     assert pickle.loads(pickle.dumps(selection)).warnings == ["Few rows."]

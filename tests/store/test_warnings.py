@@ -15,7 +15,13 @@ WARNINGS = ["Model 'é\\0\0' is right on every row.", "Few rows."]
 
 @pytest.fixture
 def job(db):
-    dataset = create_dataset(db, TENANT, replace(new_dataset(), report={"warnings": WARNINGS}))
+    dataset = create_dataset(
+        db,
+        TENANT,
+        replace(
+            new_dataset(), report={"findings": [{"code": "any", "message": m} for m in WARNINGS]}
+        ),
+    )
     return submit(db, dataset_id=dataset.id)
 
 

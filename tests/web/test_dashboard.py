@@ -22,6 +22,7 @@ from tests.api.calls import (
     submit,
     upload,
 )
+from tests.servers import wait_until
 from tests.web.gestures import button, column, tab_to
 
 OOF = Path(__file__).parents[2] / "examples" / "oof.csv"
@@ -71,7 +72,10 @@ def assert_fits_a_phone(page):
     """Neither the page nor any of its tables scrolls sideways."""
     page.set_viewport_size({"width": 375, "height": 700})
     boxes = page.locator("html, .scroll:has(table)")
-    assert not any(boxes.evaluate_all("all => all.map(box => box.scrollWidth > box.clientWidth)"))
+    fit = "all => all.every(box => box.scrollWidth <= box.clientWidth)"
+    wait_until(
+        lambda: boxes.evaluate_all(fit), "the charts to be redrawn at that width", timeout=10
+    )
 
 
 @pytest.fixture

@@ -7,12 +7,16 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+import numpy as np
 from structlog.contextvars import bound_contextvars
 from threadpoolctl import threadpool_limits
 
 from qprune.engine.library import Library
+from qprune.engine.results import BatchScores
 from qprune.engine.run import Run
+from qprune.engine.run.batch_scores import batch_scores
 from qprune.engine.summary import Summary
 from qprune.errors import InputError
 from qprune.export.source import Source
@@ -22,6 +26,7 @@ from qprune.store.db.database import Database
 from qprune.store.errors import LeaseLostError, RefusedError, UnavailableError
 from qprune.store.leases import Interrupts, Lease, Update, claim
 from qprune.store.serialization import deserialize
+from qprune.store.track_record import Deployed, score_batches
 from qprune.store.turns import Turn
 from qprune_worker.cache import DatasetCache
 from qprune_worker.heartbeat import Heartbeat
@@ -134,6 +139,10 @@ class Runner:
         """True means that the job yielded."""
         claimed_at = time.monotonic()
         library, summary = self._load(lease)
+        dataset = get_dataset(self.db, lease.tenant, lease.job.dataset_id)
+        if project := lease.job.spec.project:
+            score = partial(_score_batch, library)
+            score_batches(self.db, lease.tenant, project, dataset.batches, score)
         run = Run(
             library,
             lease.job.spec,
@@ -142,10 +151,9 @@ class Runner:
             last=lease.job.best,
             max_states=self.settings.max_states,
             threads=self.settings.worker_threads,
-            warnings=lease.job.warnings,
+            findings=lease.job.findings,
         )
         has_baselines = lease.has_baselines
-        dataset = get_dataset(self.db, lease.tenant, lease.job.dataset_id)
         source = Source(dataset.options, lease.job.id, dataset.id)
 
         def update(*, checkpoint: bool) -> Update:
@@ -211,6 +219,11 @@ class Runner:
             return False
         # A new job may be short, so it gets its turn now. Long ones swap only while that is cheap.
         return interrupts.least_served <= slice_seconds or ran > WORK_PER_OVERHEAD * switch_cost
+
+
+def _score_batch(library: Library, rows: slice, deployed: Deployed) -> BatchScores:
+    batch = library.take(np.arange(rows.start, rows.stop))
+    return batch_scores(batch, deployed.spec, deployed.best, deployed.best_single)
 
 
 def _log_event(lease: Lease, event: str, what: str, level: int = logging.INFO) -> None:

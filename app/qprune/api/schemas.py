@@ -45,6 +45,24 @@ class JobBody(Spec):
     dataset_id: str
 
 
+class PromoteBody(BaseModel):
+    """The job to deploy."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    job_id: str = Field(description="Any of the project's jobs that succeeded.")
+
+
+class LabelsBody(BaseModel):
+    """The right labels of a batch."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    labels: Labels = Field(description="For the rows in `ids`, or else for all, in their order.")
+    ids: SkipValidation[list[str] | list[int]] | None = Field(None, description="The rows' ids.")
+    job: Spec = Field(default_factory=Spec)
+
+
 class DatasetPage(Page[Dataset]):
     """Datasets, newest first."""
 

@@ -1,10 +1,13 @@
-"""A user's mistake ends a command with one line and exit code 1."""
+"""Exit codes. A user's mistake ends a command with one line and exit code 1."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
 import typer
+
+BLOCKED = 3
+"""The exit code of an answer that must not be deployed unseen."""
 
 
 def fail(message: str) -> NoReturn:

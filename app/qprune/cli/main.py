@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from qprune.cli import project
 from qprune.cli.compare.command import compare
 from qprune.cli.export import export
 from qprune.cli.inspect import inspect
@@ -23,6 +24,7 @@ for command in (select, inspect, predict, export, compare):
     app.command(rich_help_panel="Ensembles")(command)
 for command in (serve, worker, upload, jobs, cancel, projects):
     app.command(rich_help_panel="The service")(command)
+app.add_typer(project.app, name="project", rich_help_panel="The service")
 app.command("warm-up", rich_help_panel="The service")(compile_kernels)
 
 

@@ -8,17 +8,17 @@ from qprune.cli.errors import exit_on_error
 from qprune.cli.options import LOCAL_SERVER, AsJson, Server
 
 if TYPE_CHECKING:
-    from qprune.resources import Project
+    from qprune.resources import BatchRecord, Project
 
 
 def projects(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Show this project's decisions.")
+        str | None, typer.Argument(metavar="[NAME]", help="Show this project's history.")
     ] = None,
     server: Server = LOCAL_SERVER,
     as_json: AsJson = False,
 ) -> None:
-    """List a server's projects, or one project's latest decisions."""
+    """List a server's projects, or show one's history and track record."""
     from rich.table import Column
 
     from qprune.cli.terminal import print_json, print_table, print_warnings, say
@@ -36,10 +36,30 @@ def projects(
     columns = [Column("project", overflow="fold"), Column("job", no_wrap=True)]
     print_table([*columns, Column("members", overflow="fold")], list(map(_row, found)))
     print_warnings(f"{project.name}: {text}" for project in found for text in project.warnings)
-    if name is not None:
+    for project in found:
+        if project.pinned:
+            say(f"{project.name} is pinned.")
+        if project.held:
+            say(f"{project.name}: {project.held.job_id} is held. {project.held.reason}")
+    if name is None:
+        return
+    say("")
+    for entry in found[0].history:
+        say(f"{entry.finished_at:%Y-%m-%d} {entry.job_id} {entry.action}: {entry.reason}")
+    if batches := found[0].track_record:
         say("")
-        for entry in found[0].history:
-            say(f"{entry.finished_at:%Y-%m-%d} {entry.job_id} {entry.action}: {entry.reason}")
+        heads = ("rows", batches[0].metric, "expected", "best single", "used")
+        print_table(
+            [Column("batch", no_wrap=True), *map(Column, heads)], list(map(_record, batches))
+        )
+
+
+def _record(batch: "BatchRecord") -> list[str]:
+    from qprune.engine.numerals import number
+
+    scores = (batch.score, batch.expected, batch.best_single_score)
+    shown = ("" if score is None else number(score) for score in scores)
+    return [batch.batch_id, f"{batch.rows:,}", *shown, "yes" if batch.used else "no"]
 
 
 def _row(project: "Project") -> list[str]:

@@ -70,9 +70,7 @@ class Client:
         **arguments: Unpack[SelectArguments],
     ) -> Selection:
         """As `qprune.select`, on the server, which keeps the dataset and the job."""
-        spec, options = split_arguments(arguments)
-        form = _form(predictions, labels, options, job=json.dumps(_set_fields(spec)))
-        job = self._server.create(Job, "/v1/jobs", form, form.headers)
+        job = self._submit_with("/v1/jobs", predictions, labels, arguments)
         try:
             return self.wait(job.id, watch)
         except KeyboardInterrupt:
@@ -80,6 +78,13 @@ class Client:
             with suppress(ServerError):
                 self.cancel(job.id, wait=0)
             raise
+
+    def _submit_with(
+        self, path: str, predictions: Any, labels: Any, arguments: SelectArguments
+    ) -> Job:
+        spec, options = split_arguments(arguments)
+        form = _form(predictions, labels, options, job=json.dumps(_set_fields(spec)))
+        return self._server.create(Job, path, form, form.headers)
 
     def upload(
         self, predictions: Any, labels: Any = None, **options: Unpack[OptionsArguments]
@@ -207,8 +212,59 @@ class Client:
         )
 
     def project(self, name: str) -> Project:
-        """A project's current ensemble. Raises `NotFoundError` until one of its jobs succeeds."""
-        return self._server.ask(Project, "GET", _path("projects", name, "name"))
+        """A project. Until a job is current, raises `NotReadyError` or `ConflictError`."""
+        return self._server.ask(Project, "GET", _project(name))
+
+    def add_project_rows(
+        self,
+        project: str,
+        /,
+        predictions: Any,
+        labels: Any = None,
+        **arguments: Unpack[SelectArguments],
+    ) -> Job:
+        """Add a batch of rows to a project, and start its next job."""
+        return self._submit_with(_project(project) + "/rows", predictions, labels, arguments)
+
+    def add_project_models(
+        self,
+        project: str,
+        /,
+        predictions: Any,
+        labels: Any = None,
+        **arguments: Unpack[SelectArguments],
+    ) -> Job:
+        """Add models to a project, and start its next job."""
+        return self._submit_with(_project(project) + "/models", predictions, labels, arguments)
+
+    def correct_labels(
+        self, project: str, /, batch_id: str, labels: Any, **arguments: Unpack[SelectArguments]
+    ) -> Job:
+        """Replace a batch's labels, and start the project's next job.
+
+        With ids, as in a file or a data frame, the labels may be for any of the batch's rows.
+        """
+        return self._submit_with(_batch(project, batch_id) + "/labels", None, labels, arguments)
+
+    def take_back(self, project: str, batch_id: str) -> Job:
+        """Remove a batch from a project, and start its next job."""
+        return self._server.create(Job, _batch(project, batch_id), None, {}, "DELETE")
+
+    def promote(self, project: str, job_id: str) -> Project:
+        """Make any of a project's succeeded jobs current. This is also how to roll back."""
+        return self._server.ask(Project, "POST", _project(project) + "/promote", {"job_id": job_id})
+
+    def pin(self, name: str) -> Project:
+        """Keep a project's current job. Later jobs run, and are held."""
+        return self._server.ask(Project, "POST", _project(name) + "/pin")
+
+    def unpin(self, name: str) -> Project:
+        """Let a project's next job take over again."""
+        return self._server.ask(Project, "DELETE", _project(name) + "/pin")
+
+    def delete_project(self, name: str) -> None:
+        """End a project. Its jobs and datasets stay."""
+        self._server.delete(_project(name))
 
     def projects(self) -> Iterator[Project]:
         """Projects, by name."""
@@ -227,7 +283,7 @@ class Client:
         self._server.delete(_path("jobs", job_id))
 
     def delete_dataset(self, dataset_id: str) -> None:
-        """Remove a dataset and its jobs. Raises `ConflictError` while one is unfinished."""
+        """Remove a dataset and its jobs, unless one is unfinished or is a project's current job."""
         self._server.delete(_path("datasets", dataset_id))
 
     def _paginate(self, kind: type[Page[Item]], path: str, **query: Any) -> Iterator[Item]:
@@ -245,6 +301,14 @@ def _path(collection: str, name: str, field: str = "id") -> str:
             f"{name!r:.60} is not a valid {field}. Give the `{field}` of one of the {collection}."
         )
     return f"/v1/{collection}/{quote(name, safe='')}"
+
+
+def _project(name: str) -> str:
+    return _path("projects", name, "name")
+
+
+def _batch(project: str, batch_id: str) -> str:
+    return _project(project) + _path("batches", batch_id).removeprefix("/v1")
 
 
 def _form(predictions: Any, labels: Any, options: Options, **texts: str) -> Form:

@@ -57,26 +57,35 @@ class Connection:
     def close(self) -> None:
         self._http.close()
 
-    def ask(self, answer: type[Answer], method: str, path: str, **query: Any) -> Answer:
-        """Make a request without a body."""
+    def ask(
+        self, answer: type[Answer], method: str, path: str, body: Any = None, **query: Any
+    ) -> Answer:
+        """Make a request that changes nothing more if it is repeated. `body` is sent as JSON."""
         given = {name: value for name, value in query.items() if value is not None}
-        return _parse(answer, self._send(method, path, params=given))
+        return _parse(answer, self._send(method, path, params=given, json=body))
 
     def text(self, path: str, **query: Any) -> str:
         """Fetch an answer that is a file's text."""
         return self._send("GET", path, params=query).text
 
     def create(
-        self, answer: type[Answer], path: str, content: Any, headers: Mapping[str, str]
+        self,
+        answer: type[Answer],
+        path: str,
+        content: Any,
+        headers: Mapping[str, str],
+        method: str = "POST",
     ) -> Answer:
-        """Post a body that can be read again. However often it is sent, one resource is made."""
+        """Send a body that can be read again. However often it is sent, one resource is made."""
         headers = {**headers, "Idempotency-Key": str(uuid.uuid4())}
-        return _parse(answer, self._send("POST", path, content=content, headers=headers))
+        return _parse(answer, self._send(method, path, content=content, headers=headers))
 
     def delete(self, path: str) -> None:
-        self._send("DELETE", path)
+        self._send("DELETE", path, deletes=True)
 
-    def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
+    def _send(
+        self, method: str, path: str, *, deletes: bool = False, **request: Any
+    ) -> httpx.Response:
         attempt = 0
         while True:
             asked = 0.0
@@ -86,7 +95,7 @@ class Connection:
                 error: ServerError = self._unreachable(fault)
             else:
                 # A delete whose answer was lost finds nothing left when it is repeated.
-                gone = method == "DELETE" and attempt > 0 and response.status_code == 404
+                gone = deletes and attempt > 0 and response.status_code == 404
                 if response.is_success or gone:
                     return response
                 error, asked = error_of(response), _retry_after(response)

@@ -1,18 +1,18 @@
 """The result of a cancelled job that no worker came to end, made from what the job had stored."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from qprune.engine.findings import Finding
 from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import (
     Baselines,
-    Decision,
     FrontPoint,
     ModelReason,
     Result,
     SingleBaseline,
     Snapshot,
+    change_of,
     share_reason,
 )
 from qprune.engine.spec import Spec
@@ -31,13 +31,15 @@ def result_without_worker(
     summary: Summary,
     snapshots: Sequence[Snapshot],
     baselines: Baselines,
-    warnings: Sequence[str],
+    findings: Sequence[Finding],
 ) -> Result:
     """`snapshots` are oldest first. Nothing is fitted or scored, so this needs no predictions."""
     assert spec.metric is not None
     best, single, metric = snapshots[-1], baselines.best_single, METRICS[spec.metric]
-    decision = None if spec.deployed is None else _decision(spec.deployed, best.ensemble)
-    warnings = list(warnings)
+    decision = spec.deployed and change_of(
+        spec.deployed, best.ensemble, "This was the best so far when the job was cancelled."
+    )
+    warnings = []
     if metric.gain(best.score, single.score) < -1e-9 * abs(best.score):
         warnings.append(
             f"The answer scores worse than the best single model: {metric.name} "
@@ -75,7 +77,7 @@ def result_without_worker(
             f"{metric.name} of {number(best.score)} is on the rows that chose it, so expect a "
             "somewhat worse score on new rows."
         ),
-        warnings=warnings,
+        findings=[*findings, *(Finding(code="unclassified", message=m) for m in warnings)],
     )
 
 
@@ -98,18 +100,3 @@ def _reasons(
         )
         for model in summary.models
     ]
-
-
-def _decision(incumbent: Recipe, best: Recipe) -> Decision:
-    old, new = ([member.model for member in recipe.members] for recipe in (incumbent, best))
-    added, removed = [m for m in new if m not in old], [m for m in old if m not in new]
-    facts = {name: getattr(best, name) for name in ("size", "cost", "requires", "source")}
-    if incumbent.stages and old == new:  # its shares and costs are measured afresh
-        facts |= {"members": best.members, "worst_cost": best.worst_cost}
-    is_same = replace(incumbent, **facts) == best
-    return Decision(
-        action="switch" if added or removed else "keep" if is_same else "reweight",
-        added=added,
-        removed=removed,
-        reason="This was the best so far when the job was cancelled.",
-    )

@@ -1,9 +1,11 @@
 """What a run reports: its progress, its snapshots and its result."""
 
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, Field, SkipValidation
 
+from qprune.engine.findings import WithFindings
 from qprune.engine.picklable import Picklable
 from qprune.engine.recipe import Member, Recipe
 from qprune.errors import unknown
@@ -162,12 +164,35 @@ def share_reason(share: float) -> str:
 
 
 class Decision(Picklable):
-    """What to do about the incumbent. `best` is what to deploy in every case."""
+    """What to do about the incumbent. Deploy `best`, unless a project says to `hold`."""
 
-    action: SkipValidation[Literal["keep", "reweight", "switch"]]
+    action: SkipValidation[Literal["keep", "reweight", "switch", "hold"]]
     added: list[str] = Field(description="Members of `best` that the incumbent lacks.")
     removed: list[str] = Field(description="Members of the incumbent that `best` lacks.")
     reason: str
+
+
+def change_of(old: Recipe | None, new: Recipe, reason: str) -> Decision:
+    """How one ensemble differs from another, without a look at any rows."""
+    before, after = ([m.model for m in own.members] if own else [] for own in (old, new))
+    added, removed = [m for m in after if m not in before], [m for m in before if m not in after]
+    if old is None or added or removed:
+        return Decision(action="switch", added=added, removed=removed, reason=reason)
+    facts = {name: getattr(new, name) for name in ("size", "cost", "requires")}
+    if old.stages and before == after:  # its shares and costs are measured afresh
+        facts |= {"members": new.members, "worst_cost": new.worst_cost}
+    is_same = replace(old, **facts) == new
+    return Decision(action="keep" if is_same else "reweight", added=[], removed=[], reason=reason)
+
+
+class BatchScores(BaseModel):
+    """How a deployed ensemble did on rows that it had never seen."""
+
+    score: float | None = Field(
+        None, description="Null until a worker has measured it, or if the batch cannot give one."
+    )
+    best_single_score: float | None = Field(None, description="The score of `best_single`.")
+    operating_point: Achieved | None = Field(None, description="What its decisions achieved.")
 
 
 class CascadePath(Picklable):
@@ -177,7 +202,7 @@ class CascadePath(Picklable):
     share: float = Field(description="The share of the uploaded rows that take this path.")
 
 
-class Result(Picklable):
+class Result(WithFindings):
     """The answer of a job that has ended, with the evidence for it."""
 
     best: Snapshot
@@ -188,10 +213,6 @@ class Result(Picklable):
     models: list[ModelReason] = Field(default_factory=list)
     decision: Decision | None = Field(None, description="Null if the job had no incumbent.")
     conclusion: str = Field("", description="The answer and the verdict, in plain words.")
-    warnings: list[str] = Field(
-        default_factory=list,
-        description="What to look at before deploying. The dataset's warnings come first.",
-    )
     paths: list[CascadePath] | None = Field(
         None,
         description="The paths that rows take through `best`, the most common first. "

@@ -1,10 +1,11 @@
 """The account of how an upload was read."""
 
+from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from qprune.engine.picklable import Picklable
+from qprune.engine.findings import Finding, WithFindings
 
 ColumnRole: TypeAlias = Literal[
     "model",
@@ -20,22 +21,24 @@ ColumnRole: TypeAlias = Literal[
 ]
 
 
-class Report(Picklable):
+class Report(WithFindings):
     """Every guess that was made, and anything that looks wrong."""
 
     layout: str = "wide"
     notes: list[str] = Field(default_factory=list, description="The guesses that were made.")
-    warnings: list[str] = Field(default_factory=list)
 
     def note(self, sentence: str) -> None:
         """Record a guess once, however many files prompt it."""
         if sentence not in self.notes:
             self.notes.append(sentence)
 
-    def warn(self, sentence: str) -> None:
-        """Record a warning once, however many files prompt it."""
-        if sentence not in self.warnings:
-            self.warnings.append(sentence)
+    def warn(
+        self, code: str, message: str, models: Iterable[str] = (), *, blocking: bool = False
+    ) -> None:
+        """Record a finding once, however many files prompt it."""
+        if message not in self.warnings:
+            found = Finding(code=code, models=list(models), message=message, blocking=blocking)
+            self.findings.append(found)
 
     def record_role(self, role: ColumnRole, *columns: str) -> None:
         """Say what columns were taken for; the last word holds. Only a preview keeps this."""

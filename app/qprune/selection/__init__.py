@@ -75,7 +75,7 @@ class Selection(Result):
     def __setstate__(self, state: dict[Any, Any]) -> None:
         """A pickle may have the dataset's warnings only in its `report`."""
         super().__setstate__(state)
-        self.warnings = self.warnings or list(self.report.warnings)
+        self.findings = self.findings or list(self.report.findings)
 
     def __rich__(self) -> RenderableType:
         return display.for_terminal(self, self.spec, self.warnings)

@@ -62,7 +62,7 @@ class SpecArguments(TypedDict, total=False):
     incumbent: FilePath | Recipe | Result | Mapping[str, Any] | None
     """What is deployed now: a recipe, its file, a selection or, on a server, a job's id."""
     project: str | None
-    """On a server, the name of a series of jobs. The last answer is the default incumbent."""
+    """On a server, the project to join. The job inherits its incumbent and its settings."""
     callback_url: str | None
     """On a server, an address that is sent the job in a signed POST when it ends."""
 

@@ -4,33 +4,29 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from qprune.formats.report import Report
-from qprune.resources import Dataset, Page
+from qprune.resources import Batch, Dataset, Page
 from qprune.store.blobs import plan_blobs, read_bytes, read_keys, remove_datasets, write_blobs
 from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, new_id
 from qprune.store.pages import query_page
+from qprune.store.project_rows import refuse_deleting_current
 from qprune.store.quota import within_quota
 from qprune.store.records import UNFINISHED, NewDataset, Parent
 from qprune.store.serialization import deserialize
 from qprune.store.tables import datasets, jobs
 from qprune.text import check_text
 
-_SELECT = sa.select(*(c for c in datasets.c if c.name not in ("tenant", "manifest")))
+_SELECT = sa.select(*(c for c in datasets.c if c.name not in ("tenant", "manifest", "as_of")))
 
 
 def create_dataset(
-    db: Database,
-    tenant: str,
-    new: NewDataset,
-    request: IdempotentRequest | None = None,
-    parent: Parent | None = None,
+    db: Database, tenant: str, new: NewDataset, request: IdempotentRequest | None = None
 ) -> Dataset:
-    """Store a library. What it has in common with `parent` is not stored again."""
+    """Store a library."""
     with db.write() as connection:
-        dataset_id = insert_dataset(db, connection, tenant, new, parent)
+        dataset_id = insert_dataset(db, connection, tenant, new)
         store_key(connection, tenant, request, dataset_id=dataset_id)
         # Not by RETURNING, which SQLite lacks before 3.35.
         return _dataset(connection.execute(_SELECT.where(datasets.c.id == dataset_id)).one())
@@ -71,7 +67,7 @@ def list_datasets(
 
 
 def delete_dataset(db: Database, tenant: str, dataset_id: str) -> None:
-    """Remove a dataset with its jobs, unless one of them is unfinished."""
+    """Remove a dataset with its jobs, unless one of them is unfinished or current."""
     with db.deleting() as connection:
         lock_dataset(connection, tenant, dataset_id, shared=False)
         unfinished = sa.select(jobs.c.id).where(
@@ -81,19 +77,18 @@ def delete_dataset(db: Database, tenant: str, dataset_id: str) -> None:
             raise ConflictError(
                 f"Job {job_id} still uses dataset {dataset_id}. Cancel it or wait for its end."
             )
+        refuse_deleting_current(connection, jobs.c.dataset_id == dataset_id)
         remove_datasets(connection, [dataset_id])
 
 
-def insert_dataset(
-    db: Database,
-    connection: sa.Connection,
-    tenant: str,
-    new: NewDataset,
-    parent: Parent | None = None,
-) -> str:
+def insert_dataset(db: Database, connection: sa.Connection, tenant: str, new: NewDataset) -> str:
     """Store a library as part of the caller's transaction, and return its id."""
     check_text("options.name", new.name)
-    dataset_id = new_id("dataset")
+    now, parent = connection.execute(sa.select(db.now())).scalar_one(), new.parent
+    dataset_id = new_id("dataset", now)
+    batches = parent.dataset.batches if parent else []
+    if (rows := new.library.rows - sum(b.rows for b in batches)) > 0:
+        batches = [*batches, Batch(id=dataset_id, rows=rows, added=bool(parent), created_at=now)]
     if parent is not None:
         lock_dataset(connection, tenant, parent.dataset.id, shared=True)
     manifest, contents = plan_blobs(dataset_id, new, parent)
@@ -106,7 +101,9 @@ def insert_dataset(
         report=new.report,
         options=new.options,
         manifest=manifest,
-        created_at=db.now(),
+        batches=[batch.model_dump(mode="json") for batch in batches],
+        as_of=batches[-1].created_at,
+        created_at=now,
     )
     size = sum(len(part) for parts in contents.values() for part in parts)
     with within_quota(db, connection, tenant, size):
@@ -115,10 +112,10 @@ def insert_dataset(
     return dataset_id
 
 
-def read_warnings(connection: sa.Connection, dataset_id: str) -> list[str]:
-    """What looked wrong when a dataset was read."""
+def read_findings(connection: sa.Connection, dataset_id: str) -> list[Any]:
+    """A dataset's findings, as they are stored."""
     query = sa.select(datasets.c.report).where(datasets.c.id == dataset_id)
-    return Report.model_validate(connection.execute(query).scalar_one()).warnings
+    return list(connection.execute(query).scalar_one().get("findings", ()))
 
 
 def lock_dataset(connection: sa.Connection, tenant: str, dataset_id: str, *, shared: bool) -> None:

@@ -7,6 +7,7 @@ from qprune.store.db.database import Database
 from qprune.store.deliveries import queue_callback
 from qprune.store.statistics import count_ending
 from qprune.store.tables import jobs
+from qprune.store.takeover import take_over_or_hold
 
 
 def end_job(
@@ -31,6 +32,7 @@ def end_job(
     if not connection.execute(update).rowcount:
         return False
     count_ending(connection, job_id)
+    take_over_or_hold(db, connection, job_id)
     queue_callback(db, connection, job_id)
     db.announce(connection, job_id)
     return True

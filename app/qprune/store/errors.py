@@ -20,6 +20,10 @@ class KeyTakenError(NotReadyError):
     """A request with the same idempotency key committed first. Nothing was written."""
 
 
+class ProjectGrewError(NotReadyError):
+    """Another request grew the project's dataset first. Nothing was written."""
+
+
 class TooManyJobsError(Exception):
     """The tenant has as many unfinished jobs as it may. Nothing was written."""
 

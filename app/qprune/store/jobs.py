@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from qprune.engine.recipe.file import to_fields
 from qprune.engine.results import Progress, Result, Snapshot
@@ -12,21 +13,24 @@ from qprune.engine.spec import Spec
 from qprune.errors import InputError
 from qprune.resources import Job, Page, Status
 from qprune.store.chunks import read_chunks
-from qprune.store.datasets import insert_dataset, lock_dataset, read_warnings
+from qprune.store.datasets import insert_dataset, lock_dataset, read_findings
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
 from qprune.store.errors import (
     ConflictError,
     NotFoundError,
     NotReadyError,
+    ProjectGrewError,
     TooManyJobsError,
 )
 from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
 from qprune.store.pages import query_page
+from qprune.store.project_rows import ProjectRows, refuse_deleting_current
 from qprune.store.quota import check_quota, checkpoint_bytes, within_quota
-from qprune.store.records import UNFINISHED, NewDataset, StoredJob
-from qprune.store.tables import checkpoint_chunks, jobs, results, snapshots
+from qprune.store.records import UNFINISHED, Joining, NewDataset, StoredJob
+from qprune.store.tables import checkpoint_chunks, jobs, projects, results, snapshots
+from qprune.store.track_record import forget_batch, record_batches
 from qprune.text import check_text
 
 _POLL_SECONDS = 0.05
@@ -71,6 +75,7 @@ def create_job(
     spec: Spec,
     request: IdempotentRequest | None = None,
     max_unfinished: int | None = None,
+    joining: Joining | None = None,
 ) -> StoredJob:
     """Queue a resolved spec on a dataset's id, or on a new dataset: both are stored or neither."""
     check_text("name", spec.name)
@@ -81,7 +86,7 @@ def create_job(
             dataset_id = dataset
             lock_dataset(connection, tenant, dataset_id, shared=True)
             check_quota(db, connection, tenant)
-        # The ids' order decides a project's current job, so all servers must use one clock.
+        # The ids' order decides which settings a project has, so all servers must use one clock.
         now = connection.execute(sa.select(db.now())).scalar_one()
         job_id = new_id("job", now)
         connection.execute(
@@ -93,9 +98,9 @@ def create_job(
                 spec=spec.model_dump(mode="json")
                 | {"incumbent_recipe": to_fields(spec.incumbent_recipe)},
                 name=spec.name and spec.name.casefold(),
-                project=spec.project,
                 progress=Progress().model_dump(),
-                warnings=read_warnings(connection, dataset_id),
+                settings=joining and joining.settings,
+                findings=read_findings(connection, dataset_id),
                 checkpoint_version=int(spec.continue_from is not None),
                 created_at=now,
             )
@@ -103,6 +108,9 @@ def create_job(
         if spec.continue_from is not None:
             _inherit_checkpoint(db, connection, tenant, dataset_id, spec.continue_from, job_id)
         store_key(connection, tenant, request, job_id=job_id)
+        if spec.project is not None:
+            rows = ProjectRows(connection, tenant, spec.project)
+            _join_project(db, rows, job_id, dataset_id, joining or Joining({}))
         job = read_job(connection, tenant, job_id)
         if max_unfinished is not None:
             _check_unfinished(db, connection, tenant, max_unfinished)
@@ -225,6 +233,7 @@ def cancel_job(db: Database, tenant: str, job_id: str) -> StoredJob:
 def delete_job(db: Database, tenant: str, job_id: str) -> None:
     """Remove a job and all that it produced. A worker that holds it stops at its next chunk."""
     with db.deleting() as connection:
+        refuse_deleting_current(connection, _owned(tenant, job_id))
         if not connection.execute(sa.delete(jobs).where(_owned(tenant, job_id))).rowcount:
             raise NotFoundError("job", job_id)
         db.announce(connection, job_id)
@@ -236,6 +245,24 @@ def read_job(connection: sa.Connection, tenant: str, job_id: str) -> StoredJob:
     if row is None:
         raise NotFoundError("job", job_id)
     return _job(row)
+
+
+def _join_project(
+    db: Database, rows: ProjectRows, job_id: str, dataset_id: str, joining: Joining
+) -> None:
+    insert = (postgresql if db.is_postgres else sqlite).insert(projects)
+    insert = insert.values(tenant=rows.tenant, name=rows.name, pinned=False)
+    while (project := rows.read(lock=True)) is None:
+        rows.connection.execute(insert.on_conflict_do_nothing())
+    if joining.grows not in (None, rows.latest_dataset()):
+        raise ProjectGrewError("The project's dataset changed meanwhile. Send the request again.")
+    rows.connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(project=rows.name))
+    if joining.takes_back is not None:
+        forget_batch(rows, joining.takes_back)
+    if rows.latest_dataset() == dataset_id:
+        rows.update(dataset_id=dataset_id)
+        if project.job_id is not None:
+            record_batches(rows, project.job_id, dataset_id)
 
 
 def _check_unfinished(db: Database, connection: sa.Connection, tenant: str, most: int) -> None:
@@ -317,7 +344,9 @@ def _job(row: Any) -> StoredJob:
         search_seconds=row.search_seconds,
         stop_reason=row.stop_reason,
         error=row.error,
-        warnings=row.warnings,
+        findings=row.findings,
+        became_current=row.became_current,
+        held=row.held,
         delivery=row.delivery,
         created_at=row.created_at,
         started_at=None if row.shown_status == "queued" else row.started_at,

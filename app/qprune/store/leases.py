@@ -153,9 +153,12 @@ class Lease:
     def finish(self, update: Update, reason: StopReason | None, result: Result) -> None:
         """End the job with its result. If `update` has no checkpoint, `add_checkpoint` follows."""
         due = self.db.now(self.seconds) if update.checkpoint is None else None
+        stored = result.model_dump(mode="json")
         with self.db.write() as connection:
-            self._record(connection, update, {"checkpoint_due": due, "warnings": result.warnings})
-            self._put_result(connection, result.model_dump(mode="json"))
+            self._record(
+                connection, update, {"checkpoint_due": due, "findings": stored["findings"]}
+            )
+            self._put_result(connection, stored)
             end_job(self.db, connection, self.job.id, stop_reason=reason)
 
     def add_checkpoint(self, checkpoint: bytes) -> None:

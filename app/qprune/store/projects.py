@@ -1,99 +1,152 @@
-"""A tenant's projects. Nothing is stored for one: it is read from the jobs that name it."""
+"""A tenant's projects: reading them, and changing them by hand."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from qprune.resources import Page, Project, ProjectDecision
+from qprune.errors import InputError
+from qprune.resources import Page, Project
 from qprune.store.db.database import Database
-from qprune.store.errors import NotFoundError
+from qprune.store.errors import ConflictError, NotFoundError, NotReadyError
+from qprune.store.ids import checked_id
 from qprune.store.jobs import best_of, read_job
 from qprune.store.pages import fill_page
-from qprune.store.records import StoredJob
-from qprune.store.tables import jobs, results, snapshots
+from qprune.store.project_rows import ProjectRows
+from qprune.store.records import UNFINISHED, StoredJob
+from qprune.store.tables import jobs, project_history, projects, track_records
+from qprune.store.takeover import make_current
 from qprune.text import check_text
 
-_HISTORY_LENGTH = 20
+_HISTORY_LENGTH = 100
+_TRACK_RECORD_LENGTH = 1000
 _PROJECTS_A_PAGE = 100
 
-_later = jobs.alias("later")
-IS_CURRENT = (
-    jobs.c.project.is_not(None)
-    & (jobs.c.status == "succeeded")
-    & ~sa.exists().where(
-        _later.c.tenant == jobs.c.tenant,
-        _later.c.project == jobs.c.project,
-        _later.c.status == "succeeded",
-        _later.c.id > jobs.c.id,
-    )
-)
-"""Whether a job is its project's current one: of those that succeeded, the last submitted."""
 
-_SUCCEEDED = (jobs.c.tenant == sa.bindparam("tenant")) & (jobs.c.status == "succeeded")
-_NEWEST_FIRST = (
-    sa.select(jobs.c.id)
-    .where(_SUCCEEDED, jobs.c.project == sa.bindparam("name"))
-    .order_by(jobs.c.id.desc())
-)
-_HISTORY = (
-    _NEWEST_FIRST.add_columns(
-        jobs.c.finished_at,
-        results.c.result["decision"].label("decision"),
-        snapshots.c.ensemble["members"].label("members"),
-    )
-    .join_from(
-        jobs, snapshots, (snapshots.c.job_id == jobs.c.id) & (snapshots.c.seq == jobs.c.best_seq)
-    )
-    .outerjoin(results, results.c.job_id == jobs.c.id)
-    .limit(_HISTORY_LENGTH)
-)
+@dataclass(frozen=True)
+class Inheritance:
+    """What a project gives to its next job. A new project has nothing."""
+
+    current: StoredJob | None
+    settings: dict[str, Any]
 
 
-def current_job(db: Database, tenant: str, name: str) -> StoredJob | None:
-    """The job whose `best` the project deploys, or None until one has succeeded."""
+def get_inheritance(db: Database, tenant: str, name: str) -> Inheritance:
     with db.read() as connection:
-        job_id = connection.scalar(_NEWEST_FIRST.limit(1), {"tenant": tenant, "name": name})
-        return None if job_id is None else read_job(connection, tenant, job_id)
+        rows = ProjectRows(connection, tenant, name)
+        job_id = (project := rows.read()) and project.job_id
+        return Inheritance(
+            read_job(connection, tenant, job_id) if job_id else None, rows.settings()
+        )
+
+
+def latest_dataset(db: Database, tenant: str, name: str) -> str:
+    """The id of the dataset that an addition to the project grows."""
+    with db.read() as connection:
+        _existing(rows := ProjectRows(connection, tenant, name))
+        if (dataset_id := rows.latest_dataset()) is None:
+            raise ConflictError(
+                f"The project {name!r} has no dataset left. Submit a job with data and its name."
+            )
+        return dataset_id
 
 
 def get_project(db: Database, tenant: str, name: str) -> Project:
-    """One project, which exists once one of its jobs has succeeded."""
+    """One project, which exists from its first submission. It is a conflict until it has a job."""
     with db.read() as connection:
-        return _read_project(connection, tenant, name)
+        return _read_project(ProjectRows(connection, tenant, name))
 
 
 def list_projects(
     db: Database, tenant: str, *, limit: int, cursor: str | None = None
 ) -> Page[Project]:
-    """A page of projects, by name. Each takes queries of its own, so a long page ends early."""
+    """A page of those with a current job, by name. Each takes queries, so a page is short."""
     check_text("cursor", cursor)
     limit = min(limit, _PROJECTS_A_PAGE)
-    query = sa.select(jobs.c.project).distinct().where(_SUCCEEDED, jobs.c.project > (cursor or ""))
-    query = query.order_by(jobs.c.project).limit(limit + 1)
+    query = sa.select(projects.c.name).where(
+        projects.c.tenant == tenant,
+        projects.c.job_id.is_not(None),
+        projects.c.name > (cursor or ""),
+    )
     with db.read() as connection:
-        names = connection.scalars(query, {"tenant": tenant}).all()
-        return fill_page(names, limit, lambda name: _read_project(connection, tenant, name), str)
+        names = connection.scalars(query.order_by(projects.c.name).limit(limit + 1)).all()
+        rows = [ProjectRows(connection, tenant, name) for name in names]
+        return fill_page(rows, limit, _read_project, lambda own: own.name)
 
 
-def _read_project(connection: sa.Connection, tenant: str, name: str) -> Project:
-    rows = connection.execute(_HISTORY, {"tenant": tenant, "name": name}).all()
-    if not rows:
-        raise NotFoundError("project", name)
-    job = read_job(connection, tenant, rows[0].id)
+def promote(db: Database, tenant: str, name: str, job_id: str) -> Project:
+    """Make any of the project's succeeded jobs current, even while the project is pinned."""
+    with db.write() as connection:
+        rows = ProjectRows(connection, tenant, name)
+        _existing(rows)
+        own = (jobs.c.tenant == tenant) & (jobs.c.id == checked_id("job", job_id))
+        query = sa.select(jobs.c.project, jobs.c.status).where(own)
+        if (job := connection.execute(query.with_for_update(key_share=True)).first()) is None:
+            raise NotFoundError("job", job_id)
+        if job.project != name:
+            raise InputError(
+                f"job_id: {job_id} is not in the project {name!r}. "
+                f"GET /v1/jobs?project={name} lists those that are."
+            )
+        if job.status != "succeeded":
+            raise ConflictError(f"Job {job_id} is {job.status}. Promote one that has succeeded.")
+        if (before := _existing(rows, lock=True).job_id) != job_id:
+            make_current(db, rows, job_id, before, promoted=True)
+        return _read_project(rows)
+
+
+def set_pinned(db: Database, tenant: str, name: str, *, pinned: bool) -> Project:
+    """Freeze or free the current job. Freeing it promotes none of those that were held."""
+    with db.write() as connection:
+        rows = ProjectRows(connection, tenant, name)
+        rows.update(pinned=pinned)
+        return _read_project(rows)
+
+
+def delete_project(db: Database, tenant: str, name: str) -> None:
+    """Remove a project with its history and track record. Its jobs stay, in no project."""
+    with db.write() as connection:
+        rows = ProjectRows(connection, tenant, name)
+        own = sa.select(jobs.c.id).where(rows.of(jobs)).order_by(jobs.c.id)
+        connection.execute(own.with_for_update(key_share=True))
+        _existing(rows, lock=True)
+        connection.execute(sa.update(jobs).where(rows.of(jobs)).values(project=None))
+        connection.execute(sa.delete(projects).where(rows.of(projects)))
+
+
+def _existing(rows: ProjectRows, *, lock: bool = False) -> Any:
+    if (project := rows.read(lock=lock)) is None:
+        raise NotFoundError("project", rows.name)
+    return project
+
+
+def _read_project(rows: ProjectRows) -> Project:
+    project, connection = _existing(rows), rows.connection
+    held = connection.scalar(sa.select(jobs.c.held).where(jobs.c.id == project.held_job_id))
+    if project.job_id is None:
+        raise _no_current_job(rows, held)
+    job = read_job(connection, rows.tenant, project.job_id)
     return Project(
-        name=name,
+        name=rows.name,
         job_id=job.id,
         best=best_of(job),
-        warnings=job.warnings,
-        history=list(map(_decision, rows)),
+        findings=job.findings,
+        held=held,
+        pinned=project.pinned,
+        dataset_id=rows.latest_dataset() or job.dataset_id,
+        spec=rows.settings(),
+        history=rows.entries(project_history, _HISTORY_LENGTH),
+        track_record=rows.entries(track_records, _TRACK_RECORD_LENGTH),
     )
 
 
-def _decision(row: Any) -> ProjectDecision:
-    decision = row.decision or {
-        "action": "switch",
-        "added": [member["model"] for member in row.members],
-        "removed": [],
-        "reason": "The job had no incumbent.",
-    }
-    return ProjectDecision(job_id=row.id, finished_at=row.finished_at, **decision)
+def _no_current_job(rows: ProjectRows, held: dict[str, Any] | None) -> ConflictError:
+    nothing = f"The project {rows.name!r} has nothing to deploy yet."
+    unfinished = sa.select(jobs.c.id).where(rows.of(jobs), jobs.c.status.in_(UNFINISHED))
+    if job_id := rows.connection.scalar(unfinished.limit(1)):
+        return NotReadyError(f"{nothing} Job {job_id} has not ended. Ask again.")
+    why = f" Job {held['job_id']} is held. {held['reason']}" if held else ""
+    return ConflictError(
+        f"{nothing}{why} Submit another job to the project, or POST the `job_id` of one that "
+        f"succeeded to /v1/projects/{rows.name}/promote."
+    )

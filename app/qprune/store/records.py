@@ -24,6 +24,8 @@ class NewDataset:
     name: str | None = None
     keys: bytes = b""
     """The rows' ids, groups and times, as `formats.row_keys` packs them."""
+    parent: "Parent | None" = None
+    """What it grew from. What they have in common is not stored again."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,18 @@ class Parent:
     library: Library
     keys: bytes
     manifest: Manifest
+
+
+@dataclass(frozen=True)
+class Joining:
+    """What a job brings to its project."""
+
+    settings: dict[str, Any]
+    """What later jobs inherit."""
+    grows: str | None = None
+    """The dataset that the job's own grew from, if that must still be the project's latest."""
+    takes_back: str | None = None
+    """The batch that the job's dataset no longer has."""
 
 
 class StoredJob(Job):

@@ -81,12 +81,12 @@ def _complete_result(connection: sa.Connection, job_id: str) -> None:
         Summary.model_validate(row.summary),
         [read_snapshot(snapshot) for snapshot in reversed(connection.execute(latest).all())],
         Baselines.model_validate(row.result["baselines"]),
-        job.warnings,
+        job.findings,
     )
-    stored = sa.update(results).where(results.c.job_id == job_id)
-    connection.execute(stored.values(result=result.model_dump(mode="json")))
-    warn = sa.update(jobs).where(jobs.c.id == job_id)
-    connection.execute(warn.values(warnings=result.warnings))
+    stored = result.model_dump(mode="json")
+    connection.execute(sa.update(results).where(results.c.job_id == job_id).values(result=stored))
+    own_row = sa.update(jobs).where(jobs.c.id == job_id)
+    connection.execute(own_row.values(findings=stored["findings"]))
 
 
 def _lock(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[tuple[str, int]]:

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from qprune.store.blobs import remove_datasets
 from qprune.store.db.database import Database
-from qprune.store.projects import IS_CURRENT
-from qprune.store.tables import datasets, jobs
+from qprune.store.tables import datasets, jobs, projects
 
 _JOBS_AT_ONCE = 100
 _DATASETS_AT_ONCE = 10
@@ -22,14 +21,18 @@ log = logging.getLogger(__name__)
 def remove_old(db: Database, days: float) -> int:
     """Remove a batch of jobs that ended `days` ago, and of datasets that old with no job left.
 
-    A project's current job stays. Returns how many went. Any number of processes may call this.
+    A project's current job, held job and latest dataset stay. Returns how many went. Any number of
+    processes may call this.
     """
     cutoff = db.now(-min(days, _LONGEST_DAYS) * 86_400)
     unused = ~sa.exists().where(jobs.c.dataset_id == datasets.c.id)
+    unused &= ~sa.exists().where(projects.c.dataset_id == datasets.c.id)
+    unneeded = ~sa.exists().where(projects.c.job_id == jobs.c.id)
+    unneeded &= ~sa.exists().where(projects.c.held_job_id == jobs.c.id)
     with db.deleting() as connection:
-        expired = (jobs.c.finished_at < cutoff) & ~IS_CURRENT
+        expired = (jobs.c.finished_at < cutoff) & unneeded
         job_ids = _lock(connection, jobs, expired, _JOBS_AT_ONCE)
-        connection.execute(sa.delete(jobs).where(jobs.c.id.in_(job_ids)))
+        connection.execute(sa.delete(jobs).where(jobs.c.id.in_(job_ids), unneeded))
         old = (datasets.c.created_at < cutoff) & unused
         dataset_ids = _lock(connection, datasets, old, _DATASETS_AT_ONCE)
         # Asked again under the lock: a job may have been committed while the first query ran.

@@ -1,4 +1,4 @@
-"""The service's job figures, for all tenants together. No query here reads an ended job's row."""
+"""The service's figures, for all tenants together. No query here reads an ended job's row."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,12 +6,21 @@ from math import inf
 
 import sqlalchemy as sa
 
+from qprune.resources import BatchRecord
 from qprune.store.db.database import Database
 from qprune.store.records import UNFINISHED
-from qprune.store.tables import UtcTime, jobs, totals
+from qprune.store.tables import UtcTime, jobs, projects, totals, track_records
 
 DURATION_BOUNDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600, 14400, inf)
 _RECOVERED = "recovered"
+_PLACE = (track_records.c.tenant, track_records.c.project)
+_LATEST_BATCHES = sa.select(track_records.c.entry).where(
+    sa.tuple_(*_PLACE, track_records.c.position).in_(
+        sa.select(*_PLACE, sa.func.max(track_records.c.position))
+        .where(track_records.c.scored_corrections.is_not(None))
+        .group_by(*_PLACE)
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,10 @@ class Statistics:
     ended: Counter[tuple[str, int]]
     """By status, and by the index of the first of `DURATION_BOUNDS` that the job kept to."""
     ended_seconds: dict[str, float]
+    projects: int
+    projects_held: int
+    latest_batches: list[BatchRecord]
+    """Each project's latest entry in its track record that a worker has looked at."""
 
 
 def count_ending(connection: sa.Connection, job_id: str) -> None:
@@ -57,6 +70,10 @@ def read_statistics(db: Database) -> Statistics:
     with db.read() as connection:
         now = connection.execute(unfinished).one()
         rows = connection.execute(sa.select(totals)).all()
+        named = connection.execute(
+            sa.select(sa.func.count(), sa.func.count(projects.c.held_job_id))
+        )
+        (count, held), entries = named.one(), connection.scalars(_LATEST_BATCHES).all()
     counts: Counter[tuple[str, int]] = Counter()
     seconds: dict[str, float] = {}
     for row in rows:
@@ -71,6 +88,9 @@ def read_statistics(db: Database) -> Statistics:
         recoveries=counts.pop((_RECOVERED, 0), 0),
         ended=counts,
         ended_seconds=seconds,
+        projects=count,
+        projects_held=held,
+        latest_batches=list(map(BatchRecord.model_validate, entries)),
     )
 
 

@@ -1,6 +1,7 @@
 """The tables. Their constraints hold a job's states; a change here needs a migration."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -25,6 +26,7 @@ class UtcTime(sa.TypeDecorator[datetime]):
 
 metadata = sa.MetaData(
     naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
         "pk": "pk_%(table_name)s",
         "fk": "fk_%(table_name)s_%(column_0_name)s",
         "ck": "ck_%(table_name)s_%(constraint_name)s",
@@ -44,6 +46,9 @@ datasets = sa.Table(
     sa.Column("options", sa.JSON, nullable=False),
     # Turns the dataset's chunks back into a library: see `serialization`.
     sa.Column("manifest", sa.JSON, nullable=False),
+    sa.Column("batches", sa.JSON, nullable=False, server_default="[]"),
+    # When its rows or labels last changed. Adding models leaves it as the parent has it.
+    sa.Column("as_of", UtcTime),
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Index("ix_datasets_tenant", "tenant", "id"),
 )
@@ -74,10 +79,14 @@ jobs = sa.Table(
     sa.Column("stop_reason", sa.Text),
     sa.Column("error", sa.Text),
     # The dataset's, and then the result's. A copy, so that a poll reads neither.
-    sa.Column("warnings", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("findings", sa.JSON, nullable=False, server_default="[]"),
     # Copies from the spec, to list jobs by. The name is case-folded: SQLite folds only ASCII.
     sa.Column("name", sa.Text),
     sa.Column("project", sa.Text),
+    # What a project's later jobs inherit, and how the job fared in the project.
+    sa.Column("settings", sa.JSON(none_as_null=True)),
+    sa.Column("became_current", sa.Boolean),
+    sa.Column("held", sa.JSON(none_as_null=True)),
     sa.Column("delivery", sa.JSON(none_as_null=True)),
     # A running job with no worker has yielded or lost its worker, and waits for another.
     sa.Column("worker", sa.Text),
@@ -129,6 +138,44 @@ results = sa.Table(
     metadata,
     sa.Column("job_id", sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     sa.Column("result", sa.JSON, nullable=False),
+)
+
+projects = sa.Table(
+    "projects",
+    metadata,
+    sa.Column("tenant", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    # The key keeps the current job, and so its dataset, from being deleted.
+    sa.Column("job_id", sa.ForeignKey("jobs.id"), index=True),
+    sa.Column("held_job_id", sa.ForeignKey("jobs.id", ondelete="SET NULL"), index=True),
+    sa.Column("dataset_id", sa.ForeignKey("datasets.id", ondelete="SET NULL"), index=True),
+    sa.Column("pinned", sa.Boolean, nullable=False),
+)
+
+
+def _project_table(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    """Its rows name jobs and batches without a key, so that they outlast those."""
+    return sa.Table(
+        name,
+        metadata,
+        sa.Column("tenant", sa.Text, primary_key=True),
+        sa.Column("project", sa.Text, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("entry", sa.JSON, nullable=False),
+        *columns,
+        sa.ForeignKeyConstraint(
+            ["tenant", "project"], ["projects.tenant", "projects.name"], ondelete="CASCADE"
+        ),
+    )
+
+
+project_history = _project_table("project_history")
+track_records = _project_table(
+    "track_records",
+    sa.Column("batch_id", sa.Text, nullable=False),
+    # What to score, and the batch's count of corrections when that was last done.
+    sa.Column("deployed", sa.JSON, nullable=False),
+    sa.Column("scored_corrections", sa.Integer),
 )
 
 idempotency_keys = sa.Table(

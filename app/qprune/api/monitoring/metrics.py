@@ -14,11 +14,13 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from qprune.engine.spec.metrics import METRICS
 from qprune.store.statistics import DURATION_BOUNDS, Statistics
 from qprune.workers import WorkersStatus
 
 # A request may wait for a minute on purpose.
 _REQUEST_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 65)
+_LOSS_RATIOS = (1, 1.1, 1.25, 1.5, 2)
 
 
 class RequestMetrics:
@@ -61,6 +63,7 @@ class _Scrape(Collector):
             yield _gauge("workers", "Worker processes that take jobs.", self.workers.workers)
         if self.jobs is not None:
             yield from _job_metrics(self.jobs)
+            yield from _project_metrics(self.jobs)
 
 
 def _job_metrics(jobs: Statistics) -> Iterator[Metric]:
@@ -84,6 +87,27 @@ def _job_metrics(jobs: Statistics) -> Iterator[Metric]:
         buckets = list(zip(bounds, counts, strict=True))
         durations.add_metric([status], buckets, jobs.ended_seconds.get(status, 0.0))
     yield durations
+
+
+def _project_metrics(figures: Statistics) -> Iterator[Metric]:
+    """A scrape needs no key, so these are counts of projects, with no name and no score."""
+    yield _gauge("projects", "Projects.", figures.projects)
+    yield _gauge("projects_held", "Projects whose last job was held.", figures.projects_held)
+    family = GaugeMetricFamily(
+        "qprune_track_record_projects",
+        "Projects whose loss on their latest batch is at most `ratio` times the one in `against`.",
+        labels=["against", "ratio"],
+    )
+    for against, field in {"expected": "expected", "best_single": "best_single_score"}.items():
+        losses = [
+            (METRICS[batch.metric].loss(batch.score), METRICS[batch.metric].loss(other))
+            for batch in figures.latest_batches
+            if batch.score is not None and (other := getattr(batch, field)) is not None
+        ]
+        for ratio in _LOSS_RATIOS:
+            family.add_metric([against, str(ratio)], sum(a <= ratio * b for a, b in losses))
+        family.add_metric([against, "+Inf"], len(losses))
+    yield family
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -7,7 +7,7 @@ from pydantic.json_schema import models_json_schema
 
 from qprune.api.errors.problems import ProblemDetails, documented
 from qprune.api.openapi.examples import EXAMPLES
-from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, PredictBody
+from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, LabelsBody, PredictBody
 from qprune.engine.spec.methods import catalogue
 
 Json = dict[str, Any]
@@ -31,11 +31,12 @@ def _json_part(name: str) -> Json:
 
 
 def _request(bodies: list[str], parts: Json, raw: Json | None = None) -> Json:
+    """The first of a form's `parts` is required."""
     references = [_reference(name) for name in bodies]
     form = {
         "type": "object",
-        "properties": {"predictions": {"type": "array", "items": _FILE, "minItems": 1}, **parts},
-        "required": ["predictions"],
+        "properties": parts,
+        "required": [next(iter(parts))],
         "additionalProperties": False,
     }
     content = {
@@ -49,14 +50,18 @@ def _request(bodies: list[str], parts: Json, raw: Json | None = None) -> Json:
     return {"requestBody": {"required": True, "content": content}}
 
 
-_OPTIONS = {"options": _json_part("Options")}
-DATASET_REQUEST = _request(["DatasetBody"], {"labels": _FILE, **_OPTIONS})
-JOB_REQUEST = _request(
-    ["JobWithDatasetBody", "JobBody"], {"labels": _FILE, **_OPTIONS, "job": _json_part("Spec")}
-)
+_ROWS = {
+    "predictions": {"type": "array", "items": _FILE, "minItems": 1},
+    "options": _json_part("Options"),
+}
+_LABELS, _JOB = {"labels": _FILE}, {"job": _json_part("Spec")}
+DATASET_REQUEST = _request(["DatasetBody"], _ROWS | _LABELS)
+JOB_REQUEST = _request(["JobWithDatasetBody", "JobBody"], _ROWS | _LABELS | _JOB)
+ADDITION_REQUEST = _request(["JobWithDatasetBody"], _ROWS | _LABELS | _JOB)
+LABELS_REQUEST = _request(["LabelsBody"], _LABELS | {"options": _ROWS["options"]} | _JOB)
 PREDICT_REQUEST = _request(
     ["PredictBody"],
-    _OPTIONS,
+    _ROWS,
     {
         "text/csv": {
             "schema": {"type": "string"},
@@ -77,7 +82,7 @@ CSV_PREDICTIONS = {
 
 def complete(document: Json) -> None:
     """Add the schemas that only the above refer to, every body's example, and the keys."""
-    models = (DatasetBody, JobBody, JobWithDatasetBody, PredictBody)
+    models = (DatasetBody, JobBody, JobWithDatasetBody, LabelsBody, PredictBody)
     _, added = models_json_schema([(m, "validation") for m in models], ref_template=_REFERENCE)
     schemas = document["components"]["schemas"]
     for name, schema in added["$defs"].items():

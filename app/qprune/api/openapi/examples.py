@@ -30,13 +30,15 @@ _READING = {
             "scores": {"log_loss": 0.32, "accuracy": 0.83},
         }
     ],
-    "report": {"layout": "wide", "notes": [], "warnings": []},
+    "report": {"layout": "wide", "notes": [], "findings": [], "warnings": []},
 }
 _DATASET = {
     "id": _DATASET_ID,
     "name": "churn",
     **_READING,
     "options": {"name": "churn", "task": "binary", "positive_class": "yes"},
+    "batches": [{"id": _DATASET_ID, "rows": 6, "added": False, "created_at": _TIME}],
+    "findings": [],
     "created_at": _TIME,
 }
 _SNAPSHOT = {
@@ -74,6 +76,7 @@ _JOB = {
     "search_seconds": 0.01,
     "stop_reason": "converged",
     "error": None,
+    "findings": [],
     "warnings": [],
     "created_at": _TIME,
     "started_at": _TIME,
@@ -83,7 +86,26 @@ _PROJECT = {
     "name": "churn",
     "job_id": _JOB["id"],
     "best": _SNAPSHOT,
+    "findings": [],
     "warnings": [],
+    "held": None,
+    "pinned": False,
+    "dataset_id": _DATASET_ID,
+    "spec": _SPEC,
+    "track_record": [
+        {
+            "batch_id": _DATASET_ID,
+            "job_id": _JOB["id"],
+            "rows": 250,
+            "metric": "log_loss",
+            "score": 0.31,
+            "expected": 0.3,
+            "best_single": "forest",
+            "best_single_score": 0.34,
+            "used": True,
+            "created_at": _TIME,
+        }
+    ],
     "history": [
         {
             "job_id": _JOB["id"],
@@ -110,6 +132,8 @@ EXAMPLES: dict[str, dict[str, Any]] = {
     "PredictBody": {
         "predictions": {"forest": [0.7, 0.1], "boosting": [0.9, 0.4], "linear": [0.6, 0.2]}
     },
+    "LabelsBody": {"ids": ["a17", "a18"], "labels": ["no", "yes"]},
+    "PromoteBody": {"job_id": _JOB["id"]},
     "Dataset": _DATASET,
     "DatasetPage": {"items": [_DATASET], "next": None},
     "Preview": {
@@ -168,6 +192,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
             }
         ],
         "conclusion": "The ensemble runs 2 of the 3 models.",
+        "findings": [],
         "warnings": [],
     },
     "Predictions": {
@@ -175,7 +200,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
         "classes": ["no", "yes"],
         "probabilities": [[0.35, 0.65], [0.85, 0.15]],
         "ids": ["a17", "a18"],
-        "report": {"layout": "wide", "notes": [], "warnings": []},
+        "report": {"layout": "wide", "notes": [], "findings": [], "warnings": []},
     },
     "Health": {"status": "ok"},
     "Readiness": {

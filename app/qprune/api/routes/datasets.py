@@ -105,7 +105,7 @@ def get_dataset(dataset_id: str, service: Service, tenant: Tenant) -> Dataset:
 
 @router.delete("/{dataset_id}", status_code=204, responses=documented("not-found", "conflict"))
 def delete_dataset(dataset_id: str, service: Service, tenant: Tenant) -> None:
-    """Remove a dataset and its jobs. Refused while one of them is unfinished."""
+    """Remove a dataset and its jobs. Refused while one of them is unfinished or current."""
     datasets.delete_dataset(service.db, tenant, dataset_id)
     service.q_tables.forget()
 

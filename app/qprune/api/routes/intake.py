@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import TypeVar
 
 from qprune.api.dependencies import Resources
 from qprune.api.errors.problems import ProblemError
-from qprune.api.uploads.bodies import read_dataset, read_submission
+from qprune.api.routes.inheritance import inherit, settings_of
+from qprune.api.uploads.bodies import Submission, read_dataset, read_submission
 from qprune.api.uploads.fingerprints import fingerprint
 from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
@@ -17,13 +17,14 @@ from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.memory import job_bytes
 from qprune.engine.spec.methods import continue_spec, resolve
 from qprune.engine.summary import Summary
-from qprune.errors import InputError
+from qprune.errors import InputError, listing
 from qprune.resources import Dataset, Job
 from qprune.settings import Settings
 from qprune.store import datasets, jobs, projects
 from qprune.store.db.database import Database
 from qprune.store.errors import KeyTakenError, NotFoundError, StorageQuotaError
 from qprune.store.idempotency import IdempotentRequest, find_created
+from qprune.store.records import Joining
 from qprune.text import check_text
 
 Created = TypeVar("Created")
@@ -44,7 +45,10 @@ def accept_dataset(service: Resources, tenant: str, key: str | None, body: Body)
 def accept_job(service: Resources, tenant: str, key: str | None, body: Body) -> Job:
     """Queue the job in a request's body, with its dataset if it brings one."""
     request = None if key is None else IdempotentRequest(key, fingerprint("jobs", body))
-    create = partial(_create_job, service, tenant, request, body)
+
+    def create() -> Job:
+        return submit(service, tenant, request, read_isolated(read_submission, service.caps, body))
+
     return create_once(service.db, tenant, request, create, jobs.get_job)
 
 
@@ -66,30 +70,55 @@ def create_once(
     return get(db, tenant, created)
 
 
-def _create_job(
-    service: Resources, tenant: str, request: IdempotentRequest | None, body: Body
+def submit(
+    service: Resources,
+    tenant: str,
+    request: IdempotentRequest | None,
+    submission: Submission,
+    grows: str | None = None,
+    takes_back: str | None = None,
 ) -> Job:
-    settings = service.settings
-    submission = read_isolated(read_submission, service.caps, body)
-    dataset = submission.source
+    """Complete a submission's spec, and queue the job. `Joining` explains the last two."""
+    db, settings, dataset = service.db, service.settings, submission.source
     summary: Summary
-    if isinstance(dataset, str):
-        summary = datasets.get_dataset(service.db, tenant, dataset)
-    else:
-        summary = dataset.summary
-    spec = _checked_request(submission.spec, settings)
+    summary = (
+        datasets.get_dataset(db, tenant, dataset) if isinstance(dataset, str) else dataset.summary
+    )
+    spec, inherited = _checked_request(submission.spec, settings), {}
+    incumbent = _named_incumbent(db, tenant, spec)
+    if spec.project is not None:
+        project = projects.get_inheritance(db, tenant, spec.project)
+        inherited = project.settings
+        if "incumbent" not in spec.model_fields_set:
+            incumbent = project.current
     if spec.continue_from is not None:
-        spec = continue_spec(spec, _parent_spec(service.db, tenant, spec.continue_from))
-    elif (incumbent := _incumbent_job(service.db, tenant, spec)) is not None:
-        recipe = jobs.best_of(incumbent).ensemble
-        spec = spec.model_copy(update={"incumbent": incumbent.id, "incumbent_recipe": recipe})
-    spec = resolve(spec, summary)
+        spec = continue_spec(spec, _parent_spec(db, tenant, spec.continue_from))
+    else:
+        spec = inherit(spec, inherited, summary)
+        inherited = settings_of(spec)
+        if incumbent is not None:
+            recipe = jobs.best_of(incumbent).ensemble
+            spec = spec.model_copy(update={"incumbent": incumbent.id, "incumbent_recipe": recipe})
+    spec = _resolved(spec, summary, submission.spec)
     _check_memory(summary, spec, settings)
     seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
     spec = spec.model_copy(update={"time_limit": seconds})
-    job = jobs.create_job(service.db, tenant, dataset, spec, request, settings.max_unfinished_jobs)
+    joining = Joining(inherited, grows, takes_back) if spec.project else None
+    job = jobs.create_job(db, tenant, dataset, spec, request, settings.max_unfinished_jobs, joining)
     service.workers.ring()
     return job
+
+
+def _resolved(spec: Spec, summary: Summary, sent: Spec) -> Spec:
+    try:
+        return resolve(spec, summary)
+    except InputError as error:
+        inherited = sorted(settings_of(spec).keys() - sent.model_fields_set)
+        if not inherited or sent.continue_from is not None:
+            raise
+        raise InputError(
+            f"{error} The job inherits {listing(inherited)} from its project. Null clears one."
+        ) from None
 
 
 def _checked_request(spec: Spec, settings: Settings) -> Spec:
@@ -101,10 +130,7 @@ def _checked_request(spec: Spec, settings: Settings) -> Spec:
     return spec
 
 
-def _incumbent_job(db: Database, tenant: str, spec: Spec) -> Job | None:
-    """The job that the spec names as its incumbent or, if it says nothing, its project's."""
-    if spec.project is not None and "incumbent" not in spec.model_fields_set:
-        return projects.current_job(db, tenant, spec.project)
+def _named_incumbent(db: Database, tenant: str, spec: Spec) -> Job | None:
     if not isinstance(spec.incumbent, str):
         return None
     try:
@@ -114,6 +140,11 @@ def _incumbent_job(db: Database, tenant: str, spec: Spec) -> Job | None:
     if not job.ended:
         raise InputError(
             f"incumbent: job {job.id} is still {job.status}. Cancel it or wait for its end."
+        )
+    if job.held is not None:
+        raise InputError(
+            f"incumbent: job {job.id} is held, so it was never deployed. Leave `incumbent` out to "
+            "compare with the project's current job, or promote that job first."
         )
     if job.best is None:
         raise InputError(

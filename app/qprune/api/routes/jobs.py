@@ -18,15 +18,12 @@ from qprune.store.errors import UnavailableError
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
-
-@router.post(
-    "",
-    status_code=202,
-    responses=documented(
-        "not-found", "stalled", "not-ready", "too-large", "unsupported-media-type", "too-many-jobs"
-    ),
-    openapi_extra=JOB_REQUEST,
+SUBMITS = documented(
+    "not-found", "stalled", "not-ready", "too-large", "unsupported-media-type", "too-many-jobs"
 )
+
+
+@router.post("", status_code=202, responses=SUBMITS, openapi_extra=JOB_REQUEST)
 async def create_job(
     request: Request,
     response: Response,
@@ -40,7 +37,12 @@ async def create_job(
     With `wait`, the answer is held until the job ends or that many seconds pass.
     """
     job = await service.uploads.take(request, partial(accept_job, service, tenant, key))
-    response.headers["Location"] = f"{request.url.path}/{job.id}"
+    return await accepted(job, response, service, tenant, wait)
+
+
+async def accepted(job: Job, response: Response, service: Service, tenant: str, wait: float) -> Job:
+    """The answer to a request that has queued a job."""
+    response.headers["Location"] = f"{service.settings.path_prefix}/v1/jobs/{job.id}"
     try:
         return await _awaited(job.id, service, tenant, wait) if wait else job
     except UnavailableError:
@@ -104,9 +106,9 @@ async def cancel_job(job_id: str, service: Service, tenant: Tenant, wait: Wait =
     return await _awaited(job_id, service, tenant, wait) if wait else job
 
 
-@router.delete("/{job_id}", status_code=204, responses=documented("not-found"))
+@router.delete("/{job_id}", status_code=204, responses=documented("not-found", "conflict"))
 def delete_job(job_id: str, service: Service, tenant: Tenant) -> None:
-    """Stop a job if it runs, and remove all that it produced. Its dataset stays."""
+    """Stop a job if it runs, and remove all that it produced. Refused for a current job."""
     jobs.delete_job(service.db, tenant, job_id)
     service.q_tables.forget()
 

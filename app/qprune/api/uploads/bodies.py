@@ -6,7 +6,7 @@ Everything here blocks, so routes call it in a thread.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from qprune.api.errors.problems import ProblemError
 from qprune.api.errors.validation import Model, parse_object, validate
@@ -17,7 +17,7 @@ from qprune.engine.spec import Spec
 from qprune.engine.summary import summarise
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading
-from qprune.formats.growth import Addition, Growth
+from qprune.formats.growth import Growth
 from qprune.formats.new_rows import NewRows
 from qprune.formats.options import Options
 from qprune.formats.pipeline import Reader, read_files, read_new_files, read_new_values, read_values
@@ -41,6 +41,17 @@ class Submission:
     source: str | NewDataset
 
 
+@dataclass(frozen=True)
+class Change:
+    """What a request does to a dataset."""
+
+    kind: Literal["rows", "models", "labels", "take_back"]
+    batch_id: str | None = None
+    """The batch whose labels are corrected, or that is taken back."""
+    has_job: bool = False
+    """Whether the body may hold a spec."""
+
+
 def read_dataset(caps: Caps, body: Body, read: Reader | None = None) -> NewDataset:
     """The body of `POST /v1/datasets`."""
     if body.media_type == MULTIPART:
@@ -48,20 +59,22 @@ def read_dataset(caps: Caps, body: Body, read: Reader | None = None) -> NewDatas
     return _from_json(validate(DatasetBody, _json(body)), caps, read)
 
 
-def read_addition(parent: Parent, adds: Addition, caps: Caps, body: Body) -> NewDataset:
-    """The body of `POST /v1/datasets/{id}/models` or `/rows`, together with the parent."""
-    grow = partial(Growth, adds, parent.library, parent.keys, parent.dataset.options)
+def read_change(parent: Parent, change: Change, caps: Caps, body: Body) -> Submission:
+    """The body of a request that changes a dataset, together with that dataset."""
+    assert change.kind in ("rows", "models")
+    grow = partial(Growth, change.kind, parent.library, parent.keys, parent.dataset.options)
     if body.media_type == MULTIPART:
-        form = _Form(body.fields, _DATASET_FIELDS)
-        growth = grow(form.json("options", Options))
+        form = _Form(body.fields, (*_DATASET_FIELDS, "job") if change.has_job else _DATASET_FIELDS)
+        spec, growth = form.json("job", Spec), grow(form.json("options", Options))
         reading = read_files(form.predictions(), form.labels(), growth.options, caps, growth.read)
     else:
-        fields = validate(DatasetBody, _json(body))
+        fields = validate(JobWithDatasetBody if change.has_job else DatasetBody, _json(body))
+        spec = fields.job if isinstance(fields, JobWithDatasetBody) else Spec()
         growth, labels = grow(fields.options), _labels(fields.labels)
         reading = read_values(
             _mapping(fields.predictions), labels, growth.options, caps, growth.read
         )
-    return _storable(reading)
+    return Submission(spec, _storable(reading))
 
 
 def read_submission(caps: Caps, body: Body) -> Submission:

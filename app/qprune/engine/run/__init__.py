@@ -8,6 +8,7 @@ from itertools import compress
 
 from qprune.engine.cancelled import EARLY_SWITCH
 from qprune.engine.checkpoint import State, is_resumable, pack, unpack
+from qprune.engine.findings import Finding
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baselines, FrontPoint, Progress, Result, Snapshot, StopReason
@@ -41,7 +42,7 @@ class Run:
 
     A run searches, then scores each model on its own, then makes the estimate. `spec` is resolved.
     `checkpoint` is the job's own or that of the job that it continues, and `last` is the job's
-    newest published snapshot, which may be newer than the checkpoint. `warnings` are the dataset's.
+    newest published snapshot, which may be newer than the checkpoint. `findings` are the dataset's.
     """
 
     def __init__(
@@ -54,9 +55,9 @@ class Run:
         last: Snapshot | None = None,
         max_states: int = MAX_STATES,
         threads: int = 1,
-        warnings: Sequence[str] = (),
+        findings: Sequence[Finding] = (),
     ) -> None:
-        self._spec, self._last, self._warnings = spec, last, warnings
+        self._spec, self._last, self._findings = spec, last, findings
         self._inherited = last
         self._seen: Found | None = None
         self._interrupted: StopReason | None = None
@@ -295,7 +296,7 @@ class Run:
             decision = decide(
                 self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
             )
-        warnings = [*self._warnings, *outcome.warnings()]
+        warnings = list(outcome.warnings())
         if decision and decision.action == "switch" and cut_short:
             warnings.append(EARLY_SWITCH)
         has_paths = best.ensemble.stages and not cancelled  # a cancel cannot wait for the pass
@@ -308,7 +309,10 @@ class Run:
             models=reasons(problem, best, self._singles, without, decision, cut_short, fell_back),
             decision=decision,
             conclusion=outcome.conclusion(),
-            warnings=warnings,
+            findings=[
+                *self._findings,
+                *(Finding(code="unclassified", message=m) for m in warnings),
+            ],
             paths=cascade_paths(problem, best.ensemble) if has_paths else None,
         )
 

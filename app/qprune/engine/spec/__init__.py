@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from qprune.engine.picklable import Picklable
@@ -64,11 +64,19 @@ class Spec(Picklable):
     project: str | None = Field(
         None,
         pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
-        description="The name of a series of jobs. Each has the previous answer as its incumbent.",
+        description="The project to join. Its current job is the incumbent, and its method, "
+        "metric, limits and operating point apply unless they are set here. Null clears one.",
     )
     callback_url: str | None = Field(
         None, max_length=2000, description="Gets a signed POST with the job when it ends."
     )
+
+    @field_validator("method", "params", "include", "exclude", "scale_series", mode="before")
+    @classmethod
+    def _default_for_null(cls, value: Any, info: ValidationInfo) -> Any:
+        """Null clears what a job would inherit from its project."""
+        field = cls.model_fields[str(info.field_name)]
+        return field.get_default(call_default_factory=True) if value is None else value
 
     @property
     def deployed(self) -> Recipe | None:

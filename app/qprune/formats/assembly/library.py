@@ -91,13 +91,15 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
         withheld=find_withheld(list(library.models), options, report),
     )
     if (ids := part.roles.get("id")) is not None and not ids.is_unique:
-        report.warnings.append(
+        report.warn(
+            "unclassified",
             f"{ids.place()} repeats some ids, and each line was read as a row of its own. If lines "
-            "with the same id belong together, name that column in the option `group_column`."
+            "with the same id belong together, name that column in the option `group_column`.",
         )
     if ids is not None and ids.name:
         options = options.model_copy(update={"id_column": options.id_column or ids.name})
-    report.warnings.extend(find_warnings(library))
+    for message in find_warnings(library):
+        report.warn("unclassified", message)
     return Reading(library, report, options, part.roles)
 
 

@@ -136,5 +136,5 @@ def _without_filled_rows(part: LibraryPart, options: Options, report: Report) ->
     # A positive value can be a real prediction, such as the base rate for rows with no features.
     if filled and block.value <= 0 and part.models[0].name not in options.keep_columns:
         raise InputError(f"{sentence} If they are predictions, list the models in `keep_columns`.")
-    report.warnings.append(sentence)
+    report.warn("unclassified", sentence)
     return part

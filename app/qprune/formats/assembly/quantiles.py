@@ -1,6 +1,7 @@
 """A model's quantiles, in the rising order of their levels."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -45,7 +46,11 @@ def to_quantiles(
     if own != list(levels):
         values = values[:, [own.index(level) for level in levels]]
     if crossing := int((np.diff(values) < 0).any(1).sum()):
-        tell = report.warn if crossing > _MANY_CROSS * len(values) else report.note
+        tell = (
+            partial(report.warn, "unclassified")
+            if crossing > _MANY_CROSS * len(values)
+            else report.note
+        )
         tell(
             f"The quantiles of {model.name!r} cross on {crossing:,} of {len(values):,} rows. The "
             "ensemble's own quantiles are always sorted, but check that this model's values are in "

@@ -151,9 +151,10 @@ def check_class_codes(
                     "option `task` to 'regression'."
                 )
             if targets[0] > 0 and options.positive_class is None:
-                report.warnings.append(
+                report.warn(
+                    "unclassified",
                     f"{found} A prediction of 1 was read as the positive class. Set "
-                    "`positive_class` to confirm which label that is."
+                    "`positive_class` to confirm which label that is.",
                 )
                 return
 
@@ -208,13 +209,16 @@ def find_classes(
             "compared only on two or more classes, so add rows of another class."
         )
     if absent := [classes.names[i] for i in np.setdiff1d(range(len(classes)), present)]:
-        report.warnings.append(
+        report.warn(
+            "unclassified",
             f"No row has the label {listing(absent)}. The models cannot be judged on such a class, "
-            "so add rows of it or check its spelling."
+            "so add rows of it or check its spelling.",
         )
     lone = [classes.names[i] for i in np.flatnonzero(np.bincount(positions) == 1)]
     if lone and len(positions) > 5 * len(classes):
-        report.warnings.append(f"Only one row has the label {listing(lone)}. Is it misspelled?")
+        report.warn(
+            "unclassified", f"Only one row has the label {listing(lone)}. Is it misspelled?"
+        )
     return classes, positions
 
 

@@ -176,7 +176,8 @@ class Growth:
             requires={m: tuple(dict.fromkeys(inputs)) for m, inputs in options.requires.items()},
             withheld=find_withheld(list(library.models), options, report),
         )
-        report.warnings.extend(find_warnings(library))
+        for message in find_warnings(library):
+            report.warn("unclassified", message)
         return Reading(library, report, options, roles)
 
     def _check_model_options(self, names: list[str], options: Options) -> None:

@@ -31,8 +31,9 @@ def add_models(
     has_ids = "id" in roles and not is_counter(roles["id"])
     if has_ids and "id" not in part.roles and not is_labelled:
         report.warn(
+            "unclassified",
             "The parent dataset has ids, but the new models have none, so their rows were taken to "
-            "be in the parent's order. Send the ids, and name their column in `id_column`."
+            "be in the parent's order. Send the ids, and name their column in `id_column`.",
         )
     if "id" in roles and "id" in part.roles and not roles["id"].is_unique:
         if row_keys(roles["id"]) != row_keys(part.roles["id"]):
@@ -98,9 +99,10 @@ def _new_scales(
                 scales[name] = "probabilities"
         elif usual and goes_on and scales[name] != usual:
             report.warn(
+                "unclassified",
                 f"{name!r} was read as {usual}, like the parent dataset's models, but looks like "
                 f"{scales[name]}. If that reading is wrong, add the model again and set the option "
-                "`values`."
+                "`values`.",
             )
             scales[name] = usual
     return scales

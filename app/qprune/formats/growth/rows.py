@@ -41,8 +41,9 @@ def add_rows(
                 "it first, or list their columns in the option `ignore_columns`."
             )
         report.warn(
+            "unclassified",
             "These models were left out, because the parent dataset has no predictions from them: "
-            f"{listing(extra)}."
+            f"{listing(extra)}.",
         )
     part = LibraryPart(part.source, [sent[name] for name in base.kept], part.roles)
     if not part.models:
@@ -117,10 +118,13 @@ def _append_ids(old: Column | None, new: Column | None, report: Report) -> dict[
     """The ids of all the rows, if they all have one."""
     if old is None or new is None:
         if new is not None and not new.is_unique:
-            report.warn(f"{new.place()} repeats some ids. Each line was read as a row of its own.")
+            report.warn(
+                "unclassified",
+                f"{new.place()} repeats some ids. Each line was read as a row of its own.",
+            )
         if old is not None or new is not None:
             lacking = "parent's rows" if old is None else "new rows"
-            (report.note if old is None else report.warn)(
+            (report.note if old is None else lambda text: report.warn("unclassified", text))(
                 f"The {lacking} have no ids, so the new rows could not be checked for duplicates "
                 "of the parent's. Models that are added later will be matched by position."
             )
@@ -128,8 +132,9 @@ def _append_ids(old: Column | None, new: Column | None, report: Report) -> dict[
     ids = append_keys(old, new)
     if not old.is_unique:
         report.warn(
+            "unclassified",
             "The parent dataset repeats some ids, so the new rows could not be checked for "
-            "duplicates of its rows."
+            "duplicates of its rows.",
         )
         return {"id": ids}
     seen: dict[object, int] = {}

@@ -109,9 +109,10 @@ def _drop_counters(parts: list[LibraryPart], report: Report) -> None:
         if set(counted) != set(keys):
             del part.roles["id"]
         elif counted != keys and not is_index(real):
-            report.warnings.append(
+            report.warn(
+                "unclassified",
                 f"The index of {part.source} was matched with {real.place()}. If that index only "
-                "numbers the file's lines, the match is wrong: list the index in `ignore_columns`."
+                "numbers the file's lines, the match is wrong: list the index in `ignore_columns`.",
             )
 
 

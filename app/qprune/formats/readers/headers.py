@@ -105,9 +105,10 @@ def stated_header(
         if any(sum(map(bool, row)) >= max(1, len(used) - 1) for row in title):
             raise wrong("that line holds values, and the table begins above it")
         if all(like_values):
-            report.warnings.append(
+            report.warn(
+                "unclassified",
                 f"Line {number} of {source} looks like a row of values, but was read as the "
-                "header, as `header_row` says."
+                "header, as `header_row` says.",
             )
     full = _names_columns(cells, rows[1:2], used) and not any(cells[width:])
     # Only a row that cannot name the columns by itself is the first of several.

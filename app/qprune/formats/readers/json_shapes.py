@@ -183,9 +183,10 @@ def _from_object(
         return [replace(_from_request(file, rest, usage), options=options)]
     model = _name(file.name, rest.pop(named)) if (named := _model_key(rest)) else None
     if scalars := [key for key, value in rest.items() if not isinstance(value, list | dict)]:
-        report.warnings.append(
+        report.warn(
+            "unclassified",
             f"{listing(map(printable, scalars))} in {file.name} went unused, because a single "
-            "value cannot be a column. Send settings as options."
+            "value cannot be a column. Send settings as options.",
         )
     rest = {key: value for key, value in rest.items() if key not in scalars}
     tables = _from_members(file, rest, report, usage)

@@ -68,9 +68,10 @@ def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsa
         usage.caps.check("classes", arrays["classes"].size, file.name)
         options["classes"] = [cell_text(name) for name in arrays.pop("classes").ravel()]
     if scalars := [key for key, array in arrays.items() if not array.ndim]:
-        report.warnings.append(
+        report.warn(
+            "unclassified",
             f"{listing(scalars)} in {file.name} went unused, because a single value cannot be a "
-            "column. Send settings as options."
+            "column. Send settings as options.",
         )
     arrays = {key: array for key, array in arrays.items() if array.ndim}
     if len(arrays) == 1 and re.fullmatch(r"arr_\d+|data", key := next(iter(arrays))):
@@ -167,10 +168,11 @@ def _library(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -
     ]
     times = times if "time" in times else []
     if unused := [key for key in arrays if key not in (*_KEYS, *times)]:
-        report.warnings.append(
+        report.warn(
+            "unclassified",
             f"{listing(unused)} in {file.name} went unused. The keys that are read are "
             f"{listing(_KEYS)}. So is 'time' if it has a value for each row, and with it "
-            "'target_time' or 'horizon'."
+            "'target_time' or 'horizon'.",
         )
     name = file.name
     roles = {

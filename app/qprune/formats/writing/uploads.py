@@ -36,6 +36,8 @@ def to_files(predictions: Any, labels: Any) -> dict[str, list[Entry]]:
     check_indexes(predictions, labels)
     path = Path(labels) if isinstance(labels, str | os.PathLike) else None
     label_files = [] if labels is None else [_labels_file(path) if path else _labels(labels)]
+    if predictions is None and label_files:  # A correction of labels.
+        return {"labels": label_files}
     if paths := as_paths(predictions):
         files = path_entries(paths, CapUsage(NO_CAPS), path)
     elif is_frame(predictions):

@@ -74,7 +74,10 @@ def _usable(
     if not kept:
         raise InputError(f"There are no {needed} from {listing(models)}. Add them.")
     if left := [name for name in models if name not in kept]:
-        report.warn(f"These models were left out, because they have no {needed}: {listing(left)}.")
+        report.warn(
+            "unclassified",
+            f"These models were left out, because they have no {needed}: {listing(left)}.",
+        )
     if has_levels and any(held[name] & {*AS_MEDIAN} == {POINT} for name in kept):
         report.note("Where a model has no median, its point forecast was used as the 0.5 quantile.")
     if not has_levels and any(min(held[name]) > 0 for name in kept):

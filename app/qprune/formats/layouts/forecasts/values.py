@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def _values(
         if read is None and (is_id_header(column.name) or column.name.lower() == "horizon"):
             continue
         if read is None and not tool.others_are_models:
-            tell = report.warn if column.has_fractions else report.note
+            tell = partial(report.warn, "unclassified") if column.has_fractions else report.note
             tell(f"Column {column.name!r} was left out: it is neither `mean` nor a quantile.")
             continue
         model, level = read or (column.name, POINT)
