@@ -11,7 +11,7 @@ from qprune.engine.run import Run
 from qprune.engine.searches.auto import features
 from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import summarise
-from qprune.formats.assembly.warnings import find_warnings
+from qprune.formats.assembly.warnings import find_findings
 from tests.libraries import make_hard_labels
 from tests.runs import finish, finished, resolved
 
@@ -81,8 +81,8 @@ def test_the_summary_and_the_warnings_are_those_of_the_one_hot_form():
     library = make_hard_labels(models=6)
     codes, labels = library.predictions.codes, library.labels
     codes[0], codes[1], codes[2], codes[3] = labels, 2, (labels + 1) % 4, codes[4]
-    assert len(find_warnings(library)) == 4
-    assert find_warnings(library) == find_warnings(one_hot(library))
+    assert len(find_findings(library)) == 4
+    assert find_findings(library) == find_findings(one_hot(library))
     assert summarise(library) == summarise(one_hot(library))
 
 

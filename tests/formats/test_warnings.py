@@ -7,7 +7,7 @@ import pytest
 
 from qprune.engine.library import Library
 from qprune.formats.assembly.requires import find_withheld
-from qprune.formats.assembly.warnings import find_warnings
+from qprune.formats.assembly.warnings import find_findings
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 
@@ -31,6 +31,10 @@ def honest(task, models=6, rows=600):
     return Library(task, names, classes, values, labels), truth
 
 
+def found(library):
+    return [(f.code, f.models, f.blocking) for f in find_findings(library)]
+
+
 def swapped(task, values):
     if task == "multiclass":
         return values[..., [1, 0, 2, 3, 4]]
@@ -39,45 +43,59 @@ def swapped(task, values):
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize(
-    "fault", ["Right on", "Implausibly", "The same", "Clearly worse", "Identical"]
+    ("fault", "code"),
+    [
+        ("perfect", "leak"),
+        ("nearly", "leak"),
+        ("flat", "constant"),
+        ("swapped", "inverted"),
+        ("copy", "duplicate"),
+    ],
 )
-def test_a_fault_names_its_model_alone(task, fault):
+def test_a_fault_names_its_model_alone(task, fault, code):
     library, truth = honest(task)
-    assert find_warnings(library) == []
+    assert found(library) == []
     values = library.predictions
     nearly = (3 * truth + values[2]) / 4
     nearly[:3] = swapped(task, truth)[:3] if task != "multiclass" else np.roll(truth[:3], 1, 1)
     values[2] = {
-        "Right on": truth,
-        "Implausibly": nearly,
-        "The same": values[2, 0].copy(),
-        "Clearly worse": swapped(task, values[2]),
-        "Identical": values[1],
+        "perfect": truth,
+        "nearly": nearly,
+        "flat": values[2, 0].copy(),
+        "swapped": swapped(task, values[2]),
+        "copy": values[1],
     }[fault]
-    (warning,) = find_warnings(library)
-    assert warning.startswith(fault)
-    assert "'m2'" in warning
-    assert "'m0'" not in warning
+    models = ["m1", "m2"] if code == "duplicate" else ["m2"]
+    assert found(library) == [(code, models, code == "leak")]
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_classes_swapped_in_every_model_are_one_fault(task):
     library, _ = honest(task)
-    (warning,) = find_warnings(replace(library, predictions=swapped(task, library.predictions)))
-    assert warning.startswith("Every model")
+    inverted = replace(library, predictions=swapped(task, library.predictions))
+    assert found(inverted) == [("inverted", list(library.models), True)]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "positives", "blocks"), [(2, 100, False), (20, 100, True), (3, 4, True)]
+)
+def test_a_perfect_model_blocks_unless_a_rival_is_about_as_good(wrong, positives, blocks):
+    labels = (np.arange(200) < positives).astype(np.int64)
+    rival = np.where(np.arange(200) < wrong, 0.05, 0.05 + 0.9 * labels)
+    library = Library("binary", ("a", "b"), ("n", "y"), np.stack([labels * 1.0, rival]), labels)
+    assert found(library) == [("leak", ["a"], blocks)]
 
 
 @pytest.mark.parametrize("task", TASKS)
 def test_rows_without_weight_do_not_count(task):
     library, truth = honest(task)
     library.predictions[2, :300] = truth[:300]
-    (warning,) = find_warnings(replace(library, weights=np.repeat([1.0, 0.0], 300)))
-    assert warning.startswith("Right on every row: 'm2'")
-    assert find_warnings(replace(library, weights=np.repeat([0.0, 1.0], 300))) == []
+    assert found(replace(library, weights=np.repeat([1.0, 0.0], 300))) == [("leak", ["m2"], True)]
+    assert found(replace(library, weights=np.repeat([0.0, 1.0], 300))) == []
 
 
 def test_more_models_than_rows_draw_a_warning():
-    assert "100 rows for 120 models" in find_warnings(honest("binary", 120, 100)[0])[-1]
+    assert found(honest("binary", 120, 100)[0]) == [("few_rows", [], False)]
 
 
 def test_a_model_stacked_on_a_withheld_one_is_withheld_too():

@@ -28,7 +28,7 @@ from qprune.formats.assembly.task import (
     find_task,
     is_regression,
 )
-from qprune.formats.assembly.warnings import find_warnings
+from qprune.formats.assembly.warnings import find_findings
 from qprune.formats.layouts.class_columns import as_matrix
 from qprune.formats.options import Options
 from qprune.formats.readers.array_axes import sum_tolerance
@@ -98,8 +98,7 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
         )
     if ids is not None and ids.name:
         options = options.model_copy(update={"id_column": options.id_column or ids.name})
-    for message in find_warnings(library):
-        report.warn("unclassified", message)
+    report.findings += find_findings(library)
     return Reading(library, report, options, part.roles)
 
 

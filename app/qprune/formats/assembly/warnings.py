@@ -1,14 +1,14 @@
-"""Warnings about a library that is valid but probably not what its sender meant."""
+"""Findings about a library that is valid but probably not what its sender meant."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from qprune.engine.arrays import Array, Floats, OneHot, by_model, stored
+from qprune.engine.findings import Finding
 from qprune.engine.library import Library
 from qprune.engine.tasks import TASKS
 from qprune.errors import listing
@@ -19,6 +19,8 @@ _PROBE_ROWS = 64
 _BLOCK_VALUES = 2**16
 _LEAD_RATIO = 3
 """Honest models lie closer than this ratio of squared errors. A forest gains about 7 in-sample."""
+_LUCKY_ROWS = 5
+"""Where classes are nearly separable, luck gives a lead of up to this many wrong rows."""
 _LEAST_GAP = 0.02
 """Out-of-fold priors run against the labels, significantly but by less probability than this."""
 
@@ -31,8 +33,8 @@ class _ModelFits(NamedTuple):
     inverted: Array
 
 
-def find_warnings(library: Library) -> list[str]:
-    """A sentence for each kind of warning. Rows count by their weights."""
+def find_findings(library: Library) -> list[Finding]:
+    """What the predictions and the labels show. Rows count by their weights."""
     if library.quantiles:
         # One number a row stands for the model. The levels weigh unequally, so that models which
         # differ only in the width of their intervals are no copies.
@@ -44,7 +46,8 @@ def find_warnings(library: Library) -> list[str]:
     rows = round(1 / (shares @ shares))
     count = f"{rows} rows" if library.weights is None else f"{rows} effective rows after weighting"
     if rows < _ENOUGH_ROWS:
-        return [f"There are only {count}, so the choice of models is mostly chance. Add rows."]
+        message = f"There are only {count}, so the choice of models is mostly chance. Add rows."
+        return [Finding(code="few_rows", message=message)]
 
     task, models = TASKS[library.task], len(library.models)
     counted = np.flatnonzero(shares)
@@ -80,8 +83,8 @@ def find_warnings(library: Library) -> list[str]:
     inverted = varied[is_inverted[varied]]
     rest = np.setdiff1d(varied[~is_inverted[varied]], perfect)
 
-    def names(some: Iterable[int]) -> str:
-        return listing([library.models[m] for m in some])
+    def names(some: Array | list[int]) -> list[str]:
+        return [library.models[m] for m in some]
 
     if task.has_threshold:
         check = "Check `positive_class`: the classes look swapped."
@@ -95,21 +98,25 @@ def find_warnings(library: Library) -> list[str]:
     )
     # In a backtest, a seasonal model may honestly beat the naive ones many times over.
     ahead = _far_ahead(errors, rest) if library.known_at is None else rest[:0]
-    findings: list[tuple[Array | list[int], str]] = [
-        (perfect, f"Right on every row: {{}}. {in_sample}"),
-        (ahead, f"Implausibly far ahead of the rest: {{}}. {in_sample}"),
+    behind = np.setdiff1d(rest, ahead)
+    kinds: list[tuple[str, Array | list[int], str]] = [
+        ("leak", perfect, f"Right on every row: {{}}. {in_sample}"),
+        ("leak", ahead, f"Implausibly far ahead of the rest: {{}}. {in_sample}"),
         (
+            "constant",
             constant,
             "The same prediction on every row: {}. Unless a constant is intended, check how the "
             "predictions were exported.",
         ),
         (
+            "inverted",
             inverted,
             f"Every model that varies is worse than chance. {check}"
             if len(inverted) == len(varied) > 1
             else f"Clearly worse than chance: {{}}. {check}",
         ),
         (
+            "misread",
             _never_negative(library, shares, sample, varied),
             "Never under 0.5, although many labels are negative: {}. The values may be the "
             "probability of the predicted class. If so, send the probability of the positive "
@@ -117,22 +124,56 @@ def find_warnings(library: Library) -> list[str]:
             "'predicted_class'.",
         ),
         (
+            "misread",
             _far_off(library, shares, errors, varied),
             "Far from the labels: {}. Check that the predictions are in the labels' units. If a "
             "column is not a model, list it in `ignore_columns`.",
         ),
     ]
-    found = [sentence.format(names(some)) for some, sentence in findings if len(some)]
+
+    def blocks(code: str, some: Array | list[int]) -> bool:
+        if code == "leak":
+            return not _is_rivalled(library, shares, errors[some].min(), errors[behind])
+        # The search steers clear of a bad model, unless there is no other.
+        return code != "constant" and len(some) == len(varied)
+
+    found = [
+        Finding(
+            code=code,
+            models=names(some),
+            message=sentence.format(listing(names(some))),
+            blocking=blocks(code, some),
+        )
+        for code, some, sentence in kinds
+        if len(some)
+    ]
     if copies:
-        shown = "; ".join(names(group) for group in copies[:3])
+        shown = "; ".join(listing(names(group)) for group in copies[:3])
         more = f"; and {len(copies) - 3} more such sets" if len(copies) > 3 else ""
-        found.append(f"Identical predictions: {shown}{more}. Was a model exported twice?")
-    if rows < models:
+        message = f"Identical predictions: {shown}{more}. Was a model exported twice?"
         found.append(
+            Finding(code="duplicate", models=names(np.concatenate(copies)), message=message)
+        )
+    if rows < models:
+        message = (
             f"There are only {count} for {models} models, so some will look good by chance. "
             "Add rows, or go by the result's `estimate` and not by its `score`."
         )
+        found.append(Finding(code="few_rows", message=message))
     return found
+
+
+def _is_rivalled(library: Library, shares: Floats, error: float, rivals: Floats) -> bool:
+    """Whether a model above suspicion is about as good as one that has this error."""
+    task = TASKS[library.task]
+    if not (task.has_classes and len(rivals)):
+        return False
+    prior = np.bincount(library.labels, shares)
+    wrong_row = 2 if task.sums_to_one else 1
+    # With a rare class even a constant gets few rows wrong, so the rival must be well ahead of it.
+    of_constant = wrong_row * (1 - prior @ prior) / 2
+    luck = min(_LUCKY_ROWS * wrong_row * (shares @ shares), of_constant / 2)
+    return bool(rivals.min() <= max(_LEAD_RATIO * error, luck + error))
 
 
 def _right(library: Library, values: Array, labels: Array) -> Array:

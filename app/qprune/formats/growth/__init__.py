@@ -16,7 +16,7 @@ from qprune.formats.assembly.library import Reading, check_names
 from qprune.formats.assembly.requires import check_model_options, find_withheld
 from qprune.formats.assembly.row_facts import with_row_facts
 from qprune.formats.assembly.scales import values_of
-from qprune.formats.assembly.warnings import find_warnings
+from qprune.formats.assembly.warnings import find_findings
 from qprune.formats.growth.models import add_models
 from qprune.formats.growth.parent import FACTS, GROWN, PARENT, ParentDataset
 from qprune.formats.growth.rows import add_rows
@@ -176,8 +176,7 @@ class Growth:
             requires={m: tuple(dict.fromkeys(inputs)) for m, inputs in options.requires.items()},
             withheld=find_withheld(list(library.models), options, report),
         )
-        for message in find_warnings(library):
-            report.warn("unclassified", message)
+        report.findings += find_findings(library)
         return Reading(library, report, options, roles)
 
     def _check_model_options(self, names: list[str], options: Options) -> None:
