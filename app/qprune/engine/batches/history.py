@@ -1,0 +1,42 @@
+"""A dataset's profiles as arrays, and the figures that its findings quote."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qprune.engine.arrays import Floats
+from qprune.engine.batches import changes
+from qprune.engine.batches.profiles import Profile
+
+
+class History:
+    """Batches and models are known by their positions. The models are in the newest's order."""
+
+    def __init__(self, profiles: Sequence[Profile]) -> None:
+        self.profiles, self.models = profiles, profiles[-1].models
+        places = [{model: m for m, model in enumerate(p.models)} for p in profiles]
+        order = np.arange(len(places))[:, None], [[own[m] for m in self.models] for own in places]
+        self.loss = changes.as_sums([p.loss for p in profiles])[order]
+        self.standing = changes.as_sums([p.standing for p in profiles])[order]
+        self.labels = changes.as_sums([p.labels for p in profiles])
+        self.squared_error = np.array([p.squared_error for p in profiles])[order]
+        self.error_rate = np.array([p.error_rate for p in profiles])[order]
+        self.rows = self.loss[:, 0, 0]
+        self.leaks = [{m for f in p.alone if f.code == "leak" for m in f.models} for p in profiles]
+
+    def losses(self, batches: list[int]) -> Floats:
+        """Each model's mean loss."""
+        return changes.pool(self.loss[batches].sum(0)).mean
+
+    def correlation(self, batches: list[int]) -> float:
+        each = [self.profiles[b].correlation for b in batches]
+        return float(np.average(each, weights=self.rows[batches]))
+
+    def name(self, batches: list[int]) -> str:
+        """Such as "batch 3 (250 rows)". The oldest is batch 1."""
+        rows = sum(self.profiles[b].rows for b in batches)
+        first, last = batches[0] + 1, batches[-1] + 1
+        if first == last:
+            return f"batch {first} ({rows:,} rows)"
+        some = "" if len(batches) > last - first else f"{len(batches)} of "
+        return f"{some}batches {first} to {last} ({rows:,} rows)"

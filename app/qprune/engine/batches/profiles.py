@@ -1,0 +1,123 @@
+"""All that the checks need to know of one batch, so that its rows are read only once."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from qprune.engine.arrays import Floats, Ints
+from qprune.engine.findings import Finding
+from qprune.engine.library import Library
+from qprune.engine.tasks import TASKS, pinball_losses
+
+TINY = 1e-30
+_LEAST_PROBABILITY = 1e-3
+_SAMPLE_VALUES, _LEAST_SAMPLE = 2**19, 2000
+_TIME_SPANS = 12
+
+
+class Means(BaseModel):
+    """The means of some columns over a batch's rows, and how far they stray by chance."""
+
+    rows: float
+    """Effective rows, after weighting."""
+    mean: list[float]
+    variance: list[float]
+    """Of one row. It is larger if the rows of a group are alike."""
+    swing: list[float]
+    """The variance between spans of time, beyond chance. More rows do not average it out."""
+
+
+class Profile(BaseModel):
+    """The lists follow `models`."""
+
+    rows: int
+    models: list[str]
+    withheld: list[str]
+    alone: list[Finding]
+    loss: Means
+    """Log loss, absolute error or pinball loss."""
+    standing: Means
+    """A row's loss, as a share of itself plus the row's median loss. It has no unit or outliers."""
+    squared_error: list[float]
+    error_rate: list[float]
+    labels: Means
+    """The share of each class, or of the numbers that are 0."""
+    correlation: float
+    """Of the labels with the median prediction. It is 0 if either is constant."""
+
+
+def profile(batch: Library, alone: list[Finding]) -> Profile:
+    """`alone` is what was found in the batch as if it were a whole dataset."""
+    task = TASKS[batch.task]
+    sample = batch.take(_sample(batch, len(batch.models) * int(np.prod(batch.row_shape))))
+    shares = sample.relative_weights / sample.rows
+    values = np.asarray(sample.predictions, np.float64)
+    targets = task.targets(sample.labels, len(batch.classes or batch.quantiles))
+    losses = np.array([_losses(sample, own) for own in values])
+    standing = (losses + TINY) / (losses + _median(losses) + 2 * TINY)
+    squared = np.square(values - targets).reshape(*losses.shape, -1).sum(2)
+    wrong = [(sample.labels != task.decide(own).T).reshape(-1, sample.rows)[0] for own in values]
+    kinds = np.arange(len(batch.classes) or 1)
+    labelled = _sample(batch, len(kinds))
+    return Profile(
+        rows=batch.rows,
+        models=list(batch.models),
+        withheld=sorted(batch.withheld),
+        alone=alone,
+        loss=_means(losses, sample, np.arange(sample.rows)),
+        standing=_means(standing, sample, np.arange(sample.rows)),
+        squared_error=(squared @ shares).tolist(),
+        error_rate=(np.array(wrong) @ shares).tolist(),
+        labels=_means(1.0 * (batch.labels[labelled] == kinds[:, None]), batch, labelled),
+        correlation=_correlation(_median(values), targets, shares),
+    )
+
+
+def _sample(batch: Library, values_per_row: int) -> Ints:
+    """The rows that have any weight, or in a large batch enough of them."""
+    rows = np.flatnonzero(batch.row_weights)
+    size = min(len(rows), max(_LEAST_SAMPLE, _SAMPLE_VALUES // values_per_row))
+    return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+
+
+def _median(by_model: Floats) -> Floats:
+    return np.asarray(np.sort(by_model, axis=0)[(len(by_model) - 1) // 2])
+
+
+def _losses(batch: Library, values: Floats) -> Floats:
+    task = TASKS[batch.task]
+    if task.has_classes:
+        right = task.label_probability(values, batch.labels)
+        return np.asarray(-np.log(right.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)))
+    if task.has_levels:
+        return pinball_losses(values, batch.labels, batch.quantiles)
+    return np.asarray(np.abs(values - batch.labels))
+
+
+def _means(columns: Floats, batch: Library, rows: Ints) -> Means:
+    """`columns` is [columns, rows], on those rows of the batch."""
+    shares = batch.row_weights[rows] / batch.row_weights[rows].max()
+    shares /= shares.sum()
+    count, mean = 1 / (shares @ shares), columns @ shares
+    deviations = (columns - mean[:, None]) * shares
+
+    def totals(codes: Ints) -> Floats:
+        return np.array([np.bincount(codes, own) for own in deviations])
+
+    variance, swing = count * np.square(deviations).sum(1), np.zeros(len(columns))
+    if batch.times is not None:
+        ranks = np.unique(batch.times[rows], return_inverse=True)[1]
+        spans = ranks * _TIME_SPANS // max(ranks.max() + 1, _TIME_SPANS)
+        between = (np.square(totals(spans)) / np.bincount(spans, shares)).sum(1)
+        swing = (between - spans.max() * variance / count).clip(0)
+    if batch.groups is not None:
+        groups = np.unique(batch.groups[rows], return_inverse=True)[1]
+        variance = np.maximum(variance, count * np.square(totals(groups)).sum(1))
+    return Means(rows=count, mean=mean.tolist(), variance=variance.tolist(), swing=swing.tolist())
+
+
+def _correlation(predictions: Floats, targets: Floats, shares: Floats) -> float:
+    # Less the first row, a constant is exactly 0.
+    one, other = ((own - own[0]).reshape(len(shares), -1) for own in (predictions, targets))
+    one, other = one - shares @ one, other - shares @ other
+    spread = np.sqrt((shares @ one**2).sum()) * np.sqrt((shares @ other**2).sum())
+    return float((shares @ (one * other)).sum() / spread) if spread else 0.0
