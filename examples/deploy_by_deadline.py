@@ -68,11 +68,11 @@ def main():
         sys.exit(f"Nothing was deployed: {error}")
 
     print(result.conclusion)
-    for warning in result.warnings:
-        print(f"Warning: {warning}")
-    # The warnings cover a leak in the data, an answer that is worse than the baseline, and more.
-    if args.out.exists() and result.warnings:
-        sys.exit(f"Nothing was deployed, and {args.out} stays. {' '.join(result.warnings)}")
+    for finding in result.findings:
+        print(f"{finding.heading}: {finding.message}")
+    # A leak in the data blocks, and so does an answer that is worse than the baseline.
+    if result.blocking:
+        sys.exit(f"Nothing was deployed. {' '.join(found.message for found in result.blocking)}")
     recipe = result.recipe()
     deploy(recipe, args.out)
     models = [member.model for member in recipe.members] + list(recipe.requires)

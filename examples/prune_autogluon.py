@@ -163,8 +163,10 @@ def main():
     address = select(args.url, predictor, train[LABEL], args.spec)
     result = call("GET", f"{address}/result")
     print(result["conclusion"])
-    for warning in result["warnings"]:
-        print(f"Warning: {warning}")
+    for finding in result["findings"]:
+        print(f"Warning: {finding['message']}")
+    if any(finding["blocking"] for finding in result["findings"]):
+        sys.exit("A finding blocks this answer, so nothing was pruned.")
     weights = average_weights(result["best"]["ensemble"])
     folder = args.out / address.rpartition("/")[2]
     with draft_of(folder) as draft:

@@ -32,3 +32,8 @@ def names(recipe):
 
 def apply(recipe, library):
     return recipe.combine(dict(zip(library.models, library.predictions, strict=True)))
+
+
+def findings_of(holder):
+    """The findings of a result or a report, without their wording."""
+    return [(finding.code, finding.models, finding.blocking) for finding in holder.findings]

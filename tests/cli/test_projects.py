@@ -20,7 +20,8 @@ def test_a_project_is_run_on_a_stored_dataset(cli, oof, server):
     afresh = ask(*select, "--no-incumbent")
     assert afresh["spec"]["incumbent"] is None
 
-    assert ask("projects", "churn")["job_id"] == afresh["job_id"]
+    assert afresh["decision"]["action"] == "hold"
+    assert ask("projects", "churn")["job_id"] == second["job_id"]
     assert "churn" in [project["name"] for project in ask("projects")]
     assert f"{first} switch" in cli("projects", "churn", "--server", server).stdout
     assert [job["id"] for job in ask("jobs", "--project=churn", "--name=week 1")] == [first]

@@ -98,7 +98,7 @@ def test_names_are_neither_markup_nor_terminal_codes(cli, command):
 
 
 def test_the_printed_predict_command_keeps_the_encoding(cli, oof):
-    flags = ["--method=all_models", "--options", '{"encoding": "cp1251"}', "--out=recipe.json"]
+    flags = ["--method=best_single", "--options", '{"encoding": "cp1251"}', "--out=recipe.json"]
     assert '"encoding": "cp1251"' in cli("select", oof, *flags).stderr
 
 
@@ -127,6 +127,34 @@ def test_each_warning_is_printed_once_on_standard_error(cli):
     Path("leak.csv").write_text("\n".join(["label,leak,noise", *rows]))
     result = qprune.select("leak.csv", method="all_models")
     assert 0 < len(result.report.warnings) < len(result.warnings)
-    done = cli("select", "leak.csv", "--method=all_models")
+    done = cli("select", "leak.csv", "--method=all_models", code=3)
     assert [done.stderr.count(warning) for warning in result.warnings] == [1] * len(result.warnings)
-    assert "Warning" not in done.stdout
+    assert done.stderr.count("Blocking: ") == len(result.blocking) > 0
+    assert "Blocking" not in done.stdout
+
+
+def test_a_blocked_answer_replaces_out_only_if_forced(cli):
+    rows = [f"{i % 2},{0.1 + 0.8 * (i % 2) + i / 1e4},{(i % 7 + 1) / 9}" for i in range(200)]
+    Path("leak.csv").write_text("\n".join(["label,leak,noise", *rows]))
+    select, out = ["select", "leak.csv", "--no-estimate", "--out=recipe.json"], Path("recipe.json")
+    out.write_text("deployed")
+    cli(*select, code=3)
+    cli(*select, "--pick=best_single", code=3)
+    assert out.read_text() == "deployed"
+    cli(*select, "--force")
+    assert qprune.Recipe.load(out).members[0].model == "leak"
+
+
+def test_a_project_passes_on_what_is_neither_given_nor_cleared(cli, oof, server):
+    select = ["select", oof, "--server", server, "--project=inherits", "--no-estimate", "--json"]
+
+    def spec(*flags):
+        spec = json.loads(cli(*select, "--force", *flags).stdout)["spec"]
+        return spec["method"], spec["max_members"], spec["metric"]
+
+    given = ["--method=forward_selection", "--max-members=2", "--metric=log_loss"]
+    assert spec(*given) == spec() == ("forward_selection", 2, "log_loss")
+    assert spec("--clear=max-members") == ("forward_selection", None, "log_loss")
+    assert "is held" in cli(*select, "--force", "--no-incumbent").stderr
+    assert "max_members" in cli(*select, "--clear=max-member", code=1).stderr
+    assert "Leave one out" in cli(*select, "--clear=metric", given[2], code=1).stderr

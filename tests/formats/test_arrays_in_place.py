@@ -32,23 +32,23 @@ def test_converting_one_model_changes_neither_the_others_nor_the_callers_matrix(
 
 
 @pytest.mark.parametrize(
-    ("odd", "warning"),
+    ("odd", "code"),
     [
-        (lambda p, y: 1 - p, "worse than chance"),
-        (lambda p, y: 0.01 + 0.001 * (1 - p), "worse than chance"),
-        (lambda p, y: np.where(np.arange(len(y)) == 5, 1 - y, np.abs(y - 1e-6 * p)), "far ahead"),
+        (lambda p, y: 1 - p, "inverted"),
+        (lambda p, y: 0.01 + 0.001 * (1 - p), "inverted"),
+        (lambda p, y: np.where(np.arange(len(y)) == 5, 1 - y, np.abs(y - 1e-6 * p)), "leak"),
     ],
 )
-def test_single_precision_gets_the_warnings_of_double(arrays, odd, warning):
+def test_single_precision_gets_the_warnings_of_double(arrays, odd, code):
     predictions, labels = arrays
     labels[predictions[0] > 0.6] = 1
     predictions[2] = odd(predictions[0], labels)
     single, double = (
-        read_values(predictions.astype(kind), labels, Options()).report.warnings
+        read_values(predictions.astype(kind), labels, Options()).report.findings
         for kind in (np.float32, np.float64)
     )
     assert single == double
-    assert any(warning in sentence and "model_2" in sentence for sentence in single)
+    assert (code, ["model_2"]) in [(finding.code, finding.models) for finding in single]
 
 
 def test_a_changed_byte_in_an_uncompressed_npz_is_found(arrays, tmp_path):

@@ -18,6 +18,7 @@ from qprune.formats.tables.table import File
 from qprune.formats.writing.uploads import to_files
 from tests.formats.uploads import file, npz, read
 from tests.frames import LEVELS, MODELS, SERIES, autogluon, forecasts, hub, nixtla
+from tests.runs import findings_of
 
 MADE = forecasts()
 TIMES = np.unique(MADE.rows.cutoff, return_inverse=True)[1]
@@ -182,9 +183,7 @@ def test_a_median_column_comes_before_the_point_and_levels_can_be_chosen():
 def test_a_model_with_no_intervals_is_left_out_of_a_quantile_task_with_a_warning():
     found = values(nixtla(MADE).assign(croston=1.5), task="quantile")
     check(found.library)
-    assert found.report.warnings == [
-        "These models were left out, because they have no intervals or quantiles: 'croston'."
-    ]
+    assert findings_of(found.report) == [("left_out", ["croston"], False)]
 
 
 def test_a_table_of_items_with_a_model_called_mean_is_no_frame_of_forecasts():
@@ -316,7 +315,7 @@ def test_a_backtests_one_good_model_is_not_taken_for_in_sample(task):
     backtest = values(nixtla(MADE._replace(values=own)), task=task)
     plain = values(dict(zip(MODELS, own[..., 1], strict=True)), labels)
     assert not backtest.report.warnings
-    assert "Implausibly far ahead" in plain.report.warnings[0]
+    assert plain.report.findings[0].code == "leak"
 
 
 def test_a_baseline_of_quantiles_asks_for_the_task_that_a_frame_does_not_imply():
@@ -397,7 +396,7 @@ def test_crossing_is_reported_and_rows_of_zeros_are_forecasts():
     predictions[:, :10] = 0
     found = read(as_npz(MADE, predictions=predictions))
     assert found.library.rows == 72
-    assert "'arima' cross on 20 of 72 rows" in found.report.warnings[0]
+    assert findings_of(found.report)[0] == ("misread", ["arima"], False)
 
 
 @pytest.mark.parametrize(

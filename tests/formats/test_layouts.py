@@ -360,7 +360,7 @@ def test_a_tools_own_ensemble_of_one_model_is_no_duplicate():
     frame = saved.truth.assign(rf=saved.decided(0), gbm=saved.decided(1))
     for name, warned in [("WeightedEnsemble_L2", False), ("rf_again", True)]:
         report = read(frame.assign(**{name: frame.rf}).to_csv(index=False)).report
-        assert any("Identical" in warning for warning in report.warnings) == warned
+        assert any(finding.code == "duplicate" for finding in report.findings) == warned
 
 
 def test_a_models_name_covers_the_rows_of_its_merged_cell():

@@ -5,6 +5,7 @@ import pytest
 
 from qprune.errors import InputError
 from tests.formats.test_missing import library, read_arrays
+from tests.runs import findings_of
 
 
 @pytest.mark.parametrize(("first_label", "first_code"), [(1, 0), (0, 1), (3, 0)])
@@ -26,7 +27,7 @@ def test_a_misspelt_third_label_is_refused_with_its_row():
 
 def test_two_classes_that_are_numbered_otherwise_are_warned_of_or_refused():
     predictions, labels = library("binary")
-    assert "0 to 1" in read_arrays(predictions.round(), labels + 1).report.warnings[0]
+    assert read_arrays(predictions.round(), labels + 1).report.findings[0].code == "misread"
     with pytest.raises(InputError, match="number the classes 1 to 2"):
         read_arrays(predictions.round() + 1, labels)
 
@@ -49,5 +50,4 @@ def test_small_percentages_of_a_rare_class_are_read():
 def test_the_probability_of_the_predicted_class_is_warned_of():
     predictions, labels = library("binary")
     predictions[1] = np.maximum(predictions[1], 1 - predictions[1])
-    warnings = read_arrays(predictions, labels).report.warnings
-    assert any("labels are negative: 'b'." in warning for warning in warnings)
+    assert ("misread", ["b"], False) in findings_of(read_arrays(predictions, labels).report)

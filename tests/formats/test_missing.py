@@ -8,6 +8,7 @@ from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_files, read_new_files, read_values
 from tests.formats.uploads import file, read
+from tests.runs import findings_of
 
 LABELS = ["cat", "dog", "cat", "dog", "dog", "cat"]
 P = [0.1, 0.8, 0.3, 0.6, 0.9, 0.2]
@@ -62,11 +63,11 @@ def test_a_gap_is_refused_or_takes_its_model_or_its_row(layout, gap):
         reading("refuse")
     models = reading("drop_models")
     assert (models.library.models, models.library.rows) == (("a",), 6)
-    assert any("1 of 2 models" in w and "'b'" in w for w in models.report.warnings)
+    assert ("left_out", [], False) in findings_of(models.report)
     rows = reading("drop_rows")
     assert rows.library.labels.tolist() == [0, 1, 0, 1, 0]
     np.testing.assert_allclose(*rows.library.predictions)
-    assert any("1 of 6 rows" in w and "'b'" in w for w in rows.report.warnings)
+    assert ("left_out", [], False) in findings_of(rows.report)
 
 
 def test_only_drop_rows_drops_a_row_with_no_label():
@@ -130,7 +131,7 @@ def test_rows_that_hold_a_fill_value_are_refused_or_dropped(task, fill, rows):
 def test_a_first_block_of_zeros_among_hard_labels_is_warned_of():
     predictions, labels = library("binary")
     predictions[:, :50] = 0
-    assert "never predicted" in read_arrays(predictions.round(), labels).report.warnings[0]
+    assert read_arrays(predictions.round(), labels).report.findings[0].code == "misread"
 
 
 @pytest.mark.parametrize("task", ["regression", "binary"])

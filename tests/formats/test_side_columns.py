@@ -11,6 +11,7 @@ from qprune.formats.pipeline import read_files, read_new_files, read_new_values
 from tests.formats.test_layouts import loose, recipe_of
 from tests.formats.uploads import file, read
 from tests.libraries import make_library
+from tests.runs import findings_of
 
 ROWS = 60
 DATES = pd.date_range("2024-03-01", periods=ROWS).strftime("%Y-%m-%d")
@@ -78,8 +79,7 @@ def test_keep_columns_overrides_the_guess():
 
 def test_a_copy_of_the_labels_gets_a_warning_unless_it_is_named_like_them():
     frame = table("binary")
-    (warning,) = reading(frame.assign(leak=frame.y)).report.warnings
-    assert warning.startswith("Right on every row: 'leak'")
+    assert findings_of(reading(frame.assign(leak=frame.y)).report) == [("leak", ["leak"], False)]
     assert reading(pd.concat([frame, frame[["y"]]], axis=1)).report.warnings == []
 
 
@@ -109,7 +109,7 @@ def test_what_the_values_cannot_settle_is_refused(side, option):
 
 def test_an_error_of_an_absent_model_gets_a_warning():
     frame = table().assign(c_residual=np.random.default_rng(0).normal(size=ROWS))
-    assert "Named like an error" in reading(frame).report.warnings[0]
+    assert reading(frame).report.blocking[0].code == "leak"
 
 
 def test_a_fold_is_not_taken_for_the_labels():
@@ -344,5 +344,5 @@ def test_a_value_that_all_models_may_really_predict_gets_only_a_warning(fill, op
     frame.loc[:19, ["a", "b"]] = fill
     found = reading(frame, **options)
     assert found.library.rows == ROWS
-    assert "never predicted" in found.report.warnings[0]
+    assert found.report.findings[0].code == "misread"
     assert reading(frame, missing="drop_rows").library.rows == ROWS - 20

@@ -13,6 +13,7 @@ from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_values
 from qprune.formats.tables.caps import Caps, TooLargeError
+from tests.runs import findings_of
 
 P = [0.1, 0.8, 0.3, 0.9]
 Y = [0, 1, 0, 1]
@@ -104,7 +105,7 @@ def test_stacked_models_are_withheld_unless_their_inputs_are_named():
 
 
 def test_a_model_that_is_always_right_draws_a_warning():
-    assert "'a'" in read({"a": P * 10}, Y * 10).report.warnings[0]
+    assert findings_of(read({"a": P * 10}, Y * 10).report)[0] == ("leak", ["a"], True)
 
 
 @pytest.mark.parametrize(

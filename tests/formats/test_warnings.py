@@ -77,7 +77,7 @@ def test_classes_swapped_in_every_model_are_one_fault(task):
 
 
 @pytest.mark.parametrize(
-    ("wrong", "positives", "blocks"), [(2, 100, False), (20, 100, True), (3, 4, True)]
+    ("wrong", "positives", "blocks"), [(1, 100, False), (20, 100, True), (3, 4, True)]
 )
 def test_a_perfect_model_blocks_unless_a_rival_is_about_as_good(wrong, positives, blocks):
     labels = (np.arange(200) < positives).astype(np.int64)

@@ -33,7 +33,7 @@ def predict(
 ) -> None:
     """Apply an ensemble to its members' predictions for new rows, and print CSV."""
     from qprune.cli.parsing import parse_options, parse_pairs
-    from qprune.cli.terminal import print_notes, print_warnings, say
+    from qprune.cli.terminal import print_findings, print_notes, say
     from qprune.client.client import Client
     from qprune.engine.recipe import Recipe
     from qprune.formats.options import Options
@@ -60,7 +60,7 @@ def predict(
         rows = read_new_values(files, ensemble, _merged(stored, given, names))
         answer = Answer.of(ensemble, rows)
     print_notes(rows.report.notes, stderr=True)
-    print_warnings(rows.report.warnings, stderr=True)
+    print_findings(rows.report.findings, stderr=True)
     as_json = as_json or (out is not None and out.suffix.lower() == ".json")
     data = b"".join([*json_pieces(answer), b"\n"] if as_json else csv_pieces(answer))
     if out:

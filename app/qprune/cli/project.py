@@ -106,13 +106,13 @@ def _given(options: str) -> dict[str, Any]:
 
 
 def _feed(server: str, as_json: bool, send: Callable[["Client"], "Job"]) -> None:
-    from qprune.cli.terminal import print_json, print_warnings, say
+    from qprune.cli.terminal import print_findings, print_json, say
     from qprune.client.client import Client
 
     with exit_on_error(), Client(server) as client:
         job_id = send(client).id
         decision, job = client.wait(job_id).decision, client.job(job_id)
-    print_warnings(job.warnings, stderr=True)
+    print_findings(job.findings, stderr=True)
     if as_json:
         print_json(job.model_dump(mode="json"))
     else:

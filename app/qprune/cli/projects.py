@@ -21,7 +21,7 @@ def projects(
     """List a server's projects, or show one's history and track record."""
     from rich.table import Column
 
-    from qprune.cli.terminal import print_json, print_table, print_warnings, say
+    from qprune.cli.terminal import print_findings, print_json, print_table, say
     from qprune.client.client import Client
 
     with exit_on_error(), Client(server) as client:
@@ -35,7 +35,8 @@ def projects(
         return
     columns = [Column("project", overflow="fold"), Column("job", no_wrap=True)]
     print_table([*columns, Column("members", overflow="fold")], list(map(_row, found)))
-    print_warnings(f"{project.name}: {text}" for project in found for text in project.warnings)
+    for project in found:
+        print_findings(project.findings, prefix=f"{project.name}: ")
     for project in found:
         if project.pinned:
             say(f"{project.name} is pinned.")

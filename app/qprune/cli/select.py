@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from qprune.cli.errors import exit_on_error, fail
+from qprune.cli.errors import BLOCKED, exit_on_error, fail
 from qprune.cli.options import SERVER_HELP, AsJson, Labels, OptionsJson
 from qprune.cli.output import check_out, writing
 
@@ -50,6 +50,10 @@ def select(
     pick: Annotated[
         Literal["best", "best_single"], typer.Option(help="Which ensemble --out saves.")
     ] = "best",
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Replace --out and exit with 0 despite a blocking finding."),
+    ] = False,
     as_json: AsJson = False,
     server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,
     dataset: Annotated[
@@ -60,7 +64,10 @@ def select(
         str | None,
         typer.Option(metavar="URL", help="An address for --server to notify when the job ends."),
     ] = None,
-    method: Annotated[str, _search("Such as auto, lattice, eprl or forward_selection.")] = "auto",
+    method: Annotated[
+        str | None,
+        _search("Such as auto, lattice, eprl or forward_selection.", show_default="auto"),
+    ] = None,
     param: Annotated[
         list[str] | None,
         _search("A parameter of the method. Can be repeated.", metavar="NAME=VALUE"),
@@ -100,9 +107,9 @@ def select(
         ),
     ] = None,
     scale_series: Annotated[
-        bool,
+        bool | None,
         _search("For forecasts: scale each series' errors, so that large ones do not dominate."),
-    ] = False,
+    ] = None,
     threads: Annotated[int, _search("Threads to use on large inputs.", metavar="N")] = 1,
     max_members: Annotated[int | None, _limit("The most models that may run.", metavar="N")] = None,
     max_cost: Annotated[
@@ -140,10 +147,17 @@ def select(
     project: Annotated[
         str | None, _deployment("Add the job to this project on --server.", metavar="NAME")
     ] = None,
+    clear: Annotated[
+        list[str] | None,
+        _deployment(
+            "Drop a setting that --project would pass on, such as max-cost. Can be repeated.",
+            metavar="NAME",
+        ),
+    ] = None,
 ) -> None:
     """Choose an ensemble from validation predictions. Ctrl-C keeps the best so far."""
     from qprune.cli.parsing import parse_operating_point, parse_options, parse_params
-    from qprune.cli.terminal import console, print_json, print_notes, print_warnings, say
+    from qprune.cli.terminal import console, print_findings, print_json, print_notes, say
     from qprune.cli.watching import Watcher
     from qprune.client.errors import ConflictError
     from qprune.engine.recipe import Recipe
@@ -157,6 +171,8 @@ def select(
         fail("--dataset is on the server already. Leave out FILES, --labels and --options.")
     if incumbent is not None and no_incumbent:
         fail("--incumbent and --no-incumbent contradict each other. Leave one out.")
+    if clear and project is None:
+        fail("--clear drops a project's setting. Add --project, or leave out --clear.")
     if server is not None and threads != 1:
         fail("a server sets its own threads. Leave out --threads or --server.")
     if pick != "best" and not out:
@@ -165,10 +181,9 @@ def select(
         check_out(out, [*(files or ()), labels])
     with exit_on_error(), Watcher() as watcher:
         is_recipe = baseline is not None and baseline.lower().endswith(".json")
-        arguments: dict[str, Any] = {
-            **parse_options(options).model_dump(exclude_unset=True),
+        flags: dict[str, Any] = {
             "method": method,
-            "params": parse_params(param or (), "--param episodes=500"),
+            "params": parse_params(param, "--param episodes=500") if param else None,
             "metric": metric,
             "seed": seed,
             "baseline": Recipe.load(Path(baseline)) if baseline and is_recipe else baseline,
@@ -176,8 +191,8 @@ def select(
             "max_members": max_members,
             "max_cost": max_cost,
             "time_limit": time_limit,
-            "include": include or [],
-            "exclude": exclude or [],
+            "include": include or None,
+            "exclude": exclude or None,
             "candidates": candidates or None,
             "operating_point": operating_point and parse_operating_point(operating_point),
             "scale_series": scale_series,
@@ -186,6 +201,9 @@ def select(
             "project": project,
             "callback_url": callback_url,
         }
+        arguments = parse_options(options).model_dump(exclude_unset=True) | _to_send(
+            flags, clear or []
+        )
         if incumbent is not None or no_incumbent:
             arguments["incumbent"] = incumbent
         if server is None:
@@ -193,7 +211,7 @@ def select(
             from qprune.engine.searches.auto.precompile import compiling_ahead
             from qprune.local import select as select_locally
 
-            with compiling_ahead() if method == "auto" else nullcontext():
+            with compiling_ahead() if method in (None, "auto") else nullcontext():
                 result = select_locally(files, labels, threads=threads, watch=watcher, **arguments)
         else:
             from qprune.client.client import Client
@@ -209,25 +227,56 @@ def select(
                         raise
                     say("The job was cancelled before it had an ensemble.", stderr=True)
                     raise typer.Exit(INTERRUPTED) from None
+    blocked = not force and _is_blocked(result, pick)
+    is_spared = blocked and out is not None and out.is_file()
     # The recipe is saved first, so that a closed pipe cannot lose it.
     try:
-        if out:
+        if out and not is_spared:
             with writing(out):
                 result.save(out, pick)
     finally:
         print_notes(result.report.notes, stderr=True)
-        print_warnings(result.warnings, stderr=True)
+        print_findings(result.findings, stderr=True)
         if as_json:
             print_json(result.model_dump(mode="json"))
         else:
             console().print(display.for_terminal(result, result.spec))
     if result.job_id:
         say(f"The server keeps this as {result.job_id}.", stderr=True)
-    if out:
+    if result.decision and result.decision.action == "hold":
+        say(f"The job is held, so the project {project} does not deploy it.", "yellow", stderr=True)
+    if is_spared:
+        say(
+            f"A finding blocks this answer, so {out} is unchanged. --force replaces it.",
+            stderr=True,
+        )
+    elif out:
         saved = "the recipe" if pick == "best" else "the best single model's recipe"
         say(f"Saved {saved}. To apply it: {_predict_command(result, pick, out)}", stderr=True)
     if result.stop_reason == "cancelled":
         raise typer.Exit(INTERRUPTED)
+    if blocked:
+        raise typer.Exit(BLOCKED)
+
+
+def _to_send(flags: dict[str, Any], clear: list[str]) -> dict[str, Any]:
+    """The flags that were given, and a null for each setting to clear. A project sets the rest."""
+    from qprune.errors import unknown
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    for typed in clear:
+        if (name := typed.replace("-", "_")) not in flags:
+            raise unknown("--clear", "setting", typed, list(flags))
+        if flags[name] is not None:
+            fail(f"--clear {typed} names a setting that this command sets. Leave one out.")
+        given[name] = None
+    return given
+
+
+def _is_blocked(result: "Selection", pick: str) -> bool:
+    """To pick the best single model is the remedy for an answer that loses to it."""
+    remedied = ("worse_than_baseline", [result.baselines.best_single.model])
+    return any(pick == "best" or (f.code, f.models) != remedied for f in result.blocking)
 
 
 def _predict_command(result: "Selection", pick: str, out: Path) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Column
 
+from qprune.engine.findings import Finding
 from qprune.formats.report import Report
-from qprune.selection.display import rich_table
+from qprune.selection.display import finding_line, rich_table
 from qprune.text import visible
 
 
@@ -32,7 +33,7 @@ def print_json(value: Any) -> None:
 def print_report(report: Report) -> None:
     """The guesses that reading made, and what looks wrong."""
     print_notes(report.notes)
-    print_warnings(report.warnings)
+    print_findings(report.findings)
 
 
 def print_notes(notes: Iterable[str], stderr: bool = False) -> None:
@@ -40,6 +41,6 @@ def print_notes(notes: Iterable[str], stderr: bool = False) -> None:
         say(f"Note: {note}", stderr=stderr)
 
 
-def print_warnings(warnings: Iterable[str], stderr: bool = False) -> None:
-    for warning in warnings:
-        say(f"Warning: {warning}", "yellow", stderr)
+def print_findings(findings: Iterable[Finding], stderr: bool = False, prefix: str = "") -> None:
+    for finding in findings:
+        console(stderr).print(finding_line(finding, prefix), soft_wrap=True)

@@ -24,7 +24,7 @@ def upload(
 ) -> None:
     """Store a dataset on a server, or add rows or models to one. Prints the new dataset's id."""
     from qprune.cli.parsing import parse_options
-    from qprune.cli.terminal import print_json, print_notes, print_warnings, say
+    from qprune.cli.terminal import print_findings, print_json, print_notes, say
     from qprune.client.client import Client
 
     if add_models_to is not None and add_rows_to is not None:
@@ -37,7 +37,7 @@ def upload(
             send = partial(client.add_rows, add_rows_to)
         dataset = send(files, labels, **parse_options(options).model_dump(exclude_unset=True))
     print_notes(dataset.report.notes, stderr=True)
-    print_warnings(dataset.report.warnings, stderr=True)
+    print_findings(dataset.report.findings, stderr=True)
     if as_json:
         print_json(dataset.model_dump(mode="json"))
     else:

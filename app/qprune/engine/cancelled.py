@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from qprune.engine import deployability
 from qprune.engine.findings import Finding
-from qprune.engine.numerals import number, number_pair
+from qprune.engine.numerals import number
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import (
     Baselines,
@@ -16,14 +17,10 @@ from qprune.engine.results import (
     share_reason,
 )
 from qprune.engine.spec import Spec
+from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS
 from qprune.engine.summary import Summary
 from qprune.engine.tasks import TASKS
-
-EARLY_SWITCH = (
-    "The search was stopped early, so the ensemble that replaces the incumbent may be a poor one. "
-    "Let the job run to its end before you deploy it."
-)
 
 
 def result_without_worker(
@@ -36,18 +33,8 @@ def result_without_worker(
     """`snapshots` are oldest first. Nothing is fitted or scored, so this needs no predictions."""
     assert spec.metric is not None
     best, single, metric = snapshots[-1], baselines.best_single, METRICS[spec.metric]
-    decision = spec.deployed and change_of(
-        spec.deployed, best.ensemble, "This was the best so far when the job was cancelled."
-    )
-    warnings = []
-    if metric.gain(best.score, single.score) < -1e-9 * abs(best.score):
-        warnings.append(
-            f"The answer scores worse than the best single model: {metric.name} "
-            f"{number_pair(best.score, single.score, 'against')}. "
-            f"`pick=best_single` gives that model, {single.model}."
-        )
-    if decision and decision.action == "switch":
-        warnings.append(EARLY_SWITCH)
+    reason = "This was the best so far when the job was cancelled."
+    decision = change_of(spec.deployed, best.ensemble, reason) if spec.deployed else None
 
     def is_beaten(snapshot: Snapshot) -> bool:
         return any(
@@ -77,7 +64,11 @@ def result_without_worker(
             f"{metric.name} of {number(best.score)} is on the rows that chose it, so expect a "
             "somewhat worse score on new rows."
         ),
-        findings=[*findings, *(Finding(code="unclassified", message=m) for m in warnings)],
+        findings=[
+            *deployability.of_dataset(findings, Limits(summary, spec)),
+            *deployability.of_own_score(spec, summary.rows, best.score, single.score, single.model),
+            *deployability.of_early_stop(decision),
+        ],
     )
 
 

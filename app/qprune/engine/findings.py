@@ -17,6 +17,11 @@ class Finding(Picklable):
     message: str
     blocking: bool = Field(False, description="True if the answer must not be deployed unseen.")
 
+    @property
+    def heading(self) -> str:
+        """The word that displays put before the message."""
+        return "Blocking" if self.blocking else "Warning"
+
 
 class WithFindings(Picklable):
     """The base of all that has findings."""

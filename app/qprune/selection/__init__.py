@@ -78,15 +78,15 @@ class Selection(Result):
         self.findings = self.findings or list(self.report.findings)
 
     def __rich__(self) -> RenderableType:
-        return display.for_terminal(self, self.spec, self.warnings)
+        return display.for_terminal(self, self.spec, self.findings)
 
     def __repr__(self) -> str:
-        return display.as_text(self, self.spec, self.warnings)
+        return display.as_text(self, self.spec, self.findings)
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return display.as_html(self, self.spec, self.warnings)
+        return display.as_html(self, self.spec, self.findings)
 
     def _apply(self, recipe: Recipe, predictions: Any) -> Outcome:
         rows = read_new_values(predictions, recipe, self.options)

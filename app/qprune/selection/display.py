@@ -10,6 +10,7 @@ from rich.console import Console, Group, JustifyMethod, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from qprune.engine.findings import Finding
 from qprune.engine.numerals import number
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Result
@@ -30,26 +31,31 @@ def rich_table(columns: Iterable[Column], rows: Iterable[Iterable[str]]) -> Tabl
     return table
 
 
-def for_terminal(result: Result, spec: Spec, warnings: Iterable[str] = ()) -> RenderableType:
-    """The members, the baselines, the decision, the conclusion and these warnings, for rich."""
+def finding_line(finding: Finding, prefix: str = "") -> Text:
+    line = f"{finding.heading}: {prefix}{finding.message}"
+    return Text(visible(line), "red" if finding.blocking else "yellow")
+
+
+def for_terminal(result: Result, spec: Spec, findings: Iterable[Finding] = ()) -> RenderableType:
+    """The members, the baselines, the decision, the conclusion and these findings, for rich."""
     parts: list[RenderableType] = []
     for (name, *headers), *rows in _grids(result, spec):
         side: JustifyMethod = "left" if (name, *headers) == _RULE_HEADERS else "right"
         numbers = (Column(header, justify=side, overflow="fold") for header in headers)
         parts += [rich_table([Column(name, overflow="fold"), *numbers], rows), Text()]
-    lines = (Text(f"Warning: {visible(warning)}", "yellow") for warning in warnings)
+    lines = map(finding_line, findings)
     return Group(*parts, *(Text(visible(text)) for text in _paragraphs(result)), *lines)
 
 
-def as_text(result: Result, spec: Spec, warnings: Iterable[str]) -> str:
+def as_text(result: Result, spec: Spec, findings: Iterable[Finding]) -> str:
     """The same without colour."""
     page = io.StringIO()
     console = Console(file=page, width=100, color_system=None, force_jupyter=False)
-    console.print(for_terminal(result, spec, warnings))
+    console.print(for_terminal(result, spec, findings))
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 
-def as_html(result: Result, spec: Spec, warnings: Iterable[str]) -> str:
+def as_html(result: Result, spec: Spec, findings: Iterable[Finding]) -> str:
     """The same for a notebook."""
     tables = "".join(
         f"<table><thead>{_html_row('th', headers)}</thead>"
@@ -57,7 +63,9 @@ def as_html(result: Result, spec: Spec, warnings: Iterable[str]) -> str:
         for headers, *rows in _grids(result, spec)
     )
     paragraphs = "".join(f"<p>{escape(visible(text))}</p>" for text in _paragraphs(result))
-    lines = "".join(f"<p><strong>Warning:</strong> {escape(visible(w))}</p>" for w in warnings)
+    lines = "".join(
+        f"<p><strong>{f.heading}:</strong> {escape(visible(f.message))}</p>" for f in findings
+    )
     # The classes keep MathJax from reading dollar signs in names as formulas.
     return f'<div class="tex2jax_ignore mathjax_ignore">{tables}{paragraphs}{lines}</div>'
 

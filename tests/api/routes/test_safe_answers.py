@@ -37,7 +37,7 @@ def test_one_request_shows_the_datasets_warnings_and_then_the_runs(api):
     of_dataset = ok(api.get(f"/v1/datasets/{job['dataset_id']}"))["report"]["warnings"]
     assert "'leak'" in of_dataset[0]
     assert job["warnings"][:-1] == of_dataset
-    assert "worse than the best single model" in job["warnings"][-1]
+    assert job["findings"][-1]["code"] == "worse_than_baseline"
     assert read(api, job, "result")["warnings"] == job["warnings"]
     assert walk(api, "/v1/jobs", dataset_id=job["dataset_id"]) == [job]
 

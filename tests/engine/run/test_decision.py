@@ -6,7 +6,7 @@ import pytest
 from qprune.engine.run import Run
 from qprune.errors import InputError
 from tests.libraries import make_library
-from tests.runs import apply, finished, names, resolved
+from tests.runs import apply, findings_of, finished, names, resolved
 
 TASKS = ["binary", "multiclass", "regression"]
 
@@ -43,6 +43,19 @@ def test_a_shift_that_new_weights_mend_keeps_the_members():
     assert result.decision.action == "reweight"
     assert set(names(result.best.ensemble)) == set(names(old))
     assert result.best.ensemble.intercepts[0] == pytest.approx(old.intercepts[0] + 1, abs=0.05)
+
+
+@pytest.mark.parametrize("included", [False, True])
+def test_a_reweight_drops_a_member_that_no_longer_pays_its_price(included):
+    before, after = weeks("regression")
+    old = best(before)
+    *others, faded = names(old)
+    noise = np.random.default_rng(0).normal(size=after.rows)
+    after.predictions[after.models.index(faded)] = noise
+    spec = {"include": [faded] * included, "candidates": names(old)}
+    result = finished(after, incumbent=old, estimate=False, **spec).result()
+    assert set(names(result.best.ensemble)) == {*others, *spec["include"]}
+    assert result.decision.removed == [faded] * (not included)
 
 
 def test_a_much_better_model_is_taken_unless_the_price_forbids_it():
@@ -108,8 +121,8 @@ def test_a_forced_switch_that_is_cut_short_comes_with_a_warning():
     spec = {"incumbent": old, "exclude": names(old)[:1]}
     run = Run(after, resolved(after, **spec))
     run.cancel()
-    assert "replaces the incumbent" in " ".join(run.result().warnings)
-    assert "replaces the incumbent" not in " ".join(finished(after, **spec).result().warnings)
+    assert ("early_switch", [], True) in findings_of(run.result())
+    assert not finished(after, **spec).result().blocking
 
 
 def test_other_classes_force_a_switch_and_a_faulty_recipe_is_refused():

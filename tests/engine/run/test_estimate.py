@@ -9,7 +9,7 @@ from qprune.engine.run.folds import folds
 from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library
-from tests.runs import apply, finish, finished, resolved
+from tests.runs import apply, findings_of, finish, finished, resolved
 
 
 def regression(noises, rows=1000, **fields):
@@ -80,7 +80,7 @@ def test_a_baseline_with_better_members_still_wins_and_one_that_has_gone_stale_l
     good = finished(library, estimate=False).result().best.ensemble
     result = finished(library, baseline=good, candidates=["m2", "m3"]).result()
     assert result.estimate.verdict == "worse"
-    assert "Keep the baseline" in result.warnings[-1]
+    assert findings_of(result)[-1] == ("worse_than_baseline", [], True)
     stale = replace(good, intercepts=(1.0,))
     assert finished(library, baseline=stale).result().estimate.verdict == "better"
 
@@ -91,7 +91,7 @@ def test_the_verdict_credits_no_recalibration_that_the_recipe_lacks():
     assert apply(result.best.ensemble, library) == pytest.approx(library.predictions[0])
     assert (result.estimate.verdict, result.estimate.interval) == ("unclear", (0, 0))
     assert "recalibrating" not in result.conclusion
-    assert "no better than a constant" in result.warnings[0]
+    assert findings_of(result)[0] == ("no_skill", [], True)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
 from tests.libraries import make_library
-from tests.runs import apply, finished, names, resolved
+from tests.runs import apply, findings_of, finished, names, resolved
 
 LEVELS = (0.1, 0.5, 0.9)
 NORMAL = np.array([-1.2816, 0, 1.2816])
@@ -191,7 +191,7 @@ def test_coverage_is_of_the_answer_on_held_out_rows(width, warns):
     assert [c.level for c in result.estimate.coverage] == list(LEVELS)
     shares = np.average(below, 0, library.weights[held])
     assert [c.share for c in result.estimate.coverage] == pytest.approx(shares)
-    assert any("far off" in warning for warning in result.warnings) == warns
+    assert (("coverage", [], False) in findings_of(result)) == warns
 
 
 def test_coverage_after_a_fall_back_is_the_single_models():

@@ -7,7 +7,7 @@ import pytest
 
 from qprune.engine.run import Run
 from tests.libraries import make_library
-from tests.runs import apply, finished, names, resolved
+from tests.runs import apply, findings_of, finished, names, resolved
 
 DILUTING = {"method": "all_models", "estimate": True}
 
@@ -54,7 +54,7 @@ def test_members_that_the_spec_includes_stay_and_get_a_warning():
     result = finished(one_far_ahead(), **DILUTING, include=["m0"]).result()
     assert (result.best.ensemble.size, result.estimate.fell_back) == (4, False)
     assert result.estimate.verdict == "worse"
-    assert "is worse than the best single model" in result.warnings[0]
+    assert findings_of(result)[0] == ("worse_than_baseline", ["m1"], True)
 
 
 def test_the_interval_allows_for_the_noise_of_the_selection(monkeypatch):

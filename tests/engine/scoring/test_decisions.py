@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score, precision_score, recall_score
 from qprune import Recipe
 from qprune.errors import InputError
 from tests.libraries import make_library
-from tests.runs import apply, finished, resolved
+from tests.runs import apply, findings_of, finished, resolved
 
 MEASURES = {
     "min_precision": precision_score,
@@ -57,7 +57,7 @@ def test_a_point_holds_on_new_rows_and_leaves_the_probabilities_alone(rule, targ
 def test_a_point_that_the_rows_cannot_support_is_said_to_be_so(point, estimate):
     result = finished(make_library(), operating_point=point, estimate=estimate).result()
     assert "The rows cannot support" in result.conclusion
-    assert "The operating point may not hold" in result.warnings[-1]
+    assert findings_of(result)[-1] == ("operating_point", [], False)
     assert not (estimate and result.estimate.operating_point.supported)
 
 
@@ -98,7 +98,7 @@ def test_every_pick_decides_by_the_point_and_is_scored_on_those_decisions():
 def test_errors_that_are_not_listed_get_a_warning():
     point = {"error_costs": {"c1": {"c0": 5}}}
     result = finished(make_library("multiclass", rows=600), operating_point=point).result()
-    assert "lists 1 of the 6 possible errors" in result.warnings[0]
+    assert findings_of(result)[0] == ("operating_point", [], False)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import compress
 
-from qprune.engine.cancelled import EARLY_SWITCH
+from qprune.engine import deployability
 from qprune.engine.checkpoint import State, is_resumable, pack, unpack
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library
@@ -296,9 +296,6 @@ class Run:
             decision = decide(
                 self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
             )
-        warnings = list(outcome.warnings())
-        if decision and decision.action == "switch" and cut_short:
-            warnings.append(EARLY_SWITCH)
         has_paths = best.ensemble.stages and not cancelled  # a cancel cannot wait for the pass
         return Result(
             best=best,
@@ -310,8 +307,9 @@ class Run:
             decision=decision,
             conclusion=outcome.conclusion(),
             findings=[
-                *self._findings,
-                *(Finding(code="unclassified", message=m) for m in warnings),
+                *deployability.of_dataset(self._findings, problem.limits),
+                *outcome.findings(),
+                *deployability.of_early_stop(decision if cut_short else None),
             ],
             paths=cascade_paths(problem, best.ensemble) if has_paths else None,
         )

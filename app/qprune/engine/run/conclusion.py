@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from qprune.engine.deployability import NOTABLE_LOSS, of_own_score
+from qprune.engine.findings import Finding
 from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
@@ -17,8 +19,6 @@ from qprune.engine.spec.methods import METHODS
 from qprune.engine.spec.operating_point import rule_of
 from qprune.errors import listing
 
-_NOTABLE_LOSS = 1.1
-"""A held-out loss of this many times the best single model's gets a warning, even if unclear."""
 _SIMILAR_COST = 1.1
 """Without a budget, a fixed subset rivals a cascade at up to this many times its mean cost."""
 _NOTABLE_OVERRUN = 1.1
@@ -180,55 +180,62 @@ class Outcome:
             )
         return f"{text} The rows cannot support this `{rule}`: {why}", False
 
-    def warnings(self) -> Iterator[str]:
-        yield from self._warnings_of_spec()
-        yield from self._warnings_of_scores()
-        yield from self._warnings_of_cost()
+    def findings(self) -> Iterator[Finding]:
+        yield from self._findings_of_spec()
+        yield from self._findings_of_scores()
+        yield from self._findings_of_cost()
         if self.coverage and (levels := self.coverage.far_off()):
             others = f" So are {len(levels) - 1} more levels." if len(levels) > 2 else ""
             others = f" So is the level {levels[1].level:g}." if len(levels) == 2 else others
-            yield (
-                f"The coverage of the {levels[0].level:g} quantile is far off: "
+            yield Finding(
+                code="coverage",
+                message=f"The coverage of the {levels[0].level:g} quantile is far off: "
                 f"{levels[0].share:.1%} of the held-out labels are at or below it, not "
                 f"{100 * levels[0].level:g}%.{others} See `estimate.coverage`, and recalibrate "
-                "the models before you rely on these intervals."
+                "the models before you rely on these intervals.",
             )
         text, supported = self._operating_point()
         if not supported:
-            yield f"The operating point may not hold. {text}"
+            yield Finding(
+                code="operating_point", message=f"The operating point may not hold. {text}"
+            )
 
-    def _warnings_of_cost(self) -> Iterator[str]:
+    def _findings_of_cost(self) -> Iterator[Finding]:
         budget, recipe = self.problem.spec.max_cost, self.best.ensemble
         spent = next((p.held_out_cost for p in self.front if p.ensemble == recipe), None)
         if budget is None or spent is None or (recipe.worst_cost or 0) <= budget:
             return
         if spent > _NOTABLE_OVERRUN * budget:
-            yield (
-                f"The cascade may exceed `max_cost`: held-out rows cost {number(spent)} on "
+            yield Finding(
+                code="cost",
+                message=f"The cascade may exceed `max_cost`: held-out rows cost {number(spent)} on "
                 f"average, and `max_cost` is {number(budget)}. New rows may be harder than those "
                 "that it learned from. Lower `max_cost`, or use the method 'auto' to bound every "
-                "row."
+                "row.",
             )
 
-    def _warnings_of_spec(self) -> Iterator[str]:
+    def _findings_of_spec(self) -> Iterator[Finding]:
         spec, library, limits = self.problem.spec, self.problem.library, self.problem.limits
         running = [library.models[m] for m in sorted(limits.running(limits.candidates))]
         unpriced = [model for model in running if model not in library.costs]
         if spec.max_cost is not None and library.costs and unpriced:
-            yield (
-                f"`costs` leaves out {listing(unpriced)}, so each counts as 1 towards `max_cost`. "
-                "Give every model a cost, in the same unit."
+            yield Finding(
+                code="cost",
+                models=unpriced,
+                message=f"`costs` leaves out {listing(unpriced)}, so each counts as 1 towards "
+                "`max_cost`. Give every model a cost, in the same unit.",
             )
         if spec.operating_point and (costs := spec.operating_point.get("error_costs")):
             errors = len(library.classes) * (len(library.classes) - 1)
             listed = sum(true != predicted for true, row in costs.items() for predicted in row)
             if listed < errors:
-                yield (
-                    f"`error_costs` lists {listed:,} of the {errors:,} possible errors, and each "
-                    "of the others counts as 1. List them all, in the same unit."
+                yield Finding(
+                    code="operating_point",
+                    message=f"`error_costs` lists {listed:,} of the {errors:,} possible errors, "
+                    "and each of the others counts as 1. List them all, in the same unit.",
                 )
 
-    def _warnings_of_scores(self) -> Iterator[str]:
+    def _findings_of_scores(self) -> Iterator[Finding]:
         measure, single, comparison = (
             self.problem.measure,
             self.baselines.best_single,
@@ -237,34 +244,52 @@ class Outcome:
         metric, score, estimate = measure.metric, self.best.score, self.estimate
         rounding = 1e-9 * abs(score)
         to_take_it = f"`pick=best_single` gives that model, {single.model}."
-        if estimate is None and metric.gain(score, single.score) < -rounding:
-            yield (
-                "The answer scores worse than the best single model, and there is no estimate for "
-                "new rows. On the uploaded rows it has "
-                f"{metric.name} {number_pair(score, single.score, 'against')}. "
-                f"{to_take_it}"
-            )
+        spec, rows = self.problem.spec, self.problem.library.rows
+        if estimate is None:
+            yield from of_own_score(spec, rows, score, single.score, single.model)
+            if spec.baseline is not None:
+                yield from of_own_score(
+                    spec, rows, score, self._baseline_score(spec.baseline), None
+                )
         if comparison and "single" in comparison.scores and not comparison.falls_back:
             ours, theirs = (metric.loss(comparison.scores[name]) for name in ("ensemble", "single"))
-            if comparison.loses_to_single or ours > _NOTABLE_LOSS * theirs + rounding:
+            if comparison.loses_to_single or ours > NOTABLE_LOSS * theirs + rounding:
                 how = "is" if comparison.loses_to_single else "may be"
-                yield (
-                    f"The answer {how} worse than the best single model: on held-out rows, "
-                    f"{self._against_single()}. {self._trade() or to_take_it}"
+                yield Finding(
+                    code="worse_than_baseline",
+                    models=[single.model],
+                    message=f"The answer {how} worse than the best single model: on held-out rows, "
+                    f"{self._against_single()}. {self._trade() or to_take_it}",
+                    blocking=comparison.loses_to_single and not comparison.loses_on_purpose,
                 )
-        if estimate and estimate.verdict == "worse" and self.problem.spec.baseline is not None:
-            yield "The answer is worse than the `baseline` on held-out rows. Keep the baseline."
+        if estimate and estimate.verdict == "worse" and spec.baseline is not None:
+            yield Finding(
+                code="worse_than_baseline",
+                message="The answer is worse than the `baseline` on held-out rows. "
+                "Keep the baseline.",
+                blocking=not (comparison and comparison.loses_on_purpose),
+            )
         # Forward folds hold out other rows than those that the constant was scored on.
         if comparison and "single" in comparison.scores and self.problem.library.times is None:
             score = comparison.scores["single" if comparison.falls_back else "ensemble"]
         # An operating point trades the metric away on purpose.
         is_useless = metric.gain(score, measure.empty_score) <= rounding
-        if is_useless and not (self.problem.spec.operating_point and measure.judges_decisions):
-            yield (
-                f"The answer does no better than a constant: {metric.name} "
+        if is_useless and not (spec.operating_point and measure.judges_decisions):
+            yield Finding(
+                code="no_skill",
+                message=f"The answer does no better than a constant: {metric.name} "
                 f"{number_pair(score, measure.empty_score, 'against')}. Check that the "
-                "predictions belong to these rows and classes."
+                "predictions belong to these rows and classes.",
+                blocking=True,
             )
+
+    def _baseline_score(self, baseline: str | Recipe) -> float:
+        """On the uploaded rows."""
+        problem, measure = self.problem, self.problem.measure
+        if isinstance(baseline, str):
+            return problem.single(problem.library.models.index(baseline))[1]
+        combined = baseline.combine(problem.columns)
+        return measure.score_deployed(measure.as_deployed(baseline, combined))
 
 
 def _models(recipe: Recipe) -> set[str]:

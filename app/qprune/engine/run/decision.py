@@ -5,6 +5,7 @@ from qprune.engine.results import Decision
 from qprune.engine.scoring.incumbent import Incumbent
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS
+from qprune.errors import listing
 
 
 def decide(
@@ -40,6 +41,10 @@ def decide(
     elif not incumbent.suits(combiner := spec.params.get("combiner", "cascade")):
         decision.reason = (
             f"The incumbent cannot stay: `{combiner}` asks for a plain average, and it is not one."
+        )
+    elif removed and not added:
+        decision.reason = (
+            f"With new weights, {listing(removed)} would not pay the `price` of a member."
         )
     elif decision.action == "switch":
         decision.reason = f"The new members improve on the incumbent's by more than {margin}."

@@ -49,7 +49,7 @@ def _from_dates(time: Column, target: Column, options: Options, report: Report) 
     if options.target_time_column is not None:
         raise InputError(f"{fault} Write both as dates, or both as numbers.")
     report.warn(
-        "unclassified",
+        "misread",
         f"{fault} The held-out estimate may therefore train on labels that were not yet known, and "
         "be too good. Write both as dates, or both as numbers.",
     )

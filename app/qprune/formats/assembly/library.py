@@ -92,7 +92,7 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
     )
     if (ids := part.roles.get("id")) is not None and not ids.is_unique:
         report.warn(
-            "unclassified",
+            "misread",
             f"{ids.place()} repeats some ids, and each line was read as a row of its own. If lines "
             "with the same id belong together, name that column in the option `group_column`.",
         )

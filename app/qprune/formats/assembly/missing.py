@@ -115,8 +115,11 @@ def _drop_rows(part: LibraryPart, dropped: Array, causes: str, report: Report) -
 
 
 def _tell(count: int, total: int, things: str, causes: str, report: Report) -> None:
-    told = report.warnings if count > _LARGE_SHARE * total else report.notes
-    told.append(f"The option `missing` left out {count:,} of {total:,} {things}: {causes}.")
+    sentence = f"The option `missing` left out {count:,} of {total:,} {things}: {causes}."
+    if count > _LARGE_SHARE * total:
+        report.warn("left_out", sentence)
+    else:
+        report.note(sentence)
 
 
 def _without_filled_rows(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
@@ -136,5 +139,5 @@ def _without_filled_rows(part: LibraryPart, options: Options, report: Report) ->
     # A positive value can be a real prediction, such as the base rate for rows with no features.
     if filled and block.value <= 0 and part.models[0].name not in options.keep_columns:
         raise InputError(f"{sentence} If they are predictions, list the models in `keep_columns`.")
-    report.warn("unclassified", sentence)
+    report.warn("misread", sentence)
     return part

@@ -47,7 +47,7 @@ def to_quantiles(
         values = values[:, [own.index(level) for level in levels]]
     if crossing := int((np.diff(values) < 0).any(1).sum()):
         tell = (
-            partial(report.warn, "unclassified")
+            partial(report.warn, "misread", models=[model.name])
             if crossing > _MANY_CROSS * len(values)
             else report.note
         )

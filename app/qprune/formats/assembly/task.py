@@ -152,7 +152,7 @@ def check_class_codes(
                 )
             if targets[0] > 0 and options.positive_class is None:
                 report.warn(
-                    "unclassified",
+                    "misread",
                     f"{found} A prediction of 1 was read as the positive class. Set "
                     "`positive_class` to confirm which label that is.",
                 )
@@ -210,15 +210,13 @@ def find_classes(
         )
     if absent := [classes.names[i] for i in np.setdiff1d(range(len(classes)), present)]:
         report.warn(
-            "unclassified",
+            "rare_class",
             f"No row has the label {listing(absent)}. The models cannot be judged on such a class, "
             "so add rows of it or check its spelling.",
         )
     lone = [classes.names[i] for i in np.flatnonzero(np.bincount(positions) == 1)]
     if lone and len(positions) > 5 * len(classes):
-        report.warn(
-            "unclassified", f"Only one row has the label {listing(lone)}. Is it misspelled?"
-        )
+        report.warn("rare_class", f"Only one row has the label {listing(lone)}. Is it misspelled?")
     return classes, positions
 
 

@@ -20,7 +20,7 @@ _PROBE_ROWS = 64
 _BLOCK_VALUES = 2**16
 _LEAD_RATIO = 3
 """Honest models lie closer than this ratio of squared errors. A forest gains about 7 in-sample."""
-_LUCKY_ROWS = 5
+_LUCKY_ROWS = 2
 """Where classes are nearly separable, luck gives a lead of up to this many wrong rows."""
 _LEAST_GAP = 0.02
 """Out-of-fold priors run against the labels, significantly but by less probability than this."""

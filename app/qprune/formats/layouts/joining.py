@@ -110,7 +110,7 @@ def _drop_counters(parts: list[LibraryPart], report: Report) -> None:
             del part.roles["id"]
         elif counted != keys and not is_index(real):
             report.warn(
-                "unclassified",
+                "misread",
                 f"The index of {part.source} was matched with {real.place()}. If that index only "
                 "numbers the file's lines, the match is wrong: list the index in `ignore_columns`.",
             )

@@ -104,7 +104,7 @@ def _one_column(columns: dict[Table, list[Column]], report: Report) -> dict[Tabl
                     found[table] = column
                 elif same_name and is_time(key) and len(values) == len(wanted):
                     report.warn(
-                        "unclassified",
+                        "misread",
                         f"{key.place()} and {column.place()} have few values in common, so rows "
                         "were not matched by them. Write the dates alike in both.",
                     )

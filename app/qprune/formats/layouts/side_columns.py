@@ -49,10 +49,12 @@ def without_side_columns(
     suspects = [m.name for m in models if ERROR_HEADER.search(header_key(m.name))]
     if suspects := [name for name in suspects if normalise_name(name) not in kept and not keyed]:
         report.warn(
-            "unclassified",
+            "leak",
             f"Named like an error, but read as a model: {listing(suspects)}. If it is computed "
             "from the labels, list it in `ignore_columns`. If it is a model, list it in "
             "`keep_columns`.",
+            suspects,
+            blocking=True,
         )
     return models
 
@@ -63,8 +65,9 @@ def _report(found: dict[Column, str], report: Report, *, are_copies: bool) -> No
         header = re.sub(r"[._]\d+$", "", column.name)  # as pandas marks a repeated header
         if are_copies and not (is_label_header(header) or may_be_label_header(header)):
             report.warn(
-                "unclassified",
+                "leak",
                 f"Right on every row: {column.name!r}. It was left out as {what}. {remedy}",
+                [column.name],
             )
         else:
             report.note(f"Column {column.name!r} was left out: it is {what}. {remedy}")

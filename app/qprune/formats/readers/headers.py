@@ -106,7 +106,7 @@ def stated_header(
             raise wrong("that line holds values, and the table begins above it")
         if all(like_values):
             report.warn(
-                "unclassified",
+                "misread",
                 f"Line {number} of {source} looks like a row of values, but was read as the "
                 "header, as `header_row` says.",
             )

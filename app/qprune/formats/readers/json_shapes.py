@@ -184,7 +184,7 @@ def _from_object(
     model = _name(file.name, rest.pop(named)) if (named := _model_key(rest)) else None
     if scalars := [key for key, value in rest.items() if not isinstance(value, list | dict)]:
         report.warn(
-            "unclassified",
+            "left_out",
             f"{listing(map(printable, scalars))} in {file.name} went unused, because a single "
             "value cannot be a column. Send settings as options.",
         )

@@ -69,7 +69,7 @@ def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsa
         options["classes"] = [cell_text(name) for name in arrays.pop("classes").ravel()]
     if scalars := [key for key, array in arrays.items() if not array.ndim]:
         report.warn(
-            "unclassified",
+            "left_out",
             f"{listing(scalars)} in {file.name} went unused, because a single value cannot be a "
             "column. Send settings as options.",
         )
@@ -169,7 +169,7 @@ def _library(file: File, arrays: dict[str, Array], report: Report, caps: Caps) -
     times = times if "time" in times else []
     if unused := [key for key in arrays if key not in (*_KEYS, *times)]:
         report.warn(
-            "unclassified",
+            "left_out",
             f"{listing(unused)} in {file.name} went unused. The keys that are read are "
             f"{listing(_KEYS)}. So is 'time' if it has a value for each row, and with it "
             "'target_time' or 'horizon'.",

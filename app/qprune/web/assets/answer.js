@@ -14,6 +14,7 @@ const ACTIONS = {
   keep: "This is the ensemble that was deployed, unchanged.",
   reweight: "The members are those that were deployed, but the recipe is new.",
   switch: "This is not the ensemble that was deployed.",
+  hold: "The project does not deploy this ensemble.",
 };
 
 /** After a fallback with no `baseline`, the estimate's own score and verdict are not `best`'s. */

@@ -11,7 +11,8 @@ const PROJECT_NAME = {
   title: "Letters, digits, dots, dashes and underscores, beginning with a letter or a digit",
 };
 const PROJECT_NOTE =
-  "The job is compared with the project's current ensemble, and its answer takes that place.";
+  "The job is compared with the project's current ensemble, and its answer takes that place " +
+  "unless it is held. Settings that you leave alone, the method too, come from the project.";
 const MEAN_COST_NOTE = " For this method, `max_cost` limits the mean cost of a row.";
 const NO_ANSWER = " Press Start again. If the job did start, that opens it and starts no other.";
 
@@ -31,7 +32,7 @@ export function limitsForm({ signal, catalogue, projects, submit, earlier }) {
   const name = el("input", { name: "name", maxlength: 1000 });
   const metric = el("select", { name: "metric" }, option("", "Default"));
   const methods = catalogue.methods.map((entry) => option(entry.name));
-  const method = el("select", { name: "method", onchange: describe }, methods);
+  const method = el("select", { name: "method", onchange: chooseMethod }, methods);
   const hints = { list: "projects", placeholder: "None", ...PROJECT_NAME };
   const project = el("input", { name: "project", oninput: describe, ...hints });
   const known = el("datalist", { id: "projects" }, projects.map((entry) => option(entry.name)));
@@ -56,6 +57,12 @@ export function limitsForm({ signal, catalogue, projects, submit, earlier }) {
   // A request that is sent again keeps its key, so a lost answer cannot lead to a second job.
   const keys = new Map();
   let wantedMetric = earlier?.metric;
+  let isMethodChosen = Boolean(earlier);
+
+  function chooseMethod() {
+    isMethodChosen = true;
+    describe();
+  }
 
   function describe() {
     const { description } = catalogue.methods.find((entry) => entry.name === method.value);
@@ -79,6 +86,7 @@ export function limitsForm({ signal, catalogue, projects, submit, earlier }) {
   function specOf() {
     const chosen = point.value();
     const spec = { ...kept.values(), name: name.placeholder || null, ...filled(fields) };
+    if (spec.project && !isMethodChosen) delete spec.method;
     return chosen ? { ...spec, operating_point: chosen } : spec;
   }
 

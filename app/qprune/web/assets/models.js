@@ -65,6 +65,8 @@ export function modelsTable({ canSetCosts, spec = {} }) {
   }
 
   const marked = (use) => [use, names.filter((name) => uses.get(name) === use)];
-  const givenUses = () => Object.fromEntries(USES.map(marked));
+  // An empty list would clear what the job inherits from its project.
+  const isSet = ([use, some]) => some.length > 0 || spec[use]?.length > 0;
+  const givenUses = () => Object.fromEntries(USES.map(marked).filter(isSet));
   return { node: table.node, show, costs: givenCosts, uses: givenUses };
 }

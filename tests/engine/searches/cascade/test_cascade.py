@@ -13,7 +13,7 @@ from qprune.engine.spec.methods import continue_spec
 from qprune.errors import InputError
 from tests.cascades import make_cascade
 from tests.libraries import make_library
-from tests.runs import apply, finish, finished, names, q_entries, resolved
+from tests.runs import apply, findings_of, finish, finished, names, q_entries, resolved
 
 SPEC = {"method": "cascade", "metric": "accuracy", "estimate": False}
 
@@ -122,8 +122,8 @@ def test_rows_that_grow_harder_bring_a_warning_about_the_budget():
     easiest_first = np.argsort(-abs(library.predictions[0] - 0.5))
     for rows, warns in (np.arange(library.rows), False), (easiest_first, True):
         timed = replace(library.take(rows), times=np.arange(library.rows))
-        warnings = finished(timed, **asked).result().warnings
-        assert any("may exceed `max_cost`" in warning for warning in warnings) == warns
+        result = finished(timed, **asked).result()
+        assert (("cost", [], False) in findings_of(result)) == warns
 
 
 def test_the_regret_of_a_ranking_is_the_expected_rise_in_misordered_pairs():

@@ -104,6 +104,8 @@ class Auto:
         else:
             gain = own - float(self._objective(0))
         if gain > 0:
+            members = self._pruned(members)
+            gain, own = gain + self._value(members) - own, self._value(members)
             self._best = Found(members, gain, 1)
         # Where a change is forced, a small one is still preferred.
         margin = price if self._incumbent and not self._incumbent.obstacle else 0.0
@@ -113,6 +115,20 @@ class Auto:
         if (more := self._value(extended) - own - margin) > 0:
             self._best = Found(extended, gain + more, 1)
         self._to_beat = max(own + price, self._value(extended) + price / 2), self._best.objective
+
+    def _pruned(self, members: Members) -> Members:
+        """Without the members that no longer pay their price. The least useful goes first.
+
+        Half of the price is enough to stay, or noise would drop those that joined narrowly.
+        """
+        include, margin = self._problem.limits.include, self._params.price / 2
+        while len(members) > 1:
+            smaller = [tuple(m for m in members if m != x) for x in members if x not in include]
+            best = max(smaller, key=self._value, default=members)
+            if self._value(best) <= self._value(members) + margin:
+                break
+            members = best
+        return members
 
     def _value(self, members: Members) -> float:
         """The objective of any shortlisted subset."""

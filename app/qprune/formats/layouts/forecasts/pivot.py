@@ -75,8 +75,9 @@ def _usable(
         raise InputError(f"There are no {needed} from {listing(models)}. Add them.")
     if left := [name for name in models if name not in kept]:
         report.warn(
-            "unclassified",
+            "left_out",
             f"These models were left out, because they have no {needed}: {listing(left)}.",
+            left,
         )
     if has_levels and any(held[name] & {*AS_MEDIAN} == {POINT} for name in kept):
         report.note("Where a model has no median, its point forecast was used as the 0.5 quantile.")

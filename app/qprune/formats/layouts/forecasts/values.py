@@ -78,7 +78,7 @@ def _values(
         if read is None and (is_id_header(column.name) or column.name.lower() == "horizon"):
             continue
         if read is None and not tool.others_are_models:
-            tell = partial(report.warn, "unclassified") if column.has_fractions else report.note
+            tell = partial(report.warn, "left_out") if column.has_fractions else report.note
             tell(f"Column {column.name!r} was left out: it is neither `mean` nor a quantile.")
             continue
         model, level = read or (column.name, POINT)
