@@ -292,6 +292,16 @@ def test_the_first_click_on_start_counts_after_typing_an_option(page, visit, api
     assert started(page, api)[1]["positive_class"] == "no"
 
 
+def test_the_form_clears_none_of_a_projects_settings(page, visit, api):
+    dataset = upload(api, binary(4))
+    settings = {"method": "forward_selection", "include": ["m0"], "exclude": ["m1"]}
+    finish(api, dataset, project="kept", **settings)
+    visit(f"/#/datasets/{dataset}")
+    menu(page, "Project").fill("kept")
+    button(page, "Start").click()
+    assert started(page, api)[0]["spec"].items() >= settings.items()
+
+
 def test_the_form_offers_a_project_an_operating_point_and_a_cascade(page, visit, api):
     visit(f"/#/datasets/{upload(api, binary(3))}")
     menu(page, "Project").fill("churn")
