@@ -15,6 +15,7 @@ from qprune.engine.batches.profiles import TINY, Means
 _LOSS_CHANGE, _ODDS_CHANGE = np.log(1.2), np.log(1.5)
 _LOSS_ERRORS, _LABEL_ERRORS, _MODEL_ERRORS = 3.0, 3.7, 4.0
 """Standard errors. The more classes or models are tested, the further one strays by chance."""
+_LEAST_ERRORS = 1.5
 
 
 class Pool(NamedTuple):
@@ -44,24 +45,48 @@ def pool(sums: Floats) -> Pool:
     return Pool(rows, mean, variance + between, swing / rows + beyond_chance)
 
 
-def loss_change(past: Pool, new: Pool) -> tuple[Floats, Floats]:
+def _loss_change(past: Pool, new: Pool) -> tuple[Floats, Floats]:
     """The log of the ratio of the losses, and the change in standard errors."""
     before, after = past.mean + TINY, new.mean + TINY
-    variance = np.maximum(np.maximum(past.variance / before**2, new.variance / after**2), 0.5)
-    error = np.sqrt(variance * (1 / past.rows + 1 / new.rows) + past.swing / before**2)
     change = np.log(after / before)
+    old, now = past.variance / before**2, new.variance / after**2
+    # Rare large losses may be missing from either side, which then looks surer than it is.
+    least = np.maximum(np.where(change > 0, np.sqrt(old * now), old), 0.5)
+    of_past, of_new = np.maximum(old, least) / past.rows, np.maximum(now, least) / new.rows
+    error = np.sqrt(of_past + of_new + past.swing / before**2)
     # A few easy rows can have a loss near 0, which a logarithm would put infinitely far away.
     return change, np.where(change > 0, change, 2 * np.expm1(change / 2)) / error
 
 
-def all_models(past: Floats, new: Floats) -> Floats:
-    """How far most models' losses have moved. It is negative if they have fallen."""
-    change, errors = loss_change(pool(past), pool(new))
-    moved = np.sign(change) * np.minimum(abs(change) / _LOSS_CHANGE, abs(errors) / _LOSS_ERRORS)
-    models, ranked = moved.shape[-1], np.sort(moved)
-    return np.asarray(
-        ranked[..., (models - 1) // 2].clip(0) + ranked[..., models // 2].clip(None, 0)
+def _moved(past: Floats, new: Floats, errors_needed: float) -> Floats:
+    """How far a model's loss has risen, or fallen. The columns are its loss and its standing."""
+    change, errors = _loss_change(pool(past[..., 0, :]), pool(new[..., 0, :]))
+    old, now = pool(past[..., 1, :]), pool(new[..., 1, :])
+    rows = 1 / (1 / old.rows + 1 / now.rows)
+    error = np.sqrt(np.maximum(old.variance, now.variance) / rows + old.swing + TINY)
+    shift = (abs(now.mean - old.mean) - 1 / rows).clip(0) / error  # less what one row can do
+    # The standing shows best that a model has changed, but its loss must still lean that way.
+    evidence = np.minimum(
+        np.maximum(shift, abs(errors)) / errors_needed, abs(errors) / _LEAST_ERRORS
     )
+    return np.asarray(np.sign(change) * np.minimum(abs(change) / _LOSS_CHANGE, evidence))
+
+
+def one_model(past: Floats, new: Floats) -> Floats:
+    """How far a loss has moved, both in itself and beside the median's, which is a third column."""
+    change = _loss_change(pool(past[..., ::2, :]), pool(new[..., ::2, :]))[0]
+    moved = _moved(past, new, _MODEL_ERRORS)
+    beside = (change[..., 0] - change[..., 1]) * np.sign(moved) / _LOSS_CHANGE
+    return np.asarray(np.minimum(abs(moved), beside.clip(0)))
+
+
+def all_models(past: Floats, new: Floats) -> Floats:
+    """How far most models' losses have risen, or fallen. Each has the two columns of `_moved`."""
+    models = past.shape[-2] // 2
+    past, new = (own.reshape(*own.shape[:-2], models, 2, own.shape[-1]) for own in (past, new))
+    ranked = np.sort(_moved(past, new, _LOSS_ERRORS))
+    lower, upper = ranked[..., (models - 1) // 2], ranked[..., models // 2]
+    return np.asarray(lower.clip(0) + upper.clip(None, 0))
 
 
 def labels(past: Floats, new: Floats) -> Floats:
@@ -77,20 +102,3 @@ def labels(past: Floats, new: Floats) -> Floats:
     errors *= abs(now.mean - old.mean) * np.maximum(old.rows, now.rows) > 1
     odds = abs(np.log(after / (1 - after) * (1 - before) / before))
     return np.asarray(np.minimum(odds / _ODDS_CHANGE, errors / _LABEL_ERRORS).max(-1))
-
-
-def one_model(past: Floats, new: Floats) -> Floats:
-    """How far a model's loss has moved, both in itself and beside the others'.
-
-    The columns are its loss, the median model's loss, and its standing.
-    """
-    changes, errors = loss_change(pool(past[..., :2, :]), pool(new[..., :2, :]))
-    own, beside = changes[..., 0], changes[..., 0] - changes[..., 1]
-    size = np.minimum(abs(own), beside * np.sign(own)).clip(0) / _LOSS_CHANGE
-    old, now = pool(past[..., 2, :]), pool(new[..., 2, :])
-    rows = 1 / (1 / old.rows + 1 / now.rows)
-    error = np.sqrt(np.maximum(old.variance, now.variance) / rows + old.swing + TINY)
-    shift = (abs(now.mean - old.mean) - 1 / rows).clip(0) / error  # less what one row can do
-    # The standing shows best that a model has changed, but not that its loss has.
-    evidence = np.maximum(shift / _MODEL_ERRORS, abs(errors[..., 0]) / _MODEL_ERRORS)
-    return np.asarray(np.minimum(np.minimum(size, evidence), abs(errors[..., 0])))

@@ -6,7 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.batches import changes
-from qprune.engine.batches.profiles import Profile
+from qprune.engine.batches.profiles import TINY, Profile
 
 
 class History:
@@ -22,11 +22,18 @@ class History:
         self.squared_error = np.array([p.squared_error for p in profiles])[order]
         self.error_rate = np.array([p.error_rate for p in profiles])[order]
         self.rows = self.loss[:, 0, 0]
-        self.leaks = [{m for f in p.alone if f.code == "leak" for m in f.models} for p in profiles]
+        self.leaks = [
+            {m for f in p.alone if f.code == "leak" and f.blocking for m in f.models}
+            for p in profiles
+        ]
 
     def losses(self, batches: list[int]) -> Floats:
         """Each model's mean loss."""
         return changes.pool(self.loss[batches].sum(0)).mean
+
+    def squared_errors(self, batches: list[int]) -> Floats:
+        """Each model's mean squared error, which is never quite 0."""
+        return np.asarray(np.average(self.squared_error[batches], 0, self.rows[batches]) + TINY)
 
     def correlation(self, batches: list[int]) -> float:
         each = [self.profiles[b].correlation for b in batches]

@@ -8,7 +8,6 @@ import numpy as np
 from qprune.engine.arrays import Bools
 from qprune.engine.batches import changes
 from qprune.engine.batches.history import History
-from qprune.engine.batches.profiles import TINY
 from qprune.engine.batches.regimes import ENOUGH_ROWS, Regimes, find_regimes
 
 _FAR_AHEAD = np.log(1.1)
@@ -44,7 +43,7 @@ def check_models(
                 yield doubt
                 own = later
         if len(own) > 1:
-            sums = np.stack([history.loss[:, model], median, history.standing[:, model]], axis=1)
+            sums = np.stack([history.loss[:, model], history.standing[:, model], median], axis=1)
             yield from _changes(history, model, find_regimes(own, sums, changes.one_model), own)
         elif own != used and own:
             yield from _implausible(history, model, own)
@@ -59,17 +58,17 @@ def _unproven_lead(
     history: History, model: int, rivals: Bools, claimed: list[int], later: list[int], joined: bool
 ) -> Doubt | None:
     """Rows that a model may have been trained on count once it keeps half its lead on others."""
-    losses = history.losses(claimed) + TINY
-    rival = np.flatnonzero(rivals)[losses[rivals].argmin()]
-    lead = np.log(losses[rival] / losses[model])
+    errors = history.squared_errors(claimed)
+    rival = np.flatnonzero(rivals)[errors[rivals].argmin()]
+    lead = np.log(errors[rival] / errors[model])
     if lead < _FAR_AHEAD and not _is_flagged(history, model, claimed):
         return None
-    figures = f"has a loss of {losses[model]:.3g} in {history.name(claimed)}"
-    figures += f", where the next best has {losses[rival]:.3g}"
+    figures = f"has a squared error of {errors[model]:.3g} in {history.name(claimed)}"
+    figures += f", where the next best has {errors[rival]:.3g}"
     if history.rows[later].sum() < ENOUGH_ROWS:
         reason = f"{figures}. It was backfilled there, so it waits for the next batch"
         return Doubt(model, claimed + later, "backfill", reason, benches=True) if joined else None
-    since = history.losses(later) + TINY
+    since = history.squared_errors(later)
     if np.log(since[rival] / since[model]) >= lead / 2:
         return None
     reason = f"{figures}, but {since[model]:.3g} against {since[rival]:.3g} since"
@@ -83,7 +82,8 @@ def _changes(history: History, model: int, found: Regimes, own: list[int]) -> It
         return float(history.losses(batches)[model])
 
     def change(old: list[int], new: list[int]) -> tuple[str, str]:
-        code = "model_worse" if loss(new) > loss(old) else "model_better"
+        code = "leak" if _is_flagged(history, model, new) else "model_better"
+        code = "model_worse" if loss(new) > loss(old) else code
         figures = f"{loss(new):.3g} in {history.name(new)}, against {loss(old):.3g}"
         return code, f"has a loss of {figures} in {history.name(old)}"
 
@@ -106,7 +106,7 @@ def _implausible(history: History, model: int, batches: list[int]) -> Iterator[D
     if not _is_flagged(history, model, batches):
         return
     wrong = history.rows[batches] @ history.error_rate[batches]
-    squared = history.rows[batches] @ history.squared_error[batches]
+    squared = history.squared_errors(batches)
     ranked = np.sort(squared)
     # The gap may lie behind several models that leak alike, but not behind most of the models.
     ahead, behind = ranked[: len(ranked) // 2], ranked[1 : len(ranked) // 2 + 1]

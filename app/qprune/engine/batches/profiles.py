@@ -1,5 +1,7 @@
 """All that the checks need to know of one batch, so that its rows are read only once."""
 
+from dataclasses import replace
+
 import numpy as np
 from pydantic import BaseModel
 
@@ -18,10 +20,10 @@ class Means(BaseModel):
     """The means of some columns over a batch's rows, and how far they stray by chance."""
 
     rows: float
-    """Effective rows, after weighting."""
+    """Effective rows, after weighting and allowing for groups."""
     mean: list[float]
     variance: list[float]
-    """Of one row. It is larger if the rows of a group are alike."""
+    """Of one effective row."""
     swing: list[float]
     """The variance between spans of time, beyond chance. More rows do not average it out."""
 
@@ -54,20 +56,23 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
     targets = task.targets(sample.labels, len(batch.classes or batch.quantiles))
     losses = np.array([_losses(sample, own) for own in values])
     standing = (losses + TINY) / (losses + _median(losses) + 2 * TINY)
+    if task.has_levels:  # Narrow intervals must not pass for accuracy.
+        values, targets = values.mean(2), sample.labels
     squared = np.square(values - targets).reshape(*losses.shape, -1).sum(2)
-    wrong = [(sample.labels != task.decide(own).T).reshape(-1, sample.rows)[0] for own in values]
+    wrong = [task.decide(own) != sample.labels for own in values]
     kinds = np.arange(len(batch.classes) or 1)
     labelled = _sample(batch, len(kinds))
+    alike = _design_effect(losses, sample)
     return Profile(
         rows=batch.rows,
         models=list(batch.models),
         withheld=sorted(batch.withheld),
         alone=alone,
-        loss=_means(losses, sample, np.arange(sample.rows)),
-        standing=_means(standing, sample, np.arange(sample.rows)),
+        loss=_means(losses, sample, np.arange(sample.rows), alike),
+        standing=_means(standing, sample, np.arange(sample.rows), alike),
         squared_error=(squared @ shares).tolist(),
         error_rate=(np.array(wrong) @ shares).tolist(),
-        labels=_means(1.0 * (batch.labels[labelled] == kinds[:, None]), batch, labelled),
+        labels=_means(1.0 * (batch.labels[labelled] == kinds[:, None]), batch, labelled, alike),
         correlation=_correlation(_median(values), targets, shares),
     )
 
@@ -93,26 +98,38 @@ def _losses(batch: Library, values: Floats) -> Floats:
     return np.asarray(np.abs(values - batch.labels))
 
 
-def _means(columns: Floats, batch: Library, rows: Ints) -> Means:
-    """`columns` is [columns, rows], on those rows of the batch."""
+def _means(columns: Floats, batch: Library, rows: Ints, alike: float = 1) -> Means:
+    """`columns` is [columns, rows], on those rows of the batch. `alike` rows count as one."""
     shares = batch.row_weights[rows] / batch.row_weights[rows].max()
     shares /= shares.sum()
-    count, mean = 1 / (shares @ shares), columns @ shares
+    count, mean = max(1, 1 / (shares @ shares) / alike), columns @ shares
     deviations = (columns - mean[:, None]) * shares
 
     def totals(codes: Ints) -> Floats:
         return np.array([np.bincount(codes, own) for own in deviations])
 
-    variance, swing = count * np.square(deviations).sum(1), np.zeros(len(columns))
+    of_mean, swing = np.square(deviations).sum(1), np.zeros(len(columns))
     if batch.times is not None:
         ranks = np.unique(batch.times[rows], return_inverse=True)[1]
         spans = ranks * _TIME_SPANS // max(ranks.max() + 1, _TIME_SPANS)
         between = (np.square(totals(spans)) / np.bincount(spans, shares)).sum(1)
-        swing = (between - spans.max() * variance / count).clip(0)
+        swing = (between - spans.max() * of_mean).clip(0)
     if batch.groups is not None:
         groups = np.unique(batch.groups[rows], return_inverse=True)[1]
-        variance = np.maximum(variance, count * np.square(totals(groups)).sum(1))
+        of_mean = np.maximum(of_mean, np.square(totals(groups)).sum(1))
+    variance = count * of_mean
     return Means(rows=count, mean=mean.tolist(), variance=variance.tolist(), swing=swing.tolist())
+
+
+def _design_effect(losses: Floats, batch: Library) -> float:
+    """How many rows of a group tell as much as one independent row."""
+    if batch.groups is None:
+        return 1
+    grouped, apart = (
+        np.array(_means(losses, own, np.arange(batch.rows)).variance) + TINY
+        for own in (batch, replace(batch, groups=None))
+    )
+    return float(np.median(grouped / apart))
 
 
 def _correlation(predictions: Floats, targets: Floats, shares: Floats) -> float:

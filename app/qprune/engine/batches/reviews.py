@@ -90,7 +90,7 @@ def _standing(
             continue
         if found.code == "leak" and found.models and explained.issuperset(found.models):
             continue
-        is_tested = found.code == "leak" and later_rows >= ENOUGH_ROWS
+        is_tested = found.code == "leak" and found.blocking and later_rows >= ENOUGH_ROWS
         is_harmless = is_tested or (found.models and benched.issuperset(found.models))
         where = f"In {history.name([first])}: " if len(history.profiles) > 1 else ""
         outcome = " Later batches bear the lead out." if is_tested else ""

@@ -14,12 +14,13 @@ _LEAST_CORRELATION = 0.3
 
 def check_rows(history: History) -> tuple[list[int], list[Finding]]:
     """The batches to use, and why the others are left out."""
-    models, every = len(history.models), list(range(len(history.profiles)))
-    sums = np.concatenate([history.loss, history.labels], axis=1)
+    every, edge = list(range(len(history.profiles))), 2 * len(history.models)
+    of_models = np.stack([history.loss, history.standing], axis=2).reshape(len(every), edge, -1)
+    sums = np.concatenate([of_models, history.labels], axis=1)
 
     def distance(past: Floats, new: Floats) -> Floats:
-        losses = changes.all_models(past[..., :models, :], new[..., :models, :])
-        return np.maximum(abs(losses), changes.labels(past[..., models:, :], new[..., models:, :]))
+        losses = changes.all_models(past[..., :edge, :], new[..., :edge, :])
+        return np.maximum(abs(losses), changes.labels(past[..., edge:, :], new[..., edge:, :]))
 
     def may_follow(old: list[int], new: list[int]) -> bool:
         return history.correlation(new) > _LEAST_CORRELATION * history.correlation(old)
@@ -42,8 +43,8 @@ def check_rows(history: History) -> tuple[list[int], list[Finding]]:
     if pending:
         past, new = sums[used].sum(0), sums[pending].sum(0)
         only_better = (
-            changes.all_models(past[:models], new[:models]) < 0
-            and changes.labels(past[models:], new[models:]) <= 1
+            changes.all_models(past[:edge], new[:edge]) < 0
+            and changes.labels(past[edge:], new[edge:]) <= 1
             and may_follow(used, pending)
         )
         outlook = (
