@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from qprune import InputError, Recipe
-from qprune.store.serialization import deserialize, serialize
 from tests.libraries import make_forecasts
 from tests.runs import finished, names, resolved
 
@@ -46,14 +45,6 @@ def test_a_faulty_recipe_is_refused(change):
 def test_wis_needs_levels_that_pair_up():
     with pytest.raises(InputError, match=r"there is 0\.2 but not 0\.8"):
         resolved(make_forecasts(quantiles=(0.2, 0.5, 0.9)), metric="wis")
-
-
-def test_a_stored_library_keeps_its_levels_and_series():
-    library = make_forecasts(known_at=np.arange(200), group_names=("north",))
-    manifest, parts = serialize(library)
-    loaded = deserialize(manifest, b"".join(parts)).take(np.array([3, 7]))
-    assert (loaded.quantiles, loaded.group_names) == (library.quantiles, ("north",))
-    assert loaded.known_at.tolist() == [3, 7]
 
 
 def test_auto_leaves_out_a_wild_model_and_does_not_dilute_one_far_ahead():

@@ -10,12 +10,11 @@ import qprune
 from qprune.engine.recipe import Member, Recipe
 from qprune.engine.run.folds import folds
 from qprune.errors import InputError
-from qprune.formats.growth import Growth
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_files, read_new_files, read_new_values, read_values
-from qprune.formats.row_keys import pack_keys
 from qprune.formats.tables.table import File
 from qprune.formats.writing.uploads import to_files
+from tests.formats.growing import grown
 from tests.formats.uploads import file, npz, read
 from tests.frames import LEVELS, MODELS, SERIES, autogluon, forecasts, hub, nixtla
 from tests.runs import findings_of
@@ -108,13 +107,6 @@ def recipe(task="quantile"):
         cost=2,
         quantiles=levels,
     )
-
-
-def grown(parent, adds, files, labels, **options):
-    growth = Growth(
-        adds, parent.library, pack_keys(parent.roles), parent.options, Options(**options)
-    )
-    return read_files(files, labels, growth.options, read=growth.read)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

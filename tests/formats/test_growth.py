@@ -8,12 +8,11 @@ import pandas as pd
 import pytest
 
 from qprune.errors import InputError
-from qprune.formats.growth import Growth
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_files, read_values
-from qprune.formats.row_keys import pack_keys
 from qprune.formats.tables.caps import NO_CAPS, Caps
 from qprune.formats.tables.table import File
+from tests.formats import growing
 
 RNG = np.random.default_rng(0)
 TRUTH = RNG.integers(0, 2, 60)
@@ -50,12 +49,9 @@ def read(frame, **options):
 
 
 def grow(parent, adds, frame, caps=NO_CAPS, **options):
-    growth = Growth(
-        adds, parent.library, pack_keys(parent.roles), parent.options, Options(**options)
+    return growing.grown(
+        parent, adds, frame if isinstance(frame, dict) else csv(frame), None, caps, **options
     )
-    if isinstance(frame, dict):
-        return read_values(frame, None, growth.options, caps, growth.read)
-    return read_files(csv(frame), None, growth.options, caps, growth.read)
 
 
 def assert_same(grown, whole):
@@ -121,8 +117,11 @@ def test_rows_that_a_new_model_lacks_are_dropped_on_request():
 
 
 def test_a_parent_without_keys_takes_models_by_position_and_no_rows_in_groups():
-    released = replace(read(OLD.drop(columns="c")), roles={})
-    assert_same(grow(released, "models", OLD[["c"]]), read(OLD))
+    def without_keys(reading):
+        return replace(reading, library=replace(reading.library, group_names=()), roles={})
+
+    released = without_keys(read(OLD.drop(columns="c")))
+    assert_same(grow(released, "models", OLD[["c"]]), without_keys(read(OLD)))
     with pytest.raises(InputError, match="codes only"):
         grow(released, "rows", NEW.drop(columns="c"))
     with pytest.raises(InputError, match="does not agree"):

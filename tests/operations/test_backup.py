@@ -9,13 +9,13 @@ from dataclasses import replace
 import pytest
 
 from qprune.settings import Settings
-from qprune.store.datasets import create_dataset, load_parent
+from qprune.store.datasets import create_dataset
 from qprune.store.db.database import Database
 from qprune.store.leases import claim
 from qprune_worker import runner
 from tests.operations.test_manual import PAGE
 from tests.servers import find_program
-from tests.store.samples import TENANT, contents, new_dataset, submit, update
+from tests.store.samples import TENANT, contents, new_dataset, packed_keys, submit, update
 from tests.worker.runs import outcome, run_next
 
 
@@ -43,7 +43,7 @@ def test_the_sqlite_backup_finishes_while_a_job_keeps_writing(db, tmp_path):
             backup.kill()
     assert backup.returncode == 0
     with closing(Database(Settings(database_url=f"sqlite:///{tmp_path}/qprune.backup"))) as copy:
-        assert load_parent(copy, TENANT, dataset.id).keys == keys
+        assert packed_keys(copy, dataset.id) == keys
 
 
 def test_a_restored_job_ends_as_the_original_does(db, settings, tmp_path, request, monkeypatch):

@@ -26,13 +26,13 @@ from qprune.settings import Settings
 from qprune.store import jobs, leases
 from qprune.store.db.database import Database
 from qprune.store.recovery import reconcile
-from qprune.store.serialization import deserialize
 from tests.deployments import embedded
 from tests.libraries import make_library
 from tests.receivers import CALLBACKS_ON, Receiver
 from tests.releases.fixtures import FOLDER, job_answers
 from tests.releases.interface import command_flags, python_names
 from tests.servers import wait_until
+from tests.store.samples import load
 
 TASKS = ("binary", "multiclass", "regression")
 ROWS = 120
@@ -339,9 +339,7 @@ def make_database(folder):
 def run_until(db, condition):
     """Do as a worker does with the next job, in the smallest steps, and save it at `condition`."""
     lease = leases.claim(db, "worker", seconds=0)
-    summary, manifest = lease.dataset()
-    library = deserialize(manifest, b"".join(lease.dataset_chunks()))
-    run = Run(library, lease.job.spec, summary=summary)
+    run = Run(load(db, lease.job.dataset_id, lease.tenant), lease.job.spec)
     began = time.monotonic()
     while True:
         snapshot, checkpoint = run.snapshot(), run.checkpoint()

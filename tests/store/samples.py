@@ -8,9 +8,11 @@ from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 from qprune.store import tables
+from qprune.store.datasets import find_stored, reading
 from qprune.store.jobs import create_job
 from qprune.store.leases import Update
 from qprune.store.records import NewDataset
+from qprune.store.serialization import in_memory
 from tests.libraries import make_library
 
 TENANT = "acme"
@@ -20,6 +22,23 @@ ENDLESS = 10**9
 def new_dataset(library=None, name=None):
     library = library or make_library()
     return NewDataset(library, summarise(library), {"layout": "wide"}, {"task": "binary"}, name)
+
+
+def whole(stored, read):
+    """A stored dataset's library."""
+    matrix = stored.matrix
+    return matrix.into(stored.outline(read), in_memory(matrix.size, matrix.parts(read)))
+
+
+def load(db, dataset_id, tenant=TENANT):
+    with reading(db, tenant, dataset_id) as read:
+        return whole(find_stored(db, tenant, dataset_id), read)
+
+
+def packed_keys(db, dataset_id):
+    block = find_stored(db, TENANT, dataset_id).contents[dataset_id].last("keys")
+    with reading(db, TENANT, dataset_id) as read:
+        return next(block.arrays(read)).tobytes()
 
 
 def submit(db, tenant=TENANT, *, episodes=20, dataset_id=None, library=None, **fields):

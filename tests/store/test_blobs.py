@@ -2,20 +2,30 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import pandas as pd
+import pytest
 import sqlalchemy as sa
 
 from qprune.engine.arrays import OneHot
+from qprune.engine.summary import summarise
+from qprune.formats.growth import Growth
+from qprune.formats.growth.corrections import correct_labels, take_back
+from qprune.formats.options import Options
+from qprune.formats.pipeline import read_values
+from qprune.formats.row_keys import pack_keys
+from qprune.formats.tables.caps import NO_CAPS
 from qprune.store import chunks, tables
-from qprune.store.datasets import create_dataset, delete_dataset, load_parent
-from qprune.store.leases import claim
+from qprune.store.datasets import create_dataset, delete_dataset, find_stored, get_dataset, reading
+from qprune.store.records import NewDataset
 from qprune.store.retention import remove_old
-from qprune.store.serialization import deserialize
+from qprune.store.revisions import read_parent, revise
 from tests.libraries import make_hard_labels, make_library
-from tests.store.samples import TENANT, contents, new_dataset, submit
+from tests.store.samples import TENANT, contents, load, new_dataset
 
-KEYS = b"the ids" * 100
+ROLES = {"weight_column": "w", "group_column": "shop", "time_column": "day"}
 
 
 def stored_bytes(db):
@@ -23,18 +33,48 @@ def stored_bytes(db):
 
 
 def root(db):
-    return create_dataset(db, TENANT, replace(new_dataset(make_library()), keys=KEYS)).id
+    return create_dataset(db, TENANT, new_dataset(make_library())).id
+
+
+def upload(db, predictions, labels=None, **options):
+    made = read_values(predictions, labels, Options(**options))
+    report, settled = made.report.model_dump(mode="json"), made.options.model_dump(mode="json")
+    new = NewDataset(made.library, summarise(made.library), report, settled)
+    return create_dataset(db, TENANT, replace(new, keys=pack_keys(made.roles))).id
+
+
+def change(db, parent_id, make, sizes=None):
+    """Store what `make` makes of the parent. `sizes` gets the size of each read."""
+    source = find_stored(db, TENANT, parent_id)
+    with reading(db, TENANT, parent_id) as read:
+
+        def counted(blob_id, offset, size):
+            ([] if sizes is None else sizes).append(size)
+            return read(blob_id, offset, size)
+
+        parent = read_parent(source, counted)
+        new = revise(source, parent, make(parent), counted, NO_CAPS)
+    return create_dataset(db, TENANT, new).id
+
+
+def adding(adds, predictions, labels=None, **options):
+    def make(parent):
+        growth = Growth(adds, parent, Options(**options))
+        return read_values(predictions, labels, growth.options, read=growth.read)
+
+    return make
+
+
+def correcting(batch, labels):
+    return lambda parent: read_values(
+        labels, None, Options(), read=partial(correct_labels, parent, batch)
+    )
 
 
 def add_model(db, parent_id, name):
-    parent = load_parent(db, TENANT, parent_id)
-    old = parent.library
-    values = np.random.default_rng(len(old.models)).random((1, old.rows))
-    library = replace(
-        old, models=(*old.models, name), predictions=np.concatenate([old.predictions, values])
-    )
-    new = replace(new_dataset(library), keys=KEYS)
-    return create_dataset(db, TENANT, new, parent=parent).id, library
+    values = np.random.default_rng(0).random(get_dataset(db, TENANT, parent_id).rows)
+    child = change(db, parent_id, adding("models", {name: values}))
+    return child, load(db, child)
 
 
 def test_a_model_costs_its_own_bytes_and_outlives_its_ancestors(db, monkeypatch):
@@ -50,11 +90,8 @@ def test_a_model_costs_its_own_bytes_and_outlives_its_ancestors(db, monkeypatch)
         old = sa.update(tables.datasets).where(tables.datasets.c.id == first)
         connection.execute(old.values(created_at=db.now(-2 * 86_400)))
     assert remove_old(db, 1) == 1
-    assert load_parent(db, TENANT, third).keys == KEYS
-    submit(db, dataset_id=third)
-    lease = claim(db, "w", 60)
-    stored = deserialize(lease.dataset()[1], b"".join(lease.dataset_chunks()))
-    np.testing.assert_equal(vars(stored), vars(library))
+    np.testing.assert_equal(vars(load(db, third)), vars(library))
+    np.testing.assert_array_equal(library.predictions[:-2], make_library().predictions)
 
 
 def test_deleting_a_family_at_once_frees_every_byte(db):
@@ -66,35 +103,121 @@ def test_deleting_a_family_at_once_frees_every_byte(db):
         assert contents(db) == {}
 
 
-def grow(db, parent_id, library):
-    """Store a child, and return its id, the bytes that it took, and its predictions as loaded."""
-    before = stored_bytes(db)
-    child = create_dataset(
-        db, TENANT, new_dataset(library), parent=load_parent(db, TENANT, parent_id)
-    )
-    predictions = load_parent(db, TENANT, child.id).library.predictions
-    np.testing.assert_array_equal(predictions, library.predictions)
-    return child.id, stored_bytes(db) - before, predictions
+@pytest.mark.parametrize("keep_rows", [None, 250])
+def test_a_batch_is_stored_once_and_adding_one_reads_no_whole_batch_again(db, keep_rows):
+    rng = np.random.default_rng(0)
+
+    def batch():
+        return {f"m{i}": rng.normal(size=100) for i in range(9)}, rng.normal(size=100)
+
+    family, size = [upload(db, *batch())], 100 * 10 * 8
+    for _ in range(5):
+        sizes = []
+        family.append(change(db, family[-1], adding("rows", *batch(), keep_rows=keep_rows), sizes))
+    assert stored_bytes(db) == 6 * size
+    assert sizes.count(9 * 100 * 8) == (1 if keep_rows else 0)  # The batch that is cut.
+    family.append(change(db, family[-1], partial(take_back, batch=2 if keep_rows else 5)))
+    for dataset_id in family[:-1]:
+        delete_dataset(db, TENANT, dataset_id)
+    assert stored_bytes(db) == (2 if keep_rows else 5) * size
+
+
+def test_only_a_change_of_rows_or_labels_makes_the_data_newer(db):
+    first = upload(db, {"a": [0.1, 0.9, 0.2]}, [0, 1, 0])
+    ids = [first, add_model(db, first, "b")[0]]
+    ids.append(change(db, ids[-1], correcting(0, {"label": [0, 1, 1]})))
+    rows = {row.id: row for row in contents(db)["datasets"]}
+    assert [rows[own].as_of for own in ids] == [
+        rows[own].created_at for own in (first, first, ids[2])
+    ]
 
 
 def test_hard_labels_stay_codes_in_the_store_beside_a_model_of_probabilities(db):
     hard = make_hard_labels(rows=301, classes=300)
-    first = create_dataset(db, TENANT, new_dataset(hard)).id
-    assert stored_bytes(db) == (5 * 2 + 8) * hard.rows
-    soft = np.full((1, hard.rows, 300), 1 / 300, np.float32)
-    both = np.concatenate([hard.predictions, soft], dtype=np.float32)
-    mixed = replace(hard, models=(*hard.models, "soft"), predictions=both, values="probabilities")
-    second, size, _ = grow(db, first, mixed)
-    assert size == soft.nbytes
-    _, size, predictions = grow(db, second, hard)
-    assert size == 0
-    assert isinstance(predictions, OneHot)
+    new = replace(new_dataset(hard), options={"values": "labels"})
+    first = create_dataset(db, TENANT, new).id
+    assert (before := stored_bytes(db)) == (5 * 2 + 8) * hard.rows
+    soft = np.full((hard.rows, 300), 1 / 300, np.float32)
+    second = change(db, first, adding("models", {"soft": soft}))
+    assert stored_bytes(db) - before == soft.nbytes
+    np.testing.assert_array_equal(load(db, second).predictions, [*hard.predictions, soft])
+    again = {"again": np.array(hard.classes)[hard.predictions.codes[0]]}
+    third = change(db, second, adding("models", again, retire_models=["soft"], values="labels"))
+    assert isinstance(load(db, third).predictions, OneHot)
 
 
-def test_a_one_hot_dataset_opens_as_codes_and_its_child_does_not_keep_it(db):
+def test_a_one_hot_dataset_opens_as_codes(db):
     hard = make_hard_labels()
     one_hot = replace(hard, predictions=np.array(hard.predictions))
-    first = create_dataset(db, TENANT, new_dataset(one_hot)).id
-    opened = load_parent(db, TENANT, first).library.predictions
+    opened = load(db, create_dataset(db, TENANT, new_dataset(one_hot)).id).predictions
     np.testing.assert_array_equal(opened.codes, hard.predictions.codes)
-    assert grow(db, first, hard)[1] == hard.predictions.codes.nbytes
+
+
+@pytest.mark.parametrize("task", ["binary", "regression", "multiclass"])
+@pytest.mark.parametrize("seed", range(2))
+def test_any_changes_give_the_library_of_one_upload(db, task, seed, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 509)
+    rng = np.random.default_rng([seed, len(task)])
+
+    def values(rows, *, model):
+        if task == "multiclass":
+            return rng.choice(["x", "y", "z"], rows)
+        return rng.random(rows) if model or task == "regression" else rng.integers(0, 2, rows)
+
+    def batch(step, models):
+        rows = rng.integers(20, 40)
+        columns = {name: values(rows, model=True) for name in models}
+        ids = step * 1000 + 7 * np.arange(rows)
+        return pd.DataFrame(columns).assign(
+            id=ids.astype(str) if step % 3 == 1 else ids,
+            label=values(rows, model=False),
+            w=rng.integers(1, 4, rows),
+            shop=rng.choice(list("abcdefghijklmnopqrstuvwxyz"), rows),
+            day=[f"2024-03-{day:02}" for day in step + rng.integers(1, 9, rows)],
+        )
+
+    def sent(frame):
+        return frame.drop(columns="batch", errors="ignore").to_dict("list")
+
+    models = ["m1", "m2"]
+    rows = batch(0, models).assign(batch=0)
+    latest = upload(db, sent(rows), task=task, **ROLES)
+    for step, kind in enumerate(
+        ["rows", *rng.permutation(["rows", "rows", "models", "labels", "back"] * 2)], 1
+    ):
+        batches, keep = rows.batch.unique().tolist(), rng.choice([None, None, len(rows) - 3])
+        position = int(rng.integers(len(batches)))
+        is_own = rows.batch == batches[position]
+        if kind == "rows":
+            new = batch(step, models)
+            make = adding("rows", sent(new), keep_rows=keep)
+            rows = pd.concat([rows, new.assign(batch=step)], ignore_index=True)
+        elif kind == "models":
+            name, retired = rng.choice([models[0], f"m{step + 2}"]).item(), models.pop(0)
+            rows = rows.drop(columns=retired).assign(**{name: values(len(rows), model=True)})
+            models.append(name)
+            new = sent(rows[["id", name]][::-1].astype({"id": str}))
+            make = adding("models", new, retire_models=[retired], keep_rows=keep)
+        elif kind == "labels":
+            some = rng.permutation(rows.index[is_own])[:5]
+            rows.loc[some, "label"] = values(len(some), model=False)
+            make = correcting(
+                position, rows.loc[some, ["id", "label"]].astype({"id": int}).reset_index(drop=True)
+            )
+        elif (~is_own).sum() >= 20:
+            make, rows = partial(take_back, batch=position), rows[~is_own]
+        else:
+            continue
+        if keep and kind in ("rows", "models"):
+            rows = rows.sort_values("day", kind="stable")[-keep:].sort_index()
+        parent, latest = latest, change(db, latest, make)
+        delete_dataset(db, TENANT, parent)
+        columns = sent(rows[[*models, "label", *ROLES.values()]])
+        expected = read_values(columns, None, Options(task=task, **ROLES)).library
+        found = load(db, latest)
+        np.testing.assert_array_equal(found.predictions, expected.predictions)
+        unreviewed = {"predictions": None, "benched": None, "withheld": None}
+        np.testing.assert_equal(vars(found) | unreviewed, vars(expected) | unreviewed)
+        summaries = get_dataset(db, TENANT, latest), summarise(expected)
+        for ours, theirs in zip(*(summary.models for summary in summaries), strict=True):
+            assert ours.scores == pytest.approx(theirs.scores)

@@ -10,10 +10,9 @@ from qprune.store import chunks
 from qprune.store.datasets import create_dataset, delete_dataset, get_dataset, list_datasets
 from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.jobs import cancel_job
-from qprune.store.leases import claim
-from qprune.store.serialization import deserialize
-from tests.libraries import make_library
-from tests.store.samples import TENANT, contents, new_dataset, submit
+from qprune.store.tables import dataset_chunks
+from tests.libraries import make_forecasts, make_library
+from tests.store.samples import TENANT, contents, load, new_dataset, submit
 
 
 def test_a_worker_gets_the_library_that_was_stored(db, monkeypatch):
@@ -28,13 +27,24 @@ def test_a_worker_gets_the_library_that_was_stored(db, monkeypatch):
         requires={"stack": ("a'; --",)},
         withheld=frozenset({"stack"}),
     )
-    submit(db, library=library)
-    lease = claim(db, "w", 60)
-    parts = list(lease.dataset_chunks())
-    assert {len(part) for part in parts[:-1]} == {1000}
-    stored = deserialize(lease.dataset()[1], b"".join(parts))
+    stored = load(db, submit(db, library=library).dataset_id)
     np.testing.assert_equal(vars(stored), vars(library))
     assert stored.predictions.dtype == np.float32
+
+
+def test_a_stored_library_keeps_its_levels_and_series(db):
+    library = make_forecasts(known_at=np.arange(200), group_names=("north",))
+    stored = load(db, create_dataset(db, TENANT, new_dataset(library)).id)
+    np.testing.assert_equal(vars(stored), vars(library))
+
+
+def test_a_dataset_with_a_chunk_missing_is_not_used(db, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1000)
+    dataset_id = create_dataset(db, TENANT, new_dataset()).id
+    with db.write() as connection:
+        connection.execute(dataset_chunks.delete().where(dataset_chunks.c.position == 1))
+    with pytest.raises(InputError, match="Upload it again"):
+        load(db, dataset_id)
 
 
 def test_pages_list_a_tenants_datasets_newest_first(db):

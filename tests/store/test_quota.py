@@ -18,13 +18,13 @@ from qprune.store.errors import StorageQuotaError
 from qprune.store.idempotency import IdempotentRequest
 from qprune.store.jobs import delete_job, get_job
 from qprune.store.leases import claim
-from qprune.store.serialization import serialize
+from qprune.store.serialization import to_blocks
 from tests.libraries import make_library
 from tests.releases.fixtures import RELEASES
 from tests.store.samples import TENANT, contents, new_dataset, result, submit, update
 from tests.store.test_blobs import add_model, root, stored_bytes
 
-SIZE = serialize(make_library())[0]["bytes"]
+SIZE = sum(block.unwritten.nbytes for block in to_blocks(make_library(), b""))
 
 
 def upload(db, tenant=TENANT, request=None):
@@ -74,9 +74,9 @@ def test_a_checkpoint_is_never_refused_but_counts_against_what_comes_next(db):
 def test_uploads_at_once_cannot_pass_the_quota_together(db, monkeypatch):
     db.max_stored_bytes = 2 * SIZE
     if db.is_postgres:
-        all_have_written, write = Barrier(6), datasets.write_blobs
+        all_have_written, write = Barrier(6), datasets.NewBlobs.write
         monkeypatch.setattr(
-            datasets, "write_blobs", lambda *a: (write(*a), all_have_written.wait(60))
+            datasets.NewBlobs, "write", lambda *a: (write(*a), all_have_written.wait(60))
         )
 
     def attempt(_):

@@ -16,7 +16,7 @@ def get(cache, name, fetched=None):
     def fetch():
         if fetched is not None:
             fetched.append(name)
-        return [DATA[:10], DATA[10:]]
+        return [(10, DATA[10:]), (0, DATA[:10])]
 
     return cache.get(name, SIZE, fetch)
 
@@ -39,10 +39,10 @@ def test_the_limit_holds_while_two_workers_fetch(tmp_path, room):
     cache, used = DatasetCache(tmp_path, room), []
 
     def fetch(then=None):
-        yield DATA[:10]
+        yield 0, DATA[:10]
         if then:
             assert cache.get(then, SIZE, fetch) == DATA
-        yield DATA[10:]
+        yield 10, DATA[10:]
         used.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
 
     assert cache.get("ds_a", SIZE, lambda: fetch(then="ds_b")) == DATA
@@ -53,12 +53,12 @@ def test_a_file_that_is_evicted_while_it_is_fetched_is_written_no_further(tmp_pa
     cache, partial = DatasetCache(tmp_path, SIZE), []
 
     def fetch():
-        yield DATA[:10]
+        yield 0, DATA[:10]
         if not partial:
             partial.append(next(tmp_path.iterdir()).open("rb"))
             os.utime(partial[0].fileno(), (1, 1))
             get(cache, "ds_b")
-        yield DATA[10:]
+        yield 10, DATA[10:]
 
     assert cache.get("ds_a", SIZE, fetch) == DATA
     with partial[0] as evicted:
@@ -67,8 +67,12 @@ def test_a_file_that_is_evicted_while_it_is_fetched_is_written_no_further(tmp_pa
 
 @pytest.mark.parametrize("room", [0, SIZE])
 def test_a_dataset_with_a_chunk_missing_is_neither_used_nor_kept(tmp_path, room):
-    with pytest.raises(InputError, match="holds 10 of the dataset's"):
-        DatasetCache(tmp_path, room).get("ds_a", SIZE, lambda: [DATA[:10]])
+    def fetch():
+        yield 0, DATA[:10]
+        raise InputError("lost")
+
+    with pytest.raises(InputError, match="lost"):
+        DatasetCache(tmp_path, room).get("ds_a", SIZE, fetch)
     assert not any(tmp_path.iterdir())
 
 

@@ -4,17 +4,15 @@ import logging
 import mmap
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from qprune.errors import InputError
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.store.retention import deleted_datasets
+from qprune.store.serialization import Parts, in_memory
 from qprune_worker.periodic import Periodic
 
 SMALL_BYTES = 2**20
@@ -30,10 +28,10 @@ class DatasetCache:
     folder: Path
     max_bytes: int
 
-    def get(self, dataset_id: str, size: int, fetch: Callable[[], Iterable[bytes]]) -> memoryview:
-        """The dataset's bytes, read-only, and fetched only if they are not here."""
+    def get(self, dataset_id: str, size: int, fetch: Callable[[], Parts]) -> memoryview:
+        """The dataset's matrix, read-only, and fetched only if it is not here."""
         if not SMALL_BYTES < size <= self.max_bytes:
-            return _in_memory(size, fetch())
+            return in_memory(size, fetch())
         path = self.folder / dataset_id
         with suppress(OSError), path.open("rb") as file:
             if os.fstat(file.fileno()).st_size == size:
@@ -43,7 +41,7 @@ class DatasetCache:
             return self._add(path, size, fetch())
         except OSError as error:
             log.warning("Cannot cache %s, so it is held in memory: %s", dataset_id, error)
-        return _in_memory(size, fetch())
+        return in_memory(size, fetch())
 
     def sweep(self, db: Database) -> None:
         """Remove what is over the limit, and the files, whole or partial, of deleted datasets."""
@@ -54,7 +52,7 @@ class DatasetCache:
                 path.unlink(missing_ok=True)
         self._shrink()
 
-    def _add(self, path: Path, size: int, chunks: Iterable[bytes]) -> memoryview:
+    def _add(self, path: Path, size: int, parts: Parts) -> memoryview:
         self.folder.mkdir(parents=True, exist_ok=True)
         # What a killed worker leaves of this file is evicted like any other.
         descriptor, name = tempfile.mkstemp(prefix=f"{path.name}.", dir=self.folder)
@@ -64,10 +62,11 @@ class DatasetCache:
                 # At its full size from the start, so that other workers count it too.
                 file.truncate(size)
                 self._shrink()
-                for chunk in _whole(size, chunks):
+                for offset, part in parts:
                     if not os.fstat(descriptor).st_nlink:
                         raise OSError("another worker needed its room")
-                    file.write(chunk)
+                    file.seek(offset)
+                    file.write(part)
                 file.flush()
                 # Otherwise a power cut could leave a file of the right size that holds zeros.
                 os.fsync(descriptor)
@@ -92,27 +91,6 @@ class DatasetCache:
 
 def _mapped(descriptor: int) -> memoryview:
     return memoryview(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ))
-
-
-def _in_memory(size: int, chunks: Iterable[bytes]) -> memoryview:
-    # Joining the chunks would hold the dataset twice.
-    held, start = np.empty(size, np.uint8).data, 0
-    for chunk in _whole(size, chunks):
-        held[start : start + len(chunk)] = chunk
-        start += len(chunk)
-    return held.toreadonly()
-
-
-def _whole(size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    # The room is made beforehand, so what is missing would otherwise pass for predictions.
-    fetched = 0
-    for chunk in chunks:
-        fetched += len(chunk)
-        yield chunk
-    if fetched != size:
-        raise InputError(
-            f"The database holds {fetched:,} of the dataset's {size:,} bytes. Upload it again."
-        )
 
 
 def cache_sweeper(db: Database, settings: Settings) -> Periodic:

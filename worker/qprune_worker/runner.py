@@ -13,19 +13,21 @@ import numpy as np
 from structlog.contextvars import bound_contextvars
 from threadpoolctl import threadpool_limits
 
+from qprune.engine.batches import trusted
+from qprune.engine.findings import Finding
 from qprune.engine.library import Library
-from qprune.engine.results import BatchScores
+from qprune.engine.results import BatchScores, Result
 from qprune.engine.run import Run
 from qprune.engine.run.batch_scores import batch_scores
-from qprune.engine.summary import Summary
-from qprune.errors import InputError
+from qprune.engine.summary import Summary, summarise
+from qprune.errors import InputError, listing
 from qprune.export.source import Source
+from qprune.resources import Dataset
 from qprune.settings import Settings
-from qprune.store.datasets import get_dataset
+from qprune.store.datasets import find_stored, reading
 from qprune.store.db.database import Database
 from qprune.store.errors import LeaseLostError, RefusedError, UnavailableError
 from qprune.store.leases import Interrupts, Lease, Update, claim
-from qprune.store.serialization import deserialize
 from qprune.store.track_record import Deployed, score_batches
 from qprune.store.turns import Turn
 from qprune_worker.cache import DatasetCache
@@ -138,11 +140,11 @@ class Runner:
     def _drive(self, lease: Lease, heartbeat: Heartbeat) -> bool:
         """True means that the job yielded."""
         claimed_at = time.monotonic()
-        library, summary = self._load(lease)
-        dataset = get_dataset(self.db, lease.tenant, lease.job.dataset_id)
+        library, dataset = self._load(lease)
         if project := lease.job.spec.project:
             score = partial(_score_batch, library)
             score_batches(self.db, lease.tenant, project, dataset.batches, score)
+        library, summary = _trusted(library, dataset, self.settings.worker_threads)
         run = Run(
             library,
             lease.job.spec,
@@ -199,17 +201,22 @@ class Runner:
 
         heartbeat.note_progress()
         later = run.stop_reason == "cancelled" and run.progress.states > LARGE_TABLE_STATES
-        lease.finish(update(checkpoint=not later), run.stop_reason, source.stamp(run.result()))
+        last = update(checkpoint=not later)
+        lease.finish(last, run.stop_reason, source.stamp(_with_benched(run.result(), library)))
         _log_event(lease, "ended", f"ended: {run.stop_reason}")
         if later:
             lease.add_checkpoint(run.checkpoint())
         return False
 
-    def _load(self, lease: Lease) -> tuple[Library, Summary]:
-        summary, manifest = lease.dataset()
-        cache = DatasetCache(self.settings.cache_dir, self.settings.cache_bytes)
-        data = cache.get(lease.job.dataset_id, manifest["bytes"], lease.dataset_chunks)
-        return deserialize(manifest, data), summary
+    def _load(self, lease: Lease) -> tuple[Library, Dataset]:
+        stored = find_stored(self.db, lease.tenant, lease.job.dataset_id)
+        cache, matrix = (
+            DatasetCache(self.settings.cache_dir, self.settings.cache_bytes),
+            stored.matrix,
+        )
+        with reading(self.db, lease.tenant, lease.job.dataset_id) as read:
+            data = cache.get(lease.job.dataset_id, matrix.size, partial(matrix.parts, read))
+            return matrix.into(stored.outline(read), data), stored.dataset
 
     def _should_yield(self, interrupts: Interrupts, ran: float, switch_cost: float) -> bool:
         if self.stopping() or interrupts.cancel_waits:
@@ -219,6 +226,33 @@ class Runner:
             return False
         # A new job may be short, so it gets its turn now. Long ones swap only while that is cheap.
         return interrupts.least_served <= slice_seconds or ran > WORK_PER_OVERHEAD * switch_cost
+
+
+def _trusted(library: Library, dataset: Dataset, threads: int) -> tuple[Library, Summary]:
+    """What the batch checks let a selection see."""
+    batches = dataset.batches
+    rows, used = [batch.rows for batch in batches], [batch.used for batch in batches]
+    seen = trusted(library, rows, used, [batch.distrusted for batch in batches])
+    if seen is not library:
+        return seen, summarise(seen, threads)
+    return library, Summary(**{name: getattr(dataset, name) for name in Summary.model_fields})
+
+
+def _with_benched(result: Result, library: Library) -> Result:
+    """With a blocking finding, if `include` or a stack has forced a benched model in."""
+    if not library.benched:
+        return result
+    running = [member.model for member in result.best.ensemble.members]
+    for model in running:
+        running += [name for name in library.requires.get(model, ()) if name not in running]
+    if not (forced := sorted(library.benched.intersection(running))):
+        return result
+    message = (
+        f"The ensemble runs {listing(forced)}, whose backfilled predictions no new rows have "
+        "confirmed. Add a batch of rows, or leave out what needs them."
+    )
+    found = Finding(code="benched_member", models=forced, message=message, blocking=True)
+    return result.model_copy(update={"findings": [*result.findings, found]})
 
 
 def _score_batch(library: Library, rows: slice, deployed: Deployed) -> BatchScores:

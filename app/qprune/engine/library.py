@@ -44,6 +44,8 @@ class Library:
     """The inputs of each stacked model."""
     withheld: frozenset[str] = frozenset()
     """Models that are no candidates unless a spec names them."""
+    benched: frozenset[str] = frozenset()
+    """Withheld models that wait for new rows, even if a spec's `candidates` name them."""
     quantiles: tuple[float, ...] = ()
     """The levels of a quantile task, rising and strictly between 0 and 1."""
     known_at: Ints | None = None

@@ -21,6 +21,7 @@ class ModelSummary(BaseModel):
     name: str
     cost: float
     candidate: bool = Field(description="False if a job uses the model only when it names it.")
+    benched: bool = Field(False, description="True while it waits for a batch of new rows.")
     requires: list[str] = Field(description="The inputs of a stacked model.")
     scores: dict[str, float] = Field(description="Its own scores on the uploaded rows, by metric.")
 
@@ -54,13 +55,17 @@ class Summary(BaseModel):
 
 def summarise(library: Library, threads: int = 1) -> Summary:
     """Describe a library, and score each model in one pass over its predictions."""
-    task, models = TASKS[library.task], range(len(library.models))
-    scores = upload_scores(library, models, [np.arange(library.rows)], threads)
+    scores = upload_scores(library, range(len(library.models)), [np.arange(library.rows)], threads)
+    return describe(library, {metric: of[:, 0] for metric, of in scores.items()})
+
+
+def describe(library: Library, scores: Mapping[str, Floats]) -> Summary:
+    """The summary of a library whose models' scores are known."""
     return Summary(
         task=library.task,
         rows=library.rows,
         classes=list(library.classes) or None,
-        positive_class=library.classes[1] if task.has_threshold else None,
+        positive_class=library.classes[1] if TASKS[library.task].has_threshold else None,
         values=library.values,
         quantiles=list(library.quantiles) or None,
         has_groups=library.groups is not None,
@@ -69,8 +74,9 @@ def summarise(library: Library, threads: int = 1) -> Summary:
                 name=name,
                 cost=library.costs.get(name, 1.0),
                 candidate=name not in library.withheld,
+                benched=name in library.benched,
                 requires=list(library.requires.get(name, ())),
-                scores={metric: float(of[model, 0]) for metric, of in scores.items()},
+                scores={metric: float(of[model]) for metric, of in scores.items()},
             )
             for model, name in enumerate(library.models)
         ],

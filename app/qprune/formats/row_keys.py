@@ -1,15 +1,20 @@
 """The ids, groups and times of a dataset's rows as they were sent, kept so that it can grow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from qprune.engine.arrays import Bools, Ints
 from qprune.engine.recipe.inputs import parse_decimal
 from qprune.formats.tables.table import Column, Role, text_cells
 
+Keys: TypeAlias = dict[Role, Column]
+
+PARENT = "the parent dataset"
 KEY_ROLES: tuple[Role, ...] = ("id", "group", "time", "target_time", "horizon")
 
 
@@ -29,43 +34,69 @@ def pack_keys(roles: Mapping[Role, Column]) -> bytes:
     return bytes(sink.getvalue())
 
 
-def unpack_keys(packed: bytes, source: str) -> dict[Role, Column]:
-    """The inverse of `pack_keys`."""
-    if not packed:
-        return {}
+def unpack_keys(packed: memoryview, kept: Bools | None = None) -> Keys:
+    """The inverse of `pack_keys`, on some of the rows."""
     table, keys = pa.ipc.open_stream(packed).read_all(), {}
+    if kept is not None:
+        table = table.filter(kept)
     for field in table.schema:
         cells = table[field.name].combine_chunks()
         if pa.types.is_primitive(field.type):
             cells = cells.to_numpy(zero_copy_only=False)
         name, decimal = (field.metadata[key].decode() for key in (b"name", b"decimal"))
-        keys[field.name] = Column(source, name, cells, decimal=decimal)
+        keys[field.name] = Column(PARENT, name, cells, decimal=decimal)
     return keys
 
 
-def append_keys(old: Column, new: Column) -> Column:
-    """The old rows' keys, and then the new rows'. A number is the key that spells it."""
-    if not old.is_text and not new.is_text and old.cells.dtype.kind == new.cells.dtype.kind:
-        cells = np.concatenate([old.cells.ravel(), new.cells.ravel()])
-    elif old.decimal != new.decimal and old.has_fractions and new.has_fractions:
-        cells = np.concatenate([old.finite().ravel(), new.finite().ravel()])
+def common_keys(batches: Sequence[Keys]) -> Keys:
+    """The keys that every batch has, end to end."""
+    roles = [role for role in KEY_ROLES if all(role in keys for keys in batches)]
+    return {role: append_keys(*(keys[role] for keys in batches)) for role in roles}
+
+
+def append_keys(*columns: Column) -> Column:
+    """The keys end to end. A number is the key that spells it."""
+    if len(columns) == 1:
+        return columns[0]
+    texts = [column.cells.cast(pa.string()) for column in columns if column.is_text]
+    if not texts and len({column.cells.dtype.kind for column in columns}) == 1:
+        cells = np.concatenate([column.cells.ravel() for column in columns])
+    elif len({c.decimal for c in columns}) > 1 and all(c.has_fractions for c in columns):
+        cells = np.concatenate([column.finite().ravel() for column in columns])
+    elif len(texts) == len(columns):
+        cells = pa.concat_arrays(texts)
     else:
-        spelled = {}
-        if old.is_text != new.is_text:
-            names = (old if old.is_text else new).spellings[0]
-            spelled = {value: name for name in names if (value := parse_decimal(name)) is not None}
-        texts: list[str] = []
-        for column in (old, new):
-            names, codes = column.spellings
-            if not column.is_text:
-                names = [
-                    spelled.get(v, n) if (v := parse_decimal(n)) is not None else n for n in names
-                ]
-            texts += np.array(names, object)[codes.ravel()].tolist()
-        cells = text_cells(texts)
+        spelled = _unusual_numerals(pa.chunked_array(texts, pa.string()))
+        cells = pa.concat_arrays([_as_text(column, spelled) for column in columns])
     # Messages number the new rows as their file does.
-    origins = [np.arange(len(c)) if c.origins is None else c.origins for c in (old, new)]
-    return replace(new, cells=cells, origins=np.concatenate(origins))
+    origins = [np.arange(len(c)) if c.origins is None else c.origins for c in columns]
+    return replace(columns[-1], cells=cells, origins=np.concatenate(origins))
+
+
+def find_keys(known: Column, sent: Column) -> tuple[Ints, Ints]:
+    """For each known key its first row in `sent` or -1, and the same for each key of `sent`."""
+    sent.distinct  # noqa: B018 (It refuses a key that is missing.)
+    both = append_keys(known, sent)
+    cells = pc.utf8_trim_whitespace(both.cells) if both.is_text else _to_arrow(both)
+    rows = pc.index_in(cells, cells[len(known) :]).fill_null(-1).to_numpy()
+    return rows[: len(known)], rows[len(known) :]
+
+
+def _unusual_numerals(texts: Any) -> dict[object, str]:
+    """By their values, the texts that spell a number otherwise than as a plain integer."""
+    numerals = texts.filter(pc.match_substring_regex(texts, r"^\s*[-+.\d][-+.\deE]*\s*$"))
+    unusual = numerals.filter(pc.invert(pc.match_substring_regex(numerals, r"^-?[1-9]\d*$|^0$")))
+    names = unusual.unique().to_pylist()
+    return {value: name for name in names if (value := parse_decimal(name.strip())) is not None}
+
+
+def _as_text(column: Column, spelled: dict[object, str]) -> Any:
+    if column.is_text or (column.cells.dtype.kind in "iu" and not spelled):
+        return _to_arrow(column).cast(pa.string())
+    names, codes = column.spellings
+    return text_cells([spelled.get(parse_decimal(name), name) for name in names]).take(
+        codes.ravel()
+    )
 
 
 def _to_arrow(column: Column) -> Any:

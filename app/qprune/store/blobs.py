@@ -1,84 +1,80 @@
-"""A dataset's bytes, in blobs that never change and that datasets share.
+"""A dataset's batches, in blobs that never change and that datasets share.
 
-A plain upload is one blob with the dataset's id. The manifest of a grown dataset lists its
-`pieces`, one for each model and each other array, and so where in which blob each one lies.
+A blob has the bytes of some blocks, and the `Contents` of some batches. A batch starts in the blob
+that has its id. If it has changed since, the manifest's `revised` names the blob to look in.
 """
 
-from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
-from qprune.engine.arrays import OneHot, Predictions, row_blocks, stored
 from qprune.store import chunks
-from qprune.store.records import NewDataset, Parent
-from qprune.store.serialization import Manifest, Piece, pieces_of, serialize, split
+from qprune.store.records import NewBatch, StoredDataset
+from qprune.store.serialization import Block, Contents, Manifest
 from qprune.store.tables import blobs, dataset_blobs, dataset_chunks, datasets
 
-Contents = dict[str, Iterable[bytes | memoryview]]
+
+@dataclass
+class _Blob:
+    id: str
+    batches: dict[str, Any] = field(default_factory=dict)
+    blocks: list[Block] = field(default_factory=list)
+    size: int = 0
+
+    def place(self, block: Block) -> Block:
+        if block.unwritten is None:
+            return block
+        self.blocks.append(block)
+        offset, self.size = self.size, self.size + block.unwritten.nbytes
+        return block.model_copy(update={"blob_id": self.id, "offset": offset})
 
 
-def plan_blobs(
-    dataset_id: str, new: NewDataset, parent: Parent | None
-) -> tuple[Manifest, Contents]:
-    """A dataset's manifest, and the blobs that hold what its parent does not."""
-    manifest, parts = serialize(new.library)
-    if parent is not None:
-        manifest["pieces"], parts = _share(dataset_id, new, parent)
-    contents: Contents = {dataset_id: parts} if parts else {}
-    if new.keys and parent is not None and new.keys == parent.keys:
-        manifest["keys"] = parent.manifest["keys"]
-    elif new.keys:
-        manifest["keys"] = f"{dataset_id}.keys"
-        contents[manifest["keys"]] = [new.keys]
-    return manifest, contents
+class NewBlobs:
+    """What a dataset has and its parent does not."""
+
+    def __init__(
+        self, dataset_id: str, batches: list[NewBatch], parent: StoredDataset | None
+    ) -> None:
+        self._dataset_id, self._used = dataset_id, set[str]()
+        # Apart, so that taking the new batch back frees its bytes.
+        new, changes = _Blob(dataset_id), _Blob(f"{dataset_id}.changes")
+        inherited = parent.contents if parent else {}
+        self.revised: dict[str, str] = {}
+        for batch, contents in batches:
+            if parent and contents is inherited.get(batch.id):
+                holder = parent.manifest["revised"].get(batch.id, batch.id)
+            else:
+                blob = changes if batch.id in inherited else new
+                placed = [blob.place(block) for block in contents.blocks]
+                contents, holder = contents.model_copy(update={"blocks": placed}), blob.id
+                blob.batches[batch.id] = contents.model_dump(mode="json", exclude_defaults=True)
+            if holder != batch.id:
+                self.revised[batch.id] = holder
+            self._used |= {holder, *(block.blob_id for block in contents.blocks)}
+        self._blobs = [blob for blob in (new, changes) if blob.batches]
+        self.size = new.size + changes.size
+
+    def write(self, connection: sa.Connection) -> None:
+        """The caller has locked the parent, so its blobs stay."""
+        for blob in self._blobs:
+            connection.execute(sa.insert(blobs).values(id=blob.id, batches=blob.batches))
+            parts = (np.ascontiguousarray(b.unwritten).data.cast("B") for b in blob.blocks)
+            chunks.write_chunks(connection, dataset_chunks, blob.id, parts)
+        uses = [{"dataset_id": self._dataset_id, "blob_id": used} for used in sorted(self._used)]
+        connection.execute(sa.insert(dataset_blobs), uses)
 
 
-def write_blobs(
-    connection: sa.Connection, dataset_id: str, manifest: Manifest, contents: Contents
-) -> None:
-    """Store what `plan_blobs` gave. The caller has locked the parent, so its blobs stay."""
-    for blob_id, parts in contents.items():
-        connection.execute(sa.insert(blobs).values(id=blob_id))
-        chunks.write_chunks(connection, dataset_chunks, blob_id, parts)
-    used = {piece.blob_id for piece in pieces_of(dataset_id, manifest)}
-    used |= {manifest["keys"]} if "keys" in manifest else set()
-    uses = [{"dataset_id": dataset_id, "blob_id": blob_id} for blob_id in sorted(used)]
-    connection.execute(sa.insert(dataset_blobs), uses)
-
-
-def read_bytes(connection: sa.Connection, dataset_id: str, manifest: Manifest) -> Iterator[bytes]:
-    """The run of bytes that `deserialize` takes, a part at a time."""
-    if "pieces" not in manifest:
-        yield from chunks.read_chunks(connection, dataset_chunks, dataset_id)
-        return
-
-    @lru_cache(maxsize=2)  # Neighbouring pieces lie in one chunk, as a rule.
-    def chunk(blob_id: str, position: int) -> bytes:
-        return chunks.read_chunk(connection, dataset_chunks, blob_id, position)
-
-    step, dtype = chunks.CHUNK_BYTES, manifest["arrays"]["predictions"]["dtype"]
-    for number, piece in enumerate(pieces_of(dataset_id, manifest)):
-        start, end = piece.offset, piece.offset + piece.size
-        data = b"".join(
-            chunk(piece.blob_id, i)[max(0, start - i * step) : end - i * step]
-            for i in range(start // step, (end - 1) // step + 1)
-        )
-        if number >= len(manifest["models"]) or piece.dtype == dtype:
-            yield data
-        elif piece.holds_codes:  # A model of probabilities has joined hard labels.
-            model = OneHot(np.frombuffer(data, piece.dtype), len(manifest["classes"]))
-            yield from (model[rows].astype(dtype).tobytes() for rows in row_blocks(model.shape))
-        else:  # A float64 model has joined float32 ones.
-            yield np.frombuffer(data, piece.dtype).astype(dtype).tobytes()
-
-
-def read_keys(connection: sa.Connection, manifest: Manifest) -> bytes:
-    """The rows' ids, groups and times as they were sent. Empty if none were stored."""
-    if "keys" not in manifest:
-        return b""
-    return b"".join(chunks.read_chunks(connection, dataset_chunks, manifest["keys"]))
+def read_contents(
+    connection: sa.Connection, manifest: Manifest, batch_ids: list[str]
+) -> dict[str, Contents]:
+    """What is stored of each of a dataset's batches."""
+    holders = {batch_id: manifest["revised"].get(batch_id, batch_id) for batch_id in batch_ids}
+    query = sa.select(blobs).where(blobs.c.id.in_(set(holders.values())))
+    held = {blob.id: blob.batches for blob in connection.execute(query)}
+    return {own: Contents.model_validate(held[holder][own]) for own, holder in holders.items()}
 
 
 def remove_datasets(connection: sa.Connection, dataset_ids: Collection[str]) -> None:
@@ -92,30 +88,3 @@ def remove_datasets(connection: sa.Connection, dataset_ids: Collection[str]) -> 
     if blob_ids:
         delete = sa.delete(blobs).where(blobs.c.id == sa.bindparam("blob_id"), unused)
         connection.execute(delete, [{"blob_id": blob_id} for blob_id in blob_ids])
-
-
-def _share(
-    dataset_id: str, new: NewDataset, parent: Parent
-) -> tuple[list[Piece], list[memoryview]]:
-    """Each piece of the dataset, and the bytes of those that its parent does not have."""
-    inherited = split(parent.library)
-    places = dict(zip(inherited, pieces_of(parent.dataset.id, parent.manifest), strict=True))
-    pieces, parts, size = [], [], 0
-    for name, values in split(new.library).items():
-        if name in inherited and _can_share(values, inherited[name], places[name]):
-            pieces.append(places[name])
-        else:
-            array = stored(values)
-            pieces.append(Piece(dataset_id, size, array.nbytes, array.dtype.str))
-            parts.append(np.ascontiguousarray(array).data.cast("B"))
-            size += array.nbytes
-    return pieces, parts
-
-
-def _can_share(values: Predictions, inherited: Predictions, place: Piece) -> bool:
-    # Codes are written anew, rather than keep a one-hot blob of many times their size in use.
-    if isinstance(values, OneHot) and not place.holds_codes:
-        return False
-    if isinstance(values, OneHot) and isinstance(inherited, OneHot):
-        return np.array_equal(values.codes, inherited.codes)
-    return values.shape == inherited.shape and np.array_equal(values, inherited)

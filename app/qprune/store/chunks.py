@@ -1,9 +1,12 @@
 """Large values as rows of 4 MiB, so that no statement holds a whole matrix."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
+
+from qprune.errors import InputError
 
 CHUNK_BYTES = 4 * 2**20
 """Part of the stored format: an offset in a blob is found by it."""
@@ -24,18 +27,38 @@ def read_chunks(connection: sa.Connection, table: sa.Table, owner_id: str) -> It
     owned = table.c.owner_id == owner_id
     positions = sa.select(table.c.position).where(owned).order_by(table.c.position)
     for position in connection.scalars(positions).all():
-        yield read_chunk(connection, table, owner_id, position)
+        yield _read(connection, table, owner_id, position, 0, CHUNK_BYTES)
 
 
-def read_chunk(connection: sa.Connection, table: sa.Table, owner_id: str, position: int) -> bytes:
-    """One chunk, counting from 0."""
-    query = sa.select(table.c.data).where(
-        table.c.owner_id == owner_id, table.c.position == position
-    )
+def read_range(
+    connection: sa.Connection, table: sa.Table, owner_id: str, offset: int, size: int
+) -> bytes:
+    """Some of the stored bytes."""
+    end, parts = offset + size, []
+    for position in range(offset // CHUNK_BYTES, (end - 1) // CHUNK_BYTES + 1):
+        first = position * CHUNK_BYTES
+        start, stop = max(0, offset - first), min(CHUNK_BYTES, end - first)
+        parts.append(_read(connection, table, owner_id, position, start, stop - start))
+    if len(data := b"".join(parts)) != size:
+        raise InputError("The database has lost some of the dataset's bytes. Upload it again.")
+    return data
+
+
+def _read(
+    connection: sa.Connection, table: sa.Table, owner_id: str, position: int, start: int, size: int
+) -> bytes:
     if connection.dialect.name == "postgresql":
         sa.event.listen(connection, "before_cursor_execute", _ask_for_binary, once=True)
-    data: bytes = connection.execute(query).scalar_one()
-    return data
+    place = {"owner": owner_id, "chunk": position, "start": start + 1, "size": size}
+    return connection.scalar(_part_of_chunk(table), place) or b""
+
+
+@cache  # Building it costs more than running it.
+def _part_of_chunk(table: sa.Table) -> sa.Select[bytes]:
+    start, size = (sa.bindparam(name, type_=sa.Integer) for name in ("start", "size"))
+    return sa.select(sa.func.substr(table.c.data, start, size, type_=sa.LargeBinary)).where(
+        table.c.owner_id == sa.bindparam("owner"), table.c.position == sa.bindparam("chunk")
+    )
 
 
 def _ask_for_binary(_: sa.Connection, cursor: Any, *__: object) -> None:

@@ -1,11 +1,15 @@
 """A tenant's datasets."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
-from qprune.resources import Batch, Dataset, Page
-from qprune.store.blobs import plan_blobs, read_bytes, read_keys, remove_datasets, write_blobs
+from qprune.resources import Dataset, Page
+from qprune.store.blobs import NewBlobs, read_contents, remove_datasets
+from qprune.store.chunks import read_range
 from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotFoundError
 from qprune.store.idempotency import IdempotentRequest, store_key
@@ -13,9 +17,9 @@ from qprune.store.ids import checked_cursor, checked_id, new_id
 from qprune.store.pages import query_page
 from qprune.store.project_rows import refuse_deleting_current
 from qprune.store.quota import within_quota
-from qprune.store.records import UNFINISHED, NewDataset, Parent
-from qprune.store.serialization import deserialize
-from qprune.store.tables import datasets, jobs
+from qprune.store.records import UNFINISHED, NewBatch, NewDataset, StoredDataset
+from qprune.store.serialization import Contents, Read, to_blocks, to_manifest
+from qprune.store.tables import dataset_chunks, datasets, jobs
 from qprune.text import check_text
 
 _SELECT = sa.select(*(c for c in datasets.c if c.name not in ("tenant", "manifest", "as_of")))
@@ -41,18 +45,23 @@ def get_dataset(db: Database, tenant: str, dataset_id: str) -> Dataset:
     return _dataset(row)
 
 
-def load_parent(db: Database, tenant: str, dataset_id: str) -> Parent:
-    """One dataset with its arrays."""
+def find_stored(db: Database, tenant: str, dataset_id: str) -> StoredDataset:
+    """One dataset, and where its arrays are."""
     query = _SELECT.add_columns(datasets.c.manifest).where(_owned(tenant, dataset_id))
     with db.read() as connection:
         if (row := connection.execute(query).first()) is None:
             raise NotFoundError("dataset", dataset_id)
-        data = bytearray()
-        for part in read_bytes(connection, dataset_id, row.manifest):
-            data += part
-        keys = read_keys(connection, row.manifest)
-    library = deserialize(row.manifest, memoryview(data).toreadonly())
-    return Parent(_dataset(row), library, keys, row.manifest)
+        contents = read_contents(connection, row.manifest, [batch["id"] for batch in row.batches])
+    return StoredDataset(_dataset(row), row.manifest, contents)
+
+
+@contextmanager
+def reading(db: Database, tenant: str, dataset_id: str) -> Iterator[Read]:
+    """Read a dataset's blobs, even if it is deleted meanwhile."""
+    with db.read() as connection:
+        if not connection.scalar(sa.select(datasets.c.id).where(_owned(tenant, dataset_id))):
+            raise NotFoundError("dataset", dataset_id)
+        yield partial(read_range, connection, dataset_chunks)
 
 
 def list_datasets(
@@ -86,12 +95,22 @@ def insert_dataset(db: Database, connection: sa.Connection, tenant: str, new: Ne
     check_text("options.name", new.name)
     now, parent = connection.execute(sa.select(db.now())).scalar_one(), new.parent
     dataset_id = new_id("dataset", now)
-    batches = parent.dataset.batches if parent else []
-    if (rows := new.library.rows - sum(b.rows for b in batches)) > 0:
-        batches = [*batches, Batch(id=dataset_id, rows=rows, added=bool(parent), created_at=now)]
-    if parent is not None:
+    as_of, batches = now, new.batches
+    if parent is None:
+        contents = Contents(rows=new.library.rows, blocks=to_blocks(new.library, new.keys))
+        batches = [NewBatch.of_new_rows(contents, added=False)]
+    else:
         lock_dataset(connection, tenant, parent.dataset.id, shared=True)
-    manifest, contents = plan_blobs(dataset_id, new, parent)
+        if not new.is_newer:
+            inherited = sa.select(datasets.c.as_of).where(datasets.c.id == parent.dataset.id)
+            as_of = connection.execute(inherited).scalar_one()
+    stamp = {"id": dataset_id, "created_at": now}
+    batches = [NewBatch(b if b.id else b.model_copy(update=stamp), own) for b, own in batches]
+    blobs = NewBlobs(dataset_id, batches, parent)
+    manifest = to_manifest(new.library, grown=parent is not None) | {
+        "revised": blobs.revised,
+        "fed": batches[-1].batch.added or bool(parent and parent.manifest.get("fed")),
+    }
     insert = sa.insert(datasets).values(
         id=dataset_id,
         tenant=tenant,
@@ -101,14 +120,13 @@ def insert_dataset(db: Database, connection: sa.Connection, tenant: str, new: Ne
         report=new.report,
         options=new.options,
         manifest=manifest,
-        batches=[batch.model_dump(mode="json") for batch in batches],
-        as_of=batches[-1].created_at,
+        batches=[batch.model_dump(mode="json", exclude_defaults=True) for batch, _ in batches],
+        as_of=as_of,
         created_at=now,
     )
-    size = sum(len(part) for parts in contents.values() for part in parts)
-    with within_quota(db, connection, tenant, size):
+    with within_quota(db, connection, tenant, blobs.size):
         connection.execute(insert)
-        write_blobs(connection, dataset_id, manifest, contents)
+        blobs.write(connection)
     return dataset_id
 
 

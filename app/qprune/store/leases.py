@@ -1,6 +1,5 @@
 """The workers' side of a job: claim it, then write under a fencing token."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,22 +9,13 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
-from qprune.engine.summary import Summary
-from qprune.store.blobs import read_bytes
 from qprune.store.chunks import read_chunks, write_chunks
 from qprune.store.db.database import Database
 from qprune.store.endings import end_job
 from qprune.store.errors import LeaseLostError
 from qprune.store.jobs import read_job
 from qprune.store.records import UNFINISHED, StoredJob
-from qprune.store.serialization import Manifest
-from qprune.store.tables import (
-    checkpoint_chunks,
-    datasets,
-    jobs,
-    results,
-    snapshots,
-)
+from qprune.store.tables import checkpoint_chunks, jobs, results, snapshots
 from qprune.store.turns import JOBS_WITH_LOAD, Turn
 
 WAITING = jobs.c.status.in_(UNFINISHED) & jobs.c.worker.is_(None)
@@ -86,20 +76,6 @@ class Lease:
     seconds: float
     served_seconds: float
     has_baselines: bool
-
-    def dataset(self) -> tuple[Summary, Manifest]:
-        """The summary of the job's dataset, and what `serialization` needs to read its bytes."""
-        query = sa.select(datasets.c.summary, datasets.c.manifest).join_from(datasets, jobs)
-        with self.db.read_once() as connection:
-            row = self._one(connection, query.where(self._held))
-        return Summary.model_validate(row.summary), row.manifest
-
-    def dataset_chunks(self) -> Iterator[bytes]:
-        """The bytes of the job's dataset."""
-        query = sa.select(datasets.c.manifest).join_from(datasets, jobs)
-        with self.db.read() as connection:
-            manifest = self._one(connection, query.where(self._held)).manifest
-            yield from read_bytes(connection, self.job.dataset_id, manifest)
 
     def checkpoint(self) -> bytes | None:
         """The checkpoint to go on from, if there is one."""

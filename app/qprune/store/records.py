@@ -1,16 +1,48 @@
 """What the store takes and returns besides `qprune.resources`, free of SQL."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field
 
 from qprune.engine.library import Library
 from qprune.engine.summary import Summary
-from qprune.resources import Dataset, Job, Status
-from qprune.store.serialization import Manifest
+from qprune.resources import Batch, Dataset, Job, Status
+from qprune.store.serialization import Contents, Manifest, Matrix, Read, read_outline
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    """A dataset, and where its arrays are."""
+
+    dataset: Dataset
+    manifest: Manifest
+    contents: dict[str, Contents]
+    """By batch, in their order."""
+
+    @property
+    def matrix(self) -> Matrix:
+        return Matrix(self.manifest["models"], list(self.contents.values()))
+
+    def outline(self, read: Read) -> Library:
+        """The library without its predictions."""
+        return read_outline(self.manifest, self.matrix.batches, self.dataset.options, read)
+
+
+class NewBatch(NamedTuple):
+    """A batch of a dataset that is yet to be stored."""
+
+    batch: Batch
+    contents: Contents
+
+    @classmethod
+    def of_new_rows(cls, contents: Contents, *, added: bool) -> Self:
+        """It gets its id and its time when it is stored."""
+        return cls(Batch(id="", rows=contents.rows, added=added, created_at=datetime.min), contents)
 
 
 @dataclass(frozen=True)
@@ -24,18 +56,11 @@ class NewDataset:
     name: str | None = None
     keys: bytes = b""
     """The rows' ids, groups and times, as `formats.row_keys` packs them."""
-    parent: "Parent | None" = None
-    """What it grew from. What they have in common is not stored again."""
-
-
-@dataclass(frozen=True)
-class Parent:
-    """A stored dataset in full, for another to grow from."""
-
-    dataset: Dataset
-    library: Library
-    keys: bytes
-    manifest: Manifest
+    parent: StoredDataset | None = None
+    """What it grew from. If so, `batches` hold its values, and `library` has no predictions."""
+    batches: Sequence[NewBatch] = ()
+    is_newer: bool = True
+    """False if only its models differ from its parent's."""
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ datasets = sa.Table(
     sa.Column("summary", sa.JSON, nullable=False),
     sa.Column("report", sa.JSON, nullable=False),
     sa.Column("options", sa.JSON, nullable=False),
-    # Turns the dataset's chunks back into a library: see `serialization`.
+    # Turns the dataset's batches back into a library: see `serialization`.
     sa.Column("manifest", sa.JSON, nullable=False),
     sa.Column("batches", sa.JSON, nullable=False, server_default="[]"),
     # When its rows or labels last changed. Adding models leaves it as the parent has it.
@@ -53,8 +53,13 @@ datasets = sa.Table(
     sa.Index("ix_datasets_tenant", "tenant", "id"),
 )
 
-# A run of bytes in `dataset_chunks`. It goes with the last dataset that uses it: see `blobs`.
-blobs = sa.Table("blobs", metadata, sa.Column("id", sa.Text, primary_key=True))
+# Owns a run of bytes in `dataset_chunks`. It goes with the last dataset that uses it: see `blobs`.
+blobs = sa.Table(
+    "blobs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("batches", sa.JSON, nullable=False, server_default="{}"),
+)
 
 dataset_blobs = sa.Table(
     "dataset_blobs",

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from qprune.settings import Settings
 from qprune.store import tables
 from qprune.store.chunks import write_chunks
-from qprune.store.datasets import create_dataset, delete_dataset, list_datasets, load_parent
+from qprune.store.datasets import create_dataset, delete_dataset, list_datasets
 from qprune.store.db.database import Database
 from qprune.store.db.sqlite_space import RESERVE_BYTES
 from qprune.store.errors import DiskFullError
@@ -22,7 +22,7 @@ from qprune.store.retention import remove_old
 from qprune_worker.reconciler import Reconciler
 from tests.releases.fixtures import RELEASES
 from tests.servers import wait_until
-from tests.store.samples import TENANT, contents, new_dataset, submit
+from tests.store.samples import TENANT, contents, new_dataset, packed_keys, submit
 
 MB = 2**20
 LARGE = 12 * MB
@@ -68,7 +68,7 @@ def test_deleting_a_dataset_gives_its_space_back_and_keeps_a_later_one(db, on_di
     first, second = large_dataset(db, b"a"), large_dataset(db, b"b")
     delete_dataset(db, TENANT, first)
     wait_until(lambda: db.tidy() or on_disk() < LARGE + 8 * MB)
-    assert load_parent(db, TENANT, second).keys == b"b" * LARGE
+    assert packed_keys(db, second) == b"b" * LARGE
     delete_dataset(db, TENANT, second)
     assert on_disk() < MB
 

@@ -1,22 +1,29 @@
 """Storing a dataset that grows from another, on its own or with a project's next job."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 from qprune.api.dependencies import Resources
+from qprune.api.errors.problems import ProblemError
 from qprune.api.routes.intake import create_once, submit
-from qprune.api.uploads.bodies import Change, Submission, read_change
+from qprune.api.uploads.admission import count_loaded
+from qprune.api.uploads.bodies import Change, Submission, read_addition, read_correction
 from qprune.api.uploads.fingerprints import fingerprint
 from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
+from qprune.engine.spec import Spec
 from qprune.errors import InputError
 from qprune.formats.growth import Addition
+from qprune.formats.growth.corrections import take_back
 from qprune.resources import Dataset, Job
 from qprune.store import datasets, jobs, projects
-from qprune.store.errors import ProjectGrewError
+from qprune.store.errors import ConflictError, ProjectGrewError
 from qprune.store.idempotency import IdempotentRequest
 from qprune.store.records import NewDataset
+from qprune.store.revisions import read_parent, revise
+from qprune.store.serialization import Read
 
 
 def accept_addition(
@@ -62,7 +69,39 @@ def accept_change(
 def _read(
     service: Resources, tenant: str, parent_id: str, change: Change, body: Body
 ) -> Submission:
-    parent = datasets.load_parent(service.db, tenant, parent_id)
-    submission = read_isolated(partial(read_change, parent, change), service.caps, body)
-    assert isinstance(submission.source, NewDataset)
-    return replace(submission, source=replace(submission.source, parent=parent))
+    source = datasets.find_stored(service.db, tenant, parent_id)
+    batch_ids = list(source.contents)
+    if change.batch_id not in (None, *batch_ids):
+        raise ProblemError(
+            "not-found",
+            f"The project's latest dataset, {parent_id}, has no batch {change.batch_id!r}. Its "
+            "`batches` list those that it has.",
+        )
+    if change.kind == "take_back" and len(batch_ids) == 1:
+        raise ConflictError(
+            "This is the project's only batch. Add other rows first, or delete the project."
+        )
+    with _reading(service, tenant, parent_id) as read:
+        parent = read_parent(source, read)
+    if change.kind == "rows" or change.kind == "models":
+        read_body = partial(read_addition, parent, change.kind, change.has_job)
+        spec, revision = read_isolated(read_body, service.caps, body)
+    elif change.kind == "labels":
+        read_body = partial(read_correction, parent, batch_ids.index(str(change.batch_id)))
+        spec, revision = read_isolated(read_body, service.caps, body)
+    else:
+        spec, revision = Spec(), take_back(parent, batch_ids.index(str(change.batch_id)))
+    with _reading(service, tenant, parent_id) as read:
+        return Submission(spec, revise(source, parent, revision, read, service.caps))
+
+
+@contextmanager
+def _reading(service: Resources, tenant: str, dataset_id: str) -> Iterator[Read]:
+    """Loading much of a dataset counts as a large upload."""
+    with datasets.reading(service.db, tenant, dataset_id) as read:
+
+        def counted(blob_id: str, offset: int, size: int) -> bytes:
+            count_loaded(size)
+            return read(blob_id, offset, size)
+
+        yield counted

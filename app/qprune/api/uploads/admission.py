@@ -1,10 +1,12 @@
 """Taking turns over bodies, so that uploads use bounded memory and none of the readers' threads."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, suppress
+from contextvars import ContextVar
 from typing import TypeVar
 
 from anyio import CapacityLimiter, to_thread
@@ -22,6 +24,7 @@ LARGE_BYTES = 1 << 20
 _SMALL_THREADS = 8
 _TIMEOUT_SECONDS = 60
 """For each `LARGE_BYTES` of a body, and each piece of a streamed answer."""
+_room = ContextVar[float]("room", default=math.inf)
 
 
 class Uploads:
@@ -43,26 +46,53 @@ class Uploads:
 
         Its slot is free on return, or when `until` closes.
         """
-        threads = self._small_threads
+        has_slot = False
+
+        async def wait_for_slot() -> None:
+            nonlocal has_slot
+            for limit in (self._shares[request.state.tenant], self._slots):
+                await (until or held).enter_async_context(limit)
+            has_slot = True
 
         async def chunks() -> AsyncIterator[bytes]:
-            nonlocal threads
             size = 0
             sent = _with_timeout(request.stream())
             async for chunk in decoded(request.headers, sent, self._max_bytes):
                 # Counted, since a chunked or compressed body does not declare its length.
                 size += len(chunk)
-                if size > LARGE_BYTES and threads is self._small_threads:
-                    for limit in (self._shares[request.state.tenant], self._slots):
-                        await (until or held).enter_async_context(limit)
-                    threads = self._large_threads
+                if size > LARGE_BYTES and not has_slot:
+                    await wait_for_slot()
                 yield chunk
 
         async with (
             AsyncExitStack() as held,
             received(request.headers.get("content-type"), chunks()) as body,
         ):
-            return await to_thread.run_sync(use, body, limiter=threads)
+            if not has_slot:
+                with suppress(_NeedsSlotError):
+                    return await to_thread.run_sync(
+                        _as_small, use, body, limiter=self._small_threads
+                    )
+                await wait_for_slot()
+                for field in body.fields:
+                    field.stream.seek(0)
+            return await to_thread.run_sync(use, body, limiter=self._large_threads)
+
+
+class _NeedsSlotError(Exception):
+    pass
+
+
+def _as_small(use: Callable[[Body], T], body: Body) -> T:
+    _room.set(LARGE_BYTES)  # Each call in a thread has a context of its own.
+    return use(body)
+
+
+def count_loaded(size: int) -> None:
+    """Call before loading stored bytes. A request that proves large starts again, with a slot."""
+    _room.set(_room.get() - size)
+    if _room.get() < 0:
+        raise _NeedsSlotError
 
 
 class StreamWithTimeout(StreamingResponse):

@@ -10,21 +10,25 @@ from typing import Any, Literal
 
 from qprune.api.errors.problems import ProblemError
 from qprune.api.errors.validation import Model, parse_object, validate
-from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, PredictBody
+from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, LabelsBody, PredictBody
 from qprune.api.uploads.multipart import MULTIPART, Body, FormField
 from qprune.engine.recipe import Recipe
 from qprune.engine.spec import Spec
 from qprune.engine.summary import summarise
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading
-from qprune.formats.growth import Growth
+from qprune.formats.growth import Addition, Growth
+from qprune.formats.growth.corrections import correct_labels
+from qprune.formats.growth.parent import Parent, Revision
 from qprune.formats.new_rows import NewRows
 from qprune.formats.options import Options
 from qprune.formats.pipeline import Reader, read_files, read_new_files, read_new_values, read_values
-from qprune.formats.row_keys import pack_keys
+from qprune.formats.readers.objects import to_column
+from qprune.formats.report import Report
+from qprune.formats.row_keys import Keys, pack_keys
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import File
-from qprune.store.records import NewDataset, Parent
+from qprune.formats.tables.table import File, Table
+from qprune.store.records import NewDataset
 from qprune.text import check_text
 
 _DATASET_FIELDS = ("predictions", "labels", "options")
@@ -59,22 +63,42 @@ def read_dataset(caps: Caps, body: Body, read: Reader | None = None) -> NewDatas
     return _from_json(validate(DatasetBody, _json(body)), caps, read)
 
 
-def read_change(parent: Parent, change: Change, caps: Caps, body: Body) -> Submission:
-    """The body of a request that changes a dataset, together with that dataset."""
-    assert change.kind in ("rows", "models")
-    grow = partial(Growth, change.kind, parent.library, parent.keys, parent.dataset.options)
+def read_addition(
+    parent: Parent, adds: Addition, has_job: bool, caps: Caps, body: Body
+) -> tuple[Spec, Revision]:
+    """The body of a request that adds models or rows."""
     if body.media_type == MULTIPART:
-        form = _Form(body.fields, (*_DATASET_FIELDS, "job") if change.has_job else _DATASET_FIELDS)
-        spec, growth = form.json("job", Spec), grow(form.json("options", Options))
+        form = _Form(body.fields, (*_DATASET_FIELDS, "job") if has_job else _DATASET_FIELDS)
+        spec, growth = form.json("job", Spec), Growth(adds, parent, form.json("options", Options))
         reading = read_files(form.predictions(), form.labels(), growth.options, caps, growth.read)
     else:
-        fields = validate(JobWithDatasetBody if change.has_job else DatasetBody, _json(body))
+        fields = validate(JobWithDatasetBody if has_job else DatasetBody, _json(body))
         spec = fields.job if isinstance(fields, JobWithDatasetBody) else Spec()
-        growth, labels = grow(fields.options), _labels(fields.labels)
+        growth, labels = Growth(adds, parent, fields.options), _labels(fields.labels)
         reading = read_values(
             _mapping(fields.predictions), labels, growth.options, caps, growth.read
         )
-    return Submission(spec, _storable(reading))
+    return spec, _revision(reading)
+
+
+def read_correction(parent: Parent, batch: int, caps: Caps, body: Body) -> tuple[Spec, Revision]:
+    """The body of a request that corrects the labels of the batch at this position."""
+    correct = partial(correct_labels, parent, batch)
+    if body.media_type == MULTIPART:
+        form = _Form(body.fields, ("labels", "options", "job"))
+        if (file := form.labels()) is None:
+            raise InputError("The form has no 'labels'. Attach a file: curl -F labels=@right.csv")
+        spec = form.json("job", Spec)
+        return spec, _revision(
+            read_files([file], None, form.json("options", Options), caps, correct)
+        )
+    fields = validate(LabelsBody, _json(body))
+    labels, ids = _labels(fields.labels) or [], fields.ids
+    if ids is not None and (not isinstance(ids, list) or len(ids) != len(labels)):
+        raise InputError("ids must be a list, with one id for each label.")
+    roles: Keys = {} if ids is None else {"id": to_column("The body", "ids", ids, caps)}
+    table = Table("labels", [to_column("labels", "", labels, caps)], roles=roles)
+    return fields.job, _revision(correct([table], [], Options(), Report(), caps))
 
 
 def read_submission(caps: Caps, body: Body) -> Submission:
@@ -203,12 +227,22 @@ def _mapping(predictions: object) -> dict[str, Any]:
     return predictions
 
 
-def _storable(reading: Reading) -> NewDataset:
-    library = reading.library
-    check_text("models", library.models)
-    check_text("classes", library.classes)
+def _check_texts(reading: Reading) -> None:
+    check_text("models", reading.library.models)
+    check_text("classes", reading.library.classes)
     check_text("options", reading.options.model_dump())
     check_text("report", reading.report.model_dump())
+
+
+def _revision(reading: Reading) -> Revision:
+    assert isinstance(reading, Revision)
+    _check_texts(reading)
+    return reading
+
+
+def _storable(reading: Reading) -> NewDataset:
+    _check_texts(reading)
+    library = reading.library
     return NewDataset(
         library=library,
         summary=summarise(library),

@@ -54,12 +54,16 @@ class Limits:
                 f"`include` needs {self._list(clash)}, which `exclude` forbids. "
                 "Change `include` or `exclude`."
             )
+        benched = {m for m, model in enumerate(summary.models) if model.benched}
         if spec.candidates is None:
-            chosen = {m for m, model in enumerate(summary.models) if model.candidate}
+            chosen = {m for m, model in enumerate(summary.models) if model.candidate} | benched
         else:
             chosen = set(self.find("candidates", spec.candidates))
         if isinstance(spec.baseline, str):
             chosen -= set(self.find("baseline", [spec.baseline]))
+        # With no other choice the job runs all the same, and its answer is held.
+        if self.include or chosen - benched - excluded:
+            chosen -= benched
         self.barred = self._stacks.needing(excluded)
         """The models in `exclude`, and those that need one."""
         chosen = chosen.union(self.include) - self.barred

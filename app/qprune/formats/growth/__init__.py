@@ -2,37 +2,33 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Ints
-from qprune.engine.library import Library
-from qprune.engine.recipe.inputs import Classes, normalise_name, parse_decimal
+from qprune.engine.recipe.inputs import Classes
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading, check_names
-from qprune.formats.assembly.requires import check_model_options, find_withheld
-from qprune.formats.assembly.row_facts import with_row_facts
-from qprune.formats.assembly.scales import values_of
-from qprune.formats.assembly.warnings import find_findings
+from qprune.formats.assembly.requires import check_model_options
 from qprune.formats.growth.models import add_models
-from qprune.formats.growth.parent import FACTS, GROWN, PARENT, ParentDataset
+from qprune.formats.growth.parent import FACTS, GROWN, Parent, Revision, settled
+from qprune.formats.growth.predictions import named_labels, usable_options
 from qprune.formats.growth.rows import add_rows
 from qprune.formats.layouts.forecasts import Earlier
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_library, with_stated
 from qprune.formats.readers.array_axes import orient
 from qprune.formats.report import Report
+from qprune.formats.row_keys import PARENT, Keys
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column, LibraryPart, Role, Table, text_cells
+from qprune.formats.tables.table import LibraryPart, Table
+from qprune.formats.tables.times import read_times
 
 Addition: TypeAlias = Literal["models", "rows"]
 
 _BY_MODEL = ("costs", "requires", "metadata")
 _NOT_INHERITED = {"retire_models", "keep_rows", "values", "values_by_model", *_BY_MODEL}
-_COLUMN_OPTIONS = [name for name in Options.model_fields if name.endswith("_column")]
 
 
 @dataclass(frozen=True)
@@ -40,10 +36,7 @@ class Growth:
     """A parent, and the options of the request that adds to it."""
 
     adds: Addition
-    parent: Library
-    keys: bytes
-    """The parent's packed ids, groups and times. Empty if they were not kept."""
-    stored: Options
+    base: Parent
     given: Options
 
     @property
@@ -55,54 +48,44 @@ class Growth:
     def kept(self) -> list[str]:
         """The parent's models that are not retired."""
         retired = set(self.given.retire_models)
-        return [name for name in self.parent.models if name not in retired]
-
-    @cached_property
-    def _base(self) -> ParentDataset:
-        return ParentDataset(self.parent, self.keys, self.stored, self.kept)
+        return [name for name in self.base.library.models if name not in retired]
 
     def read(
         self, tables: list[Table], labels: list[Table], _: Options, report: Report, caps: Caps
     ) -> Reading:
-        """The grown library. This is a `pipeline.Reader`."""
+        """A `Revision`. This is a `pipeline.Reader`."""
         # What a file states of itself, such as the order of its classes, outranks the parent.
         own = with_stated(self.given, tables)
         self._check_options(own)
         merged = self._merged(own)
         if self.adds == "models" and not labels:
-            tables = orient(tables, [Table(PARENT, [self._base.labels()])], report, caps)
-        headers = {normalise_name(c.name) for table in [*tables, *labels] for c in table.columns}
-
-        def present(names: list[str]) -> list[str]:
-            return [name for name in names if normalise_name(name) in headers]
-
-        known = self.kept if self.adds == "rows" else []
-        usable: dict[str, Any] = {
-            option: None
-            for option in _COLUMN_OPTIONS
-            if getattr(own, option) is None and not present([getattr(merged, option) or ""])
-        }
-        usable["ignore_columns"] = own.ignore_columns or present(merged.ignore_columns)
-        usable["keep_columns"] = (own.keep_columns or present(merged.keep_columns)) + present(known)
+            tables = orient(tables, [Table(PARENT, [self.base.labels()])], report, caps)
 
         def finish(part: LibraryPart, options: Options, report: Report, caps: Caps) -> Reading:
-            settled = merged.model_copy(update={"score_of": options.score_of})
-            return self._grow(part, settled, report, caps)
+            scored = merged.model_copy(update={"score_of": options.score_of})
+            return self._grow(part, scored, report, caps)
 
-        options = merged.model_copy(update=usable)
-        earlier = Earlier(self.parent.group_names, own.retire_models if self.adds == "rows" else ())
+        known = self.kept if self.adds == "rows" else []
+        options = usable_options(merged, own, [*tables, *labels], known)
+        earlier = Earlier(
+            self.base.library.group_names, own.retire_models if self.adds == "rows" else ()
+        )
         return read_library(tables, labels, options, report, caps, finish, earlier)
 
     def _merged(self, own: Options) -> Options:
         changes = self.given.overrides() | own.overrides()
         kept = set(self.kept)
         for option in _BY_MODEL:
-            inherited = {m: value for m, value in getattr(self.stored, option).items() if m in kept}
+            inherited = {
+                m: value for m, value in getattr(self.base.options, option).items() if m in kept
+            }
             changes[option] = inherited | getattr(own, option)
-        return Options.model_validate(self.stored.model_dump(exclude=_NOT_INHERITED) | changes)
+        return Options.model_validate(
+            self.base.options.model_dump(exclude=_NOT_INHERITED) | changes
+        )
 
     def _check_options(self, own: Options) -> None:
-        parent, classes = self.parent, Classes(self.parent.classes)
+        parent, classes = self.base.library, Classes(self.base.library.classes)
         for name in own.retire_models:
             if name not in parent.models:
                 raise unknown("options.retire_models", "model", name, parent.models)
@@ -133,51 +116,33 @@ class Growth:
 
     def _grow(self, part: LibraryPart, options: Options, report: Report, caps: Caps) -> Reading:
         check_names(part.models, caps)
-        for role, facts in FACTS.items():
-            if role in part.roles and getattr(self.parent, facts) is None:
+        for role, name in FACTS.items():
+            if role in part.roles and getattr(self.base.library, name) is None:
                 raise InputError(
-                    f"{part.roles[role].place()} gives {facts}, but the parent dataset has none. "
+                    f"{part.roles[role].place()} gives {name}, but the parent dataset has none. "
                     "Leave them out, or upload a new dataset in which every row has them."
                 )
-        if "label" in part.roles and options.classes:
-            part.roles["label"] = _named_labels(part.roles["label"], options.classes)
+        if "label" in part.roles:
+            part.roles["label"] = named_labels(part.roles["label"], options.classes)
         names = list(dict.fromkeys([*self.kept, *(model.name for model in part.models)]))
         self._check_model_options(names, options)
         add = add_models if self.adds == "models" else add_rows
-        library, roles, scales, options = add(self._base, part, options, report, caps)
-        library, roles = _newest(library, roles, options.keep_rows, report)
+        revision, facts = add(self.base, self.kept, part, options, report, caps)
+        revision, facts = _newest(revision, facts, options.keep_rows)
+        library, options = revision.library, revision.options
         for cap, count in ("models", len(library.models)), ("rows", library.rows):
             caps.check(cap, count, GROWN)
-        if library.classes and len(np.unique(library.labels)) < 2:
-            raise InputError("The rows that are left have a single class. Keep more rows.")
         models = set(library.models)
-        settled: dict[str, Any] = {
+        fixed: dict[str, Any] = {
             option: {m: value for m, value in getattr(options, option).items() if m in models}
             for option in _BY_MODEL
         }
         # `/predict` reads every model in one way, which stays the parent's.
-        settled |= self.stored.model_dump(include={"classes", "positive_class", "quantiles"})
-        if library.classes:
-            scales = {name: scales.get(name) or self._base.scale(name) for name in library.models}
-            usual = Counter(scales.values()).most_common(1)[0][0]
-            exceptions = {name: scale for name, scale in scales.items() if scale != usual}
-            settled |= {"values": usual, "values_by_model": exceptions}
-            values = values_of(scales)
-            is_mixed = self.adds == "rows" and values != self.parent.values
-            library = replace(library, values="probabilities" if is_mixed else values)
-        if options.id_column is None and "id" in roles:
-            settled["id_column"] = roles["id"].name or None
-        options = options.model_copy(update=settled)
-        # A parent without keys has its groups and times only as codes.
-        library = replace(library, groups=_recoded(library.groups), times=_recoded(library.times))
-        library = replace(
-            with_row_facts(library, roles, options, report),
-            costs=dict(options.costs),
-            requires={m: tuple(dict.fromkeys(inputs)) for m, inputs in options.requires.items()},
-            withheld=find_withheld(list(library.models), options, report),
-        )
-        report.findings += find_findings(library)
-        return Reading(library, report, options, roles)
+        fixed |= self.base.options.model_dump(include={"classes", "positive_class", "quantiles"})
+        if options.id_column is None and "id" in part.roles:
+            fixed["id_column"] = part.roles["id"].name or None
+        options = options.model_copy(update=fixed)
+        return replace(revision, library=settled(library, facts, options, report), options=options)
 
     def _check_model_options(self, names: list[str], options: Options) -> None:
         retired = set(options.retire_models)
@@ -192,35 +157,24 @@ class Growth:
             raise unknown("options.metadata", "model", name, names)
 
 
-def _named_labels(labels: Column, order: list[str]) -> Column:
-    """Labels that are positions in `classes` become names, as in an upload."""
-    if labels.width > 1:
-        raise InputError(
-            f"{labels.place()} has {labels.width} values per row. Give each row one label."
-        )
-    (names, codes), classes = labels.spellings, Classes(order)
-    positions = [parse_decimal(name) for name in names]
-    if any(classes.find(name) is not None for name in names) or any(
-        parse_decimal(name) is not None for name in order
-    ):
-        return labels
-    if not all(i is not None and i in range(len(order)) for i in positions):
-        return labels
-    return replace(labels, cells=text_cells([order[int(i or 0)] for i in positions]).take(codes))
-
-
-def _newest(
-    library: Library, roles: dict[Role, Column], count: int | None, report: Report
-) -> tuple[Library, dict[Role, Column]]:
-    """The latest rows by time, or else the last ones, in the order that they have."""
+def _newest(revision: Revision, facts: Keys, count: int | None) -> tuple[Revision, Keys]:
+    """With the latest rows by time, or else the last ones, in the order that they have."""
+    library, kept = revision.library, revision.kept.copy()
     if count is None or count >= library.rows:
-        return library, roles
-    times = library.times
+        return revision, facts
+    times = read_times(facts["time"]) if "time" in facts else library.times
     order = np.arange(library.rows) if times is None else np.argsort(times, kind="stable")
-    rows = np.sort(order[-count:])
-    report.note(f"The option `keep_rows` left out the oldest {library.rows - count:,} rows.")
-    return library.take(rows), {role: column.take(rows) for role, column in roles.items()}
-
-
-def _recoded(codes: Array | None) -> Ints | None:
-    return None if codes is None else np.unique(codes, return_inverse=True)[1].astype(np.int64)
+    rows, inherited = np.sort(order[-count:]), int(kept.sum())
+    revision.report.note(
+        f"The option `keep_rows` left out the oldest {library.rows - count:,} rows."
+    )
+    kept[revision.kept] = np.isin(np.arange(inherited), rows)
+    own = rows if revision.models else rows[rows >= inherited] - inherited
+    assert revision.added is not None
+    return replace(
+        revision,
+        library=library.take(rows),
+        kept=kept,
+        added=revision.added.take(own, axis=1),
+        roles={role: column.take(own) for role, column in revision.roles.items()},
+    ), {role: column.take(rows) for role, column in facts.items()}

@@ -11,27 +11,29 @@ from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.row_facts import read_groups
 from qprune.formats.assembly.scales import check_percentages, find_scales
-from qprune.formats.growth.parent import PARENT, Grown, ParentDataset
+from qprune.formats.growth.parent import Parent, Revision
 from qprune.formats.growth.predictions import read_added, stacked
 from qprune.formats.layouts.joining import is_counter, join, row_keys
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
+from qprune.formats.row_keys import PARENT, Keys, common_keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart, Role
 from qprune.formats.tables.times import read_times
 
 
 def add_models(
-    base: ParentDataset, part: LibraryPart, options: Options, report: Report, caps: Caps
-) -> Grown:
-    """The parent's models and then the new ones, on the rows that match."""
-    parent, kept, roles = base.library, set(base.kept), base.roles()
+    base: Parent, kept: list[str], part: LibraryPart, options: Options, report: Report, caps: Caps
+) -> tuple[Revision, Keys]:
+    """The models that are kept and then the new ones, on the rows that match, and their facts."""
+    parent, roles = base.library, common_keys(base.keys) | base.facts
+    roles["label"] = base.labels()
     is_labelled = "label" in part.roles
     has_ids = "id" in roles and not is_counter(roles["id"])
     if has_ids and "id" not in part.roles and not is_labelled:
         report.warn(
-            "unclassified",
+            "matched_by_position",
             "The parent dataset has ids, but the new models have none, so their rows were taken to "
             "be in the parent's order. Send the ids, and name their column in `id_column`.",
         )
@@ -72,16 +74,25 @@ def add_models(
     old = parent if len(rows) == parent.rows else parent.take(rows)
     if parent.classes:
         check_percentages(models, scales, added, old.labels, options)
-    own = [values for name, values in old.columns.items() if name in kept]
-    names = (*base.kept, *(model.name for model in models))
-    library = replace(old, models=names, predictions=stacked([*own, *added], caps))
+    names, is_kept = tuple(model.name for model in models), np.zeros(parent.rows, bool)
+    is_kept[rows] = True
     # The parent's own columns, since matching may have rewritten their cells.
-    same = {r: c if old is parent else c.take(rows) for r, c in roles.items()}
-    return library, joined.roles | same, scales, options
+    facts = joined.roles | {r: c if old is parent else c.take(rows) for r, c in roles.items()}
+    revision = Revision(
+        replace(old, models=(*kept, *names)),
+        report,
+        options,
+        facts if facts.keys() - roles.keys() else {},
+        kept=is_kept,
+        added=stacked(added, caps),
+        models=names,
+        scales=scales,
+    )
+    return revision, facts
 
 
 def _new_scales(
-    base: ParentDataset, models: list[Column], options: Options, report: Report
+    base: Parent, models: list[Column], options: Options, report: Report
 ) -> dict[str, Scale]:
     """As in an upload, except that a parent's logits or percentages are taken to go on."""
     if not base.library.classes:
@@ -99,10 +110,11 @@ def _new_scales(
                 scales[name] = "probabilities"
         elif usual and goes_on and scales[name] != usual:
             report.warn(
-                "unclassified",
+                "doubtful_scale",
                 f"{name!r} was read as {usual}, like the parent dataset's models, but looks like "
                 f"{scales[name]}. If that reading is wrong, add the model again and set the option "
                 "`values`.",
+                [name],
             )
             scales[name] = usual
     return scales

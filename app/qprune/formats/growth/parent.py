@@ -1,40 +1,83 @@
-"""What an addition needs to know of the dataset that it grows."""
+"""What a change needs to know of a dataset, and what it makes of it."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+import numpy as np
+
+from qprune.engine.arrays import Bools, Predictions
 from qprune.engine.library import Library
+from qprune.errors import InputError
+from qprune.formats.assembly.library import Reading
+from qprune.formats.assembly.requires import find_withheld
+from qprune.formats.assembly.row_facts import with_row_facts
 from qprune.formats.options import Options, Scale
-from qprune.formats.row_keys import unpack_keys
+from qprune.formats.report import Report
+from qprune.formats.row_keys import PARENT, Keys, common_keys
 from qprune.formats.tables.table import Column, Role, text_cells
 
-PARENT = "the parent dataset"
 GROWN = "The grown dataset"
 FACTS: dict[Role, str] = {"weight": "weights", "group": "groups", "time": "times"}
 
-Grown: TypeAlias = tuple[Library, dict[Role, Column], dict[str, Scale], Options]
-"""A library, its columns that are no models, the added values' scales, and the options."""
-
 
 @dataclass(frozen=True)
-class ParentDataset:
-    """A stored library, with its packed keys, its options, and the models that are not retired."""
+class Parent:
+    """A stored dataset."""
 
     library: Library
-    keys: bytes
+    """Without its predictions."""
+    keys: list[Keys]
+    sizes: list[int]
+    """The keys and the rows of each batch."""
     options: Options
-    kept: list[str]
+
+    def rows_of(self, batch: int) -> slice:
+        start = sum(self.sizes[:batch])
+        return slice(start, start + self.sizes[batch])
 
     def labels(self) -> Column:
         labels, classes = self.library.labels, self.library.classes
         return Column(PARENT, "", text_cells(list(classes)).take(labels) if classes else labels)
 
-    def roles(self) -> dict[Role, Column]:
-        roles = unpack_keys(self.keys, PARENT)
-        roles["label"] = self.labels()
+    @cached_property
+    def facts(self) -> Keys:
+        """The weights, and the keys that every row has but for the ids."""
+        facts = common_keys([{r: c for r, c in keys.items() if r != "id"} for keys in self.keys])
         if self.library.weights is not None:
-            roles["weight"] = Column(PARENT, "", self.library.weights)
-        return roles
+            facts["weight"] = Column(PARENT, "", self.library.weights)
+        return facts
 
     def scale(self, model: str) -> Scale:
         return self.options.values_by_model.get(model, self.options.values) or "probabilities"
+
+
+@dataclass(kw_only=True)
+class Revision(Reading):
+    """A changed dataset. `library` has no predictions, and `roles` are the keys of `added`."""
+
+    kept: Bools
+    """Which of the parent's rows it has. Any further rows follow those."""
+    added: Predictions | None = None
+    """Those of `models` on every row, or else those of every model on the further rows."""
+    models: tuple[str, ...] = ()
+    """The models that were added."""
+    scales: dict[str, Scale] = field(default_factory=dict)
+    """How `added` was read."""
+    corrected: int | None = None
+    """The position of the batch that has new labels."""
+
+
+def settled(library: Library, facts: Keys, options: Options, report: Report) -> Library:
+    """A changed library, checked, with what its rows' facts and its options say."""
+    if library.classes and library.labels.min() == library.labels.max():
+        raise InputError("The dataset would be left with a single class. It needs two or more.")
+    if library.rows < 2:
+        raise InputError("The dataset would be left with a single row. It needs two or more.")
+    return replace(
+        with_row_facts(library, facts, options, report),
+        predictions=np.empty((0, library.rows)),
+        costs=dict(options.costs),
+        requires={m: tuple(dict.fromkeys(inputs)) for m, inputs in options.requires.items()},
+        withheld=find_withheld(list(library.models), options, report),
+        benched=frozenset(),
+    )

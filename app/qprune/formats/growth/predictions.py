@@ -1,26 +1,75 @@
-"""Added predictions, read as the parent's were and put in one array with them."""
+"""Added predictions and labels, read as the parent's were."""
 
-import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, OneHot, Predictions, as_codes
-from qprune.engine.recipe.inputs import Classes
+from qprune.engine.arrays import Array, Floats, OneHot, Predictions, as_codes
+from qprune.engine.recipe.inputs import Classes, normalise_name, parse_decimal
 from qprune.engine.tasks import TASKS
+from qprune.errors import InputError
 from qprune.formats.assembly.library import to_quantities
 from qprune.formats.assembly.quantiles import refuse_reversed, to_quantiles
 from qprune.formats.assembly.scales import to_probabilities
-from qprune.formats.growth.parent import GROWN, ParentDataset
+from qprune.formats.growth.parent import GROWN, Parent
 from qprune.formats.options import Options, Scale
 from qprune.formats.readers.array_axes import sum_tolerance
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column
+from qprune.formats.tables.table import Column, Table, text_cells
+
+_COLUMN_OPTIONS = [name for name in Options.model_fields if name.endswith("_column")]
+
+
+def usable_options(
+    merged: Options, own: Options, tables: list[Table], models: Sequence[str] = ()
+) -> Options:
+    """The options, without the inherited names of columns that the tables do not have."""
+    headers = {normalise_name(column.name) for table in tables for column in table.columns}
+
+    def present(names: Sequence[str]) -> list[str]:
+        return [name for name in names if normalise_name(name) in headers]
+
+    usable: dict[str, Any] = {
+        option: None
+        for option in _COLUMN_OPTIONS
+        if getattr(own, option) is None and not present([getattr(merged, option) or ""])
+    }
+    usable["ignore_columns"] = own.ignore_columns or present(merged.ignore_columns)
+    usable["keep_columns"] = (own.keep_columns or present(merged.keep_columns)) + present(models)
+    return merged.model_copy(update=usable)
+
+
+def named_labels(labels: Column, order: list[str] | None) -> Column:
+    """Labels that are positions in `classes` become names, as in an upload."""
+    if not order:
+        return labels
+    if labels.width > 1:
+        raise InputError(
+            f"{labels.place()} has {labels.width} values per row. Give each row one label."
+        )
+    (names, codes), classes = labels.spellings, Classes(order)
+    positions = [parse_decimal(name) for name in names]
+    if any(classes.find(name) is not None for name in names) or any(
+        parse_decimal(name) is not None for name in order
+    ):
+        return labels
+    if not all(i is not None and i in range(len(order)) for i in positions):
+        return labels
+    return replace(labels, cells=text_cells([order[int(i or 0)] for i in positions]).take(codes))
+
+
+def read_labels(base: Parent, column: Column) -> Array:
+    """Labels as the parent holds its own."""
+    if classes := base.library.classes:
+        return column.class_positions(Classes(classes))
+    return np.asarray(to_quantities(column), np.float64)
 
 
 def read_added(
-    base: ParentDataset,
+    base: Parent,
     models: list[Column],
     scales: dict[str, Scale],
     options: Options,
@@ -65,22 +114,6 @@ def stacked(models: list[Predictions], caps: Caps) -> Predictions:
     predictions = np.empty((len(models), *models[0].shape), _precision(models))
     for i, model in enumerate(models):
         predictions[i] = model
-    return predictions
-
-
-def lengthened(
-    before: list[Predictions], added: list[Predictions], kept_rows: int, caps: Caps
-) -> Predictions:
-    """Each model's old rows and then its new ones, as `stacked` would hold them."""
-    if (new := as_codes(added)) and (old := as_codes(before)):
-        caps.check("cells", len(added) * kept_rows, GROWN)
-        return OneHot(np.concatenate([old.codes, new.codes], axis=1), old.classes)
-    old_rows, *row_shape = before[0].shape
-    caps.check("cells", len(added) * kept_rows * math.prod(row_shape), GROWN)
-    shape = (len(added), old_rows + len(added[0]), *row_shape)
-    predictions = np.empty(shape, _precision([*before, *added]))
-    for i, (first, last) in enumerate(zip(before, added, strict=True)):
-        predictions[i, :old_rows], predictions[i, old_rows:] = first, last
     return predictions
 
 

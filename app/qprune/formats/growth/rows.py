@@ -5,31 +5,29 @@ from dataclasses import replace
 import numpy as np
 
 from qprune.engine.library import Library
-from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import to_quantities
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
-from qprune.formats.growth.parent import FACTS, Grown, ParentDataset
-from qprune.formats.growth.predictions import lengthened, read_added
-from qprune.formats.layouts.joining import is_counter, row_keys
+from qprune.formats.growth.parent import FACTS, Parent, Revision
+from qprune.formats.growth.predictions import read_added, read_labels, stacked
+from qprune.formats.layouts.joining import is_counter
 from qprune.formats.options import Options
 from qprune.formats.report import Report
-from qprune.formats.row_keys import append_keys
+from qprune.formats.row_keys import Keys, append_keys, find_keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart, Role
-from qprune.formats.tables.times import read_times
 
 _TARGET_TIMES: tuple[Role, ...] = ("target_time", "horizon")
 
 
 def add_rows(
-    base: ParentDataset, part: LibraryPart, options: Options, report: Report, caps: Caps
-) -> Grown:
-    """The parent's rows and then the new ones, for the models that are kept."""
-    parent, old = base.library, base.roles()
+    base: Parent, kept: list[str], part: LibraryPart, options: Options, report: Report, caps: Caps
+) -> tuple[Revision, Keys]:
+    """The parent's rows and then the new ones, for the models that are kept, and their facts."""
+    parent, old = base.library, base.facts
     _check_rows(base, part, old)
     sent = {model.name: model for model in part.models}
-    if lacking := [name for name in base.kept if name not in sent]:
+    if lacking := [name for name in kept if name not in sent]:
         raise InputError(
             f"The new rows lack {listing(lacking)}. Add their predictions, or list them in "
             "the option `retire_models`."
@@ -41,11 +39,11 @@ def add_rows(
                 "it first, or list their columns in the option `ignore_columns`."
             )
         report.warn(
-            "unclassified",
+            "models_left_out",
             "These models were left out, because the parent dataset has no predictions from them: "
             f"{listing(extra)}.",
         )
-    part = LibraryPart(part.source, [sent[name] for name in base.kept], part.roles)
+    part = LibraryPart(part.source, [sent[name] for name in kept], part.roles)
     if not part.models:
         raise InputError("options.retire_models leaves no model. Keep one or more.")
     part, options = drop_missing(part, options, report)
@@ -54,34 +52,25 @@ def add_rows(
         m.name: options.values_by_model.get(m.name, options.values) or base.scale(m.name)
         for m in part.models
     }
-    added = read_added(base, part.models, scales, options, report)
-    names = tuple(model.name for model in part.models)
-    rows = min(parent.rows + part.rows, options.keep_rows or parent.rows + part.rows)
-    before = parent.columns
-    predictions = lengthened([before[name] for name in names], added, rows, caps)
-    column = part.roles["label"]
-    labels = (
-        column.class_positions(Classes(parent.classes)) if parent.classes else to_quantities(column)
-    )
-    roles = _append_ids(old.get("id"), part.roles.get("id"), report)
-    for role in {*FACTS, *_TARGET_TIMES} & old.keys() & part.roles.keys():
-        new = part.roles[role]
-        if role == "weight":
-            new = replace(new, cells=to_quantities(new))
-        roles[role] = append_keys(old[role], new)
+    added = stacked(read_added(base, part.models, scales, options, report), caps)
+    labels = np.concatenate([parent.labels, read_labels(base, part.roles["label"])])
+    new = {role: part.roles[role] for role in old.keys() & part.roles.keys()}
+    if "weight" in new:
+        new["weight"] = replace(new["weight"], cells=to_quantities(new["weight"]))
+    facts = {role: append_keys(old[role], column) for role, column in new.items()}
     library = Library(
         parent.task,
-        names,
+        tuple(model.name for model in part.models),
         parent.classes,
-        predictions,
-        np.concatenate([parent.labels, labels]),
-        times=read_times(roles["time"]) if "time" in roles else None,
+        np.empty((0, len(labels))),
+        labels,
         quantiles=parent.quantiles,
     )
-    return library, roles, scales, options
+    keys, every = new | _new_ids(base, part.roles.get("id"), report), np.ones(parent.rows, bool)
+    return Revision(library, report, options, keys, kept=every, added=added, scales=scales), facts
 
 
-def _check_rows(base: ParentDataset, part: LibraryPart, old: dict[Role, Column]) -> None:
+def _check_rows(base: Parent, part: LibraryPart, old: Keys) -> None:
     if not part.rows:
         raise InputError(f"{part.source} has no rows. Send one or more.")
     if "label" not in part.roles:
@@ -114,42 +103,45 @@ def _check_rows(base: ParentDataset, part: LibraryPart, old: dict[Role, Column])
         )
 
 
-def _append_ids(old: Column | None, new: Column | None, report: Report) -> dict[Role, Column]:
-    """The ids of all the rows, if they all have one."""
-    if old is None or new is None:
-        if new is not None and not new.is_unique:
+def _new_ids(base: Parent, new: Column | None, report: Report) -> Keys:
+    """The new rows' ids, which no row of the parent may have."""
+    known = [keys["id"] for keys in base.keys if "id" in keys]
+    unchecked = (
+        "no ids, so the new rows could not be checked for duplicates of the parent's. Models that "
+        "are added later will be matched by position."
+    )
+    if new is None:
+        if len(known) == len(base.keys):
+            report.warn("ids_unchecked", f"The new rows have {unchecked}")
+        return {}
+    if not known:
+        report.note(f"The parent's rows have {unchecked}")
+        if not new.is_unique:
             report.warn(
-                "unclassified",
+                "repeated_ids",
                 f"{new.place()} repeats some ids. Each line was read as a row of its own.",
             )
-        if old is not None or new is not None:
-            lacking = "parent's rows" if old is None else "new rows"
-            (report.note if old is None else lambda text: report.warn("unclassified", text))(
-                f"The {lacking} have no ids, so the new rows could not be checked for duplicates "
-                "of the parent's. Models that are added later will be matched by position."
-            )
-        return {}
-    ids = append_keys(old, new)
-    if not old.is_unique:
+        return {"id": new}
+    if not (old := append_keys(*known)).is_unique:
         report.warn(
-            "unclassified",
+            "ids_unchecked",
             "The parent dataset repeats some ids, so the new rows could not be checked for "
             "duplicates of its rows.",
         )
-        return {"id": ids}
-    seen: dict[object, int] = {}
-    for row, key in enumerate(row_keys(ids)):
-        if (first := seen.setdefault(key, row)) == row:
-            continue
-        if is_counter(old) or is_counter(new):
-            report.note(
-                "The saved index only numbers the lines of its file, so it was not kept as the row "
-                "id."
-            )
-            return {}
-        fault = "is in the parent already" if first < len(old) else "appears twice"
-        raise InputError(
-            f"{ids.place(row)}: the id {str(key)!r} {fault}. Send each row once, or name another "
-            "column in the option `id_column`."
+        return {"id": new}
+    matches, firsts = find_keys(old, new)
+    is_repeat = firsts != np.arange(len(new))
+    is_repeat[matches[matches >= 0]] = True
+    if not is_repeat.any():
+        return {"id": new}
+    if is_counter(old) or is_counter(new):
+        report.note(
+            "The saved index only numbers the lines of its file, so it was not kept as the row id."
         )
-    return {"id": ids}
+        return {}
+    row, (names, codes) = int(is_repeat.argmax()), new.spellings
+    fault = "is in the parent already" if firsts[row] == row else "appears twice"
+    raise InputError(
+        f"{new.place(row)}: the id {names[codes[row]]!r} {fault}. Send each row once, or name "
+        "another column in the option `id_column`."
+    )
