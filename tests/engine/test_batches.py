@@ -176,3 +176,12 @@ def test_distrusted_values_give_way_to_another_models(kind):
     assert (after[:, 10:] == before[:, 15:]).all()
     for model in (0, 1):
         assert any((after[model, :10] == other[:10]).all() for other in before[2:])
+
+
+def test_labels_that_one_model_still_follows_are_not_broken():
+    weeks = [week(seed) for seed in (1, 2)]
+    for batch in weeks:
+        batch.predictions[1:] = batch.predictions[1:, ::-1].copy()
+    verdict = judge(week(0), *weeks)
+    assert verdict.used == [False, True, True]
+    assert not any(found.blocking for found in verdict.findings)

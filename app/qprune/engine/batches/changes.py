@@ -66,9 +66,8 @@ def _moved(past: Floats, new: Floats, errors_needed: float) -> Floats:
     error = np.sqrt(np.maximum(old.variance, now.variance) / rows + old.swing + TINY)
     shift = (abs(now.mean - old.mean) - 1 / rows).clip(0) / error  # less what one row can do
     # The standing shows best that a model has changed, but its loss must still lean that way.
-    evidence = np.minimum(
-        np.maximum(shift, abs(errors)) / errors_needed, abs(errors) / _LEAST_ERRORS
-    )
+    errors = abs(errors)
+    evidence = np.minimum(np.maximum(shift, errors) / errors_needed, errors / _LEAST_ERRORS)
     return np.asarray(np.sign(change) * np.minimum(abs(change) / _LOSS_CHANGE, evidence))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.batches import changes
-from qprune.engine.batches.profiles import TINY, Profile
+from qprune.engine.batches.profiles import TINY, Means, Profile
 
 
 class History:
@@ -18,9 +18,12 @@ class History:
         order = np.arange(len(places))[:, None], [[own[m] for m in self.models] for own in places]
         self.loss = changes.as_sums([p.loss for p in profiles])[order]
         self.standing = changes.as_sums([p.standing for p in profiles])[order]
+        self.own_standing = changes.as_sums([_centred(p.standing) for p in profiles])[order]
+        """Less the median model's: among few models, one's fault moves every standing."""
         self.labels = changes.as_sums([p.labels for p in profiles])
         self.squared_error = np.array([p.squared_error for p in profiles])[order]
         self.error_rate = np.array([p.error_rate for p in profiles])[order]
+        self._correlation = np.array([p.correlation for p in profiles])[order]
         self.rows = self.loss[:, 0, 0]
         self.leaks = [
             {m for f in p.alone if f.code == "leak" and f.blocking for m in f.models}
@@ -36,8 +39,10 @@ class History:
         return np.asarray(np.average(self.squared_error[batches], 0, self.rows[batches]) + TINY)
 
     def correlation(self, batches: list[int]) -> float:
-        each = [self.profiles[b].correlation for b in batches]
-        return float(np.average(each, weights=self.rows[batches]))
+        """With the labels: the median model's, or what the best one has beyond chance."""
+        each = np.average(self._correlation[batches], 0, self.rows[batches])
+        median, chance = np.median(each), 3 / np.sqrt(self.rows[batches].sum())
+        return float(median if median < -chance else max(median, each.max() - chance))
 
     def name(self, batches: list[int]) -> str:
         """Such as "batch 3 (250 rows)". The oldest is batch 1."""
@@ -47,3 +52,7 @@ class History:
             return f"batch {first} ({rows:,} rows)"
         some = "" if len(batches) > last - first else f"{len(batches)} of "
         return f"{some}batches {first} to {last} ({rows:,} rows)"
+
+
+def _centred(means: Means) -> Means:
+    return means.model_copy(update={"mean": (means.mean - np.median(means.mean)).tolist()})

@@ -43,7 +43,7 @@ def check_models(
                 yield doubt
                 own = later
         if len(own) > 1:
-            sums = np.stack([history.loss[:, model], history.standing[:, model], median], axis=1)
+            sums = np.stack([history.loss[:, model], history.own_standing[:, model], median], 1)
             yield from _changes(history, model, find_regimes(own, sums, changes.one_model), own)
         elif own != used and own:
             yield from _implausible(history, model, own)

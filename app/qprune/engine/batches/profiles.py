@@ -43,8 +43,8 @@ class Profile(BaseModel):
     error_rate: list[float]
     labels: Means
     """The share of each class, or of the numbers that are 0."""
-    correlation: float
-    """Of the labels with the median prediction. It is 0 if either is constant."""
+    correlation: list[float]
+    """With the labels. It is 0 if either is constant."""
 
 
 def profile(batch: Library, alone: list[Finding]) -> Profile:
@@ -55,7 +55,8 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
     values = np.asarray(sample.predictions, np.float64)
     targets = task.targets(sample.labels, len(batch.classes or batch.quantiles))
     losses = np.array([_losses(sample, own) for own in values])
-    standing = (losses + TINY) / (losses + _median(losses) + 2 * TINY)
+    median = np.sort(losses, axis=0)[(len(losses) - 1) // 2]
+    standing = (losses + TINY) / (losses + median + 2 * TINY)
     if task.has_levels:  # Narrow intervals must not pass for accuracy.
         values, targets = values.mean(2), sample.labels
     squared = np.square(values - targets).reshape(*losses.shape, -1).sum(2)
@@ -73,7 +74,7 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
         squared_error=(squared @ shares).tolist(),
         error_rate=(np.array(wrong) @ shares).tolist(),
         labels=_means(1.0 * (batch.labels[labelled] == kinds[:, None]), batch, labelled, alike),
-        correlation=_correlation(_median(values), targets, shares),
+        correlation=_correlations(values, targets, shares),
     )
 
 
@@ -82,10 +83,6 @@ def _sample(batch: Library, values_per_row: int) -> Ints:
     rows = np.flatnonzero(batch.row_weights)
     size = min(len(rows), max(_LEAST_SAMPLE, _SAMPLE_VALUES // values_per_row))
     return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
-
-
-def _median(by_model: Floats) -> Floats:
-    return np.asarray(np.sort(by_model, axis=0)[(len(by_model) - 1) // 2])
 
 
 def _losses(batch: Library, values: Floats) -> Floats:
@@ -132,9 +129,11 @@ def _design_effect(losses: Floats, batch: Library) -> float:
     return float(np.median(grouped / apart))
 
 
-def _correlation(predictions: Floats, targets: Floats, shares: Floats) -> float:
-    # Less the first row, a constant is exactly 0.
-    one, other = ((own - own[0]).reshape(len(shares), -1) for own in (predictions, targets))
-    one, other = one - shares @ one, other - shares @ other
-    spread = np.sqrt((shares @ one**2).sum()) * np.sqrt((shares @ other**2).sum())
-    return float((shares @ (one * other)).sum() / spread) if spread else 0.0
+def _correlations(values: Floats, targets: Floats, shares: Floats) -> list[float]:
+    def as_unit_vector(column: Floats) -> Floats:
+        column = (column - column[0]).reshape(len(shares), -1)  # A constant becomes exactly 0.
+        column = ((column - shares @ column) * np.sqrt(shares)[:, None]).ravel()
+        return np.asarray(column / (np.linalg.norm(column) or 1))
+
+    target = as_unit_vector(targets)
+    return [float(as_unit_vector(own) @ target) for own in values]
