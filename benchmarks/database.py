@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from benchmarks.replay import record, replay
 from qprune.settings import Settings
 from qprune.store import jobs, tables
+from qprune.store.datasets import find_stored
 from qprune.store.db.database import Database
 from qprune.store.leases import claim
 from qprune.store.statistics import read_statistics
@@ -117,7 +118,7 @@ def run(postgres, db, arguments):
 
 def finish(lease):
     """What a worker does for a job that ends within its first chunk."""
-    lease.dataset()
+    find_stored(lease.db, lease.tenant, lease.job.dataset_id)
     lease.save(samples.update(1))
     lease.interrupts()
     last = replace(samples.update(2), checkpoint=CHECKPOINT)

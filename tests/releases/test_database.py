@@ -45,6 +45,30 @@ def test_a_released_dataset_takes_a_model(api, dataset):
     assert not differences(parent["models"], child["models"][:-1], tolerance=1e-9)
 
 
+@pytest.mark.parametrize(("release", "dataset"), each(DATABASE, "datasets"))
+def test_a_released_dataset_takes_rows(api, release, dataset):
+    parent = dataset["answer"]
+    classes, options = parent["classes"], parent["options"]
+    value = classes[0] if classes else parent.get("quantiles") or 0.5
+    columns = {model["name"]: [value] for model in parent["models"]}
+    columns |= {
+        name: [1] for role in ("weight", "group", "time") if (name := options[f"{role}_column"])
+    }
+    body = {"predictions": columns, "labels": [classes[0] if classes else 0.5]}
+    body["options"] = {"values": "labels"} if classes else {}
+    answer = api.post(f"/v1/datasets/{dataset['id']}/rows", json=body)
+    ((manifest,),) = query(release, "SELECT manifest FROM datasets WHERE id = ?", dataset["id"])
+    manifest = json.loads(manifest)
+    if "keys" not in manifest and manifest["arrays"].keys() & {"groups", "times"}:
+        assert "codes only" in answer.text
+        return
+    child = ok(answer, 201)
+    assert [batch["rows"] for batch in child["batches"]] == [parent["rows"], 1]
+    job = finish(api, child["id"], method="best_single", estimate=False)
+    assert job["status"] == "succeeded", job["error"]
+    assert api.delete(f"/v1/datasets/{child['id']}").status_code == 204
+
+
 @pytest.mark.parametrize(("release", "job"), each(DATABASE, "ended"))
 def test_an_ended_job_answers_as_before(api, job):
     answers = job_answers(api, job["id"], job["rows"])

@@ -29,7 +29,7 @@ def shortest_chunks(monkeypatch):
 
 
 def test_a_job_runs_to_its_end_from_the_mapped_cache(db, settings):
-    job = submit(db, library=make_library(rows=40_000), episodes=3)
+    job = submit(db, library=make_library(rows=50_000), episodes=3)
     assert run_next(db, settings)
     assert not run_next(db, settings)
     done = jobs.get_job(db, TENANT, job.id)

@@ -9,12 +9,12 @@ from starlette.requests import Request
 
 from qprune.api.errors.problems import ProblemError, answer
 from qprune.api.uploads import admission as module
-from qprune.api.uploads.admission import LARGE_BYTES, StreamWithTimeout, Uploads
+from qprune.api.uploads.admission import LARGE_BYTES, StreamWithTimeout, Uploads, count_loaded
 
 LARGE = b" " * (LARGE_BYTES + 1)
 
 
-def send(uploads, tenant, chunks, until=None):
+def send(uploads, tenant, chunks, until=None, use=lambda body: body.fields[0].size):
     """The size of the body that arrives."""
 
     async def receive():
@@ -22,7 +22,7 @@ def send(uploads, tenant, chunks, until=None):
         return {"type": "http.request", "body": chunk, "more_body": bool(chunk)}
 
     request = Request({"type": "http", "headers": [], "state": {"tenant": tenant}}, receive)
-    return asyncio.wait_for(uploads.take(request, lambda body: body.fields[0].size, until), 20)
+    return asyncio.wait_for(uploads.take(request, use, until), 20)
 
 
 async def whole():
@@ -53,6 +53,30 @@ def test_a_stalled_body_is_a_408_and_frees_its_slot(monkeypatch, slow):
 
     response = asyncio.run(scenario())
     assert (response.status_code, response.headers["connection"]) == (408, "close")
+
+
+def test_a_small_body_that_loads_much_waits_for_a_slot():
+    async def small():
+        yield b"rows"
+
+    def loading(size):
+        def use(body):
+            sent = body.fields[0].stream.read()
+            count_loaded(size)
+            return sent
+
+        return use
+
+    async def scenario():
+        uploads = Uploads(slots=1, tenants=1, max_bytes=2**30)
+        async with AsyncExitStack() as held:
+            await send(uploads, "sales", whole(), held)
+            large = asyncio.ensure_future(send(uploads, "sales", small(), use=loading(len(LARGE))))
+            assert await send(uploads, "sales", small(), use=loading(LARGE_BYTES)) == b"rows"
+            assert not (await asyncio.wait([large], timeout=0.05))[0]
+        assert await large == b"rows"
+
+    asyncio.run(scenario())
 
 
 def test_a_tenant_s_slow_uploads_leave_a_slot_for_another():

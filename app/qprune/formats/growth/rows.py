@@ -122,17 +122,18 @@ def _new_ids(base: Parent, new: Column | None, report: Report) -> Keys:
                 f"{new.place()} repeats some ids. Each line was read as a row of its own.",
             )
         return {"id": new}
-    if not (old := append_keys(*known)).is_unique:
-        report.warn(
-            "ids_unchecked",
-            "The parent dataset repeats some ids, so the new rows could not be checked for "
-            "duplicates of its rows.",
-        )
-        return {"id": new}
+    old = append_keys(*known)
     matches, firsts = find_keys(old, new)
     is_repeat = firsts != np.arange(len(new))
     is_repeat[matches[matches >= 0]] = True
     if not is_repeat.any():
+        return {"id": new}
+    if not old.is_unique:
+        report.warn(
+            "repeated_ids",
+            f"{new.place()} repeats some ids, as the parent dataset does. Each line was read as a "
+            "row of its own.",
+        )
         return {"id": new}
     if is_counter(old) or is_counter(new):
         report.note(
