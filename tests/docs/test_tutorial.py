@@ -41,10 +41,8 @@ def test_each_step_prints_what_the_page_shows(url, tmp_path, monkeypatch, capsys
         # Another processor rounds otherwise, and may break a tie between neighbours otherwise.
         assert decimals(printed) == pytest.approx(decimals(shown), rel=0.03, abs=0.005)
 
-    # The leaked model was refused, and the ensemble before it is still the one that serves.
-    deployed = (tmp_path / "ensemble.py").read_text(encoding="utf-8")
-    assert names["project"].history[1].job_id in deployed
-    assert "forest_v3" not in deployed
+    assert names["project"].held is None
+    assert names["project"].job_id in (tmp_path / "ensemble.py").read_text(encoding="utf-8")
 
 
 def test_it_imports_only_what_comes_with_qprune():

@@ -23,7 +23,7 @@ def service(request, tmp_path):
 
 def test_a_server_is_killed_between_a_jobs_end_and_its_delivery(service):
     with Receiver(status=None) as receiver:
-        job = service.submit(callback_url=receiver.url)
+        job = service.submit(callback_url=receiver.url, project="called")
         path = f"/v1/jobs/{job}"
         receiver.received()
         pending = service.api.get(path)
@@ -40,4 +40,5 @@ def test_a_server_is_killed_between_a_jobs_end_and_its_delivery(service):
     state = calls.ok(service.api.get(path, headers={"If-None-Match": pending.headers["etag"]}))
     assert (state["status"], state["delivery"]["status"]) == ("succeeded", "delivered")
     assert json.loads(request.body) | {"delivery": state["delivery"]} == state
+    assert json.loads(request.body)["became_current"] is True
     assert SECRET.removeprefix("whsec_") not in service.server.output()

@@ -107,20 +107,21 @@ def test_a_project_and_its_grown_dataset_outlast_a_killed_server(service):
 
     def grow():
         headers = {"Idempotency-Key": "week 2"}
-        response = service.api.post(f"/v1/datasets/{parent}/models", json=late, headers=headers)
-        return calls.ok(response, 201)["id"]
+        response = service.api.post("/v1/projects/killed/models", json=late, headers=headers)
+        job = calls.ok(response, 202)
+        return job["dataset_id"], job["id"]
 
-    grown = grow()
-    second = calls.submit(service.api, grown, project="killed")
+    grown, second = grow()
     service.signal_group(service.server, signal.SIGKILL)
     service.server.process.wait()
     service.start_server()
 
-    assert grow() == grown
+    assert grow() == (grown, second)
     ended = calls.ended(service.api, second)
     assert (ended["status"], ended["spec"]["incumbent"]) == ("succeeded", first["id"])
     project = calls.ok(service.api.get("/v1/projects/killed"))
     assert (project["job_id"], project["best"]) == (second, ended["best"])
+    assert [entry["job_id"] for entry in project["history"]] == [second, first["id"]]
     undisturbed = calls.finish(service.api, grown, incumbent=first["id"])
     assert ended["best"]["ensemble"] == undisturbed["best"]["ensemble"]
 

@@ -21,7 +21,7 @@ def test_the_table_of_settings_has_every_default():
 
 
 def test_the_table_of_metrics_has_every_metric():
-    jobs = Statistics(0, 0, 0, 0, 0, Counter(), {})
+    jobs = Statistics(0, 0, 0, 0, 0, Counter(), {}, 0, 0, [])
     text = exposition(RequestMetrics(), jobs, WorkersStatus("distributed", "up", 1)).decode()
     listed = re.findall(r"^\| `(qprune_\w+)` \|", PAGE, re.MULTILINE)
     assert set(listed) == set(re.findall(r"# TYPE (qprune_\w+)", text))
