@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.api.calls import as_csv, binary, wide_csv
+
 
 def test_a_project_is_run_on_a_stored_dataset(cli, oof, server):
     def ask(*arguments):
@@ -50,3 +52,30 @@ def test_the_decision_about_an_incumbent_is_printed(cli, oof):
     assert "Decision: keep." in cli(*select, "--incumbent=recipe.json").stdout
     forced = cli(*select, "--incumbent=recipe.json", "--exclude", member).stdout
     assert re.search(rf"Decision: switch \(.*removes .*{member}.*\)", " ".join(forced.split()))
+
+
+def test_a_project_is_fed_and_steered(cli, server, tmp_path):
+    def run(*arguments, code=0):
+        return cli(*arguments, "--server", server, code=code).stdout
+
+    def week(seed, flipped=False):
+        body = binary(rows=300, seed=seed)
+        labels = body["labels"][::-1] if flipped else body["labels"]
+        (path := tmp_path / "week.csv").write_bytes(wide_csv(body | {"labels": labels}))
+        return path
+
+    first = json.loads(run("select", week(0), "--project=fed", "--json"))["job_id"]
+    assert "is current" in run("project", "add-rows", "fed", week(1))
+    held = json.loads(run("project", "add-rows", "fed", week(2, flipped=True), "--json", code=3))
+    shown = run("projects", "fed")
+    assert f"{held['id']} is held" in shown
+    assert held["dataset_id"] in shown
+    (labels := tmp_path / "labels.csv").write_bytes(as_csv({"label": binary(6, 300, 2)["labels"]}))
+    assert "is current" in run("project", "correct-labels", "fed", held["dataset_id"], labels)
+    assert "is current" in run("project", "take-back", "fed", held["dataset_id"])
+    assert len(json.loads(run("projects", "fed", "--json"))["track_record"]) == 1
+    assert f"deploys {first}" in run("project", "promote", "fed", first)
+    assert f"pinned to {first}" in run("project", "pin", "fed")
+    assert f"deploys {first}" in run("project", "unpin", "fed")
+    run("project", "delete", "fed")
+    run("projects", "fed", code=1)

@@ -402,9 +402,11 @@ def test_datasets_are_listed_by_page_and_deleted_after_a_confirmation(page, visi
     ok(api.post(f"/v1/jobs/{running}/cancel"))
     ended(api, running)
     delete.click()
+    expect(page.get_by_role("alert")).to_contain_text("The project fraud deploys")
+    assert api.delete("/v1/projects/fraud").status_code == 204
+    delete.click()
     dialog = page.get_by_role("dialog", name=f"Delete {MARKUP}?")
     expect(dialog).to_contain_text("Its 2 jobs are deleted too")
-    expect(dialog).to_contain_text("The project fraud loses its current ensemble")
     page.keyboard.press("Enter")
     expect(dialog).to_have_count(0)
     ok(api.get(f"/v1/datasets/{parent}"))

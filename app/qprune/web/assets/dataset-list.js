@@ -132,23 +132,19 @@ async function consequences({ id }, signal) {
     const fix = "Cancel it or wait for its end, then delete the dataset.";
     throw new Error(`The job '${jobTitle(busy)}' is still ${busy.status}. ${fix}`);
   }
-  const succeeded = jobs.filter((job) => job.status === "succeeded");
-  const names = new Set(succeeded.map((job) => job.spec.project).filter(Boolean));
-  const getProject = (name) => call(`projects/${name}`, { signal });
-  const projects = await Promise.all([...names].map(getProject));
-  const ids = new Set(jobs.map((job) => job.id));
-  const loss = ({ name, job_id: current }) =>
-    ids.has(current)
-      ? `The project ${name} loses its current ensemble. ` +
-        "It goes back to its latest job on another dataset, if it has one. "
-      : `The project ${name} loses a part of its history. `;
+  const deployed = jobs.filter((job) => job.became_current);
+  for (const name of new Set(deployed.map((job) => job.spec.project))) {
+    const project = await call(`projects/${name}`, { signal }).catch(() => null);
+    if (jobs.some((job) => job.id === project?.job_id)) {
+      throw new Error(`The project ${name} deploys one of its jobs. Promote another job first.`);
+    }
+  }
   const own =
     jobs.length === 1
       ? "Its job is deleted too, with the result and recipes. "
       : `Its ${count(jobs.length)} jobs are deleted too, with their results and recipes. `;
   return [
     jobs.length ? own : "It has no jobs. ",
-    projects.map((project) => el("strong", loss(project))),
     "Datasets that were grown from it stay. This cannot be undone.",
   ];
 }

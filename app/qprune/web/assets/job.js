@@ -184,13 +184,9 @@ function jobView({ root, signal }, job, dataset, metric) {
 }
 
 function effectsOfDeletion(job) {
-  const { project } = job.spec;
   const effects = [
     !hasEnded(job) && "Its search stops.",
     "Its result and its recipes are removed for good. Its dataset stays.",
-    project &&
-      `If it is the current job of the project ${project}, the project goes back to the ` +
-        "ensemble before it, or has none.",
   ];
   return effects.filter(Boolean).join(" ");
 }
