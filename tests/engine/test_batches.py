@@ -185,3 +185,8 @@ def test_labels_that_one_model_still_follows_are_not_broken():
     verdict = judge(week(0), *weeks)
     assert verdict.used == [False, True, True]
     assert not any(found.blocking for found in verdict.findings)
+
+
+def test_rows_on_which_all_models_are_suddenly_better_wait_without_blocking():
+    verdict = judge(week(0, "regression", noise=20), week(1, "regression"))
+    assert (verdict.used, codes(verdict)) == ([True, False], [("suspect_batch", [], False)])

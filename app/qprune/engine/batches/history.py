@@ -55,4 +55,5 @@ class History:
 
 
 def _centred(means: Means) -> Means:
-    return means.model_copy(update={"mean": (means.mean - np.median(means.mean)).tolist()})
+    mean = np.array(means.mean)
+    return means.model_copy(update={"mean": (mean - np.median(mean)).tolist()})

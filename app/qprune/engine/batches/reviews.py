@@ -63,9 +63,8 @@ def _of_doubts(
     """One finding for all the models that are doubted alike."""
     alike = defaultdict(list)
     for doubt in doubts:
-        alike[doubt.code, tuple(doubt.batches), history.models[doubt.model] in benched].append(
-            doubt
-        )
+        is_benched = history.models[doubt.model] in benched
+        alike[doubt.code, tuple(doubt.batches), is_benched].append(doubt)
     for (code, batches, is_benched), group in alike.items():
         models = [history.models[doubt.model] for doubt in group]
         said = [f"{history.models[d.model]!r} {d.reason}." for d in group[:_MODELS_SHOWN]]

@@ -27,7 +27,7 @@ def check_rows(history: History) -> tuple[list[int], list[Finding]]:
 
     found = find_regimes(every, sums, distance, may_follow)
     newest = found.pending
-    if newest and history.correlation(newest) > 0 and not may_follow(newest, found.current):
+    if newest and history.correlation(found.current) <= 0 < history.correlation(newest):
         found.move_to(newest)  # It is the past whose labels are broken.
     used, pending, findings = found.current, found.pending, []
     former = sorted(batch for regime in found.earlier for batch in regime)
