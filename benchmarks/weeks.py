@@ -116,7 +116,10 @@ def faults(start, library: Library, rows: list[np.ndarray], clean: Project, rng)
     member = library.models.index(heaviest.model)
 
     def ratio(project: Project, reference: Project = clean, new_rows: Library = library) -> float:
-        polled, without = (own.deployed[-WEEKS:] for own in (project, reference))
+        pairs = zip(project.deployed[-WEEKS:], reference.deployed[-WEEKS:], strict=True)
+        if len(answered := list(filter(all, pairs))) < WEEKS:
+            print(f"No job was current in {WEEKS - len(answered)} week(s), which are not scored")
+        polled, without = zip(*answered, strict=True)
         return mean_loss(polled, new_rows) / mean_loss(without, new_rows)
 
     def broken(batch: Library) -> Library:
@@ -205,7 +208,10 @@ def main() -> None:
         forecasts = sorted(arguments.data.glob("outside/*.npz")) if arguments.data else []
         false_alarms(named, forecasts, arguments.seed)
     if arguments.only != "alarms":
-        with tempfile.TemporaryDirectory() as home, embedded(Path(home)) as client:
+        with (
+            tempfile.TemporaryDirectory() as home,
+            embedded(Path(home), max_upload_bytes=10**9) as client,
+        ):
             through_http(lambda upload: Project(client, upload), named, arguments.seed)
 
 

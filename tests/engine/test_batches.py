@@ -190,3 +190,9 @@ def test_labels_that_one_model_still_follows_are_not_broken():
 def test_rows_on_which_all_models_are_suddenly_better_wait_without_blocking():
     verdict = judge(week(0, "regression", noise=20), week(1, "regression"))
     assert (verdict.used, codes(verdict)) == ([True, False], [("suspect_batch", [], False)])
+
+
+def test_a_leak_in_the_past_does_not_make_later_labels_look_broken():
+    upload = leaking(week(0, "regression", noise=6))
+    verdict = judge(upload, *(week(seed, "regression", noise=12) for seed in (1, 2)))
+    assert (verdict.used, codes(verdict)) == ([False, True, True], [("drift", [], False)])

@@ -6,7 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.batches import changes
-from qprune.engine.batches.profiles import TINY, Means, Profile
+from qprune.engine.batches.profiles import Means, Profile
 
 
 class History:
@@ -35,13 +35,14 @@ class History:
         return changes.pool(self.loss[batches].sum(0)).mean
 
     def squared_errors(self, batches: list[int]) -> Floats:
-        """Each model's mean squared error, which is never quite 0."""
-        return np.asarray(np.average(self.squared_error[batches], 0, self.rows[batches]) + TINY)
+        """Each model's mean squared error."""
+        return np.asarray(np.average(self.squared_error[batches], 0, self.rows[batches]))
 
     def correlation(self, batches: list[int]) -> float:
-        """With the labels: the median model's, or what the best one has beyond chance."""
+        """With the labels: the median model's, or what the best honest one has beyond chance."""
         each = np.average(self._correlation[batches], 0, self.rows[batches])
         median, chance = np.median(each), 3 / np.sqrt(self.rows[batches].sum())
+        each[np.isin(self.models, [m for b in batches for m in self.leaks[b]])] = median
         return float(median if median < -chance else max(median, each.max() - chance))
 
     def name(self, batches: list[int]) -> str:

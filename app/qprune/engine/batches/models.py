@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Bools
+from qprune.engine.arrays import Bools, Floats
 from qprune.engine.batches import changes
 from qprune.engine.batches.history import History
+from qprune.engine.batches.profiles import TINY
 from qprune.engine.batches.regimes import ENOUGH_ROWS, Regimes, find_regimes
 
 _FAR_AHEAD = np.log(1.1)
@@ -60,7 +61,7 @@ def _unproven_lead(
     """Rows that a model may have been trained on count once it keeps half its lead on others."""
     errors = history.squared_errors(claimed)
     rival = np.flatnonzero(rivals)[errors[rivals].argmin()]
-    lead = np.log(errors[rival] / errors[model])
+    lead = _lead(errors, model, rival)
     if lead < _FAR_AHEAD and not _is_flagged(history, model, claimed):
         return None
     figures = f"has a squared error of {errors[model]:.3g} in {history.name(claimed)}"
@@ -69,10 +70,14 @@ def _unproven_lead(
         reason = f"{figures}. It was backfilled there, so it waits for the next batch"
         return Doubt(model, claimed + later, "backfill", reason, benches=True) if joined else None
     since = history.squared_errors(later)
-    if np.log(since[rival] / since[model]) >= lead / 2:
+    if _lead(since, model, rival) >= lead / 2:
         return None
     reason = f"{figures}, but {since[model]:.3g} against {since[rival]:.3g} since"
     return Doubt(model, claimed, "leak", f"{reason}. It was probably trained on those rows")
+
+
+def _lead(errors: Floats, model: int, rival: int) -> float:
+    return float(np.log((errors[rival] + TINY) / (errors[model] + TINY)))
 
 
 def _changes(history: History, model: int, found: Regimes, own: list[int]) -> Iterator[Doubt]:
