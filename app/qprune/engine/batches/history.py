@@ -1,12 +1,14 @@
 """A dataset's profiles as arrays, and the figures that its findings quote."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.batches import changes
 from qprune.engine.batches.profiles import Means, Profile
+from qprune.engine.batches.regimes import ENOUGH_ROWS
 
 
 class History:
@@ -25,10 +27,18 @@ class History:
         self.error_rate = np.array([p.error_rate for p in profiles])[order]
         self._correlation = np.array([p.correlation for p in profiles])[order]
         self.rows = self.loss[:, 0, 0]
-        self.leaks = [
-            {m for f in p.alone if f.code == "leak" and f.blocking for m in f.models}
-            for p in profiles
-        ]
+        self.leaks: list[set[str]] = []
+        for batch in range(len(profiles)):
+            self.leaks.append(self._leaks(batch))
+
+    def _leaks(self, batch: int) -> set[str]:
+        """Those that the batch shows alone, but for models that lead only as others fell behind."""
+        alone = self.profiles[batch].alone
+        named = {m for own in alone if own.code == "leak" and own.blocking for m in own.models}
+        if not named or self.rows[:batch].sum() < ENOUGH_ROWS:
+            return named
+        has_gained = self.squared_error[batch] < self.squared_errors(list(range(batch))) / 2
+        return named & set(compress(self.models, has_gained)).union(*self.leaks)
 
     def losses(self, batches: list[int]) -> Floats:
         """Each model's mean loss."""
