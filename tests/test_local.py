@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import qprune
-from qprune.engine.spec import Spec
 from qprune.formats.options import Options
 from qprune.selection.arguments import OptionsArguments, SpecArguments, parse
+from qprune.spec import Spec
 from tests.libraries import make_library
 
 
@@ -49,7 +49,7 @@ def test_options_and_spec_are_both_keywords():
     [
         ({"max_member": 2}, "Did you mean 'max_members'"),
         ({"seed": -1}, "`seed` is -1"),
-        ({"incumbent": "job_0663b2f0"}, "names a job on a server"),
+        ({"incumbent": "job_0663b2f0"}, "`incumbent` needs a server"),
         ({"incumbent": "absent.json"}, "`incumbent`: 'absent.json' cannot be opened"),
         ({"incumbent_recipe": {}}, "argument 'incumbent_recipe'"),
         ({"project": "churn"}, "`project` needs a server"),
@@ -65,7 +65,7 @@ def test_an_incumbent_is_whatever_holds_a_recipe(tmp_path):
     first, path = qprune.select(*upload("binary")), tmp_path / "recipe.json"
     first.save(path)
     for given in (first, first.recipe(), first.model_dump(mode="json"), path, str(path)):
-        assert parse(Spec, {"incumbent": given}).deployed == first.recipe()
+        assert parse(Spec, {"incumbent": given}).incumbent == first.recipe()
     assert parse(Spec, first.spec.model_dump()).method == "auto"
 
 

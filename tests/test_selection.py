@@ -5,8 +5,8 @@ import pytest
 import qprune
 from qprune.engine.findings import Finding
 from qprune.engine.numerals import number
-from qprune.engine.spec import Spec
 from qprune.local import select_library
+from qprune.spec import Spec
 from tests.api.calls import binary
 from tests.engine.run.test_verdict import DILUTING, one_far_ahead
 from tests.libraries import make_library

@@ -4,8 +4,6 @@ from typing import Any, Unpack
 
 from qprune.engine.library import Library
 from qprune.engine.run import Run
-from qprune.engine.spec import Spec
-from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
 from qprune.export.source import Source
@@ -14,6 +12,7 @@ from qprune.formats.pipeline import read_values
 from qprune.formats.report import Report
 from qprune.selection import Selection, Watch
 from qprune.selection.arguments import SelectArguments, split_arguments
+from qprune.spec import Spec
 
 
 def select(
@@ -39,20 +38,22 @@ def select(
     spec, options = split_arguments(arguments)
     if threads < 1:
         raise InputError(f"`threads` is {threads}. Give 1 or more.")
-    if spec.continue_from is not None:
-        raise InputError("`continue_from` needs a server. Use a `Client`, or leave it out.")
-    if isinstance(spec.incumbent, str):
-        raise InputError("`incumbent` names a job on a server. Without one, give its recipe.")
-    if spec.project is not None:
-        raise InputError(
-            "`project` needs a server. Without one, give the deployed recipe as `incumbent`."
-        )
-    if spec.callback_url is not None:
-        raise InputError("`callback_url` needs a server. Use a `Client`, or leave it out.")
+    _refuse_server_arguments(spec)
     reading = read_values(predictions, labels, options)
     return select_library(
         reading.library, spec, reading.report, reading.options, threads=threads, watch=watch
     )
+
+
+def _refuse_server_arguments(spec: Spec) -> None:
+    """Whatever would not reach the engine as it was given. A name is only kept."""
+    used = dict(spec.for_engine, name=spec.name)
+    for field, value in spec:
+        if value is not None and used.get(field) is None:
+            raise InputError(
+                f"`{field}` needs a server when it is {value!r}. Use a `Client`, or leave it out. "
+                "Without a server, give what is deployed as a recipe in `incumbent`."
+            )
 
 
 def select_library(
@@ -66,9 +67,9 @@ def select_library(
 ) -> Selection:
     """Run a spec on a library to the end. `report` and `options` say how the library was read."""
     summary = summarise(library, threads)
-    spec = resolve(spec, summary)
+    spec = spec.resolved(summary)
     report = report or Report()
-    run = Run(library, spec, summary=summary, threads=threads, findings=report.findings)
+    run = Run(library, spec.for_engine, summary=summary, threads=threads, findings=report.findings)
     best = None
     while run.stop_reason is None:
         run.advance()

@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field, SkipValidation, computed_field
 
 from qprune.engine.findings import Finding, WithFindings
 from qprune.engine.results import BatchScores, Decision, Progress, Snapshot, StopReason
-from qprune.engine.spec import Spec
 from qprune.engine.summary import Summary
 from qprune.formats.options import Options
 from qprune.formats.report import Report
+from qprune.spec import Spec
 
 Item = TypeVar("Item")
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]

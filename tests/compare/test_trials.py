@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from qprune.compare.trials import Protocol, pool_sizes, run_trials
-from qprune.engine.spec import Spec
+from qprune.spec import Spec
 from tests.engine.run.test_verdict import DILUTING, one_far_ahead
 from tests.libraries import make_library
 

@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 from qprune.engine.run import Run
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.searches.cascade import search as cascade
-from qprune.engine.spec import Spec
-from qprune.engine.spec.methods import METHODS, continue_spec
+from qprune.engine.spec.methods import METHODS
 from qprune.engine.spec.metrics import METRICS
 from qprune.errors import InputError
 from tests import twins
@@ -181,10 +180,6 @@ class TestBaseline:
         assert run.progress.steps == 1
         assert run.stop_reason == ("converged" if method == "all_models" else "time_limit")
         assert run.result().best.score < np.log(3)
-
-    def test_it_cannot_be_continued(self, method):
-        with pytest.raises(InputError, match="a baseline"):
-            continue_spec(Spec(continue_from="job_1"), resolved(self.library, method=method))
 
 
 @each_variant

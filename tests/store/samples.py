@@ -4,9 +4,9 @@ import sqlalchemy as sa
 
 from qprune.engine.recipe import Member, Recipe
 from qprune.engine.results import Baseline, Baselines, Progress, Result, SingleBaseline, Snapshot
-from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
+from qprune.spec import Spec
 from qprune.store import tables
 from qprune.store.datasets import find_stored, reading
 from qprune.store.jobs import create_job

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
 from qprune.settings import Settings
+from qprune.spec import Spec
 from qprune.store import jobs, tables
 from qprune.store.db.database import Database
 from qprune.store.errors import ConflictError, NotReadyError, UnavailableError

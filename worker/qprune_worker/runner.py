@@ -147,9 +147,10 @@ class Runner:
         library, summary = _trusted(library, dataset, self.settings.worker_threads)
         run = Run(
             library,
-            lease.job.spec,
+            lease.job.spec.for_engine,
             summary=summary,
             checkpoint=lease.checkpoint(),
+            continues=lease.job.has_parents_checkpoint,
             last=lease.job.best,
             max_states=self.settings.max_states,
             threads=self.settings.worker_threads,

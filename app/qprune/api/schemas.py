@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from qprune.engine.results import QEntry, Snapshot
-from qprune.engine.spec import Spec
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.resources import Dataset, Job, Page, Project
+from qprune.spec import Spec
 
 # These types describe the arrays to OpenAPI. `qprune.formats` checks them, an array at a time.
 Columns: TypeAlias = SkipValidation[dict[str, list[float] | list[list[float]] | list[str]]]

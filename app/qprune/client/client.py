@@ -15,7 +15,6 @@ from qprune.client.connection import Connection
 from qprune.client.errors import ConflictError, JobFailedError, ServerError
 from qprune.client.form import Form
 from qprune.engine.results import Result, Snapshot
-from qprune.engine.spec import Spec
 from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.writing.uploads import to_files
@@ -28,6 +27,7 @@ from qprune.selection.arguments import (
     parse,
     split_arguments,
 )
+from qprune.spec import Spec
 
 _WATCH_SECONDS = 0.25
 _POLL_SECONDS = 25

@@ -13,11 +13,11 @@ from qprune.compare.splits import holdout_split
 from qprune.engine.arrays import Ints
 from qprune.engine.library import Library
 from qprune.engine.scoring.measure import held_out_score
-from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
 from qprune.local import select_library
+from qprune.spec import Spec
 
 _MOST_POOLS = 20
 

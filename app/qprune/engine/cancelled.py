@@ -34,7 +34,7 @@ def result_without_worker(
     assert spec.metric is not None
     best, single, metric = snapshots[-1], baselines.best_single, METRICS[spec.metric]
     reason = "This was the best so far when the job was cancelled."
-    decision = change_of(spec.deployed, best.ensemble, reason) if spec.deployed else None
+    decision = change_of(spec.incumbent, best.ensemble, reason) if spec.incumbent else None
 
     def is_beaten(snapshot: Snapshot) -> bool:
         return any(

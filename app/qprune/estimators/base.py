@@ -16,7 +16,6 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from qprune.engine.arrays import Array, Floats, Ints
 from qprune.engine.recipe.cascade import follow
 from qprune.engine.recipe.outputs import count_rows, take_rows
-from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS, parse_params
 from qprune.engine.spec.metrics import METRICS
 from qprune.engine.tasks import TASKS
@@ -31,6 +30,7 @@ from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import LibraryPart, Role
 from qprune.selection.arguments import parse
+from qprune.spec import Spec
 
 
 class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]

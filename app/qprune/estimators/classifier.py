@@ -10,7 +10,6 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from qprune.engine.arrays import Array, Floats, Ints
-from qprune.engine.spec import Spec
 from qprune.engine.spec.operating_point import cost_matrix
 from qprune.errors import InputError, unknown
 from qprune.estimators.base import EnsembleSelection
@@ -18,6 +17,7 @@ from qprune.estimators.member import Output, class_probabilities, with_output
 from qprune.formats.options import Options
 from qprune.formats.tables.names import cell_text
 from qprune.selection.arguments import parse
+from qprune.spec import Spec
 from qprune.text import is_storable
 
 

@@ -11,13 +11,13 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import Outcome, models_run
 from qprune.engine.recipe.file import FilePath
 from qprune.engine.results import Progress, Result, Snapshot, StopReason
-from qprune.engine.spec import Spec
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_new_values
 from qprune.formats.report import Report
 from qprune.selection import display
+from qprune.spec import Spec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -73,8 +73,10 @@ class Selection(Result):
         return figure
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle may have the dataset's warnings only in its `report`."""
+        """A pickle may name the engine's `Spec`, and have the warnings only in its `report`."""
         super().__setstate__(state)
+        pickled, self.spec = self.spec, Spec.model_construct()
+        self.spec.__setstate__(pickled.__getstate__())
         self.findings = self.findings or list(self.report.findings)
 
     def __rich__(self) -> RenderableType:

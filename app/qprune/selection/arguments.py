@@ -11,10 +11,10 @@ from pydantic.fields import FieldInfo
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.file import FilePath
 from qprune.engine.results import Result
-from qprune.engine.spec import Spec
 from qprune.engine.tasks import TaskName
 from qprune.errors import InputError, unknown
 from qprune.formats.options import Options, Scale
+from qprune.spec import Spec
 
 Model = TypeVar("Model", Spec, Options)
 

@@ -14,7 +14,7 @@ from qprune.engine.findings import Finding
 from qprune.engine.numerals import number
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Result
-from qprune.engine.spec import Spec
+from qprune.spec import Spec
 from qprune.text import visible
 
 _Grid: TypeAlias = list[tuple[str, ...]]

@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Coverage, Result
-from qprune.engine.spec import Spec
 from qprune.engine.spec.metrics import METRICS
+from qprune.spec import Spec
 from qprune.text import visible
 
 _MOST_BARS = 20

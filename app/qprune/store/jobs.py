@@ -9,9 +9,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from qprune.engine.recipe.file import to_fields
 from qprune.engine.results import Progress, Result, Snapshot
-from qprune.engine.spec import Spec
 from qprune.errors import InputError
 from qprune.resources import Job, Page, Status
+from qprune.spec import Spec
 from qprune.store.chunks import read_chunks
 from qprune.store.datasets import insert_dataset, lock_dataset, read_findings
 from qprune.store.db.database import Database

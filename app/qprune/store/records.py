@@ -80,3 +80,8 @@ class StoredJob(Job):
 
     checkpoint_version: int = Field(exclude=True)
     """Rises with each checkpoint, from 0 for none: a key to cache a Q-table on."""
+
+    @property
+    def has_parents_checkpoint(self) -> bool:
+        """Whether its checkpoint is still the copy that it took from the job that it continues."""
+        return self.spec.continue_from is not None and self.checkpoint_version == 1

@@ -77,7 +77,7 @@ def _complete_result(connection: sa.Connection, job_id: str) -> None:
     latest = latest.order_by(snapshots.c.seq.desc()).limit(_FRONT_SNAPSHOTS)
     job = read_job(connection, row.tenant, job_id)
     result = result_without_worker(
-        job.spec,
+        job.spec.for_engine,
         Summary.model_validate(row.summary),
         [read_snapshot(snapshot) for snapshot in reversed(connection.execute(latest).all())],
         Baselines.model_validate(row.result["baselines"]),

@@ -3,8 +3,6 @@ import pytest
 
 from qprune.engine.qtable import QTable
 from qprune.engine.run import Run
-from qprune.engine.spec import Spec
-from qprune.engine.spec.methods import continue_spec
 from tests import twins
 from tests.libraries import make_library
 from tests.runs import finish, finished, names, q_entries, resolved
@@ -52,8 +50,8 @@ def test_a_run_that_replays_an_old_checkpoint_publishes_nothing_twice():
 def test_a_continued_search_ends_as_one_long_search_does():
     parent = resolved(LIBRARY, method="eprl", max_members=5, params={"episodes": 40})
     checkpoint = finish(Run(LIBRARY, parent)).checkpoint()
-    spec = continue_spec(Spec(continue_from="job_1", params={"episodes": 300}), parent)
-    continued = finish(Run(LIBRARY, spec, checkpoint=checkpoint))
+    spec = parent.model_copy(update={"params": parent.params | {"episodes": 300}})
+    continued = finish(Run(LIBRARY, spec, checkpoint=checkpoint, continues=True))
     long = finished(LIBRARY, method="eprl", max_members=5, params={"episodes": 300})
     assert q_entries(continued, LIBRARY) == q_entries(long, LIBRARY)
     assert continued.result().best.ensemble == long.result().best.ensemble

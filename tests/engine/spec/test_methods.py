@@ -1,7 +1,5 @@
 import pytest
 
-from qprune.engine.spec import Spec
-from qprune.engine.spec.methods import continue_spec
 from qprune.errors import InputError
 from tests.libraries import make_library
 from tests.runs import resolved
@@ -39,15 +37,3 @@ def test_hard_labels_refuse_a_metric_of_probabilities():
 def test_defaults_follow_the_task():
     spec = resolved(make_library("regression"), method="eprl")
     assert (spec.metric, spec.params["combiner"], spec.estimate) == ("rmse", "mean", False)
-
-
-@pytest.mark.parametrize("change", [{"seed": 1}, {"params": {"gamma": 0.5}}, {"max_members": 2}])
-def test_a_continued_job_may_not_change_the_problem(change):
-    with pytest.raises(InputError, match="the job in `continue_from` had"):
-        continue_spec(Spec(continue_from="job_1", **change), resolved(LIBRARY, method="eprl"))
-
-
-def test_a_continued_job_inherits_all_but_the_time_limit_and_name():
-    parent = resolved(LIBRARY, method="eprl", seed=4, time_limit=1, name="first")
-    spec = continue_spec(Spec(continue_from="job_1"), parent)
-    assert (spec.method, spec.seed, spec.time_limit, spec.name) == ("eprl", 4, None, None)

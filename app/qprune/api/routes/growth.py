@@ -13,11 +13,11 @@ from qprune.api.uploads.bodies import Change, Submission, read_addition, read_co
 from qprune.api.uploads.fingerprints import fingerprint
 from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
-from qprune.engine.spec import Spec
 from qprune.errors import InputError
 from qprune.formats.growth import Addition
 from qprune.formats.growth.corrections import take_back
 from qprune.resources import Dataset, Job
+from qprune.spec import Spec
 from qprune.store import datasets, jobs, projects
 from qprune.store.errors import ConflictError, ProjectGrewError
 from qprune.store.idempotency import IdempotentRequest

@@ -6,20 +6,20 @@ from typing import TypeVar
 
 from qprune.api.dependencies import Resources
 from qprune.api.errors.problems import ProblemError
-from qprune.api.routes.inheritance import inherit, settings_of
+from qprune.api.routes.inheritance import continue_spec, inherit, settings_of
 from qprune.api.uploads.bodies import Submission, read_dataset, read_submission
 from qprune.api.uploads.fingerprints import fingerprint
 from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
 from qprune.callbacks import check_url
-from qprune.engine.spec import Spec
+from qprune.engine.spec import Spec as EngineSpec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.memory import job_bytes
-from qprune.engine.spec.methods import continue_spec, resolve
 from qprune.engine.summary import Summary
 from qprune.errors import InputError, listing
 from qprune.resources import Dataset, Job
 from qprune.settings import Settings
+from qprune.spec import Spec
 from qprune.store import datasets, jobs, projects
 from qprune.store.db.database import Database
 from qprune.store.errors import KeyTakenError, NotFoundError, StorageQuotaError
@@ -100,7 +100,7 @@ def submit(
             recipe = jobs.best_of(incumbent).ensemble
             spec = spec.model_copy(update={"incumbent": incumbent.id, "incumbent_recipe": recipe})
     spec = _resolved(spec, summary, submission.spec)
-    _check_memory(summary, spec, settings)
+    _check_memory(summary, spec.for_engine, settings)
     seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
     spec = spec.model_copy(update={"time_limit": seconds})
     joining = Joining(inherited, grows, takes_back) if spec.project else None
@@ -111,7 +111,7 @@ def submit(
 
 def _resolved(spec: Spec, summary: Summary, sent: Spec) -> Spec:
     try:
-        return resolve(spec, summary)
+        return spec.resolved(summary)
     except InputError as error:
         inherited = sorted(settings_of(spec).keys() - sent.model_fields_set)
         if not inherited or sent.continue_from is not None:
@@ -154,7 +154,7 @@ def _named_incumbent(db: Database, tenant: str, spec: Spec) -> Job | None:
     return job
 
 
-def _check_memory(summary: Summary, spec: Spec, settings: Settings) -> None:
+def _check_memory(summary: Summary, spec: EngineSpec, settings: Settings) -> None:
     limit, states = settings.max_job_bytes, settings.max_states
     if (needed := job_bytes(summary, spec, states)) <= limit:
         return

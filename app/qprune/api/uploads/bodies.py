@@ -13,7 +13,6 @@ from qprune.api.errors.validation import Model, parse_object, validate
 from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, LabelsBody, PredictBody
 from qprune.api.uploads.multipart import MULTIPART, Body, FormField
 from qprune.engine.recipe import Recipe
-from qprune.engine.spec import Spec
 from qprune.engine.summary import summarise
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading
@@ -28,6 +27,7 @@ from qprune.formats.report import Report
 from qprune.formats.row_keys import Keys, pack_keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import File, Table
+from qprune.spec import Spec
 from qprune.store.records import NewDataset
 from qprune.text import check_text
 

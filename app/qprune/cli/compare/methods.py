@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from qprune.cli.parsing import parse_params
-from qprune.engine.spec import Spec
-from qprune.engine.spec.methods import resolve
 from qprune.engine.spec.metrics import METRICS, fitting_metrics
 from qprune.engine.summary import Summary
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
+from qprune.spec import Spec
 
 DEFAULT_METHODS = (
     "auto",
@@ -74,7 +73,7 @@ def _checked(text: str, metric: str, summaries: Mapping[str, Summary]) -> Spec:
         spec = parse_method(text).model_copy(update={"metric": metric, "estimate": False})
         for name, summary in summaries.items():
             place = f"--method {text!r} on {name!r}"
-            resolve(spec, summary)
+            spec.resolved(summary)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     return spec

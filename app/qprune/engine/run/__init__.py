@@ -41,7 +41,7 @@ class Run:
     """Call `advance` until `done`, with `snapshot` and `checkpoint` in between as needed.
 
     A run searches, then scores each model on its own, then makes the estimate. `spec` is resolved.
-    `checkpoint` is the job's own or that of the job that it continues, and `last` is the job's
+    `checkpoint` is the job's own, unless it `continues` another's search. `last` is the job's
     newest published snapshot, which may be newer than the checkpoint. `findings` are the dataset's.
     """
 
@@ -52,6 +52,7 @@ class Run:
         *,
         summary: Summary | None = None,
         checkpoint: bytes | None = None,
+        continues: bool = False,
         last: Snapshot | None = None,
         max_states: int = MAX_STATES,
         threads: int = 1,
@@ -62,7 +63,7 @@ class Run:
         self._seen: Found | None = None
         self._interrupted: StopReason | None = None
         saved: State = unpack(checkpoint) if checkpoint and is_resumable(checkpoint) else {}
-        if saved.get("continue_from") != spec.continue_from:
+        if continues:
             saved = {"search": saved["search"]} if saved else {}
         self._estimate_seconds: float = saved.get("estimate_seconds", 0.0)
         self.search_seconds: float = max(
@@ -240,7 +241,6 @@ class Run:
 
     def checkpoint(self) -> bytes:
         state = {
-            "continue_from": self._spec.continue_from,
             "search_seconds": self.search_seconds,
             "estimate_seconds": self._estimate_seconds,
             "discarded_seconds": self._discarded_seconds,

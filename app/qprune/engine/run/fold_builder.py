@@ -88,7 +88,7 @@ class FoldBuilder:
         own = {"rows": len(rows), "models": self._models, "scores": scores}
         summary = FoldSummary(**dict(whole.summary) | own)
         # These rows may have chosen the incumbent, so a fold selects without it.
-        spec = whole.spec.model_copy(update={"incumbent": None, "incumbent_recipe": None})
+        spec = whole.spec.model_copy(update={"incumbent": None})
         return scaled(Problem(library, summary, spec, whole.max_states, whole.threads))
 
 

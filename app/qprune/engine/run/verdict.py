@@ -33,7 +33,7 @@ correct the standard error of k folds by √(1 + k / (k − 1))."""
 
 def contenders(spec: Spec) -> list[Contender]:
     """Whose held-out predictions an estimate needs. Checkpoints hold them in this order."""
-    return _usual_contenders(spec) + (["returned"] if spec.deployed else [])
+    return _usual_contenders(spec) + (["returned"] if spec.incumbent else [])
 
 
 def _usual_contenders(spec: Spec) -> list[Contender]:

@@ -116,5 +116,5 @@ class Incumbent:
 
 def find_incumbent(problem: Problem) -> Incumbent | None:
     """None if the spec has none."""
-    recipe = problem.spec.deployed
+    recipe = problem.spec.incumbent
     return None if recipe is None else Incumbent(problem, recipe)

@@ -1,16 +1,14 @@
-"""A spec: what a caller asks of a job."""
+"""A spec: what a caller asks of a run."""
 
 from typing import Any
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator
-from pydantic.json_schema import SkipJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from qprune.engine.picklable import Picklable
 from qprune.engine.recipe import Recipe
 from qprune.engine.spec.operating_point import OneOperatingPoint
 
 
-class Spec(Picklable):
+class Spec(BaseModel):
     """A method, its parameters and its limits. `resolve` fills in what is left out."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
@@ -39,10 +37,6 @@ class Spec(Picklable):
         description="Whether to estimate the score on new rows. Default: true for `auto` and "
         "`cascade`.",
     )
-    continue_from: str | None = Field(
-        None, description="The id of an ended job whose search this job resumes."
-    )
-    name: str | None = Field(None, max_length=1000)
     operating_point: OneOperatingPoint | None = Field(
         None, description="How probabilities become decisions. Default: what suits the metric."
     )
@@ -56,29 +50,11 @@ class Spec(Picklable):
         description="Divide the errors of each series (group) by their typical size, so that large "
         "series do not decide alone. Needs groups, and a regression or quantile task.",
     )
-    incumbent: str | Recipe | None = Field(
-        None, description="What is deployed now, as a job's id or a recipe. Default: the project's."
-    )
-    incumbent_recipe: SkipJsonSchema[Recipe | None] = Field(None, exclude=True)
-    """The `best` of the job that `incumbent` names, which the server looks up at submission."""
-    project: str | None = Field(
-        None,
-        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
-        description="The project to join. Its current job is the incumbent, and its method, "
-        "metric, limits and operating point apply unless they are set here. Null clears one.",
-    )
-    callback_url: str | None = Field(
-        None, max_length=2000, description="Gets a signed POST with the job when it ends."
-    )
+    incumbent: Recipe | None = Field(None, description="What is deployed now.")
 
     @field_validator("method", "params", "include", "exclude", "scale_series", mode="before")
     @classmethod
     def _default_for_null(cls, value: Any, info: ValidationInfo) -> Any:
-        """Null clears what a job would inherit from its project."""
+        """Null stands for the default."""
         field = cls.model_fields[str(info.field_name)]
         return field.get_default(call_default_factory=True) if value is None else value
-
-    @property
-    def deployed(self) -> Recipe | None:
-        """The incumbent's recipe, however it was given."""
-        return self.incumbent if isinstance(self.incumbent, Recipe) else self.incumbent_recipe

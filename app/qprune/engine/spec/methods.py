@@ -194,9 +194,6 @@ METHODS = {
     ),
 }
 
-_EXTENDABLE_PARAMS = {"episodes", "steps", "patience"}
-_OWN_FIELDS = {"continue_from", "time_limit", "name", "project", "callback_url"}
-
 
 def resolve(spec: Spec, summary: Summary) -> Spec:
     """Fill in every default, or say why the spec cannot run on this library."""
@@ -225,8 +222,8 @@ def resolve(spec: Spec, summary: Summary) -> Spec:
         method.check_limits(spec, limits)
     if isinstance(spec.baseline, Recipe):
         check_baseline_recipe(spec.baseline, summary)
-    if spec.deployed is not None:
-        check_incumbent(spec.deployed)
+    if spec.incumbent is not None:
+        check_incumbent(spec.incumbent)
     if spec.operating_point is not None:
         check_operating_point(spec.operating_point, summary)
     estimate = method.estimates if spec.estimate is None else spec.estimate
@@ -244,30 +241,6 @@ def parse_params(spec: Spec) -> Params:
         return schema.model_validate(spec.params)
     except ValidationError as error:
         raise InputError.of(error, "params") from None
-
-
-def continue_spec(spec: Spec, parent: Spec) -> Spec:
-    """The spec of a job that goes on from `parent`: what it leaves out is inherited."""
-    if not METHODS[parent.method].learns:
-        raise InputError(
-            f"`continue_from`: that job ran {parent.method!r}, a baseline method, which has no "
-            "search to resume. Leave `continue_from` out to run it again."
-        )
-    given = {name: getattr(spec, name) for name in spec.model_fields_set - _OWN_FIELDS}
-    params = given.pop("params", {})
-    before = {**dict(parent), **{f"params.{k}": v for k, v in parent.params.items()}}
-    given |= {f"params.{k}": v for k, v in params.items() if k not in _EXTENDABLE_PARAMS}
-    defaulted = {"metric", "estimate", "params.combiner"}
-    for name, value in given.items():
-        if value != before.get(name, value) and not (value is None and name in defaulted):
-            raise InputError(
-                f"`{name}` is {value!r}, but the job in `continue_from` had {before[name]!r}. "
-                "Only `episodes`, `steps`, `patience`, `time_limit`, `name`, `project` and "
-                "`callback_url` may change."
-            )
-    kept = {k: v for k, v in params.items() if k in _EXTENDABLE_PARAMS or k not in parent.params}
-    own = {name: getattr(spec, name) for name in _OWN_FIELDS}
-    return parent.model_copy(update={**own, "params": parent.params | kept})
 
 
 class MethodEntry(BaseModel):

@@ -8,8 +8,6 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.file import to_json
 from qprune.engine.run import Run
 from qprune.engine.searches.cascade import regret
-from qprune.engine.spec import Spec
-from qprune.engine.spec.methods import continue_spec
 from qprune.errors import InputError
 from tests.cascades import make_cascade
 from tests.libraries import make_library
@@ -168,8 +166,10 @@ def test_a_cancel_at_any_step_gives_an_answer_within_the_budget():
 def test_a_continued_job_ends_as_one_long_job():
     library = tiers()
     short = resolved(library, **SPEC, max_cost=7, params={"episodes": 2})
-    spec = continue_spec(Spec(continue_from="job_1", params={"episodes": 8}), short)
-    run = finish(Run(library, spec, checkpoint=finish(Run(library, short)).checkpoint()))
+    spec = short.model_copy(update={"params": short.params | {"episodes": 8}})
+    run = finish(
+        Run(library, spec, checkpoint=finish(Run(library, short)).checkpoint(), continues=True)
+    )
     assert run.result().best.ensemble == answer(library, max_cost=7)
 
 

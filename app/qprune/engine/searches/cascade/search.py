@@ -104,7 +104,7 @@ class Cascade:
     def _start_auto(self, state: State | None) -> Auto:
         params = AutoParams(price=self._params.price)
         changes = {"method": "auto", "params": params.model_dump()}
-        return Auto(self._changed(**changes, incumbent=None, incumbent_recipe=None), params, state)
+        return Auto(self._changed(**changes, incumbent=None), params, state)
 
     def _changed(self, **fields: object) -> Problem:
         problem = self._problem
