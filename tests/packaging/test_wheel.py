@@ -1,7 +1,6 @@
 """A wheel works with nothing of the checkout."""
 
 import os
-import shutil
 import subprocess
 import sys
 import venv
@@ -47,19 +46,6 @@ def programs(wheel, tmp_path_factory):
     return folder / "bin"
 
 
-def reuse_compiled_kernels(programs):
-    """A Celery worker compiles every kernel as it starts, which would take a minute here."""
-    (site,) = programs.parent.glob("lib/*/site-packages")
-    for index in (ROOT / "app").rglob("*.nbi"):
-        folder = index.parent.relative_to(ROOT / "app")
-        (site / folder).mkdir(exist_ok=True)
-        for file in index.parent.glob(f"{index.stem}.*"):
-            shutil.copy(file, site / folder)
-    # numba trusts its cache while the source file keeps its size and its time of change.
-    for installed in (site / "qprune").rglob("*.py"):
-        shutil.copystat(ROOT / "app" / installed.relative_to(site), installed)
-
-
 def test_the_wheel_holds_the_migrations_and_no_package_with_a_generic_name(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
@@ -81,8 +67,6 @@ def test_an_installed_wheel_migrates_and_answers_the_readmes_request(
         origin = Path(os.fsdecode(subprocess.check_output(show, cwd=tmp_path).strip()))
         assert origin.resolve().is_relative_to(programs.parent.resolve())
 
-    if servers:
-        reuse_compiled_kernels(programs)
     monkeypatch.setattr(deployments, "QPRUNE", [programs / "qprune"])
     deploy = deployments.distributed if servers else deployments.embedded
     with deploy(tmp_path, *map(request.getfixturevalue, servers)) as client:

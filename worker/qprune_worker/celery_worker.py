@@ -32,11 +32,9 @@ def run_worker(settings: Settings, concurrency: int) -> int:
     db.migrate()
     db.close()  # A forked child must inherit no connection.
 
-    from qprune.engine.run.warmup import warm_up
     from qprune_worker.runner import Runner, prepare_process
 
-    # Before the fork: Celery gives a child 4 s to start, and every child inherits the kernels.
-    warm_up()
+    # Before the fork: Celery gives a child 4 s to start.
     prepare_process(settings)
     # Shared memory with no lock, which a killed child cannot leave held.
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)

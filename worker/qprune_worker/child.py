@@ -14,8 +14,6 @@ READY = b""
 """Sent to the parent once. Every other message is the id of a job that changed."""
 STOP_SECONDS = 8
 """How long a job has to checkpoint: less than the 10 s that Docker allows."""
-IDLE_SECONDS = 1.0
-"""How long a worker waits for a job before it goes on with the warm-up."""
 
 
 def run_child(settings: Settings, name: str, rings: Connection, changes: Connection) -> None:
@@ -45,21 +43,17 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
 
     threading.Thread(target=watch_parent, name="parent", daemon=True).start()
 
-    gc.set_threshold(50_000)  # Importing and compiling make objects that stay.
+    gc.set_threshold(50_000)  # Importing makes objects that stay.
     # The parent imports this module too, and starts it sooner without these.
     from qprune import logs
 
     logs.configure(settings)
     from qprune.store.db.database import Database
     from qprune_worker.cache import cache_sweeper
-    from qprune_worker.idle_warm_up import IdleWarmUp
     from qprune_worker.runner import Runner, prepare_process
 
     prepare_process(settings)
-    warm_up = IdleWarmUp()
     tell_parent(READY)
-    if not rung.is_set():  # The API is still loading.
-        warm_up.advance(until=lambda: True)
     rung.wait()
     rung.clear()
     db = Database(settings)
@@ -72,8 +66,6 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
         while not stopping.is_set():
             may_hold_job.set()
             runner.run_all()
-            may_hold_job.clear()  # A stop need not wait for the compiler.
-            while not warm_up.done and not rung.wait(IDLE_SECONDS):
-                warm_up.advance(until=rung.is_set)
+            may_hold_job.clear()
             rung.wait()
             rung.clear()

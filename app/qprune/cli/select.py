@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -207,12 +206,9 @@ def select(
         if incumbent is not None or no_incumbent:
             arguments["incumbent"] = incumbent
         if server is None:
-            # Only this branch needs numba.
-            from qprune.engine.searches.auto.precompile import compiling_ahead
             from qprune.local import select as select_locally
 
-            with compiling_ahead() if method in (None, "auto") else nullcontext():
-                result = select_locally(files, labels, threads=threads, watch=watcher, **arguments)
+            result = select_locally(files, labels, threads=threads, watch=watcher, **arguments)
         else:
             from qprune.client.client import Client
 

@@ -8,11 +8,10 @@ from pydantic import BaseModel, Field
 
 from qprune.engine.arrays import Floats, Ints, Predictions, by_model, stored
 from qprune.engine.library import Library, Values
-from qprune.engine.tasks import TASKS, TaskName, pinball_losses
+from qprune.engine.row_metrics import PROBABILITY_FLOOR as PROBABILITY_FLOOR
+from qprune.engine.row_metrics import RowMetrics
+from qprune.engine.tasks import TASKS, TaskName
 from qprune.engine.threads import map_in_threads, shares_of
-
-PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)
-"""Log loss reads any smaller probability of the true class as this, as scikit-learn does."""
 
 
 class ModelSummary(BaseModel):
@@ -101,38 +100,21 @@ def upload_scores(
     for of_part, rows in zip(weights, parts, strict=True):
         # Scaling by a power of two is exact, so models that are right equally often stay tied.
         of_part[rows] = np.ldexp(row_weights[rows], 1 - np.frexp(row_weights[rows].max())[1])
-    totals = weights.sum(1)
-    labels = library.labels
-    is_positive, is_negative = labels == 1, (labels == 0).astype(np.float64)
+    totals, of_rows = weights.sum(1), RowMetrics(library)
 
     def mean(by_row: Floats) -> Floats:
         return np.asarray(weights @ by_row / totals)
 
-    def accuracy(own: Predictions) -> dict[str, Floats]:
-        if task.has_threshold:
-            right = (np.asarray(own) > 0.5) == is_positive
-        else:
-            right = task.decide(own) == labels
-        return {"accuracy": mean(right.astype(np.float64))}
-
     def scores(own: Predictions) -> dict[str, Floats]:
-        if task.has_levels:
-            quantiles = task.normalise(np.asarray(own))
-            return {"pinball": mean(pinball_losses(quantiles, labels, library.quantiles))}
-        if not task.has_classes:
-            errors = np.subtract(own, labels, dtype=np.float64)
-            return {"rmse": np.sqrt(mean(np.square(errors, out=errors)))}
         if library.values == "labels":
-            return accuracy(own)
-        if task.has_threshold:
-            p_true = is_negative - own
-            np.abs(p_true, out=p_true)
-        else:
-            p_true = task.label_probability(task.normalise(np.asarray(own)), labels)
-        if p_true.min() < PROBABILITY_FLOOR:
-            p_true = p_true.clip(PROBABILITY_FLOOR)
-        loss = {"log_loss": 0 - mean(np.log(p_true, out=p_true))}
-        return loss | accuracy(own) if with_accuracy else loss
+            return {"accuracy": mean(of_rows.hits(own))}
+        p = task.normalise(np.asarray(own))
+        if task.has_levels:
+            return {"pinball": mean(of_rows.pinball_losses(p))}
+        if not task.has_classes:
+            return {"rmse": np.sqrt(mean(of_rows.squared_errors(p)))}
+        loss = {"log_loss": mean(of_rows.log_losses(p))}
+        return loss | {"accuracy": mean(of_rows.hits(own))} if with_accuracy else loss
 
     shares = shares_of(models, stored(columns[0]).size, threads)
     by_share = map_in_threads(lambda share: [scores(columns[m]) for m in share], shares, threads)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from qprune.engine.scoring.measure import Measure
+from qprune.engine.searches.baselines.additions import scores_with_each
 from qprune.engine.spec.metrics import METRICS
 from qprune.engine.summary import summarise
 from tests import twins
@@ -84,7 +85,7 @@ def test_scores_at_upload_agree_with_scikit_learn(task):
 def test_scoring_many_means_at_once_agrees_with_scikit_learn(task, metric, weights):
     library = make_library(task, rows=80, weights=WEIGHTS[weights])
     total = library.predictions[:2].sum(0, dtype=float)
-    ours = Measure(library, metric).scores_with_each(total, 3, library.predictions, np.arange(6))
+    ours = scores_with_each(Measure(library, metric), total, 3, library.predictions, np.arange(6))
     expected = [twins.score(library, metric, twins.mean(library, [0, 1, m])) for m in range(6)]
     assert ours == pytest.approx(expected)
 

@@ -1,33 +1,15 @@
-"""The combiners that fit nothing, with kernels for `vote`, `mean` and `weighted_mean`."""
-
-from typing import NamedTuple
+"""The combiners that fit nothing."""
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Members, OneHot
+from qprune.engine.arrays import Floats, Members, OneHot
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.combiners import COMBINERS, TIE_BREAK
-from qprune.engine.scoring.jit import kernel
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.scoring.row_metrics import sum_above
 
 _LEAST_WEIGHT = 1e-6
 """For a member that is no better than a constant. A subset of only such members is their mean."""
-
-
-class _Sum(NamedTuple):
-    members: Members
-    terms: Floats
-    weight: float
-
-
-class _Ballots(NamedTuple):
-    models: Ints
-    weights: Floats
-    totals: Floats
-    """The ensemble's weight once each model has joined."""
-    vote: bool
 
 
 class FixedWeights:
@@ -52,115 +34,11 @@ class FixedWeights:
         return max(self._problem.measure.merit(self._problem.own_score(model)), _LEAST_WEIGHT)
 
 
-class Averaging(FixedWeights):
-    """Combines a subset with one pass over the rows, if it has just combined its parent."""
-
-    def __init__(self, problem: Problem, name: str, state: State | None = None) -> None:
-        super().__init__(problem, name)
-        self._vote = self._combiner.votes
-        self._add = _add_rows if problem.task.sums_to_one else _add_values
-        self._shape = problem.predictions.shape[1:] if problem.task.sums_to_one else (-1,)
-        """What the kernel takes. Quantiles add up as so many separate values."""
-        self._empty = self._parent = self._last = _Sum(
-            (), np.zeros(problem.predictions.shape[1:]), 0.0
-        )
-        self._combined = np.empty_like(self._empty.terms)
-
-    def combine(self, members: Members) -> Floats:
-        """The ensemble's predictions, valid until the next call."""
-        self.total(members[:-1])
-        self._last = self._extend(self._parent, members[-1])
-        task = self._problem.task
-        return task.normalise(self._combined) if task.has_levels else self._combined
-
-    def total(self, members: Members) -> Floats:
-        """The sum of the members' terms, which becomes the parent of the next subset."""
-        if members == self._last.members:
-            self._parent = self._last
-        elif members != self._parent.members:
-            self._parent = self._empty
-            for model in members:
-                self._parent = self._extend(self._parent, model)
-        return self._parent.terms
-
-    def accuracies_along(self, members: Members, known: int) -> list[float]:
-        """A binary ensemble's accuracy as each member after the first `known` joins it."""
-        terms, measure = self.total(members[:known]).copy(), self._problem.measure
-        weights = np.array([self._weight(model) for model in members[known:]])
-        totals = np.cumsum([self._parent.weight, *weights])[1:]
-        ballots = _Ballots(np.array(members[known:]), weights, totals, self._vote)
-        hits = _hits_along(terms, self._problem.predictions, ballots, measure.signed_weights)
-        self._last = _Sum(members, terms, float(totals[-1]))
-        accuracies: list[float] = measure.accuracy_from_signed(hits).tolist()
-        return accuracies
-
-    def _extend(self, parent: _Sum, model: int) -> _Sum:
-        weight, terms = self._weight(model), np.empty_like(parent.terms)
-        total = parent.weight + weight
-        column = self._problem.predictions[model]
-        before, own, after, mean = (
-            array.reshape(self._shape) for array in (parent.terms, column, terms, self._combined)
-        )
-        self._add(before, own, self._vote, weight, total, after, mean)
-        return _Sum((*parent.members, model), terms, total)
-
-
-@kernel
-def _term(p: float, is_chosen: bool, vote: bool) -> float:
-    return (1 - TIE_BREAK) * is_chosen + TIE_BREAK * np.float64(p) if vote else np.float64(p)
-
-
-@kernel
-def _hits_along(terms: Floats, predictions: Floats, ballots: _Ballots, signed: Floats) -> Floats:
-    hits = np.empty(len(ballots.models))
-    for j, model in enumerate(ballots.models):
-        p, weight = predictions[model], ballots.weights[j]
-        for i in range(len(p)):
-            terms[i] += weight * _term(p[i], p[i] > 0.5, ballots.vote)
-        hits[j] = sum_above(terms, ballots.totals[j] / 2, signed)
-    return hits
-
-
-@kernel
-def _add_values(
-    parent: Floats, p: Floats, vote: bool, weight: float, total: float, terms: Floats, mean: Floats
-) -> None:
-    for i in range(len(p)):
-        terms[i] = parent[i] + weight * _term(p[i], p[i] > 0.5, vote)
-        mean[i] = terms[i] / total
-
-
-@kernel
-def _add_rows(
-    parent: Floats, p: Floats, vote: bool, weight: float, total: float, terms: Floats, mean: Floats
-) -> None:
-    for i in range(len(p)):
-        choice = 0
-        if vote:
-            for c in range(1, p.shape[1]):
-                if p[i, c] > p[i, choice]:
-                    choice = c
-        total = 0.0  # uploaded rows sum to 1 only roughly
-        for c in range(p.shape[1]):
-            terms[i, c] = parent[i, c] + weight * _term(p[i, c], c == choice, vote)
-            total += terms[i, c]
-        for c in range(p.shape[1]):
-            mean[i, c] = terms[i, c] / total
-
-
 def mean_of(problem: Problem, members: Members) -> Floats:
     """The plain mean, in one pass over the members."""
     if isinstance(problem.predictions, OneHot):
         return problem.recipe("mean", members, [1.0] * len(members)).combine(problem.columns)
-    models, *shape = problem.predictions.shape
-    total = _sum_of(problem.predictions.reshape(models, -1), np.array(members))
-    return problem.task.normalise(total.reshape(shape), len(members))
-
-
-@kernel
-def _sum_of(predictions: Floats, members: Ints) -> Floats:
-    total = np.zeros(predictions.shape[1])
+    total = np.zeros(problem.predictions.shape[1:])
     for model in members:
-        for i in range(len(total)):
-            total[i] += predictions[model, i]
-    return total
+        total += problem.predictions[model]
+    return problem.task.normalise(total, len(members))

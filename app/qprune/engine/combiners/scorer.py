@@ -5,8 +5,8 @@ from typing import Protocol
 
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.averaging import Averaging
 from qprune.engine.combiners.logistic import Logistic
+from qprune.engine.combiners.running_sum import RunningSum
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.problem import Problem
@@ -56,6 +56,6 @@ class Scorer:
 
     def merits_along(self, members: Members, known: int) -> list[float]:
         """The merits of the next few subsets on the way to `members`, after the first `known`."""
-        if not (self._in_one_pass and isinstance(self.fitter, Averaging)):
+        if not (self._in_one_pass and isinstance(self.fitter, RunningSum)):
             return [self.merit(members[: known + 1])]
         return self.fitter.accuracies_along(members[: known + self._batch], known)

@@ -137,10 +137,10 @@ COMBINERS = {
         of_codes=_log_linear_of_codes,
     ),
     "convex": Combiner(_average, None, projection="distances:Convex", takes_levels=True),
-    "vote": Combiner(_vote, "averaging:Averaging", votes=True),
-    "mean": Combiner(_average, "averaging:Averaging", takes_levels=True),
+    "vote": Combiner(_vote, "running_sum:RunningSum", votes=True),
+    "mean": Combiner(_average, "running_sum:RunningSum", takes_levels=True),
     "weighted_mean": Combiner(
-        _average, "averaging:Averaging", weighs_by_score=True, takes_levels=True
+        _average, "running_sum:RunningSum", weighs_by_score=True, takes_levels=True
     ),
     "logistic": Combiner(_linear, "logistic:Logistic", recalibrates=True),
     "model_tree": Combiner(_model_trees, None),

@@ -5,12 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from qprune.engine.arrays import Array, Bools, Floats, Ints
-from qprune.engine.scoring.jit import in_place_kernel, kernel
 from qprune.engine.spec.metrics import average_precision, roc_auc
 
-_BINS = 2048
-_BIN_BITS = 17
-"""Of a float32's 23 bits of fraction this leaves 6, so 64 bins span a doubling of the odds."""
+_BINS = 1024
 
 
 class Curve(NamedTuple):
@@ -25,103 +22,79 @@ class Ranking:
     """Makes the curves of predictions for one set of rows."""
 
     def __init__(self, positive: Bools, weights: Floats) -> None:
-        sides = np.flatnonzero(positive & (weights > 0)), np.flatnonzero(~positive & (weights > 0))
-        self._sides = [(rows, weights[rows]) for rows in sides]
-        self._uniform = all((w == w[:1]).all() for _, w in self._sides)
-        self._positive = positive.astype(np.uint32)
-        self._weighs_alike = (weights == weights[0]).all()
+        self._rows = slice(None) if weights.all() else np.flatnonzero(weights)
+        self._positive, self._weights = positive[self._rows], weights[self._rows]
+        self._weighs_alike = bool((self._weights == self._weights[:1]).all())
+        self._positives = int(np.count_nonzero(self._positive))
 
     def roc_auc(self, probabilities: Floats) -> float:
-        # A recipe, whose output is float64, can go below 0 if a user gave it a negative weight.
-        if not self._weighs_alike or (probabilities.itemsize == 8 and probabilities.min() < 0):
+        """If the rows weigh alike, by the Mann-Whitney rank sum, which needs no curve."""
+        keys, positives = self._sorted_keys(probabilities[self._rows]), self._positives
+        if keys is None or positives in (0, len(keys)):
             return roc_auc(*self.curve(probabilities)[1:])
-        # Floats without their sign sort as their bits do, and that leaves one bit for the label.
-        bits: Array = probabilities.view(np.uint32 if probabilities.itemsize == 4 else np.uint64)
-        keys = bits + bits
-        keys |= self._positive
-        keys.sort()
-        return _roc_auc_of_keys(keys)
+        ranks = int(np.flatnonzero((keys & 1).astype(np.bool_)).sum())
+        # A tie between the classes is a run of negative rows, and then a run of positive ones.
+        turns = np.flatnonzero(keys[1:] ^ keys[:-1] == 1) + 1
+        tied_negatives = turns - keys.searchsorted(keys[turns - 1])
+        tied_positives = keys.searchsorted(keys[turns], "right") - turns
+        wins = ranks - positives * (positives - 1) // 2 - int(tied_negatives @ tied_positives) / 2
+        return wins / (positives * (len(keys) - positives))
 
     def average_precision(self, probabilities: Floats) -> float:
         return average_precision(*self.curve(probabilities)[1:])
 
     def curve(self, values: Floats) -> Curve:
-        sides: list[Floats] = []
-        for rows, weights in self._sides:
-            side = values.take(rows).astype(np.float64, copy=False)
-            if self._uniform:  # sorting values is several times as fast as sorting positions
-                side.sort()
-                sides += side, weights
-            else:
-                order = side.argsort()
-                sides += side[order], weights[order]
-        return Curve(*_merge(*sides))
-
-
-@kernel
-def _merge(
-    positives: Floats, positive_weights: Floats, negatives: Floats, negative_weights: Floats
-) -> tuple[Floats, Floats, Floats]:
-    i, j = len(positives) - 1, len(negatives) - 1
-    values, tp, fp = np.empty(i + j + 3), np.empty(i + j + 3), np.empty(i + j + 3)
-    values[0], tp[0], fp[0] = np.inf, 0.0, 0.0
-    n, found, raised = 0, 0.0, 0.0
-    while i >= 0 or j >= 0:
-        if j < 0 or (i >= 0 and positives[i] >= negatives[j]):
-            value = positives[i]
-            found += positive_weights[i]
-            i -= 1
+        values, weights = values[self._rows], self._weights
+        if (keys := self._sorted_keys(values)) is not None:
+            values, positive = (keys >> 1).view(values.dtype)[::-1], (keys & 1)[::-1]
+            counted = _ends_of_runs(values)
+            hits = positive.cumsum(dtype=np.int64)[counted - 1]
+            found, raised = weights[0] * hits, weights[0] * (counted - hits)
         else:
-            value = negatives[j]
-            raised += negative_weights[j]
-            j -= 1
-        n += value != values[n]
-        values[n], tp[n], fp[n] = value, found, raised
-    return values[: n + 1], tp[: n + 1], fp[: n + 1]
+            order = values.argsort()[::-1]
+            values, weights = values[order], weights[order]
+            counted, of_positives = _ends_of_runs(values), weights * self._positive[order]
+            found = of_positives.cumsum()[counted - 1]
+            raised = (weights - of_positives).cumsum()[counted - 1]
+        return Curve(
+            np.concatenate([[np.inf], values[counted - 1]]),
+            np.concatenate([[0.0], found]),
+            np.concatenate([[0.0], raised]),
+        )
+
+    def _sorted_keys(self, values: Floats) -> Array | None:
+        """Each value's bits and then its label, in order. That is much quicker than `argsort`.
+
+        Floats without a sign sort as their bits do. None if one has a sign, or the weights differ.
+        """
+        if not (self._weighs_alike and len(values) and values.min() >= 0):
+            return None
+        keys: Array = values.view(f"u{values.itemsize}") << 1
+        keys |= self._positive
+        keys.sort()
+        return keys
 
 
-@kernel
-def _roc_auc_of_keys(keys: Array) -> float:
-    """By the Mann-Whitney rank sum. Of rows with equal values, the negative ones come first."""
-    positives, ranks, tied_pairs, tied_negatives, previous = 0, 0, 0, 0, -1
-    for i, key in enumerate(keys):  # with no branch, since labels and ties defy prediction
-        value, label = int(np.int64(key)) >> 1, int(np.int64(key)) & 1
-        tied_negatives = (tied_negatives & -int(np.int64(value == previous))) + 1 - label
-        tied_pairs += tied_negatives & -label
-        ranks += i & -label
-        positives, previous = positives + label, value
-    pairs = positives * (len(keys) - positives)
-    return (2 * ranks - positives * (positives - 1) - tied_pairs) / (2 * pairs) if pairs else 0.5
+def _ends_of_runs(values: Floats) -> Ints:
+    """The position after each run of equal values."""
+    is_last = np.ones(len(values), np.bool_)
+    np.not_equal(values[:-1], values[1:], out=is_last[:-1])
+    return np.flatnonzero(is_last) + 1
 
 
 def roc_auc_ceilings(predictions: Floats, models: Ints, labels: Ints, weights: Floats) -> Floats:
-    """What each binary model's AUC cannot exceed, from a histogram, which takes no sort."""
-    ceilings, cells = np.empty(len(models)), np.empty(len(labels), np.uint32)
-    _count_ceilings(predictions, models, labels, weights, cells, np.zeros(2 * _BINS), ceilings)
+    """What each binary model's AUC cannot exceed, from a histogram, which takes no sort.
+
+    Every positive row is taken to beat the negative ones in its own bin.
+    """
+    ceilings, offsets = np.ones(len(models)), labels.astype(np.intp) * _BINS
+    for at, model in enumerate(models):
+        cells = (predictions[model] * (_BINS - 1)).astype(np.intp) + offsets
+        negatives, positives = np.bincount(cells, weights, 2 * _BINS).reshape(2, _BINS)
+        below = negatives.cumsum()
+        if pairs := below[-1] * positives.sum():
+            ceilings[at] = below @ positives / pairs
     return ceilings
-
-
-@in_place_kernel()
-def _count_ceilings(
-    p: Floats, models: Ints, labels: Ints, weights: Floats, cells: Array, sums: Floats, out: Floats
-) -> None:
-    """Every positive row is taken to beat the negative ones in its own bin."""
-    tiny = np.float32(1e-30)
-    for j, model in enumerate(models):
-        for i in range(len(labels)):
-            # A float's bits rise with its logarithm, so this difference rises with the odds.
-            yes = np.float32(max(np.float32(p[model, i]), tiny)).view(np.int32)
-            no = np.float32(max(np.float32(1 - p[model, i]), tiny)).view(np.int32)
-            at = int(np.int32(yes - no) >> _BIN_BITS) + _BINS // 2
-            cells[i] = 2 * min(max(at, 0), _BINS - 1) + labels[i]
-        for i in range(len(labels)):
-            sums[cells[i]] += weights[i]
-        negatives = positives = beaten = 0.0
-        for at in range(_BINS):
-            negatives, positives = negatives + sums[2 * at], positives + sums[2 * at + 1]
-            beaten += negatives * sums[2 * at + 1]
-            sums[2 * at] = sums[2 * at + 1] = 0.0
-        out[j] = beaten / (negatives * positives) if negatives * positives else 1.0
 
 
 def threshold_of(curve: Curve, cut: int) -> float:

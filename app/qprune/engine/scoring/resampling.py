@@ -50,7 +50,7 @@ def resampler(measure: Measure, deployed: Predictions, *, is_large: bool = False
     """For what `as_deployed` gave. Work that no sample changes is done here, once."""
     metric = measure.metric
     if metric.by_row is not None:
-        weighted = metric.by_row(measure, deployed) * measure.weights
+        weighted = metric.by_row(measure.rows, deployed) * measure.weights
         return lambda counts: [
             metric.of_mean(mean) for mean in (counts @ weighted / (counts @ measure.row_weights))
         ]

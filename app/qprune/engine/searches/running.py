@@ -1,11 +1,11 @@
 """For kernels: what starts to run when a model joins an ensemble."""
 
 from qprune.engine.arrays import Bools
-from qprune.engine.scoring.jit import in_place_kernel
+from qprune.engine.scoring.jit import kernel
 from qprune.engine.spec.limits import Budget
 
 
-@in_place_kernel(inner=True)
+@kernel
 def start_running(budget: Budget, model: int, running: Bools) -> tuple[int, float]:
     """Mark a model and all that it needs as running. Returns the size and cost that this adds."""
     if running[model]:
@@ -23,7 +23,7 @@ def start_running(budget: Budget, model: int, running: Bools) -> tuple[int, floa
     return size, cost
 
 
-@in_place_kernel(inner=True)
+@kernel
 def would_add(budget: Budget, model: int, running: Bools) -> tuple[int, float]:
     """The same size and cost, with `running` left as it was."""
     if budget.starts[model] == budget.starts[model + 1]:

@@ -1,6 +1,6 @@
 """The table of metrics: each one's formula, its direction and the data that it fits.
 
-A formula takes a `Measure`, which holds the labels and has compiled sums over the rows.
+A formula takes a `Measure`, which holds the labels and the rows' weights.
 """
 
 import math
@@ -12,18 +12,18 @@ from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from qprune.engine.arrays import Floats
+from qprune.engine.row_metrics import RowMetrics
 from qprune.engine.summary import Summary
 from qprune.engine.tasks import LEVEL_TOLERANCE, TASKS, TaskName
 
 if TYPE_CHECKING:
     from qprune.engine.scoring.measure import Measure
 else:
-    Measure = Any  # importing it would load the kernels
+    Measure = Any  # it imports this module
 
 _Score = TypeVar("_Score", float, Floats)
 _Formula: TypeAlias = Callable[[Measure, Floats], float]
 _ByCut: TypeAlias = Callable[[Floats, Floats], Floats]
-_WithEach: TypeAlias = Callable[[Measure, Any], Floats]
 
 
 def _internal(default: Any = None) -> Any:
@@ -44,13 +44,11 @@ class Metric(BaseModel, frozen=True):
         False, description="True if a binary recipe carries the threshold that is best for it."
     )
     formula: SkipJsonSchema[_Formula | None] = _internal()
-    """The score of predictions, wherever no threshold is tuned."""
+    """The score of predictions, if there is no `by_row` and no threshold is tuned."""
     by_cut: SkipJsonSchema[_ByCut | None] = _internal()
     """The score at each threshold, from the true and false positives there."""
-    with_each: SkipJsonSchema[_WithEach | None] = _internal()
-    """A shortcut for `forward_selection`: the score with each of several models added."""
-    by_row: SkipJsonSchema[Callable[[Measure, Any], Floats] | None] = _internal()
-    """A shortcut for the bootstrap: a number for each row, whose mean gives the score."""
+    by_row: SkipJsonSchema[Callable[[RowMetrics, Any], Floats] | None] = _internal()
+    """A number for each row, whose mean gives the score."""
     of_mean: SkipJsonSchema[Callable[[float], float]] = _internal(float)
     """The score, from that mean."""
     area: SkipJsonSchema[Callable[[Floats, Floats], float] | None] = _internal()
@@ -146,20 +144,14 @@ def _of_decisions(name: str, formula: _Formula, by_cut: _ByCut) -> Metric:
     return Metric(name=name, tasks=_CLASSES, tunes_threshold=True, formula=formula, by_cut=by_cut)
 
 
-def _of_probabilities(name: str, formula: _Formula, **traits: Any) -> Metric:
-    return Metric(name=name, tasks=_CLASSES, needs_probabilities=True, formula=formula, **traits)
+def _of_probabilities(name: str, **traits: Any) -> Metric:
+    return Metric(name=name, tasks=_CLASSES, needs_probabilities=True, **traits)
 
 
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric(
-            name="accuracy",
-            tasks=_CLASSES,
-            formula=lambda measure, p: measure.accuracy(p),
-            by_row=lambda measure, p: measure.rows_right(p),
-            counts_rows_right=True,
-        ),
+        Metric(name="accuracy", tasks=_CLASSES, by_row=RowMetrics.hits, counts_rows_right=True),
         _of_decisions("balanced_accuracy", _balanced_accuracy, _balanced_accuracy_by_cut),
         _of_decisions("f1", _f1, _f1_by_cut),
         Metric(
@@ -170,39 +162,26 @@ METRICS = {
             at_best_threshold=True,
         ),
         _of_decisions("mcc", _mcc, _mcc_by_cut),
-        _of_probabilities("roc_auc", lambda measure, p: measure.roc_auc(p), area=roc_auc),
+        _of_probabilities("roc_auc", formula=lambda measure, p: measure.roc_auc(p), area=roc_auc),
         _of_probabilities(
             "average_precision",
-            lambda measure, p: measure.average_precision(p),
+            formula=lambda measure, p: measure.average_precision(p),
             area=average_precision,
         ),
-        _of_probabilities(
-            "log_loss",
-            lambda measure, p: measure.log_loss(p),
-            higher_is_better=False,
-            with_each=lambda measure, additions: measure.log_losses(additions),
-            by_row=lambda measure, p: measure.row_log_losses(p),
-        ),
-        _of_probabilities(
-            "brier",
-            lambda measure, p: measure.mean_squared_error(p),
-            higher_is_better=False,
-            with_each=lambda measure, additions: measure.mean_squared_errors(additions),
-        ),
+        _of_probabilities("log_loss", higher_is_better=False, by_row=RowMetrics.log_losses),
+        _of_probabilities("brier", higher_is_better=False, by_row=RowMetrics.squared_errors),
         Metric(
             name="rmse",
             tasks=_NUMBERS,
             higher_is_better=False,
-            formula=lambda measure, p: measure.mean_squared_error(p) ** 0.5,
-            with_each=lambda measure, additions: np.sqrt(measure.mean_squared_errors(additions)),
-            by_row=lambda measure, p: measure.row_squared_errors(p),
+            by_row=RowMetrics.squared_errors,
             of_mean=math.sqrt,
         ),
         Metric(
             name="mae",
             tasks=_NUMBERS,
             higher_is_better=False,
-            formula=lambda measure, p: measure.mean_absolute_error(p),
+            by_row=RowMetrics.absolute_errors,
             favours_median=True,
         ),
         Metric(name="r2", tasks=_NUMBERS, formula=_r2),
@@ -210,14 +189,15 @@ METRICS = {
             name="pinball",
             tasks=_QUANTILES,
             higher_is_better=False,
-            formula=lambda measure, p: measure.pinball(p),
+            by_row=RowMetrics.pinball_losses,
         ),
         # Bracher et al. (2021) show that their sum over intervals is twice the mean pinball loss.
         Metric(
             name="wis",
             tasks=_QUANTILES,
             higher_is_better=False,
-            formula=lambda measure, p: 2 * measure.pinball(p),
+            by_row=RowMetrics.pinball_losses,
+            of_mean=lambda mean: 2 * float(mean),
             needs_intervals=True,
         ),
     )

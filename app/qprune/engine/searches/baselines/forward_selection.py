@@ -6,9 +6,10 @@ from collections import Counter
 import numpy as np
 
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.averaging import Averaging
+from qprune.engine.combiners.running_sum import RunningSum
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.baselines.additions import scores_with_each
 from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.spec.params import ForwardSelectionParams
 
@@ -24,7 +25,7 @@ class ForwardSelection(BaselineMethod):
         self, problem: Problem, params: ForwardSelectionParams, state: State | None
     ) -> None:
         self._rounds = params.rounds
-        self._averaging = Averaging(problem, "mean")
+        self._sums = RunningSum(problem, "mean")
         self._sign = 1 if problem.measure.metric.higher_is_better else -1
         self._block = math.ceil(_NUMBERS_A_STEP / math.prod(problem.predictions.shape[1:]))
         super().__init__(problem, state)
@@ -35,16 +36,16 @@ class ForwardSelection(BaselineMethod):
         return {"bag": bag, "tried": [], "best_length": len(bag), "best_score": score}
 
     def _score(self, bag: list[int]) -> float:
-        return self._sign * self._problem.measure.score(self._averaging.combine(tuple(bag)))
+        return self._sign * self._problem.measure.score(self._sums.combine(tuple(bag)))
 
     def _scores(self, bag: list[int], models: list[int]) -> list[float]:
-        problem, total = self._problem, self._averaging.total(tuple(bag))
-        at_once = problem.measure.scores_with_each(
-            total, len(bag) + 1, problem.predictions, np.array(models)
+        problem, total = self._problem, self._sums.total(tuple(bag))
+        at_once = scores_with_each(
+            problem.measure, total, len(bag) + 1, problem.predictions, np.array(models)
         )
         if at_once is None:
             return [self._score([*bag, model]) for model in models]
-        return [self._sign * score for score in at_once.tolist()]
+        return [self._sign * score for score in at_once]
 
     def _step(self) -> float:
         work = self._work

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qprune.engine.combiners.averaging import Averaging
+from qprune.engine.combiners.running_sum import RunningSum
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.summary import summarise
 from tests import twins
@@ -13,7 +13,7 @@ SUBSETS = [(0,), (0, 1), (0, 2), (0, 2, 3), (0, 2, 3, 5), (4, 1, 3), (4, 1), (5,
 
 
 def averaging(library, name):
-    return Averaging(Problem(library, summarise(library), resolved(library, method="eprl")), name)
+    return RunningSum(Problem(library, summarise(library), resolved(library, method="eprl")), name)
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])

@@ -1,0 +1,137 @@
+"""`vote`, `mean` and `weighted_mean` for a search that adds one member at a time."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints, Members
+from qprune.engine.checkpoint import State
+from qprune.engine.combiners.averaging import FixedWeights
+from qprune.engine.recipe.combiners import TIE_BREAK
+from qprune.engine.scoring.jit import kernel, summing_kernel
+from qprune.engine.scoring.problem import Problem
+
+
+class _Sum(NamedTuple):
+    members: Members
+    terms: Floats
+    weight: float
+
+
+class _Ballots(NamedTuple):
+    models: Ints
+    weights: Floats
+    totals: Floats
+    """The ensemble's weight once each model has joined."""
+    vote: bool
+
+
+class RunningSum(FixedWeights):
+    """Combines a subset with one pass over the rows, if it has just combined its parent."""
+
+    def __init__(self, problem: Problem, name: str, state: State | None = None) -> None:
+        super().__init__(problem, name)
+        self._vote = self._combiner.votes
+        self._add = _add_rows if problem.task.sums_to_one else _add_values
+        self._shape = problem.predictions.shape[1:] if problem.task.sums_to_one else (-1,)
+        """What the kernel takes. Quantiles add up as so many separate values."""
+        self._empty = self._parent = self._last = _Sum(
+            (), np.zeros(problem.predictions.shape[1:]), 0.0
+        )
+        self._combined = np.empty_like(self._empty.terms)
+
+    def combine(self, members: Members) -> Floats:
+        """The ensemble's predictions, valid until the next call."""
+        self.total(members[:-1])
+        self._last = self._extend(self._parent, members[-1])
+        task = self._problem.task
+        return task.normalise(self._combined) if task.has_levels else self._combined
+
+    def total(self, members: Members) -> Floats:
+        """The sum of the members' terms, which becomes the parent of the next subset."""
+        if members == self._last.members:
+            self._parent = self._last
+        elif members != self._parent.members:
+            self._parent = self._empty
+            for model in members:
+                self._parent = self._extend(self._parent, model)
+        return self._parent.terms
+
+    def accuracies_along(self, members: Members, known: int) -> list[float]:
+        """A binary ensemble's accuracy as each member after the first `known` joins it."""
+        terms, measure = self.total(members[:known]).copy(), self._problem.measure
+        weights = np.array([self._weight(model) for model in members[known:]])
+        totals = np.cumsum([self._parent.weight, *weights])[1:]
+        ballots = _Ballots(np.array(members[known:]), weights, totals, self._vote)
+        hits = _hits_along(terms, self._problem.predictions, ballots, self._signed_weights)
+        self._last = _Sum(members, terms, float(totals[-1]))
+        accuracies: list[float] = ((measure.support[0] + hits) / measure.total_weight).tolist()
+        return accuracies
+
+    @cached_property
+    def _signed_weights(self) -> Floats:
+        """What calling each row of a binary task positive adds to the weight of the rows right."""
+        measure = self._problem.measure
+        return np.asarray(measure.weights * (2 * measure.rows.targets - 1))
+
+    def _extend(self, parent: _Sum, model: int) -> _Sum:
+        weight, terms = self._weight(model), np.empty_like(parent.terms)
+        total = parent.weight + weight
+        column = self._problem.predictions[model]
+        before, own, after, mean = (
+            array.reshape(self._shape) for array in (parent.terms, column, terms, self._combined)
+        )
+        self._add(before, own, self._vote, weight, total, after, mean)
+        return _Sum((*parent.members, model), terms, total)
+
+
+@kernel
+def _term(p: float, is_chosen: bool, vote: bool) -> float:
+    return (1 - TIE_BREAK) * is_chosen + TIE_BREAK * np.float64(p) if vote else np.float64(p)
+
+
+@summing_kernel
+def _sum_above(p: Floats, cut: float, weights: Floats) -> float:
+    total = 0.0
+    for i in range(len(p)):
+        total += weights[i] if p[i] > cut else 0.0
+    return total
+
+
+@kernel
+def _hits_along(terms: Floats, predictions: Floats, ballots: _Ballots, signed: Floats) -> Floats:
+    hits = np.empty(len(ballots.models))
+    for j, model in enumerate(ballots.models):
+        p, weight = predictions[model], ballots.weights[j]
+        for i in range(len(p)):
+            terms[i] += weight * _term(p[i], p[i] > 0.5, ballots.vote)
+        hits[j] = _sum_above(terms, ballots.totals[j] / 2, signed)
+    return hits
+
+
+@kernel
+def _add_values(
+    parent: Floats, p: Floats, vote: bool, weight: float, total: float, terms: Floats, mean: Floats
+) -> None:
+    for i in range(len(p)):
+        terms[i] = parent[i] + weight * _term(p[i], p[i] > 0.5, vote)
+        mean[i] = terms[i] / total
+
+
+@kernel
+def _add_rows(
+    parent: Floats, p: Floats, vote: bool, weight: float, total: float, terms: Floats, mean: Floats
+) -> None:
+    for i in range(len(p)):
+        choice = 0
+        if vote:
+            for c in range(1, p.shape[1]):
+                if p[i, c] > p[i, choice]:
+                    choice = c
+        total = 0.0  # uploaded rows sum to 1 only roughly
+        for c in range(p.shape[1]):
+            terms[i, c] = parent[i, c] + weight * _term(p[i, c], c == choice, vote)
+            total += terms[i, c]
+        for c in range(p.shape[1]):
+            mean[i, c] = terms[i, c] / total
