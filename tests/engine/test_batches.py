@@ -87,6 +87,14 @@ def test_broken_labels_block_until_a_sound_batch_comes(kind, fault):
     assert not any(found.blocking for found in verdict.findings)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_shuffled_labels_are_seen_although_one_of_two_models_is_broken_already(kind):
+    first, second, third, fourth = (week(seed, kind, models=2) for seed in range(4))
+    weeks = [first, broken(second), replace(third, labels=third.labels[::-1])]
+    assert ("suspect_batch", [], True) in codes(judge(*weeks))
+    assert judge(*weeks, broken(fourth)).used == [True, True, False, True]
+
+
 def test_a_few_rows_neither_confirm_nor_refute_a_suspect():
     weeks = [week(0), week(1, noise=2), week(2, rows=2)]
     assert codes(judge(*weeks)) == [("suspect_batch", [], True)]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Floats
+from qprune.engine.arrays import Bools, Floats
 from qprune.engine.batches.profiles import TINY, Means
 
 _LOSS_CHANGE, _ODDS_CHANGE = np.log(1.2), np.log(1.5)
@@ -79,13 +79,16 @@ def one_model(past: Floats, new: Floats) -> Floats:
     return np.asarray(np.minimum(abs(moved), beside.clip(0)))
 
 
-def all_models(past: Floats, new: Floats) -> Floats:
-    """How far most models' losses have risen, or fallen. Each has the two columns of `_moved`."""
+def all_models(past: Floats, new: Floats, unrelated: Bools | bool = False) -> Floats:
+    """How far most models' losses have risen, or fallen. Each has the two columns of `_moved`.
+
+    Where the new labels are `unrelated` to every model, one is enough: the rest may be broken.
+    """
     models = past.shape[-2] // 2
     past, new = (own.reshape(*own.shape[:-2], models, 2, own.shape[-1]) for own in (past, new))
     ranked = np.sort(_moved(past, new, _LOSS_ERRORS))
     lower, upper = ranked[..., (models - 1) // 2], ranked[..., models // 2]
-    return np.asarray(lower.clip(0) + upper.clip(None, 0))
+    return np.asarray(np.where(unrelated, ranked[..., -1], lower).clip(0) + upper.clip(None, 0))
 
 
 def labels(past: Floats, new: Floats) -> Floats:

@@ -25,7 +25,9 @@ class History:
         self.labels = changes.as_sums([p.labels for p in profiles])
         self.squared_error = np.array([p.squared_error for p in profiles])[order]
         self.error_rate = np.array([p.error_rate for p in profiles])[order]
-        self._correlation = np.array([p.correlation for p in profiles])[order]
+        correlations = [p.loss.model_copy(update={"mean": p.correlation}) for p in profiles]
+        self.correlations = changes.as_sums(correlations)[order]
+        """With the labels. Only their means are read."""
         self.rows = self.loss[:, 0, 0]
         self.leaks: list[set[str]] = []
         for batch in range(len(profiles)):
@@ -50,7 +52,7 @@ class History:
 
     def correlation(self, batches: list[int]) -> float:
         """With the labels: the median model's, or what the best honest one has beyond chance."""
-        each = np.average(self._correlation[batches], 0, self.rows[batches])
+        each = changes.pool(self.correlations[batches].sum(0)).mean
         median, chance = np.median(each), 3 / np.sqrt(self.rows[batches].sum())
         each[np.isin(self.models, [m for b in batches for m in self.leaks[b]])] = median
         return float(median if median < -chance else max(median, each.max() - chance))

@@ -50,6 +50,8 @@ def find_regimes(
         if found.pending and sums[new, 0, 0].sum() < ENOUGH_ROWS:
             continue
         nearest = found.current
+        if found.pending and may_follow(nearest, new) and not may_follow(nearest, found.pending):
+            found.pending = []  # Sound rows do not confirm broken ones, however alike they look.
         if found.pending or apart(nearest, new) > 1:
             known = filter(None, [found.current, *found.earlier, found.pending])
             nearest = min(known, key=lambda regime: apart(regime, new))

@@ -16,11 +16,15 @@ def check_rows(history: History) -> tuple[list[int], list[Finding]]:
     """The batches to use, and why the others are left out."""
     every, edge = list(range(len(history.profiles))), 2 * len(history.models)
     of_models = np.stack([history.loss, history.standing], axis=2).reshape(len(every), edge, -1)
-    sums = np.concatenate([of_models, history.labels], axis=1)
+    end = edge + history.labels.shape[1]
+    sums = np.concatenate([of_models, history.labels, history.correlations], axis=1)
 
     def distance(past: Floats, new: Floats) -> Floats:
-        losses = changes.all_models(past[..., :edge, :], new[..., :edge, :])
-        return np.maximum(abs(losses), changes.labels(past[..., edge:, :], new[..., edge:, :]))
+        before, now = (changes.pool(own[..., end:, :]).mean for own in (past, new))
+        unrelated = now.max(-1) < _LEAST_CORRELATION * np.quantile(before, 0.5, -1, method="lower")
+        losses = changes.all_models(past[..., :edge, :], new[..., :edge, :], unrelated)
+        labels = changes.labels(past[..., edge:end, :], new[..., edge:end, :])
+        return np.maximum(abs(losses), labels)
 
     def may_follow(old: list[int], new: list[int]) -> bool:
         return history.correlation(new) > _LEAST_CORRELATION * history.correlation(old)
@@ -44,7 +48,7 @@ def check_rows(history: History) -> tuple[list[int], list[Finding]]:
         past, new = sums[used].sum(0), sums[pending].sum(0)
         only_better = (
             changes.all_models(past[:edge], new[:edge]) < 0
-            and changes.labels(past[edge:], new[edge:]) <= 1
+            and changes.labels(past[edge:end], new[edge:end]) <= 1
             and may_follow(used, pending)
         )
         outlook = (
