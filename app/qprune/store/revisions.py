@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from graphlib import TopologicalSorter
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from qprune.formats.assembly.warnings import find_findings
 from qprune.formats.growth.parent import GROWN, Parent, Revision
 from qprune.formats.options import Options, Scale
 from qprune.formats.row_keys import pack_keys
-from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.caps import NO_CAPS, Caps
 from qprune.store.records import NewBatch, NewDataset, StoredDataset
 from qprune.store.serialization import (
     Block,
@@ -38,9 +39,26 @@ def read_parent(source: StoredDataset, read: Read) -> Parent:
 def revise(
     source: StoredDataset, parent: Parent, revision: Revision, read: Read, caps: Caps
 ) -> NewDataset:
-    """Apply a revision, profile the batches that it touches, and review them all."""
+    """Apply a revision. `keep_rows` waits while only the oldest rows expose a fault in the rest."""
+    new = _reviewed(source, parent, revision, read, caps)
+    if (whole := revision.untrimmed) is None:
+        return new
+    verdicts = {batch.id: batch for batch, _ in _reviewed(source, parent, whole, read).batches}
+    pairs = [(batch, verdicts[batch.id]) for batch, _ in new.batches if batch.used]
+    if all(before.used and {*before.distrusted} <= {*now.distrusted} for now, before in pairs):
+        return new
+    whole.report.note("The option `keep_rows` was not applied, as it would have hidden a fault.")
+    return _reviewed(source, parent, whole, read, caps)
+
+
+def _reviewed(
+    source: StoredDataset, parent: Parent, revision: Revision, read: Read, caps: Caps = NO_CAPS
+) -> NewDataset:
+    """Profile the batches that a revision touches, and review them all."""
     batches = _revised_batches(source, parent, revision, read)
     library, contents = revision.library, [own for _, own in batches]
+    caps.check("models", len(library.models), GROWN)
+    caps.check("rows", library.rows, GROWN)
     caps.check("cells", math.prod(Matrix(library.models, contents).layout[1]), GROWN)
     kinds = {own.values for own in contents}
     library = replace(library, values=kinds.pop() if len(kinds) == 1 else "probabilities")
@@ -54,6 +72,9 @@ def revise(
     backfilled = Counter(model for own in contents for model in own.backfilled)
     verdict = review([own.profile for own in contents if own.profile], backfilled)
     benched = frozenset(verdict.benched)
+    for model in TopologicalSorter(library.requires).static_order():
+        if benched.intersection(library.requires.get(model, ())):
+            benched |= {model}
     library = replace(library, withheld=library.withheld | benched, benched=benched)
     of_files = [*(found for own in contents for found in own.findings), *revision.report.findings]
     findings = [*{found.message: found for found in of_files}.values(), *verdict.findings]

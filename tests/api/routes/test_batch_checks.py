@@ -103,3 +103,38 @@ def test_a_backfilled_model_waits_for_one_batch(first, feed, is_honest):
 def test_a_sweep_does_not_wait(first, feed):
     _, project = feed({"predictions": {"new": towards_labels(binary(rows=400), 0.3)}}, "models")
     assert "new" in members(project)
+
+
+def test_a_window_does_not_let_bad_labels_push_out_the_rows_that_expose_them(api, first, feed):
+    window, week = {"options": {"keep_rows": 200}}, binary(seed=1)
+    week["labels"][::2] = ["no"] * 100
+    _, project = feed(week | window)
+    assert project["job_id"] == first["id"]
+    assert codes(project["held"]) == [("suspect_batch", [], True)]
+    job, project = feed(binary(seed=2) | window)
+    assert (project["job_id"], codes(project)) == (job["id"], [])
+    assert ok(api.get(f"/v1/datasets/{job['dataset_id']}"))["rows"] == 200
+
+
+def test_a_batch_that_was_left_out_does_not_become_the_windows_standard(api, first, feed):
+    window, week = {"options": {"keep_rows": 400}}, binary(seed=1)
+    week["labels"][::2] = week["labels"][::2][::-1]
+    feed(week | window)
+    job, _ = feed(binary(seed=2) | window)
+    batches = ok(api.get(f"/v1/datasets/{job['dataset_id']}"))["batches"]
+    assert [batch["used"] for batch in batches] == [True, False, True]
+
+
+def test_a_window_does_not_hide_that_a_model_is_suddenly_better(first, feed):
+    week = binary(seed=1) | {"options": {"keep_rows": 200}}
+    week["predictions"]["m0"] = towards_labels(week, 0.4)
+    assert codes(feed(week)[1]) == [("model_better", ["m0"], False)]
+
+
+def test_a_stacked_model_is_left_out_with_its_input(api, first, feed):
+    week = binary(seed=1) | {"options": {"requires": {"m1": ["m0"], "m2": ["m1"]}}}
+    week["predictions"]["m0"].reverse()
+    job, project = feed(week)
+    models = ok(api.get(f"/v1/datasets/{job['dataset_id']}"))["models"]
+    assert [model["name"] for model in models if model["candidate"]] == ["m3", "m4", "m5"]
+    assert project["job_id"] == job["id"]

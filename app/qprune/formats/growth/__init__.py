@@ -12,7 +12,7 @@ from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading, check_names
 from qprune.formats.assembly.requires import check_model_options
 from qprune.formats.growth.models import add_models
-from qprune.formats.growth.parent import FACTS, GROWN, Parent, Revision, settled
+from qprune.formats.growth.parent import FACTS, Parent, Revision, settled
 from qprune.formats.growth.predictions import named_labels, usable_options
 from qprune.formats.growth.rows import add_rows
 from qprune.formats.layouts.forecasts import Earlier
@@ -128,10 +128,15 @@ class Growth:
         self._check_model_options(names, options)
         add = add_models if self.adds == "models" else add_rows
         revision, facts = add(self.base, self.kept, part, options, report, caps)
-        revision, facts = _newest(revision, facts, options.keep_rows)
-        library, options = revision.library, revision.options
-        for cap, count in ("models", len(library.models)), ("rows", library.rows):
-            caps.check(cap, count, GROWN)
+        if options.keep_rows is None or options.keep_rows >= revision.library.rows:
+            return self._settled(revision, facts, part)
+        # A copy of the report, which must not say that rows were left out.
+        whole = replace(revision, report=report.model_copy(deep=True))
+        newest = self._settled(*_newest(revision, facts, options.keep_rows), part)
+        return replace(newest, untrimmed=self._settled(whole, facts, part))
+
+    def _settled(self, revision: Revision, facts: Keys, part: LibraryPart) -> Revision:
+        library, options, report = revision.library, revision.options, revision.report
         models = set(library.models)
         fixed: dict[str, Any] = {
             option: {m: value for m, value in getattr(options, option).items() if m in models}
@@ -157,11 +162,9 @@ class Growth:
             raise unknown("options.metadata", "model", name, names)
 
 
-def _newest(revision: Revision, facts: Keys, count: int | None) -> tuple[Revision, Keys]:
+def _newest(revision: Revision, facts: Keys, count: int) -> tuple[Revision, Keys]:
     """With the latest rows by time, or else the last ones, in the order that they have."""
     library, kept = revision.library, revision.kept.copy()
-    if count is None or count >= library.rows:
-        return revision, facts
     times = read_times(facts["time"]) if "time" in facts else library.times
     order = np.arange(library.rows) if times is None else np.argsort(times, kind="stable")
     rows, inherited = np.sort(order[-count:]), int(kept.sum())

@@ -57,7 +57,7 @@ def correct_labels(
         sent = None  # A saved index only numbers the lines of its file.
     elif sent is None and known is not None and len(tables[0].columns) > 1:
         report.warn(
-            "matched_by_position",
+            "misread",
             f"The batch has ids, but none were found in {part.source}, so its labels were taken to "
             "be in the batch's order. Send the ids, and name their column in `id_column`.",
         )

@@ -33,7 +33,7 @@ def add_models(
     has_ids = "id" in roles and not is_counter(roles["id"])
     if has_ids and "id" not in part.roles and not is_labelled:
         report.warn(
-            "matched_by_position",
+            "misread",
             "The parent dataset has ids, but the new models have none, so their rows were taken to "
             "be in the parent's order. Send the ids, and name their column in `id_column`.",
         )
@@ -110,7 +110,7 @@ def _new_scales(
                 scales[name] = "probabilities"
         elif usual and goes_on and scales[name] != usual:
             report.warn(
-                "doubtful_scale",
+                "misread",
                 f"{name!r} was read as {usual}, like the parent dataset's models, but looks like "
                 f"{scales[name]}. If that reading is wrong, add the model again and set the option "
                 "`values`.",

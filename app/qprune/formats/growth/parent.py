@@ -65,6 +65,8 @@ class Revision(Reading):
     """How `added` was read."""
     corrected: int | None = None
     """The position of the batch that has new labels."""
+    untrimmed: "Revision | None" = None
+    """The same addition without `keep_rows`, if that left any out."""
 
 
 def settled(library: Library, facts: Keys, options: Options, report: Report) -> Library:

@@ -39,7 +39,7 @@ def add_rows(
                 "it first, or list their columns in the option `ignore_columns`."
             )
         report.warn(
-            "models_left_out",
+            "left_out",
             "These models were left out, because the parent dataset has no predictions from them: "
             f"{listing(extra)}.",
         )
@@ -112,13 +112,13 @@ def _new_ids(base: Parent, new: Column | None, report: Report) -> Keys:
     )
     if new is None:
         if len(known) == len(base.keys):
-            report.warn("ids_unchecked", f"The new rows have {unchecked}")
+            report.warn("misread", f"The new rows have {unchecked}")
         return {}
     if not known:
         report.note(f"The parent's rows have {unchecked}")
         if not new.is_unique:
             report.warn(
-                "repeated_ids",
+                "misread",
                 f"{new.place()} repeats some ids. Each line was read as a row of its own.",
             )
         return {"id": new}
@@ -130,7 +130,7 @@ def _new_ids(base: Parent, new: Column | None, report: Report) -> Keys:
         return {"id": new}
     if not old.is_unique:
         report.warn(
-            "repeated_ids",
+            "misread",
             f"{new.place()} repeats some ids, as the parent dataset does. Each line was read as a "
             "row of its own.",
         )
