@@ -42,7 +42,9 @@ class Dataset(Summary):
     options: Options = Field(
         description="Your options, with qprune's guesses filled in. New rows are read with them."
     )
-    batches: list[Batch] = Field(description="Oldest first, which is the order of the rows.")
+    batches: list[Batch] = Field(
+        default_factory=list, description="Oldest first, which is the order of the rows."
+    )
     created_at: datetime
 
     @computed_field(description="Those of `report`.")  # type: ignore[prop-decorator]

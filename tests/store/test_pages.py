@@ -9,8 +9,8 @@ from qprune.store import pages, tables
 from qprune.store.datasets import list_datasets
 from qprune.store.jobs import list_jobs, list_snapshots
 from qprune.store.projects import list_projects
-from tests.store.samples import TENANT, snapshot, submit
-from tests.store.test_projects import succeed
+from tests.store.samples import TENANT, snapshot
+from tests.store.test_projects import run
 
 COUNT = 7
 
@@ -29,7 +29,7 @@ def walk(fetch):
 
 def test_each_list_ends_a_page_by_its_bytes_and_loses_nothing(db, monkeypatch):
     for number in range(COUNT):
-        job = succeed(db, submit(db, project=f"p{number}", name="語" * 60))
+        job = run(db, project=f"p{number}", name="語" * 60)
     with db.write() as connection:
         for seq in range(2, COUNT + 1):
             row = snapshot(seq).model_dump(mode="json")

@@ -170,9 +170,10 @@ def test_names_stay_text_on_a_narrow_dark_page_and_in_its_charts(page, visit, ap
 def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
     name = f"{MARKUP} it's `include`"
     job = finish(api, upload(api, leaking(name)), method="all_models", project="warned")
+    ok(api.post("/v1/projects/warned/promote", json={"job_id": job["id"]}))
     visit(f"/#/jobs/{job['id']}")
     expect(page.locator(".verdict")).to_be_visible()
-    *above, _ = page.locator(".notice:visible").all_text_contents()
+    *above, _verdict, _decision = page.locator(".notice:visible").all_text_contents()
     assert len(above) == len(job["warnings"])
     assert MARKUP in above[0]
     assert "worse than the best single model" in above[-1]

@@ -1,6 +1,7 @@
 """Bad requests get a problem document that names the place, and leave nothing behind."""
 
 import json
+import re
 
 import pytest
 
@@ -157,9 +158,10 @@ def test_a_bad_address_is_named(api, url, named):
 def test_every_route_answers_404_for_an_unknown_id(api, name):
     paths = ok(api.get("/openapi.json"))["paths"]
     routes = [(method, path) for path in paths if "{" in path for method in paths[path]]
-    assert len(routes) == 14
+    assert len(routes) == 22
     for method, path in routes:
-        problem(api.request(method, path.format(job_id=name, dataset_id=name, name=name)), 404)
+        body = {"job_id": "job_0"} if path.endswith("promote") else None
+        problem(api.request(method, re.sub("{.*?}", name, path), json=body), 404)
 
 
 def test_unknown_routes_and_methods_are_problems_too(api):

@@ -39,9 +39,7 @@ def routes(client):
 def test_every_route_is_a_401_without_a_valid_key(stranger, given):
     headers = {"Authorization": given.encode()} if given else {}
     for method, path in [*routes(stranger), ("get", "/v1/unlisted")]:
-        response = stranger.request(
-            method, path.format(job_id="j", dataset_id="d", name="p"), headers=headers
-        )
+        response = stranger.request(method, re.sub("{.*?}", "x", path), headers=headers)
         assert "first-ke" not in problem(response, 401)
         assert response.headers["www-authenticate"].startswith("Bearer")
 
@@ -59,9 +57,13 @@ def test_another_tenant_s_ids_are_answered_as_if_they_did_not_exist(sales, risk)
     new_rows = {"predictions": binary()["predictions"]}
 
     def refusals(job, dataset, project):
-        ids = {"job_id": job, "dataset_id": dataset, "name": project}
+        ids = {"job_id": job, "dataset_id": dataset, "batch_id": dataset, "name": project}
         responses = [
-            risk.request(method, path.format(**ids), json=new_rows)
+            risk.request(
+                method,
+                path.format(**ids),
+                json={"job_id": job} if path.endswith("promote") else new_rows,
+            )
             for method, path in routes(risk)
             if "{" in path
         ]

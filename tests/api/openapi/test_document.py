@@ -27,7 +27,7 @@ def test_generated_requests_get_documented_answers(sales, mode):
     schema = schemathesis.openapi.from_dict(ok(sales.get("/openapi.json")))
     dataset = upload(sales, binary())
     job = finish(sales, dataset, project="generated", **QUICK)
-    ids = {"dataset_id": dataset, "job_id": job["id"], "name": "generated"}
+    ids = {"dataset_id": dataset, "job_id": job["id"], "batch_id": dataset, "name": "generated"}
     operations = [result.ok() for result in schema.get_all_operations()]
     statuses = set()
 
@@ -58,7 +58,9 @@ def test_generated_requests_get_documented_answers(sales, mode):
 
     with requests.Session() as session:
         session.trust_env = False
-        for operation in sorted(operations, key=lambda operation: operation.method == "delete"):
+        for operation in sorted(
+            operations, key=lambda operation: (operation.method == "delete", -len(operation.path))
+        ):
             if mode.is_positive or operation.path.startswith(("/v1/jobs", "/v1/datasets")):
                 exercise(operation)
     assert statuses >= ({200, 204, 404, 422} if mode.is_positive else {422})
