@@ -20,7 +20,7 @@ ENV PATH=/opt/qprune/bin:$PATH \
     QPRUNE_DATA_DIR=/data
 USER 10001
 WORKDIR /data
-# The cache stays writable: on another kind of CPU, numba compiles the kernels once more.
+# For `eprl`, `lattice` and the like. The cache stays writable, as another kind of CPU compiles again.
 RUN qprune warm-up
 
 EXPOSE 8000

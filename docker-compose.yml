@@ -62,8 +62,7 @@ services:
           assert redis_client(Settings()).keys(f"{PRESENCE_PREFIX}{socket.gethostname()}-*")
       interval: 15s
       timeout: 10s
-      # On another kind of CPU than the image was built on, the kernels compile first.
-      start_period: 180s
+      start_period: 30s
 
   postgres:
     image: postgres:15

@@ -14,7 +14,7 @@ class _WithoutPandas:
 
 
 def main() -> None:
-    # Importing and compiling make objects that stay, which the default of 700 walks over and over.
+    # Importing makes objects that stay, which the default of 700 walks over and over.
     gc.set_threshold(50_000)
     sys.meta_path.insert(0, _WithoutPandas())
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names may hold what the terminal cannot show.

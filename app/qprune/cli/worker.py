@@ -33,7 +33,7 @@ def worker(
 
 
 def compile_kernels() -> None:
-    """Compile qprune's numerical code now, so that the first job does not wait for that."""
+    """Compile the kernels of eprl, lattice and the like now. A default job needs none."""
     from qprune.engine.run.warmup import warm_up
 
     warm_up()

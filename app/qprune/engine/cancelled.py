@@ -1,21 +1,13 @@
 """The result of a cancelled job that no worker came to end, made from what the job had stored."""
 
+import math
 from collections.abc import Sequence
 
 from qprune.engine import deployability
 from qprune.engine.findings import Finding
 from qprune.engine.numerals import number
-from qprune.engine.recipe import Recipe
-from qprune.engine.results import (
-    Baselines,
-    FrontPoint,
-    ModelReason,
-    Result,
-    SingleBaseline,
-    Snapshot,
-    change_of,
-    share_reason,
-)
+from qprune.engine.reasons import STOPPED_EARLY, model_reasons
+from qprune.engine.results import Baselines, FrontPoint, Result, Snapshot, change_of
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS
@@ -51,12 +43,16 @@ def result_without_worker(
         )
         for size, s in sorted(latest.items())
     ]
+    limits, scores = Limits(summary, spec), [math.nan] * len(summary.models)
+    scores[limits.find("members", [single.model])[0]] = single.score
+    if spec.metric == TASKS[summary.task].loss and not spec.scale_series:  # as at upload
+        scores = list(summary.scores_by_metric().get(spec.metric, scores))
     return Result(
         best=best,
         policy=None,
         baselines=baselines,
         front=front,
-        models=_reasons(spec, summary, best.ensemble, single),
+        models=model_reasons(spec, limits, best.ensemble, scores, single.score, {}, STOPPED_EARLY),
         decision=decision,
         conclusion=(
             "The job was cancelled while no worker was running it, so this is its best so far. The "
@@ -65,29 +61,8 @@ def result_without_worker(
             "somewhat worse score on new rows."
         ),
         findings=[
-            *deployability.of_dataset(findings, Limits(summary, spec)),
+            *deployability.of_dataset(findings, limits),
             *deployability.of_own_score(spec, summary.rows, best.score, single.score, single.model),
             *deployability.of_early_stop(decision),
         ],
     )
-
-
-def _reasons(
-    spec: Spec, summary: Summary, ensemble: Recipe, single: SingleBaseline
-) -> list[ModelReason]:
-    texts = dict.fromkeys(spec.exclude, "Excluded by `exclude`.")
-    members = {m.model: f"A member, with weight {number(m.weight)}." for m in ensemble.members}
-    members |= {m.model: share_reason(m.share) for m in ensemble.members if m.share is not None}
-    texts |= members
-    scores = {single.model: single.score}
-    if spec.metric == (loss := TASKS[summary.task].loss) and not spec.scale_series:  # as at upload
-        scores |= {m.name: m.scores[loss] for m in summary.models if loss in m.scores}
-    return [
-        ModelReason(
-            model=model.name,
-            selected=model.name in members,
-            score=scores.get(model.name),
-            reason=texts.get(model.name, "Not chosen by the time that the search was stopped."),
-        )
-        for model in summary.models
-    ]

@@ -84,7 +84,7 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         `fit_params`, as in stacking, `sample_weight` weighs the models' fits and the selection,
         and the others need metadata routing.
         """
-        # Imported here, so that neither `predict` nor the `n_jobs` processes load numba.
+        # Imported here, as neither `predict` nor the `n_jobs` processes need the searches.
         from qprune.local import select_library
 
         names, estimators = self._validate_estimators()

@@ -16,7 +16,7 @@ _LEAST_CURVATURE = 1e-9
 
 
 class Lasso:
-    """Coefficients are [1 + inputs, outputs], the intercepts first, as `logistic.fit` has them."""
+    """Coefficients are [1 + inputs, outputs], with the intercepts first."""
 
     def __init__(self, problem: Problem, members: Members) -> None:
         library = problem.library

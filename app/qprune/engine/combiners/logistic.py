@@ -8,14 +8,8 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.large_fit import LargeFit, predict, ridge_penalty
-from qprune.engine.combiners.logistic_fit import (
-    MOST_STEPS,
-    WarmStart,
-    fit_binary,
-    fit_multinomial,
-    warm_start,
-)
+from qprune.engine.combiners.binary_fit import WarmStart, fit_binary, warm_start
+from qprune.engine.combiners.newton_fit import NewtonFit, predict, ridge_penalty
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
@@ -37,7 +31,7 @@ class Logistic:
         self._fits: OrderedDict[Members, Floats] = OrderedDict()
         self._cached_numbers = 0
         self._warm_starts: dict[Members, WarmStart] = {}
-        self._unfinished: tuple[Members, LargeFit] | None = None
+        self._unfinished: tuple[Members, NewtonFit] | None = None
         self._first = max(1, len(problem.limits.include))
         """The size of the subsets that are fitted from zeros."""
         self._size = FitSize.of(problem.summary, 0)
@@ -50,7 +44,7 @@ class Logistic:
                 self._cache(tuple(subset.tolist()), beta)
         if "unfinished" in state:
             waiting = tuple(state["unfinished"]["members"])
-            self._unfinished = waiting, LargeFit(problem, waiting, state["unfinished"]["fit"])
+            self._unfinished = waiting, NewtonFit(problem, waiting, state["unfinished"]["fit"])
 
     def prepare(self, members: Members, deadline: float) -> bool:
         """Fit until at most one small fit is left to make for `members`. False if time runs out."""
@@ -101,20 +95,37 @@ class Logistic:
         return self._fits[members[:-1]]
 
     def _fit_small(self, members: Members) -> Floats:
-        start = self._parents_fit(members)
-        warm = None if start is None else self._warm_start(members[:-1], start)
-        beta, combined = fit(self._problem, members, start, warm=warm)
+        problem, beta = self._problem, self._start(members)
+        p, labels, weights = problem.predictions, problem.library.labels, problem.fitting_weights
+        if problem.task.link == "identity":
+            beta, combined = _ridge(p[list(members)], labels, weights)
+        elif problem.task.link == "logit":
+            models, targets = np.array(members), problem.measure.rows.targets
+            if len(members) > self._first:
+                warm = self._warm_start(members[:-1], beta[:-1])
+            else:
+                warm = warm_start(p, models, weights, beta)
+            combined = fit_binary(p, models, targets, weights, beta, warm)
+        else:
+            fit = NewtonFit(problem, members, NewtonFit.begin(beta))
+            while not fit.done:
+                fit.advance()
+            beta, combined = fit.beta, predict(problem, members, fit.beta)
         self._cache(members, beta)
         return combined
+
+    def _start(self, members: Members) -> Floats:
+        """The parent's coefficients, and zeros for the last member."""
+        beta = zero_coefficients(self._problem.library, len(members))
+        if (of_parent := self._parents_fit(members)) is not None:
+            beta[: len(of_parent)] = of_parent
+        return beta
 
     def _fit_large(self, members: Members, deadline: float) -> bool:
         if self._unfinished and self._unfinished[0] == members:
             large = self._unfinished[1]
         else:
-            beta = zero_coefficients(self._problem.library, len(members))
-            if (start := self._parents_fit(members)) is not None:
-                beta[: len(start)] = start
-            large = LargeFit(self._problem, members, LargeFit.begin(beta))
+            large = NewtonFit(self._problem, members, NewtonFit.begin(self._start(members)))
         large.advance()
         while not large.done and time.perf_counter() < deadline:
             large.advance()
@@ -127,9 +138,7 @@ class Logistic:
         self._cache(members, large.beta)
         return True
 
-    def _warm_start(self, parent: Members, beta: Floats) -> WarmStart | None:
-        if self._problem.task.link != "logit":
-            return None
+    def _warm_start(self, parent: Members, beta: Floats) -> WarmStart:
         if parent not in self._warm_starts:
             weights = self._problem.fitting_weights
             if len(self._warm_starts) * (len(weights) + beta.size**2) > _MAX_CACHED_NUMBERS:
@@ -154,34 +163,6 @@ def zero_coefficients(library: Library, members: int) -> Floats:
     )
 
 
-def fit(
-    problem: Problem,
-    members: Members,
-    start: Floats | None = None,
-    steps: int = MOST_STEPS,
-    warm: WarmStart | None = None,
-) -> tuple[Floats, Floats]:
-    """The coefficients and the predictions. `start` holds those of the first members.
-
-    If the Newton `steps` run out before the optimum, the predictions may be a step behind.
-    """
-    library, weights = problem.library, problem.fitting_weights
-    if problem.task.link == "identity":
-        return _ridge(problem.predictions[list(members)], library.labels, weights)
-    classes, beta = len(library.classes), zero_coefficients(library, len(members))
-    if start is not None:
-        beta[: len(start)] = start
-    if problem.task.link == "logit":
-        p, models, targets = problem.predictions, np.array(members), library.labels.astype(float)
-        warm = warm or warm_start(p, models, weights, beta)
-        return beta, fit_binary(p, models, targets, weights, beta, warm, steps)
-    x = np.ones((library.rows, len(beta)))
-    x[:, 1:] = np.hstack([problem.predictions[m] for m in members])
-    root = x * np.sqrt(weights * 0.2 / classes)[:, None]  # a typical p (1 − p)
-    preconditioner = np.linalg.inv(root.T @ root + np.eye(len(beta)))
-    return beta, fit_multinomial(x, np.array(library.labels), weights, preconditioner, beta, steps)
-
-
 def _ridge(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
     centres, centre = x @ weights / weights.sum(), targets @ weights / weights.sum()
     penalty = ridge_penalty(targets, weights)
@@ -194,7 +175,7 @@ def _ridge(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]
 
 
 def linear_recipe(problem: Problem, members: Members, beta: Floats) -> Recipe:
-    """The recipe of coefficients that are laid out as `fit` returns them."""
+    """The recipe of coefficients that are laid out as `zero_coefficients` has them."""
     if beta.ndim == 1:
         return problem.recipe("logistic", members, beta[1:].tolist(), intercepts=(float(beta[0]),))
     blocks = beta[1:].reshape(len(members), -1, beta.shape[1])

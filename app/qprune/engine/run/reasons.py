@@ -1,4 +1,4 @@
-"""In plain words: what each member adds, and why each other model was left out."""
+"""What the predictions show of each model: what a member adds, and which others copy one."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
-from qprune.engine.numerals import number, number_pair
+from qprune.engine.numerals import number_pair
+from qprune.engine.reasons import STOPPED_EARLY, members_of, model_reasons
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Decision, ModelReason, Snapshot, share_reason
+from qprune.engine.results import Decision, ModelReason, Snapshot
 from qprune.engine.run.scaling import ScaledProblem
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
@@ -20,15 +21,13 @@ _COMPARED_VALUES = 2000
 _BLOCK_VALUES = 2**16
 _NEAR = 0.01
 """A near-copy differs from a member by less than this share of the member's squared error."""
-_WEAK = 1.25
-"""A weak model falls short of perfect by this many times as much as the best one."""
 
 
 def without_each(
     problem: Problem, ensemble: Recipe, recipe: Callable[[Members], Recipe]
 ) -> dict[int, tuple[Recipe, float]]:
     """For each member, the others as `recipe` refits them. Empty if that would take long."""
-    members = _members(problem, ensemble)
+    members = members_of(ensemble, problem.limits)
     if len(members) == 1 or not _refits_quickly(problem, len(members)):
         return {}
     return {out: problem.assess(recipe(tuple(m for m in members if m != out))) for out in members}
@@ -44,44 +43,31 @@ def reasons(
     fell_back: bool,
 ) -> list[ModelReason]:
     """`without` is from `without_each`. A member that it lacks is described by its weight."""
-    limits, members = problem.limits, _members(problem, best.ensemble)
+    limits, members = problem.limits, members_of(best.ensemble, problem.limits)
     weighed = METHODS[problem.spec.method].weighs_every_model and not (cut_short or fell_back)
     if fell_back:
         passed_over = "Left out: on held-out rows, one model did better than the ensemble."
     elif weighed:
         passed_over = "Adds too little to the chosen members."
     elif cut_short:
-        passed_over = "Not chosen by the time that the search was stopped."
+        passed_over = STOPPED_EARLY
     else:
         passed_over = f"Not chosen by `{problem.spec.method}`."
-    texts = _left_out(problem, members, singles, passed_over)
-    for model, member in zip(members, best.ensemble.members, strict=True):
-        if len(members) == 1:
-            why = ": no other model adds enough within the limits" if weighed else ""
-            text = f"The only member{why}."
-        elif member.share is not None:
-            text = share_reason(member.share)
-        elif model not in without:
-            text = f"A member, with weight {number(member.weight)}."
-        else:
-            score = without[model][1]
-            change = number_pair(best.score, score, "to")
-            text = f"Without it, {problem.spec.metric} goes from {change}."
-            is_harmful = problem.measure.metric.gain(score, best.score) > 1e-9 * abs(score)
-            if is_harmful and model not in limits.include:
-                text += f" It stays because {_why_it_stays(problem, decision, cut_short)}."
-        texts[model] = text + (" `include` asks for it." if model in limits.include else "")
-    chosen = set(members)
-    return [
-        ModelReason(
-            model=name, selected=m in chosen, score=None if np.isnan(s) else s, reason=texts[m]
-        )
-        for m, (name, s) in enumerate(zip(limits.names, singles.scores.tolist(), strict=True))
-    ]
-
-
-def _members(problem: Problem, ensemble: Recipe) -> Members:
-    return tuple(problem.limits.find("members", [m.model])[0] for m in ensemble.members)
+    measured = {
+        model: f"A near-copy of the member {limits.names[member]}."
+        for model, member in _originals(problem, members).items()
+    }
+    if len(members) == 1 and weighed:
+        measured[members[0]] = "The only member: no other model adds enough within the limits."
+    for model, (_, score) in without.items():
+        change = number_pair(best.score, score, "to")
+        measured[model] = f"Without it, {problem.spec.metric} goes from {change}."
+        is_harmful = problem.measure.metric.gain(score, best.score) > 1e-9 * abs(score)
+        if is_harmful and model not in limits.include:
+            measured[model] += f" It stays because {_why_it_stays(problem, decision, cut_short)}."
+    scores = singles.scores.tolist()
+    lead = scores[singles.leader]
+    return model_reasons(problem.spec, limits, best.ensemble, scores, lead, measured, passed_over)
 
 
 def _why_it_stays(problem: Problem, decision: Decision | None, cut_short: bool) -> str:
@@ -101,57 +87,6 @@ def _refits_quickly(problem: Problem, members: int) -> bool:
         return members <= _MOST_TO_LEAVE_OUT
     work = FitSize.of(problem.summary, members).work * members**2 / 2
     return members <= _MOST_TO_LEAVE_OUT and work <= 4 * MOST_WORK_AT_ONCE
-
-
-def _left_out(
-    problem: Problem, members: Members, singles: SingleModelScores, passed_over: str
-) -> list[str]:
-    spec, limits, measure = problem.spec, problem.limits, problem.measure
-    candidates, pool, running = set(limits.candidates), set(limits.pool), limits.running(members)
-    excluded, fitting = set(limits.find("exclude", spec.exclude)), set(limits.open(members))
-    lead = float(singles.scores[singles.leader])
-    originals = _originals(problem, members)
-    (least_sizes, least_costs), sizes = (
-        limits.with_each(limits.include),
-        limits.with_each(members)[0],
-    )
-
-    is_per_row = METHODS[spec.method].is_per_row  # so a costly model could have run on a few rows
-
-    def why(model: int, score: float) -> str:
-        if model in running:
-            return "Not a member, but it must run: a stacked member reads its predictions."
-        if model in excluded:
-            return "Excluded by `exclude`."
-        if model in limits.barred:
-            return "Excluded: it needs a model in `exclude`."
-        if limits.names[model] == spec.baseline:
-            return "Excluded: it is the `baseline`."
-        if model not in candidates:
-            if spec.candidates is not None:
-                return "Excluded: it is not among the `candidates`."
-            return "Excluded: it is an ensemble or stacked model, and `requires` lacks its inputs."
-        if model not in pool:
-            if least_sizes[model] > limits.max_members:
-                return f"Too large: with it, {least_sizes[model]} models run, over `max_members`."
-            if not is_per_row:
-                cost = number(least_costs[model])
-                return f"Too costly: with it, the cost is {cost}, over `max_cost`."
-        if model in originals:
-            return f"A near-copy of the member {limits.names[originals[model]]}."
-        if measure.metric.loss(score) > _WEAK * measure.metric.loss(lead):
-            return (
-                f"Too weak: {spec.metric} {number_pair(score, lead, 'against')} for the best model."
-            )
-        if model in fitting:
-            return passed_over
-        if sizes[model] > limits.max_members:
-            return "No room: `max_members` is reached."
-        if is_per_row:
-            return passed_over
-        return "Too costly: adding it to the members would exceed `max_cost`."
-
-    return [why(model, score) for model, score in enumerate(singles.scores.tolist())]
 
 
 def _originals(problem: Problem, members: Members) -> dict[int, int]:

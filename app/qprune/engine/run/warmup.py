@@ -10,6 +10,7 @@ from qprune.engine.library import Library
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS, resolve
+from qprune.engine.spec.metrics import fitting_metrics
 from qprune.engine.summary import summarise
 from qprune.engine.tasks import TASKS
 
@@ -17,7 +18,7 @@ _SPECS = (
     Spec(method="eprl", params={"episodes": 2}, estimate=False),
     Spec(method="lattice", params={"steps": 2}, estimate=False),
     Spec(method="forward_selection", estimate=False),
-    Spec(method="stacking", estimate=False),
+    Spec(method="forward_selection", metric="brier", estimate=False),
     Spec(method="stacking", params={"penalty": "l1"}, estimate=False),
 )
 
@@ -26,7 +27,9 @@ def warm_up() -> None:
     """Run the methods that have kernels on tiny libraries of each task and precision."""
     for library, spec in product(_libraries(), _SPECS):
         summary = summarise(library)
-        if not METHODS[spec.method].misfit(summary):
+        if spec.metric in (None, *fitting_metrics(summary)) and not METHODS[spec.method].misfit(
+            summary
+        ):
             run = Run(library, resolve(spec, summary), summary=summary)
             while not run.done:
                 run.advance(math.inf)

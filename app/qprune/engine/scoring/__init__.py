@@ -1,1 +1,1 @@
-"""A library prepared for the kernels, and the metrics that score predictions on it."""
+"""A library prepared for a search, and the metrics that score predictions on it."""

@@ -32,12 +32,15 @@ class Ranking:
         keys, positives = self._sorted_keys(probabilities[self._rows]), self._positives
         if keys is None or positives in (0, len(keys)):
             return roc_auc(*self.curve(probabilities)[1:])
-        ranks = int(np.flatnonzero((keys & 1).astype(np.bool_)).sum())
+        is_positive = (keys.astype(np.uint8) & 1).view(np.bool_)
+        ranks = int(is_positive.nonzero()[0].sum())
         # A tie between the classes is a run of negative rows, and then a run of positive ones.
-        turns = np.flatnonzero(keys[1:] ^ keys[:-1] == 1) + 1
-        tied_negatives = turns - keys.searchsorted(keys[turns - 1])
-        tied_positives = keys.searchsorted(keys[turns], "right") - turns
-        wins = ranks - positives * (positives - 1) // 2 - int(tied_negatives @ tied_positives) / 2
+        last = _last_of_runs(keys)
+        distinct, lengths = keys.take(last), last + 1
+        lengths[1:] -= last[:-1] + 1
+        ties = (distinct[1:] ^ distinct[:-1] == 1).nonzero()[0]
+        tied_pairs = int(lengths.take(ties) @ lengths.take(ties + 1))
+        wins = ranks - positives * (positives - 1) // 2 - tied_pairs / 2
         return wins / (positives * (len(keys) - positives))
 
     def average_precision(self, probabilities: Floats) -> float:
@@ -46,21 +49,21 @@ class Ranking:
     def curve(self, values: Floats) -> Curve:
         values, weights = values[self._rows], self._weights
         if (keys := self._sorted_keys(values)) is not None:
-            values, positive = (keys >> 1).view(values.dtype)[::-1], (keys & 1)[::-1]
-            counted = _ends_of_runs(values)
-            hits = positive.cumsum(dtype=np.int64)[counted - 1]
-            found, raised = weights[0] * hits, weights[0] * (counted - hits)
+            keys = keys[::-1]
+            values = (keys >> 1).view(values.dtype)
+            last = _last_of_runs(values)
+            hits = (keys.astype(np.int64) & 1).cumsum().take(last)
+            found, raised = weights[0] * hits, weights[0] * (last + 1 - hits)
         else:
             order = values.argsort()[::-1]
-            values, weights = values[order], weights[order]
-            counted, of_positives = _ends_of_runs(values), weights * self._positive[order]
-            found = of_positives.cumsum()[counted - 1]
-            raised = (weights - of_positives).cumsum()[counted - 1]
-        return Curve(
-            np.concatenate([[np.inf], values[counted - 1]]),
-            np.concatenate([[0.0], found]),
-            np.concatenate([[0.0], raised]),
-        )
+            values, weights = values.take(order), weights.take(order)
+            last, of_positives = _last_of_runs(values), weights * self._positive.take(order)
+            found = of_positives.cumsum().take(last)
+            raised = (weights - of_positives).cumsum().take(last)
+        curve = np.empty((3, len(last) + 1))
+        curve[:, 0] = np.inf, 0, 0
+        curve[0, 1:], curve[1, 1:], curve[2, 1:] = values.take(last), found, raised
+        return Curve(*curve)
 
     def _sorted_keys(self, values: Floats) -> Array | None:
         """Each value's bits and then its label, in order. That is much quicker than `argsort`.
@@ -75,11 +78,11 @@ class Ranking:
         return keys
 
 
-def _ends_of_runs(values: Floats) -> Ints:
-    """The position after each run of equal values."""
+def _last_of_runs(values: Array) -> Ints:
+    """Where each run of equal values ends."""
     is_last = np.ones(len(values), np.bool_)
     np.not_equal(values[:-1], values[1:], out=is_last[:-1])
-    return np.flatnonzero(is_last) + 1
+    return is_last.nonzero()[0]
 
 
 def roc_auc_ceilings(predictions: Floats, models: Ints, labels: Ints, weights: Floats) -> Floats:

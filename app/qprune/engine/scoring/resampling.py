@@ -54,10 +54,20 @@ def resampler(measure: Measure, deployed: Predictions, *, is_large: bool = False
         return lambda counts: [
             metric.of_mean(mean) for mean in (counts @ weighted / (counts @ measure.row_weights))
         ]
+    if measure.tunes_threshold:
+        return _by_confusion(measure, np.asarray(deployed) > 0)
     if is_large and metric.area is roc_auc and measure.task.has_threshold:
         return _linear_roc_auc(measure, np.asarray(deployed))
     score = _one_sample(measure, deployed)
     return lambda counts: [score(sample) for sample in counts]
+
+
+def _by_confusion(measure: Measure, decisions: Bools) -> Resampler:
+    """From the true and false positives at the threshold, and with every row positive."""
+    by_cut, sides = measure.metric.by_cut, [measure.labels == 1, measure.labels == 0]
+    assert by_cut is not None
+    sums = (np.array([[side & decisions, side] for side in sides]) * measure.weights).reshape(4, -1)
+    return lambda counts: [float(by_cut(*own.reshape(2, 2))[0]) for own in counts @ sums.T]
 
 
 def _linear_roc_auc(measure: Measure, values: Floats) -> Resampler:

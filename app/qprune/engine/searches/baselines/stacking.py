@@ -6,27 +6,23 @@ import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.large_fit import LargeFit
 from qprune.engine.combiners.lasso import Lasso
-from qprune.engine.combiners.logistic import fit, linear_recipe, zero_coefficients
-from qprune.engine.combiners.logistic_fit import MOST_STEPS
+from qprune.engine.combiners.logistic import linear_recipe, zero_coefficients
+from qprune.engine.combiners.newton_fit import MOST_STEPS, NewtonFit
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.baselines.base import BaselineMethod
-from qprune.engine.spec.fit_size import FitSize
 from qprune.engine.spec.params import StackingParams
 
 _MOST_L1_PASSES = 500
 _SETTLED = 1e-5
 """An L1 fit ends with a pass over the classes that moves no prediction by more than this."""
-_L2_SETTLED = 1e-9
-"""A binary L2 fit ends with a step that moves no coefficient by more than this."""
 _ROUNDING = 1e-9
 """No larger than this is the weight that rounding leaves to a copy of a member."""
 
 
 class Stacking(BaselineMethod):
-    """A step is one Newton step: for `l1`, on one class. Of a large `l2` fit, it is one block."""
+    """For `l1` a step is a Newton step on one class. For `l2` it covers one block of rows."""
 
     def __init__(self, problem: Problem, params: StackingParams, state: State | None) -> None:
         self._sparse = params.penalty == "l1"
@@ -37,29 +33,19 @@ class Stacking(BaselineMethod):
         return {"beta": zero_coefficients(self._problem.library, len(self._models)), "moved": 0.0}
 
     def _step(self) -> float:
-        if self._sparse:
-            return self._l1_step()
-        is_small = FitSize.of(self._problem.summary, len(self._models)).is_small
-        return self._l2_step() if is_small else self._large_l2_step()
-
-    def _l2_step(self) -> float:
-        before = self._work["beta"]
-        self._work["beta"] = beta = fit(self._problem, self._models, before, steps=1)[0]
-        if self._problem.task.link == "identity" or np.abs(beta - before).max() < _L2_SETTLED:
-            return 1.0
-        return (self._steps + 1) / MOST_STEPS
+        return self._l1_step() if self._sparse else self._l2_step()
 
     @cached_property
-    def _large(self) -> LargeFit:
-        state = self._work.setdefault("large", LargeFit.begin(self._work["beta"]))
-        return LargeFit(self._problem, self._models, state)
+    def _newton(self) -> NewtonFit:
+        state = self._work.setdefault("newton", NewtonFit.begin(self._work["beta"]))
+        return NewtonFit(self._problem, self._models, state)
 
-    def _large_l2_step(self) -> float:
-        large, before = self._large, self._large.state["steps"]
-        large.advance()
-        if large.done or large.state["steps"] > before:
-            self._work["beta"] = large.beta
-        return 1.0 if large.done else float(large.state["steps"] / MOST_STEPS)
+    def _l2_step(self) -> float:
+        fit, before = self._newton, self._newton.state["steps"]
+        fit.advance()
+        if fit.done or fit.state["steps"] > before:
+            self._work["beta"] = fit.beta
+        return 1.0 if fit.done else float(fit.state["steps"] / MOST_STEPS)
 
     @cached_property
     def _lasso(self) -> Lasso:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from qprune.engine.combiners import large_fit, logistic
+from qprune.engine.combiners import logistic, newton_fit
 from qprune.engine.run import Run
 from qprune.engine.spec import fit_size
 from tests import twins
@@ -34,7 +34,7 @@ def large(monkeypatch):
 @each_task
 @pytest.mark.parametrize("gram_inputs", [0, 1000])
 def test_it_agrees_with_scikit_learn(large, monkeypatch, task, gram_inputs):
-    monkeypatch.setattr(large_fit, "MOST_GRAM_INPUTS", gram_inputs)
+    monkeypatch.setattr(newton_fit, "MOST_GRAM_INPUTS", gram_inputs)
     weights = np.random.default_rng(0).exponential(size=500)
     library = make_library(task, 8, 500, classes=5, weights=weights / weights.mean())
     p = library.predictions
@@ -49,9 +49,13 @@ def test_ridge_is_the_small_fits_in_any_unit(request, monkeypatch, unit, gram_in
     library = make_library("regression", 30)
     predictions, labels = library.predictions.astype(float) + 100, library.labels + 100
     library = replace(library, predictions=predictions * unit, labels=labels * unit)
-    small = finished(library, method="stacking").result().best.ensemble
+    small = (
+        finished(library, method="all_models", params={"combiner": "logistic"})
+        .result()
+        .best.ensemble
+    )
     request.getfixturevalue("large")
-    monkeypatch.setattr(large_fit, "MOST_GRAM_INPUTS", gram_inputs)
+    monkeypatch.setattr(newton_fit, "MOST_GRAM_INPUTS", gram_inputs)
     recipe = finished(library, method="stacking").result().best.ensemble
     assert apply(recipe, library) == pytest.approx(apply(small, library), abs=1e-4 * unit)
 

@@ -1,33 +1,40 @@
-"""An L2 fit that is too large for one call: Newton steps, a block of rows at a time.
+"""L2-penalised logistic or linear regression on members (C = 1, intercepts free), by Newton steps.
 
-It has the optimum of `logistic.fit`. Conjugate gradients find each step, so neither the Hessian nor
-a copy of the members' predictions is ever held.
+Conjugate gradients find each step, a block of rows at a time. So neither the Hessian nor a copy of
+the members' predictions is held, and the fit can stop after any block and go on exactly.
 """
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.logistic_fit import INTERCEPT_RIDGE, MOST_STEPS, step_size
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec.fit_size import MOST_GRAM_INPUTS, FitSize
 
+MOST_STEPS = 200
+INTERCEPT_RIDGE = 1e-8
+"""A penalty that keeps the intercept of a class without rows finite."""
+_SAFE_MOVE = 1.5
 _MOST_ITERATIONS = 500
 _SETTLED = 1e-5
 """The fit ends with a step that moves no prediction by more than this."""
 
 
-class LargeFit:
+class NewtonFit:
     """Passes over the rows: `centres`, `spread`, then `gradient`, `curvature`… `move` each step.
 
     A pass sums over the blocks, and its end chooses the next. `state` is all that it needs to go
     on, and changes in place. The fit works on centred inputs, which parts them from the intercept.
+    Inputs and predictions have the rows last, so that sums over the classes are quick.
     """
 
     def __init__(self, problem: Problem, members: Members, state: State) -> None:
         self._problem, self._members, self.state = problem, np.array(members), state
         self._size = FitSize.of(problem.summary, len(members))
         self._link, self._weights = problem.task.link, problem.fitting_weights
+        self._block_rows = self._size.rows if self._size.is_small else self._size.block_rows
+        self._kept: Floats | None = None
+        """The centred inputs, if one block covers them."""
         self._has_gram = self._size.inputs <= MOST_GRAM_INPUTS
         self._penalty = np.ones((self._size.inputs, 1))
         self._unit, self._typical_curvature = 1.0, 0.2 / self._size.outputs
@@ -48,7 +55,7 @@ class LargeFit:
 
     @property
     def beta(self) -> Floats:
-        """The coefficients so far, laid out as `logistic.fit` has them."""
+        """The coefficients so far, laid out as `logistic.zero_coefficients` has them."""
         beta: Floats = self.state["beta"].copy()
         if "centres" in self.state:
             beta[0] -= self.state["centres"] @ beta[1:]
@@ -64,7 +71,7 @@ class LargeFit:
             "curvature": (self._curvature, self._improve_step),
             "move": (self._largest_moves, self._take_step),
         }[state["pass"]]
-        rows = slice(state["row"], state["row"] + self._size.block_rows)
+        rows = slice(state["row"], state["row"] + self._block_rows)
         part = of_block(self._inputs(rows), rows)
         if rows.start:
             (np.maximum if state["pass"] == "move" else np.add)(part, state.pop("total"), out=part)
@@ -74,31 +81,37 @@ class LargeFit:
             state["row"], state["pass"] = 0, finish(part)
 
     def _inputs(self, rows: slice) -> Floats:
-        block = self._problem.predictions[self._members, rows].swapaxes(0, 1)
-        x = np.empty((len(block), self._size.inputs))
-        x[:, 0], x[:, 1:] = 1, block.reshape(len(block), -1)
-        x[:, 1:] -= self.state.get("centres", 0)
+        if self._kept is not None:
+            return self._kept
+        block = self._problem.predictions[self._members, rows]
+        x = np.empty((self._size.inputs, block.shape[1]))
+        x[0] = 1
+        x[1:].reshape(len(block), -1, x.shape[1])[:] = np.atleast_3d(block).swapaxes(1, 2)
+        if "centres" in self.state:
+            x[1:] -= self.state["centres"][:, None]
+            self._kept = x if x.shape[1] == self._size.rows else None
         return x
 
     def _sum_inputs(self, x: Floats, rows: slice) -> Floats:
-        return self._weights[rows] @ x
+        return x @ self._weights[rows]
 
     def _centre(self, sums: Floats) -> str:
         state = self.state
         state["centres"] = sums[1:] / sums[0]
         state["beta"][0] += state["centres"] @ state["beta"][1:]
-        state["p"] = np.zeros((self._size.rows, self._size.outputs))
+        state["p"] = np.zeros((self._size.outputs, self._size.rows))
         return "spread"
 
     def _spread(self, x: Floats, rows: slice) -> Floats:
         """The Gram matrix or, by output, the squares of the members' mean and of the rest."""
-        x *= np.sqrt(self._weights[rows] * self._typical_curvature)[:, None]
+        root = x * np.sqrt(self._weights[rows] * self._typical_curvature)
         if self._has_gram:
-            return x.T @ x
-        by_member = x[:, 1:].reshape(len(x), len(self._members), -1)
-        mean = by_member.mean(1, keepdims=True)
-        shared = len(self._members) * (mean**2).sum((0, 1))
-        return np.array([shared, ((by_member - mean) ** 2).sum(0).mean(0)])
+            return np.asarray(root @ root.T)
+        by_member = root[1:].reshape(len(self._members), self._size.outputs, -1)
+        mean = by_member.mean(0)
+        shared = len(self._members) * (mean**2).sum(1)
+        by_member -= mean
+        return np.array([shared, (by_member**2).sum(2).mean(0)])
 
     def _make_preconditioner(self, spread: Floats) -> str:
         if self._has_gram:
@@ -121,10 +134,10 @@ class LargeFit:
         return np.vstack([intercepts, slopes.reshape(-1, self._size.outputs)])
 
     def _gradient(self, x: Floats, rows: slice) -> Floats:
-        task, library = self._problem.task, self._problem.library
-        p = self.state["p"][rows] = task.from_link(x @ self.state["beta"])
-        targets = task.targets(library.labels[rows], len(library.classes)).reshape(p.shape)
-        return np.asarray(x.T @ (self._weights[rows, None] * (p - targets)))
+        task, labels = self._problem.task, self._problem.library.labels[rows]
+        p = self.state["p"][:, rows] = task.from_link((self.state["beta"].T @ x).T).T
+        targets = labels == np.arange(len(p))[:, None] if self._link == "softmax" else labels
+        return np.asarray(x @ (self._weights[rows] * (p - targets)).T)
 
     def _begin_step(self, gradient: Floats) -> str:
         state = self.state
@@ -137,15 +150,15 @@ class LargeFit:
 
     def _changes(self, x: Floats, rows: slice, direction: Floats) -> tuple[Floats, Floats]:
         """How the logits and the predictions change along a direction."""
-        change, p = x @ direction, self.state["p"][rows]
+        change, p = direction.T @ x, self.state["p"][:, rows]
         if self._link == "softmax":
-            change -= (p * change).sum(1, keepdims=True)
+            change -= (p * change).sum(0)
             return change, p * change
         return change, change * p * (1 - p) if self._link == "logit" else change
 
     def _curvature(self, x: Floats, rows: slice) -> Floats:
         change = self._changes(x, rows, self.state["direction"])[1]
-        return np.asarray(x.T @ (self._weights[rows, None] * change))
+        return np.asarray(x @ (self._weights[rows] * change).T)
 
     def _improve_step(self, curved: Floats) -> str:
         state, direction = self.state, self.state["direction"]
@@ -171,6 +184,14 @@ class LargeFit:
         state["steps"] += 1
         settled = moves[1] < _SETTLED * self._unit or state["steps"] >= MOST_STEPS
         return "done" if settled else "gradient"
+
+
+def step_size(move: float) -> float:
+    """The share of a Newton step that is sure to lower the loss, with no line search.
+
+    `move` is the step's largest change of a logit (Sun and Tran-Dinh 2019).
+    """
+    return 1.0 if move < _SAFE_MOVE else float(np.log1p(move) / move)
 
 
 def ridge_penalty(targets: Floats, weights: Floats) -> float:

@@ -1,7 +1,6 @@
-"""Compiled L2-penalised logistic regression (C = 1, intercepts free) from a given start.
+"""The `logistic` combiner's small binary fits, compiled, as `lattice` makes thousands of them.
 
-There is no line search. A Newton step is sure to lower the loss if its largest change of a logit,
-d, is below `_SAFE_MOVE`, or if the step is scaled by log(1 + d) / d (Sun and Tran-Dinh 2019).
+They have the optimum and the step sizes of `NewtonFit`, but keep the Hessian.
 """
 
 from typing import NamedTuple
@@ -9,17 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
+from qprune.engine.combiners.newton_fit import INTERCEPT_RIDGE, MOST_STEPS, step_size
 from qprune.engine.scoring.jit import kernel, summing_kernel
 
-_SAFE_MOVE = 1.5
 _STALE_MOVE = 0.5
 """The Hessian is reused until a logit may have moved this far since it was computed."""
-MOST_STEPS = 200
 _BLOCK = 1024
 _JITTER = 1e-6
 """Adding this share of its diagonal keeps a float32 Hessian positive definite."""
-INTERCEPT_RIDGE = 1e-8
-"""A penalty that keeps the intercept of a class without rows finite."""
 
 
 class WarmStart(NamedTuple):
@@ -30,9 +26,7 @@ class WarmStart(NamedTuple):
     hessian: Floats
 
 
-@kernel
-def step_size(move: float) -> float:
-    return 1.0 if move < _SAFE_MOVE else float(np.log1p(move) / move)
+_step_size = kernel(step_size)
 
 
 @summing_kernel
@@ -137,7 +131,6 @@ def fit_binary(
     weights: Floats,
     beta: Floats,
     start: WarmStart,
-    steps: int,
 ) -> Floats:
     """Move `beta` (the intercept, then each member's coefficient) to the optimum. Returns p.
 
@@ -147,7 +140,7 @@ def fit_binary(
     if len(hessian) < len(beta):
         hessian = _extend_hessian(predictions, members, weights, start)
     residuals, drift, last_move = np.empty(len(p)), 0.0, 0.0
-    for _ in range(steps):
+    for _ in range(MOST_STEPS):
         if drift > _STALE_MOVE:
             hessian, drift = _hessian(predictions, members, p, weights), 0.0
         for i in range(len(p)):
@@ -156,7 +149,7 @@ def fit_binary(
         change, move = _logits(predictions, members, step), 0.0
         for i in range(len(p)):
             move = max(move, abs(change[i]))
-        rate = step_size(move)
+        rate = _step_size(move)
         for j in range(len(beta)):
             beta[j] -= rate * step[j]
         # Stop if the next move, estimated as move² / last_move, would be negligible.
@@ -167,104 +160,4 @@ def fit_binary(
         for i in range(len(p)):
             logits[i] -= rate * change[i]
         p, drift, last_move = _sigmoid(logits), drift + rate * move, move
-    return p
-
-
-@kernel
-def _softmax(logits: Floats, p: Floats) -> None:
-    for i in range(len(p)):
-        largest, total = -np.inf, 0.0
-        for c in range(p.shape[1]):
-            largest = max(largest, logits[i, c])
-        for c in range(p.shape[1]):
-            p[i, c] = np.exp(logits[i, c] - largest)
-            total += p[i, c]
-        for c in range(p.shape[1]):
-            p[i, c] /= total
-
-
-@kernel
-def _backpropagate(x: Floats, by_logit: Floats, beta: Floats) -> Floats:
-    """From derivatives by the logits to those by the coefficients, with the penalty's added."""
-    result: Floats = np.dot(x.T, by_logit)
-    for j in range(len(beta)):
-        for c in range(beta.shape[1]):
-            result[j, c] += (1.0 if j else INTERCEPT_RIDGE) * beta[j, c]
-    return result
-
-
-@summing_kernel
-def _hessian_times(x: Floats, p: Floats, weights: Floats, direction: Floats) -> Floats:
-    change = np.dot(x, direction)
-    for i in range(len(p)):
-        mean = 0.0
-        for c in range(p.shape[1]):
-            mean += p[i, c] * change[i, c]
-        for c in range(p.shape[1]):
-            change[i, c] = weights[i] * p[i, c] * (change[i, c] - mean)
-    return _backpropagate(x, change, direction)
-
-
-@summing_kernel
-def _add_to(a: Floats, scale: float, b: Floats, keep: float) -> None:
-    """a = keep · a + scale · b, in place."""
-    for j in range(len(a)):
-        for c in range(a.shape[1]):
-            a[j, c] = keep * a[j, c] + scale * b[j, c]
-
-
-@kernel
-def _inner(a: Floats, b: Floats) -> float:
-    return float(np.dot(a.ravel(), b.ravel()))
-
-
-@kernel
-def _newton_step(
-    x: Floats, p: Floats, weights: Floats, gradient: Floats, preconditioner: Floats
-) -> Floats:
-    """Preconditioned conjugate gradients, which never form the Hessian (of size classes⁴)."""
-    step, residual = np.zeros(gradient.shape), gradient.copy()
-    direction = np.dot(preconditioner, residual)
-    first_norm = norm = _inner(residual, direction)
-    for _ in range(100):
-        if norm <= 1e-3 * first_norm or norm < 1e-18:
-            break
-        hessian_dir = _hessian_times(x, p, weights, direction)
-        length = norm / _inner(direction, hessian_dir)
-        _add_to(step, length, direction, 1.0)
-        _add_to(residual, -length, hessian_dir, 1.0)
-        preconditioned = np.dot(preconditioner, residual)
-        norm, last_norm = _inner(residual, preconditioned), norm
-        _add_to(direction, 1.0, preconditioned, norm / last_norm)
-    return step
-
-
-@kernel
-def fit_multinomial(
-    x: Floats, labels: Ints, weights: Floats, preconditioner: Floats, beta: Floats, steps: int
-) -> Floats:
-    """Move `beta` [features, classes] to the optimum. Returns p.
-
-    Feature 0 is constant. `preconditioner` is roughly the inverse Hessian of one class.
-    """
-    logits = np.dot(x, beta)
-    p, residuals = np.empty(logits.shape), np.empty(logits.shape)
-    for _ in range(steps):
-        _softmax(logits, p)
-        for i in range(len(p)):
-            for c in range(p.shape[1]):
-                residuals[i, c] = weights[i] * (p[i, c] - (c == labels[i]))
-        step = _newton_step(x, p, weights, _backpropagate(x, residuals, beta), preconditioner)
-        change, move, p_move = np.dot(x, step), 0.0, 0.0
-        for i in range(len(p)):
-            mean = 0.0
-            for c in range(p.shape[1]):
-                mean += p[i, c] * change[i, c]
-            for c in range(p.shape[1]):
-                move = max(move, abs(change[i, c] - mean))
-                p_move = max(p_move, p[i, c] * abs(change[i, c] - mean))
-        if p_move < 1e-5:
-            break
-        _add_to(beta, -step_size(move), step, 1.0)
-        _add_to(logits, -step_size(move), change, 1.0)
     return p
