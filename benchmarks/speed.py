@@ -7,11 +7,12 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import gmean, rankdata
+from scipy.stats import gmean
 from sklearn.metrics import precision_recall_curve
 from threadpoolctl import threadpool_limits
 
-from benchmarks import autogluon_peer, scaling
+import qprune
+from benchmarks import autogluon_peer, greedy_peer, scaling
 from benchmarks.timing import duration, heading, row, searched, timed
 from qprune.engine.run.warmup import warm_up
 from qprune.formats.options import Options
@@ -19,6 +20,7 @@ from qprune.formats.pipeline import read_values
 from tests import twins
 
 METRICS = ("roc_auc", "accuracy", "log_loss", "rmse")
+LIBRARIES = {"credit180": METRICS, "magic1000": METRICS, "libraries/satimage": METRICS[1:3]}
 
 
 @cache
@@ -46,46 +48,37 @@ def autogluon(data, name, metric):
     return sorted(answers, key=lambda answer: answer.seconds)[len(answers) // 2]
 
 
-def numpy_greedy(library, metric):
-    """Caruana's 25 rounds, with every candidate of a round scored in one array operation."""
-    p, y = library.predictions, library.labels
-    if metric == "log_loss":
-        p = np.abs((1 - y).astype(p.dtype) - p) if p.ndim == 2 else p[:, np.arange(len(y)), y]
-    elif metric == "rmse":
-        p = p - y.astype(p.dtype)
-    total, squares = np.zeros_like(p[0]), (p * p).reshape(len(p), -1).sum(1)
-    for count in range(1, autogluon_peer.ROUNDS + 1):
-        if metric == "rmse":
-            losses = squares + 2 * p @ total
-        elif metric == "log_loss":
-            losses = -np.log(np.maximum(total + p, 1e-15)).sum(1)
-        elif metric == "roc_auc":
-            losses = -rankdata(total + p, axis=1) @ y
-        else:
-            losses = ((total + p > count / 2 if p.ndim == 2 else (total + p).argmax(2)) != y).sum(1)
-        total += p[losses.argmin()]
-
-
 def auto(data):
     heading("library", "metric", "`auto`", "AutoGluon", "ratio", "numpy greedy", "ratio")
-    libraries = {"credit180": METRICS, "magic1000": METRICS, "libraries/satimage": METRICS[1:3]}
-    for name, metrics in libraries.items():
+    for name, metrics in LIBRARIES.items():
         ratios, label = [], Path(name).name
         for metric in metrics:
             library, peer = case(data, name, metric), autogluon(data, name, metric).seconds
             ours = searched(library, 15, metric=metric)[0]
-            plain = timed(partial(numpy_greedy, library, metric))[0]
+            given = library.predictions, library.labels
+            plain = timed(partial(greedy_peer.numpy_greedy, *given, metric))[0]
             ratios.append((peer / ours, plain / ours))
             times, (a, b) = map(duration, (ours, peer, plain)), ratios[-1]
             row(label, metric, next(times), next(times), f"{a:.0f}×", next(times), f"{b:.1f}×")
         a, b = gmean(ratios)
         row(label, "**geometric mean**", "", "", f"**{a:.0f}×**", "", f"**{b:.1f}×**")
     heading("the floor", "one Gram product", "one pass over memory")
-    for name in libraries:
+    for name in LIBRARIES:
         p = load(data, name).predictions
         p = p.reshape(len(p), -1)
         gram, sweep = (timed(partial(np.matmul, p, right), 15)[0] for right in (p.T, p[0]))
         row(Path(name).name, duration(gram), duration(sweep))
+
+
+def folds(data):
+    heading("library", "metric", "`auto` with its estimate", "greedy with five folds", "ratio")
+    for name, metrics in LIBRARIES.items():
+        for metric in metrics:
+            library = case(data, name, metric)
+            given = library.predictions, library.labels
+            ours = timed(partial(qprune.select, *given, task=library.task, metric=metric), 5)[0]
+            peer = timed(partial(greedy_peer.with_folds, library, metric), 3)[0]
+            row(Path(name).name, metric, duration(ours), duration(peer), f"{peer / ours:.1f}×")
 
 
 def forward(data):
@@ -135,7 +128,7 @@ def scale(_):
     scaling.report()
 
 
-PARTS = {part.__name__: part for part in (auto, forward, eprl, lattice, scale)}
+PARTS = {part.__name__: part for part in (auto, folds, forward, eprl, lattice, scale)}
 
 
 def main():

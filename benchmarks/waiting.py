@@ -18,9 +18,9 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 import qprune
-from benchmarks import autogluon_peer, greedy_auc_peer
+from benchmarks import autogluon_peer, greedy_auc_peer, greedy_peer
 from benchmarks.scaling import synthetic
-from benchmarks.speed import METRICS, case, numpy_greedy
+from benchmarks.speed import METRICS, case
 from benchmarks.timing import duration, heading, row, timed
 from tests import deployments
 from tests.servers import Postgres, Redis
@@ -106,14 +106,9 @@ def time_select(library, **arguments):
     return seconds, selection.search_seconds
 
 
-def greedy(library, metric):
-    """The fastest greedy selection that we know for the metric, as a call."""
-    if metric != "roc_auc":
-        return partial(numpy_greedy, library, metric)
-    work = partial(greedy_auc_peer.select, library.predictions, library.labels)
-    picked, auc = work()
+def check_greedy_auc(library):
+    picked, auc = greedy_auc_peer.select(library.predictions, library.labels)
     assert abs(auc - roc_auc_score(library.labels, library.predictions[picked].sum(0))) < 1e-6
-    return work
 
 
 def peers(bench):
@@ -123,25 +118,29 @@ def peers(bench):
         for metric, library in zip(METRICS, libraries, strict=True)
     ]
     fits, times = autogluon_peer.select(questions, cached=False), []
+    check_greedy_auc(libraries[METRICS.index("roc_auc")])
 
-    def show(name, whole, search, fit, fastest):
-        ratios = (f"{peer / whole:.2f}×" for peer in (fit, fastest))
-        cells = map(duration, (whole, search, fit))
-        row(name, *cells, next(ratios), duration(fastest), next(ratios))
+    def show(name, whole, search, *of_peers):
+        cells = [cell for peer in of_peers for cell in (duration(peer), f"{peer / whole:.2f}×")]
+        row(name, duration(whole), duration(search), *cells)
 
-    heading("metric", "whole answer", "its search", "AutoGluon's fit", "ratio", "greedy", "ratio")
+    names = "AutoGluon's fit", "greedy", "greedy with five folds"
+    heading("metric", "whole answer", "its search", *(c for name in names for c in (name, "ratio")))
     with threadpool_limits(1):
         for metric, library, fit in zip(METRICS, libraries, fits, strict=True):
-            ours = partial(time_select, library, metric=metric)
-            both = partial(_ours_and_theirs, ours, greedy(library, metric))
-            [(whole, search, fastest)] = in_turns([both], bench.repeats, untimed=1)
-            times.append((whole, search, fit.seconds, fastest))
+            each = partial(_ours_and_greedy, library, metric)
+            [(whole, search, *greedy)] = in_turns([each], bench.repeats, untimed=1)
+            times.append((whole, search, fit.seconds, *greedy))
             show(metric, *times[-1])
     show("**geometric mean**", *gmean(times))
 
 
-def _ours_and_theirs(measure, peer):
-    return *measure(), seconds_of(peer)
+def _ours_and_greedy(library, metric):
+    return (
+        *time_select(library, metric=metric),
+        seconds_of(greedy_peer.fastest, library.predictions, library.labels, metric),
+        seconds_of(greedy_peer.with_folds, library, metric),
+    )
 
 
 def threads(bench):
