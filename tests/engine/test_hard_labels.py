@@ -8,7 +8,7 @@ import pytest
 from qprune.engine.arrays import OneHot, as_codes
 from qprune.engine.checkpoint import unpack
 from qprune.engine.run import Run
-from qprune.engine.searches.auto import features
+from qprune.engine.searches.auto import features, votes
 from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import summarise
 from qprune.formats.assembly.warnings import find_findings
@@ -91,8 +91,8 @@ def test_the_sums_for_many_classes_fit_the_same_ensemble(spec, monkeypatch):
     weights = np.random.default_rng(0).integers(0, 3, 400).astype(float)
     library = make_hard_labels(rows=400, classes=20, weights=weights)
     expected = finished(one_hot(library), estimate=False, **spec).result().best
-    monkeypatch.setattr(features, "_KEPT_FIT_VALUES", 0)
-    monkeypatch.setattr("qprune.engine.searches.auto.votes._BLOCK_CODES", 700)
+    monkeypatch.setattr(votes, "_EXPANDED_VALUES", 0)
+    monkeypatch.setattr(votes, "_BLOCK_CODES", 700)
     spec = resolved(library, estimate=False, **spec)
     run = Run(library, spec)
     while run.searching:  # which also shows that every pass can stop and go on
@@ -100,8 +100,8 @@ def test_the_sums_for_many_classes_fit_the_same_ensemble(spec, monkeypatch):
         run = Run(library, spec, checkpoint=run.checkpoint())
     best = finish(run).result().best
     assert len(best.ensemble.members) > 1
-    kept = unpack(run.checkpoint())["search"]["journal"]["sums"].values()
-    assert max(sums.size for sums in kept) <= 20**2
+    steps = unpack(run.checkpoint())["search"]["journal"]["results"].values()
+    assert max(np.size(result) for result in steps) <= 20**2
     assert {m.model: m.weight for m in best.ensemble.members} == pytest.approx(
         {m.model: m.weight for m in expected.ensemble.members}, abs=1e-4
     )
@@ -110,7 +110,7 @@ def test_the_sums_for_many_classes_fit_the_same_ensemble(spec, monkeypatch):
 
 
 def test_a_default_job_expands_only_blocks_of_rows(monkeypatch):
-    monkeypatch.setattr(features, "_KEPT_FIT_VALUES", 0)
+    monkeypatch.setattr(votes, "_EXPANDED_VALUES", 0)
     monkeypatch.setattr(features, "_BLOCK_VALUES", 2000)
     monkeypatch.setattr("qprune.engine.arrays._BLOCK_VALUES", 2000)
     sizes, expand = [], OneHot.__getitem__

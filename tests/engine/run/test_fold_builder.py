@@ -3,10 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from qprune.engine import threads
+from qprune.engine.run import fold_builder
 from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.folds import folds
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.journal import complete
+from qprune.engine.searches.auto.reference import fit_references
+from qprune.engine.searches.auto.journal import Journal
+from qprune.engine.searches.search import start_search
 from qprune.engine.summary import summarise
 from qprune.engine.tasks import TASKS
 from tests.libraries import make_library
@@ -17,14 +21,14 @@ def build(library, fold, threads=1, **spec):
     spec = resolved(library, **spec)
     whole = Problem(library, summarise(library, threads), spec, threads=threads)
     trainings = [training for training, _ in folds(make_library(rows=library.rows), 0)]
-    return FoldBuilder(whole, trainings, None).step(fold), trainings[fold]
+    return complete(FoldBuilder(whole, trainings, None, None).start(fold, None))[0], trainings[fold]
 
 
 @pytest.mark.parametrize(
     ("task", "metric"), [*((task, TASKS[task].loss) for task in TASKS), ("binary", "accuracy")]
 )
 def test_a_fold_is_what_an_upload_of_its_rows_would_be(task, metric, monkeypatch):
-    monkeypatch.setattr(threads, "VALUES_A_SHARE", 1)
+    monkeypatch.setattr(fold_builder, "_VALUES_A_STEP", 1)
     library = make_library(task, rows=100, weights=np.random.default_rng(0).exponential(size=100))
     fold, rows = build(library, 2, threads=4, metric=metric)
     upload = library.take(rows)
@@ -35,12 +39,37 @@ def test_a_fold_is_what_an_upload_of_its_rows_would_be(task, metric, monkeypatch
         assert ours == pytest.approx([m.scores[name] for m in summarise(upload).models], rel=1e-12)
 
 
-def test_folds_of_unequal_size_follow_each_other_in_the_same_room():
-    library = make_library(rows=100)
-    trainings = [np.arange(30), np.arange(10, 100), np.arange(0, 100, 2)]
-    builder = FoldBuilder(Problem(library, summarise(library), resolved(library)), trainings, None)
-    for fold, rows in enumerate(trainings):
-        assert np.array_equal(builder.step(fold).predictions, library.predictions[:, rows])
+def shared_fold(library, **spec):
+    """The search on all rows, and a fold's problem and search."""
+    whole = Problem(library, summarise(library), resolved(library, **spec))
+    search = start_search(whole, None)
+    search.advance(np.inf)
+    trainings = [training for training, _ in folds(library, 0)]
+    return search, *complete(FoldBuilder(whole, trainings, search, None).start(2, None))
+
+
+@pytest.mark.parametrize("rows", [60, 2000])
+@pytest.mark.parametrize(
+    ("task", "metric"), [*((task, None) for task in TASKS), ("regression", "mae")]
+)
+def test_a_fold_of_auto_reaches_the_optimum_of_its_own_rows(task, metric, rows, monkeypatch):
+    weights = np.random.default_rng(0).integers(0, 4, rows).astype(float)
+    library = make_library(task, 20, rows, weights=weights, groups=np.arange(rows) // 3)
+    whole, problem, fold = shared_fold(library, metric=metric)
+    assert np.shares_memory(problem.predictions, library.predictions)
+    assert len(set(problem.library.labels[problem.library.weights == 0])) == 1
+    warm = fold.guide.reference
+    monkeypatch.setattr("qprune.engine.searches.auto.newton.TOLERANCE", 1e-8)
+    (cold,) = complete(
+        fit_references(warm.features, warm.row_weights[None], warm.own_losses[None], Journal())
+    )
+    start, end = (r.blend.weights - cold.blend.weights for r in (whole.guide.reference, warm))
+    assert np.linalg.norm(end) < 0.1 * np.linalg.norm(start)
+
+
+def test_a_forward_fold_holds_no_later_row():
+    library = make_library(times=np.arange(200))
+    assert shared_fold(library)[1].library.rows == len(folds(library, 0)[2][0])
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -132,11 +132,11 @@ COMBINERS = {
     "log_linear": Combiner(
         _log_linear,
         None,
-        projection="distances:LogLinear",
+        projection="guide:LogLinear",
         recalibrates=True,
         of_codes=_log_linear_of_codes,
     ),
-    "convex": Combiner(_average, None, projection="distances:Convex", takes_levels=True),
+    "convex": Combiner(_average, None, projection="guide:Convex", takes_levels=True),
     "vote": Combiner(_vote, "running_sum:RunningSum", votes=True),
     "mean": Combiner(_average, "running_sum:RunningSum", takes_levels=True),
     "weighted_mean": Combiner(

@@ -10,6 +10,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.results import FrontPoint
 from qprune.engine.run.estimate import HeldOutEstimate, refitted
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.search import Search
 
 
 class HeldOutFront(HeldOutEstimate):
@@ -18,12 +19,13 @@ class HeldOutFront(HeldOutEstimate):
     def __init__(
         self,
         problem: Problem,
+        search: Search,
         found: Recipe,
         leader: int,
         state: State | None,
         fixed: Sequence[Recipe],
     ) -> None:
-        super().__init__(problem, found, leader, state)
+        super().__init__(problem, search, found, leader, state)
         self._fixed, saved = fixed, state or {}
         shape = len(fixed), *problem.predictions.shape[1:]
         self._of_fixed = saved.get("front", np.zeros(shape, np.float32))

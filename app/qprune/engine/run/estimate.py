@@ -30,6 +30,7 @@ from qprune.engine.scoring.resampling import (
     is_large_sample,
     resampler,
 )
+from qprune.engine.searches.auto.journal import Work
 from qprune.engine.searches.search import Search, start_search
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
@@ -43,10 +44,10 @@ _COUNTS_A_STEP = 2**17
 class HeldOutEstimate:
     """Pools each contender's held-out predictions fold by fold, then makes a paired bootstrap.
 
-    `found` is the search's recipe, and `leader` the best single model, both on all rows.
+    `found` is the recipe of the `search`, and `leader` the best single model, all on all rows.
     """
 
-    def __init__(self, problem: Problem, found: Recipe, leader: int, state: State | None) -> None:
+    def __init__(self, problem: Problem, search: Search, found: Recipe, leader: int, state: State | None) -> None:
         self._problem, self._found, self._leader = problem, found, leader
         library, spec = problem.library, problem.spec
         enough = np.count_nonzero(library.row_weights) >= FEWEST_ROWS
@@ -55,7 +56,8 @@ class HeldOutEstimate:
         self._search: Search | None = None
         self._saved: State = state or {}
         trainings = [training for training, _ in self._folds]
-        self._builder = FoldBuilder(problem, trainings, self._saved.pop("fold_scores", None))
+        self._builder = FoldBuilder(problem, trainings, search, self._saved.pop("folds", None))
+        self._starting: Work[tuple[Problem, Search]] | None = None
         self._fold: int = self._saved.get("fold", 0)
         self._resampled: list[list[float]] = self._saved.get("resampled", [])
         self._contenders = contenders(spec)
@@ -116,12 +118,14 @@ class HeldOutEstimate:
     def _advance_fold(self, deadline: float) -> None:
         held = self._folds[self._fold][1]
         if self._search is None:
-            if (fold := self._builder.step(self._fold)) is None:
-                return
-            self._training = fold
+            self._starting = self._starting or self._builder.start(self._fold, self._saved.get("search"))
+            try:
+                return next(self._starting)
+            except StopIteration as started:
+                (self._training, self._search), self._starting = started.value, None
+            self._saved.pop("search", None)
             scores = self._saved.pop("scores", None)
-            self._singles = SingleModelScores(fold, scores, leader_only=True)
-            self._search = start_search(for_search(fold), self._saved.pop("search", None))
+            self._singles = SingleModelScores(self._training, scores, leader_only=True)
         if self._search.stop_reason is None:
             self._search.advance(deadline)
         elif "single" in self._contenders and not self._singles.done:
@@ -265,7 +269,7 @@ class HeldOutEstimate:
 
     def state(self) -> State:
         state = {**self._saved, "fold": self._fold, "pooled": self._pooled}
-        state["fold_scores"] = self._builder.scores
+        state["folds"] = self._builder.journal.state()
         if self._search is not None:
             state |= {"search": self._search.state(), "scores": self._singles.scores}
         state["series"] = self._series.scores

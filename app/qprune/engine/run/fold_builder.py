@@ -1,16 +1,22 @@
-"""A problem on each fold's rows, made a few models at a time so that it can be interrupted."""
+"""Each fold's problem and search, made in steps so that it can be interrupted."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, OneHot, Predictions, stored
-from qprune.engine.run.scaling import scaled, unscaled
-from qprune.engine.scoring.jit import in_place_kernel
+from qprune.engine.arrays import Floats, Ints, OneHot, stored
+from qprune.engine.checkpoint import State
+from qprune.engine.library import Library
+from qprune.engine.run.scaling import for_search, scaled, unscaled
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.guide import Guide
+from qprune.engine.searches.auto.journal import Journal, Work
+from qprune.engine.searches.auto.search import Auto
+from qprune.engine.searches.search import Search, start_search
+from qprune.engine.spec.metrics import METRICS
+from qprune.engine.spec.params import AutoParams
 from qprune.engine.summary import Summary, upload_scores
-from qprune.engine.threads import map_in_threads, shares_of
 
 _VALUES_A_STEP = 2**23
 
@@ -25,76 +31,84 @@ class FoldSummary(Summary):
 
 
 class FoldBuilder:
-    """`trainings` are each fold's rows.
+    """`trainings` are each fold's rows, and `search` is the finished one on all rows.
 
-    `scores` [models, folds, metrics] are those that an upload of these rows would get. One pass
-    makes them for all the folds, and a checkpoint keeps them.
-
-    Each fold overwrites the last one's predictions, as fresh memory costs more than the copying.
+    A fold of `auto` is a vector of row weights on that search's matrix, and starts from its fit.
+    Any other fold selects from scratch on a copy of its rows. So do forward folds and scaled
+    series, where later or held-out rows would set the units of the shared matrix.
     """
 
-    def __init__(self, whole: Problem, trainings: Sequence[Ints], scores: Floats | None) -> None:
+    def __init__(
+        self, whole: Problem, trainings: Sequence[Ints], search: Search | None, state: State | None
+    ) -> None:
+        can_share = whole.library.times is None and not whole.spec.scale_series
+        self._auto = search if can_share and isinstance(search, Auto) else None
         self._whole = whole = unscaled(whole)  # its scales come from the held-out labels too
-        self._trainings, self._copied = trainings, 0
-        self._room: Floats | None = None
+        self._trainings, self.journal = trainings, Journal(state, whole.threads)
         self._metrics = list(whole.upload_scores)
         if not whole.measure.metric.counts_rows_right:  # then nothing reads more than the loss
             self._metrics = [whole.upload_metric]
         self._models = [model.model_copy(update={"scores": {}}) for model in whole.summary.models]
-        shape = len(whole.predictions), len(trainings), len(self._metrics)
-        self.scores = np.full(shape, np.nan) if scores is None else scores
+        step, models = _VALUES_A_STEP // stored(whole.predictions)[0].size + 1, len(self._models)
+        self._groups = [slice(first, first + step) for first in range(0, models, step)]
+        self._scores: Floats | None = None
+        """[metrics, folds, models]: those that an upload of each fold's rows would get."""
+        self._guides: dict[int, Guide] = {}
 
-    def step(self, fold: int) -> Problem | None:
-        """Score and copy some more models. Returns the fold's problem after the last."""
-        whole, rows, source = self._whole, self._trainings[fold], stored(self._whole.predictions)
-        of_row, start, size = source[:, 0].size, self._copied, source[0].size
-        if self._room is None:
-            self._room = np.empty(of_row * max(map(len, self._trainings)), source.dtype)
-        copy = self._room[: of_row * len(rows)].reshape(len(source), len(rows), *source.shape[2:])
-        self._copied = min(len(source), start + whole.threads * _VALUES_A_STEP // size + 1)
-        models = range(start, self._copied)
-        if unscored := (start + np.flatnonzero(np.isnan(self.scores[models, 0, 0]))).tolist():
-            scores = upload_scores(
-                whole.library,
-                unscored,
-                self._trainings,
-                whole.threads,
-                with_accuracy="accuracy" in self._metrics,
-            )
-            self.scores[unscored] = np.stack([scores[name] for name in self._metrics], -1)
+    def start(self, fold: int, state: State | None) -> Work[tuple[Problem, Search]]:
+        """The fold's problem, and its search from this state."""
+        if self._scores is None:
+            self._scores = yield from self.journal.total(self._score, len(self._groups))
+        if self._auto is None:
+            problem = self._problem(fold, (yield from self._copied(fold)))
+            return problem, start_search(for_search(problem), state)
+        if not self._guides:
+            metric, whole = self._whole.upload_metric, self._whole.fitting_weights
+            own = np.asarray(METRICS[metric].loss(self._scores[self._metrics.index(metric)]))
+            weights = np.zeros((len(self._trainings), len(whole)), np.float32)
+            for of_fold, rows in zip(weights, self._trainings, strict=True):
+                of_fold[rows] = whole[rows]
+            guides = yield from self._auto.fold_guides(weights, own, self.journal)
+            self._guides = dict(enumerate(guides))
+        problem = self._problem(fold, self._weighted(fold))
+        return problem, Auto(problem, AutoParams(**problem.spec.params), state, self._guides.pop(fold))
 
-        def take(share: Sequence[int]) -> None:
-            part = slice(share[0], share[-1] + 1)
-            if source.ndim == 2 and source.dtype.kind == "f":
-                _take_columns(source[part], rows, copy[part])
-            else:
-                source[part].take(rows, 1, copy[part], "clip")
+    def _score(self, group: int) -> Floats:
+        """The scores of a group of models, and zeros for the others."""
+        models, with_accuracy = range(len(self._models)), "accuracy" in self._metrics
+        some = models[self._groups[group]]
+        own = upload_scores(self._whole.library, some, self._trainings, with_accuracy=with_accuracy)
+        scores = np.zeros((len(self._metrics), len(self._trainings), len(models)))
+        scores[..., self._groups[group]] = [own[name].T for name in self._metrics]
+        return scores
 
-        map_in_threads(take, shares_of(models, size, whole.threads), whole.threads)
-        if self._copied < len(source):
-            return None
-        self._copied = 0
-        if fold == len(self._trainings) - 1:
-            self._room = None
-        if isinstance(whole.predictions, OneHot):
-            return self._problem(fold, OneHot(copy, whole.predictions.classes))
-        return self._problem(fold, copy)
+    def _weighted(self, fold: int) -> Library:
+        """All the rows. Those that are held out have no weight, and not their own labels."""
+        library, rows = self._whole.library, self._trainings[fold]
+        weights, labels = np.zeros(library.rows), np.full(library.rows, library.labels[rows[0]])
+        weights[rows], labels[rows] = library.row_weights[rows], library.labels[rows]
+        return replace(library, weights=weights, labels=labels)
 
-    def _problem(self, fold: int, predictions: Predictions) -> Problem:
-        whole, rows = self._whole, self._trainings[fold]
-        labelled = replace(whole.library, predictions=whole.predictions[:0]).take(rows)
-        library = replace(labelled, predictions=predictions)
-        scores = dict(zip(self._metrics, self.scores[:, fold].T.tolist(), strict=True))
-        own = {"rows": len(rows), "models": self._models, "scores": scores}
-        summary = FoldSummary(**dict(whole.summary) | own)
+    def _copied(self, fold: int) -> Work[Library]:
+        library, rows = self._whole.library, self._trainings[fold]
+        source = stored(self._whole.predictions)
+        copy = np.empty((len(source), len(rows), *source.shape[2:]), source.dtype)
+        for group in self._groups:
+            if group.start:
+                yield
+            source[group].take(rows, 1, copy[group], "clip")
+        labelled = replace(library, predictions=library.predictions[:0]).take(rows)
+        if isinstance(library.predictions, OneHot):
+            return replace(labelled, predictions=OneHot(copy, library.predictions.classes))
+        return replace(labelled, predictions=copy)
+
+    def _problem(self, fold: int, library: Library) -> Problem:
+        assert self._scores is not None
+        whole, scores = self._whole, self._scores[:, fold].tolist()
+        own = {"rows": library.rows, "models": self._models}
+        summary = FoldSummary(
+            **dict(whole.summary) | own, scores=dict(zip(self._metrics, scores, strict=True))
+        )
         # These rows may have chosen the incumbent, so a fold selects without it.
-        spec = whole.spec.model_copy(update={"incumbent": None})
+        spec = whole.spec.model_copy(update={"incumbent": None, "incumbent_recipe": None})
         return scaled(Problem(library, summary, spec, whole.max_states, whole.threads))
-
-
-@in_place_kernel()
-def _take_columns(source: Floats, columns: Ints, out: Floats) -> None:
-    """Quicker than numpy's `take`, which checks every position again in each row."""
-    for j in range(len(source)):
-        for i in range(len(columns)):
-            out[j, i] = source[j, np.uint64(columns[i])]

@@ -16,6 +16,9 @@ _COEFFICIENT_BYTES = 110
 """In a recipe, a coefficient is a Python float in a tuple, and is copied on its way to JSON."""
 _LISTED_MEMBER_BYTES = 24
 """For a member of a recorded walk, with its copies in a checkpoint."""
+_AUTO_TABLE_VALUES = 2**25
+_AUTO_STATE_VALUES = 32
+"""What a state takes beside its Q-values."""
 
 
 class Shape(NamedTuple):
@@ -48,13 +51,18 @@ def nothing(shape: Shape) -> float:
     return 0
 
 
+def most_auto_states(actions: int, max_states: int) -> int:
+    """`auto` holds a Q-value for every action in every state, and so may stop at fewer states."""
+    return min(max_states, _AUTO_TABLE_VALUES // (actions + _AUTO_STATE_VALUES))
+
+
 def auto(shape: Shape) -> float:
-    shortlisted = min(shape.candidates, 400)
+    shortlisted = min(shape.candidates, 192)
     states = shape.states(shape.params["episodes"] * min(shape.candidates, 100))
-    entries = min(states * shortlisted / 4, 4 * shape.max_states)
-    # The journal keeps each Newton step's Hessian, which has a row for each class's intercept too.
-    hessians = 6 * shortlisted**2 + 25 * shape.outputs * (shape.outputs + 2 * shortlisted)
-    return 1.5 * shape.candidates_bytes + hessians * VALUE_BYTES + 40 * entries
+    table = most_auto_states(shortlisted, states) * (shortlisted + _AUTO_STATE_VALUES)
+    # Five folds' Hessians are summed at once, and each has a row for each class's intercept too.
+    hessians = 15 * (min(shape.candidates, 600) + shape.outputs) ** 2
+    return 1.5 * shape.candidates_bytes + (hessians + 3 * table) * VALUE_BYTES
 
 
 def cascade(shape: Shape) -> float:

@@ -10,8 +10,7 @@ from qprune.engine.run import Run
 from qprune.engine.run import fold_builder as part
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto import features, reference
-from qprune.engine.searches.auto.distances import LogLinear
-from qprune.engine.searches.auto.journal import Journal, complete
+from qprune.engine.searches.search import start_search
 from qprune.engine.summary import summarise
 from tests import twins
 from tests.libraries import make_library
@@ -43,9 +42,9 @@ def test_it_is_the_default_and_comes_with_an_estimate():
 def test_it_finds_the_exhaustive_optimum_of_its_objective(task):
     library = make_library(task, 8, 600)
     problem = Problem(library, summarise(library), resolved(library))
-    scale, journal = features.Features(problem), Journal(1)
-    blend = complete(reference.fit_reference(problem, scale, journal))
-    a, c, _, _ = complete(LogLinear(problem, scale).gains(blend, np.arange(8), journal))
+    search = start_search(problem, None)
+    search.advance(np.inf)
+    a, c, _, _ = search.guide.gains
 
     def worth(subset):
         root = np.linalg.cholesky(a[np.ix_(subset, subset)])
@@ -128,7 +127,7 @@ def test_a_library_too_large_to_keep_converted_resumes_mid_pass(monkeypatch):
     library = make_library("multiclass", 12, 300)
     expected = auto(library).best
     monkeypatch.setattr(features, "_BLOCK_VALUES", 3000)
-    monkeypatch.setattr(features, "_KEPT_VALUES", 0)
+    monkeypatch.setattr(features, "_KEPT_BYTES", 0)
     spec = resolved(library, estimate=False)
     run = Run(library, spec)
     while not run.done:
@@ -256,8 +255,26 @@ def test_mae_is_not_pulled_by_outliers():
     assert np.mean(apply(plain, library) - clean) == pytest.approx(2, abs=0.1)
 
 
-def test_threads_change_nothing_and_a_fold_can_be_copied_in_pieces(monkeypatch):
-    library = make_library("multiclass", 12, 300)
+@pytest.mark.parametrize("first", [1, 100, 130])
+def test_a_job_that_continues_another_ends_as_one_long_job(first):
+    library = make_library(models=20, rows=600)
+    short = finished(library, params={"episodes": first, "price": 0.001}, estimate=False)
+    spec = resolved(library, params={"episodes": 250, "price": 0.001}, estimate=False)
+    continued = finish(Run(library, spec, checkpoint=short.checkpoint()))
+    whole = finish(Run(library, spec))
+    assert continued.progress == whole.progress
+    assert q_entries(continued, library) == q_entries(whole, library)
+
+
+def test_a_full_table_ends_the_search():
+    library = make_library(models=20, rows=600)
+    run = finish(Run(library, resolved(library, estimate=False), max_states=30))
+    assert (run.stop_reason, run.progress.states) == ("budget", 30)
+
+
+@pytest.mark.parametrize("times", [None, np.arange(300)])
+def test_threads_change_nothing_and_a_fold_can_be_made_in_pieces(times, monkeypatch):
+    library = make_library("multiclass", 12, 300, times=times)
     monkeypatch.setattr(features, "_BLOCK_VALUES", 3000)
     spec = resolved(library)
     expected = finish(Run(library, spec)).result()

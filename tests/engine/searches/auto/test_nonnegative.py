@@ -11,5 +11,5 @@ def test_it_agrees_with_scipy_on_strongly_correlated_columns(seed):
     x = random.normal(size=(80, 1)) + 10.0 ** -(seed % 4) * random.normal(size=(80, 40))
     y = x[:, :5].mean(1) + 0.1 * random.normal(size=80)
     rows = random.permutation(40)[:30]
-    ours = nonnegative(x.T @ x, x.T @ y, rows, random.random(30) < 0.5)
+    ours = nonnegative(x[:, rows].T @ x[:, rows], x[:, rows].T @ y, random.random(30) < 0.5)
     assert ours == pytest.approx(nnls(x[:, rows], y)[0], abs=1e-6)

@@ -1,4 +1,4 @@
-"""The compiled, blockwise fit against a general optimiser on the plain formula."""
+"""The blockwise fit against a general optimiser on the plain formula."""
 
 import numpy as np
 import pytest
@@ -7,10 +7,9 @@ from scipy.special import log_softmax, softmax
 from scipy.stats import ttest_1samp
 
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto import blend, features
-from qprune.engine.searches.auto.features import Features
-from qprune.engine.searches.auto.journal import Journal, complete
-from qprune.engine.searches.auto.reference import RIDGE, fit_reference
+from qprune.engine.searches.auto import features, newton
+from qprune.engine.searches.auto.reference import RIDGE
+from qprune.engine.searches.search import start_search
 from qprune.engine.summary import summarise
 from tests import twins
 from tests.libraries import make_library
@@ -72,14 +71,15 @@ def plain_weights(library, metric, scale):
     [("binary", None), ("multiclass", None), ("regression", None), ("regression", "mae")],
 )
 def test_the_reference_is_the_optimum(task, metric, large, monkeypatch):
-    monkeypatch.setattr(blend, "TOLERANCE", 1e-8)
+    monkeypatch.setattr(newton, "TOLERANCE", 1e-8)
     if large:  # several blocks, none of them kept
         monkeypatch.setattr(features, "_BLOCK_VALUES", 5000)
-        monkeypatch.setattr(features, "_KEPT_VALUES", 0)
+        monkeypatch.setattr(features, "_KEPT_BYTES", 0)
     weights = np.random.default_rng(0).integers(0, 4, 400).astype(float)
     library = make_library(task, 40, 400, weights=weights)
     problem = Problem(library, summarise(library), resolved(library, method="auto", metric=metric))
-    scale = Features(problem)
-    assert (len(scale.blocks) > 1) == large
-    reference = complete(fit_reference(problem, scale, Journal(len(scale.blocks))))
-    assert reference.weights == pytest.approx(plain_weights(library, metric, scale), abs=2e-3)
+    search = start_search(problem, None)
+    search.advance(np.inf)
+    assert (len(search.features.blocks) > 1) == large
+    expected = plain_weights(library, metric, search.features)
+    assert search.guide.reference.blend.weights[0] == pytest.approx(expected, abs=2e-3)

@@ -1,262 +1,162 @@
-"""The models' predictions on the scale where they add up, a block of rows at a time."""
+"""The models' predictions on a scale where they add up, and the sums that fit a blend of them.
 
-from typing import NamedTuple
+Several fits can share a pass over the rows. Each is then a row of `weights` [fits, rows].
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, OneHot
-from qprune.engine.scoring.jit import kernel, read_only, summing_kernel
+from qprune.engine.arrays import Floats, Ints
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.votes import Votes, vote_blocks
 
-CLIP = 1e-3
 _BLOCK_VALUES = 2**22
-"""Values in a block: a few milliseconds of work, so that a cancel is seen soon."""
-_KEPT_VALUES = 2**26
+"""Of all the models in a block of rows: some milliseconds of work, so that a cancel is seen."""
+_BLOCK_CELLS = 2**14
+"""Of one model in a block, and then of a group of models: few enough to stay in a core's cache."""
+_GROUP_VALUES = 2**17
+_KEPT_BYTES = 2**28
 """A larger library is converted anew in each pass, so that no second copy of it is held."""
-_KEPT_FIT_VALUES = 2**20
-"""A blend of up to this many rows × classes is small, whatever the library's size."""
-_CACHED_VALUES = 2**17
-"""As float32 they stay in a core's own cache, so that threads do not compete for the memory."""
-_WILDEST = 1e15
-"""A block's squares must add up within float32."""
-_WILDEST_LOSS = 1e9
 
 
-class Block(NamedTuple):
-    """`values[rows[i]]` is the i-th model asked for, as float32 [outputs × rows of the block]."""
+class Blend(NamedTuple):
+    """Σ wₘ zₘ + b for each of some fits."""
 
-    values: Floats
-    rows: Ints
+    models: Ints
+    weights: Floats
+    """[fits, models]"""
+    intercepts: Floats
+    """[fits, intercepts]"""
+
+    def of_fit(self, fit: int) -> "Blend":
+        return Blend(self.models, self.weights[[fit]], self.intercepts[[fit]])
 
 
-def cached_groups(models: int, values_each: int) -> list[slice]:
-    """Runs of models whose values are few enough to be made and used while in the cache."""
-    step = max(8, _CACHED_VALUES // values_each)
-    return [slice(start, start + step) for start in range(0, models, step)]
+class Teacher(NamedTuple):
+    """A blend whose predictions are the targets, in place of the labels."""
+
+    blend: Blend
+    targets: Callable[[int], Floats]
 
 
-class Features:
-    """Clipped log-probabilities (log-odds for two classes), or standardised values.
+class Features(ABC):
+    """A model's or a blend's values on a block are [outputs, rows]. A subclass adds the loss."""
 
-    A regression model is held as its error, and the standardised label as the `anchor` that all
-    of them share. Otherwise float32 would spend its digits on what they have in common.
-    """
+    dtype: type[np.floating] = np.float32
+    jitter = 1e-5
+    """Adding this share of its diagonal keeps a Hessian positive definite despite rounding."""
+    is_average = False
+    """Whether a blend's weights sum to 1. It then has no intercepts."""
+    clip = 0.0
+    """The least probability."""
 
     def __init__(self, problem: Problem) -> None:
-        library = problem.library
-        self._predictions, self._labels = problem.predictions, np.array(library.labels)
-        self.task, self._classes = problem.task, len(library.classes)
-        self._favours_median = problem.measure.metric.favours_median
-        self.outputs = self.task.outputs(self._classes)
-        weights = library.relative_weights
-        self.rows = int(np.count_nonzero(weights))
-        self.weights = weights.astype(np.float32)
-
-        step = max(16, _BLOCK_VALUES // (len(library.models) * self.outputs))
-        self.blocks = [slice(i, min(i + step, library.rows)) for i in range(0, library.rows, step)]
-        coded = library.predictions if isinstance(library.predictions, OneHot) else None
-        self._keep = self._predictions.size <= (_BLOCK_VALUES if coded else _KEPT_VALUES)
-        most = max(_KEPT_FIT_VALUES, library.rows * len(library.models))
-        self.keeps_fits = not coded or library.rows * self.outputs <= most
-        """Whether a blend remembers its blocks. It does not where they would dwarf the codes."""
-        self.votes: list[Votes] = []
-        """If there are any, blends are fitted on these blocks instead."""
+        self.problem, (models, rows) = problem, problem.predictions.shape[:2]
+        outputs = problem.summary.outputs
+        self.intercepts = 0 if self.is_average else outputs
+        step = min(_BLOCK_VALUES // (models * outputs), max(_BLOCK_CELLS // outputs, outputs))
+        step = max(16, step)
+        self.blocks = [slice(start, start + step) for start in range(0, rows, step)]
+        self.fit_blocks = self.blocks
+        """The blocks that `slopes` and `hessians` take."""
+        self._group = max(8, _GROUP_VALUES // (min(step, rows) * outputs))
+        self._keeps = problem.predictions.size * np.dtype(self.dtype).itemsize <= _KEPT_BYTES
         self._kept: dict[int, Floats] = {}
 
-        self.clip, self.centre, self.scale = 0.0, 0.0, 1.0
-        self.anchor: Floats | None = None
-        candidates = problem.limits.candidates
-        losses = problem.upload_losses[list(candidates)]
-        if self.task.link == "identity":
-            self.centre = float(weights @ self._labels) / self.rows
-            centred = self._labels - self.centre
-            spread = float(np.sqrt(weights @ centred**2 / self.rows))
-            error = float(losses.min())
-            if self._favours_median:  # a typical error, which outliers do not set
-                errors = np.abs(self._predictions[candidates[losses.argmin()]] - self._labels)
-                typical = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
-                error = float(max(1.25 * typical, 0.3 * weights @ errors / self.rows))
-            self.scale = max(error, 1e-4 * spread) or 1.0
-            self.anchor = (centred / self.scale).astype(np.float32)
-            return
-        others = len(library.classes) - 1
-        if library.values == "labels":  # so that the best model alone is calibrated
-            error = min(max(float(losses.min()), 1 / self.rows), 0.2)
-            self.clip = error / others
-        else:  # below any rate that matters
-            support = np.bincount(self._labels, weights)
-            rarest = max(float(support[support > 0].min()), 1) / self.rows
-            self.clip = min(CLIP / others, rarest / 50)
-        if coded and not self.keeps_fits:
-            self.votes = vote_blocks(coded, self._labels, self.weights, self.clip)
+    @abstractmethod
+    def convert(self, predictions: Floats, rows: slice) -> Floats:
+        """Some models' predictions on these rows, as [models, outputs, rows]."""
 
-    def of(self, block: int, models: Ints) -> Block:
-        if not self._keep:
-            return Block(self._convert(block, models), np.arange(len(models)))
-        if block not in self._kept:
-            self._kept[block] = self._convert(block, np.arange(len(self._predictions)))
-        return Block(self._kept[block], models)
+    @abstractmethod
+    def loss(self, block: int, f: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """For blends [fits, outputs, rows]: the loss on each row, and its derivative by `f`."""
+
+    @abstractmethod
+    def curvature(self, block: int, f: Floats, targets: Floats) -> Floats:
+        """The loss's second derivative by one blend."""
 
     def labels(self, block: int) -> Floats:
-        """What a perfect blend would give, as float32 [outputs, rows]."""
-        labels = self._labels[self.blocks[block]]
-        if self.anchor is not None:
-            return np.zeros((1, len(labels)), np.float32)
-        if self.task.sums_to_one:
-            return np.asarray(np.arange(self._classes)[:, None] == labels, np.float32)
-        return labels[None].astype(np.float32)
+        """The targets that the labels give."""
+        return np.asarray(self.problem.library.labels[None, self.blocks[block]], self.dtype)
 
-    def blend(self, block: int, models: Ints, weights: Floats, intercepts: Floats) -> Floats:
-        """Σ wₘ zₘ + b as float32 [outputs, rows]; for regression, less the label."""
-        total = _weighted_sum(*self.of(block, models), weights).reshape(self.outputs, -1)
-        total += intercepts.astype(np.float32)[:, None]
-        if self.anchor is not None:
-            total += np.float32(weights.sum() - 1) * self.anchor[self.blocks[block]]
-        return total
+    def mean(self, f: Floats) -> Floats:
+        """A blend on the targets' scale."""
+        return f
 
-    def products(self, block: int, models: Ints, by_row: Floats) -> Floats:
-        """zₘ · `by_row` for each model."""
-        products, flat = np.empty(len(models)), by_row.ravel()
-        if self.task.link == "logit" and not self._keep:
-            start = self.blocks[block].start
-            return _log_odds_products(self._predictions, models, start, self.clip, flat)
-        groups = [slice(None)] if self._keep else cached_groups(len(models), by_row.size)
-        for group in groups:
-            products[group] = _products(*self.of(block, models[group]), flat)
-        if self.anchor is not None:
-            products += self.anchor[self.blocks[block]].astype(np.float64) @ by_row[0]
-        return products
+    def own_losses(self, block: int, models: Ints, targets: Floats) -> Floats:
+        """[targets, models, rows]: each model's loss on its own, against each set of targets."""
+        return np.array([self.loss(block, self.of(block, models), own)[0] for own in targets])
 
-    def row_losses(self, block: int, models: Ints, targets: Floats) -> Floats:
-        """Each model's own loss on each row, as float32 [models, rows]."""
-        if self.task.link == "logit":
-            start = self.blocks[block].start
-            return _binary_log_losses(self._predictions, models, start, self.clip, targets[0])
-        values, rows = self.of(block, models)
-        z = values[rows]
-        if self.task.link == "softmax":
-            return np.asarray(-np.einsum("mcr,cr->mr", z.reshape(len(z), *targets.shape), targets))
-        (np.abs if self._favours_median else np.square)(z, out=z)
-        return z.clip(0, _WILDEST_LOSS, out=z)
+    def for_projection(self) -> Self:
+        """The same features with the loss by which a subset is fitted to the reference."""
+        return self
 
-    def _convert(self, block: int, models: Ints) -> Floats:
-        rows = self.blocks[block]
-        out = np.empty((len(models), self.outputs * (rows.stop - rows.start)), np.float32)
-        if self.anchor is not None:
-            _errors(self._predictions, models, rows.start, self._labels[rows], self.scale, out)
-            return out
-        if isinstance(self._predictions, OneHot):
-            _logs_of_codes(self._predictions.codes[models, rows], self.clip, out)
-            return out
-        convert = {"logit": _log_odds, "softmax": _logs_by_class}[self.task.link]
-        convert(self._predictions, models, rows.start, self.clip, out)
-        return out
+    def of(self, block: int, models: Ints) -> Floats:
+        """[models, outputs, rows], which must not be written to."""
+        is_run = len(models) and (models[1:] - models[:-1] == 1).all()
+        at = slice(models[0], models[-1] + 1) if is_run else models  # a slice makes no copy
+        predictions, rows = self.problem.predictions, self.blocks[block]
+        if not self._keeps:
+            return self.convert(predictions[at, rows], rows)
+        if block not in self._kept:
+            self._kept[block] = self.convert(predictions[:, rows], rows)
+        return self._kept[block][at]
 
+    def groups(self, models: Ints) -> list[Ints]:
+        return [models[start : start + self._group] for start in range(0, len(models), self._group)]
 
-def _logs_of_codes(codes: Ints, clip: float, out: Floats) -> None:
-    """What `_logs_by_class` makes of the one-hot form, which has only two values."""
-    logs = np.empty((1, 2), np.float32)
-    _logs_by_class(read_only(np.array([[[0.0, 1.0]]])), np.arange(1), 0, clip, logs)
-    out.fill(logs[0, 0])
-    by_class = out.reshape(len(codes), out.shape[1] // codes.shape[1], codes.shape[1])
-    np.put_along_axis(by_class, codes[:, None], logs[0, 1], 1)
+    def blend(self, block: int, blend: Blend) -> Floats:
+        """[fits, outputs, rows]"""
+        used = blend.weights.any(0)
+        used[0] |= not used.any()
+        z = self.of(block, blend.models[used])
+        f = blend.weights[:, used].astype(self.dtype) @ z.reshape(len(z), -1)
+        f = f.reshape(len(f), *z.shape[1:])
+        if self.intercepts:
+            f += blend.intercepts.astype(self.dtype)[..., None]
+        return np.asarray(f)
 
+    def slopes(self, block: int, blend: Blend, weights: Floats, teacher: Teacher | None) -> Floats:
+        """For each fit: the loss, and its derivatives by the weights and by the intercepts."""
+        targets = teacher.targets(block) if teacher else self.labels(block)
+        losses, slopes = self.loss(block, self.blend(block, blend), targets)
+        slopes *= weights[:, None]
+        flat = slopes.reshape(len(slopes), -1)
+        by_weight = [
+            self.of(block, group).reshape(len(group), -1) @ flat.T
+            for group in self.groups(blend.models)
+        ]
+        loss = (losses * weights).sum(1, dtype=np.float64)
+        return np.vstack([loss, *by_weight, slopes[:, : self.intercepts].sum(2).T]).T
 
-@summing_kernel
-def _log(x: np.float32) -> np.float32:
-    """To float32's precision, for a positive normal x. Unlike the C library's, it vectorises.
+    def hessians(
+        self, block: int, at: Blend, models: Ints, weights: Floats, teacher: Teacher | None
+    ) -> Floats:
+        """The loss's at one blend, by the weights of `models` and then by the intercepts.
 
-    With x = m · 2ᵉ and m near 1, log x = e log 2 + 2 artanh((m − 1) / (m + 1)).
-    """
-    f = np.float32
-    bits = np.int32(f(x).view(np.int32) - 0x3F3504F3)  # the bits of √½
-    m = np.int32((bits & 0x7FFFFF) + 0x3F3504F3).view(np.float32)
-    s = (m - f(1)) / (m + f(1))
-    t = s * s
-    series = f(2) + t * (f(2 / 3) + t * (f(2 / 5) + t * f(2 / 7)))
-    return f(f(np.int32(bits >> 23)) * f(0.6931471805599453) + s * series)
+        There is one for each row of `weights`, and no two of those may weigh the same row.
+        """
+        targets = teacher.targets(block) if teacher else self.labels(block)
+        curvature = self.curvature(block, self.blend(block, at)[0], targets)
+        z = self.of(block, models)
+        if len(weights) == 1:
+            return self._hessian(z, curvature, weights[0])[None]
+        parts = zip(weights, map(np.flatnonzero, weights > 0), strict=True)
+        return np.array(
+            [self._hessian(z.take(r, 2, mode="wrap"), curvature[:, r], own[r]) for own, r in parts]
+        )
 
-
-@kernel
-def _errors(p: Floats, models: Ints, start: int, labels: Floats, scale: float, out: Floats) -> None:
-    factor = 1 / scale
-    for j, model in enumerate(models):
-        row = p[model, start:]
-        for i in range(out.shape[1]):
-            out[j, i] = min(max((row[i] - labels[i]) * factor, -_WILDEST), _WILDEST)
+    def _hessian(self, z: Floats, curvature: Floats, weights: Floats) -> Floats:
+        root = np.sqrt(curvature * weights)
+        factor = np.empty((len(z) + self.intercepts, *root.shape), self.dtype)
+        np.multiply(z, root, out=factor[: len(z)])
+        factor[len(z) :] = root
+        return gram(factor)
 
 
-@kernel
-def _log_odds(p: Floats, models: Ints, start: int, clip: float, out: Floats) -> None:
-    least, one = np.float32(clip), np.float32(1)
-    for j, model in enumerate(models):
-        row = p[model, start:]
-        for i in range(out.shape[1]):
-            odds = max(np.float32(row[i]), least) / max(np.float32(one - row[i]), least)
-            out[j, i] = _log(odds)
-
-
-@summing_kernel
-def _log_odds_products(p: Floats, models: Ints, start: int, clip: float, by_row: Floats) -> Floats:
-    """`_products` of `_log_odds` in one call, so that threads seldom need the interpreter."""
-    least, one, products = np.float32(clip), np.float32(1), np.empty(len(models))
-    for j, model in enumerate(models):
-        row, total = p[model, start:], np.float32(0)
-        for i in range(len(by_row)):
-            odds = max(np.float32(row[i]), least) / max(np.float32(one - row[i]), least)
-            total += _log(odds) * by_row[i]
-        products[j] = total
-    return products
-
-
-@kernel
-def _binary_log_losses(p: Floats, models: Ints, start: int, clip: float, targets: Floats) -> Floats:
-    least, one = np.float32(clip), np.float32(1)
-    out = np.empty((len(models), len(targets)), np.float32)
-    certain = True
-    for target in targets:
-        certain &= (target == 0) | (target == 1)
-    for j, model in enumerate(models):
-        row = p[model, start:]
-        for i in range(len(targets)):
-            yes, no = max(np.float32(row[i]), least), max(np.float32(one - row[i]), least)
-            if certain:
-                out[j, i] = -_log(yes if targets[i] else no)
-            else:
-                out[j, i] = -targets[i] * _log(yes) - (one - targets[i]) * _log(no)
-    return out
-
-
-@kernel
-def _logs_by_class(p: Floats, models: Ints, start: int, clip: float, out: Floats) -> None:
-    least, rows = np.float32(clip), out.shape[1] // p.shape[2]
-    for j, model in enumerate(models):
-        for c in range(p.shape[2]):
-            source, target = p[model, start:], out[j, c * rows :]
-            for i in range(rows):
-                target[i] = source[i, c]
-        logs = out[j]
-        for i in range(len(logs)):
-            logs[i] = _log(max(logs[i], least))
-
-
-@summing_kernel
-def _weighted_sum(values: Floats, rows: Ints, weights: Floats) -> Floats:
-    total = np.zeros(values.shape[1], np.float32)
-    for j, row in enumerate(rows):
-        weight = np.float32(weights[j])
-        for i in range(len(total)):
-            total[i] += weight * values[row, i]
-    return total
-
-
-@summing_kernel
-def _products(values: Floats, rows: Ints, by_row: Floats) -> Floats:
-    products = np.empty(len(rows))
-    for j, row in enumerate(rows):
-        total = np.float32(0)
-        for i in range(len(by_row)):
-            total += values[row, i] * by_row[i]
-        products[j] = total
-    return products
+def gram(factor: Floats) -> Floats:
+    """The inner products of the arrays along the first axis."""
+    flat = factor.reshape(len(factor), factor[0].size)
+    return np.asarray(flat @ flat.T)

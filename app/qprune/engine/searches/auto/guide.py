@@ -1,69 +1,254 @@
-"""A guide: all that `auto` learns from the rows, so that its search knows nothing of them."""
+"""A guide: all that `auto` learns from the rows, so that its search knows nothing of them.
 
+There is a kind for each of `auto`'s combiners, and one for quantiles.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
 from pkgutil import resolve_name
-from typing import Protocol
 
-from qprune.engine.arrays import Floats, Ints, Members
+import numpy as np
+
+from qprune.engine.arrays import Floats, Ints, Members, stored
+from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.combiners import COMBINERS
+from qprune.engine.recipe.combiners import COMBINERS, median_with_centre
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.distances import Convex, Gains, LogLinear
-from qprune.engine.searches.auto.features import Features
-from qprune.engine.searches.auto.journal import Journal, Work
-from qprune.engine.searches.auto.quantiles import QuantileGuide
-from qprune.engine.searches.auto.reference import Reference, fit_reference
-from qprune.engine.searches.auto.switching import distance
+from qprune.engine.searches.auto.features import Blend, Features, Teacher, gram
+from qprune.engine.searches.auto.gains import Gains, convex_gains
+from qprune.engine.searches.auto.journal import Journal, Work, complete
+from qprune.engine.searches.auto.losses import Mixture, Quantiles, Values
+from qprune.engine.searches.auto.newton import Goal, Quadratic, fit, hessians, quadratic
+from qprune.engine.searches.auto.reference import WILD, Reference
+from qprune.engine.summary import PROBABILITY_FLOOR
+
+RIDGE = 2.0
+QUANTILE_RIDGE = 0.5
 
 
-class Guide(Protocol):
-    """Fits the reference, and values subsets by how near to it they come."""
+class Guide(ABC):
+    """Values subsets of the shortlisted `models` by how near to the reference they come."""
 
-    blocks: list[slice]
-    """The rows of each step of a pass."""
+    gains: Gains
 
-    def fit(self, journal: Journal) -> Work[Reference]:
-        """Fit the reference. This comes first."""
+    def __init__(self, reference: Reference, models: Ints) -> None:
+        self.reference, self.features, self.models = reference, reference.features, models
+        self._positions = {model: position for position, model in enumerate(models.tolist())}
+        self._ridge = RIDGE * reference.ridge_scale
 
-    def gains(self, models: Ints, journal: Journal) -> Work[Gains]:
-        """What any subset of these models gains. `refit` and `distance` come after it."""
+    @classmethod
+    def prepare(cls, guides: Sequence["Guide"], at: Reference, journal: Journal) -> Work[None]:
+        """Give these guides their `gains`. `at` is the reference on all rows."""
+        for guide in guides:
+            assert isinstance(guide, Convex)
+            yield from guide.measure(journal)
 
-    def recipe(self, members: Members, weights: Floats) -> Recipe:
+    @staticmethod
+    @abstractmethod
+    def recipe(problem: Problem, features: Features, members: Members, weights: Floats) -> Recipe:
         """The members with these weights, which needs no reference."""
 
-    def refit(self, members: Members, weights: Floats) -> Recipe:
-        """The members fitted to the reference, from the weights that `gains` gives them."""
+    @abstractmethod
+    def refit(self, problem: Problem, members: Members) -> Recipe:
+        """The members fitted to the reference's predictions."""
+
+    def positions(self, members: Members) -> Ints:
+        """On the shortlist, of those members that are on it."""
+        return np.array([self._positions[m] for m in members if m in self._positions], np.int64)
 
     def distance(self, recipe: Recipe) -> float:
-        """How far any recipe is from the reference, in shares of the reference's loss."""
+        """Any recipe's loss against the reference's predictions, in shares of the reference's.
+
+        Labels play no part, so an incumbent gains nothing from having been chosen on these rows.
+        """
+        reference, features, total = self.reference, self.features.for_projection(), 0.0
+        for block, rows in enumerate(features.blocks):
+            f = features.problem.combine(recipe, rows)
+            if features.problem.task.has_classes:
+                f = np.atleast_2d(features.problem.task.to_link(f, PROBABILITY_FLOOR).T)[None]
+            else:
+                f = features.convert(f[None], rows)
+            losses = features.loss(block, f, reference.mean(block))[0]
+            total += float(losses[0] @ reference.row_weights[rows])
+        return total / reference.unit
+
+    def _fit(self, features: Features, start: Blend, centre: Floats, teacher: Teacher) -> Blend:
+        weights, every = self.reference.row_weights[None], np.ones(start.weights.shape, bool)
+        goal = Goal(features, weights, np.array([self._ridge]), centre[None], every, teacher)
+        return complete(fit(goal, start, Journal())).blend
+
+    def _centre(self, models: Ints) -> Floats:
+        return self.reference.centre[self.reference.positions(models)]
 
 
-def make_guide(problem: Problem, combiner: str) -> Guide:
-    return (
-        QuantileGuide(problem) if problem.task.has_levels else _LikelihoodGuide(problem, combiner)
-    )
+def guide_type(problem: Problem, combiner: str) -> type[Guide]:
+    named: type[Guide] = resolve_name(f"{__package__}.{COMBINERS[combiner].projection}")
+    return ConvexQuantiles if problem.task.has_levels else named
 
 
-class _LikelihoodGuide:
-    """The reference is a generalised linear model on the scale of the task's link."""
+class LogLinear(Guide):
+    """Members add up on the features' scale, with free weights and intercepts."""
 
-    def __init__(self, problem: Problem, combiner: str) -> None:
-        self._problem, self._features = problem, Features(problem)
-        make = resolve_name(f"{__package__}.{COMBINERS[combiner].projection}")
-        self._projection: Convex | LogLinear = make(problem, self._features)
-        self.blocks = self._features.blocks
+    _expansion: Quadratic
 
-    def fit(self, journal: Journal) -> Work[Reference]:
-        self._blend = blend = yield from fit_reference(self._problem, self._features, journal)
-        return Reference(blend.goal.models, blend.weights, blend.slopes)
+    @classmethod
+    def prepare(cls, guides: Sequence[Guide], at: Reference, journal: Journal) -> Work[None]:
+        expansions = yield from journal.once(_expansions(guides, at, journal))
+        for guide, saved in zip(guides, expansions.values(), strict=True):
+            assert isinstance(guide, LogLinear)
+            guide._expansion = a, slope, floor, _, _ = Quadratic(**saved)
+            c = 2 * guide._ridge * (1 + guide._centre(guide.models)) - slope
+            unit = guide.reference.unit
+            guide.gains = Gains(a / unit, c / unit, floor / unit)
 
-    def gains(self, models: Ints, journal: Journal) -> Work[Gains]:
-        return self._projection.gains(self._blend, models, journal)
+    def expanded(self, members: Members) -> Blend:
+        """The members fitted to the expansion, which takes no pass over the rows."""
+        weights = self.gains.weights(at := self.positions(members))
+        intercepts = self._expansion.own_move - self._expansion.shift[:, at] @ weights
+        return Blend(np.array(members), weights[None], intercepts[None])
 
-    def recipe(self, members: Members, weights: Floats) -> Recipe:
-        return self._projection.recipe(members, weights)
+    def fitted(self, members: Members) -> Blend:
+        """The members fitted to the reference's predictions."""
+        start, reference = self.expanded(members), self.reference
+        if isinstance(self.features, Values):  # the expansion of a squared error is exact
+            return start
+        teacher = Teacher(reference.blend, reference.mean)
+        return self._fit(self.features, start, self._centre(start.models), teacher)
 
-    def refit(self, members: Members, weights: Floats) -> Recipe:
-        return self._projection.refit(members, weights)
+    def refit(self, problem: Problem, members: Members) -> Recipe:
+        _, weights, intercepts = self.fitted(members)
+        return self.recipe(problem, self.features, members, weights[0], intercepts[0])
+
+    @staticmethod
+    def recipe(
+        problem: Problem,
+        features: Features,
+        members: Members,
+        weights: Floats,
+        b: Floats | None = None,
+    ) -> Recipe:
+        b = np.zeros(features.intercepts) if b is None else b
+        numbers: dict[str, object] = {"clip": features.clip, "intercepts": tuple(b.tolist())}
+        if isinstance(features, Values):
+            centre = features.centre
+            values = problem.predictions[list(members)].compress(problem.fitting_weights > 0, 1)
+            numbers = {
+                "intercepts": (float(centre * (1 - weights.sum()) + features.scale * b[0]),),
+                "centre": centre,
+                # On new rows a member may stray from the others twice as far as any has yet.
+                "reach": 2 * float(np.abs(values - median_with_centre(values, centre)).max()),
+            }
+        return problem.recipe("log_linear", members, weights.tolist(), **numbers)
+
+
+def _expansions(guides: Sequence[Guide], at: Reference, journal: Journal) -> Work[State]:
+    """Each guide's loss against its reference's predictions, to second order around them."""
+    features, needed = at.features.for_projection(), np.zeros(len(at.blend.models), bool)
+    for guide in guides:
+        needed |= guide.reference.blend.weights[0] > 0
+        needed[at.positions(guide.models)] = True
+    models, weights = at.blend.models[needed], np.array([g.reference.row_weights for g in guides])
+    of_guides = yield from hessians(features, at.blend, models, weights, journal)
+    expansions = {}
+    for number, (guide, hessian) in enumerate(zip(guides, of_guides, strict=True)):
+        blend, ridge = guide.reference.blend, RIDGE * guide.reference.ridge_scale
+        slopes_at_zero = -hessian @ np.append(blend.weights[0, needed], blend.intercepts)
+        own = np.append(np.searchsorted(models, guide.models), np.arange(len(models), len(hessian)))
+        expansion = quadratic(features, hessian[own][:, own], slopes_at_zero[own], ridge)
+        expansions[str(number)] = expansion._asdict()
+    return expansions
+
+
+class Convex(Guide):
+    """A plain weighted average, whose distance from the reference is Hellinger's (or Euclid's)."""
+
+    def measure(self, journal: Journal) -> Work[None]:
+        problem, unit = self.features.problem, self.reference.unit
+        distances = yield from journal.total(self._gram, len(self.features.blocks))
+        # A constant can pull an average towards the base rate, but is no model to deploy.
+        useful = [m in problem.start or _varies(problem, m) for m in self.models.tolist()]
+        centre = self._centre(self.models)
+        self.gains = convex_gains(distances / unit, self._ridge / unit, centre, np.array(useful))
+
+    def _gram(self, block: int) -> Floats:
+        root = np.sqrt(self.reference.row_weights[self.features.blocks[block]])
+        if not self.features.problem.task.has_classes:
+            return gram((self.features.of(block, self.models) - self.reference.mean(block)) * root)
+        gaps = np.sqrt(self._mixture.of(block, self.models))
+        gaps -= np.sqrt(self._probabilities(block))
+        gaps *= 2 * root
+        return gram(gaps)
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        return Mixture(self.features.problem)
+
+    def _probabilities(self, block: int) -> Floats:
+        """The reference's, of every class."""
+        mean = self.reference.mean(block)
+        return np.vstack([1 - mean, mean]) if len(mean) == 1 else mean
+
+    def refit(self, problem: Problem, members: Members) -> Recipe:
+        """With classes, minimise the log loss against the reference, from the Hellinger answer.
+
+        That answer gives a weak model too much weight beside one that is nearly certain.
+        """
+        weights = self.gains.weights(self.positions(members))
+        weights = weights / weights.sum() if weights.any() else weights + 1 / len(members)
+        if problem.task.has_classes and len(members) > 1:
+            start = Blend(np.array(members), weights[None], np.zeros((1, 0)))
+            teacher = Teacher(self.reference.blend, self._probabilities)
+            weights = self._fit(self._mixture, start, weights, teacher).weights[0]
+        return self.recipe(problem, self.features, members, weights)
+
+    @staticmethod
+    def recipe(problem: Problem, features: Features, members: Members, weights: Floats) -> Recipe:
+        return problem.recipe("convex", members, weights.tolist())
+
+
+def _varies(problem: Problem, model: int) -> bool:
+    p = stored(problem.predictions)[model]
+    return bool((p[:64] != p[0]).any() or (p != p[0]).any())
+
+
+class ConvexQuantiles(Convex):
+    """A model has one weight for all of its levels. Distances are squared, and weighed by level."""
+
+    features: Quantiles
+
+    def measure(self, journal: Journal) -> Work[None]:
+        reference, limits = self.reference, self.features.problem.limits
+        sums = yield from journal.total(self._densities, len(self.features.blocks))
+        self._curvatures = (sums[:-2] * sums[-2] / sums[-1] / reference.rows**2).astype(np.float32)
+        """[levels]: what turns a squared distance from the reference into a share of the loss."""
+        distances = yield from journal.total(self._gram, len(self.features.blocks))
+        own = reference.own_losses
+        best_allowed = max(own[list(limits.include or limits.pool)].min(), self.features.scale)
+        centre = reference.blend.weights[0, reference.positions(self.models)]
+        useful = own[self.models] <= WILD * best_allowed
+        self.gains = convex_gains(distances, QUANTILE_RIDGE / reference.rows, centre, useful)
+
+    def _densities(self, block: int) -> Floats:
+        """A row whose typical loss is t has a density of k / t, and squared distances near t²."""
+        weights = self.reference.row_weights[self.features.blocks[block]]
+        t = self.features.typical_losses(block)
+        density = self.features.density(block, self.reference.mean(block), bandwidth=1.0)
+        return np.append(density @ (weights * t), [weights @ t, weights @ t**2])
+
+    def _root(self, block: int) -> Floats:
+        weights = self.reference.row_weights[self.features.blocks[block]]
+        return np.asarray(np.sqrt(self._curvatures[:, None] * weights))
+
+    def _gram(self, block: int) -> Floats:
+        gaps = self.features.of(block, self.models) - self.reference.mean(block)
+        gaps *= self._root(block)
+        return gram(gaps)
 
     def distance(self, recipe: Recipe) -> float:
-        return distance(self._problem, self._blend, recipe)
+        features, total = self.features, 0.0
+        for block, rows in enumerate(features.blocks):
+            errors = features.convert(features.problem.combine(recipe, rows)[None], rows)
+            gaps = errors - np.sort(self.reference.mean(block), 0)
+            total += gram(gaps * self._root(block)).item() / 2
+        return total

@@ -1,7 +1,7 @@
-"""A journal of passes over the rows, which lets straight-line code stop and go on.
+"""Lets straight-line code stop and go on.
 
 The code is a generator that yields between blocks of rows. After a checkpoint it is run again from
-its start, and each pass that it has made before returns at once.
+its start, and each step that it has made before returns its result at once.
 """
 
 from collections.abc import Callable, Generator
@@ -16,54 +16,42 @@ from qprune.engine.threads import map_in_threads
 _T = TypeVar("_T")
 Work: TypeAlias = Generator[None, None, _T]
 
-_BLOCKS_A_THREAD = 4
-"""In one step. Threads wait for each other at its end, and a cancel waits for all of it."""
-
 
 class Journal:
-    """For each pass, how many blocks it has covered and their sum."""
+    """The results of the finished steps, and how far the present pass over the rows has come."""
 
-    def __init__(self, blocks: int, state: State | None = None, threads: int = 1) -> None:
-        self._blocks, self._threads = blocks, threads
-        self._covered: list[int] = [] if state is None else state["covered"]
-        self._sums: list[Floats] = (
-            [state["sums"][str(i)] for i in range(len(self._covered))] if state else []
-        )
-        self._next = 0
-        self._step = 1 if threads == 1 else threads * _BLOCKS_A_THREAD
+    def __init__(self, state: State | None = None, threads: int = 1) -> None:
+        state = state or {"results": {}, "covered": 0, "sum": None}
+        self._results, self._covered, self._sum = state["results"], state["covered"], state["sum"]
+        self._threads, self.steps = threads, 0
 
-    def total(self, of_block: Callable[[int], Floats], count: int | None = None) -> Work[Floats]:
-        """The sum over all blocks, in float64 and in order, however many threads share them.
+    def once(self, step: Work[_T]) -> Work[_T]:
+        """The result of a step, which makes at most one pass. A checkpoint must be able to hold it."""
+        if (key := str(self.steps)) not in self._results:
+            self._results[key] = yield from step
+        self.steps += 1
+        result: _T = self._results[key]
+        return result
 
-        `count` is for a pass that divides the rows in its own way.
-        """
-        entry, count = self._next, count or self._blocks
-        self._next += 1
-        while (first := sum(self._covered[entry : entry + 1])) < count:
-            blocks = range(first, min(first + self._step, count))
-            parts = map_in_threads(of_block, blocks, self._threads)
-            if first == 0:
-                self._sums[entry : entry + 1] = [parts.pop(0).astype(np.float64, copy=False)]
-            for part in parts:
-                self._sums[entry] += part
-            self._covered[entry : entry + 1] = [blocks.stop]
+    def add_up(self, of_block: Callable[[int], Floats], blocks: int) -> Work[Floats]:
+        """A step's pass: the sum in float64 and in order, however many threads share the blocks."""
+        stride = 1 if self._threads == 1 else 4 * self._threads
+        while self._covered < blocks:
+            some = range(self._covered, min(self._covered + stride, blocks))
+            for part in map_in_threads(of_block, some, self._threads):
+                self._sum = np.asarray(part, np.float64) if self._sum is None else self._sum + part
+            self._covered = some.stop
             yield
-        return self._sums[entry]
-
-    def unrecorded(self, of_block: Callable[[int], Floats], count: int) -> Work[Floats]:
-        """Like `total`, for a sum that is quicker to make again than to store.
-
-        After a checkpoint it is made again without a stop, so that a job always gets further.
-        """
-        entry = self._next
-        was_finished = entry < len(self._sums) and not self._sums[entry].size
-        work = self.total(of_block, count)
-        total = complete(work) if was_finished else (yield from work)
-        self._sums[entry], self._covered[entry] = np.empty(0), 0
+        total: Floats = self._sum
+        self._covered, self._sum = 0, None
         return total
 
+    def total(self, of_block: Callable[[int], Floats], blocks: int) -> Work[Floats]:
+        """A step that is no more than a pass."""
+        return self.once(self.add_up(of_block, blocks))
+
     def state(self) -> State:
-        return {"covered": self._covered, "sums": {str(i): s for i, s in enumerate(self._sums)}}
+        return {"results": self._results, "covered": self._covered, "sum": self._sum}
 
 
 def complete(work: Work[_T]) -> _T:

@@ -1,284 +1,178 @@
-"""The Q-learning of `auto`. A state is a subset, an action adds a model, and stopping is worth 0.
+"""The Q-learning of `auto`.
 
-Models are numbered by their position on the shortlist, which starts with the `include` set.
+A state is a subset. An action adds a model, and is rewarded with what that gains less its price.
+Stopping is worth 0. Episodes run side by side in waves, so that one array operation serves many.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Ints
-from qprune.engine.scoring.jit import in_place_kernel
-from qprune.engine.searches.auto.distances import Gains
-from qprune.engine.searches.auto.nonnegative import (
-    Scratch,
-    cholesky,
-    scratch_for,
-    solve_nonnegative,
+from qprune.engine.checkpoint import State
+from qprune.engine.qtable import NO_MODEL, QTable
+from qprune.engine.searches.auto.environment import Environment
+from qprune.engine.searches.auto.journal import Work
+from qprune.engine.spec.working_memory import most_auto_states
+
+WAVE = 100
+_GREED = np.array([0.8, 0.3, 0.08])
+"""A step draws its action's rank from a geometric distribution with one of these parameters."""
+_FACTS = np.dtype(
+    [(name, np.float64) for name in ("objective", "gain", "size", "cost")]
+    + [(name, np.int64) for name in ("parent", "added", "episode")]
 )
-from qprune.engine.searches.auto.states import (
-    ENTRIES,
-    STATES,
-    STEPS,
-    StateTable,
-    entries_of,
-    find_child,
-    has_room,
-    link_child,
-    splitmix64,
-)
-from qprune.engine.searches.running import start_running, would_add
-from qprune.engine.spec.limits import Budget
-
-_STOP = -1
-_MIN_GAIN = 1e-9
-_COPY_THRESHOLD = 2.2
-"""A copy of a member has a Schur complement of twice its `floor`. Up to this, a model is one."""
 
 
-class Environment(NamedTuple):
-    gains: Gains
-    budget: Budget
-    models: Ints
-    """The library's position of each model on the shortlist."""
-    included: int
-    price: float
-    cost_price: float
-    """Paid for each unit of cost, on top of the `price` of each model."""
-    seed: int
+class Learner:
+    """States are numbered as they are first met, from the root. `q` is [states, actions]."""
 
+    def __init__(
+        self, env: Environment, seed: int, episodes: int, max_states: int, state: State | None
+    ) -> None:
+        self._env, self._seed, self._last_episode = env, seed, episodes
+        self._numbers: dict[int, int] = {0: 0}
+        """Each state's number, by the models that it adds to the root, as the bits of an integer."""
+        *facts, self.q = env.outcomes(env.start[None])
+        self._facts = np.array([(*np.ravel(facts), 0, 0, 0)], _FACTS)
+        self._max_states = most_auto_states(self.q.shape[1], max_states)
+        self.episodes = self.steps = 0
+        if state:
+            self._restore(state)
+        self._settle()
+        self._work = self._learn()
+        for _ in range(state["moves"] if state else 0):
+            self.advance()
 
-class _Workspace(NamedTuple):
-    """The arrays that the kernels work in. Nothing in them outlasts an episode."""
+    def _wave(self, episodes: Ints) -> Work[None]:
+        random = np.random.default_rng([self._seed, episodes[0]])
+        states, keys = np.zeros(len(episodes), np.int64), np.zeros(len(episodes), object)
+        subsets, steps = np.tile(self._env.start, (len(episodes), 1)), []
+        while len(states):
+            ranks = random.geometric(_GREED[random.integers(len(_GREED), size=WAVE)]) - 1
+            actions, going = self._choose(states, episodes, ranks[episodes % WAVE] * (episodes > 0))
+            self.steps += len(states)
+            states, actions, episodes = states[going], actions[going], episodes[going]
+            subsets = np.column_stack([subsets[going], actions])
+            keys = keys[going] | 1 << actions.astype(object)
+            next_states = self._visit(keys.tolist(), subsets, states, episodes)
+            going = next_states > 0
+            steps.append((states[going], actions[going], next_states[going]))
+            states, keys = next_states[going], keys[going]
+            subsets, episodes = subsets[going], episodes[going]
+            if len(states):
+                yield
+        objectives = self._facts["objective"]
+        for states, actions, next_states in reversed(steps):  # so rewards reach the root at once
+            rewards = objectives[next_states] - objectives[states]
+            self.q[states, actions] = rewards + self.q[next_states].max(1, initial=0)  # α = γ = 1
 
-    members: Ints
-    states: Ints
-    taken: Ints
-    scores: Floats
-    ranked: Ints
-    weights: Floats
-    free: Bools
-    running: Bools
-    added_gains: Floats
-    schur: Floats
-    solved: Floats
-    solver: Scratch
+    def _choose(self, states: Ints, episodes: Ints, ranks: Ints) -> tuple[Ints, Bools]:
+        """The action whose positive Q has the rank that was drawn, and whether there is one."""
+        scores = self.q[states]
+        if self._env.own_costs is not None:  # every other episode looks for value for money
+            scores[episodes % 2 == 1] /= np.maximum(self._env.own_costs, 1e-200)
+        positive = np.count_nonzero(scores > 0, axis=1)
+        chosen = np.sort(scores)[np.arange(len(states)), -1 - ranks % np.maximum(positive, 1)]
+        return (scores == chosen[:, None]).argmax(1), positive > 0
 
+    def _visit(self, keys: list[int], subsets: Ints, parents: Ints, episodes: Ints) -> Ints:
+        """The subsets' states, or 0 without room. A new one's Q starts at its one-step rewards."""
+        numbers, first, new = self._numbers, len(self._numbers), []
+        for position, key in enumerate(keys):
+            if key not in numbers and len(numbers) < self._max_states:
+                numbers[key] = len(numbers)
+                new.append(position)
+        if len(numbers) > len(self.q):
+            room = min(max(2 * len(numbers), 10 * WAVE), self._max_states)
+            self.q, self._facts = (_grown(array, room) for array in (self.q, self._facts))
+        if new:
+            *facts, self.q[first : len(numbers)] = self._env.outcomes(subsets[new])
+            history = parents[new], subsets[new, -1], episodes[new] + 1
+            for name, values in zip(_FACTS.names or (), (*facts, *history), strict=True):
+                self._facts[name][first : len(numbers)] = values
+        return np.array([numbers.get(key, 0) for key in keys], np.int64)
 
-def _workspace(env: Environment) -> _Workspace:
-    n = len(env.models)
-    return _Workspace(
-        members=np.arange(n),
-        states=np.zeros(n + 1, np.int64),
-        taken=np.empty(n, np.int64),
-        scores=np.empty(n),
-        ranked=np.empty(n, np.int64),
-        weights=np.empty(n),
-        free=np.empty(n, np.bool_),
-        running=np.empty(len(env.budget.costs), np.bool_),
-        added_gains=np.empty(n),
-        schur=np.empty(n),
-        solved=np.empty((n, n)),
-        solver=scratch_for(n),
-    )
+    def _learn(self) -> Work[None]:
+        while not self.is_done:
+            episodes = np.arange(self.episodes, min(self.episodes + WAVE, self._last_episode))
+            if len(episodes) < WAVE:  # a job that continues this one makes the whole wave anew
+                self.q = self.q.copy()
+            yield from self._wave(episodes)
+            self.episodes += len(episodes)
+            if len(episodes) == WAVE:
+                self._settle()
+            self._is_full = len(self._numbers) >= self._max_states
+            yield
 
+    def advance(self) -> None:
+        """Take one step of each episode in the present wave."""
+        self._moves += 1
+        next(self._work, None)
 
-def learn(
-    env: Environment, table: StateTable, episode: int, last: int, max_states: int, max_entries: int
-) -> int:
-    """Run episodes up to `last`, or until the table is full. Returns the next episode."""
-    return run_episodes(env, table, _workspace(env), episode, last, max_states, max_entries)
+    def _settle(self) -> None:
+        """A checkpoint holds the table as it is now, and how many moves to make again from it."""
+        self._settled = self.q, len(self._numbers), self.episodes, self.steps
+        self._moves, self._is_full = 0, len(self._numbers) >= self._max_states
 
+    @property
+    def has_choices(self) -> bool:
+        return bool(np.isfinite(self.q[0]).any())
 
-@in_place_kernel()
-def run_episodes(
-    env: Environment,
-    table: StateTable,
-    work: _Workspace,
-    episode: int,
-    last: int,
-    max_states: int,
-    max_entries: int,
-) -> int:
-    n, counts = len(env.models), table.counts
-    max_steps = min(n, env.budget.max_members)
-    members, states, taken = work.members, work.states, work.taken
-    if not counts[STATES]:
-        _add_state(env, table, work, members[: env.included])
-    while episode < last and counts[STATES] < max_states and counts[ENTRIES] < max_entries:
-        if not has_room(table, max_steps, max_steps * n):
-            break
-        per_cost = env.budget.max_cost < np.inf and episode % 2 == 1
-        state = steps = 0
-        while True:
-            first, end = entries_of(table, state)
-            scores = table.q[first:end]
-            if per_cost:
-                _per_cost(env, scores, table.actions[first:end], work.scores)
-                scores = work.scores[: end - first]
-            choice = _policy(scores, _draw_rank(env.seed, episode, steps), work.ranked)
-            if choice == _STOP:
+    @property
+    def is_done(self) -> bool:
+        return self.episodes >= self._last_episode or self._is_full or not self.has_choices
+
+    @property
+    def facts(self) -> Floats:
+        """A record for each state."""
+        return self._facts[: len(self._numbers)]
+
+    def subset(self, state: int) -> Ints:
+        added = []
+        while state:
+            added.append(self._facts["added"][state])
+            state = self._facts["parent"][state]
+        return np.array([*self._env.start, *reversed(added)], np.int64)
+
+    def greedy_state(self) -> int:
+        """Follow the largest Q, until stopping is best or the next state has not been visited."""
+        key = 0
+        while (q := self.q[self._numbers[key]]).max() > 0:
+            if (following := key | 1 << int(q.argmax())) not in self._numbers:
                 break
-            members[env.included + steps] = table.actions[first + choice]
-            action = members[env.included + steps]
-            next_state = find_child(table, state, action)
-            if not next_state:
-                next_state = _add_state(env, table, work, members[: env.included + steps + 1])
-                link_child(table, state, action, next_state, episode + 1)
-            taken[steps], states[steps + 1] = first + choice, next_state
-            state, steps = next_state, steps + 1
+            key = following
+        return self._numbers[key]
 
-        for step in range(steps - 1, -1, -1):  # backwards, so one pass carries rewards to the root
-            state, next_state = states[step], states[step + 1]
-            reward = table.objectives[next_state] - table.objectives[state]
-            first, end = entries_of(table, next_state)
-            table.q[taken[step]] = reward + _max_q(table.q, first, end)  # α = γ = 1
-        counts[STEPS] += steps + 1
-        episode += 1
-    return episode
+    def q_table(self, models: Ints) -> QTable:
+        """With `stop` as the last action of each state."""
+        q = np.column_stack([self.q[: len(self.facts)], np.zeros(len(self.facts))])
+        states, actions = np.nonzero(np.isfinite(q))
+        names = np.append(models, NO_MODEL).astype(np.int32)
+        return QTable(
+            root=models[self._env.start].tolist(),
+            parents=self.facts["parent"].astype(np.int32),
+            added=names[self.facts["added"]],
+            states=states.astype(np.int32),
+            actions=names[actions],
+            values=q[states, actions],
+        )
 
+    def state(self) -> State:
+        q, states, episodes, steps = self._settled
+        is_open = np.isfinite(q[:states])
+        table = {"facts": self._facts[:states], "is_open": is_open, "values": q[:states][is_open]}
+        return {**table, "episodes": episodes, "steps": steps, "moves": self._moves}
 
-@in_place_kernel(inner=True)
-def _policy(scores: Floats, rank: int, ranked: Ints) -> int:
-    """The position of the positive score with the rank that was drawn; `_STOP` if there is none."""
-    positive = 0
-    for score in scores:
-        positive += score > 0
-    return _index_of_rank(scores, rank % positive, ranked) if positive else _STOP
-
-
-@in_place_kernel(inner=True)
-def _per_cost(env: Environment, q: Floats, actions: Ints, scores: Floats) -> None:
-    for i in range(len(actions)):
-        scores[i] = q[i] / max(env.budget.costs[env.models[actions[i]]], 1e-300)
-
-
-@in_place_kernel(inner=True)
-def _max_q(q: Floats, first: int, end: int) -> float:
-    best = 0.0  # the value of stopping
-    for entry in range(first, end):
-        best = max(best, q[entry])
-    return best
+    def _restore(self, state: State) -> None:
+        self._facts, self.episodes, self.steps = state["facts"], state["episodes"], state["steps"]
+        self.q = np.full(state["is_open"].shape, -np.inf)
+        self.q[state["is_open"]] = state["values"]
+        keys = [0]
+        for parent, added in self._facts[["parent", "added"]][1:].tolist():
+            keys.append(keys[parent] | 1 << added)
+        self._numbers = {key: number for number, key in enumerate(keys)}
 
 
-@in_place_kernel(inner=True)
-def _draw_rank(seed: int, episode: int, step: int) -> int:
-    """From one of three geometric distributions, greedier or less so. Episode 0 is greedy."""
-    bits = splitmix64(splitmix64(seed ^ splitmix64(episode)) ^ step)  # no random state to store
-    uniform = ((bits >> 10) + 0.5) / 2.0**53
-    return int(np.log(uniform) / np.log(1 - (0.8, 0.3, 0.08)[bits % 3])) if episode else 0
-
-
-@in_place_kernel(inner=True)
-def _index_of_rank(scores: Floats, rank: int, top: Ints) -> int:
-    """The position of the score with this rank, largest first. Ties go to the earlier."""
-    found = 0
-    for i, score in enumerate(scores):
-        if found <= rank or score > scores[top[rank]]:
-            at = min(found, rank)
-            while at and scores[top[at - 1]] < score:
-                top[at] = top[at - 1]
-                at -= 1
-            top[at] = i
-            found += 1
-    return int(top[rank])
-
-
-def greedy_state(table: StateTable) -> int:
-    """Follow the largest Q, until stopping is best or the next state has not been visited."""
-    state = 0
-    while True:
-        first, end = entries_of(table, state)
-        q = table.q[first:end]
-        if not (q > 0).any():
-            return state
-        with np.errstate(over="ignore"):  # the hash wraps around
-            next_state = find_child(table, state, table.actions[first + q.argmax()])
-        if not next_state:
-            return state
-        state = next_state
-
-
-def add_root(env: Environment, table: StateTable) -> None:
-    """Store the state that episodes start from: the `include` set."""
-    learn(env, table, 0, 0, 0, 0)
-
-
-@in_place_kernel(inner=True)
-def _add_state(env: Environment, table: StateTable, work: _Workspace, members: Ints) -> int:
-    """Store a subset's objective, and start each allowed action's Q at its one-step reward."""
-    budget, state, entry = env.budget, table.counts[STATES], table.counts[ENTRIES]
-    weights, running = work.weights, work.running
-    for j in range(len(members)):
-        work.free[j] = True
-    for model in range(len(running)):
-        running[model] = False
-    solve_nonnegative(env.gains.a, env.gains.c, members, work.free, weights, work.solver)
-    gain, size, cost = -env.gains.offset if len(members) else 0.0, 0, 0.0
-    for unused in (False, True):  # members of weight 0 pay the price, but will not be deployed
-        for j, member in enumerate(members):
-            if unused == (weights[j] == 0 and member >= env.included):
-                added_size, added_cost = start_running(budget, env.models[member], running)
-                gain += env.gains.c[member] * weights[j] / 2
-                size, cost = size + added_size, cost + added_cost
-        if not unused:
-            table.sizes[state], table.costs[state] = size, cost
-    table.gains[state] = gain
-    table.objectives[state] = gain - env.price * size - env.cost_price * cost
-
-    _one_step_gains(
-        env.gains, members, weights, work.solver.factor, work.solved, work.schur, work.added_gains
-    )
-    for action, added_gain in enumerate(work.added_gains):
-        if added_gain <= max(_MIN_GAIN, env.price / 4):  # too little even if it runs already
-            continue
-        added_size, added_cost = would_add(budget, env.models[action], running)
-        reward = added_gain - env.price * added_size - env.cost_price * added_cost
-        allowed = size + added_size <= budget.max_members and cost + added_cost <= budget.max_cost
-        if reward > 0 and allowed:
-            table.actions[entry], table.q[entry] = action, reward
-            entry += 1
-    table.counts[STATES], table.counts[ENTRIES], table.entry_ends[state] = state + 1, entry, entry
-    return int(state)
-
-
-def one_step_gains(gains: Gains, members: Ints, weights: Floats) -> Floats:
-    """What each model would add to the members: gradient² / (2 · Schur complement), or 0."""
-    size, n = len(members), len(gains.c)
-    factor, solved, added = np.empty((size, size)), np.empty((size, n)), np.empty(n)
-    _one_step_gains(gains, members, weights, factor, solved, np.empty(n), added)
-    return added
-
-
-@in_place_kernel(summing=True)
-def _one_step_gains(
-    gains: Gains,
-    members: Ints,
-    weights: Floats,
-    factor: Floats,
-    solved: Floats,
-    schur: Floats,
-    added: Floats,
-) -> None:
-    a, c, floor, offset = gains
-    n, gradient = len(c), added  # overwritten in place
-    cholesky(a, members, factor)
-    for m in range(n):
-        gradient[m], schur[m] = c[m], a[m, m]
-    for j, member in enumerate(members):  # forward substitution, for all the models at once
-        weight, scale = weights[j], 1 / factor[j, j]
-        for m in range(n):
-            solved[j, m] = a[member, m] * scale
-            gradient[m] -= a[member, m] * weight
-        for k in range(j):
-            multiplier = factor[j, k] * scale
-            for m in range(n):
-                solved[j, m] -= multiplier * solved[k, m]
-        for m in range(n):
-            schur[m] -= solved[j, m] ** 2
-    unpaid_offset = 0.0 if len(members) else offset
-    for m in range(n):
-        useful = (gradient[m] > 0) & (schur[m] > _COPY_THRESHOLD * floor[m])
-        added[m] = gradient[m] ** 2 / (2 * schur[m]) - unpaid_offset if useful else 0.0
-    for member in members:
-        added[member] = 0.0
+def _grown(array: Floats, length: int) -> Floats:
+    larger = np.empty((length, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -4,14 +4,11 @@ Shrinking towards equal weights would dilute a model that is far ahead of the ot
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
-from qprune.engine.scoring.jit import in_place_kernel
-from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.features import Features, cached_groups
+from qprune.engine.searches.auto.features import Features
 from qprune.engine.searches.auto.journal import Journal, Work
 
 _FADING_NATS = 500.0
@@ -20,95 +17,88 @@ _SMOOTHING_NATS = 10.0
 """If they add up to this, the labels are smoothed by a half."""
 _LEAST_SMOOTHING = 0.02
 """Less would change too little to pay for another pass over the rows."""
+_INDEPENDENT_FORECASTS = 50
+"""Forecasts' errors go together, so the t-test of quantiles counts at most this many rows."""
 
 
 def prior_weights(
-    problem: Problem, features: Features, models: Ints, journal: Journal
+    features: Features, models: Ints, row_weights: Floats, own_losses: Floats, journal: Journal
 ) -> Work[Floats]:
-    """Weights ∝ exp(−t² / 2), where t is a model's paired t-statistic against the best one.
+    """[fits, models] ∝ exp(−t² / 2), where t is a model's paired t-statistic against the best one.
 
-    They fade as the rows' evidence grows. The fit can then tell for itself what a model adds, of
-    which the model's own loss says little: a poorly calibrated one may rank the rows best.
+    Unless the blend is an average, they fade as the rows' evidence grows. The fit can then tell for
+    itself what a model adds, of which the model's own loss says little: a poorly calibrated one may
+    rank the rows best.
     """
-    own = problem.upload_losses[models]
-    nats = features.rows * (own.min() if problem.task.has_classes else 0.5)
+    task, rows = features.problem.task, np.count_nonzero(row_weights, axis=1)[:, None]
 
-    def against(targets: Callable[[int], Floats], best: int) -> Work[Floats]:
-        return by_t_test(
-            lambda block: partial(features.row_losses, block, targets=targets(block)),
-            models,
-            lambda block: features.weights[features.blocks[block]],
-            features.rows,
-            best,
-            journal,
-        )
+    def by_t_test(targets: Callable[[int], Floats], best: Ints) -> Work[Floats]:
+        """`best` is a guess at each fit's best model. If it is wrong, the pass is made again."""
+        excess, squares = yield from _excess(features, models, row_weights, targets, best, journal)
+        if excess.min() < 0:
+            best = np.where(excess.min(1) < 0, excess.argmin(1), best)
+            sums = yield from _excess(features, models, row_weights, targets, best, journal)
+            excess, squares = sums
+        variance = np.maximum(squares - excess**2 / rows, 1e-30)
+        evidence = np.minimum(1, _INDEPENDENT_FORECASTS / rows) if task.has_levels else 1
+        weights = np.exp(-(excess.clip(0) ** 2) / variance / 2 * evidence)
+        return np.asarray(weights / weights.sum(1, keepdims=True))
 
-    weights = yield from against(features.labels, int(own.argmin()))
+    weights = yield from by_t_test(lambda block: features.labels(block)[None], own_losses.argmin(1))
+    nats = rows * (own_losses.min(1, keepdims=True) if task.has_classes else 0.5)
     smoothing = _SMOOTHING_NATS / (_SMOOTHING_NATS + nats)
-    if problem.task.has_classes and smoothing >= _LEAST_SMOOTHING:
-        targets = _smoothed_labels(problem, features, models, weights, smoothing)
-        weights = yield from against(targets, int(weights.argmax()))
-    return np.asarray(weights * _FADING_NATS / (_FADING_NATS + nats))
+    smoothing *= task.has_classes & (smoothing >= _LEAST_SMOOTHING)
+    if smoothing.any():
+        targets = _smoothed_labels(features, models, weights, smoothing[:, None])
+        weights = yield from by_t_test(targets, weights.argmax(1))
+    return weights if features.is_average else weights * _FADING_NATS / (_FADING_NATS + nats)
 
 
 def _smoothed_labels(
-    problem: Problem, features: Features, models: Ints, weights: Floats, smoothing: float
+    features: Features, models: Ints, weights: Floats, smoothing: Floats
 ) -> Callable[[int], Floats]:
-    """The labels, moved towards the mean prediction of the models that could be the best.
+    """Each fit's labels, moved towards the mean prediction of the models that could be the best.
 
     On rows with few hard cases, an overconfident model can lead by luck. These labels expose it.
     """
-    likely = np.flatnonzero(weights > 1e-3 * weights.max())
+    weights = weights * (weights > 1e-3 * weights.max(1, keepdims=True))
+    likely = weights.any(0)
+    shares = weights[:, likely] / weights.sum(1, keepdims=True)
 
     def smoothed(block: int) -> Floats:
-        p = problem.predictions[models[likely], features.blocks[block]]
-        consensus = np.atleast_2d(np.average(p, 0, weights[likely]).T)
+        p = features.problem.predictions[models[likely], features.blocks[block]]
+        consensus = np.atleast_3d(np.tensordot(shares, p, 1)).transpose(0, 2, 1)
         mixed = (1 - smoothing) * features.labels(block) + smoothing * consensus
         return np.ascontiguousarray(mixed, np.float32)
 
     return smoothed
 
 
-def by_t_test(
-    row_losses: Callable[[int], Callable[[Ints], Floats]],
+def _excess(
+    features: Features,
     models: Ints,
-    row_weights: Callable[[int], Floats],
-    rows: int,
-    best: int,
+    row_weights: Floats,
+    targets_of: Callable[[int], Floats],
+    best: Ints,
     journal: Journal,
-    evidence: float = 1.0,
 ) -> Work[Floats]:
-    """Weights that sum to 1, from each block's losses [models, rows] for any of the models.
-
-    `best` is a guess at the best model's position. If it is wrong, the pass is made again.
-    `evidence` is the share of the rows that count as independent.
-    """
+    """[2, fits, models]: the sums of each row's weighted loss above the best's, and of squares."""
+    fits = np.arange(len(best))
 
     def of_block(block: int) -> Floats:
-        losses_of, weights = row_losses(block), row_weights(block)
-        sums, (of_best,) = np.empty((2, len(models))), losses_of(models[best : best + 1])
-        for group in cached_groups(len(models), len(weights)):
-            _sum_excess(losses_of(models[group]), of_best, weights, sums[0, group], sums[1, group])
-        sums[:, best] = 0  # whatever the rounding
+        targets, weights = targets_of(block), row_weights[:, features.blocks[block]]
+        own = fits % len(targets)  # the fits may share their targets
+        of_best, squared = features.own_losses(block, models[best], targets)[own, fits], weights**2
+        by_group = []
+        for group in features.groups(models):
+            losses = features.own_losses(block, group, targets)
+            by_group.append(sums := np.empty((2, len(fits), len(group))))
+            for fit in fits:
+                excess = losses[own[fit]] - of_best[fit]
+                sums[0, fit] = excess @ weights[fit]
+                sums[1, fit] = np.square(excess, out=excess) @ squared[fit]
+        sums = np.concatenate(by_group, 2)
+        sums[:, fits, best] = 0  # whatever the rounding
         return sums
 
-    excess, squares = yield from journal.total(of_block)
-    if excess.min() < 0:
-        best = int(excess.argmin())
-        excess, squares = yield from journal.total(of_block)
-    variance = np.maximum(squares - excess**2 / rows, 1e-30)
-    weights = np.exp(-(excess.clip(0) ** 2) / variance / 2 * evidence)
-    return np.asarray(weights / weights.sum())
-
-
-@in_place_kernel(summing=True)
-def _sum_excess(
-    losses: Floats, of_best: Floats, weights: Floats, sums: Floats, squares: Floats
-) -> None:
-    """For each model, add up its weighted excess over the best one, and the squares of that."""
-    for j in range(len(losses)):
-        total = square = np.float32(0)
-        for i in range(len(weights)):
-            excess = weights[i] * (losses[j, i] - of_best[i])
-            total, square = total + excess, square + excess * excess
-        sums[j], squares[j] = total, square
+    return journal.total(of_block, len(features.blocks))

@@ -11,48 +11,35 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.guide import make_guide
-from qprune.engine.searches.auto.journal import Journal, Work
-from qprune.engine.searches.auto.learning import (
-    Environment,
-    add_root,
-    greedy_state,
-    learn,
-    one_step_gains,
-)
-from qprune.engine.searches.auto.nonnegative import nonnegative
-from qprune.engine.searches.auto.reference import shortlist
-from qprune.engine.searches.auto.states import STATES, load_table, save_table
+from qprune.engine.searches.auto.environment import Environment
+from qprune.engine.searches.auto.guide import Guide, guide_type
+from qprune.engine.searches.auto.journal import Journal, Work, complete
+from qprune.engine.searches.auto.learning import Learner
+from qprune.engine.searches.auto.reference import fit_references, make_features, shortlist
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import AutoParams
 from qprune.engine.summary import PROBABILITY_FLOOR
 
-_ENTRIES_PER_STATE = 4
-"""The search also stops when the table holds this many times `max_states` Q-values."""
 _SIZES_PAST_BEST = 2
-_COST_SHARE = 0.1
-"""With costs and no limit, a model of average cost pays this share of the price in addition."""
 
 
 class Auto:
-    """See `Search`."""
+    """See `Search`. A fold is given its `guide`, from `fold_guides` of the search on all rows."""
 
-    def __init__(self, problem: Problem, params: AutoParams, state: State | None) -> None:
-        self._problem, self._params = problem, params
-        self._guide = make_guide(problem, params.combiner)
-        self._journal = Journal(
-            len(self._guide.blocks), state and state["journal"], problem.threads
-        )
-        self._env: Environment | None = None
-        self._setting_up = self._set_up(state if state and "table" in state else None)
-        self._max_states = problem.max_states
-        self._max_entries = _ENTRIES_PER_STATE * problem.max_states
-        self._episodes = 0
+    guide: Guide
+
+    def __init__(
+        self, problem: Problem, params: AutoParams, state: State | None, guide: Guide | None = None
+    ) -> None:
+        self._problem, self._params, state = problem, params, state or {}
+        self.features = guide.features if guide else make_features(problem)
+        self._guide_type = guide_type(problem, params.combiner)
+        self._journal = Journal(state.get("journal"), problem.threads)
+        self._learner: Learner | None = None
         self._refitted: dict[Members, Recipe] = {}
         self._incumbent = incumbent = find_incumbent(problem)
         self._kept: Recipe | None = None
@@ -63,30 +50,34 @@ class Auto:
         self._best, self._states_seen = Found(first, 0.0, 0), 0
         self._to_beat: tuple[float, float] | None = None
         """With an incumbent: the value that a subset must exceed, and the objective until then."""
-        if state and "table" in state:
-            for _ in self._setting_up:
-                pass
+        self._setting_up = self._set_up(guide, state.get("learner"))
+        if guide or "learner" in state:
+            complete(self._setting_up)
 
-    def _set_up(self, state: State | None) -> Work[None]:
-        problem = self._problem
-        reference = yield from self._guide.fit(self._journal)
-        models = shortlist(problem, reference, self._incumbent.survivors if self._incumbent else ())
-        gains = yield from self._guide.gains(models, self._journal)
-        included = len(problem.limits.include)
-        budget, price = problem.limits.budget, self._params.price
-        mean_cost = budget.costs[reference.models].mean() if problem.library.costs else 0
-        unlimited = problem.spec.max_cost is None and problem.spec.max_members is None
-        cost_price = float(_COST_SHARE * price / mean_cost) if mean_cost > 0 and unlimited else 0.0
-        env = Environment(gains, budget, models, included, price, cost_price, problem.spec.seed)
-        self._positions = {model: position for position, model in enumerate(models.tolist())}
-        self._table = load_table(state and state["table"], len(models))
-        if state is None:
-            add_root(env, self._table)
-        else:
-            self._episodes = state["episodes"]
-        self._env = env
+    def _set_up(self, guide: Guide | None, state: State | None) -> Work[None]:
+        problem, params = self._problem, self._params
+        survivors = self._incumbent.survivors if self._incumbent else ()
+        if guide is None:
+            weights, own = problem.fitting_weights.astype(np.float32), problem.upload_losses
+            fitting = fit_references(self.features, weights[None], own[None], self._journal)
+            (reference,) = yield from fitting
+            models = shortlist(problem.limits, reference, (problem.start[0], *survivors))
+            guide = self._guide_type(reference, models)
+            yield from guide.prepare([guide], reference, self._journal)
+        self.guide, self._env = guide, Environment(problem, guide.gains, guide.models, params.price)
+        self._learner = Learner(
+            self._env, problem.spec.seed, params.episodes, problem.max_states, state
+        )
         if self._incumbent:
-            self._weigh_incumbent(self._incumbent.survivors)
+            self._weigh_incumbent(survivors)
+
+    def fold_guides(self, weights: Floats, own: Floats, journal: Journal) -> Work[list[Guide]]:
+        """For folds with these row weights, on which the models have these losses of their own."""
+        whole, limits = self.guide.reference, self._problem.limits
+        references = yield from fit_references(self.features, weights, own, journal, whole)
+        guides = [self._guide_type(fold, shortlist(limits, fold)) for fold in references]
+        yield from self._guide_type.prepare(guides, whole, journal)
+        return guides
 
     def _weigh_incumbent(self, survivors: Members) -> None:
         """Make the best of keeping, reweighting and extending it the answer to beat."""
@@ -95,14 +86,14 @@ class Auto:
         if not survivors or not limits.allow(members):
             return
         own = self._value(members)
-        if not self._kept and own <= float(self._objective(0)):
+        if not self._kept and own <= self._value(limits.include):
             return  # what is left of it is worth nothing
         if self._kept:
             refitted = self._refit(members)
-            distances = [self._guide.distance(r) for r in (self._kept, refitted)]
+            distances = [self.guide.distance(r) for r in (self._kept, refitted)]
             gain = max(0.0, distances[0] - distances[1] - price)
         else:
-            gain = own - float(self._objective(0))
+            gain = own - self._value(limits.include)
         if gain > 0:
             members = self._pruned(members)
             gain, own = gain + self._value(members) - own, self._value(members)
@@ -132,167 +123,108 @@ class Auto:
 
     def _value(self, members: Members) -> float:
         """The objective of any shortlisted subset."""
-        env, limits = self._env, self._problem.limits
-        assert env is not None
-        positions = np.array([self._positions[model] for model in members], np.int64)
-        gain = env.gains.c[positions] @ self._weights(positions) / 2 - env.gains.offset
-        return float(
-            gain - env.price * limits.size(members) - env.cost_price * limits.cost(members)
-        )
+        return float(self._env.outcomes(self.guide.positions(members)[None]).objectives[0])
 
     def advance(self, deadline: float) -> None:
         for _ in self._setting_up:
             if time.perf_counter() >= deadline:
                 return
-        assert self._env is not None
-        batch = 10
-        while self.stop_reason is None:
-            table, before, began = self._table, self._episodes, time.perf_counter()
-            last = min(self._params.episodes, before + batch)
-            self._episodes = learn(
-                self._env, table, before, last, self._max_states, self._max_entries
-            )
-            if self._episodes < last and self.stop_reason is None:
-                self._table = load_table(save_table(table), len(self._env.models))
-            if (now := time.perf_counter()) >= deadline:
+        assert self._learner is not None
+        while not self._learner.is_done:
+            self._learner.advance()
+            if time.perf_counter() >= deadline:
                 return
-            # Aim at 20 ms a batch, since a kernel cannot watch the deadline.
-            batch = max(1, min(30 * batch, int(batch * 0.02 / (now - began + 1e-9))))
 
     @property
     def stop_reason(self) -> StopReason | None:
-        if self._env is None:
+        if self._learner is None or not self._learner.is_done:
             return None
-        states, entries, _ = self._table.counts
-        if entries == 0:
-            return "converged"
-        full = states >= self._max_states or entries >= self._max_entries
-        return "budget" if full or self._episodes >= self._params.episodes else None
+        return "budget" if self._learner.has_choices else "converged"
 
     @property
     def progress(self) -> Progress:
-        states, _, steps = (0, 0, 0) if self._env is None else self._table.counts.tolist()
-        fraction = min(1.0, self._episodes / self._params.episodes)
-        return Progress(episodes=self._episodes, steps=steps, states=states, fraction=fraction)
+        if (learner := self._learner) is None:
+            return Progress(episodes=0, steps=0, states=0, fraction=0.0)
+        return Progress(
+            episodes=learner.episodes,
+            steps=learner.steps,
+            states=len(learner.facts),
+            fraction=min(1.0, learner.episodes / self._params.episodes),
+        )
 
     @property
     def best(self) -> Found:
-        if (
-            self._env is not None
-            and (states := int(self._table.counts[STATES])) > self._states_seen
-        ):
-            self._states_seen = states
-            if (state := int(self._objective(slice(states)).argmax())) or self._env.included:
-                self._offer(state)
+        if self._learner and len(facts := self._learner.facts) > self._states_seen:
+            self._states_seen, state = len(facts), int(facts["objective"].argmax())
+            if self._to_beat is None:
+                self._best = self._found(state) or self._best
+            elif (more := float(facts["objective"][state]) - self._to_beat[0]) > 0 and (
+                found := self._found(state)
+            ):
+                self._best = found._replace(objective=self._to_beat[1] + more)
         return self._best
 
-    def _offer(self, state: int) -> None:
-        found = self._found(state)
-        if self._to_beat is None:
-            self._best = found
-        elif (more := float(self._objective(state)) - self._to_beat[0]) > 0:
-            self._best = found._replace(objective=self._to_beat[1] + more)
-
     def policy(self) -> Found:
-        if self._env is None:
-            return self.best
-        state = greedy_state(self._table)
-        return self._found(state) if state or self._env.included else self.best
+        return (self._learner and self._found(self._learner.greedy_state())) or self.best
+
+    def _found(self, state: int) -> Found | None:
+        """None for the empty subset."""
+        assert self._learner is not None
+        facts, members = self._learner.facts, self._members(self._learner.subset(state))
+        objective = float(facts["objective"][state] - facts["objective"][0])
+        return Found(members, objective, max(1, int(facts["episode"][state]))) if members else None
 
     def alternatives(self) -> list[Members]:
         """Episodes stop short of the sizes above `best`, so those are reached greedily."""
-        if self._env is None:
+        if (learner := self._learner) is None:
             return []
-        table, states = self._table, int(self._table.counts[STATES])
-        gains, sizes = table.gains[:states], table.sizes[:states]
-        best = self.best.members
+        gains, sizes, best = learner.facts["gain"], learner.facts["size"], self.best.members
         largest = self._problem.limits.size(best)
         chosen = {int(np.where(sizes == k, gains, -np.inf).argmax()) for k in range(1, largest)}
         if self._problem.library.costs:
-            by_cost = np.lexsort((-gains, table.costs[:states]))
+            by_cost = np.lexsort((-gains, learner.facts["cost"]))
             best_so_far = np.maximum.accumulate(gains[by_cost])
             chosen.update(by_cost[np.r_[True, best_so_far[1:] > best_so_far[:-1]]].tolist())
-        found = [self._found(state).members for state in sorted(chosen)]
+        found = [self._members(learner.subset(state)) for state in sorted(chosen)]
         for _ in range(_SIZES_PAST_BEST):
             found.append(best := self._extended(best))
         return [members for members in dict.fromkeys(found) if members]
 
     def _extended(self, members: Members) -> Members:
         """Add the model that gains most within the limits, whatever its price, if there is one."""
-        assert self._env is not None
-        positions = np.array(
-            [self._positions[m] for m in members if m in self._positions], np.int64
-        )
-        gains = one_step_gains(self._env.gains, positions, self._weights(positions))
+        positions = self.guide.positions(members)
+        gains = self.guide.gains.of(positions[None])[1][0]
         for position in np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)].tolist():
-            larger = (*members, int(self._env.models[position]))
-            if self._problem.limits.allow(larger):
+            if self._problem.limits.allow((*members, int(self.guide.models[position]))):
                 return self._members(np.append(positions, position))
         return members
 
     def _members(self, positions: Ints) -> Members:
         """These shortlisted models, heaviest first. Weight 0 drops one that is not in `include`."""
-        assert self._env is not None
-        weights = self._weights(positions)
-        order = np.argsort(-weights, kind="stable")
-        kept = positions[order][(weights[order] > 0) | (positions[order] < self._env.included)]
-        return tuple(self._env.models[kept].tolist())
+        weights = self.guide.gains.weights(positions)
+        is_kept = (weights > 0) | (positions < len(self._env.start))
+        order = np.argsort(-weights[is_kept], kind="stable")
+        return tuple(self.guide.models[positions[is_kept][order]].tolist())
 
     def recipe(self, members: Members) -> Recipe:
-        if self._env is None or (members, 0) == (self.best.members, self.best.episode):
-            if self._kept:
-                return self._kept
-            first = self._guide.recipe(members, np.full(len(members), 1 / len(members)))
-            if first.clip and len(members) == 1 and self._problem.library.values != "labels":
-                return replace(first, clip=PROBABILITY_FLOOR)  # the model exactly as it is
-            return first
-        return self._refit(members)
+        if self._learner and (members, 0) != (self.best.members, self.best.episode):
+            return self._refit(members)
+        if self._kept:
+            return self._kept
+        equal = np.full(len(members), 1 / len(members))
+        first = self._guide_type.recipe(self._problem, self.features, members, equal)
+        if first.clip and len(members) == 1 and self._problem.library.values != "labels":
+            return replace(first, clip=PROBABILITY_FLOOR)  # the model exactly as it is
+        return first
 
     def _refit(self, members: Members) -> Recipe:
         if members not in self._refitted:
-            weights = self._weights(np.array([self._positions[model] for model in members]))
-            self._refitted[members] = self._guide.refit(members, weights)
+            self._refitted[members] = self.guide.refit(self._problem, members)
         return self._refitted[members]
-
-    def _weights(self, positions: Ints) -> Floats:
-        assert self._env is not None
-        a, c, _, _ = self._env.gains
-        return nonnegative(a, c, positions, np.ones(len(positions), np.bool_))
-
-    def _objective(self, states: int | slice) -> Floats:
-        env, table = self._env, self._table
-        assert env is not None
-        prices = env.price * table.sizes[states] + env.cost_price * table.costs[states]
-        return np.asarray(table.gains[states] - prices)
-
-    def _subset(self, state: int) -> Ints:
-        assert self._env is not None
-        added = []
-        while state:
-            added.append(self._table.added[state])
-            state = self._table.parents[state]
-        return np.array([*range(self._env.included), *reversed(added)], np.int64)
-
-    def _found(self, state: int) -> Found:
-        return Found(
-            self._members(self._subset(state)),
-            float(self._objective(state) - self._objective(0)),
-            max(1, int(self._table.first_episodes[state])),
-        )
 
     def state(self) -> State:
         state: State = {"journal": self._journal.state()}
-        if self._env is None:
-            return state
-        table, models = self._table, self._env.models.astype(np.int32)
-        states, entries, _ = table.counts.tolist()
-        ends = table.entry_ends[:states]  # where each state's `stop` is inserted
-        q = QTable(
-            root=list(self._problem.limits.include),
-            parents=table.parents[:states],
-            added=models[table.added[:states]],
-            states=np.arange(states, dtype=np.int32).repeat(np.diff(ends, prepend=0) + 1),
-            actions=np.insert(models[table.actions[:entries]], ends, NO_MODEL),
-            values=np.insert(table.q[:entries], ends, 0.0),
-        )
-        return {**state, "q": vars(q), "table": save_table(table), "episodes": self._episodes}
+        if self._learner:
+            state["learner"] = self._learner.state()
+            state["q"] = vars(self._learner.q_table(self.guide.models))
+        return state

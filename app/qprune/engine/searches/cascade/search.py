@@ -7,24 +7,23 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Members
+from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import doubt
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.guide import LogLinear
 from qprune.engine.searches.auto.journal import Journal, Work
-from qprune.engine.searches.auto.reference import Reference, fit_reference, shortlist
+from qprune.engine.searches.auto.reference import shortlist
 from qprune.engine.searches.auto.search import Auto
 from qprune.engine.searches.cascade.learning import BINS, learn, play, positions, subset_of
-from qprune.engine.searches.cascade.pool import PoolProjection, ranked_models
+from qprune.engine.searches.cascade.pool import ranked_models
 from qprune.engine.searches.cascade.regret import Sample
 from qprune.engine.searches.cascade.tables import Lattice, leading_to, stage_of
 from qprune.engine.searches.search import Found
@@ -72,11 +71,10 @@ class Cascade:
     def __init__(self, problem: Problem, params: CascadeParams, state: State | None) -> None:
         self._problem, self._params, state = problem, params, state or {}
         self._has_budget = problem.spec.max_cost is not None
-        self._features = Features(problem)
-        self._projection = PoolProjection(problem, self._features)
-        self._journal = Journal(len(self._features.blocks), state.get("journal"), problem.threads)
-        self._results: list[list[float]] = state.get("results", [])
-        self._steps = self._episodes = 0
+        self._auto = self._start_auto(state.get("auto"))
+        self._features = self._auto.features
+        self._journal = Journal(state.get("journal"), problem.threads)
+        self._episodes = 0
         self._lattice = Lattice(problem.library.models, problem.limits.include)
         self._fixed: dict[Members, Recipe] = {}
         self._candidates: list[Candidate] = []
@@ -95,11 +93,9 @@ class Cascade:
         self._chosen: Candidate | None = None
         self._first_penalty = math.inf
 
-        self._auto_members: Members = tuple(state.get("auto_members", ()))
-        self._auto = None if self._auto_members else self._start_auto(state.get("auto"))
-        self._work: Work[None] | None = None
-        if self._auto is None:
-            self._step()
+        self._work = self._search()
+        if self._journal.state()["results"]:
+            next(self._work, None)
 
     def _start_auto(self, state: State | None) -> Auto:
         params = AutoParams(price=self._params.price)
@@ -113,29 +109,25 @@ class Cascade:
 
     def advance(self, deadline: float) -> None:
         while self.stop_reason is None:
-            if self._auto is None:
-                self._step()
+            if self._auto.stop_reason:
+                next(self._work, None)
             else:
                 self._auto.advance(deadline)
-                if self._auto.stop_reason:
-                    self._auto_members, self._auto = self._auto.best.members, None
             if time.perf_counter() >= deadline:
                 return
 
-    def _step(self) -> None:
-        work = self._work = self._work or self._search()
-        next(work, None)
-
     def _once(self, compute: Callable[[], list[float]]) -> Work[list[float]]:
         """One step of the work, unless the checkpoint has its result."""
-        if self._steps == len(self._results):
+
+        def step() -> Work[list[float]]:
             yield
-            self._results.append(compute())
-        self._steps += 1
-        return self._results[self._steps - 1]
+            return compute()
+
+        return self._journal.once(step())
 
     def _search(self) -> Work[None]:
-        yield from self._fit_reference()
+        self._auto_members = self._auto.best.members
+        yield from self._widen_shortlist()
         yield from self._begin_with_auto()
         yield from self._fit_subsets()
         tried: dict[float, bool] = {}
@@ -153,22 +145,24 @@ class Cascade:
                 tried[cost_price] = candidate.regret > self._most_regret
         self._converged = True
 
-    def _fit_reference(self) -> Work[None]:
-        problem, features = self._problem, self._features
-        blend = yield from fit_reference(problem, features, self._journal)
-        reference = Reference(blend.goal.models, blend.weights, blend.slopes)
-        # A model that costs more than the budget can still run on a few rows.
-        wanted = tuple(shortlist(problem, reference, self._auto_members).tolist())
+    def _widen_shortlist(self) -> Work[None]:
+        """A model that costs more than the budget can still run on a few rows."""
+        problem, reference = self._problem, self._auto.guide.reference
+        wanted = tuple(self._auto.guide.models.tolist())
         if self._incumbent:
             wanted += self._incumbent.survivors
-        self._models = shortlist(self._changed(max_cost=None), reference, wanted)
-        self._gains = yield from self._projection.gains(blend, self._models, self._journal)
-        used = blend.weights > 0
-        used[blend.weights.argmax()] = True
-        members = tuple(reference.models[used].tolist())
-        recipe = self._projection.recipe(members, blend.weights[used], blend.intercepts)
-        unit = max(blend.loss, _LEAST_LOSS) / features.rows
+        models = shortlist(self._changed(max_cost=None).limits, reference, wanted)
+        self._guide = LogLinear(reference, models)
+        yield from LogLinear.prepare([self._guide], reference, self._journal)
+        candidates, (weights,), (intercepts,) = reference.blend
+        used = weights > 0
+        used[weights.argmax()] = True
+        recipe = self._fixed_recipe(tuple(candidates[used].tolist()), weights[used], intercepts)
+        unit = max(reference.loss, _LEAST_LOSS) / reference.rows
         self._sample = Sample(problem, problem.tuned(recipe), unit)
+
+    def _fixed_recipe(self, members: Members, *numbers: Floats) -> Recipe:
+        return LogLinear.recipe(self._problem, self._features, members, *numbers)
 
     def _begin_with_auto(self) -> Work[None]:
         """Weigh the first answer and `auto`'s, whose regret and cost set the scales."""
@@ -192,13 +186,13 @@ class Cascade:
     def _fit(self, members: Members) -> Work[None]:
         """Fit a subset to the reference's predictions."""
         is_exact = len(members) <= _MOST_FITTED_EXACTLY or members == self._auto_members
-        numbers = partial(self._projection.fit, members, self._gains, is_exact)
-        fit = np.array((yield from self._once(numbers)))
-        self._fixed[members] = self._projection.recipe(members, *np.split(fit, [len(members)]))
+        fit = self._guide.fitted if is_exact else self._guide.expanded
+        numbers = yield from self._once(lambda: np.hstack(fit(members)[1:])[0].tolist())
+        self._fixed[members] = self._fixed_recipe(members, *np.split(np.array(numbers), [len(members)]))
 
     def _choose_pool(self) -> Members:
         limits = self._problem.limits
-        ranked = ranked_models(self._gains, self._models, limits, self._cost_unit)
+        ranked = ranked_models(self._guide.gains, self._guide.models, limits, self._cost_unit)
         most = _POOL
         if not self._has_budget:  # it has to come near `auto`, and so needs its models
             ranked, most = (*self._auto_members[: _POOL - 1], *ranked), _POOL + 1
@@ -294,7 +288,7 @@ class Cascade:
         fitted = len(subsets) / 2 ** len(self._lattice.pool)
         return Progress(
             episodes=episodes,
-            steps=self._steps,
+            steps=self._journal.steps,
             states=sum(len(subset.bounds) for subset in subsets.values()),
             fraction=(fitted + episodes / self._params.episodes) / 2,
         )
@@ -338,20 +332,19 @@ class Cascade:
     def _unfitted(self, members: Members) -> Recipe:
         """Equal weights, and so a lone model exactly as it is."""
         is_exact = len(members) == 1 and self._problem.library.values != "labels"
-        last = stage_of(self._projection.recipe(members, np.full(len(members), 1 / len(members))))
+        last = stage_of(self._fixed_recipe(members, np.full(len(members), 1 / len(members))))
         recipe = self._problem.cascade([*leading_to(last), last], self._features.clip)
         recipe = self._problem.with_costs(recipe, np.arange(1))
         return replace(recipe, clip=PROBABILITY_FLOOR) if is_exact else recipe
 
     def state(self) -> State:
-        if self._auto is not None:
-            return {"auto": self._auto.state()}
-        state: State = {"auto_members": self._auto_members, "journal": self._journal.state()}
+        auto = {key: value for key, value in self._auto.state().items() if key != "q"}
+        state: State = {"auto": auto, "journal": self._journal.state()}
         if policies := [candidate for candidate in self._candidates if candidate.plan]:
             plan = min(policies, key=self._penalty).plan
             assert plan is not None
             state["q"] = vars(self._lattice.q_table(learn(self._lattice.subsets, *plan)))
-        return {**state, "results": self._results}
+        return state
 
 
 def _next_price(tried: dict[float, bool]) -> float | None:
