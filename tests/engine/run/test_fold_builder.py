@@ -7,9 +7,8 @@ from qprune.engine.run import fold_builder
 from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.folds import folds
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.journal import complete
+from qprune.engine.searches.auto.journal import Journal, complete
 from qprune.engine.searches.auto.reference import fit_references
-from qprune.engine.searches.auto.journal import Journal
 from qprune.engine.searches.search import start_search
 from qprune.engine.summary import summarise
 from qprune.engine.tasks import TASKS

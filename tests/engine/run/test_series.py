@@ -13,8 +13,8 @@ from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.folds import clusterings, folds
 from qprune.engine.run.scaling import row_scales, scaled
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.spec.methods import METHODS
 from qprune.engine.searches.auto.journal import complete
+from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
 from tests.libraries import make_library
@@ -148,7 +148,11 @@ def test_held_out_labels_do_not_reach_a_folds_scales():
     labels[held] *= 100
     spec = resolved(library, scale_series=True)
     one, other = (
-        complete(FoldBuilder(scaled(Problem(x, summarise(x), spec)), [training], None, None).start(0, None))[0]
+        complete(
+            FoldBuilder(scaled(Problem(x, summarise(x), spec)), [training], None, None).start(
+                0, None
+            )
+        )[0]
         for x in (library, replace(library, labels=labels))
     )
     assert list(one.measure.weights) == list(other.measure.weights)

@@ -89,7 +89,9 @@ class Run:
         found = self._assess(self._search.best)[0]
         if isinstance(self._search, PerRowSearch):
             fixed = [recipe for recipe, _ in self._fixed_subsets(self._search)]
-            return HeldOutFront(self._problem, self._search, found, self._singles.leader, state, fixed)
+            return HeldOutFront(
+                self._problem, self._search, found, self._singles.leader, state, fixed
+            )
         return HeldOutEstimate(self._problem, self._search, found, self._singles.leader, state)
 
     def _fixed_subsets(self, search: PerRowSearch) -> list[tuple[Recipe, float]]:

@@ -47,7 +47,9 @@ class HeldOutEstimate:
     `found` is the recipe of the `search`, and `leader` the best single model, all on all rows.
     """
 
-    def __init__(self, problem: Problem, search: Search, found: Recipe, leader: int, state: State | None) -> None:
+    def __init__(
+        self, problem: Problem, search: Search, found: Recipe, leader: int, state: State | None
+    ) -> None:
         self._problem, self._found, self._leader = problem, found, leader
         library, spec = problem.library, problem.spec
         enough = np.count_nonzero(library.row_weights) >= FEWEST_ROWS
@@ -57,6 +59,7 @@ class HeldOutEstimate:
         self._saved: State = state or {}
         trainings = [training for training, _ in self._folds]
         self._builder = FoldBuilder(problem, trainings, search, self._saved.pop("folds", None))
+        self._training: Problem
         self._starting: Work[tuple[Problem, Search]] | None = None
         self._fold: int = self._saved.get("fold", 0)
         self._resampled: list[list[float]] = self._saved.get("resampled", [])
@@ -118,9 +121,12 @@ class HeldOutEstimate:
     def _advance_fold(self, deadline: float) -> None:
         held = self._folds[self._fold][1]
         if self._search is None:
-            self._starting = self._starting or self._builder.start(self._fold, self._saved.get("search"))
+            self._starting = self._starting or self._builder.start(
+                self._fold, self._saved.get("search")
+            )
             try:
-                return next(self._starting)
+                next(self._starting)
+                return
             except StopIteration as started:
                 (self._training, self._search), self._starting = started.value, None
             self._saved.pop("search", None)

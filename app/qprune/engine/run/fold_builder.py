@@ -71,7 +71,9 @@ class FoldBuilder:
             guides = yield from self._auto.fold_guides(weights, own, self.journal)
             self._guides = dict(enumerate(guides))
         problem = self._problem(fold, self._weighted(fold))
-        return problem, Auto(problem, AutoParams(**problem.spec.params), state, self._guides.pop(fold))
+        return problem, Auto(
+            problem, AutoParams(**problem.spec.params), state, self._guides.pop(fold)
+        )
 
     def _score(self, group: int) -> Floats:
         """The scores of a group of models, and zeros for the others."""

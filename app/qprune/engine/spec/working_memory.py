@@ -67,7 +67,7 @@ def auto(shape: Shape) -> float:
 
 def cascade(shape: Shape) -> float:
     """It runs `auto` first. Then each subset has a fit, and a regret, bin and return a row."""
-    subsets, sampled = 1 << min(shape.candidates, 8), min(shape.rows, 20_000)
+    subsets, sampled = 1 << min(shape.candidates, 8), min(shape.rows, 5_000)
     lattice = subsets * (
         1.5 * sampled * VALUE_BYTES + 2 * shape.outputs * _COEFFICIENT_BYTES + 5000
     )

@@ -255,11 +255,11 @@ def test_mae_is_not_pulled_by_outliers():
     assert np.mean(apply(plain, library) - clean) == pytest.approx(2, abs=0.1)
 
 
-@pytest.mark.parametrize("first", [1, 100, 130])
+@pytest.mark.parametrize("first", [1, 150, 180])
 def test_a_job_that_continues_another_ends_as_one_long_job(first):
     library = make_library(models=20, rows=600)
     short = finished(library, params={"episodes": first, "price": 0.001}, estimate=False)
-    spec = resolved(library, params={"episodes": 250, "price": 0.001}, estimate=False)
+    spec = resolved(library, params={"episodes": 350, "price": 0.001}, estimate=False)
     continued = finish(Run(library, spec, checkpoint=short.checkpoint()))
     whole = finish(Run(library, spec))
     assert continued.progress == whole.progress

@@ -145,7 +145,7 @@ class Features(ABC):
             return self._hessian(z, curvature, weights[0])[None]
         parts = zip(weights, map(np.flatnonzero, weights > 0), strict=True)
         return np.array(
-            [self._hessian(z.take(r, 2, mode="wrap"), curvature[:, r], own[r]) for own, r in parts]
+            [self._hessian(z.take(r, 2, mode="clip"), curvature[:, r], own[r]) for own, r in parts]
         )
 
     def _hessian(self, z: Floats, curvature: Floats, weights: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What a subset gains towards the reference, as a problem whose size does not depend on the rows."""
+"""What a subset gains towards the reference, as a problem that has no rows in it."""
 
 from typing import NamedTuple
 

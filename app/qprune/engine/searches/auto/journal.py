@@ -26,7 +26,7 @@ class Journal:
         self._threads, self.steps = threads, 0
 
     def once(self, step: Work[_T]) -> Work[_T]:
-        """The result of a step, which makes at most one pass. A checkpoint must be able to hold it."""
+        """The result of a step, which a checkpoint holds. A step makes at most one pass."""
         if (key := str(self.steps)) not in self._results:
             self._results[key] = yield from step
         self.steps += 1

@@ -6,14 +6,14 @@ Stopping is worth 0. Episodes run side by side in waves, so that one array opera
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, Floats, Ints
+from qprune.engine.arrays import Array, Bools, Ints
 from qprune.engine.checkpoint import State
 from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.searches.auto.environment import Environment
 from qprune.engine.searches.auto.journal import Work
 from qprune.engine.spec.working_memory import most_auto_states
 
-WAVE = 100
+WAVE = 150
 _GREED = np.array([0.8, 0.3, 0.08])
 """A step draws its action's rank from a geometric distribution with one of these parameters."""
 _FACTS = np.dtype(
@@ -30,7 +30,7 @@ class Learner:
     ) -> None:
         self._env, self._seed, self._last_episode = env, seed, episodes
         self._numbers: dict[int, int] = {0: 0}
-        """Each state's number, by the models that it adds to the root, as the bits of an integer."""
+        """Each state's number, by the models that it adds to the root, as an integer's bits."""
         *facts, self.q = env.outcomes(env.start[None])
         self._facts = np.array([(*np.ravel(facts), 0, 0, 0)], _FACTS)
         self._max_states = most_auto_states(self.q.shape[1], max_states)
@@ -122,7 +122,7 @@ class Learner:
         return self.episodes >= self._last_episode or self._is_full or not self.has_choices
 
     @property
-    def facts(self) -> Floats:
+    def facts(self) -> Array:
         """A record for each state."""
         return self._facts[: len(self._numbers)]
 
@@ -172,7 +172,7 @@ class Learner:
         self._numbers = {key: number for number, key in enumerate(keys)}
 
 
-def _grown(array: Floats, length: int) -> Floats:
+def _grown(array: Array, length: int) -> Array:
     larger = np.empty((length, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger

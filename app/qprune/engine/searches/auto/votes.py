@@ -32,7 +32,11 @@ class Votes(LogProbabilities):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._codes, labels, self._keeps = stored(problem.predictions), problem.library.labels, False
+        self._codes, labels, self._keeps = (
+            stored(problem.predictions),
+            problem.library.labels,
+            False,
+        )
         step, self._lead = max(16, _BLOCK_CODES // len(self._codes)), -float(np.log(self.clip))
         self.fit_blocks = [slice(start, start + step) for start in range(0, len(labels), step)]
         self._votes = [
@@ -93,7 +97,9 @@ class _Block:
         cells, (mean, logits, log_totals) = self._cells, self.softmax(blend)
         at_cells, cell_weights = self._at_cells(target), weights[cells.rows]
         mass = self._by_class(target, weights)
-        loss = weights @ log_totals - mass @ blend.intercepts[0] - (cell_weights * at_cells) @ logits
+        loss = (
+            weights @ log_totals - mass @ blend.intercepts[0] - (cell_weights * at_cells) @ logits
+        )
         residuals = cell_weights * (self._at_cells(mean) - at_cells)
         slopes = self._lead * residuals[cells.of_models[blend.models]].sum(1)
         return np.concatenate([[loss], slopes, self._by_class(mean, weights) - mass])

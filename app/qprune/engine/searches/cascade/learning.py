@@ -84,11 +84,14 @@ def learn(subsets: Mapping[int, Subset], allowed: int, cost_price: float) -> Tab
         if state.regrets is not None:
             np.negative(state.regrets, out=returns[STOP])
             actions, after, rewards = [STOP, *actions], [STOP, *after], [0.0, *rewards]
-        targets = returns[after] + np.array(rewards, np.float32)[:, None]
+        targets = returns.take(after, 0)
+        targets += np.array(rewards, np.float32)[:, None]
         in_bin = state.bins == _BIN_NUMBERS[: len(state.bounds)]
         q = targets @ in_bin.astype(np.float32).T / state.visits
         table[mask] = Values(actions, q)
-        returns[mask] = targets.take((q.argmax(0) * len(rows)).take(state.bins) + rows)
+        returns[mask] = targets.take(
+            (q.argmax(0) * len(rows)).take(state.bins, mode="clip") + rows, mode="clip"
+        )
     return table
 
 

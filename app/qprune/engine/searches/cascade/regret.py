@@ -7,7 +7,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.summary import PROBABILITY_FLOOR
 
-_MOST_ROWS = 20_000
+_MOST_ROWS = 5_000
 _FEWEST_ROWS = 2_000
 _MOST_VALUES = 2**19
 _DIVERGENCE_SHARE = 0.3

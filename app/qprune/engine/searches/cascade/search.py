@@ -135,7 +135,7 @@ class Cascade:
             if (cost_price := _next_price(tried)) is None:
                 break
             candidate = yield from self._learn_policy(cost_price / self._cost_unit)
-            if len(self._sample.rows) < self._problem.library.rows:
+            if self._has_budget and len(self._sample.rows) < self._problem.library.rows:
                 candidate = yield from self._costed_on_all_rows(candidate)
             self._episodes += 1
             self._offer(candidate)
@@ -188,7 +188,9 @@ class Cascade:
         is_exact = len(members) <= _MOST_FITTED_EXACTLY or members == self._auto_members
         fit = self._guide.fitted if is_exact else self._guide.expanded
         numbers = yield from self._once(lambda: np.hstack(fit(members)[1:])[0].tolist())
-        self._fixed[members] = self._fixed_recipe(members, *np.split(np.array(numbers), [len(members)]))
+        self._fixed[members] = self._fixed_recipe(
+            members, *np.split(np.array(numbers), [len(members)])
+        )
 
     def _choose_pool(self) -> Members:
         limits = self._problem.limits
