@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from qprune.engine.run import Run
 from qprune.engine.run import fold_builder as part
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto import features, reference
+from qprune.engine.searches.auto import features, guide
 from qprune.engine.searches.search import start_search
 from qprune.engine.summary import summarise
 from tests import twins
@@ -140,7 +140,7 @@ def test_a_library_too_large_to_keep_converted_resumes_mid_pass(monkeypatch):
 def test_the_shortlist_keeps_the_cheap_and_the_strong(monkeypatch):
     library = make_library(models=60, rows=2000, costs={f"m{m}": 1 + m % 10 for m in range(60)})
     expected = [auto(library, **limit).best.score for limit in ({}, {"max_cost": 5})]
-    monkeypatch.setattr(reference, "SHORTLIST", 20)
+    monkeypatch.setattr(guide.LogLinear, "shortlist_size", 20)
     scores = [auto(library, **limit).best.score for limit in ({}, {"max_cost": 5})]
     assert scores == pytest.approx(expected, rel=0.003)
 

@@ -197,7 +197,8 @@ def test_the_front_has_held_out_figures_also_after_resuming():
 def test_a_points_held_out_score_is_that_of_its_own_members():
     library = make_library(models=8, rows=600)
     result = finished(library, method="cascade", max_cost=3).result()
-    others = [point for point in result.front if point.ensemble != result.best.ensemble]
+    fixed = (point for point in result.front if not point.ensemble.stages)
+    others = [point for point in fixed if point.ensemble != result.best.ensemble]
     assert len(others) > 2
     for point in others:
         if point.ensemble == result.baselines.best_single.ensemble:

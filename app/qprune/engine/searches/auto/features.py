@@ -109,7 +109,7 @@ class Features(ABC):
 
     def blend(self, block: int, blend: Blend) -> Floats:
         """[fits, outputs, rows]"""
-        used = blend.weights.any(0)
+        used = np.asarray(blend.weights.any(0))
         used[0] |= not used.any()
         z = self.of(block, blend.models[used])
         f = blend.weights[:, used].astype(self.dtype) @ z.reshape(len(z), -1)

@@ -31,6 +31,7 @@ class Guide(ABC):
     """Values subsets of the shortlisted `models` by how near to the reference they come."""
 
     gains: Gains
+    shortlist_size: int
 
     def __init__(self, reference: Reference, models: Ints) -> None:
         self.reference, self.features, self.models = reference, reference.features, models
@@ -90,6 +91,7 @@ def guide_type(problem: Problem, combiner: str) -> type[Guide]:
 class LogLinear(Guide):
     """Members add up on the features' scale, with free weights and intercepts."""
 
+    shortlist_size = 96
     _expansion: Quadratic
 
     @classmethod
@@ -162,6 +164,8 @@ def _expansions(guides: Sequence[Guide], at: Reference, journal: Journal) -> Wor
 
 class Convex(Guide):
     """A plain weighted average, whose distance from the reference is Hellinger's (or Euclid's)."""
+
+    shortlist_size = 192  # the reference is on another scale, and says less of what suits an average
 
     def measure(self, journal: Journal) -> Work[None]:
         problem, unit = self.features.problem, self.reference.unit

@@ -16,7 +16,6 @@ from qprune.engine.spec.limits import Limits
 
 RIDGE = 50.0
 QUANTILE_RIDGE = 20.0
-SHORTLIST = 192
 WILD = 10.0
 """A quantile model with this many times the loss of the best allowed one gets no weight.
 
@@ -120,13 +119,13 @@ def fit_references(
     ]
 
 
-def shortlist(limits: Limits, reference: Reference, wanted: Members = ()) -> Ints:
+def shortlist(limits: Limits, reference: Reference, most: int, wanted: Members = ()) -> Ints:
     """The `include` set, then the pool; of a large pool, those that lead on any of three counts.
 
     The counts are use to the reference, own score and, under `max_cost`, score for the cost.
     """
     pool = np.array(limits.pool, np.int64)
-    if len(pool) > SHORTLIST:
+    if len(pool) > most:
         at = reference.positions(pool)
         weights, own = reference.blend.weights[0, at], _ranks(reference.own_losses[pool])
         ranks = np.minimum(own, _ranks(np.where(weights > 0, -weights, reference.slopes[at])))
@@ -134,7 +133,7 @@ def shortlist(limits: Limits, reference: Reference, wanted: Members = ()) -> Int
             costs = np.array(limits.with_each(())[1])[pool]
             ranks = np.minimum(ranks, _ranks((1 + own) * (costs + limits.max_cost / 100)))
         ranks[np.isin(pool, wanted)] = -1
-        pool = np.sort(pool[ranks.argsort(kind="stable")[: max(SHORTLIST, len(wanted))]])
+        pool = np.sort(pool[ranks.argsort(kind="stable")[: max(most, len(wanted))]])
     return np.concatenate([np.array(limits.include, np.int64), pool])
 
 

@@ -19,7 +19,7 @@ from qprune.engine.searches.auto.environment import Environment
 from qprune.engine.searches.auto.guide import Guide, guide_type
 from qprune.engine.searches.auto.journal import Journal, Work, complete
 from qprune.engine.searches.auto.learning import Learner
-from qprune.engine.searches.auto.reference import fit_references, make_features, shortlist
+from qprune.engine.searches.auto.reference import Reference, fit_references, make_features, shortlist
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import AutoParams
 from qprune.engine.summary import PROBABILITY_FLOOR
@@ -61,8 +61,7 @@ class Auto:
             weights, own = problem.fitting_weights.astype(np.float32), problem.upload_losses
             fitting = fit_references(self.features, weights[None], own[None], self._journal)
             (reference,) = yield from fitting
-            models = shortlist(problem.limits, reference, (problem.start[0], *survivors))
-            guide = self._guide_type(reference, models)
+            guide = self._guide_for(reference, (problem.start[0], *survivors))
             yield from guide.prepare([guide], reference, self._journal)
         self.guide, self._env = guide, Environment(problem, guide.gains, guide.models, params.price)
         self._learner = Learner(
@@ -71,11 +70,15 @@ class Auto:
         if self._incumbent:
             self._weigh_incumbent(survivors)
 
+    def _guide_for(self, reference: Reference, wanted: Members = ()) -> Guide:
+        limits, size = self._problem.limits, self._guide_type.shortlist_size
+        return self._guide_type(reference, shortlist(limits, reference, size, wanted))
+
     def fold_guides(self, weights: Floats, own: Floats, journal: Journal) -> Work[list[Guide]]:
         """For folds with these row weights, on which the models have these losses of their own."""
-        whole, limits = self.guide.reference, self._problem.limits
+        whole = self.guide.reference
         references = yield from fit_references(self.features, weights, own, journal, whole)
-        guides = [self._guide_type(fold, shortlist(limits, fold)) for fold in references]
+        guides = [self._guide_for(fold) for fold in references]
         yield from self._guide_type.prepare(guides, whole, journal)
         return guides
 

@@ -89,9 +89,7 @@ def learn(subsets: Mapping[int, Subset], allowed: int, cost_price: float) -> Tab
         in_bin = state.bins == _BIN_NUMBERS[: len(state.bounds)]
         q = targets @ in_bin.astype(np.float32).T / state.visits
         table[mask] = Values(actions, q)
-        returns[mask] = targets.take(
-            (q.argmax(0) * len(rows)).take(state.bins, mode="clip") + rows, mode="clip"
-        )
+        returns[mask] = targets.take((q.argmax(0) * len(rows)).take(state.bins) + rows)
     return table
 
 
