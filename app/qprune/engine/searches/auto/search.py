@@ -19,7 +19,12 @@ from qprune.engine.searches.auto.environment import Environment
 from qprune.engine.searches.auto.guide import Guide, guide_type
 from qprune.engine.searches.auto.journal import Journal, Work, complete
 from qprune.engine.searches.auto.learning import Learner
-from qprune.engine.searches.auto.reference import Reference, fit_references, make_features, shortlist
+from qprune.engine.searches.auto.reference import (
+    Reference,
+    fit_references,
+    make_features,
+    shortlist,
+)
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import AutoParams
 from qprune.engine.summary import PROBABILITY_FLOOR
