@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import gmean, rankdata
 
-from qprune.demo.training import train_library
+from benchmarks.bundled import train_library
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Result

@@ -7,11 +7,15 @@ The data is Breast Cancer Wisconsin (Diagnostic) by Wolberg, Mangasarian, Street
 import csv
 from pathlib import Path
 
-from qprune.demo.training import train_library
+from sklearn.datasets import load_breast_cancer
+
+from qprune.demo.models import classifiers
+from qprune.demo.training import out_of_fold
 
 
 def main() -> None:
-    library = train_library("binary")
+    features, benign = load_breast_cancer(return_X_y=True)
+    library = out_of_fold("binary", ("benign", "malignant"), classifiers(), features, 1 - benign)
     with Path(__file__).with_name("oof.csv").open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["id", "label", *library.models])

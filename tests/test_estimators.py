@@ -352,7 +352,7 @@ def test_a_grid_search_tunes_the_models_and_the_limits():
         ({"cv": []}, "`cv` gave no split"),
         ({"cv": [([0, 1, 2], [2, 3])]}, "also trains on"),
         ({"cv": "prefit"}, "'broken' is unfitted"),
-        ({"broken": "drop"}, "All estimators are dropped"),
+        ({"broken": "drop"}, 'must not be "drop"'),
         ({"broken": GaussianNB()}, "should be a regressor"),
         ({}, "This came from 'broken'"),
     ],

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from qprune.demo import run
+from qprune.engine.numerals import number
 from tests.deployments import serving
 
 
@@ -27,18 +28,11 @@ def test_the_demo_shows_every_snapshot_and_the_answer_that_the_server_holds(tour
     snapshots = [line for line in shown.splitlines() if line.startswith("  snapshot ")]
     assert [int(line.split()[1]) for line in snapshots] == list(range(1, best["seq"] + 1))
     assert all(member["model"] in snapshots[-1] for member in best["ensemble"]["members"])
-    for row, score in (
-        ("│ ensemble", best["score"]),
-        ("│ best single", baselines["best_single"]["score"]),
-        ("│ all models", baselines["all_models"]["score"]),
-    ):
-        (line,) = (line for line in shown.splitlines() if row in line)
-        assert f"{score:.4f}" in line
+    for point in (best, baselines["best_single"], baselines["all_models"]):
+        assert number(point["score"]) in shown
     assert len(snapshots) > 1
-    assert f"Verdict: {result['estimate']['verdict']}" in shown
-    assert result["conclusion"] in shown
+    assert result["conclusion"] in " ".join(shown.split())
     assert shown.count("Warning: ") == len(result["warnings"])
-    assert ("no warnings" in shown) == (not result["warnings"])
     sizes = [point["id"] for point in result["front"] if point["id"].startswith("size-")]
     assert len(sizes) > 1
     assert re.findall(r"│ (size-\d+) ", shown) == sizes

@@ -2,8 +2,22 @@
 
 import numpy as np
 import pytest
+from sklearn import datasets
 
-from qprune.demo.training import train_library
+from benchmarks.bundled import regressors
+from qprune.demo.models import classifiers
+from qprune.demo.training import out_of_fold
+
+DATA = {
+    "binary": (tuple("01"), classifiers, datasets.load_breast_cancer),
+    "multiclass": (tuple("0123456789"), classifiers, datasets.load_digits),
+    "regression": ((), regressors, datasets.load_diabetes),
+}
+
+
+def train_library(task="binary", **split):
+    classes, models, load = DATA[task]
+    return out_of_fold(task, classes, models(), *load(return_X_y=True), **split)
 
 
 @pytest.mark.parametrize(

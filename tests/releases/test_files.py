@@ -54,6 +54,16 @@ def test_a_pickle_gains_the_defaults_of_newer_fields():
     assert (loaded.job_id, loaded.spec.exclude, loaded.options.costs) == (None, [], {})
 
 
+def test_a_pickled_spec_keeps_the_fields_of_the_service():
+    selection = pickle.loads((RELEASES[0] / "selection.pickle").read_bytes())
+    stored = selection.spec.for_engine  # The class that a release's pickle names.
+    vars(stored).update(name="weekly", project="churn", incumbent="job_1")
+    selection.spec = stored
+    spec = pickle.loads(pickle.dumps(selection)).spec
+    assert (spec.name, spec.project, spec.incumbent) == ("weekly", "churn", "job_1")
+    assert spec.model_dump()["callback_url"] is None
+
+
 def test_a_pickle_that_has_warnings_only_in_its_report_shows_them():
     selection = pickle.loads((RELEASES[0] / "selection.pickle").read_bytes())
     vars(selection.report)["warnings"] = ["Few rows."]

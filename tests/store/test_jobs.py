@@ -61,7 +61,7 @@ def test_snapshots_are_paged_oldest_first(db):
     rest = jobs.list_snapshots(db, TENANT, job.id, limit=2, after=int(page.next))
     assert page.items + rest.items == [snapshot(1), snapshot(2), snapshot(3)]
     assert rest.next is None
-    assert jobs.list_snapshots(db, TENANT, job.id, limit=2, after=10**30).items == []
+    assert jobs.list_snapshots(db, TENANT, job.id, limit=2, after=2**31 - 1).items == []
 
 
 @pytest.mark.parametrize("call", [get_best, jobs.get_result, jobs.get_checkpoint])
@@ -98,7 +98,7 @@ def test_a_continuation_keeps_the_checkpoint_of_a_deleted_parent(db):
         again()
     lease.save(update(1, b"older"))
     lease.finish(update(None, b"state"), "budget", result(1))
-    assert jobs.get_checkpoint(db, TENANT, parent.id) == (2, b"state")
+    assert jobs.get_checkpoint(db, TENANT, parent.id) == b"state"
     with pytest.raises(InputError, match="another dataset"):
         again(dataset_id=None)
     again()

@@ -21,7 +21,7 @@ def outcome(db, job_id):
     """All that must not depend on how the job was interrupted."""
     job, result = jobs.get_job(db, TENANT, job_id), jobs.get_result(db, TENANT, job_id)
     assert result.best == job.best
-    table = QTable.from_checkpoint(jobs.get_checkpoint(db, TENANT, job_id)[1])
+    table = QTable.from_checkpoint(jobs.get_checkpoint(db, TENANT, job_id))
     entries = list(table.entries(make_library().models))
     return job.status, job.progress, job.best.ensemble, result.policy.ensemble, entries
 

@@ -112,8 +112,8 @@ def test_a_wrong_password_database_scheme_or_file_is_named(tls):
     assert "no database 5000" in refusal(tls.url(5000))
     assert "with rediss://" in refusal(untrusted(url).replace("rediss", "redis"))
     assert "with redis://" in refusal(url.replace(f":{tls.port}", f":{tls.plain_port}"))
-    assert "authority's certificate" in refusal(url + ".missing")
-    assert "client certificate" in refusal(f"{url}&ssl_certfile={tls.certificates.key}")
+    assert "cannot read a certificate" in refusal(url + ".missing")
+    assert "cannot read a certificate" in refusal(f"{url}&ssl_certfile={tls.certificates.key}")
 
 
 def test_a_client_certificate_reaches_both_libraries(certificates):
@@ -143,7 +143,8 @@ def test_a_redis_that_is_down_does_not_stop_the_start(certificates):
         ("redis://:secret@cache/zero", "a number"),
         ("redis://:secret@cache/1?db=2", "two values for db"),
         ("redis://:secret@cache?socket_timout=1", "Did you mean 'socket_timeout'"),
-        ("redis://:secret@cache?socket_timeout=soon", "socket_timeout: .* number"),
+        ("redis://:secret@cache?socket_timeout=soon", "a number for .* timeout"),
+        ("redis://:secret@cache?socket_timeout=-1", "above 0"),
         ("redis://:secret@cache?ssl_ca_certs=ca.pem", "rediss://"),
         ("rediss://:secret@cache?ssl_cert_reqs=yes", "'required'"),
     ],

@@ -7,7 +7,7 @@ import redis
 from celery import Celery
 
 from qprune.settings import Settings
-from qprune_worker.broker_url import BrokerUrl, parse_broker_url
+from qprune_worker.broker_url import SOCKET_OPTIONS, TLS_OPTIONS, address, parse_broker_url
 
 TASK = "qprune.run_jobs"
 QUEUE = "qprune"
@@ -21,10 +21,11 @@ def celery_app(settings: Settings) -> Celery:
     # use and prefers them to any configuration, so they must leave this process's environment.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
-    url = parse_broker_url(settings.broker_url)
-    login = ":".join(quote(part or "", safe="") for part in (url.username, url.password))
+    url = parse_broker_url(str(settings.broker_url))
+    login = ":".join(quote(url.get(part, ""), safe="") for part in ("username", "password"))
     # `broker_use_ssl` turns TLS on, whatever the scheme.
-    app = Celery("qprune", broker=f"redis://{login}@{url.address}/{url.db}", set_as_current=False)
+    broker = f"redis://{login}@{address(url)}/{url['db']}"
+    app = Celery("qprune", broker=broker, set_as_current=False)
     app.conf.update(
         task_default_queue=QUEUE,
         task_ignore_result=True,
@@ -32,8 +33,8 @@ def celery_app(settings: Settings) -> Celery:
         task_publish_retry=False,
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
-        broker_use_ssl=url.tls,
-        broker_transport_options=url.socket,
+        broker_use_ssl={name: url[name] for name in TLS_OPTIONS if name in url},
+        broker_transport_options={name: url[name] for name in SOCKET_OPTIONS if name in url},
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
     )
@@ -41,20 +42,5 @@ def celery_app(settings: Settings) -> Celery:
 
 
 def redis_client(settings: Settings) -> redis.Redis:
-    """A client that fails fast."""
-    return connect(parse_broker_url(settings.broker_url))
-
-
-def connect(url: BrokerUrl) -> redis.Redis:
-    """A client with its own pool, which connects on first use."""
-    pool = redis.ConnectionPool(
-        redis.SSLConnection if url.tls else redis.Connection,
-        host=url.host,
-        port=url.port,
-        db=url.db,
-        username=url.username,
-        password=url.password,
-        **url.socket,
-        **url.tls,
-    )
-    return redis.Redis.from_pool(pool)
+    """A client that fails fast, and connects on first use."""
+    return redis.Redis.from_pool(redis.ConnectionPool(**parse_broker_url(str(settings.broker_url))))

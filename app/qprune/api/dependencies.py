@@ -1,12 +1,13 @@
 """What routes are given: the service's resources, the tenant and the shared query parameters."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Annotated
+from functools import cache, cached_property
+from inspect import signature
+from typing import Annotated, get_args
 
-from fastapi import Depends, Header, Query, Request
+from fastapi import Depends, Header, Query, Request, params
 
 from qprune.api.polling.changes import Changes
 from qprune.api.polling.polls import Polls
@@ -56,9 +57,20 @@ async def _until_answered() -> AsyncIterator[AsyncExitStack]:
         yield stack
 
 
+@cache
+def _query_parameters(endpoint: Callable[..., object]) -> list[str]:
+    """Those of a route's parameters that have a default, and are no header."""
+    return [
+        name
+        for name, parameter in signature(endpoint).parameters.items()
+        if parameter.default is not parameter.empty
+        and not any(isinstance(part, params.Header) for part in get_args(parameter.annotation))
+    ]
+
+
 async def refuse_unknown_query(request: Request) -> None:
     """A misspelt filter must not pass for no filter."""
-    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    known = _query_parameters(request.scope["endpoint"])
     for name in request.query_params:
         if name not in known:
             raise unknown("The query", "parameter", name, known)

@@ -11,7 +11,7 @@ def inspect(
     from rich.table import Column
 
     from qprune.cli.parsing import parse_options
-    from qprune.cli.terminal import print_json, print_report, print_table, say
+    from qprune.cli.terminal import print_findings, print_json, print_notes, print_table, say
     from qprune.engine.numerals import number
     from qprune.engine.spec.metrics import METRICS
     from qprune.engine.summary import summarise
@@ -57,4 +57,5 @@ def inspect(
     )
     if report.notes or report.warnings:
         say("")
-    print_report(report)
+    print_notes(report.notes)
+    print_findings(report.findings)

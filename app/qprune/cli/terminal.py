@@ -8,7 +8,6 @@ from rich.console import Console
 from rich.table import Column
 
 from qprune.engine.findings import Finding
-from qprune.formats.report import Report
 from qprune.selection.display import finding_line, rich_table
 from qprune.text import visible
 
@@ -28,12 +27,6 @@ def print_table(columns: list[Column], rows: list[list[str]]) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value))
-
-
-def print_report(report: Report) -> None:
-    """The guesses that reading made, and what looks wrong."""
-    print_notes(report.notes)
-    print_findings(report.findings)
 
 
 def print_notes(notes: Iterable[str], stderr: bool = False) -> None:

@@ -4,13 +4,11 @@ from typing import Any
 
 from sklearn import ensemble, linear_model, neighbors, neural_network, svm, tree
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import SplineTransformer, StandardScaler
+from sklearn.preprocessing import StandardScaler
 
 
 def classifiers() -> dict[str, Any]:
@@ -40,34 +38,6 @@ def classifiers() -> dict[str, Any]:
         "mlp": _scaled(
             neural_network.MLPClassifier((32,), learning_rate_init=0.02, alpha=0.1, tol=1e-3)
         ),
-    }
-
-
-def regressors() -> dict[str, Any]:
-    """Sixteen regressors, by name."""
-    models = {
-        "least_squares": linear_model.LinearRegression(),
-        "ridge": linear_model.Ridge(50),
-        "lasso": linear_model.Lasso(0.03),
-        "huber": linear_model.HuberRegressor(max_iter=500),
-        "splines": make_pipeline(SplineTransformer(n_knots=4), linear_model.Ridge(3)),
-        "kernel_ridge": KernelRidge(kernel="rbf", gamma=0.02),
-        "knn_5": neighbors.KNeighborsRegressor(5),
-        "knn_25": neighbors.KNeighborsRegressor(25, weights="distance"),
-        "svm_linear": svm.SVR(kernel="linear", C=0.1),
-        "svm_rbf": svm.SVR(C=0.5),
-        "tree_shallow": tree.DecisionTreeRegressor(max_depth=3),
-        "tree_deep": tree.DecisionTreeRegressor(min_samples_leaf=5),
-        "random_forest": ensemble.RandomForestRegressor(30, min_samples_leaf=3, max_features=0.3),
-        "extra_trees": ensemble.ExtraTreesRegressor(30, min_samples_leaf=3),
-        "boosting": ensemble.GradientBoostingRegressor(n_estimators=50, max_depth=2),
-        "mlp": neural_network.MLPRegressor(
-            hidden_layer_sizes=(16,), learning_rate_init=0.02, alpha=1, tol=1e-3
-        ),
-    }
-    return {
-        name: TransformedTargetRegressor(_scaled(model), transformer=StandardScaler())
-        for name, model in models.items()
     }
 
 

@@ -74,23 +74,15 @@ def _tour(client: _LocalClient, console: Console, url: str) -> None:
 
     result = client.result(job.id)
     console.print()
-    console.print(_comparison(result, metric), soft_wrap=False)
+    console.print(result, soft_wrap=False)
     console.print(_front(result, metric), soft_wrap=False)
     console.print(
-        "Cost is measured prediction time, in microseconds per row. These scores are optimistic,\n"
-        "because the ensemble was chosen on the same rows.",
+        "Cost is measured prediction time, in microseconds per row. The tables' scores are\n"
+        "optimistic, because the ensemble was chosen on the same rows.",
         style="dim",
     )
     console.print()
     console.print(_reasons(result, metric), soft_wrap=False)
-    if result.estimate is not None:
-        console.print(f"\nVerdict: {result.estimate.verdict}", style="bold")
-    console.print(result.conclusion)
-    for warning in result.warnings:
-        console.print(f"Warning: {warning}", style="yellow")
-    if not result.warnings:
-        console.print("The result has no warnings.", style="dim")
-
     console.print()
     console.print(_test_scores(client, dataset.id, job.id, test), soft_wrap=False)
     console.print("\nThe server keeps running until Ctrl-C. Try next:", style="bold")
@@ -99,20 +91,6 @@ def _tour(client: _LocalClient, console: Console, url: str) -> None:
     sample = SAMPLE if SAMPLE.exists() else "YOUR_FILE.csv"
     console.print(f"  curl -F predictions=@{sample} '{url}/v1/jobs?wait=30'")
     console.print(f"  {url}/docs in a browser\n")
-
-
-def _comparison(result: Result, metric: str) -> Table:
-    best, single, every = result.best, result.baselines.best_single, result.baselines.all_models
-    numbers = (Column(name, justify="right") for name in (metric, "size", "cost"))
-    table = Table("", *numbers, "members")
-    for name, score, size, cost, members in (
-        ("ensemble", best.score, best.ensemble.size, best.ensemble.cost, _names(best.ensemble)),
-        ("best single", single.score, single.size, single.cost, single.model),
-        ("all models", every.score, every.size, every.cost, ""),
-    ):
-        style = "bold" if name == "ensemble" else None
-        table.add_row(name, f"{score:.4f}", str(size), f"{cost:.1f}", members, style=style)
-    return table
 
 
 def _test_scores(client: _LocalClient, dataset_id: str, job_id: str, test: TestSet) -> Table:

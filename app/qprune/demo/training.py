@@ -9,33 +9,10 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from threadpoolctl import threadpool_limits
 
-from qprune.demo.models import classifiers, regressors
+from qprune.demo.models import classifiers
 from qprune.engine.arrays import Array, Floats
 from qprune.engine.library import Library
 from qprune.engine.tasks import TASKS, TaskName
-
-
-def _breast_cancer(return_X_y: bool) -> tuple[Floats, Array]:
-    """With malignant as the positive class."""
-    features, benign = datasets.load_breast_cancer(return_X_y=return_X_y)
-    return features, 1 - benign
-
-
-_DATA: dict[TaskName, tuple[Any, tuple[str, ...]]] = {
-    "binary": (_breast_cancer, ("benign", "malignant")),
-    "multiclass": (datasets.load_digits, tuple("0123456789")),
-    "regression": (datasets.load_diabetes, ()),
-}
-
-
-def train_library(task: TaskName = "binary", *, folds: int = 5, seed: int = 0) -> Library:
-    """Out-of-fold predictions, with each model's cost in measured microseconds a row.
-
-    The data is breast cancer (binary), digits (multiclass) or diabetes (regression).
-    """
-    load, _ = _DATA[task]
-    features, labels = load(return_X_y=True)
-    return _out_of_fold(task, _seeded_models(task, seed), features, labels, folds, seed)
 
 
 class TestSet(NamedTuple):
@@ -54,8 +31,8 @@ def train_digits(seed: int = 0) -> tuple[Library, TestSet]:
     features, test_features, labels, test_labels = train_test_split(
         features, labels, test_size=0.25, stratify=labels, random_state=seed
     )
-    models = _seeded_models("multiclass", seed)
-    library = _out_of_fold("multiclass", models, features, labels, folds=3, seed=seed)
+    models = classifiers()
+    library = out_of_fold("multiclass", tuple("0123456789"), models, features, labels, 3, seed)
     with threadpool_limits(1):
         predictions = {
             name: model.fit(features, labels).predict_proba(test_features)
@@ -64,25 +41,24 @@ def train_digits(seed: int = 0) -> tuple[Library, TestSet]:
     return library, TestSet(predictions, test_labels)
 
 
-def _seeded_models(task: TaskName, seed: int) -> dict[str, Any]:
-    _, classes = _DATA[task]
-    models = classifiers() if classes else regressors()
-    for model in models.values():
-        seeds = [key for key in model.get_params() if key.endswith("random_state")]
-        model.set_params(**dict.fromkeys(seeds, seed))
-    return models
-
-
-def _out_of_fold(
-    task: TaskName, models: dict[str, Any], features: Floats, labels: Array, folds: int, seed: int
+def out_of_fold(
+    task: TaskName,
+    classes: tuple[str, ...],
+    models: dict[str, Any],
+    features: Floats,
+    labels: Array,
+    folds: int = 5,
+    seed: int = 0,
 ) -> Library:
-    _, classes = _DATA[task]
+    """Seed the models, and predict out of fold. Costs are measured microseconds a row."""
     splitter = StratifiedKFold if classes else KFold
     splits = list(splitter(folds, shuffle=True, random_state=seed).split(features, labels))
     predictions, costs = [], {}
     # On so few rows threads only slow the models down, and would blur their costs.
     with threadpool_limits(1):
         for name, model in models.items():
+            seeds = [key for key in model.get_params() if key.endswith("random_state")]
+            model.set_params(**dict.fromkeys(seeds, seed))
             values, costs[name] = _cross_predict(model, features, labels, classes, splits)
             predictions.append(TASKS[task].from_probabilities(values))
     return Library(

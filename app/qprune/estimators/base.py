@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn import get_config
 from sklearn.base import is_classifier
-from sklearn.ensemble._base import _BaseHeterogeneousEnsemble
 from sklearn.utils import Bunch, check_array, check_random_state, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
@@ -22,6 +21,7 @@ from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
 from qprune.estimators.candidate import Candidate, merge_folds
 from qprune.estimators.costs import with_costs
+from qprune.estimators.named_models import NamedModels
 from qprune.estimators.splits import cv_splits
 from qprune.formats.assembly.library import Reading, assemble
 from qprune.formats.options import Options
@@ -33,8 +33,8 @@ from qprune.selection.arguments import parse
 from qprune.spec import Spec
 
 
-class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
-    """The base brings named estimators, their nested parameters and "drop"."""
+class EnsembleSelection(NamedModels):
+    """A subclass says how to read the targets and each model's output."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
@@ -87,8 +87,7 @@ class EnsembleSelection(_BaseHeterogeneousEnsemble):  # type: ignore[misc]
         # Imported here, as neither `predict` nor the `n_jobs` processes need the searches.
         from qprune.local import select_library
 
-        names, estimators = self._validate_estimators()
-        models = {n: model for n, model in zip(names, estimators, strict=True) if model != "drop"}
+        models = self._checked_models()
         spec = self._checked_spec(list(models))
         if self._prefit:
             for name, model in models.items():

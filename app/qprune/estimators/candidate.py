@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils import check_array, get_tags, indexable
 
 from qprune.engine.arrays import Array, Floats, Ints
+from qprune.engine.recipe.outputs import take_rows
 
 Split: TypeAlias = tuple[Ints, Ints]
 
@@ -48,9 +49,10 @@ class Candidate:
         model = self.model
         if not self.prefit:
             params = {k: _take_param(v, training, len(y)) for k, v in self.fit_params.items()}
-            features, X = _safe_indexing(X, training), _safe_indexing(X, held)
+            features, X = take_rows(X, training), take_rows(X, held)
             if get_tags(model).input_tags.pairwise:  # A kernel's columns are training rows too.
-                features, X = (_safe_indexing(side, training, axis=1) for side in (features, X))
+                sides = (check_array(s, "csr", ensure_all_finite=False) for s in (features, X))
+                features, X = (side[:, training] for side in sides)
             model = self._fit(features, y[training], params)
         with self._naming_errors():
             began = time.perf_counter()
@@ -86,7 +88,7 @@ def _take_param(value: Any, rows: Ints, total: int) -> Any:
     """A fit parameter that has a value for each row, on `rows`. Any other stays whole."""
     shape = getattr(value, "shape", (len(value),) if isinstance(value, Sized) else ())
     per_row = tuple(shape[:1]) == (total,) and not isinstance(value, str | dict)
-    return _safe_indexing(indexable(value)[0], rows) if per_row else value
+    return take_rows(indexable(value)[0], rows) if per_row else value
 
 
 def merge_folds(

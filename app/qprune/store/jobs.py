@@ -37,7 +37,6 @@ _POLL_SECONDS = 0.05
 _QUOTA_LOCKS = int.from_bytes(b"jobs")
 _SHORTEST_ID_ENDING = 6
 """A search for fewer characters would match ids by chance."""
-_LAST_SEQ = 2**31 - 1
 # To its caller a job is queued until its worker's first report, which for a search holds a
 # snapshot. So only a baseline is ever running without a best.
 _UNREPORTED = (jobs.c.best_seq == 0) & (jobs.c.search_seconds == 0)
@@ -190,9 +189,7 @@ def list_snapshots(
     db: Database, tenant: str, job_id: str, *, limit: int, after: int = 0
 ) -> Page[Snapshot]:
     """A page of snapshots, oldest first. Its cursor is the `after` of the next page."""
-    query = sa.select(snapshots).where(
-        snapshots.c.job_id == job_id, snapshots.c.seq > min(after, _LAST_SEQ)
-    )
+    query = sa.select(snapshots).where(snapshots.c.job_id == job_id, snapshots.c.seq > after)
     with db.read() as connection:
         read_job(connection, tenant, job_id)
         oldest_first = query.order_by(snapshots.c.seq)
@@ -209,13 +206,13 @@ def get_result(db: Database, tenant: str, job_id: str) -> Result:
     return Result.model_validate(result)
 
 
-def get_checkpoint(db: Database, tenant: str, job_id: str) -> tuple[int, bytes]:
-    """The latest checkpoint's version (`StoredJob.checkpoint_version`) and its bytes."""
+def get_checkpoint(db: Database, tenant: str, job_id: str) -> bytes:
+    """The latest checkpoint."""
     with db.read() as connection:
         job = read_job(connection, tenant, job_id)
         if not job.checkpoint_version:
             raise _missing(job, "checkpoint")
-        return job.checkpoint_version, b"".join(read_chunks(connection, checkpoint_chunks, job_id))
+        return b"".join(read_chunks(connection, checkpoint_chunks, job_id))
 
 
 def cancel_job(db: Database, tenant: str, job_id: str) -> StoredJob:
@@ -334,22 +331,9 @@ def read_snapshot(row: Any) -> Snapshot:
 
 
 def _job(row: Any) -> StoredJob:
-    return StoredJob(
-        id=row.id,
-        dataset_id=row.dataset_id,
-        status=row.shown_status,
-        spec=Spec.model_validate(row.spec),
-        progress=Progress.model_validate(row.progress),
-        best=read_snapshot(row) if row.best_seq else None,
-        search_seconds=row.search_seconds,
-        stop_reason=row.stop_reason,
-        error=row.error,
-        findings=row.findings,
-        became_current=row.became_current,
-        held=row.held,
-        delivery=row.delivery,
-        created_at=row.created_at,
-        started_at=None if row.shown_status == "queued" else row.started_at,
-        finished_at=row.finished_at,
-        checkpoint_version=row.checkpoint_version,
-    )
+    derived = {
+        "status": row.shown_status,
+        "best": read_snapshot(row) if row.best_seq else None,
+        "started_at": None if row.shown_status == "queued" else row.started_at,
+    }
+    return StoredJob.model_validate(row._asdict() | derived)

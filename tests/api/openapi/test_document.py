@@ -1,5 +1,7 @@
 """Generated requests get no 500, and no answer that the OpenAPI document does not describe."""
 
+import re
+
 import hypothesis
 import pytest
 import requests
@@ -20,6 +22,14 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
+
+
+def test_each_route_takes_the_query_that_it_documents_and_no_other(sales):
+    for path, operations in ok(sales.get("/openapi.json"))["paths"].items():
+        for method, operation in operations.items() if path.startswith("/v1/") else ():
+            names = [p["name"] for p in operation.get("parameters", ()) if p["in"] == "query"]
+            detail = sales.request(method, path, params={"zzz": 1}).json()["detail"]
+            assert sorted(re.findall(r"'(\w+)'", detail)) == sorted(["zzz", *names]), path
 
 
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode)

@@ -48,6 +48,6 @@ class QTables:
 def _load(
     db: Database, tenant: str, job_id: str, dataset_id: str, _version: int
 ) -> tuple[QTable, list[str]]:
-    _, checkpoint = jobs.get_checkpoint(db, tenant, job_id)
+    checkpoint = jobs.get_checkpoint(db, tenant, job_id)
     models = datasets.get_dataset(db, tenant, dataset_id).models
     return QTable.from_checkpoint(checkpoint), [model.name for model in models]
