@@ -165,9 +165,8 @@ def _expansions(guides: Sequence[Guide], at: Reference, journal: Journal) -> Wor
 class Convex(Guide):
     """A plain weighted average, whose distance from the reference is Hellinger's (or Euclid's)."""
 
-    shortlist_size = (
-        192  # the reference is on another scale, and says less of what suits an average
-    )
+    shortlist_size = 192
+    """The reference is on another scale, and says less of what suits an average."""
 
     def measure(self, journal: Journal) -> Work[None]:
         problem, unit = self.features.problem, self.reference.unit

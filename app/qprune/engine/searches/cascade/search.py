@@ -151,9 +151,8 @@ class Cascade:
         wanted = tuple(self._auto.guide.models.tolist())
         if self._incumbent:
             wanted += self._incumbent.survivors
-        models = shortlist(
-            self._changed(max_cost=None).limits, reference, 2 * LogLinear.shortlist_size, wanted
-        )
+        limits = self._changed(max_cost=None).limits
+        models = shortlist(limits, reference, 2 * LogLinear.shortlist_size, wanted)
         self._guide = LogLinear(reference, models)
         yield from LogLinear.prepare([self._guide], reference, self._journal)
         candidates, (weights,), (intercepts,) = reference.blend
