@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import qprune
-from tests.formats.test_layouts import CLASSES, LAYOUTS, MODELS, without_labels, world
+from tests.formats.layouts.test_layouts import CLASSES, LAYOUTS, MODELS, without_labels, world
 
 SPEC = {"method": "all_models", "estimate": False}
 

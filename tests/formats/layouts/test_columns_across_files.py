@@ -6,7 +6,7 @@ import pytest
 
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_files
-from tests.formats.test_side_columns import ROWS, table
+from tests.formats.layouts.test_side_columns import ROWS, table
 from tests.formats.uploads import file
 
 

@@ -8,7 +8,7 @@ import qprune
 from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_files, read_new_files, read_new_values
-from tests.formats.test_layouts import loose, recipe_of
+from tests.formats.layouts.test_layouts import loose, recipe_of
 from tests.formats.uploads import file, read
 from tests.libraries import make_library
 from tests.runs import findings_of

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from qprune.errors import InputError
-from tests.formats.test_missing import library, read_arrays
+from tests.formats.assembly.test_missing import library, read_arrays
 from tests.runs import findings_of
 
 
