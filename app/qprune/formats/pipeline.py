@@ -170,8 +170,7 @@ def read_library(
             joined.models = without_side_columns(
                 joined.models, joined.roles["label"], options, report, keyed=listed
             )
-        if len(meanings := set().union(*(part.scores_of for part in parts))) == 1:
-            options = options.model_copy(update={"score_of": meanings.pop()})
+        joined.scores_of = set().union(*(part.scores_of for part in parts))
         return finish(joined, options, report, caps)
 
 

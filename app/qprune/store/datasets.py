@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from qprune.formats.options import Options
 from qprune.resources import Dataset, Page
 from qprune.store.blobs import NewBlobs, read_contents, remove_datasets
 from qprune.store.chunks import read_range
@@ -43,6 +44,16 @@ def get_dataset(db: Database, tenant: str, dataset_id: str) -> Dataset:
     if row is None:
         raise NotFoundError("dataset", dataset_id)
     return _dataset(row)
+
+
+def get_options(db: Database, tenant: str, dataset_id: str) -> Options:
+    """A dataset's options, without its summary, which grows with the number of models."""
+    query = _SELECT.with_only_columns(datasets.c.options).where(_owned(tenant, dataset_id))
+    with db.read_once() as connection:
+        row = connection.execute(query).first()
+    if row is None:
+        raise NotFoundError("dataset", dataset_id)
+    return Options.model_validate(row.options)
 
 
 def find_stored(db: Database, tenant: str, dataset_id: str) -> StoredDataset:

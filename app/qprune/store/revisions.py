@@ -11,10 +11,10 @@ from qprune.engine.arrays import Floats, stored
 from qprune.engine.batches import profile, review
 from qprune.engine.library import Library
 from qprune.engine.summary import describe, upload_scores
+from qprune.formats.assembly.plan import scale_options
 from qprune.formats.assembly.scales import values_of
 from qprune.formats.assembly.warnings import find_findings
 from qprune.formats.growth.parent import GROWN, Parent, Revision
-from qprune.formats.options import Options, Scale
 from qprune.formats.row_keys import pack_keys
 from qprune.formats.tables.caps import NO_CAPS, Caps
 from qprune.store.records import NewBatch, NewDataset, StoredDataset
@@ -78,7 +78,8 @@ def _reviewed(
     library = replace(library, withheld=library.withheld | benched, benched=benched)
     of_files = [*(found for own in contents for found in own.findings), *revision.report.findings]
     findings = [*{found.message: found for found in of_files}.values(), *verdict.findings]
-    options = _with_scales(revision.options, contents[-1].scales)
+    scales = contents[-1].scales  # New rows are read as the newest batch was.
+    options = revision.options.model_copy(update=scale_options(scales) if scales else {})
     return NewDataset(
         library,
         describe(library, _scores(contents)),
@@ -141,7 +142,7 @@ def _as_uploaded(source: StoredDataset, parent: Parent, read: Read) -> Contents:
         of_values = find_findings(_loaded(library, own, read))
         codes, messages = {f.code for f in of_values}, {f.message for f in of_values}
         findings = [f for f in findings if f.code not in codes and f.message not in messages]
-    scales = {model: parent.scale(model) for model in library.models if library.classes}
+    scales = parent.plan.scales
     return own.model_copy(update={"values": library.values, "scales": scales, "findings": findings})
 
 
@@ -190,12 +191,3 @@ def _scores(contents: list[Contents]) -> dict[str, Floats]:
     weight = sum(own.weight for own in contents)
     means = {m: np.sum([own.sums[m] for own in contents], 0) / weight for m in contents[0].sums}
     return {metric: np.sqrt(mean) if metric == "rmse" else mean for metric, mean in means.items()}
-
-
-def _with_scales(options: Options, scales: dict[str, Scale]) -> Options:
-    """New rows are read as the newest batch was."""
-    if not scales:
-        return options
-    usual = Counter(scales.values()).most_common(1)[0][0]
-    exceptions = {model: scale for model, scale in scales.items() if scale != usual}
-    return options.model_copy(update={"values": usual, "values_by_model": exceptions})

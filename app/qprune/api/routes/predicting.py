@@ -24,8 +24,8 @@ def predict(service: Resources, tenant: str, job_id: str, pick: str, body: Body)
     db = service.db
     job = jobs.get_job(db, tenant, job_id)
     recipe = _picked(db, tenant, job, pick)
-    dataset = datasets.get_dataset(db, tenant, job.dataset_id)
-    rows = read_isolated(partial(read_new_rows, recipe, dataset.options), service.caps, body)
+    options = datasets.get_options(db, tenant, job.dataset_id)
+    rows = read_isolated(partial(read_new_rows, recipe, options), service.caps, body)
     return Answer.of(recipe, rows)
 
 
@@ -34,7 +34,7 @@ def export(
 ) -> Response:
     """A file that reads new rows as the job's dataset was read, and combines them."""
     job = jobs.get_job(db, tenant, job_id)
-    options = datasets.get_dataset(db, tenant, job.dataset_id).options
+    options = datasets.get_options(db, tenant, job.dataset_id)
     recipe = Source(options, job.id, job.dataset_id).attach(_picked(db, tenant, job, pick))
     return Response(
         to_source(recipe, format, id_column=id_column),

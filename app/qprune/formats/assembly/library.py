@@ -1,23 +1,21 @@
 """The last step: the joined columns become a checked `Library`."""
 
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Predictions, as_codes, by_model
+from qprune.engine.arrays import by_model
 from qprune.engine.library import Library
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
-from qprune.formats.assembly.quantiles import find_levels, refuse_reversed, to_quantiles
+from qprune.formats.assembly.plan import Plan, options_to_store
+from qprune.formats.assembly.quantiles import find_levels
 from qprune.formats.assembly.requires import check_model_options, find_withheld
 from qprune.formats.assembly.row_facts import with_row_facts
 from qprune.formats.assembly.scales import (
     check_percentages,
     find_scales,
-    to_probabilities,
     values_of,
 )
 from qprune.formats.assembly.task import (
@@ -29,9 +27,7 @@ from qprune.formats.assembly.task import (
     is_regression,
 )
 from qprune.formats.assembly.warnings import find_findings
-from qprune.formats.layouts.class_columns import as_matrix
 from qprune.formats.options import Options
-from qprune.formats.readers.array_axes import sum_tolerance
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart, Role
@@ -45,7 +41,7 @@ class Reading:
     library: Library
     report: Report
     options: Options
-    """With the guesses filled in, so that new rows are read as the upload was."""
+    """The caller's, with the plan filled in, so that new rows are read as the upload was."""
     roles: dict[Role, Column] = field(default_factory=dict)
     """The columns that are no models, as they were sent."""
 
@@ -77,29 +73,36 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
             f"{labels.place()} has {labels.width} values per row. Give each row one label."
         )
     check_task_options(options)
-    part, options = drop_missing(part, options, report)
+    sent, part = part, drop_missing(part, options, report)
     try:
-        library, options = _read_values(part, options, report, caps)
+        library, plan = _read_values(part, options, report, caps)
     except InputError:
         # Looking only now spares a sound upload one more pass over its values.
         refuse_missing(part, options)
         raise
-    library = replace(
-        with_row_facts(library, part.roles, options, report),
-        costs=dict(options.costs),
-        requires={name: tuple(dict.fromkeys(inputs)) for name, inputs in options.requires.items()},
-        withheld=find_withheld(list(library.models), options, report),
-    )
+    gone = {model.name for model in sent.models}.difference(library.models)
+    stored = options_to_store(options, plan.as_options(), sent, gone)
+    library = with_facts(library, part.roles, stored, report)
     if (ids := part.roles.get("id")) is not None and not ids.is_unique:
         report.warn(
             "misread",
             f"{ids.place()} repeats some ids, and each line was read as a row of its own. If lines "
             "with the same id belong together, name that column in the option `group_column`.",
         )
-    if ids is not None and ids.name:
-        options = options.model_copy(update={"id_column": options.id_column or ids.name})
     report.findings += find_findings(library)
-    return Reading(library, report, options, part.roles)
+    return Reading(library, report, stored, part.roles)
+
+
+def with_facts(
+    library: Library, roles: dict[Role, Column], options: Options, report: Report
+) -> Library:
+    """The library with what these columns say of its rows, and the options of its models."""
+    return replace(
+        with_row_facts(library, roles, options, report),
+        costs=dict(options.costs),
+        requires={name: tuple(dict.fromkeys(inputs)) for name, inputs in options.requires.items()},
+        withheld=find_withheld(list(library.models), options, report),
+    )
 
 
 def check_names(models: list[Column], caps: Caps) -> None:
@@ -119,79 +122,26 @@ def check_names(models: list[Column], caps: Caps) -> None:
             raise InputError(f"Two models in {where} are named {model.name!r}. Rename one.")
 
 
-def to_quantities(model: Column) -> Floats:
-    """One regression model's values."""
-    if model.width > 1:
-        raise InputError(
-            f"{model.place()} has {model.width} values per row, but the task is regression. Give "
-            "each row one number. If the values are quantiles, list their levels in the option "
-            "`quantiles`."
-        )
-    return model.finite()
-
-
 def _read_values(
     part: LibraryPart, options: Options, report: Report, caps: Caps
-) -> tuple[Library, Options]:
+) -> tuple[Library, Plan]:
     if options.task == "quantile":
-        return _quantile(part, options, report, caps)
-    check_class_codes(part.roles["label"], part.models, options, report)
-    if is_regression(part.roles["label"], part.models, options, report):
-        return _regression(part, caps), options.model_copy(update={"task": "regression"})
-    return _classification(part, options, report, caps)
-
-
-def _allocate(part: LibraryPart, row_shape: tuple[int, ...], caps: Caps) -> Floats:
-    shape = (len(part.models), part.rows, *row_shape)
-    caps.check("cells", int(np.prod(shape)), part.source)
-    single = all(not m.is_text and m.cells.dtype.str[1:] == "f4" for m in part.models)
-    return np.empty(shape, np.float32 if single else np.float64)
-
-
-def _matrix(
-    part: LibraryPart, row_shape: tuple[int, ...], read: Callable[[Column], Predictions], caps: Caps
-) -> Floats:
-    """What `read` makes of each model. A matrix that it leaves as it was sent is not copied."""
-    matrix = _allocate(part, row_shape, caps)  # It takes no memory until it is written.
-    unchanged: list[Floats] = []
-    for i, model in enumerate(part.models):
-        values = read(model)
-        if len(unchanged) == i and values is model.numbers:
-            unchanged.append(values)
-        else:
-            matrix[i] = values
-    view = as_matrix(unchanged) if len(unchanged) == len(matrix) else None
-    if view is not None and view.T.flags.c_contiguous and view.dtype == matrix.dtype:
-        return view.T
-    for i, values in enumerate(unchanged):
-        matrix[i] = values
-    return matrix
-
-
-def _regression(part: LibraryPart, caps: Caps) -> Library:
-    targets = np.array(part.roles["label"].finite(), np.float64)
-    predictions = _matrix(part, (), to_quantities, caps)
-    return Library("regression", tuple(m.name for m in part.models), (), predictions, targets)
-
-
-def _quantile(
-    part: LibraryPart, options: Options, report: Report, caps: Caps
-) -> tuple[Library, Options]:
-    order = find_levels(part.models, options)
-    levels = tuple(sorted(order))
-    targets = np.array(part.roles["label"].finite(), np.float64)
-    predictions = _allocate(part, (len(levels),), caps)
-    for i, model in enumerate(part.models):
-        predictions[i] = to_quantiles(model, order, levels, report)
-        refuse_reversed(model, predictions[i])
+        order = tuple(find_levels(part.models, options))
+        plan = Plan("quantile", level_order=order, levels=tuple(sorted(order)))
+    else:
+        check_class_codes(part.roles["label"], part.models, options, report)
+        if not is_regression(part.roles["label"], part.models, options, report):
+            return _classification(part, options, report, caps)
+        plan = Plan("regression")
     names = tuple(model.name for model in part.models)
-    library = Library("quantile", names, (), predictions, targets, quantiles=levels)
-    return library, options.model_copy(update={"quantiles": order})
+    targets = np.array(part.roles["label"].finite(), np.float64)
+    predictions = plan.read_all(part, report, caps)
+    return Library(plan.task, names, (), predictions, targets, quantiles=plan.levels), plan
 
 
 def _classification(
     part: LibraryPart, options: Options, report: Report, caps: Caps
-) -> tuple[Library, Options]:
+) -> tuple[Library, Plan]:
     models, label_column = part.models, part.roles["label"]
     order, labels = find_classes(label_column, models, options, report, caps)
     task = find_task(label_column, order, options)
@@ -207,26 +157,9 @@ def _classification(
     if task.has_threshold and find_positive(order, labels, scores, options, report) == 0:
         classes, labels = Classes(order.names[::-1]), 1 - labels
 
-    def read(model: Column) -> Predictions:
-        tolerance = sum_tolerance(len(order))
-        return to_probabilities(model, scales[model.name], task, order, classes, tolerance)
-
-    values = values_of(scales)
-    predictions: Predictions | None = None
-    if values == "labels" and task.sums_to_one:
-        caps.check("cells", len(models) * part.rows, part.source)
-        predictions = as_codes([read(model) for model in models])
-    if predictions is None:
-        predictions = _matrix(part, task.row_shape(len(order)), read, caps)
+    positive = classes.names[1] if task.has_threshold else None
+    plan = Plan(task.name, classes, order, positive, scales)
+    predictions = plan.read_all(part, report, caps)
     check_percentages(models, scales, by_model(predictions), labels, options)
-
-    usual = Counter(scales.values()).most_common(1)[0][0]
-    library = Library(task.name, tuple(scales), classes.names, predictions, labels, values)
-    settled = {
-        "task": library.task,
-        "classes": list(order.names),
-        "positive_class": classes.names[1] if task.has_threshold else None,
-        "values": usual,
-        "values_by_model": {name: scale for name, scale in scales.items() if scale != usual},
-    }
-    return library, options.model_copy(update=settled)
+    values = values_of(scales)
+    return Library(task.name, tuple(scales), classes.names, predictions, labels, values), plan

@@ -18,12 +18,10 @@ _LARGE_SHARE = 0.1
 """Leaving out more than this share of the rows or models is a warning, and not only a note."""
 
 
-def drop_missing(
-    part: LibraryPart, options: Options, report: Report
-) -> tuple[LibraryPart, Options]:
-    """What `missing` keeps, and the options without any model that it left out."""
+def drop_missing(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
+    """What the option `missing` keeps."""
     if options.missing == "drop_models":
-        part, options = _drop_models(part, options, report)
+        part = _drop_models(part, options, report)
     elif options.missing == "drop_rows":
         unlabelled, gaps = _find_gaps(part, options)
         causes = [f"{unlabelled.sum():,} with no label"] if unlabelled.any() else []
@@ -32,7 +30,7 @@ def drop_missing(
         if causes:
             dropped = unlabelled | _union(gaps)
             part = _drop_rows(part, dropped, ", and ".join(causes), report)
-    return _without_filled_rows(part, options, report), options
+    return _without_filled_rows(part, options, report)
 
 
 def refuse_missing(part: LibraryPart, options: Options) -> None:
@@ -76,14 +74,12 @@ def _union(gaps: dict[str, Array]) -> Array:
     return np.asarray(np.any(list(gaps.values()), axis=0))
 
 
-def _drop_models(
-    part: LibraryPart, options: Options, report: Report
-) -> tuple[LibraryPart, Options]:
+def _drop_models(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
     unlabelled, gaps = _find_gaps(part, options)
     if unlabelled.any():
         refuse_missing(part, options)
     if not gaps:
-        return part, options
+        return part
     gone = set(gaps)
     for name in graphlib.TopologicalSorter(options.requires).static_order():
         if not gone.isdisjoint(options.requires.get(name, ())):
@@ -96,11 +92,7 @@ def _drop_models(
             f"No model is left: {causes}. Fill them in, or set the option `missing` to 'drop_rows'."
         )
     _tell(len(gone), len(part.models), "models", causes, report)
-    update = {
-        option: {name: own for name, own in getattr(options, option).items() if name not in gone}
-        for option in ("costs", "metadata", "requires", "values_by_model")
-    }
-    return LibraryPart(part.source, kept, part.roles), options.model_copy(update=update)
+    return LibraryPart(part.source, kept, part.roles)
 
 
 def _drop_rows(part: LibraryPart, dropped: Array, causes: str, report: Report) -> LibraryPart:

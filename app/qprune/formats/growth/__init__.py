@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from qprune.engine.recipe.inputs import Classes
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading, check_names
+from qprune.formats.assembly.plan import options_to_store
 from qprune.formats.assembly.requires import check_model_options
 from qprune.formats.growth.models import add_models
 from qprune.formats.growth.parent import FACTS, Parent, Revision, settled
@@ -61,9 +62,8 @@ class Growth:
         if self.adds == "models" and not labels:
             tables = orient(tables, [Table(PARENT, [self.base.labels()])], report, caps)
 
-        def finish(part: LibraryPart, options: Options, report: Report, caps: Caps) -> Reading:
-            scored = merged.model_copy(update={"score_of": options.score_of})
-            return self._grow(part, scored, report, caps)
+        def finish(part: LibraryPart, _: Options, report: Report, caps: Caps) -> Reading:
+            return self._grow(part, merged, report, caps)
 
         known = self.kept if self.adds == "rows" else []
         options = usable_options(merged, own, [*tables, *labels], known)
@@ -137,16 +137,10 @@ class Growth:
 
     def _settled(self, revision: Revision, facts: Keys, part: LibraryPart) -> Revision:
         library, options, report = revision.library, revision.options, revision.report
-        models = set(library.models)
-        fixed: dict[str, Any] = {
-            option: {m: value for m, value in getattr(options, option).items() if m in models}
-            for option in _BY_MODEL
-        }
+        gone = {*self.kept, *(model.name for model in part.models)}.difference(library.models)
         # `/predict` reads every model in one way, which stays the parent's.
-        fixed |= self.base.options.model_dump(include={"classes", "positive_class", "quantiles"})
-        if options.id_column is None and "id" in part.roles:
-            fixed["id_column"] = part.roles["id"].name or None
-        options = options.model_copy(update=fixed)
+        planned = self.base.options.model_dump(include={"classes", "positive_class", "quantiles"})
+        options = options_to_store(options, planned, part, gone)
         return replace(revision, library=settled(library, facts, options, report), options=options)
 
     def _check_model_options(self, names: list[str], options: Options) -> None:

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from qprune.engine.arrays import Ints
+from qprune.engine.arrays import Ints, by_model
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
+from qprune.formats.assembly.plan import Plan
 from qprune.formats.assembly.row_facts import read_groups
 from qprune.formats.assembly.scales import check_percentages, find_scales
 from qprune.formats.growth.parent import Parent, Revision
-from qprune.formats.growth.predictions import read_added, stacked
+from qprune.formats.growth.predictions import read_added
 from qprune.formats.layouts.joining import is_counter, join, row_keys
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.options import Options, Scale
@@ -58,7 +59,7 @@ def add_models(
             f"The parent dataset already has {listing(taken)}. Use another name or, to replace a "
             "model, list it in the option `retire_models`."
         )
-    joined, options = drop_missing(joined, options, report)
+    joined = drop_missing(joined, options, report)
     refuse_missing(joined, options)
     numbers, *models = joined.models
     if not models:
@@ -70,10 +71,11 @@ def add_models(
         if codes is not None and role not in roles and (sent := joined.roles.get(role)):
             _check_codes(sent, read(sent), codes[rows], role)
     scales = _new_scales(base, models, options, report)
-    added = read_added(base, models, scales, options, report)
+    plan = replace(Plan.of(parent, (), options), scales=scales)
+    added = read_added(base, models, plan, report, caps)
     old = parent if len(rows) == parent.rows else parent.take(rows)
     if parent.classes:
-        check_percentages(models, scales, added, old.labels, options)
+        check_percentages(models, scales, by_model(added), old.labels, options)
     names, is_kept = tuple(model.name for model in models), np.zeros(parent.rows, bool)
     is_kept[rows] = True
     # The parent's own columns, since matching may have rewritten their cells.
@@ -84,7 +86,7 @@ def add_models(
         options,
         facts if facts.keys() - roles.keys() else {},
         kept=is_kept,
-        added=stacked(added, caps),
+        added=added,
         models=names,
         scales=scales,
     )

@@ -8,9 +8,8 @@ import numpy as np
 from qprune.engine.arrays import Bools, Predictions
 from qprune.engine.library import Library
 from qprune.errors import InputError
-from qprune.formats.assembly.library import Reading
-from qprune.formats.assembly.requires import find_withheld
-from qprune.formats.assembly.row_facts import with_row_facts
+from qprune.formats.assembly.library import Reading, with_facts
+from qprune.formats.assembly.plan import Plan
 from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
 from qprune.formats.row_keys import PARENT, Keys, common_keys
@@ -47,8 +46,9 @@ class Parent:
             facts["weight"] = Column(PARENT, "", self.library.weights)
         return facts
 
-    def scale(self, model: str) -> Scale:
-        return self.options.values_by_model.get(model, self.options.values) or "probabilities"
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.of(self.library, self.library.models, self.options)
 
 
 @dataclass(kw_only=True)
@@ -75,11 +75,5 @@ def settled(library: Library, facts: Keys, options: Options, report: Report) -> 
         raise InputError("The dataset would be left with a single class. It needs two or more.")
     if library.rows < 2:
         raise InputError("The dataset would be left with a single row. It needs two or more.")
-    return replace(
-        with_row_facts(library, facts, options, report),
-        predictions=np.empty((0, library.rows)),
-        costs=dict(options.costs),
-        requires={m: tuple(dict.fromkeys(inputs)) for m, inputs in options.requires.items()},
-        withheld=find_withheld(list(library.models), options, report),
-        benched=frozenset(),
-    )
+    library = with_facts(library, facts, options, report)
+    return replace(library, predictions=np.empty((0, library.rows)), benched=frozenset())

@@ -6,19 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Floats, OneHot, Predictions, as_codes
+from qprune.engine.arrays import Array, Predictions
 from qprune.engine.recipe.inputs import Classes, normalise_name, parse_decimal
-from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
-from qprune.formats.assembly.library import to_quantities
-from qprune.formats.assembly.quantiles import refuse_reversed, to_quantiles
-from qprune.formats.assembly.scales import to_probabilities
+from qprune.formats.assembly.plan import Plan, to_quantities
 from qprune.formats.growth.parent import GROWN, Parent
-from qprune.formats.options import Options, Scale
-from qprune.formats.readers.array_axes import sum_tolerance
+from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column, Table, text_cells
+from qprune.formats.tables.table import Column, LibraryPart, Table, text_cells
 
 _COLUMN_OPTIONS = [name for name in Options.model_fields if name.endswith("_column")]
 
@@ -69,54 +65,12 @@ def read_labels(base: Parent, column: Column) -> Array:
 
 
 def read_added(
-    base: Parent,
-    models: list[Column],
-    scales: dict[str, Scale],
-    options: Options,
-    report: Report,
-) -> list[Predictions]:
+    base: Parent, models: list[Column], plan: Plan, report: Report, caps: Caps
+) -> Predictions:
     """The models' values as the parent holds its own."""
-    single = all(not m.is_text and m.cells.dtype.str[1:] == "f4" for m in models)
-    dtype = np.float32 if single else np.float64
-    if levels := base.library.quantiles:
-        added = [to_quantiles(m, options.quantiles or levels, levels, report) for m in models]
-        for model, values in zip(models, added, strict=True):
-            refuse_reversed(model, values)
-        return [np.asarray(values, dtype) for values in added]
-    if not (names := base.library.classes):
-        return [np.asarray(to_quantities(model), dtype) for model in models]
-    task, order = TASKS[base.library.task], Classes(options.classes or names)
-    positive = options.positive_class
-    turned = positive is not None and Classes(names).find(positive) == 0
-    if turned or list(order.names) != list(base.options.classes or names):
+    if plan.is_turned or plan.class_order.names != base.plan.class_order.names:
         report.note(
             "These values were read with their own `classes` and `positive_class`. The "
             "dataset keeps the parent's, also for the rows that it is asked to predict."
         )
-    classes, tolerance = Classes(names[::-1] if turned else names), sum_tolerance(len(names))
-
-    def read(model: Column) -> Predictions:
-        values = to_probabilities(model, scales[model.name], task, order, classes, tolerance)
-        if isinstance(values, OneHot):
-            return values
-        floats: Floats = np.asarray(values, dtype)
-        return 1 - floats if turned else floats
-
-    return [read(model) for model in models]
-
-
-def stacked(models: list[Predictions], caps: Caps) -> Predictions:
-    """The models as one array, which is of codes if they all are hard labels."""
-    if codes := as_codes(models):
-        caps.check("cells", codes.codes.size, GROWN)
-        return codes
-    caps.check("cells", len(models) * models[0].size, GROWN)
-    predictions = np.empty((len(models), *models[0].shape), _precision(models))
-    for i, model in enumerate(models):
-        predictions[i] = model
-    return predictions
-
-
-def _precision(models: list[Predictions]) -> np.dtype[Any]:
-    """That of the most precise model. Hard labels are exact in any."""
-    return np.result_type(np.float32, *{m.dtype for m in models if not isinstance(m, OneHot)})
+    return plan.read_all(LibraryPart(GROWN, models), report, caps)

@@ -6,10 +6,10 @@ import numpy as np
 
 from qprune.engine.library import Library
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.library import to_quantities
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
+from qprune.formats.assembly.plan import Plan, to_quantities
 from qprune.formats.growth.parent import FACTS, Parent, Revision
-from qprune.formats.growth.predictions import read_added, read_labels, stacked
+from qprune.formats.growth.predictions import read_added, read_labels
 from qprune.formats.layouts.joining import is_counter
 from qprune.formats.options import Options
 from qprune.formats.report import Report
@@ -46,13 +46,14 @@ def add_rows(
     part = LibraryPart(part.source, [sent[name] for name in kept], part.roles)
     if not part.models:
         raise InputError("options.retire_models leaves no model. Keep one or more.")
-    part, options = drop_missing(part, options, report)
+    part = drop_missing(part, options, report)
     refuse_missing(part, options)
+    plan = Plan.of(parent, (model.name for model in part.models), options)
     scales = {
-        m.name: options.values_by_model.get(m.name, options.values) or base.scale(m.name)
-        for m in part.models
+        model: options.values_by_model.get(model, options.values) or base.plan.scales[model]
+        for model in plan.scales
     }
-    added = stacked(read_added(base, part.models, scales, options, report), caps)
+    added = read_added(base, part.models, replace(plan, scales=scales), report, caps)
     labels = np.concatenate([parent.labels, read_labels(base, part.roles["label"])])
     new = {role: part.roles[role] for role in old.keys() & part.roles.keys()}
     if "weight" in new:

@@ -9,11 +9,9 @@ from qprune.engine.arrays import Predictions, stored
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import Outcome
 from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE, Classes, normalise_name
-from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.library import check_names, to_quantities
-from qprune.formats.assembly.quantiles import to_quantiles
-from qprune.formats.assembly.scales import to_probabilities
+from qprune.formats.assembly.library import check_names
+from qprune.formats.assembly.plan import Plan
 from qprune.formats.layouts.class_columns import (
     gather_numbered,
     mark_class,
@@ -112,13 +110,11 @@ def find_members(
 
 def read_member(model: Column, recipe: Recipe, options: Options, report: Report) -> Predictions:
     """A member's column as `Recipe.combine` takes it."""
-    task, classes, levels = TASKS[recipe.task], Classes(recipe.classes or ()), recipe.quantiles
-    if task.has_levels:
-        return to_quantiles(model, options.quantiles or levels or (), levels or (), report)
-    if not task.has_classes:
-        return to_quantities(model)
-    scale, order = _scale(model, classes, options), Classes(options.classes or classes.names)
-    return to_probabilities(model, scale, task, order, classes, WIDEST_SUM_TOLERANCE)
+    plan = Plan.of(recipe, [model.name], options)
+    if plan.scales:
+        scale = _possible_scale(model, plan.classes, plan.scales[model.name])
+        plan = replace(plan, scales={model.name: scale})
+    return plan.read(model, report, WIDEST_SUM_TOLERANCE)
 
 
 def id_texts(part: LibraryPart) -> list[str] | None:
@@ -215,9 +211,8 @@ def _sole_values(columns: list[Column], members: list[str], options: Options) ->
     return rest[0] if len(rest) == 1 else None
 
 
-def _scale(model: Column, classes: Classes, options: Options) -> Scale:
+def _possible_scale(model: Column, classes: Classes, scale: Scale) -> Scale:
     """The scale at upload, unless the values cannot have it. A few rows are too few to guess."""
-    scale = options.values_by_model.get(model.name, options.values) or "probabilities"
     numbers = model.numbers
     if model.width > 1:
         return scale
