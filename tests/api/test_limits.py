@@ -10,6 +10,7 @@ import pytest
 
 from qprune.api.uploads.admission import LARGE_BYTES
 from qprune.engine.summary import summarise
+from qprune.spec import Spec
 from qprune.store import jobs
 from qprune.store.datasets import create_dataset
 from qprune.store.errors import TooManyJobsError
@@ -30,7 +31,6 @@ from tests.api.calls import (
 )
 from tests.deployments import serving
 from tests.libraries import make_library
-from tests.runs import resolved
 
 
 def test_a_full_queue_is_a_429_but_not_for_a_repeat_or_another_tenant(sales, risk):
@@ -55,7 +55,7 @@ def test_a_full_queue_is_a_429_but_not_for_a_repeat_or_another_tenant(sales, ris
 def test_submissions_at_once_cannot_pass_the_quota(db):
     library = make_library()
     dataset = create_dataset(db, "sales", NewDataset(library, summarise(library), {}, {})).id
-    spec = resolved(library)
+    spec = Spec().resolved(summarise(library))
 
     def accepted():
         try:

@@ -4,7 +4,6 @@ import sqlalchemy as sa
 
 from qprune.engine.recipe import Member, Recipe
 from qprune.engine.results import Baseline, Baselines, Progress, Result, SingleBaseline, Snapshot
-from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 from qprune.spec import Spec
 from qprune.store import tables
@@ -44,7 +43,7 @@ def packed_keys(db, dataset_id):
 def submit(db, tenant=TENANT, *, episodes=20, dataset_id=None, library=None, **fields):
     dataset = new_dataset(library)
     spec = Spec(method="eprl", params={"episodes": episodes, "cooling": 0.001}, **fields)
-    return create_job(db, tenant, dataset_id or dataset, resolve(spec, dataset.summary))
+    return create_job(db, tenant, dataset_id or dataset, spec.resolved(dataset.summary))
 
 
 def snapshot(seq):
