@@ -312,9 +312,8 @@ def _batch(project: str, batch_id: str) -> str:
 
 
 def _form(predictions: Any, labels: Any, options: Options, **texts: str) -> Form:
-    return Form(
-        {"options": json.dumps(_set_fields(options)), **texts}, to_files(predictions, labels)
-    )
+    files = to_files(predictions, labels, options.ignore_columns)
+    return Form({"options": json.dumps(_set_fields(options)), **texts}, files)
 
 
 def _set_fields(arguments: Spec | Options) -> dict[str, Any]:

@@ -109,8 +109,7 @@ class Options(Picklable):
     )
     encoding: Encoding | None = Field(
         None,
-        description="The encoding of CSV and JSON files, such as `cp1251`. UTF-8, UTF-16 and "
-        "Windows-1252 are detected without it.",
+        description="The encoding of text files, such as `cp1251`. By default it is detected.",
     )
     separator: Annotated[Text, Field(pattern=r"^[\t !#-~]$")] | None = Field(
         None, description="The character between the cells of a text file."

@@ -67,6 +67,7 @@ def read_values(
     read: Reader | None = None,
 ) -> Reading:
     """Read a mapping from model name to values, a data frame, an array, or paths."""
+    caps = caps.ignoring(options.ignore_columns)
     report, usage = Report(), CapUsage(caps)
     labels = with_index_keys(labels)
     check_indexes(predictions, labels)

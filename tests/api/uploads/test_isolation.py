@@ -1,11 +1,14 @@
 """A large body is read in a subprocess, with the same outcome."""
 
 import gzip
+import io
 import json
 import os
 import signal
+import sys
 
 import numpy as np
+import openpyxl
 import pyarrow as pa
 import pytest
 
@@ -76,6 +79,31 @@ def test_a_small_body_that_unpacks_to_much_is_read_in_a_subprocess(tmp_path, mon
         reader, rows = read_isolated(reader_of, Caps(), body)
     assert reader != os.getpid()
     assert rows == 1003
+
+
+def far_cell():
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = book.active["CV1000000"] = 1
+    book.save(stream)
+    return stream.getvalue()
+
+
+def many_zeros():
+    table, stream = pa.table({"a": np.zeros(2**22)}), io.BytesIO()
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_file(stream, table.schema, options=options) as writer:
+        for _ in range(64):
+            writer.write(table)
+    return stream.getvalue()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux limits a process's memory.")
+@pytest.mark.parametrize("build", [far_cell, many_zeros])
+def test_a_small_file_is_stopped_before_it_unpacks_to_gigabytes(tmp_path, build):
+    with (tmp_path / "body").open("w+b") as file:
+        body = reopen(file, (MULTIPART, [("predictions", "oof", file.write(build()))]))
+        with pytest.raises((TooLargeError, ProblemError), match=r"memory.*MAX_UNPACKED_BYTES"):
+            read_isolated(read_dataset, Caps(unpacked_bytes=2**20), body)
 
 
 def test_a_reader_that_exits_is_not_taken_for_a_lack_of_memory(large_body):

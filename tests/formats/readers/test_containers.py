@@ -212,7 +212,7 @@ def test_a_refusal_names_the_cause(message):
 
 def far_cell():
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.active["A1"] = book.active["Z10000"] = 1
     return saved(book.save)
 
 

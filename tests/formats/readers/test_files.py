@@ -123,7 +123,7 @@ REFUSED = {
     "'forêt', row 3.*'x'": (CSV.replace("0.25", "x"), None),
     "row 2 has 3 fields": (CSV.replace("0.75,1", "0.75"), None),
     "Two models": (CSV.replace("forêt", "knn"), None),
-    "NUL": (CSV.replace("knn", "k\0"), None),
+    "NUL": (CSV.replace("knn", "k\0") + CSV * 9, None),
     "label_column": ("y,target,a\n0,1,0.5\n1,0,0.5\n", None),
     "decimals or thousands": ('y,a\n"1,234","2,345"\n"3,456","4,567"\n', None),
     "'1' appears twice": ("id,a\n1,0.1\n1,0.2\n", "id,y\n1,0\n2,1\n"),

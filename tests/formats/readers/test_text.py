@@ -10,7 +10,7 @@ from qprune.errors import InputError
 from qprune.formats.options import Options
 from tests.formats.uploads import read
 
-DOCUMENTED = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+DOCUMENTED = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 CODE_PAGES = {
     "cp1251": ("Кошка", "Собака"),
     "cp932": ("ねこ", "陽性"),
@@ -18,19 +18,18 @@ CODE_PAGES = {
     "cp949": ("양성", "음성"),
     "cp1253": ("ναί", "όχι"),
     "cp1250": ("żółty", "biały"),
-    "utf-16": ("γάτα", "🐕"),
+    "utf-16-le": ("γάτα", "🐕"),
 }
 
 
 @pytest.mark.parametrize("encoding", DOCUMENTED)
 @pytest.mark.parametrize("name", ["café", "été", "œuf", "Größe", "€"])
 @pytest.mark.parametrize("rows", [1, 100_000])
-def test_documented_encodings_need_no_option_however_late_the_accent(encoding, name, rows):
-    # The header begins as a bitmap does, and the file ends with the accent.
-    text = "BMA,y\n" + "no,no\n" * rows + f"no,{name}"
+def test_documented_encodings_need_no_option_for_a_late_accent(encoding, name, rows):
+    text = "rf,y\n" + "no,no\n" * rows + f"no,{name}\n"
     reading = read(text.encode(encoding))
     assert set(reading.library.classes) == {"no", name}
-    guessed = encoding in ("cp1252", "utf-16-le", "utf-16-be")
+    guessed = encoding == "cp1252"
     assert any("`encoding`" in note for note in reading.report.notes) == guessed
 
 
@@ -39,6 +38,18 @@ def test_documented_encodings_need_no_option_however_late_the_accent(encoding, n
 def test_a_table_of_numbers_needs_no_option_in_a_documented_encoding(encoding, rows):
     text = "y,forêt,knn\n" + "0,0.25,0.125\n1,0.75,0.875\n" * rows
     assert read(text.encode(encoding)).library.models == ("forêt", "knn")
+
+
+def test_a_header_may_begin_as_a_bitmap_does():
+    assert read("BM25,forêt,y\n0.25,0.5,0\n0.75,0.5,1\n").library.models == ("BM25", "forêt")
+
+
+@pytest.mark.parametrize(("encoding", "rows"), [("cp1252", 100_000), ("utf-16-le", 300)])
+def test_an_encoding_that_is_not_detected_is_asked_for(encoding, rows):
+    data = ("y,rf\n" + "1,0.123456789\n" * rows + "é,0.5\n").encode(encoding)
+    with pytest.raises(InputError, match="`encoding`"):
+        read(data)
+    assert "é" in read(data, encoding=encoding, positive_class="1").library.classes
 
 
 @pytest.mark.parametrize("encoding", CODE_PAGES)

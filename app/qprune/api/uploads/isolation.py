@@ -9,6 +9,7 @@ import os
 import pickle
 import shutil
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
@@ -18,12 +19,13 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from qprune.api.errors.problems import ProblemError
 from qprune.api.uploads.effort import parsing_bytes
 from qprune.api.uploads.multipart import Body, Layout, reopen
 from qprune.errors import InputError
+from qprune.formats.readers.text import encoding_of
 from qprune.formats.tables.caps import Caps, TooLargeError
 from qprune.formats.tables.errors import is_out_of_memory
 
@@ -31,11 +33,15 @@ T = TypeVar("T")
 
 SUBPROCESS_BYTES = 4 * 2**20
 _SUBPROCESS_UNPACKED_BYTES = 64 * 2**20
+_SPARE_BYTES = 256 * 2**20
+"""For the stacks of a library's threads, and what else it needs for any file."""
 _NICENESS = 10
 _LESS_MEMORY = (
-    "Send fewer rows or models, use a compact format such as .npz, or give the server more memory."
+    "Send fewer rows or models, use a compact format such as .npz, or give the server more memory "
+    "and raise QPRUNE_MAX_UNPACKED_BYTES."
 )
 _one_at_a_time = threading.Lock()
+encoding_of(b"warm up")  # chardet loads its models once, in the fork server, not in each child.
 
 
 @contextmanager
@@ -49,15 +55,39 @@ def _refusing_without_memory() -> Iterator[None]:
         raise ProblemError("too-large", detail) from None
 
 
+@contextmanager
+def _limit_memory(room: int) -> Iterator[None]:
+    """Let this process grow by so many bytes. Only Linux enforces such a limit."""
+    if sys.platform != "linux":
+        yield
+        return
+    import resource
+
+    before = resource.getrlimit(resource.RLIMIT_DATA)
+    used = int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize()
+    most = sys.maxsize if before[0] == resource.RLIM_INFINITY else before[0]
+    resource.setrlimit(resource.RLIMIT_DATA, (min(used + room + _SPARE_BYTES, most), before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
+
+
+def _leave_to_subprocess(room: int) -> NoReturn:
+    raise TooLargeError("A thread's memory cannot be limited.")
+
+
 @_refusing_without_memory()
 def read_isolated(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
-    """`read(caps, body)`, in a subprocess if the body is large or unpacks to much. It blocks."""
+    """`read(caps, body)`, in a subprocess if the body is large or may unpack to much. It blocks."""
+    caps = replace(caps, limit_memory=_limit_memory)
     if sum(map(parsing_bytes, body.fields)) >= SUBPROCESS_BYTES:
         return _read_in_subprocess(partial(read, caps), body)
     thread_caps = replace(
         caps,
         unpacked_bytes=min(caps.unpacked_bytes, _SUBPROCESS_UNPACKED_BYTES),
         cells=min(caps.cells, _SUBPROCESS_UNPACKED_BYTES // 8),
+        limit_memory=_leave_to_subprocess,
     )
     with suppress(TooLargeError):
         return read(thread_caps, body)

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, cast
 import pyarrow as pa
 
 from qprune.errors import InputError
-from qprune.formats.readers.text import blocks, detect_encoding
+from qprune.formats.readers.text import blocks, encoding_of
 from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.errors import reporting_damage
 from qprune.formats.tables.table import File
@@ -179,7 +179,7 @@ def _zip_name(info: zipfile.ZipInfo) -> str:
     if info.flag_bits & _UTF8_NAME or info.filename.isascii():
         return _path(info.filename)
     name = info.filename.encode("cp437")  # macOS writes UTF-8 without saying so.
-    return _path(name.decode(detect_encoding([name], ("utf-8", "cp437")), "replace"))
+    return _path(name.decode(encoding_of(name, ("utf-8", "cp437")), "replace"))
 
 
 def tar_entries(file: File, usage: CapUsage) -> list[Entry]:

@@ -87,6 +87,8 @@ class _Converter:
     def columns(self, name: str, cells: Any) -> list[Column]:
         column = Column(self.source, name, np.empty(0))
         kind = cells.type
+        if pa.types.is_nested(kind) and self.usage.caps.ignores(name):
+            return [replace(column, cells=pa.repeat("", len(cells)))]
         if isinstance(kind, pa.BaseExtensionType):
             return self.columns(name, cells.storage)
         if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):

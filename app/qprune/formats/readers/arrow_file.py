@@ -1,8 +1,6 @@
-"""Parquet and Arrow (Feather) files as tables, their sizes checked before they are unpacked."""
+"""Parquet and Arrow (Feather) files as tables, unpacked within the caps."""
 
 import json
-import struct
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -52,13 +50,12 @@ def read_arrow(file: File, report: Report, usage: CapUsage) -> list[Table]:
     """The one table in an Arrow file or stream."""
     with reporting_damage(file.name):
         raw = file.stream.read()
-        data = pa.py_buffer(raw)
         is_file = raw.startswith(b"ARROW1")
         if not raw.endswith(b"ARROW1" if is_file else b"\xff\xff\xff\xff\0\0\0\0"):
             raise EOFError("its end is missing")
-        for message in _file_messages(raw) if is_file else pa.ipc.MessageReader.open_stream(data):
-            usage.spend("unpacked_bytes", _unpacked_size(message), file.name)
-        table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(data).read_all()
+        with usage.unpacking():
+            table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(raw).read_all()
+        usage.spend("unpacked_bytes", table.get_total_buffer_size(), file.name)
         usage.caps.check("rows", table.num_rows, file.name)
         return [_table(file, table, report, usage)]
 
@@ -67,46 +64,3 @@ def _table(file: File, table: Any, report: Report, usage: CapUsage) -> Table:
     table.validate(full=True)
     pandas = json.loads((table.schema.metadata or {}).get(b"pandas", b"{}"))
     return to_table(file, table, dict(pandas), report, usage)
-
-
-# pyarrow unpacks a batch without telling its size first. The size is in the batch's header, a
-# flatbuffer whose fields are numbered as in Arrow's File.fbs and Message.fbs.
-
-
-def _file_messages(raw: bytes) -> Iterator[Any]:
-    footer = raw[-10 - struct.unpack("<i", raw[-10:-6])[0] : -10]
-    for blocks in (2, 3):
-        for offset, _, _ in _structs(footer, _field(footer, _follow(footer, 0), blocks), "<qqq"):
-            yield pa.ipc.read_message(pa.py_buffer(raw).slice(offset))
-
-
-def _unpacked_size(message: Any) -> int:
-    if message.type not in ("record batch", "dictionary"):
-        return 0
-    header = message.metadata.to_pybytes()
-    batch = _field(header, _follow(header, 0), 2)
-    if message.type == "dictionary":
-        batch = _field(header, batch, 1)
-    buffers = list(_structs(header, _field(header, batch, 2), "<qq"))
-    if not _field(header, batch, 3):
-        return sum(max(0, size) for _, size in buffers)
-    body = message.body
-    return sum(max(size, *struct.unpack_from("<q", body, at)) for at, size in buffers if size > 0)
-
-
-def _follow(data: bytes, at: int) -> int:
-    return at + int(struct.unpack_from("<I", data, at)[0])
-
-
-def _field(data: bytes, table: int, number: int) -> int:
-    """Where the table or vector in a field is; 0 if the field is absent."""
-    slots = table - struct.unpack_from("<i", data, table)[0]
-    if 4 + 2 * number >= struct.unpack_from("<H", data, slots)[0]:
-        return 0
-    offset = struct.unpack_from("<H", data, slots + 4 + 2 * number)[0]
-    return _follow(data, table + offset) if offset else 0
-
-
-def _structs(data: bytes, vector: int, layout: str) -> Iterator[tuple[int, ...]]:
-    count = struct.unpack_from("<I", data, vector)[0] if vector else 0
-    return struct.iter_unpack(layout, data[vector + 4 :][: count * struct.calcsize(layout)])

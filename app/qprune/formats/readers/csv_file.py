@@ -68,7 +68,10 @@ def _count_lines(stream: BinaryIO) -> int:
 
 
 def _parse_in_batches(stream: BinaryIO, dialect: Dialect, lines: int) -> list[Any]:
-    """The fast way: each batch's numbers go straight to their final arrays."""
+    """The fast way: each batch's numbers go straight to their final arrays.
+
+    `read_csv` on the whole file would hold every number twice, and `open_csv` has one thread.
+    """
     fractions = sorted(_fractions(dialect))
     # As rows of one matrix, a model's class columns can be viewed together without a copy.
     numbers = dict(zip(fractions, np.empty((len(fractions), lines)), strict=True))

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import BinaryIO, TypeAlias
+from typing import TypeAlias
 
 from qprune.errors import InputError, listing
 from qprune.formats.options import Options
@@ -21,7 +22,7 @@ from qprune.formats.readers.json_file import JSON_START, read_json
 from qprune.formats.readers.npz_file import read_npy, read_npz
 from qprune.formats.readers.printed import LIBSVM_START, WEKA_HEADER, read_libsvm, read_weka
 from qprune.formats.readers.shards import is_shard, join_shards
-from qprune.formats.readers.text import to_utf8
+from qprune.formats.readers.text import encoding_of, to_utf8
 from qprune.formats.readers.xlsx_file import read_xlsx
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import CapUsage
@@ -29,7 +30,6 @@ from qprune.formats.tables.errors import NotATableError
 from qprune.formats.tables.table import File, Table
 
 Reader: TypeAlias = Callable[[File, Report, CapUsage], list[Table]]
-TextReader: TypeAlias = Callable[[File, Options, Report, CapUsage], list[Table]]
 
 
 def _read_parquet(file: File, report: Report, usage: CapUsage) -> list[Table]:
@@ -45,8 +45,8 @@ def _read_arrow(file: File, report: Report, usage: CapUsage) -> list[Table]:
 
 
 _HEAD = 4096
-_PRINTED_HEAD = 2**20
-"""Weka may print a long model above its predictions."""
+_TEXT_HEAD = 2**20
+"""What tells a text's encoding and kind. Weka may print a long model above its predictions."""
 _SEND = "Send CSV, JSON, Parquet, Arrow, .npy, .npz or .xlsx."
 _PICKLE = (
     "a pickle, which is never opened because it can run code. "
@@ -60,9 +60,15 @@ _READERS: dict[bytes, Reader] = {
     rb"\x93NUMPY": read_npy,
     rb"PAR1[\x15\x00]": _read_parquet,
     rb"ARROW1\x00|\xff{4}": _read_arrow,
-    JSON_START: read_json,
 }
-"""How each kind of file begins. Any other file is taken for delimited text."""
+"""How each kind of file begins. Any other file is taken for text."""
+
+_TEXT_READERS = (
+    (JSON_START.match, read_json),
+    (LIBSVM_START.match, read_libsvm),
+    (WEKA_HEADER.search, read_weka),
+)
+"""Any other text is taken for a delimited table."""
 
 _NO_TABLES = {
     rb"\x80[\x02-\x05]|\([dl]p0\n": _PICKLE,
@@ -82,6 +88,7 @@ def read_tables(
     """The tables in files, and in the files that those hold."""
     if not entries:
         raise InputError("There is no file of predictions. Send one as `predictions`.")
+    usage.caps = usage.caps.ignoring(options.ignore_columns)
     walk = _Walk(options, report, usage)
     tables = walk.read_all(entries, depth=0)
     if not tables:
@@ -140,16 +147,27 @@ class _Walk:
             if not head and is_shard(entry.name):
                 return []  # Spark writes one for each empty partition.
             if reader := _reader(entry, head):
-                if reader is read_json:
-                    file = to_utf8(file, self.options.encoding, self.report)
                 tables = reader(file, self.report, self.usage)
             else:
-                read_text = _text_reader(entry, stream)
-                file = to_utf8(file, self.options.encoding, self.report)
-                tables = read_text(file, self.options, self.report, self.usage)
+                tables = self._read_text(file, entry)
         if entry.packed and entry.name.endswith(".json") and not is_shard(entry.name):
             _refuse_settings(entry.name, tables)
         return tables
+
+    def _read_text(self, file: File, entry: Entry) -> list[Table]:
+        start = file.stream.read(_TEXT_HEAD)
+        encoding = self.options.encoding or encoding_of(start)
+        with suppress(UnicodeError):  # `to_utf8` says what is wrong.
+            start = start.decode(encoding, "replace").lstrip("\ufeff").encode()
+        read = next((own for finds, own in _TEXT_READERS if finds(start)), read_csv)
+        unclaimed = read is read_csv and entry.packed and not skipping.is_named_as_table(entry.name)
+        if unclaimed and (_is_binary(start[:_HEAD]) or skipping.is_prose(start[:_HEAD])):
+            raise NotATableError(f"{entry.name} is not a table. {_SEND}")
+        if encoding == "cp1252" and not self.options.encoding:
+            self.report.note(
+                f"{file.name} was read as Windows-1252. Set `encoding` if names look wrong."
+            )
+        return read(to_utf8(file, encoding), self.options, self.report, self.usage)
 
     def _read_zip(self, file: File, depth: int) -> list[Table]:
         with open_zip(file, self.usage) as archive:
@@ -166,7 +184,7 @@ class _Walk:
 
 
 def _reader(entry: Entry, head: bytes) -> Reader | None:
-    """The reader of a kind of file that its beginning tells, or None for other text."""
+    """The reader of a kind of file that its beginning tells, or None for text."""
     for start, reader in _READERS.items():
         if re.match(start, head):
             return reader
@@ -186,24 +204,8 @@ def _reader(entry: Entry, head: bytes) -> Reader | None:
     return None
 
 
-def _text_reader(entry: Entry, stream: BinaryIO) -> TextReader:
-    text = stream.read(_PRINTED_HEAD)
-    stream.seek(0)
-    head, text = text[:_HEAD], text.replace(b"\0", b"")  # ASCII in UTF-16 has NUL bytes.
-    if LIBSVM_START.match(text):
-        return read_libsvm
-    if not _is_binary(head) and WEKA_HEADER.search(text):
-        return read_weka
-    unclaimed = entry.packed and not skipping.is_named_as_table(entry.name)
-    if unclaimed and (_is_binary(head) or skipping.is_prose(head)):
-        raise NotATableError(f"{entry.name} is not a table. {_SEND}")
-    return read_csv
-
-
 def _is_binary(head: bytes) -> bool:
-    # UTF-16 has control bytes too, but has a mark or no others than NUL.
-    marked = head.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return not marked and bool(re.search(rb"[\x01-\x08\x0e-\x19]|\x00{4}", head))
+    return bool(re.search(rb"[\x01-\x08\x0e-\x19]|\x00{4}", head))
 
 
 def _refuse_settings(name: str, tables: list[Table]) -> None:

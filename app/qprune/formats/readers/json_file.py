@@ -7,6 +7,7 @@ from typing import Any
 import jiter
 
 from qprune.errors import InputError
+from qprune.formats.options import Options
 from qprune.formats.readers.json_shapes import to_tables
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import CapUsage, TooLargeError
@@ -14,10 +15,7 @@ from qprune.formats.tables.errors import NotATableError
 from qprune.formats.tables.table import File, Table
 from qprune.text import printable
 
-JSON_START = (
-    rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*"
-    rb"(\{[\s\0]*[\"}]|\[[\s\0]*([\[\]{\"\d-]|true|false|null|NaN))"
-)
+JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*([\[\]{"\d-]|true|false|null|NaN))')
 _DOCUMENT = re.compile(
     rb'(?:[^"\]}]++|"(?:[^"\\]++|\\.)*+"|[\]}](?!\s*[\[{]))*+(?:[\]}]\s*|.*)', re.DOTALL
 )
@@ -27,7 +25,7 @@ _VALUE_BYTES, _CONTAINER_BYTES = 32, 128
 _FEWEST_ROWS = 10
 
 
-def read_json(file: File, report: Report, usage: CapUsage) -> list[Table]:
+def read_json(file: File, options: Options, report: Report, usage: CapUsage) -> list[Table]:
     """The tables in a JSON document, or in several that follow one another."""
     data = file.stream.read()
     values, containers = data.count(b","), data.count(b"[") + data.count(b"{")

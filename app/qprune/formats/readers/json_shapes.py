@@ -38,7 +38,8 @@ def to_tables(file: File, document: Any, report: Report, usage: CapUsage) -> lis
 def columns_of(source: str, name: str, value: Any, usage: CapUsage) -> list[Column]:
     """A list of values, of lists or of records; or an object of such lists."""
     name = _name(source, name)
-    if isinstance(value, list) and any(isinstance(row, dict) for row in value):
+    is_parsed = isinstance(value, list) and not usage.caps.ignores(name)
+    if is_parsed and any(isinstance(row, dict) for row in value):
         if usage.caps.partly_read and name:
             value = [row if isinstance(row, dict) else None for row in value]
         value = _by_key(Column(source, name, np.empty(0)), value, usage)
@@ -225,7 +226,8 @@ def _from_members(
     file: File, members: dict[str, Any], report: Report, usage: CapUsage
 ) -> list[Table]:
     """An object whose members are columns, rows or models with rows of their own."""
-    if members and all(map(_is_by_row, members.values())):
+    parsed = [v for k, v in members.items() if not (isinstance(v, dict) and usage.caps.ignores(k))]
+    if parsed and all(map(_is_by_row, parsed)):
         if (
             len(members) == 1
             and names_no_model(key := next(iter(members)))

@@ -43,13 +43,16 @@ def read_npy(file: File, report: Report, usage: CapUsage) -> list[Table]:
 
 def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsage) -> list[Table]:
     """The one table in an .npz file: a library under the documented keys, or arrays by name."""
-    arrays = {}
+    arrays, ignored = {}, []
     from_trainer = {"predictions.npy", "label_ids.npy"} <= set(archive.namelist())
     for entry, info in zip(zip_entries(file, archive, usage), archive.infolist(), strict=True):
         key = entry.name.removeprefix(f"{file.name}/").removesuffix(".npy")
         key = _SYNONYMS.get(key, key)
         if from_trainer and key == "metrics":
             continue  # A dictionary, which numpy pickles.
+        if usage.caps.ignores(key) and key not in _KEYS:
+            ignored.append(key)
+            continue
         if key in arrays:
             raise InputError(f"{file.name} has two arrays for {key!r}. Keep one.")
         with zip_member_once(file, archive, info, entry.name, usage) as (stream, size):
@@ -76,6 +79,8 @@ def read_npz(file: File, archive: zipfile.ZipFile, report: Report, usage: CapUsa
     arrays = {key: array for key, array in arrays.items() if array.ndim}
     if len(arrays) == 1 and re.fullmatch(r"arr_\d+|data", key := next(iter(arrays))):
         arrays = {"": arrays[key]}
+    if arrays:  # An ignored array is not even loaded, but its name must still be found.
+        arrays |= dict.fromkeys(ignored, np.zeros(len(min(arrays.values(), key=np.ndim))))
     table = _bare(file, arrays, usage.caps)
     if "classes" in options:
         names = to_column(file.name, "classes", options["classes"], usage.caps)

@@ -117,6 +117,8 @@ def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
         column = Column(source, name, value)
         caps.check("rows", len(value), column.place())
         return column
+    if caps.ignores(name) and not isinstance(value, str | Mapping) and hasattr(value, "__len__"):
+        return _unparsed(source, name, value)
     column = Column(source, name, np.empty(0))
     if is_frame(value):
         whole = to_column(source, name, value.to_numpy(), caps)
@@ -148,6 +150,15 @@ def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
                 raise
             cells = text_cells([_as_written(cell) for cell in rows])
     return replace(column, cells=cells)
+
+
+def _unparsed(source: str, name: str, value: Any) -> Column:
+    """An ignored column. Its plain cells stay, for a preview to show."""
+    if isinstance(kind := getattr(value, "dtype", None), np.dtype) and kind.kind in "biuf":
+        return Column(source, name, np.asarray(value) if value.ndim == 1 else np.zeros(len(value)))
+    rows = value.to_numpy() if is_frame(value) else value
+    texts = [_as_written(cell) if np.isscalar(cell) else "" for cell in rows]
+    return Column(source, name, text_cells(texts))
 
 
 def _check_shape(column: Column, cells: Any) -> Any:

@@ -13,7 +13,7 @@ from qprune.formats.report import Report
 from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.table import Column, File, Table, text_cells
 
-LIBSVM_START = re.compile(rb"[\s\xef\xbb\xbf\xfe\xff]*labels( [+-]?\d+){2,} *[\r\n]")
+LIBSVM_START = re.compile(rb"\s*labels( [+-]?\d+){2,} *[\r\n]")
 WEKA_HEADER = re.compile(
     rb"inst#,? +actual,? +predicted,? +error"
     rb"(?:,? +(?:probability )?(?P<kind>prediction|distribution))?"

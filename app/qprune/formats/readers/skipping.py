@@ -55,7 +55,7 @@ def is_named_as_table(name: str) -> bool:
 
 def is_prose(head: bytes) -> bool:
     """Whether most lines are sentences or settings. Class names would repeat."""
-    lines = [line.strip() for line in head.replace(b"\0", b"").splitlines() if line.strip()]
+    lines = [line.strip() for line in head.splitlines() if line.strip()]
     wordy = {
         line for line in lines if re.search(rb"[ =:]", line) and not _NUMERIC_FIELD.search(line)
     }

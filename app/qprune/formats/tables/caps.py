@@ -2,8 +2,12 @@
 
 import sys
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError
 
 
@@ -26,6 +30,16 @@ class Caps:
     name_length: int = sys.maxsize
     partly_read: tuple[str, ...] = ()
     """A cascade's members, whose cells may be anything on the rows that do not need them."""
+    ignored: frozenset[str] = frozenset()
+    """The columns that are never parsed, so that their cells may be anything."""
+    limit_memory: Callable[[int], AbstractContextManager[object]] = nullcontext
+    """Holds a library that cannot tell a file's unpacked size beforehand to so many bytes."""
+
+    def ignoring(self, columns: Iterable[str]) -> Self:
+        return replace(self, ignored=frozenset(map(normalise_name, columns)) - {""})
+
+    def ignores(self, column: str) -> bool:
+        return bool(self.ignored) and normalise_name(column) in self.ignored
 
     def check(self, cap: str, count: int, place: str) -> None:
         """Refuse a count that is past the cap of that name."""
@@ -54,6 +68,10 @@ class CapUsage:
     def check(self, cap: str, count: int, place: str) -> None:
         """Refuse a count for which there is no room left."""
         self.caps.check(cap, self.used[cap] + count, place)
+
+    def unpacking(self) -> AbstractContextManager[object]:
+        """Limit memory to the unpacked bytes that are left."""
+        return self.caps.limit_memory(self.caps.unpacked_bytes - self.used["unpacked_bytes"])
 
     def spend(self, cap: str, count: int, place: str) -> None:
         """Take a count from what is left."""

@@ -46,7 +46,8 @@ def reporting_damage(name: str) -> Iterator[None]:
         if is_out_of_memory(error):
             raise TooLargeError(
                 f"Reading {name} ran out of memory ({cause}). Send fewer rows or models, or free "
-                "more memory. If the file is small, it is damaged: save and send it again."
+                "more memory and, on a server, raise QPRUNE_MAX_UNPACKED_BYTES. If the file is "
+                "small, it may be damaged: save and send it again."
             ) from None
         raise InputError(
             f"{name} is damaged or cut short ({cause}). Save and send it again."

@@ -6,7 +6,7 @@ Files go as they are. Values go in binary, in their own precision: float32 stays
 import io
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,36 +26,36 @@ from qprune.formats.readers.objects import (
     to_column,
     with_index_keys,
 )
-from qprune.formats.tables.caps import NO_CAPS, CapUsage
+from qprune.formats.tables.caps import NO_CAPS, Caps, CapUsage
 from qprune.formats.tables.table import Column, Table
 
 
-def to_files(predictions: Any, labels: Any) -> dict[str, list[Entry]]:
+def to_files(predictions: Any, labels: Any, ignored: Iterable[str] = ()) -> dict[str, list[Entry]]:
     """The files for each field of the form. What the values mean is left to the server."""
-    labels = with_index_keys(labels)
+    labels, caps = with_index_keys(labels), NO_CAPS.ignoring(ignored)
     check_indexes(predictions, labels)
     path = Path(labels) if isinstance(labels, str | os.PathLike) else None
-    label_files = [] if labels is None else [_labels_file(path) if path else _labels(labels)]
+    label_files = [] if labels is None else [_labels_file(path) if path else _labels(labels, caps)]
     if predictions is None and label_files:  # A correction of labels.
         return {"labels": label_files}
     if paths := as_paths(predictions):
         files = path_entries(paths, CapUsage(NO_CAPS), path)
     elif is_frame(predictions):
-        files = [_arrow("predictions", named_table("predictions", predictions, NO_CAPS))]
-    elif tables := forecasts_by_model(predictions, NO_CAPS):
+        files = [_arrow("predictions", named_table("predictions", predictions, caps))]
+    elif tables := forecasts_by_model(predictions, caps):
         files = [_arrow(f"predictions_{i}", table) for i, table in enumerate(tables)]
     else:
-        columns = _columns(predictions, None if labels is None or path else len(labels))
+        columns = _columns(predictions, None if labels is None or path else len(labels), caps)
         files = [_npz("predictions", _npz_arrays(columns))] if columns else []
     if not files:
         raise InputError("`predictions` is empty. Give each model's predictions, or their files.")
     return {"labels": label_files, "predictions": files}
 
 
-def _columns(predictions: Any, rows: int | None) -> list[Column]:
+def _columns(predictions: Any, rows: int | None, caps: Caps) -> list[Column]:
     if isinstance(predictions, Mapping):
-        return named_table("predictions", predictions, NO_CAPS).columns
-    return array_models("predictions", predictions, rows, NO_CAPS)
+        return named_table("predictions", predictions, caps).columns
+    return array_models("predictions", predictions, rows, caps)
 
 
 def _npz_arrays(columns: list[Column]) -> dict[str, Array]:
@@ -101,10 +101,10 @@ def _arrow_cells(column: Column) -> Any:
     return flat if column.width == 1 else pa.FixedSizeListArray.from_arrays(flat, column.width)
 
 
-def _labels(labels: Any) -> Entry:
+def _labels(labels: Any, caps: Caps) -> Entry:
     if is_frame(labels):
-        return _arrow("labels", named_table("labels", labels, NO_CAPS))
-    return _npz("labels", {"arr_0": _array(to_column("labels", "", labels, NO_CAPS))})
+        return _arrow("labels", named_table("labels", labels, caps))
+    return _npz("labels", {"arr_0": _array(to_column("labels", "", labels, caps))})
 
 
 def _labels_file(path: Path) -> Entry:
