@@ -73,7 +73,10 @@ def predict(
 
 
 def _merged(stored: "Options", given: "Options", names: dict[str, str]) -> "Options":
-    """The job's options under those given, with each model's scale following its new name."""
+    """The job's options under those given, with each model's own following its new name."""
     options = stored.model_copy(update=given.overrides())
-    scales = {names.get(name, name): scale for name, scale in options.values_by_model.items()}
-    return options.model_copy(update={"values_by_model": scales})
+    renamed = {
+        option: {names.get(name, name): own for name, own in getattr(options, option).items()}
+        for option in ("values_by_model", "class_by_model")
+    }
+    return options.model_copy(update=renamed)

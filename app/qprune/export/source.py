@@ -26,7 +26,9 @@ class Source:
         models = [*(member.model for member in recipe.members), *recipe.requires]
         scales, metadata = self.options.values_by_model, self.options.metadata
         options = self.options.model_dump(
-            mode="json", exclude=_NOT_ABOUT_READING | {"values_by_model"}, exclude_defaults=True
+            mode="json",
+            exclude=_NOT_ABOUT_READING | {"values_by_model", "class_by_model"},
+            exclude_defaults=True,
         )
         options["values_by_model"] = {model: scales[model] for model in models if model in scales}
         source: dict[str, Any] = {

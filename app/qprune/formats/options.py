@@ -71,6 +71,9 @@ class Options(Picklable):
         None,
         description="In a binary task, the class whose probability a model's single number gives.",
     )
+    class_by_model: dict[Text, ClassName] = Field(
+        default_factory=dict, description="Overrides `positive_class` for the models that it names."
+    )
     values: Scale | None = Field(
         None,
         description="What the classifiers' values are. By default this is inferred for each model.",

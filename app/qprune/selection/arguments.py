@@ -81,6 +81,7 @@ class OptionsArguments(TypedDict, total=False):
     values: Scale | None
     """What a classifier's numbers are."""
     values_by_model: Mapping[str, Scale]
+    class_by_model: Mapping[str, Any]
     """By model: what its numbers are, where that differs from `values`."""
     label_column: str | None
     """The column of labels."""

@@ -127,8 +127,8 @@ def _revised_batches(
         own = Contents(
             rows=new.rows,
             blocks=to_blocks(new, pack_keys(revision.roles)),
-            values=values_of(revision.scales) if library.classes else None,
-            scales=revision.scales if library.classes else {},
+            values=values_of(revision.plan.scales) if library.classes else None,
+            scales=revision.plan.scales,
             findings=revision.report.findings,
         )
         batches.append(NewBatch.of_new_rows(own, added=True))
@@ -159,7 +159,7 @@ def _with_models(own: Contents, revision: Revision, rows: slice, *, is_fed: bool
         own_rows = np.arange(rows.start, rows.stop)
         if keys := pack_keys({role: c.take(own_rows) for role, c in revision.roles.items()}):
             blocks.append(Block.of("keys", np.frombuffer(keys, np.uint8)))
-        scales |= revision.scales
+        scales |= revision.plan.scales
         findings += revision.report.findings
         backfilled += revision.models if is_fed else []
     # An upload that had grown before it had batches may mix scales within a model.

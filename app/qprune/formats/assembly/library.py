@@ -158,7 +158,8 @@ def _classification(
         classes, labels = Classes(order.names[::-1]), 1 - labels
 
     positive = classes.names[1] if task.has_threshold else None
-    plan = Plan(task.name, classes, order, positive, scales)
+    plan = Plan(task.name, classes, order, positive, scales, options.class_by_model)
+    plan = plan.with_classes_of(models)
     predictions = plan.read_all(part, report, caps)
     check_percentages(models, scales, by_model(predictions), labels, options)
     values = values_of(scales)

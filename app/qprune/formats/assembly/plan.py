@@ -15,12 +15,13 @@ from qprune.engine.tasks import TASKS, TaskName
 from qprune.errors import InputError
 from qprune.formats.assembly.quantiles import refuse_reversed, to_quantiles
 from qprune.formats.assembly.scales import to_probabilities, values_of
-from qprune.formats.layouts.class_columns import as_matrix
+from qprune.formats.layouts.class_columns import as_matrix, mark_class
 from qprune.formats.options import Options, Scale
 from qprune.formats.readers.array_axes import sum_tolerance
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart
+from qprune.formats.tables.vocabulary import is_label_header
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Plan:
     positive_class: str | None = None
     """The class of a model's single number, if its header names none."""
     scales: dict[str, Scale] = field(default_factory=dict)
+    class_by_model: dict[str, str] = field(default_factory=dict)
+    """Overrides `positive_class`, and the class in a model's name."""
     level_order: tuple[float, ...] = ()
     """That of values which do not name their levels."""
     levels: tuple[float, ...] = ()
@@ -50,6 +53,7 @@ class Plan:
             Classes(options.classes or classes),
             options.positive_class,
             {model: options.values_by_model.get(model, usual) for model in models if classes},
+            options.class_by_model,
             tuple(options.quantiles or levels),
             levels,
         )
@@ -61,7 +65,26 @@ class Plan:
         if not self.scales:
             return {"task": self.task}
         classes = {"classes": list(self.class_order.names), "positive_class": self.positive_class}
-        return {"task": self.task, **classes, **scale_options(self.scales)}
+        by_model = {"class_by_model": self.class_by_model, **scale_options(self.scales)}
+        return {"task": self.task, **classes, **by_model}
+
+    def with_classes_of(self, models: list[Column]) -> Self:
+        """The plan with the class of each model whose name alone suggests the negative one.
+
+        Whether `rf_no` is for "no" depends on the columns beside it, which new rows may lack.
+        """
+        found = {
+            model.name: self.classes.names[0 if model.classes else 1]
+            for model in models
+            if model.width == 1
+            and (named := self._class_in(model.name))
+            and self.classes.find(named[0]) == 0
+            and model.classes in (None, named)
+        }
+        return replace(self, class_by_model=found | self.class_by_model)
+
+    def _class_in(self, name: str) -> tuple[str, ...] | None:
+        return mark_class([Column("", name, np.zeros(1))], self.classes)[0].classes
 
     @property
     def is_turned(self) -> bool:
@@ -75,7 +98,10 @@ class Plan:
             return to_quantiles(model, self.level_order, self.levels, report)
         if not task.has_classes:
             return to_quantities(model)
-        if self.is_turned and model.width == 1 and not model.classes:
+        own = self.class_by_model.get(model.name) if model.width == 1 else None
+        if own is not None and model.classes in (None, self._class_in(model.name)):
+            model = replace(model, classes=(own,))
+        elif self.is_turned and model.width == 1 and not model.classes:
             model = replace(model, classes=self.classes.names[:1])
         scale = self.scales[model.name]
         return to_probabilities(model, scale, task, self.class_order, self.classes, tolerance)
@@ -131,9 +157,10 @@ def options_to_store(
     given: Options, planned: dict[str, Any], part: LibraryPart, gone: Collection[str]
 ) -> Options:
     """The caller's options with a plan and the part's roles filled in, less the models `gone`."""
+    known = dict(given) | planned
     filled: dict[str, Any] = {
-        option: {model: own for model, own in getattr(given, option).items() if model not in gone}
-        for option in ("costs", "metadata", "values_by_model")
+        option: {model: own for model, own in known[option].items() if model not in gone}
+        for option in ("costs", "metadata", "values_by_model", "class_by_model")
     }
     filled["requires"] = {
         stack: inputs
@@ -142,6 +169,11 @@ def options_to_store(
     }
     if "id" in part.roles and part.roles["id"].name:
         filled["id_column"] = given.id_column or part.roles["id"].name
+    label = part.roles.get("label")
+    # Among the models and under no usual header, it was told by its values.
+    is_inline = label is not None and all(model.source == label.source for model in part.models)
+    if label is not None and is_inline and label.name and not is_label_header(label.name):
+        filled["label_column"] = given.label_column or label.name
     if len(part.scores_of) == 1:
         (filled["score_of"],) = part.scores_of
-    return given.model_copy(update=filled | planned)
+    return given.model_copy(update=planned | filled)

@@ -27,6 +27,7 @@ def check_model_options(models: list[str], options: Options) -> None:
         "costs": list(options.costs),
         "metadata": list(options.metadata),
         "values_by_model": list(options.values_by_model),
+        "class_by_model": list(options.class_by_model),
         "requires": [name for key, inputs in options.requires.items() for name in (key, *inputs)],
     }
     for option, names in mentioned.items():

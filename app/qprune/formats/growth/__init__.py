@@ -14,7 +14,7 @@ from qprune.formats.assembly.plan import options_to_store
 from qprune.formats.assembly.requires import check_model_options
 from qprune.formats.growth.models import add_models
 from qprune.formats.growth.parent import FACTS, Parent, Revision, settled
-from qprune.formats.growth.predictions import named_labels, usable_options
+from qprune.formats.growth.predictions import gather_models, named_labels, usable_options
 from qprune.formats.growth.rows import add_rows
 from qprune.formats.layouts.forecasts import Earlier
 from qprune.formats.options import Options
@@ -28,7 +28,7 @@ from qprune.formats.tables.times import read_times
 
 Addition: TypeAlias = Literal["models", "rows"]
 
-_BY_MODEL = ("costs", "requires", "metadata")
+_BY_MODEL = ("costs", "requires", "metadata", "class_by_model")
 _NOT_INHERITED = {"retire_models", "keep_rows", "values", "values_by_model", *_BY_MODEL}
 
 
@@ -66,6 +66,7 @@ class Growth:
             return self._grow(part, merged, report, caps)
 
         known = self.kept if self.adds == "rows" else []
+        tables = [gather_models(table, known, self.base.plan.classes) for table in tables]
         options = usable_options(merged, own, [*tables, *labels], known)
         earlier = Earlier(
             self.base.library.group_names, own.retire_models if self.adds == "rows" else ()
@@ -140,6 +141,7 @@ class Growth:
         gone = {*self.kept, *(model.name for model in part.models)}.difference(library.models)
         # `/predict` reads every model in one way, which stays the parent's.
         planned = self.base.options.model_dump(include={"classes", "positive_class", "quantiles"})
+        planned["class_by_model"] = revision.plan.class_by_model
         options = options_to_store(options, planned, part, gone)
         return replace(revision, library=settled(library, facts, options, report), options=options)
 

@@ -27,7 +27,7 @@ def take_back(parent: Parent, batch: int) -> Revision:
     rows = np.flatnonzero(kept)
     facts = {role: column.take(rows) for role, column in parent.facts.items()}
     library = settled(parent.library.take(rows), facts, parent.options, report)
-    return Revision(library, report, parent.options, kept=kept)
+    return Revision(library, report, parent.options, kept=kept, plan=parent.plan)
 
 
 def correct_labels(
@@ -71,7 +71,7 @@ def correct_labels(
     labels[parent.rows_of(batch)][rows] = read_labels(parent, named_labels(column, options.classes))
     library = settled(replace(parent.library, labels=labels), parent.facts, parent.options, report)
     kept = np.ones(library.rows, bool)
-    return Revision(library, report, parent.options, kept=kept, corrected=batch)
+    return Revision(library, report, parent.options, kept=kept, plan=parent.plan, corrected=batch)
 
 
 def _rows_with(known: Column | None, sent: Column) -> Ints:

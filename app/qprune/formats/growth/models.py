@@ -72,6 +72,7 @@ def add_models(
             _check_codes(sent, read(sent), codes[rows], role)
     scales = _new_scales(base, models, options, report)
     plan = replace(Plan.of(parent, (), options), scales=scales)
+    plan = plan.with_classes_of(models)
     added = read_added(base, models, plan, report, caps)
     old = parent if len(rows) == parent.rows else parent.take(rows)
     if parent.classes:
@@ -88,7 +89,7 @@ def add_models(
         kept=is_kept,
         added=added,
         models=names,
-        scales=scales,
+        plan=plan,
     )
     return revision, facts
 

@@ -1,6 +1,6 @@
 """What a change needs to know of a dataset, and what it makes of it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from qprune.engine.library import Library
 from qprune.errors import InputError
 from qprune.formats.assembly.library import Reading, with_facts
 from qprune.formats.assembly.plan import Plan
-from qprune.formats.options import Options, Scale
+from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.row_keys import PARENT, Keys, common_keys
 from qprune.formats.tables.table import Column, Role, text_cells
@@ -61,7 +61,7 @@ class Revision(Reading):
     """Those of `models` on every row, or else those of every model on the further rows."""
     models: tuple[str, ...] = ()
     """The models that were added."""
-    scales: dict[str, Scale] = field(default_factory=dict)
+    plan: Plan
     """How `added` was read."""
     corrected: int | None = None
     """The position of the batch that has new labels."""

@@ -53,7 +53,8 @@ def add_rows(
         model: options.values_by_model.get(model, options.values) or base.plan.scales[model]
         for model in plan.scales
     }
-    added = read_added(base, part.models, replace(plan, scales=scales), report, caps)
+    plan = replace(plan, scales=scales)
+    added = read_added(base, part.models, plan, report, caps)
     labels = np.concatenate([parent.labels, read_labels(base, part.roles["label"])])
     new = {role: part.roles[role] for role in old.keys() & part.roles.keys()}
     if "weight" in new:
@@ -68,7 +69,7 @@ def add_rows(
         quantiles=parent.quantiles,
     )
     keys, every = new | _new_ids(base, part.roles.get("id"), report), np.ones(parent.rows, bool)
-    return Revision(library, report, options, keys, kept=every, added=added, scales=scales), facts
+    return Revision(library, report, options, keys, kept=every, added=added, plan=plan), facts
 
 
 def _check_rows(base: Parent, part: LibraryPart, old: Keys) -> None:

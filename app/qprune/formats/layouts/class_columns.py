@@ -52,6 +52,15 @@ def _by_letters(classes: Classes) -> dict[str, str]:
     return {key: name for key, name in zip(keys, words, strict=True) if counts[key] == 1}
 
 
+def class_groups(columns: list[Column], classes: Classes) -> dict[str, dict[Column, str]]:
+    """By headers alone, the columns that each normalised name may have, with their classes."""
+    groups: dict[str, dict[Column, str]] = defaultdict(dict)
+    for column in columns:
+        for model, name in split_header(column.name, classes) if column.width == 1 else []:
+            groups[normalise_name(model)].setdefault(column, name)
+    return groups
+
+
 def stack(name: str, columns: dict[Column, str]) -> Column:
     """One model from its columns, each with its class."""
     first = next(iter(columns))

@@ -1,6 +1,5 @@
 """An ensemble's members, picked from tables of new rows and read as the upload was."""
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,9 +12,9 @@ from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import check_names
 from qprune.formats.assembly.plan import Plan
 from qprune.formats.layouts.class_columns import (
+    class_groups,
     gather_numbered,
     mark_class,
-    split_header,
     stack,
 )
 from qprune.formats.layouts.joining import chain_folds, join
@@ -146,10 +145,7 @@ def members_in(
         aside = [c for c in columns if is_label_header(c.name) or _is_saved_index(c)]
         outputs = [column for column in columns if column not in aside]
         columns = aside + without_predicted_classes(outputs, classes, options, report)[0]
-    groups: dict[str, dict[Column, str]] = defaultdict(dict)
-    for column in columns:
-        for model, name in split_header(column.name, classes) if column.width == 1 else []:
-            groups[normalise_name(model)][column] = name
+    groups = class_groups(columns, classes)
     part = LibraryPart(table.source)
     used: set[Column] = set()
     for member in owned if table.whole else members:
