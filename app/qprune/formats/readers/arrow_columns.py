@@ -94,9 +94,10 @@ class _Converter:
         if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):
             return self.columns(name, self._decoded(cells))
         if pa.types.is_run_end_encoded(kind):
-            rows = np.arange(len(cells)) + cells.offset
-            runs = np.searchsorted(cells.run_ends.to_numpy(), rows, side="right")
-            return [self._repeated(own, runs) for own in self.columns(name, cells.values)]
+            with self.usage.unpacking():
+                cells = pc.run_end_decode(cells)
+            self.usage.spend("unpacked_bytes", cells.get_total_buffer_size(), self.source)
+            return self.columns(name, cells)
         if pa.types.is_struct(kind) and kind.num_fields:
             fields = dict(zip((field.name for field in kind), cells.flatten(), strict=True))
             if set(fields) == _SPARK_VECTOR:
@@ -136,14 +137,6 @@ class _Converter:
             size = len(cells) * values.type.bit_width // 8
         self.usage.spend("unpacked_bytes", size, self.source)
         return values.take(cells.indices)
-
-    def _repeated(self, column: Column, runs: Any) -> Column:
-        """A column with a row for each run, as one with each row's run."""
-        if column.is_text:
-            coded = pa.DictionaryArray.from_arrays(runs, column.cells)
-            return replace(column, cells=self._decoded(coded))
-        self.usage.spend("cells", len(runs) * (column.width - 1), column.place())
-        return replace(column, cells=column.cells[runs])
 
     def _skipped(self, column: Column, why: str) -> list[Column]:
         self.report.note(f"Column {column.name!r} {why}, so it was left out.")
