@@ -152,8 +152,8 @@ def test_the_python_file_takes_labels_as_the_recipe_does():
 @pytest.mark.parametrize(
     ("rows", "fault"),
     [
-        ({"a": [0.5]}, r"needs predictions from \['b'\]"),
-        ({"a": [0.5], "b": [0.5, 0.5]}, "numbers of rows differ"),
+        ({"a": [0.5]}, "needs predictions from 'b'"),
+        ({"a": [0.5], "b": [0.5, 0.5]}, "'b' has 2 rows but 'a' has 1"),
         ({"a": [0.5], "b": [None]}, "'b', row 1: the value is missing"),
         ({"a": [0.5], "b": [2.5]}, "not between 0 and 1"),
         ({"a": [0.5], "b": ["maybe"]}, "not one of the classes"),

@@ -48,7 +48,7 @@ def test_python_matches_a_frames_columns_by_level_and_refuses_other_levels():
     predict = load(to_source(recipe, "python")).predict
     frames = {m: pd.DataFrame(p, columns=map(str, LEVELS)).iloc[:, ::-1] for m, p in rows.items()}
     assert predict(frames) == pytest.approx(recipe.combine(rows))
-    with pytest.raises(ValueError, match="the levels are"):
+    with pytest.raises(ValueError, match="0 columns for the quantile"):
         predict({m: pd.DataFrame(p, columns=[0.1, 0.5, 0.9]) for m, p in rows.items()})
     with pytest.raises(ValueError, match=r"Give \[rows, 3\]"):
         predict({m: p[:, :2] for m, p in rows.items()})

@@ -79,3 +79,16 @@ def test_a_missing_stacked_or_mismatched_member_is_refused():
     for stacked in ({"requires": ("b",)}, {"source": {"stacked": ["a"]}}):
         with pytest.raises(InputError, match="stacked member"):
             replace(recipe, **stacked).to_sklearn({"a": model})
+
+
+def test_the_recipe_is_parsed_once_and_stays_out_of_pickles():
+    X = np.arange(4.0)[:, None]
+    recipe = make_recipe("logistic", "regression", "a")
+    predictor = recipe.to_sklearn({"a": Ridge().fit(X, X[:, 0])})
+    stored, before = pickle.dumps(recipe), predictor.predict(X)
+    assert predictor._loaded() is predictor._loaded()
+    assert b"qprune.engine" not in pickle.dumps(predictor)
+    recipe.predict({"a": [1.0]})
+    assert pickle.dumps(recipe) == stored
+    predictor.set_params(recipe=predictor.recipe | {"intercepts": [recipe.intercepts[0] + 1]})
+    assert predictor.predict(X) == pytest.approx(before + 1)

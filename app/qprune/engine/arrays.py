@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.signedinteger[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
+Array = NDArray[Any]
+Floats = NDArray[np.floating]
+Ints = NDArray[np.signedinteger]
+Bools = NDArray[np.bool_]
 
-Members: TypeAlias = tuple[int, ...]
+Members = tuple[int, ...]
 """Positions of models in a library, in the order in which they joined an ensemble."""
 
 _BLOCK_VALUES = 2**16
@@ -47,13 +47,13 @@ class OneHot:
         return (self[i] for i in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self[...], dtype, copy=copy or None)
+        return np.array(self[...], dtype) if copy else np.asarray(self[...], dtype)
 
     def take(self, indices: Ints | Sequence[int], axis: int) -> "OneHot":
         return OneHot(self.codes.take(indices, axis), self.classes)
 
 
-Predictions: TypeAlias = Floats | OneHot
+Predictions = Union[Floats, OneHot]
 """Of one model, or of several along a first axis."""
 
 

@@ -4,13 +4,13 @@ Code asks a task, and tests neither its name nor an array's shape. This needs on
 """
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from qprune.engine.arrays import Array, Floats, OneHot, Predictions
 
-TaskName: TypeAlias = Literal["binary", "multiclass", "regression", "quantile"]
+TaskName = Literal["binary", "multiclass", "regression", "quantile"]
 
 LEVEL_TOLERANCE = 1e-6
 """Quantile levels that are this close are the same, as after a trip through float32."""

@@ -15,13 +15,13 @@ from qprune.engine.recipe.inputs import Classes
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
 from qprune.estimators.member import Output, carried_output, class_probabilities
-from qprune.export.source import uploaded_scales
 
 
 class _FittedEnsemble(BaseEstimator):  # type: ignore[misc]
     """The recipe is held as JSON values, so that skops has only this one class to trust."""
 
     requires: Requires | None = None  # For pickles from before it existed.
+    _parsed: tuple[dict[str, Any], Recipe] | None = None
 
     def __init__(
         self, recipe: dict[str, Any], models: dict[str, Any], requires: Requires | None = None
@@ -29,6 +29,15 @@ class _FittedEnsemble(BaseEstimator):  # type: ignore[misc]
         self.recipe = recipe
         self.models = models
         self.requires = requires
+
+    def _loaded(self) -> Recipe:
+        """The recipe, parsed and checked once, and again if `set_params` replaces it."""
+        if self._parsed is None or self._parsed[0] is not self.recipe:
+            self._parsed = self.recipe, Recipe.load(self.recipe)
+        return self._parsed[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_parsed"}
 
     def _stacked(self) -> dict[str, Any]:
         """The models that are functions."""
@@ -54,7 +63,7 @@ class FittedRegressor(RegressorMixin, _FittedEnsemble):  # type: ignore[misc]
         functions = {
             name: stacked.get(name) or model.predict for name, model in self.models.items()
         }
-        return Recipe.load(self.recipe).predict(functions, X=X, requires=self.requires)
+        return self._loaded().predict(functions, X=X, requires=self.requires)
 
 
 class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
@@ -73,10 +82,10 @@ class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
 
     def _describe_outputs(self) -> None:
         """Kept here, as some models drop from their pickles what they carry."""
-        recipe = Recipe.load(self.recipe)
+        recipe = self._loaded()
         self._outputs = {
             name: _output(name, self.models[name], scale)
-            for name, scale in uploaded_scales(recipe, self.models).items()
+            for name, scale in recipe.uploaded_scales(self.models).items()
             if name not in self._stacked()
         }
         classes = Classes(recipe.classes or ())
@@ -97,7 +106,7 @@ class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """One of `classes_` for each row, by the recipe's threshold or error costs."""
-        recipe = Recipe.load(self.recipe)
+        recipe = self._loaded()
         labels = self.classes_[self._orders[self._first]]
         combined = TASKS[recipe.task].from_probabilities(self._probabilities(recipe, X))
         return np.asarray(labels[recipe.decisions(combined)])
@@ -105,7 +114,7 @@ class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """[rows, classes] in the order of `classes_`."""
         order = np.argsort(self._orders[self._first])
-        return self._probabilities(Recipe.load(self.recipe), X)[:, order]
+        return self._probabilities(self._loaded(), X)[:, order]
 
     def _probabilities(self, recipe: Recipe, X: Any) -> Floats:
         def run(name: str, features: Any) -> Floats:
@@ -128,7 +137,7 @@ def from_recipe(
             "way to give their quantiles. Run them yourself, and pass each one's [rows, levels] "
             "to the recipe's `predict`."
         )
-    scales = uploaded_scales(recipe)
+    scales = recipe.uploaded_scales()
     if not hasattr(fitted, "keys"):
         raise InputError(f"Give the fitted models as a mapping with the keys {listing(scales)}.")
     stacked = {name: list(inputs) for name, inputs in (requires or {}).items() if inputs}

@@ -4,9 +4,9 @@ import copy
 from typing import Any, TypedDict
 
 import numpy as np
-from scipy.special import softmax
 
 from qprune.engine.arrays import Array, Floats, Ints
+from qprune.engine.recipe.inputs import from_logits
 
 
 class Output(TypedDict):
@@ -28,10 +28,8 @@ def class_probabilities(model: Any, X: Any, method: str, columns: Ints, classes:
         values = values.reshape(-1, 1) == np.asarray(model.classes_)
     elif method == "decision_function":
         logits = values.reshape(len(values), -1).astype(np.float64)
-        if logits.shape[1] < len(columns):
-            logits = np.column_stack([np.zeros(len(logits)), logits])
-        values = softmax(logits, axis=1)
-    elif values.ndim == 1:
+        values = from_logits(logits[:, 0] if logits.shape[1] < len(columns) else logits)
+    if values.ndim == 1:
         values = np.column_stack([1 - values, values])
     probabilities = np.zeros((len(values), classes))
     probabilities[:, columns] = values

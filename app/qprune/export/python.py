@@ -1,48 +1,92 @@
-"""A recipe as one Python file: `standalone`, with the recipe's numbers and its formula."""
+"""A recipe as one Python file: the modules that apply any recipe, and then this one as data."""
 
+import ast
 import inspect
+from dataclasses import fields
+from functools import cache
 from pprint import pformat
 
-from qprune.engine.recipe import Recipe, outputs
+from qprune import errors
+from qprune.engine import arrays, tasks
+from qprune.engine.recipe import Recipe, cascade, combiners, ensemble, inputs, outputs
 from qprune.engine.recipe.file import to_fields
-from qprune.engine.recipe.inputs import sorted_classes
 from qprune.export import standalone
-from qprune.export.formulas import FORMULAS
-from qprune.export.source import uploaded_order, uploaded_scales
+
+MODULES = (errors, arrays, tasks, inputs, outputs, cascade, combiners, ensemble, standalone)
+"""Each follows those that it uses. They share one namespace, and must run on Python 3.9."""
+
+_INTRODUCTION = '''"""An ensemble exported by qprune. It needs only numpy.
+
+The code applies any recipe. This one is at the end of the file, as `RECIPE`.
+
+`predict` and `predict_proba` take a mapping from each member's name to its predictions: a number or
+a class for each row, [rows, classes], or [rows, levels] of quantiles. With two classes, one number
+is the second class's.
+
+A model may be given as a function, which is called on the rows of `X` that need it. If `requires`
+lists its inputs, it also gets a mapping with their outputs on those rows.
+"""
+
+from __future__ import annotations
+'''
 
 
 def to_python(recipe: Recipe) -> str:
     """Names reach the file only as literals, so they stay text."""
-    formula, _, replaced = FORMULAS[recipe.combiner]
-    own = inspect.getsource(formula).replace(formula.__name__, replaced, 1)
-    template = _template().replace(inspect.getsource(getattr(standalone, replaced)), own)
-    constants = {
-        "RECIPE": {name: value for name, value in to_fields(recipe).items() if value is not None},
-        "SCALES": uploaded_scales(recipe),
-        "COLUMN_ORDER": uploaded_order(recipe) or _default_order(recipe),
-    }
-    lines = []
-    for line in template.splitlines():
-        name = line.partition(":")[0]
-        lines.append(_assignment(name, constants[name]) if name in constants else line)
-    return "\n".join(lines) + "\n"
+    written = {name: value for name, value in to_fields(recipe).items() if value is not None}
+    unused = {f.name: getattr(recipe, f.name) for f in fields(recipe) if f.name not in written}
+    return f"""{_code()}
+
+{_heading("This ensemble.")}
+
+{_assignment("RECIPE", written)}
+
+# The fields that the recipe leaves out.
+{_assignment("DEFAULTS", unused)}
+
+# What each member's values are. None stands for probabilities or classes, or numbers in regression.
+{_assignment("SCALES", recipe.uploaded_scales())}
+
+# The classes of columns that do not name theirs. If empty, they are in the recipe's order.
+{_assignment("COLUMN_ORDER", recipe.upload_options.get("classes") or [])}
+
+_ensemble = Recipe(DEFAULTS | RECIPE, SCALES, COLUMN_ORDER)
+predict, predict_proba = _ensemble.predict, _ensemble.predict_proba
+"""
 
 
-def _template() -> str:
-    """`standalone`, with the definitions that it imports from qprune copied in."""
-    copied = inspect.getsource(outputs).partition("\n\n\n")[2].replace("InputError", "ValueError")
-    source = inspect.getsource(standalone).replace(
-        f"from {outputs.__name__} import Outputs\n\n", ""
-    )
-    return source.replace("def predict(", f"{copied}\n\ndef predict(", 1)
+@cache
+def _code() -> str:
+    """The modules' imports from outside qprune, and then all that follows each one's imports."""
+    plain: set[str] = set()
+    named: dict[str, set[str]] = {}
+    sections = []
+    for module in MODULES:
+        source = inspect.getsource(module)
+        docstring, *statements = ast.parse(source).body
+        start = docstring.end_lineno
+        for node in statements:
+            if isinstance(node, ast.Import):
+                plain.add(ast.unparse(node))
+            elif isinstance(node, ast.ImportFrom):
+                named.setdefault(str(node.module), set()).update(map(ast.unparse, node.names))
+            elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+                break
+            start = node.end_lineno
+        body = "\n".join(source.splitlines()[start:]).strip()
+        sections.append(f"{_heading(str(module.__doc__).splitlines()[0])}\n\n{body}\n")
+    imports = sorted(plain) + [
+        f"from {name} import {', '.join(sorted(names))}"
+        for name, names in sorted(named.items())
+        if not name.startswith("qprune")
+    ]
+    return "\n\n".join(["\n".join([_INTRODUCTION, *imports, ""]), *sections])
+
+
+def _heading(title: str) -> str:
+    return f"# {'-' * 98}\n# {title}"
 
 
 def _assignment(name: str, value: object) -> str:
     literal = pformat(value, width=90, compact=True, sort_dicts=False)
     return f"{name} = " + literal.replace("\n", "\n" + " " * len(f"{name} = "))
-
-
-def _default_order(recipe: Recipe) -> list[str] | None:
-    # A recipe lists the positive class last, while most models sort their columns.
-    classes = list(recipe.classes or ())
-    return classes if len(classes) > 2 or classes == sorted_classes(classes) else None

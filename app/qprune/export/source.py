@@ -1,6 +1,5 @@
 """A recipe's `source`: the job and the dataset that it came from, and how inputs were read."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -55,20 +54,3 @@ class Source:
             stamped = [self.stamp(item) for item in holder]
         result: Holder = stamped
         return result
-
-
-def uploaded_scales(recipe: Recipe, models: Iterable[str] = ()) -> dict[str, str | None]:
-    """What each member's values, or these models', were at upload. None if it is not recorded."""
-    options = _options(recipe)
-    by_model = options.get("values_by_model") or {}
-    models = models or [member.model for member in recipe.members]
-    return {model: by_model.get(model, options.get("values")) for model in models}
-
-
-def uploaded_order(recipe: Recipe) -> list[str] | None:
-    """The classes of the upload's unnamed columns, or None if the recipe does not say."""
-    return _options(recipe).get("classes")
-
-
-def _options(recipe: Recipe) -> dict[str, Any]:
-    return (recipe.source or {}).get("options") or {}

@@ -8,7 +8,6 @@ from qprune.errors import InputError
 from qprune.export import query as sql
 from qprune.export.formulas import FORMULAS, Members
 from qprune.export.query import Query
-from qprune.export.source import uploaded_scales
 from qprune.text import is_storable
 
 _POSTGRES_NAME_BYTES = 63
@@ -23,7 +22,7 @@ def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
     _check_names([*ids, *names])
     query = Query()
     members = _read_members(query, recipe, ids)
-    formula = _bounded if recipe.is_bounded else FORMULAS[recipe.combiner].sql
+    formula = _bounded if recipe.is_bounded else FORMULAS[recipe.combiner]
     combined = formula(query, recipe, members)
     values = query.step("combined", [f"CASE WHEN valid THEN {value} END" for value in combined])
     if recipe.classes is not None:
@@ -48,7 +47,7 @@ def _decision(recipe: Recipe, p: list[str]) -> str:
 
 def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
     """Each member's numbers or probabilities. From here on, the query carries the flag `valid`."""
-    classes, scales = recipe.classes or (), uploaded_scales(recipe)
+    classes, scales = recipe.classes or (), recipe.uploaded_scales()
     outputs = recipe.quantiles or classes
     suffixes = [f"_{output}" for output in outputs] if recipe.row_shape else [""]
     names = {
@@ -78,7 +77,7 @@ def _bounded(query: Query, recipe: Recipe, members: Members) -> list[str]:
     """The combiner's formula within the bounds, which give way to a member that crosses them."""
     values = [value for (value,) in members]
     query.carried += values
-    combined = FORMULAS[recipe.combiner].sql(query, recipe, members)
+    combined = FORMULAS[recipe.combiner](query, recipe, members)
     for bound, own_rank, members_rank in ((recipe.lower_bound, -1, 0), (recipe.upper_bound, 0, -1)):
         if bound is not None:
             limit = sql.ranked([*values, sql.as_float(bound)], members_rank)

@@ -1,32 +1,22 @@
-"""A recipe: an ensemble as JSON, and how to apply it. It needs only numpy."""
+"""A recipe: an ensemble's numbers, loaded, checked and saved. It needs only numpy."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from importlib import import_module
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
-from qprune.engine.arrays import (
-    Array,
-    Bools,
-    Floats,
-    Ints,
-    OneHot,
-    Predictions,
-    on_rows,
-    row_blocks,
-)
-from qprune.engine.recipe.bounds import BOUNDS_FORMAT, within_bounds
-from qprune.engine.recipe.cascade import CASCADE_FORMAT as CASCADE_FORMAT
-from qprune.engine.recipe.cascade import Outcome, Stage, follow, models_run
+from qprune.engine.arrays import Bools, Predictions, on_rows
+from qprune.engine.recipe.bounds import BOUNDS_FORMAT
+from qprune.engine.recipe.cascade import follow, models_run
 from qprune.engine.recipe.combiners import COMBINERS
+from qprune.engine.recipe.ensemble import Ensemble
+from qprune.engine.recipe.ensemble import Requires as Requires
 from qprune.engine.recipe.file import REMEDY, FilePath, decode, read_fields, to_json, unwritten
-from qprune.engine.recipe.inputs import check_mapping, member_column, member_columns
-from qprune.engine.recipe.outputs import Outputs
-from qprune.engine.recipe.stage_checks import first_fault
+from qprune.engine.recipe.stages import CASCADE_FORMAT as CASCADE_FORMAT
+from qprune.engine.recipe.stages import Stage, first_fault
 from qprune.engine.recipe.trees import Tree
 from qprune.engine.tasks import TASKS, TaskName
 from qprune.errors import InputError, listing, unknown
@@ -36,9 +26,6 @@ ERROR_COSTS_FORMAT = 2
 QUANTILES_FORMAT = 3
 """Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
 LATEST_FORMAT = BOUNDS_FORMAT
-
-Requires: TypeAlias = Mapping[str, Sequence[str]]
-"""Each stacked model's own inputs, as in the option of an upload."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +42,7 @@ class Member:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class Recipe(Ensemble):
     """Every number needed to turn the members' predictions into the ensemble's."""
 
     format: int = 1
@@ -89,14 +76,24 @@ class Recipe:
     """Where it came from. No formula reads it."""
 
     @property
-    def row_shape(self) -> tuple[int, ...]:
-        """The shape of one model's prediction for one row."""
-        return TASKS[self.task].row_shape(len(self.classes or self.quantiles or ()))
-
-    @property
     def is_bounded(self) -> bool:
         """Whether it has a lower or an upper bound."""
         return self.lower_bound is not None or self.upper_bound is not None
+
+    @property
+    def upload_options(self) -> dict[str, Any]:
+        """How the uploaded predictions were read, as far as `source` says."""
+        return (self.source or {}).get("options") or {}
+
+    def uploaded_scales(self, models: Iterable[str] = ()) -> dict[str, str | None]:
+        """What each member's values, or these models', were at upload. None if not recorded."""
+        by_model = self.upload_options.get("values_by_model") or {}
+        models = models or [member.model for member in self.members]
+        return {model: by_model.get(model, self.upload_options.get("values")) for model in models}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the fields, and nothing that was worked out from them."""
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     @classmethod
     def load(
@@ -106,10 +103,10 @@ class Recipe:
 
         `rename` maps the names in the recipe to those that the models have now.
         """
-        fields = read_fields(source)
+        given = read_fields(source)
         # First, as a later format may have other fields.
-        _check_format(decode(int, fields.get("format", 1), "format"))
-        recipe: Self = decode(cls, fields, "")
+        _check_format(decode(int, given.get("format", 1), "format"))
+        recipe: Self = decode(cls, given, "")
         recipe.check_usable()
         return recipe.renamed(rename or {})
 
@@ -135,37 +132,6 @@ class Recipe:
         source = _renamed(self.source, names)
         return replace(self, members=members, requires=requires, stages=stages, source=source)
 
-    def predict(
-        self,
-        predictions: Mapping[str, Any],
-        classes: Sequence[Any] = (),
-        *,
-        X: Any = None,
-        requires: Requires | None = None,
-    ) -> Array:
-        """Class names or numbers, from each member's probabilities, labels or numbers.
-
-        `classes` is the order of the members' columns, if that is not the recipe's. Quantiles are
-        [rows, levels], in the order of `quantiles`.
-
-        A model may be given as a function, which is called on the rows of `X` that need it. If
-        `requires` lists its inputs, it also gets a mapping with their outputs on those rows.
-        """
-        return self.decide(self._apply(predictions, classes, X, requires).combined)
-
-    def predict_proba(
-        self,
-        predictions: Mapping[str, Any],
-        classes: Sequence[Any] = (),
-        *,
-        X: Any = None,
-        requires: Requires | None = None,
-    ) -> Floats:
-        """[rows, classes] in the order of the recipe's `classes`. Takes what `predict` does."""
-        if self.classes is None:
-            raise InputError(f"A {self.task} ensemble has no probabilities. Use `predict`.")
-        return self.probabilities(self._apply(predictions, classes, X, requires).combined)
-
     def ran(
         self,
         predictions: Mapping[str, Any],
@@ -175,7 +141,7 @@ class Recipe:
         requires: Requires | None = None,
     ) -> list[list[str]]:
         """The models that each row needs. Takes what `predict` does."""
-        ran = self._apply(predictions, classes, X, requires).ran
+        ran = self.apply(predictions, classes, X, requires).ran
         return [list(names) for names in models_run(self, ran)]
 
     def to_sklearn(self, fitted_models: Mapping[str, Any], requires: Requires | None = None) -> Any:
@@ -183,27 +149,9 @@ class Recipe:
 
         A stacked model is a function as for `predict`, and `requires` lists its inputs.
         """
-        # By name, as everything else in a recipe needs only numpy.
-        return import_module("qprune.estimators.fitted").from_recipe(self, fitted_models, requires)
+        from qprune.estimators.fitted import from_recipe  # Nothing else here needs scikit-learn.
 
-    def _apply(
-        self, predictions: Any, order: Sequence[Any], X: Any, requires: Requires | None
-    ) -> Outcome:
-        members = [member.model for member in self.members]
-        check_mapping(predictions, members)
-        outputs = Outputs(predictions, X, requires)
-        if self.stages is None:
-            values = {model: outputs.whole(model) for model in members if model in outputs.given}
-            columns = member_columns(values, members, self.classes, order, self.quantiles)
-            return Outcome(self.combine(columns), self.members_run(columns))
-        self.check_format()
-        count = outputs.count(self.stages[0].after[0])
-
-        def read(model: str, rows: Ints) -> Predictions:
-            given = outputs.on(model, rows, count)
-            return member_column(repr(model), given, self.classes, order, rows)
-
-        return follow(self, count, read)
+        return from_recipe(self, fitted_models, requires)
 
     def check_format(self) -> None:
         """Refuse a recipe from a later version, whose numbers may mean something else."""
@@ -243,6 +191,8 @@ class Recipe:
         """Whether it has the numbers that its combiner needs, as a trial on a few rows shows."""
         if first_fault(self) or (self.is_bounded and self.task != "regression"):
             return False
+        if self.coefficients is not None and len(self.coefficients) != len(self.members):
+            return False
         uniform = np.full((3, *self.row_shape), 1 / len(self.classes or (0, 1)))
         try:
             with np.errstate(all="ignore"):
@@ -254,53 +204,12 @@ class Recipe:
         except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
             return False
 
-    def combine(self, predictions: Mapping[str, Predictions]) -> Floats:
-        """Combine the members' predictions, each shaped like one model's in a `Library`."""
-        self.check_format()
-        if missing := [m.model for m in self.members if m.model not in predictions]:
-            raise InputError(
-                f"The ensemble needs predictions from {listing(missing)}. Add them under that name."
-            )
-        columns = [predictions[m.model] for m in self.members]
-        if not any(isinstance(column, OneHot) for column in columns):
-            return self._by_formula(columns)
-        combined = np.empty(columns[0].shape)
-        for rows in row_blocks(combined.shape):
-            combined[rows] = self._by_formula([on_rows(column, rows) for column in columns])
-        return combined
-
     def members_run(self, predictions: Mapping[str, Predictions]) -> Bools:
         """[rows, members]: whose predictions each row needs. Takes what `combine` does."""
         count = len(predictions[self.members[0].model])
         if self.stages is None:
             return np.ones((count, len(self.members)), bool)
         return follow(self, count, lambda model, rows: on_rows(predictions[model], rows)).ran
-
-    def _by_formula(self, columns: list[Predictions]) -> Floats:
-        combiner, coded = COMBINERS[self.combiner], [c for c in columns if isinstance(c, OneHot)]
-        if combiner.of_codes and len(coded) == len(columns):
-            return combiner.of_codes(self, coded)
-        combined = combiner.formula(self, (np.asarray(column, np.float64) for column in columns))
-        return within_bounds(self, combined, columns)
-
-    def probabilities(self, combined: Floats) -> Floats:
-        """[rows, classes], from what `combine` returned."""
-        return TASKS[self.task].probabilities(combined)
-
-    def is_positive(self, combined: Floats) -> Bools:
-        """The rows that a binary ensemble gives to the positive class."""
-        return self.decisions(combined).astype(bool)
-
-    def decisions(self, combined: Floats) -> Array:
-        """Positions in `classes`, or numbers, from what `combine` returned."""
-        if self.error_costs is None:
-            return TASKS[self.task].decide(combined, self.threshold)
-        return np.asarray((self.probabilities(combined) @ np.array(self.error_costs)).argmin(1))
-
-    def decide(self, combined: Floats) -> Array:
-        """Class names or numbers, from what `combine` returned."""
-        decisions = self.decisions(combined)
-        return decisions if self.classes is None else np.array(self.classes)[decisions]
 
 
 def _renamed(source: dict[str, Any] | None, names: Mapping[str, str]) -> dict[str, Any] | None:

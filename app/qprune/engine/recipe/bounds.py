@@ -1,13 +1,8 @@
 """The natural bounds of a regression's labels, which an intercept or a slope must not cross."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-
-from qprune.engine.arrays import Floats
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from qprune.engine.recipe import Recipe
@@ -38,12 +33,3 @@ def with_bounds(recipe: "Recipe", lower: float, upper: float) -> "Recipe":
         lower_bound=lower if least < lower else None,
         upper_bound=upper if most > upper else None,
     )
-
-
-def within_bounds(recipe: "Recipe", combined: Floats, members: Sequence[Any]) -> Floats:
-    """On a row where members cross a bound, it moves to the farthest of them."""
-    if recipe.lower_bound is not None:
-        combined = np.maximum(combined, np.min(members, 0, initial=recipe.lower_bound))
-    if recipe.upper_bound is not None:
-        combined = np.minimum(combined, np.max(members, 0, initial=recipe.upper_bound))
-    return combined

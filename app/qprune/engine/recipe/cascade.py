@@ -1,12 +1,16 @@
-"""A cascade's table, and the way of each row through it. It needs only numpy."""
+"""The way of each row through a cascade's table.
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+Stored pickles look for `Stage` and `Rule` here.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from qprune.engine.arrays import Array, Bools, Floats, Ints, Predictions
+from qprune.engine.recipe.stages import Rule as Rule
+from qprune.engine.recipe.stages import Stage as Stage
 from qprune.engine.tasks import TASKS, Task
 
 if TYPE_CHECKING:
@@ -14,40 +18,12 @@ if TYPE_CHECKING:
 
 Key = TypeVar("Key")
 
-CASCADE_FORMAT = 4
-"""Of a recipe with `stages`, whether or not it has `error_costs`."""
-
 DOUBT_TOLERANCE = 1e-12
 """A doubt this far above a rule's still follows it, so that rounding never reroutes a row."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rule:
-    """Up to this doubt, run that model, or stop if there is none."""
-
-    doubt: float
-    run: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stage:
-    """The answer after some members have run, in any order, and what to do next."""
-
-    after: tuple[str, ...]
-    weights: tuple[float, ...]
-    """In the order of `after`. With `intercepts` and the recipe's `clip`, as in `log_linear`."""
-    intercepts: tuple[float, ...]
-    rules: tuple[Rule, ...]
-    """In rising order of doubt. The last one has the doubt 1."""
-
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        """The same stage, with these models under new names."""
-        rules = (replace(r, run=r.run and names.get(r.run, r.run)) for r in self.rules)
-        return replace(self, after=tuple(names.get(m, m) for m in self.after), rules=tuple(rules))
-
-
 class Outcome(NamedTuple):
-    """What a cascade did with some rows."""
+    """What an ensemble did with some rows."""
 
     combined: Floats
     ran: Bools
@@ -92,7 +68,7 @@ def follow(recipe: "Recipe", count: int, read: Callable[[str, Ints], Predictions
         arrivals, moves = _merged((done | {model}, rows) for done, model, rows in moves), []
         for done, rows in arrivals:
             stage = stages[done]
-            terms = (w * linked[m][rows] for m, w in zip(stage.after, stage.weights, strict=True))
+            terms = (w * linked[m][rows] for m, w in zip(stage.after, stage.weights))
             outcome.combined[rows] = answer = task.from_link(sum(terms, np.array(stage.intercepts)))
             bounds = (rule.doubt for rule in stage.rules)
             chosen = rule_positions(bounds, doubt(task, answer, recipe.doubt_peak))
@@ -112,7 +88,7 @@ def models_run(recipe: "Recipe", ran: Bools) -> Array:
     always = [model for model in recipe.requires if model not in claimed]
     names = np.empty(len(examples), object)
     for i, row in enumerate(ran[examples]):
-        members = (member for member, needed in zip(recipe.members, row, strict=True) if needed)
+        members = (member for member, needed in zip(recipe.members, row) if needed)
         models = (model for member in members for model in (*member.requires, member.model))
         names[i] = tuple(dict.fromkeys([*always, *models]))
     return np.asarray(names[codes])

@@ -1,14 +1,12 @@
-"""The table of combiners: each one's formula, and who fits it. It needs only numpy."""
+"""The table of combiners: each one's formula, and who fits it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, OneHot
 from qprune.engine.recipe.cascade import follow
-from qprune.engine.recipe.trees import evaluate
 from qprune.engine.tasks import TASKS, Task
 
 if TYPE_CHECKING:
@@ -21,8 +19,7 @@ TREE_FLOOR = 1e-3
 """The least probability from a model tree, whose linear leaves can leave [0, 1]."""
 
 
-@dataclass(frozen=True)
-class Combiner:
+class Combiner(NamedTuple):
     """A way to turn the members' predictions into one.
 
     Classes are named as `module:name` and imported on first use, since they load the kernels.
@@ -60,7 +57,7 @@ def _average(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
     # Equal weights become exactly 1, so that rounding cannot break a tie.
     largest = max(member.weight for member in recipe.members)
     weights = [member.weight / largest for member in recipe.members]
-    total = np.asarray(sum(w * column for w, column in zip(weights, columns, strict=True)))
+    total = np.asarray(sum(w * column for w, column in zip(weights, columns)))
     return TASKS[recipe.task].normalise(total, sum(weights))
 
 
@@ -74,10 +71,10 @@ def _vote(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
 
 def _linear(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
     if recipe.coefficients is None:
-        terms = (m.weight * p for m, p in zip(recipe.members, columns, strict=True))
+        terms = (m.weight * p for m, p in zip(recipe.members, columns))
     else:
-        terms = (p @ np.array(c) for c, p in zip(recipe.coefficients, columns, strict=True))
-    return TASKS[recipe.task].from_link(sum(terms, np.array(recipe.intercepts)))
+        terms = (p @ c for c, p in zip(recipe.array("coefficients"), columns))
+    return TASKS[recipe.task].from_link(sum(terms, recipe.array("intercepts")))
 
 
 def _log_linear(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
@@ -94,22 +91,37 @@ def _log_linear_of_codes(recipe: "Recipe", columns: list[OneHot]) -> Floats:
     assert recipe.clip is not None
     task, rows = TASKS[recipe.task], np.arange(len(columns[0]))
     others, named = task.to_link(np.array([0.0, 1.0]), recipe.clip)
-    total = np.full(columns[0].shape, recipe.intercepts, np.float64)
-    for member, column in zip(recipe.members, columns, strict=True):
+    total = np.full(columns[0].shape, recipe.array("intercepts"), np.float64)
+    for member, column in zip(recipe.members, columns):
         before = total[rows, column.codes]
         total += member.weight * others
         total[rows, column.codes] = before + member.weight * named
     return task.from_link(total)
 
 
+def tree_values(tree: Iterable[Any], x: Floats) -> Floats:
+    """The tree's value for each row of `x` [rows, inputs]. Its nodes are splits and leaves."""
+    values = np.empty(len(x))
+    reaching = {0: np.arange(len(x))}
+    for position, node in enumerate(tree):
+        rows = reaching.pop(position)
+        if hasattr(node, "cut"):
+            above = x[rows, node.input] > node.cut
+            reaching[node.below], reaching[node.above] = rows[~above], rows[above]
+        else:
+            inputs = x[rows[:, None], np.array(node.inputs, np.intp)]
+            values[rows] = node.intercept + inputs @ np.array(node.slopes)
+    return values
+
+
 def _model_trees(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
     task, x = TASKS[recipe.task], np.column_stack(list(columns))
-    values = np.column_stack([evaluate(tree, x) for tree in recipe.trees or ()])
+    values = np.column_stack([tree_values(tree, x) for tree in recipe.trees or ()])
     return task.clip(values.reshape(len(x), *recipe.row_shape), TREE_FLOOR)
 
 
 def _cascade(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
-    by_model = {m.model: column for m, column in zip(recipe.members, columns, strict=True)}
+    by_model = {m.model: column for m, column in zip(recipe.members, columns)}
     count = len(by_model[recipe.members[0].model])
     return follow(recipe, count, lambda model, rows: by_model[model][rows]).combined
 

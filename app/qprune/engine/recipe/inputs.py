@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,11 +15,15 @@ from qprune.engine.arrays import Array, Floats, Ints, Predictions
 from qprune.engine.tasks import LEVEL_TOLERANCE, TASKS
 from qprune.errors import InputError, listing
 
+if TYPE_CHECKING:
+    from qprune.engine.recipe import Recipe
+
 ROUNDING = 1e-6
 """How far outside 0..1 a probability may lie."""
 WIDEST_SUM_TOLERANCE = 0.1 + ROUNDING
 """How far from 1 the probabilities of a new row may sum. No upload's may be further off."""
 
+_KEPT_ORDERS = 32
 _NUMBER = re.compile(r"[+-]?(\d{1,40}([.,]\d{0,40})?|\.\d{1,40})(e[+-]?\d{1,3})?", re.ASCII)
 _TRUTH = {"true": "1", "false": "0"}
 
@@ -61,7 +65,7 @@ class Classes:
 
     def find(self, name: str) -> int | None:
         """A class's position. An exact match wins, so that `a` and `A` can be two classes."""
-        return self._exact.get(name, self._loose.get(class_key(name)))
+        return self._exact[name] if name in self._exact else self._loose.get(class_key(name))
 
     def columns(self, place: str, names: Sequence[str]) -> list[int]:
         """The position of each class among columns that have these names."""
@@ -71,7 +75,8 @@ class Classes:
                 f"{place} has values for {listing(names)}, but the classes are "
                 f"{listing(self.names)}. Give every model one column for each class."
             )
-        return [found.index(position) for position in range(len(self))]
+        columns = {position: column for column, position in enumerate(found)}
+        return [columns[position] for position in range(len(self))]
 
 
 def check_probabilities(
@@ -93,42 +98,105 @@ def check_probabilities(
     return values
 
 
-def check_mapping(predictions: Any, members: Sequence[str]) -> None:
-    """Refuse predictions that do not name their models."""
-    if not hasattr(predictions, "keys"):
-        raise InputError(
-            f"The predictions are a {type(predictions).__name__}. Give a mapping with the keys "
-            f"{listing(members)}."
-        )
+class MemberReader:
+    """Reads one recipe's members, each as numbers, quantiles, labels or probabilities.
 
+    `scales` says which members give logits, percentages or labels. `order` is that of unnamed
+    class columns, unless a call has its own.
+    """
 
-def member_columns(
-    predictions: Mapping[str, Any],
-    members: Sequence[str],
-    classes: Sequence[str] | None,
-    order: Sequence[Any],
-    levels: Sequence[float] | None = None,
-) -> dict[str, Predictions]:
-    """What `Recipe.combine` takes. `order` is that of unnamed class columns, or empty."""
-    if missing := [member for member in members if member not in predictions]:
-        raise InputError(
-            f"The ensemble needs predictions from {listing(missing)}. Add them under that name, "
-            "or load the recipe with `rename`."
-        )
-    columns = {
-        m: _quantiles(repr(m), predictions[m], levels)
-        if levels
-        else member_column(repr(m), predictions[m], classes, order)
-        for m in members
-    }
-    rows = len(columns[members[0]])
-    for member, column in columns.items():
-        if len(column) != rows:
+    def __init__(
+        self, recipe: "Recipe", scales: Mapping[str, str | None], order: Sequence[str] = ()
+    ) -> None:
+        self.task, self.levels = TASKS[recipe.task], recipe.quantiles
+        self.classes = Classes(recipe.classes or ())
+        self.scales, self.order = scales, tuple(order)
+        self._positions: dict[tuple[str, ...], Ints] = {}
+        # A recipe lists the positive class last, while most models sort their columns.
+        names = list(self.classes.names)
+        if not order and (len(names) > 2 or names == sorted_classes(names)):
+            self.order = self.classes.names
+
+    def read(
+        self, model: str, given: Any, order: tuple[str, ...], rows: Ints | None = None
+    ) -> Predictions:
+        """Shaped like one model's in a library. `rows` says which these are, if not all."""
+        place, count, scale = repr(model), len(self.classes), self.scales.get(model)
+        values = _array(place, given)
+        if values.dtype.kind == "O" and values.ndim == 1:  # A data frame's column may hold lists.
+            values = _array(place, values.tolist())
+        if self.levels:
+            return _quantiles(place, values, class_headers(given) or (), self.levels)
+        if values.dtype.kind == "O":
+            _refuse_gaps(place, np.equal(values, np.array(None)), rows)
+        values = values[:, 0] if values.shape[1:] == (1,) else values
+        if not (values.ndim == 1 or (count and values.shape[1:] == (count,))):
+            shapes = f"[rows, {count}], or [rows]" if count else "[rows]"
+            raise InputError(f"{place} has the shape {list(values.shape)}. Give {shapes}.")
+        if not count:
+            return _numbers(place, values, rows)
+        if values.ndim == 1 and (count > 2 or self._are_labels(values, scale)):
+            return self._labels(place, values, rows)
+        table = _probabilities(place, _numbers(place, values, rows), scale, rows)
+        if table.ndim == 1:
+            return table
+        if not (headers := class_headers(given) or order or self.order):
             raise InputError(
-                f"{member!r} has {len(column):,} rows but {members[0]!r} has {rows:,}. "
-                "Give every model one value for each row."
+                f"{place} has two columns, and either could be the positive class "
+                f"{self.classes.names[1]!r}. Pass their order as `classes`, or give that class's "
+                "probability alone."
             )
-    return columns
+        if headers != self.classes.names:
+            table = table.take(self._columns(place, headers), axis=1)
+        return self.task.from_probabilities(table)
+
+    def _columns(self, place: str, headers: tuple[str, ...]) -> Ints:
+        """Matching many classes takes longer than a formula, so the first few orders are kept."""
+        if (positions := self._positions.get(headers)) is None:
+            positions = np.array(self.classes.columns(place, headers))
+            if len(self._positions) < _KEPT_ORDERS:
+                self._positions[headers] = positions
+        return positions
+
+    def _are_labels(self, values: Array, scale: str | None) -> bool:
+        """Whether one value a row names one of two classes, and is no score."""
+        if values.dtype.kind not in "biuf":
+            return values.dtype.kind != "O"
+        if scale in ("logits", "percentages"):
+            return False
+        if ((values >= 0) & (values <= 1)).all():
+            if scale == "probabilities" or (scale is None and values.dtype.kind == "f"):
+                return False
+            if scale == "labels" and not (values % 1).any():
+                return True
+        elif scale == "labels":
+            return True
+        return all(self.classes.find(str(value)) is not None for value in np.unique(values))
+
+    def _labels(self, place: str, values: Array, rows: Ints | None) -> Predictions:
+        names, codes = np.unique(values.astype(str), return_inverse=True)
+        if None in (found := [self.classes.find(name) for name in names]):
+            row = int((codes == found.index(None)).argmax())
+            raise InputError(
+                f"{_row(place, row, rows)}: {str(values[row])!r} is not one of the classes "
+                f"{listing(self.classes.names)}. Give each row a class, or a probability for each "
+                "class."
+            )
+        return self.task.from_decisions(np.array(found, np.intp)[codes], len(self.classes))
+
+
+def from_logits(logits: Floats) -> Floats:
+    """The sigmoid of [rows], or the softmax of [rows, classes]."""
+    return TASKS["binary" if logits.ndim == 1 else "multiclass"].from_link(logits)
+
+
+def _probabilities(place: str, numbers: Floats, scale: str | None, rows: Ints | None) -> Floats:
+    if scale == "logits":
+        return from_logits(numbers)
+    fix = "A recipe takes probabilities: convert logits or percentages first."
+    if scale == "percentages":
+        numbers, fix = numbers / 100, "That is after dividing by 100: give percentages."
+    return check_probabilities(numbers, lambda row: _row(place, row, rows), fix)
 
 
 def _array(place: str, given: Any) -> Array:
@@ -140,14 +208,15 @@ def _array(place: str, given: Any) -> Array:
         ) from None
 
 
-def _quantiles(place: str, given: Any, levels: Sequence[float]) -> Floats:
+def _quantiles(
+    place: str, values: Array, headers: Sequence[str], levels: Sequence[float]
+) -> Floats:
     """[rows, levels]. A data frame's columns are found by their level, if they name any."""
-    values = _array(place, given)
-    named = [parse_decimal(header) for header in class_headers(given) or ()]
+    named = [parse_decimal(header) for header in headers]
     if any(name is not None and 0 < name < 1 for name in named):
         gaps = np.abs(np.array(named, float) - np.array(levels)[:, None])
         found = gaps < LEVEL_TOLERANCE
-        for level, count in zip(levels, found.sum(1), strict=True):
+        for level, count in zip(levels, found.sum(1)):
             if count != 1:
                 raise InputError(
                     f"{place} has {count} columns for the quantile {level:g}. Give one for each of "
@@ -164,47 +233,6 @@ def _quantiles(place: str, given: Any, levels: Sequence[float]) -> Floats:
     return _numbers(place, values)
 
 
-def member_column(
-    place: str,
-    given: Any,
-    classes: Sequence[str] | None,
-    order: Sequence[Any],
-    rows: Ints | None = None,
-) -> Predictions:
-    """One member's numbers, labels or probabilities. `rows` says which, if they are not all."""
-    values = _array(place, given)
-    if values.dtype.kind == "O" and values.ndim == 1:  # A data frame's column may hold lists.
-        values = _array(place, values.tolist())
-    if rows is not None and values.dtype.kind == "O":
-        _refuse_gaps(place, np.equal(values, np.array(None)), rows)
-    values = values[:, 0] if values.shape[1:] == (1,) else values
-    if not (values.ndim == 1 or (classes and values.shape[1:] == (len(classes),))):
-        shapes = f"[rows, {len(classes)}], or [rows]" if classes else "[rows]"
-        raise InputError(f"{place} has the shape {list(values.shape)}. Give {shapes}.")
-    if classes is None:
-        return _numbers(place, values)
-    known = Classes(classes)
-    if values.ndim == 1 and _are_labels(values, known):
-        names, codes = np.unique(values.astype(str), return_inverse=True)
-        if None in (found := [known.find(name) for name in names]):
-            raise InputError(
-                f"{place}: {str(names[found.index(None)])!r} is not one of the classes "
-                f"{listing(classes)}. Give each row a class, or a probability for each class."
-            )
-        task = TASKS["binary" if len(classes) == 2 else "multiclass"]
-        return task.from_decisions(np.array(found, np.intp)[codes], len(classes))
-    table = check_probabilities(
-        _numbers(place, values, rows),
-        lambda row: _row(place, row, rows),
-        "A recipe takes probabilities: convert logits or percentages first.",
-    )
-    if table.ndim == 1:
-        return table
-    headers = class_headers(given) or [str(name) for name in order]
-    table = table[:, known.columns(place, headers or _default_order(place, classes))]
-    return table[:, 1] if len(classes) == 2 else table
-
-
 def class_headers(values: Any) -> tuple[str, ...] | None:
     """The headers of a data frame, unless they are only the positions in a bare array."""
     headers = getattr(values, "columns", None)
@@ -212,29 +240,9 @@ def class_headers(values: Any) -> tuple[str, ...] | None:
     return None if unnamed else tuple(str(header) for header in values.columns)
 
 
-def _are_labels(values: Array, classes: Classes) -> bool:
-    if len(classes) > 2:
-        return True
-    if values.dtype.kind not in "biuf":
-        return values.dtype.kind != "O"
-    if values.dtype.kind == "f" and ((values >= 0) & (values <= 1)).all():
-        return False
-    return all(classes.find(str(value)) is not None for value in np.unique(values))
-
-
-def _default_order(place: str, classes: Sequence[str]) -> Sequence[str]:
-    # A recipe lists the positive class last, while most models sort their columns.
-    if len(classes) == 2 and list(classes) != sorted_classes(classes):
-        raise InputError(
-            f"{place} has two columns, and either could be the positive class {classes[1]!r}. "
-            "Pass their order as `classes`, or give that class's probability alone."
-        )
-    return classes
-
-
 def _numbers(place: str, values: Array, rows: Ints | None = None) -> Floats:
     try:
-        numbers = values.astype(np.float64)
+        numbers = values.astype(np.float64, copy=False)
     except (TypeError, ValueError):
         raise InputError(f"{place} holds values that are not numbers. Correct them.") from None
     _refuse_gaps(place, ~np.isfinite(numbers), rows)
@@ -242,9 +250,9 @@ def _numbers(place: str, values: Array, rows: Ints | None = None) -> Floats:
 
 
 def _refuse_gaps(place: str, gaps: Array, rows: Ints | None) -> None:
-    if len(bad := np.argwhere(gaps)):
+    if gaps.any():
         raise InputError(
-            f"{_row(place, bad[0][0], rows)}: the value is missing or infinite. "
+            f"{_row(place, np.argwhere(gaps)[0][0], rows)}: the value is missing or infinite. "
             "Fill it in, or leave out that row."
         )
 

@@ -1,7 +1,4 @@
-"""Models' outputs on chosen rows: cut from their values, or got by calling their functions.
-
-A Python export has a copy of these definitions, so they may use only what `standalone` imports.
-"""
+"""Models' outputs on chosen rows: cut from their values, or got by calling their functions."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -40,7 +37,7 @@ def take_rows(table: Any, rows: Array) -> Any:
     return (table if hasattr(table, "__getitem__") else np.asarray(table))[rows]
 
 
-class HeadedArray(np.ndarray[Any, Any]):
+class HeadedArray(np.ndarray):
     """An array that keeps the headers of the data frames that it was put together from."""
 
     columns: Any = None

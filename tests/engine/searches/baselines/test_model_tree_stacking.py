@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from qprune.engine.recipe.trees import Leaf, Split, evaluate
+from qprune.engine.recipe.combiners import tree_values
+from qprune.engine.recipe.trees import Leaf, Split
 from qprune.engine.results import Result
 from qprune.engine.searches.baselines.model_tree_stacking import best_cut, linear_model
 from tests.libraries import make_library
@@ -15,7 +16,7 @@ def test_a_tree_on_paper():
         Leaf(intercept=7, inputs=(), slopes=()),
         Leaf(intercept=1, inputs=(0, 1), slopes=(2, -1)),
     )
-    assert evaluate(tree, np.array([[3, 0.5], [3, 2]])).tolist() == [7, 5]
+    assert tree_values(tree, np.array([[3, 0.5], [3, 2]])).tolist() == [7, 5]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,16 +1,44 @@
-"""What can be wrong with a cascade's table, which a person may have edited."""
+"""A cascade's table, and what can be wrong with it after a person has edited it."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from qprune.engine.recipe.cascade import CASCADE_FORMAT, Stage
 from qprune.engine.tasks import TASKS
 from qprune.errors import listing
 
 if TYPE_CHECKING:
     from qprune.engine.recipe import Recipe
+
+CASCADE_FORMAT = 4
+"""Of a recipe with `stages`, whether or not it has `error_costs`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """Up to this doubt, run that model, or stop if there is none."""
+
+    doubt: float
+    run: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """The answer after some members have run, in any order, and what to do next."""
+
+    after: tuple[str, ...]
+    weights: tuple[float, ...]
+    """In the order of `after`. With `intercepts` and the recipe's `clip`, as in `log_linear`."""
+    intercepts: tuple[float, ...]
+    rules: tuple[Rule, ...]
+    """In rising order of doubt. The last one has the doubt 1."""
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """The same stage, with these models under new names."""
+        rules = (replace(r, run=r.run and names.get(r.run, r.run)) for r in self.rules)
+        return replace(self, after=tuple(names.get(m, m) for m in self.after), rules=tuple(rules))
 
 
 def first_fault(recipe: "Recipe") -> str | None:

@@ -1,0 +1,149 @@
+"""Applying a recipe: from its members' predictions to the ensemble's."""
+
+# The methods read the fields of the subclass, which mypy would call an invalid `self`.
+# mypy: disable-error-code="misc"
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qprune.engine.arrays import Array, Floats, Ints, OneHot, Predictions, on_rows, row_blocks
+from qprune.engine.recipe.cascade import Outcome, follow
+from qprune.engine.recipe.combiners import COMBINERS
+from qprune.engine.recipe.inputs import MemberReader
+from qprune.engine.recipe.outputs import Outputs
+from qprune.engine.tasks import TASKS
+from qprune.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from qprune.engine.recipe import Recipe
+
+Requires = Mapping[str, Sequence[str]]
+"""Each stacked model's own inputs, as in the option of an upload."""
+
+
+class Ensemble:
+    """The methods that qprune's `Recipe` shares with an exported one. Each adds the fields."""
+
+    @property
+    def row_shape(self: "Recipe") -> tuple[int, ...]:
+        """The shape of one model's prediction for one row."""
+        return TASKS[self.task].row_shape(len(self.classes or self.quantiles or ()))
+
+    @cached_property
+    def reader(self: "Recipe") -> MemberReader:
+        """What reads the members' predictions."""
+        return MemberReader(self, {})
+
+    def array(self: "Recipe", field: str) -> Array:
+        """A field as an array, which is made only once."""
+        arrays: dict[str, Array] = vars(self).setdefault("_arrays", {})
+        if field not in arrays:
+            arrays[field] = np.array(getattr(self, field))
+        return arrays[field]
+
+    def predict(
+        self: "Recipe",
+        predictions: Mapping[str, Any],
+        classes: Sequence[Any] = (),
+        *,
+        X: Any = None,
+        requires: Requires | None = None,
+    ) -> Array:
+        """Class names or numbers, from each member's probabilities, labels or numbers.
+
+        `classes` is the order of the members' columns, if that is not the recipe's. Quantiles are
+        [rows, levels], in the order of `quantiles`.
+
+        A model may be given as a function, which is called on the rows of `X` that need it. If
+        `requires` lists its inputs, it also gets a mapping with their outputs on those rows.
+        """
+        return self.decide(self.apply(predictions, classes, X, requires).combined)
+
+    def predict_proba(
+        self: "Recipe",
+        predictions: Mapping[str, Any],
+        classes: Sequence[Any] = (),
+        *,
+        X: Any = None,
+        requires: Requires | None = None,
+    ) -> Floats:
+        """[rows, classes] in the order of the recipe's `classes`. Takes what `predict` does."""
+        if self.classes is None:
+            raise InputError(f"A {self.task} ensemble has no probabilities. Use `predict`.")
+        return self.probabilities(self.apply(predictions, classes, X, requires).combined)
+
+    def apply(
+        self: "Recipe", predictions: Any, classes: Any, X: Any, requires: Requires | None
+    ) -> Outcome:
+        """Run and read the members that each row needs, and combine them."""
+        self.check_format()
+        members = [member.model for member in self.members]
+        if not hasattr(predictions, "keys"):
+            raise InputError(
+                f"The predictions are a {type(predictions).__name__}. Give a mapping with the keys "
+                f"{listing(members)}."
+            )
+        outputs = Outputs(predictions, X, requires)
+        order = () if classes is None else tuple(map(str, classes))
+        if self.stages is not None:
+            count = outputs.count(self.stages[0].after[0])
+
+            def read(model: str, rows: Ints) -> Predictions:
+                return self.reader.read(model, outputs.on(model, rows, count), order, rows)
+
+            return follow(self, count, read)
+        given = [model for model in members if model in outputs.given]
+        combined = self.combine({m: self.reader.read(m, outputs.whole(m), order) for m in given})
+        return Outcome(combined, np.ones((len(combined), len(members)), bool))
+
+    def combine(self: "Recipe", predictions: Mapping[str, Predictions]) -> Floats:
+        """Combine the members' predictions, each shaped like one model's in a `Library`."""
+        self.check_format()
+        if missing := [m.model for m in self.members if m.model not in predictions]:
+            raise InputError(
+                f"The ensemble needs predictions from {listing(missing)}. Add them under that "
+                "name, or rename the recipe's members."
+            )
+        columns = [predictions[m.model] for m in self.members]
+        for member, column in zip(self.members, columns):
+            if len(column) != len(columns[0]):
+                raise InputError(
+                    f"{member.model!r} has {len(column):,} rows but {self.members[0].model!r} has "
+                    f"{len(columns[0]):,}. Give every model one value for each row."
+                )
+        if not any(isinstance(column, OneHot) for column in columns):
+            return self._by_formula(columns)
+        combined = np.empty(columns[0].shape)
+        for rows in row_blocks(combined.shape):
+            combined[rows] = self._by_formula([on_rows(column, rows) for column in columns])
+        return combined
+
+    def _by_formula(self: "Recipe", columns: list[Any]) -> Floats:
+        combiner = COMBINERS[self.combiner]
+        if combiner.of_codes and all(isinstance(column, OneHot) for column in columns):
+            return combiner.of_codes(self, columns)
+        combined = combiner.formula(self, (np.asarray(column, np.float64) for column in columns))
+        # On a row where members cross a bound, it moves to the farthest of them.
+        if self.lower_bound is not None:
+            combined = np.maximum(combined, np.min(columns, 0, initial=self.lower_bound))
+        if self.upper_bound is not None:
+            combined = np.minimum(combined, np.max(columns, 0, initial=self.upper_bound))
+        return combined
+
+    def probabilities(self: "Recipe", combined: Floats) -> Floats:
+        """[rows, classes], from what `combine` returned."""
+        return TASKS[self.task].probabilities(combined)
+
+    def decisions(self: "Recipe", combined: Floats) -> Array:
+        """Positions in `classes`, or numbers, from what `combine` returned."""
+        if self.error_costs is None:
+            return TASKS[self.task].decide(combined, self.threshold)
+        return np.asarray((self.probabilities(combined) @ self.array("error_costs")).argmin(1))
+
+    def decide(self: "Recipe", combined: Floats) -> Array:
+        """Class names or numbers, from what `combine` returned."""
+        decisions = self.decisions(combined)
+        return decisions if self.classes is None else self.array("classes")[decisions]
