@@ -58,6 +58,9 @@ def score(library, values: np.ndarray) -> dict:
     values = values.astype(float)
     if library.task == "regression":
         return {"rmse": mean((values - library.labels) ** 2) ** 0.5}
+    if library.task == "quantile":
+        errors, levels = library.labels[:, None] - values, np.array(library.quantiles)
+        return {"pinball": mean(np.maximum(levels * errors, (levels - 1) * errors).mean(1))}
     values = np.column_stack([1 - values, values]) if values.ndim == 1 else values
     right = values[np.arange(len(values)), library.labels] / values.sum(1)
     return {

@@ -13,6 +13,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import Reading, assemble
+from qprune.formats.layouts.class_columns import split_header
 from qprune.formats.layouts.forecasts import Earlier, read_forecasts, read_new_forecasts
 from qprune.formats.layouts.interpret import is_model_header, split_by_model, to_parts
 from qprune.formats.layouts.joining import join
@@ -128,6 +129,8 @@ def read_new_values(
             if is_frame(predictions)
             else normalise_name(name) in members
         )
+        own = own or any(normalise_name(m) in members for m, _ in split_header(name, classes))
+        own = own or name.startswith(".pred_")
         return own or long or placed or is_id_header(name) or name == options.id_column
 
     tables = _value_tables(predictions, wanted, None, report, caps)

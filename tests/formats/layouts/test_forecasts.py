@@ -283,10 +283,9 @@ def test_no_fold_trains_on_a_date_that_a_held_out_cutoff_still_forecasts():
         assert dates[training].max() < dates[held].min()
 
 
-def test_an_option_names_a_hubs_own_header_for_its_series():
+def test_a_hub_may_have_its_own_header_for_its_series():
     output, oracle = (table.rename(columns={"location": "region"}) for table in hub(MADE))
-    with pytest.raises(InputError, match="option `group_column`"):
-        values(output, oracle)
+    check(values(output, oracle).library)
     found = values(output, oracle, group_column="region")
     check(found.library)
     rows = read_new_values(output, recipe(), found.options)
@@ -415,3 +414,94 @@ def test_levels_lie_between_0_and_1_and_differ(levels):
 def test_any_librarys_groups_keep_their_names():
     table = MADE.rows[["y", "series"]].assign(a=MADE.values[0, :, 1])[::-1]
     assert values(table, group_column="series").library.group_names == SERIES
+
+
+def test_neuralforecast_has_one_point_forecast_for_each_model():
+    frame = nixtla(MADE).filter(regex="^(?!.*-(lo|hi)-)").rename(columns={"naive": "naive_ql0.5"})
+    extra = {
+        f"ets-{end}": frame.ets + i + 1 for i, end in enumerate(["median", "loc", "scale", "df"])
+    }
+    library = values(frame.assign(**extra)).library
+    assert library.models == ("arima", "ets", "naive_ql0.5")
+    assert library.predictions == pytest.approx(MADE.values[..., 1])
+    check(values(nixtla(MADE).assign(**{"ets-scale": 1.5}), task="quantile").library)
+
+
+def test_a_hubs_observed_values_are_matched_whatever_their_headers():
+    output, oracle = hub(MADE)
+    truth = oracle.rename(columns={"target_end_date": "week_end", "location": "fips"})
+    check(
+        read_files([csv(output)], csv(truth.assign(location="x" + truth.fips)), Options()).library
+    )
+    with pytest.raises(InputError, match="'week_end', 'issued'"):
+        values(output, truth.assign(issued=truth.week_end + pd.Timedelta(days=7)))
+
+
+def test_older_hubs_put_the_horizon_in_the_target_and_date_their_own_files():
+    output, oracle = hub(MADE)
+    older = output.assign(
+        target=output.horizon.astype(str) + " wk ahead inc case",
+        forecast_date=output.reference_date - pd.to_timedelta((output.model_id == "ets") * 1, "D"),
+    ).rename(columns={"output_type": "type", "output_type_id": "quantile"})
+    truth = oracle[["location", "target_end_date", "oracle_value"]]
+    check(values(older.drop(columns=["horizon", "reference_date"]), truth).library)
+
+
+@pytest.mark.parametrize("header", ["variant", "scenario_id"])
+def test_a_hubs_own_task_ids_are_part_of_the_series(header):
+    output, oracle = hub(MADE)
+    both = pd.concat([output.assign(**{header: "a"}), output.assign(**{header: "b"})])
+    shift = header == "variant"
+    if shift:
+        other = oracle.assign(variant="b", oracle_value=oracle.oracle_value + 1)
+        oracle = pd.concat([other, oracle.assign(variant="a")])
+        with pytest.raises(InputError, match="no column for their 'variant'"):
+            values(both, hub(MADE)[1])
+        assert values(both[: len(output)], oracle).library.labels == pytest.approx(MADE.rows.y)
+    library = values(both, oracle).library
+    assert library.group_names[:2] == ("01 / a", "01 / b")
+    assert library.labels == pytest.approx([*MADE.rows.y, *(MADE.rows.y + shift)])
+
+
+@pytest.mark.parametrize("target", ["wk inc", "cases"])
+@pytest.mark.parametrize("days", [0, 1])
+def test_a_date_follows_from_the_origin_and_the_horizon(target, days):
+    output, oracle = (table.assign(target=target) for table in hub(MADE))
+    output["reference_date"] += pd.Timedelta(days=days)
+    check(values(output.drop(columns="target_end_date"), oracle.drop(columns="horizon")).library)
+
+
+def test_the_levels_0_and_1_are_left_out():
+    output, oracle = hub(MADE)
+    ends = [output[output.output_type_id == 0.5].assign(output_type_id=end) for end in (0, 1)]
+    check(values(pd.concat([output, *ends]), oracle).library)
+
+
+def test_versions_of_the_observed_values_may_lie_in_as_of_folders():
+    output, oracle = hub(MADE)
+    old = csv(oracle.assign(oracle_value=0.5), "as_of=2025-01-01/data.csv")
+    new = csv(oracle, "as_of=2025-06-01/data.csv")
+    check(read_files([csv(output), new, old], None, Options()).library)
+
+
+@pytest.mark.parametrize("other", ["US", "03"])
+def test_the_location_na_is_a_series(other):
+    output, oracle = (t.replace({"location": {"02": "NA", "US": other}}) for t in hub(MADE))
+    library = read_files([csv(output)], csv(oracle), Options()).library
+    assert set(library.group_names) == {"01", "NA", other}
+    assert library.labels == pytest.approx(MADE.rows.y)
+
+
+@pytest.mark.parametrize("freq", ["MS", "ME", "QE", "D"])
+def test_a_horizon_counts_the_steps_between_observed_values(freq):
+    dates = pd.date_range("2023-01-01", periods=14, freq=freq)
+    lines = [
+        (m, dates[i], h, i + h + 0.1 * len(m))
+        for m in MODELS[:2]
+        for i in range(12)
+        for h in (1, 2)
+    ]
+    output = pd.DataFrame(lines, columns=["model_id", "origin_date", "horizon", "value"])
+    truth = pd.DataFrame({"period": dates, "observation": np.arange(14) + 0.5})
+    library = values(output.assign(output_type="mean", output_type_id=None), truth).library
+    assert library.labels.tolist() == [i + h + 0.5 for i in range(12) for h in (1, 2)]

@@ -17,24 +17,38 @@ from qprune.formats.tables.table import Column
 from qprune.formats.tables.vocabulary import names_no_model, names_probability
 
 SEPARATORS = "_.:-/| "
-_NUMBERED = re.compile(r"(?i)(.*?)(?<![^\W_])(p|pred|proba?|probability|class|label|X|c)_?(-?\d+)")
+_NUMBERED = re.compile(r"(?i)(?<![^\W_])(p|pred|proba?|probability|class|label|X|c)(?=-?\d)")
+"""What may stand before a class with no separator, as in `p0` and `rf_class0`."""
+_BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]")
+_MOST_WORDS = 12
+"""After a class, so that a very long header takes little time."""
+_COUNTED = re.compile(r"(?i)(?<![^\W_])(model|fold|seed|bag|run)[\W_]$")
 
 
 def split_header(header: str, classes: Classes) -> list[tuple[str, str]]:
-    """Each way to read a header as a model and a class, the longest class first."""
-    if header.endswith((")", "]")) and classes.find(header) is None:
-        header = re.sub(r"\s*[(\[]([^()\[\]]*)[)\]]$", r"_\1", header)
-    cuts = [
-        (header[:i].rstrip(SEPARATORS), header[i + 1 :])
-        for i, c in enumerate(header)
-        if c in SEPARATORS
+    """Each way to read a header as a model and a class: the last and longest class first."""
+    return [(_without_class(before, after), name) for before, name, after in _cuts(header, classes)]
+
+
+def _without_class(before: str, after: str) -> str:
+    return (before.rstrip(SEPARATORS) + after).rstrip(SEPARATORS) if before else after[1:]
+
+
+def _cuts(header: str, classes: Classes) -> list[tuple[str, str, str]]:
+    """Each class in a header, with what stands before and after it."""
+    starts = {0}
+    if classes.find(header) is None:
+        header = _BRACKETS.sub(lambda m: f"_{m[1]}" if _class_of(m[1], classes) else m[0], header)
+        starts |= {match.end() for match in _NUMBERED.finditer(header)}
+    gaps = [i for i, c in enumerate(header) if c in SEPARATORS]
+    points = {match.start() for match in re.finditer(r"(?<=\d)\.(?=\d)", header)}
+    return [
+        (header[:start], name, header[end:])
+        for end in [len(header), *gaps[::-1][:_MOST_WORDS]]
+        for start in sorted({*starts, *(i + 1 for i in gaps)})
+        if start < end and (end == len(header) or not points & {start - 1, end})  # `lr_0.1_prob`
+        if (name := _class_of(header[start:end], classes)) is not None
     ]
-    if (numbered := _NUMBERED.fullmatch(header)) and classes.find(header) is None:
-        start, _, number = numbered.groups()  # `p0`, `rf_class0`
-        if not start or header[-len(number) - 1] != "_":
-            cuts.insert(0, (start.rstrip(SEPARATORS), number))
-    spelled = ((model, _class_of(name, classes)) for model, name in [("", header), *cuts])
-    return [(model, name) for model, name in spelled if name is not None]
 
 
 def _class_of(name: str, classes: Classes) -> str | None:
@@ -52,13 +66,20 @@ def _by_letters(classes: Classes) -> dict[str, str]:
     return {key: name for key, name in zip(keys, words, strict=True) if counts[key] == 1}
 
 
+def _groups(columns: list[Column], classes: Classes) -> list[tuple[str, dict[Column, str]]]:
+    """Columns whose headers differ only in a class. The largest come first, then final classes."""
+    found: dict[tuple[str, str], dict[Column, str]] = defaultdict(dict)
+    for column in columns:
+        for before, name, after in _cuts(column.name, classes) if column.width == 1 else []:
+            # `rf_-1` is for -1, not for 1.
+            found[_without_class(before, after), after].setdefault(column, name)
+    order = sorted(found, key=lambda key: (-len(found[key]), len(key[1])))
+    return [(model, found[model, after]) for model, after in order]
+
+
 def class_groups(columns: list[Column], classes: Classes) -> dict[str, dict[Column, str]]:
     """By headers alone, the columns that each normalised name may have, with their classes."""
-    groups: dict[str, dict[Column, str]] = defaultdict(dict)
-    for column in columns:
-        for model, name in split_header(column.name, classes) if column.width == 1 else []:
-            groups[normalise_name(model)].setdefault(column, name)
-    return groups
+    return {normalise_name(model): group for model, group in _groups(columns, classes)[::-1]}
 
 
 def stack(name: str, columns: dict[Column, str]) -> Column:
@@ -88,34 +109,30 @@ def as_matrix(arrays: list[np.ndarray]) -> np.ndarray | None:
 def gather_class_columns(columns: list[Column], classes: Classes, report: Report) -> list[Column]:
     """Replace each model's class columns by one column, in the place of the first."""
     columns = gather_numbered(columns, classes)
-    groups: dict[str, dict[Column, str]] = defaultdict(dict)
-    loose = []
-    for column in columns:
-        cuts = split_header(column.name, classes) if column.width == 1 else []
-        for model, name in cuts:
-            groups[model].setdefault(column, name)  # `rf_-1` is for -1, not for 1.
-        if not cuts and column.width == 1:
-            loose.append(column)
+    groups = _groups(columns, classes)
+    models, placed = dict(groups), {c for _, group in groups if len(group) > 1 for c in group}
+    loose = [column for column in columns if column.width == 1 and column not in placed]
     gathered: dict[Column, Column] = {}
-    for model, group in sorted(groups.items(), key=lambda item: -len(item[1])):
+    for model, group in groups:
         if len(group) < 2 or any(column in gathered for column in group):
             continue
-        spare = [c for c in loose if c not in gathered and _owner(c, groups) == model]
+        spare = [c for c in loose if c not in gathered and _owner(c, models) == model]
         group = _with_absent_classes(model, group, spare)
-        if not are_probabilities(list(group)) and not _are_classes(group, classes):
+        if not are_probabilities(list(group)) and not _are_classes(model, group, classes):
             continue
         gathered |= dict.fromkeys(group, stack(model, group))
     if gathered:
         report.note(
-            "Columns whose names end in a class were read as one model's values for each class."
+            "Columns whose names hold a class were read as one model's values for each class."
         )
     return list(dict.fromkeys(gathered.get(column, column) for column in columns))
 
 
 def _owner(column: Column, models: Collection[str]) -> str:
-    """The longest of the models' names that a header starts with."""
-    starts = (column.name[:i] for i, c in enumerate(column.name) if c in SEPARATORS)
-    return max((start for start in starts if start in models), key=len, default="")
+    """The longest of the models' names that a header starts or ends with."""
+    gaps = [i for i, c in enumerate(column.name) if c in SEPARATORS]
+    ends = (end for i in gaps for end in (column.name[:i], column.name[i + 1 :]))
+    return max((end for end in ends if end in models), key=len, default="")
 
 
 def _with_absent_classes(
@@ -136,7 +153,7 @@ def _with_absent_classes(
         before, after = (np.abs(s / whole - 1).mean() for s in (sums - values[:, -1], sums))
         # A class that the model all but rules out changes the sum no more than rounding does.
         if after < before + (1e-3 if model else 0):
-            wider[column] = column.name[len(model) :].lstrip(SEPARATORS)
+            wider[column] = column.name.replace(model, "", 1).strip(SEPARATORS)
     return wider if are_probabilities(list(wider)) else group
 
 
@@ -145,43 +162,52 @@ def gather_numbered(columns: list[Column], classes: Classes) -> list[Column]:
     counted = Classes([str(i) for i in range(len(classes))])
     if all(classes.find(name) is not None for name in counted.names):
         return columns
-    groups: dict[str, dict[int | None, Column]] = defaultdict(dict)
-    for column in columns:
-        for model, name in split_header(column.name, counted) if column.width == 1 else []:
-            groups[model][counted.find(name)] = column
     gathered: dict[Column, Column] = {}
-    for model, group in groups.items():
-        if len(group) == len(classes) > 1 and are_probabilities(list(group.values())):
+    for model, found in _groups(columns, counted):
+        group = {counted.find(name): column for column, name in found.items()}
+        is_free = gathered.keys().isdisjoint(found)
+        if is_free and len(group) == len(classes) > 1 and are_probabilities(list(group.values())):
             own = stack(model, {group[i]: "" for i in range(len(classes))})
             gathered |= dict.fromkeys(group.values(), replace(own, classes=None))
     return list(dict.fromkeys(gathered.get(column, column) for column in columns))
 
 
 def mark_class(models: list[Column], classes: Classes) -> list[Column]:
-    """Give a lone column such as `prob_no` or `rf_prob_0` its class.
+    """Give a lone column such as `prob_no`, `rf_0_prob` or `no_rf` its class.
 
-    After other words, or beside `prob_2`, a number counts models. A numbered column loses its
-    number, so that new rows can be told from those of a model that is named `prob_0`.
+    Beside a word such as `prob` the class is certain. Otherwise all the models must name the same
+    one, since `rf_no_tuning` names none. Beside `prob_2`, a number counts models. A header that
+    could be a model's own name loses its class, so that new rows can tell the two apart.
     """
-    marked = {}
-    starts = Counter(re.sub(r"[\W_]*\d+$", "", model.name) for model in models)
-    for model in models if len(classes) == 2 else []:
-        cuts = split_header(model.name, classes) if model.width == 1 else []
-        if not cuts or model.numbers is None:
-            continue
-        (start, name), stem = cuts[0], re.sub(r"[\W_]*\d+$", "", model.name)
-        if parse_decimal(name) is None:
-            alone = names_no_model(start) and len(models) == 1
-            marked[model] = replace(model, name=start if alone else model.name, classes=(name,))
-        elif names_probability(stem) and starts[stem] == 1:
-            is_usual = class_key(name) == 1 and min(map(class_key, classes.names), key=str) != 1
-            marked[model] = replace(model, name=model.name if is_usual else stem, classes=(name,))
-    found = [marked.get(model, model) for model in models]
-    one_class = len({model.classes for model in found if model.width == 1}) == 1
-    return [
-        new if one_class or parse_decimal((new.classes or ("",))[0]) is not None else old
-        for old, new in zip(models, found, strict=True)
-    ]
+    lone = [m for m in models if len(classes) == 2 and m.width == 1]
+    numbered = Counter(re.sub(r"-?\d+", "", model.name) for model in lone)
+    certain: dict[Column, Column] = {}
+    likely: dict[Column, Column] = {}
+    for model in (m for m in lone if m.numbers is not None and not m.classes):
+        for before, name, after in _cuts(model.name, classes):
+            rest, word = _without_class(before, after), re.split(r"[\W_]+", f"{after}_")[1]
+            follows, leads = names_probability(before.rstrip(SEPARATORS)), names_probability(word)
+            if parse_decimal(name) is None:
+                is_certain = follows or leads
+                is_likely = not after or (not before and len(lone) > 1)
+                keeps_name = (is_certain or not after) and not (
+                    names_no_model(rest) and len(models) == 1
+                )
+            else:
+                is_class = numbered[re.sub(r"-?\d+", "", model.name)] == 1 and not _COUNTED.search(
+                    before
+                )
+                is_certain, is_likely = is_class and follows, is_class and leads
+                keeps_name = (
+                    class_key(name) == 1 and min(map(class_key, classes.names), key=str) != 1
+                )
+            if is_certain or is_likely:
+                marked = replace(model, name=model.name if keeps_name else rest, classes=(name,))
+                (certain if is_certain else likely)[model] = marked
+                break
+    if len({certain.get(m, likely.get(m, m)).classes for m in lone}) == 1:
+        certain |= likely
+    return [certain.get(model, model) for model in models]
 
 
 def parse_lists(column: Column) -> Column:
@@ -222,16 +248,17 @@ def are_probabilities(columns: list[Column]) -> bool:
     return values is not None and any(sums_to_one(values, 1, total) for total in (1, 100))
 
 
-def _are_classes(group: dict[Column, str], classes: Classes) -> bool:
+def _are_classes(model: str, group: dict[Column, str], classes: Classes) -> bool:
     """Whether columns that do not sum to 1 are still one model: logits, or a fault to report."""
     if all(c.numbers is None for c in group):
         return False
-    if any(parse_decimal(name) is None for name in group.values()):
+    is_last = all(column.name.startswith(model) for column in group)
+    if is_last and any(parse_decimal(name) is None for name in group.values()):
         return True
     # `nb.0` and `nb.1` may be two bags of a learner. Bags rise together, and classes compete.
     values = _sample(list(group))
     if len(group) != len(classes) or values is None or (values == values.round()).all():
         return False
-    if len(group) == 2:
-        return bool(values.min() < 0 and values.sum(1).var() < 0.5 * values.var(0).sum())
-    return bool(values.sum(1).var() < 1.5 * values.var(0).sum())
+    if values.min() >= 0 and (len(group) == 2 or not is_last):
+        return False
+    return bool(values.sum(1).var() < (0.5 if len(group) == 2 else 1.5) * values.var(0).sum())

@@ -79,7 +79,7 @@ def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -
     ignored = set(map(normalise_name, options.ignore_columns))
     kept = [parse_lists(c) for c in table.columns if normalise_name(c.name) not in ignored]
     table = replace(table, columns=_name_levels(kept, options, report))
-    table = apply_conventions(table, report)
+    table = apply_conventions(table, options, report)
     if tool := find_tool(table):
         return to_plain_tables(table, tool, options, report, caps)
     table = decode_mljar(table, report)

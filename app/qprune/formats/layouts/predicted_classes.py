@@ -93,9 +93,8 @@ def is_confidence_header(name: str) -> bool:
 
 def model_stem(header: str, classes: Classes) -> str:
     """What is left of a header without its class and the words for a model's outputs."""
-    cuts = split_header(header, classes)
-    if cuts and names_probability(cuts[0][0]):
-        header = cuts[0][0]
+    rests = (rest for rest, _ in split_header(header, classes)[:1])
+    header = next((r for r in rests if any(map(names_probability, re.split(r"[\W_]", r)))), header)
     words = re.split(r"[\W_]+", header_key(header))
     return "_".join(word for word in words if word and not _OUTPUT_WORD.fullmatch(word))
 

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.layouts.class_columns import are_probabilities
@@ -15,7 +17,7 @@ from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, Role, Table
-from qprune.formats.tables.vocabulary import is_label_header
+from qprune.formats.tables.vocabulary import is_id_header, is_label_header
 
 NOTHING = "(?!)"
 
@@ -118,37 +120,42 @@ TOOLS = (
 """Tables that match none are read by the general rules, as AutoGluon's and eipy's are."""
 
 
-@dataclass(frozen=True)
-class Convention:
-    """Headers that a tool writes its own way, in a table that the general rules then read."""
-
-    name: str
-    signature: tuple[str, ...]
-    renamed: Callable[[list[str]], list[str]]
-    """Gives the usual headers in place of the tool's."""
-
-
 def _model_before_class(headers: list[str]) -> list[str]:
     """`.pred_<class>_<member>`: the class is the part after which the same members follow."""
     tails = [h.removeprefix(".pred_").split("_") for h in headers if h.startswith(".pred_")]
     counts = Counter("_".join(words[i:]) for words in tails for i in range(1, len(words)))
     renamed = {}
+    # After a member's own numbers, a lone 0 needs a word to show that it is a class.
+    word = ["prob"] if {words[0] for words in tails} == {"0"} else []
     for words in tails:
-        cut = next((i for i in range(1, len(words)) if counts["_".join(words[i:])] > 1), 1)
-        renamed[".pred_" + "_".join(words)] = "_".join(words[cut:] + words[:cut])
+        cut = next((i for i in range(1, len(words) - 2) if counts["_".join(words[i:])] > 1), 1)
+        renamed[".pred_" + "_".join(words)] = "_".join(words[cut:] + word + words[:cut])
     return [renamed.get(header, header) for header in headers]
 
 
-CONVENTIONS = (
-    Convention("stacks", signature=(r"\.pred_.+_.+_\d+_\d+",), renamed=_model_before_class),
-    Convention(
-        "PyCaret",
-        signature=("prediction_label", "prediction_score"),
-        renamed=lambda headers: [
-            "prediction_confidence" if h == "prediction_score" else h for h in headers
-        ],
-    ),
-)
+def _has_pycaret_2_headers(table: Table, options: Options) -> bool:
+    """Whether `Label` is the class that `Score` predicts. In other tables it holds the labels."""
+    label = next((c for c in table.columns if c.name == "Label" and c.width == 1), None)
+    scores = [c for c in _matching(table.columns, "(?-i:Score)(_.+)?") if c.width == 1]
+    numbers = [c.numbers for c in scores if c.numbers is not None]
+    if not label or label.has_fractions or not numbers or options.label_column == "Label":
+        return False
+    values, (names, codes) = np.column_stack(numbers), label.spellings
+    if values.min() < 0 or values.max() > 1:
+        return False
+    if (
+        len(numbers) == 1
+        and values.min() >= 1 / max(2, len(names), len(options.classes or ())) - 1e-4
+    ):
+        return True
+    # With `raw_score`, and before PyCaret 2.2, scores are for fixed classes. Unless another column
+    # could hold the labels, those are the scores of a perfect model.
+    others = [c for c in table.columns if c not in (label, *scores) and not is_id_header(c.name)]
+    chosen = values.argmax(1) if len(numbers) > 1 else values[:, 0] >= 0.5
+    clear = np.abs(values.max(1) - 0.5) > 1e-4
+    pairs = np.unique(np.column_stack([codes, chosen])[clear], axis=0)
+    return bool(others) and len(pairs) == len(names) == len(set(pairs[:, 1]))
+
 
 SIDE_TABLES = (
     ("name", "model_type", "metric_value"),  # mljar's leaderboard
@@ -170,15 +177,22 @@ def is_side_table(table: Table) -> bool:
     return any(has_headers(table, signature) for signature in SIDE_TABLES)
 
 
-def apply_conventions(table: Table, report: Report) -> Table:
-    """The table under the usual headers."""
-    tool = next((tool for tool in CONVENTIONS if has_headers(table, tool.signature)), None)
-    if tool is None:
-        return table
-    report.layout = tool.name
-    report.note(f"By its headers, the upload was read as an export of {tool.name}.")
-    names = tool.renamed([column.name for column in table.columns])
-    columns = [replace(c, name=name) for c, name in zip(table.columns, names, strict=True)]
+def apply_conventions(table: Table, options: Options, report: Report) -> Table:
+    """The table under the usual headers, if stacks or PyCaret wrote it."""
+    names = [column.name for column in table.columns]
+    if has_headers(table, (r"\.pred_.+_.+_\d+_\d+",)):
+        report.layout, names = "stacks", _model_before_class(names)
+        report.note("By its headers, the upload was read as an export of stacks.")
+    elif _has_pycaret_2_headers(table, options):
+        names = [
+            re.sub("^(Label$|Score(?=_|$))", lambda m: f"prediction_{m[0].lower()}", n)
+            for n in names
+        ]
+    if "prediction_label" in names:
+        names = ["prediction_confidence" if n == "prediction_score" else n for n in names]
+    columns = [
+        c if c.name == n else replace(c, name=n) for c, n in zip(table.columns, names, strict=True)
+    ]
     return replace(table, columns=columns)
 
 
@@ -251,6 +265,9 @@ def _values(
         return found, [replace(c, name=f"prediction_{c.name}") for c in found]
     for pattern in tool.values:
         if found := _matching(columns, pattern):
+            lone = re.fullmatch(pattern, found[0].name, re.IGNORECASE) if len(found) == 1 else None
+            if lone and lone.groups() and found[0].has_fractions:
+                return found, [replace(found[0], name="prediction", classes=(lone[1],))]
             return found, [
                 replace(c, name="_".join(["prediction", *match.groups()]))
                 for c in found

@@ -7,7 +7,13 @@ import numpy as np
 from qprune.engine.arrays import Predictions, stored
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import Outcome
-from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE, Classes, normalise_name
+from qprune.engine.recipe.inputs import (
+    ROUNDING,
+    WIDEST_SUM_TOLERANCE,
+    Classes,
+    normalise_name,
+    parse_decimal,
+)
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import check_names
 from qprune.formats.assembly.plan import Plan
@@ -156,13 +162,10 @@ def members_in(
                 (g for name, g in groups.items() if names_no_model(name)), key=len, default={}
             )
             single = _sole_values(columns, members, options) if len(group) < 2 else None
-        if single is None and not table.keyed:  # `rf_prob_0` for the member `rf_prob`
-            lone = (
-                mark_class([column], classes)[0]
-                for column in columns
-                if column.name.startswith(member)
-            )
-            single = next((c for c in lone if c.name == member and len(group) < 2), None)
+        if single is None and not table.keyed and len(group) == 1 and len(classes) == 2:
+            ((column, name),) = group.items()  # `no_rf` for `rf`, or `rf_prob_0` for `rf_prob`
+            if parse_decimal(name) is None or mark_class([column], classes)[0].name == member:
+                single = replace(column, classes=(name,))
         if single is not None:
             marked = single if table.keyed else _marked(single, member, classes, options)
             part.models.append(replace(marked, name=member))
@@ -189,7 +192,8 @@ def _marked(column: Column, member: str, classes: Classes, options: Options) -> 
         )
     marked = mark_class([column], classes)[0]
     # A member that kept a number in its name was not read as that class's.
-    return column if column.name == member and member[-1].isdigit() else marked
+    is_number = marked.classes and parse_decimal(marked.classes[0]) is not None
+    return column if column.name == member and is_number else marked
 
 
 def _sole_values(columns: list[Column], members: list[str], options: Options) -> Column | None:

@@ -15,7 +15,9 @@ from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table, text_cells
 from qprune.text import printable
 
-_SHARD = re.compile(r"(?:^|/)part[-.](?:[rm]-)?\d+(?P<job>-[0-9a-f-]{36})?(?:[-._][^/]*)?$")
+_SHARD = re.compile(
+    r"(?:^|/)part[-.](?:[rm]-)?\d+(?P<job>-[0-9a-f-]{36})?(?:[-._][^/]*)?$|(?:^|/)as_of=[^/=]*/"
+)
 
 
 def is_shard(name: str) -> bool:
@@ -31,7 +33,11 @@ def join_shards(tables: list[Table], report: Report, usage: CapUsage) -> list[Ta
         if part := _SHARD.search(table.source):
             path = table.source.split("/")[:-1]
             # Folders such as fold=3 hold the rows that have that value.
-            while len(path) > 1 and re.fullmatch(r"\w+=[^=]*", path[-1]) and table.columns:
+            while (
+                (path[1:] or "as_of=" in "".join(path))
+                and re.fullmatch(r"\w+=[^=]*", path[-1])
+                and table.columns
+            ):
                 table = _with_constant(table, *path.pop().split("="))
             folders["/".join(path) or f"part{part['job'] or 's'}"].append(table)
     if folders:
@@ -44,6 +50,8 @@ def _natural(name: str) -> str:
 
 
 def _with_constant(table: Table, name: str, value: str) -> Table:
+    if any(column.name == name for column in table.columns):
+        return table
     cells = text_cells([printable(unquote(value))] * len(table.columns[0]))
     return replace(table, columns=[*table.columns, Column(table.source, name, cells)])
 

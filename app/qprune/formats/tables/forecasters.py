@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 MEAN, POINT, MEDIAN = -1.0, -2.0, -3.0
 """In place of a level, the kinds of point forecast. A `POINT` may be a mean or a median."""
-POINTS = {"mean": MEAN, "median": MEDIAN}
+POINTS = {"mean": MEAN, "median": MEDIAN, "point": POINT}
 
 _NOTHING = "(?!)"
 _LEVEL = r"(?P<level>(0?\.|0,)\d+)"
@@ -30,6 +30,8 @@ class Forecaster:
     """The labels, in the frame or in a table of their own."""
     values: tuple[str, ...] = ()
     """Columns of forecasts. `read_header` explains the groups."""
+    parameters: str = _NOTHING
+    """Columns that describe a model's distribution, and forecast nothing."""
     others_are_models: bool = False
     """Whether any other column is a model's point forecast."""
     long: tuple[str, str, str] | None = None
@@ -50,17 +52,22 @@ _AUTOGLUON = Forecaster(
     values=(rf"((?P<model>.+)_)?({_LEVEL}|(?P<point>mean))",),
 )
 
+_HUB = Forecaster(
+    "a forecast hub",
+    signature=("output_type_id", "value"),
+    series=("location", "age_group", "scenario_id"),
+    date=("target_end_date", "target_date", "date"),
+    cutoff=("reference_date", "origin_date", "forecast_date"),
+    observed=("oracle_value", "observation", "value"),
+    long=("output_type", "output_type_id", "value"),
+    target="target",
+    file_prefix=r"\d{4}-\d\d-\d\d-",
+)
+
 FORECASTERS = (
-    Forecaster(
-        "a forecast hub",
-        signature=("output_type_id", "value"),
-        series=("location", "age_group", "scenario_id"),
-        date=("target_end_date", "target_date", "date"),
-        cutoff=("reference_date", "origin_date", "forecast_date"),
-        observed=("oracle_value", "observation", "value"),
-        long=("output_type", "output_type_id", "value"),
-        target="target",
-        file_prefix=r"\d{4}-\d\d-\d\d-",
+    _HUB,
+    replace(
+        _HUB, signature=("quantile", "value", "target_end_date"), long=("type", "quantile", "value")
     ),
     Forecaster(
         "Nixtla",
@@ -75,6 +82,8 @@ FORECASTERS = (
             r"(?P<model>.+)-q-(?P<percent>\d\d?)",
             rf"(?P<model>.+)[-_]ql-?{_LEVEL}",
         ),
+        parameters=r".+-(loc|scale|df|logits|total_count|log_mu|beta_[lr]"
+        r"|(mu|std|lambda|weight|probs|total_count|spline_knot|spline_height|quantile_knot)[-_]\d+)",
         others_are_models=True,
     ),
     _AUTOGLUON,

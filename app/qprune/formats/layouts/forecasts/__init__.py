@@ -1,5 +1,6 @@
 """Forecasting tools' frames become plain tables, with a row for each series, date and cutoff."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +14,10 @@ from qprune.formats.layouts.forecasts.frames import (
     of_usable_kinds,
     with_keys_spelled_alike,
 )
+from qprune.formats.layouts.forecasts.hubs import headed_like, with_task_ids, without_horizons
 from qprune.formats.layouts.forecasts.observed import find_labels, look_up, other_columns
 from qprune.formats.layouts.forecasts.pivot import to_table
-from qprune.formats.layouts.forecasts.values import Forecasts, find_forecasts
+from qprune.formats.layouts.forecasts.values import Forecasts, find_forecasts, surplus_columns
 from qprune.formats.layouts.model_names import (
     candidate_names,
     distinct_names,
@@ -53,10 +55,13 @@ def read_forecasts(
         return tables, label_tables, options
     tools = list(dict.fromkeys(frame.tool for frame in frames))
     tables = [table for table in tables if found[table] is None]
+    frames = without_horizons(frames, options)
+    sides = [_as_frame(table, tools[0], options) for table in [*label_tables, *tables]]
+    frames = with_task_ids(frames, sides, options, earlier.series)
     truths = {
         table: truth
         for table in [*label_tables, *tables]
-        if (truth := _as_truth(table, tools, options, is_labels=table in label_tables)) is not None
+        if (truth := _as_truth(table, frames, options, is_labels=table in label_tables)) is not None
     }
     tables, label_tables = ([t for t in own if t not in truths] for own in (tables, label_tables))
     frames, observed, options = _prepared(frames, list(truths.values()), options, earlier, report)
@@ -91,6 +96,7 @@ def read_new_forecasts(
     are_columns = all(f.tool.others_are_models or f.column(*members) for f in frames)
     if not frames or (options.task != "quantile" and are_columns):
         return tables
+    frames = with_task_ids(without_horizons(frames, options), [], options, ())
     frames, _, options = _prepared(frames, [], options, Earlier(), report)
     owners = find_owners([frame.table for frame in frames], members)
     owned = {table: member for member, own in owners.items() for table in own}
@@ -105,6 +111,10 @@ def read_new_forecasts(
 
 def _as_frame(table: Table, tool: Forecaster, options: Options) -> Frame:
     ignored = set(map(normalise_name, options.ignore_columns))
+    ignored |= {
+        normalise_name(c.name) for c in table.columns if re.fullmatch(tool.parameters, c.name)
+    }
+    ignored -= set(map(normalise_name, options.keep_columns))
     columns = [column for column in table.columns if normalise_name(column.name) not in ignored]
     frame = Frame(replace(table, columns=columns, keyed=False), tool)
     if not frame.series and options.group_column is not None:
@@ -131,16 +141,19 @@ def _as_forecasts(table: Table, options: Options) -> Frame | None:
 
 
 def _as_truth(
-    table: Table, tools: list[Forecaster], options: Options, *, is_labels: bool
+    table: Table, frames: list[Frame], options: Options, *, is_labels: bool
 ) -> Frame | None:
-    for frame in (_as_frame(table, tool, options) for tool in tools):
-        keys = frame.keys(options)
+    for tool in dict.fromkeys(frame.tool for frame in frames):
+        truth = _as_frame(table, tool, options)
+        if not is_labels and find_labels(truth, options, has_forecasts=False) is None:
+            continue
+        if tool.long:
+            truth = headed_like(truth, [frame for frame in frames if frame.tool == tool], options)
+        keys = truth.keys(options)
         is_placed = "date" in keys or {"horizon", "cutoff"} <= keys.keys()
         # A hub may have one series, and no column for it.
-        has_series = "series" in keys or frame.tool.long
-        has_labels = is_labels or find_labels(frame, options, has_forecasts=False) is not None
-        if is_placed and has_series and has_labels:
-            return frame
+        if is_placed and (truth.series or tool.long):
+            return truth
     return None
 
 
@@ -187,12 +200,8 @@ def _note_roles(frame: Frame, options: Options, report: Report) -> None:
 
 
 def _has_levels(frame: Frame) -> bool:
-    return any(_is_level(column, frame.tool) for column in frame.table.columns)
-
-
-def _is_level(column: Column, tool: Forecaster) -> bool:
-    read = read_header(column.name, tool.values)
-    return read is not None and read[1] > 0
+    found = (read_header(column.name, frame.tool.values) for column in frame.table.columns)
+    return any(level > 0 for _, level in filter(None, found))
 
 
 def _file_names(frames: list[Frame]) -> list[str]:
@@ -214,10 +223,10 @@ def _with_task(models: dict[str, list[Forecasts]], options: Options, report: Rep
     if options.task is not None:
         return options
     held = [[forecasts.level for forecasts in own] for own in models.values()]
-    if any(min(levels) > 0 for levels in held):
+    if any(min(levels) > 0 and set(levels) != {0.5} for levels in held):
         report.note("Some models have only quantiles, so the task was read as quantile.")
         return options.model_copy(update={"task": "quantile"})
-    if any(max(levels) > 0 for levels in held):
+    if any(level > 0 and level != 0.5 for levels in held for level in levels):
         report.note(
             "There are both point forecasts and intervals, so the task was read as regression and "
             "the intervals were left out. Set `task` to 'quantile' to combine the intervals."
@@ -234,15 +243,11 @@ def _of_points(
     """
     roles, keys = frame.roles(options) | found, frame.keys(options).values()
     vouched = set(map(normalise_name, options.keep_columns))
-    bounds = [
-        column
-        for column in frame.table.columns
-        if _is_level(column, frame.tool) and normalise_name(column.name) not in vouched
-    ]
+    bounds = [c for c in surplus_columns(frame) if normalise_name(c.name) not in vouched]
     if bounds:
         report.note(
-            "These columns were left out, because they are the bounds of prediction intervals: "
-            f"{listing(c.name for c in bounds)}."
+            "These columns were left out, because they are the bounds of prediction intervals or "
+            f"a model's second point forecast: {listing(c.name for c in bounds)}."
         )
     spent = {*bounds, *(keys if is_alone else ())}
     if "label" in found and (inline := find_labels(frame, options, has_forecasts=True)):

@@ -36,7 +36,7 @@ class Frame:
         """A column with no name, whose cells are those of several: `north / 2024-01-31`."""
         own = tuple(columns)
         if own not in self._joined:
-            self._joined[own] = _joined(list(own))
+            self._joined[own] = join_cells(list(own), whole=True)
         return self._joined[own]
 
     def column(self, *headers: str) -> Column | None:
@@ -54,7 +54,7 @@ class Frame:
         date = self.column(*self.tool.date) or named.get("target_time")
         cutoff = self.column(*self.tool.cutoff) or named.get("time")
         keys: dict[str, Column | None] = {
-            **{c.name.lower() if i else "series": c for i, c in enumerate(self.series)},
+            **{c.name.lower() if self.tool.long else "series": c for c in self.series},
             "date": date,
             "horizon": None if date else self.column("horizon"),
             "cutoff": None if cutoff is date else cutoff,
@@ -66,7 +66,9 @@ class Frame:
         keys = self.keys(options)
         found: dict[Role, Column | None] = {
             "id": self.joined(keys.values()),
-            "group": self.joined(self.series) if len(self.series) > 1 else keys.get("series"),
+            "group": self.joined(self.series)
+            if len(self.series) > 1
+            else self.column(*self.tool.series),
             "time": keys.get("cutoff") or keys.get("date"),
             "target_time": keys.get("date") if "cutoff" in keys else None,
             "horizon": keys.get("horizon"),
@@ -86,10 +88,14 @@ class Frame:
         return len(self.table.columns[0])
 
 
-def _joined(columns: list[Column]) -> Column:
+def join_cells(columns: list[Column], *, whole: bool) -> Column:
+    """The cells of several columns as one. If `whole`, none may be missing."""
     codes = group_codes(columns)
     first = np.unique(codes, return_index=True)[1]
-    spelled = [np.array(names, object)[own[first]] for names, own in (c.distinct for c in columns)]
+    spelled = [
+        np.array(names, object)[own[first]]
+        for names, own in (c.distinct if whole else c.spellings for c in columns)
+    ]
     cells = text_cells([" / ".join(row) for row in zip(*spelled, strict=True)])
     return replace(columns[0], name="", cells=cells.take(codes))
 
@@ -158,7 +164,7 @@ def with_keys_spelled_alike(frames: list[Frame], known_series: Iterable[str]) ->
         spellings = {c: [series.get(n, n) for n in c.distinct[0]] for c in frame.series[:1]}
         for column in (frame.column(*frame.tool.date), frame.column(*frame.tool.cutoff)):
             if column is not None and column.is_text:
-                spellings[column] = [_plain_time(name) for name in column.distinct[0]]
+                spellings[column] = [plain_time(name) for name in column.distinct[0]]
         return frame.with_columns(
             _spelled(c, spellings[c], c.distinct[1]) if c in spellings else c
             for c in frame.table.columns
@@ -189,7 +195,8 @@ def _is_code(name: str) -> bool:
     return bool(re.fullmatch(r"[0-9]{1,18}", name))
 
 
-def _plain_time(text: str) -> str:
+def plain_time(text: str) -> str:
+    """One spelling for a date. Other text stays as it is."""
     if parse_decimal(text) is not None:
         return text
     try:

@@ -7,14 +7,8 @@ import numpy as np
 
 from qprune.engine.arrays import Ints
 from qprune.errors import InputError, listing
-from qprune.formats.layouts.forecasts.frames import (
-    Frame,
-)
-from qprune.formats.layouts.forecasts.observed import (
-    Placed,
-    find_labels,
-    one_for_each_row,
-)
+from qprune.formats.layouts.forecasts.frames import Frame
+from qprune.formats.layouts.forecasts.observed import Placed, find_labels, one_for_each_row
 from qprune.formats.layouts.forecasts.values import (
     AS_MEDIAN,
     AS_POINT,
@@ -70,7 +64,10 @@ def _usable(
     """The models that have what the task needs, with their median or point forecast at 0.5."""
     held = {name: {forecasts.level for forecasts in own} for name, own in models.items()}
     needed = "intervals or quantiles" if has_levels else "point forecasts"
-    kept = [n for n, own in held.items() if (max(own) > 0 if has_levels else own & {*AS_POINT})]
+    kept = [
+        n for n, own in held.items() if (own - {*AS_POINT} if has_levels else own & {*AS_POINT})
+    ]
+    kept = kept or [name for name, own in held.items() if 0.5 in own]
     if not kept:
         raise InputError(f"There are no {needed} from {listing(models)}. Add them.")
     if left := [name for name in models if name not in kept]:
@@ -125,4 +122,4 @@ def _row_roles(
             lines = lines[np.unique(own[lines] * len(own) + codes, return_index=True)[1]]
             held[role].append((column.take(lines), own[lines]))
         seen = max(seen, own.max() + 1)
-    return {role: one_for_each_row(columns, ids) for role, columns in held.items()}
+    return {role: one_for_each_row(role, columns, ids) for role, columns in held.items()}

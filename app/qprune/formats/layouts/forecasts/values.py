@@ -59,7 +59,7 @@ def find_forecasts(frame: Frame, name: str, options: Options, report: Report) ->
             model = names[models[lines[0]]] or header or name
             level = round_level(float(levels[lines[0]]))
             found.append(Forecasts(model, level, frame, column, lines))
-    return found
+    return [own for own in found if own.level not in (0, 1)]
 
 
 def _values(
@@ -71,7 +71,7 @@ def _values(
         kinds, levels, values = (frame.column(header) for header in tool.long)
         assert levels is not None
         assert values is not None
-        yield values, "", _line_levels(kinds, levels)
+        yield values, "", _line_levels(kinds, levels, report)
         return
     for column in columns:
         read = read_header(column.name, tool.values)
@@ -85,14 +85,16 @@ def _values(
         yield column, model, np.full(len(frame), level)
 
 
-def _line_levels(kinds: Column | None, ids: Column) -> Floats:
+def _line_levels(kinds: Column | None, ids: Column, report: Report) -> Floats:
     levels = np.zeros(len(ids))
     if kinds is not None:
         for kind, code in POINTS.items():
             levels[holds(kinds, kind)] = code
     if len(lines := np.flatnonzero(levels == 0)):
         levels[lines] = given = ids.take(lines).finite()
-        if (outside := (given <= 0) | (given >= 1)).any():
+        if np.isin(given, (0, 1)).any():
+            report.note("The levels 0 and 1 were left out, because they cannot be scored.")
+        if (outside := (given < 0) | (given > 1)).any():
             raise InputError(
                 f"{ids.place(int(lines[outside.argmax()]))}: {given[outside][0]:g} is not a "
                 "quantile level. Give a number between 0 and 1, such as 0.975."
@@ -144,6 +146,18 @@ def refuse_gaps(model: Column, levels: list[float], ids: list[str], *, is_new: b
             f"{model.place()} lacks {len(rows):,} of the {len(ids):,} forecasts, such as "
             f"{ids[rows[0]]!r}{level}. Add them{advice}."
         )
+
+
+def surplus_columns(frame: Frame) -> list[Column]:
+    """In a frame with a column for each model: all of a model's but its best point forecast."""
+    columns = frame.table.columns
+    read = {c: read_header(c.name, frame.tool.values) or (c.name, POINT) for c in columns}
+    held = set(read.values())
+    return [
+        column
+        for column, (model, level) in read.items()
+        if level != next((kind for kind in AS_POINT if (model, kind) in held), None)
+    ]
 
 
 def with_stand_in(forecasts: list[Forecasts], choices: tuple[float, ...]) -> list[Forecasts]:
