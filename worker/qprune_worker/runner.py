@@ -240,17 +240,13 @@ def _trusted(library: Library, dataset: Dataset, threads: int) -> tuple[Library,
 
 
 def _with_benched(result: Result, library: Library) -> Result:
-    """With a blocking finding, if `include` or a stack has forced a benched model in."""
-    if not library.benched:
-        return result
-    running = [member.model for member in result.best.ensemble.members]
-    for model in running:
-        running += [name for name in library.requires.get(model, ()) if name not in running]
-    if not (forced := sorted(library.benched.intersection(running))):
+    """With a blocking finding, if a benched model was forced in. A stack of one is benched too."""
+    members = (member.model for member in result.best.ensemble.members)
+    if not (forced := sorted(library.benched.intersection(members))):
         return result
     message = (
-        f"The ensemble runs {listing(forced)}, whose backfilled predictions no new rows have "
-        "confirmed. Add a batch of rows, or leave out what needs them."
+        f"The ensemble runs {listing(forced)}, which the checks of the batches left out of "
+        "selection. Add a batch of rows that passes them, or change `include` or `candidates`."
     )
     found = Finding(code="benched_member", models=forced, message=message, blocking=True)
     return result.model_copy(update={"findings": [*result.findings, found]})

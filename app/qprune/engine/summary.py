@@ -8,7 +8,6 @@ from pydantic import BaseModel, Field
 
 from qprune.engine.arrays import Floats, Ints, Predictions, by_model, stored
 from qprune.engine.library import Library, Values
-from qprune.engine.row_metrics import PROBABILITY_FLOOR as PROBABILITY_FLOOR
 from qprune.engine.row_metrics import RowMetrics
 from qprune.engine.tasks import TASKS, TaskName
 from qprune.engine.threads import map_in_threads, shares_of

@@ -59,7 +59,8 @@ class Task:
 
     def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
         """The float64 mean from a weighted sum of predictions, or from one model's."""
-        return np.divide(total, weight, dtype=np.float64)
+        mean = np.array(total, np.float64)
+        return mean if weight == 1 else np.divide(mean, weight, out=mean)
 
     def clip(self, predictions: Floats, least: float) -> Floats:
         """Valid predictions from any numbers, with no probability far below `least`."""

@@ -59,9 +59,11 @@ def test_a_fold_of_auto_reaches_the_optimum_of_its_own_rows(task, metric, rows, 
     assert len(set(problem.library.labels[problem.library.weights == 0])) == 1
     warm = fold.guide.reference
     monkeypatch.setattr("qprune.engine.searches.auto.newton.TOLERANCE", 1e-8)
-    (cold,) = complete(
-        fit_references(warm.features, warm.row_weights[None], warm.own_losses[None], Journal())
-    )
+    blend = warm.blend._replace(weights=np.full((1, 20), 1 / 20))
+    is_squared = task == "regression" and not metric  # only a fold rescales its ridge
+    origin = replace(warm, blend=blend) if is_squared else None
+    own = warm.row_weights[None], warm.own_losses[None]
+    (cold,) = complete(fit_references(warm.features, *own, Journal(), origin))
     start, end = (r.blend.weights - cold.blend.weights for r in (whole.guide.reference, warm))
     assert np.linalg.norm(end) < 0.1 * np.linalg.norm(start)
 
@@ -79,3 +81,20 @@ def test_held_out_labels_do_not_move_a_folds_scores_by_a_bit(task):
     labels[rows] = library.labels[rows]
     assert (labels != library.labels).any()
     assert build(replace(library, labels=labels), 2)[0].summary == fold.summary
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_held_out_labels_barely_move_a_fold_of_auto(task):
+    library = make_library(task, 20, 500, groups=np.arange(500))
+    trainings = [training for training, _ in folds(library, 0)]
+    labels = library.labels[::-1].copy()
+    labels[trainings[2]] = library.labels[trainings[2]]
+    weights = []
+    for own in library, replace(library, labels=labels):
+        whole = Problem(own, summarise(own), resolved(own))
+        search = start_search(whole, None)
+        search.advance(np.inf)
+        fold = complete(FoldBuilder(whole, trainings, search, None).start(2, None))[1]
+        weights.append([s.guide.reference.blend.weights[0] for s in (search, fold)])
+    of_whole, of_fold = np.linalg.norm(np.subtract(*weights), axis=1)
+    assert of_fold < 0.1 * of_whole

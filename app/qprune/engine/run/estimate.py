@@ -131,7 +131,7 @@ class HeldOutEstimate:
                 (self._training, self._search), self._starting = started.value, None
             self._saved.pop("search", None)
             scores = self._saved.pop("scores", None)
-            self._singles = SingleModelScores(self._training, scores, leader_only=True)
+            self._singles = SingleModelScores(self._training, scores)
         if self._search.stop_reason is None:
             self._search.advance(deadline)
         elif "single" in self._contenders and not self._singles.done:

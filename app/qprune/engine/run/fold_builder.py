@@ -9,12 +9,14 @@ from qprune.engine.arrays import Floats, Ints, OneHot, stored
 from qprune.engine.checkpoint import State
 from qprune.engine.library import Library
 from qprune.engine.run.scaling import for_search, scaled, unscaled
+from qprune.engine.run.single_models import CEILING
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.scoring.rank_metrics import roc_auc_ceilings
 from qprune.engine.searches.auto.guide import Guide
 from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.search import Auto
 from qprune.engine.searches.search import Search, start_search
-from qprune.engine.spec.metrics import METRICS
+from qprune.engine.spec.metrics import METRICS, roc_auc
 from qprune.engine.spec.params import AutoParams
 from qprune.engine.summary import Summary, upload_scores
 
@@ -48,6 +50,8 @@ class FoldBuilder:
         self._metrics = list(whole.upload_scores)
         if not whole.measure.metric.counts_rows_right:  # then nothing reads more than the loss
             self._metrics = [whole.upload_metric]
+        if whole.task.has_threshold and whole.measure.metric.area is roc_auc:
+            self._metrics.append(CEILING)
         self._models = [model.model_copy(update={"scores": {}}) for model in whole.summary.models]
         step, models = _VALUES_A_STEP // stored(whole.predictions)[0].size + 1, len(self._models)
         self._groups = [slice(first, first + step) for first in range(0, models, step)]
@@ -80,6 +84,9 @@ class FoldBuilder:
         models, with_accuracy = range(len(self._models)), "accuracy" in self._metrics
         some = models[self._groups[group]]
         own = upload_scores(self._whole.library, some, self._trainings, with_accuracy=with_accuracy)
+        if CEILING in self._metrics:
+            p, measure = self._whole.predictions[self._groups[group]], self._whole.measure
+            own[CEILING] = roc_auc_ceilings(p, measure.labels, measure.weights, self._trainings).T
         scores = np.zeros((len(self._metrics), len(self._trainings), len(models)))
         scores[..., self._groups[group]] = [own[name].T for name in self._metrics]
         return scores

@@ -11,25 +11,21 @@ from qprune.engine.combiners.averaging import mean_of
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baseline, Baselines, SingleBaseline
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.scoring.rank_metrics import roc_auc_ceilings
-from qprune.engine.spec.metrics import roc_auc
 from qprune.engine.threads import VALUES_A_SHARE, map_in_threads, shares_of
 
+CEILING = "ceiling"
+"""Among a fold's upload scores: what each model's score cannot exceed."""
 _ROUNDING = 1e-9
 
 
 class SingleModelScores:
     """Measures the likeliest leaders first, so that it has an answer whenever it is stopped.
 
-    With `leader_only`, a model that cannot lead may get a ceiling on its score, which is quicker.
+    A model whose `CEILING` shows that it cannot lead gets that in place of its score.
     """
 
-    def __init__(
-        self, problem: Problem, scores: Floats | None = None, *, leader_only: bool = False
-    ) -> None:
+    def __init__(self, problem: Problem, scores: Floats | None = None) -> None:
         self._problem = problem
-        has_ceilings = problem.task.has_threshold and problem.measure.metric.area is roc_auc
-        self._screens = leader_only and has_ceilings
         models = len(problem.library.models)
         if scores is None:
             known = {} if problem.spec.scale_series else problem.upload_scores
@@ -38,11 +34,12 @@ class SingleModelScores:
         """NaN until measured."""
         self._allowed = np.array(sorted(problem.limits.include + problem.limits.pool))
         barred = np.bincount(self._allowed, minlength=models) == 0
-        order = np.lexsort((problem.upload_losses, barred))
+        self._ceilings = problem.upload_scores.get(CEILING, np.full(models, np.inf))
+        order = np.lexsort((problem.upload_losses, -self._ceilings, barred))
         self._waiting = order[np.isnan(scores[order])][::-1].tolist()
         self._values = stored(problem.predictions)[0].size
         each = VALUES_A_SHARE // self._values + 1
-        self._step = problem.threads * each if problem.threads > 1 or self._screens else 1
+        self._step = problem.threads * each if problem.threads > 1 else 1
 
     @property
     def done(self) -> bool:
@@ -51,6 +48,10 @@ class SingleModelScores:
     def advance(self, deadline: float) -> None:
         threads = self._problem.threads
         while self._waiting:
+            to_beat = np.fmax.reduce(self.scores[self._allowed])
+            if self._ceilings[self._waiting[-1]] < to_beat - _ROUNDING:
+                self.scores[self._waiting], self._waiting = self._ceilings[self._waiting], []
+                return
             models = self._waiting[-self._step :]
             del self._waiting[-self._step :]
             shares = shares_of(models, self._values, threads)
@@ -59,18 +60,7 @@ class SingleModelScores:
                 return
 
     def _score(self, models: Sequence[int]) -> list[float]:
-        problem, measure = self._problem, self._problem.measure
-        if not self._screens:
-            return [problem.own_score(model) for model in models]
-        scores = roc_auc_ceilings(
-            problem.predictions, np.array(models), measure.labels, measure.weights
-        )
-        to_beat = np.nanmax(self.scores[self._allowed], initial=0.0)
-        for at in np.argsort(-scores).tolist():
-            if scores[at] >= to_beat - _ROUNDING and models[at] in self._allowed:
-                scores[at] = problem.own_score(models[at])
-                to_beat = max(to_beat, scores[at])
-        return list(scores)
+        return [self._problem.own_score(model) for model in models]
 
     @property
     def leader(self) -> int:

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from scipy.special import stdtrit  # `scipy.stats` takes far longer to import
 
 from qprune.engine.arrays import Floats
 from qprune.engine.recipe import Recipe
@@ -12,7 +13,6 @@ from qprune.engine.run.folds import horizon
 from qprune.engine.run.series import SeriesScores
 from qprune.engine.scoring.decisions import serves_better
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.scoring.student import t_quantile
 from qprune.engine.spec import Spec
 from qprune.engine.spec.params import AutoParams
 
@@ -145,7 +145,7 @@ class Comparison:
         """How far the noise of the rows can move a gain, for each way to cluster them."""
         gains, units = self._resampled[ours] - self._resampled[theirs], self._units
         errors = gains.reshape(len(units), -1).std(1, ddof=1) * np.sqrt(units / (units - 1))
-        return np.asarray([t_quantile(n - 1, confidence) for n in units.tolist()] * errors)
+        return np.asarray(stdtrit(units - 1, confidence) * errors)
 
     def _interval(self, ours: Contender, theirs: Contender) -> _Interval:
         gain, reaches = self._gain(ours, theirs), self._reaches(ours, theirs, 0.975)

@@ -8,10 +8,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
-from qprune.engine.arrays import Array
-
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 _pauses: list[Callable[[], float]] = []
@@ -33,11 +29,6 @@ def summing_kernel(function: _F) -> _F:
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
-def in_place_kernel(*, summing: bool = False, inner: bool = False) -> Callable[[_F], _F]:
-    """`kernel` or `summing_kernel`, as `auto` names them."""
-    return summing_kernel if summing else kernel
-
-
 def _compile(function: _F, fastmath: bool | set[str]) -> _F:
     njit, options = _njit(), {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
@@ -56,10 +47,3 @@ def _njit() -> Any:
     event.register("numba:compiler_lock", compiling)
     _pauses.append(lambda: importing + (compiling.duration if compiling.done else 0.0))
     return njit
-
-
-def read_only(array: Array) -> Array:
-    """A view that numba types like a memory map, so that one compilation serves both."""
-    view = array.view(np.ndarray)
-    view.flags.writeable = False
-    return view

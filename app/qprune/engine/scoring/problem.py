@@ -16,7 +16,6 @@ from qprune.engine.recipe import CASCADE_FORMAT, QUANTILES_FORMAT, Member, Recip
 from qprune.engine.recipe.bounds import BOUNDS_FORMAT, natural_bounds, with_bounds
 from qprune.engine.recipe.cascade import Stage
 from qprune.engine.scoring.decisions import at_operating_point, with_error_costs
-from qprune.engine.scoring.jit import read_only
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
@@ -44,7 +43,9 @@ class Problem:
         self.spec = spec
         self.max_states, self.threads = max_states, threads
         held = library.predictions
-        self.predictions = cast(Floats, held) if isinstance(held, OneHot) else read_only(held)
+        if not isinstance(held, OneHot):  # typed like a memory map, so one compilation serves both
+            held = np.broadcast_to(held, held.shape)
+        self.predictions = cast(Floats, held)
         """Multiclass hard labels are a `OneHot`, so index them before they go to a kernel."""
         self.limits = Limits(summary, spec)
         self.measure = Measure(library, spec.metric)

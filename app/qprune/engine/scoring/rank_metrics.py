@@ -1,5 +1,6 @@
 """The metrics of one class against the rest that depend only on how the rows are ranked."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -85,19 +86,26 @@ def _last_of_runs(values: Array) -> Ints:
     return is_last.nonzero()[0]
 
 
-def roc_auc_ceilings(predictions: Floats, models: Ints, labels: Ints, weights: Floats) -> Floats:
-    """What each binary model's AUC cannot exceed, from a histogram, which takes no sort.
+def roc_auc_ceilings(
+    predictions: Floats, labels: Ints, weights: Floats, parts: Sequence[Ints]
+) -> Floats:
+    """[parts, models]: what each binary model's AUC cannot exceed on each part of the rows.
 
-    Every positive row is taken to beat the negative ones in its own bin.
+    One histogram serves them all. A positive row is taken to beat the negative ones in its bin.
     """
-    ceilings, offsets = np.ones(len(models)), labels.astype(np.intp) * _BINS
-    for at, model in enumerate(models):
-        cells = (predictions[model] * (_BINS - 1)).astype(np.intp) + offsets
-        negatives, positives = np.bincount(cells, weights, 2 * _BINS).reshape(2, _BINS)
-        below = negatives.cumsum()
-        if pairs := below[-1] * positives.sum():
-            ceilings[at] = below @ positives / pairs
-    return ceilings
+    masks = np.zeros(len(labels), np.intp)  # rows that are in the same parts are counted together
+    for bit, rows in enumerate(parts):
+        masks[rows] |= 1 << bit
+    masks, kinds = np.unique(masks, return_inverse=True)
+    offsets, has_kind = (2 * kinds + labels) * _BINS, masks >> np.arange(len(parts))[:, None] & 1
+    wins = np.empty((len(parts), len(predictions)))
+    for model, own in enumerate(predictions):
+        cells = (own * (_BINS - 1)).astype(np.intp) + offsets
+        counts = np.bincount(cells, weights, len(masks) * 2 * _BINS)
+        counts = has_kind @ counts.reshape(len(masks), -1)
+        wins[:, model] = np.einsum("pb,pb->p", counts[:, :_BINS].cumsum(1), counts[:, _BINS:])
+    pairs = np.array([[np.bincount(labels[rows], weights[rows], 2).prod()] for rows in parts])
+    return np.asarray(np.divide(wins, pairs, out=np.ones_like(wins), where=pairs > 0))
 
 
 def threshold_of(curve: Curve, cut: int) -> float:

@@ -128,6 +128,7 @@ def test_a_library_too_large_to_keep_converted_resumes_mid_pass(monkeypatch):
     expected = auto(library).best
     monkeypatch.setattr(features, "_BLOCK_VALUES", 3000)
     monkeypatch.setattr(features, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(features, "_KEPT_BYTES_A_VALUE", 0)
     spec = resolved(library, estimate=False)
     run = Run(library, spec)
     while not run.done:
@@ -281,3 +282,13 @@ def test_threads_change_nothing_and_a_fold_can_be_made_in_pieces(times, monkeypa
     monkeypatch.setattr(part, "_VALUES_A_STEP", 2000)
     result = finish(Run(library, spec, threads=3)).result()
     assert (result.best.ensemble, result.estimate) == (expected.best.ensemble, expected.estimate)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_default_job_answers_when_every_model_is_inverted(task):
+    library = make_library(task)
+    classes = len(library.classes)
+    labels = (library.labels + 1) % classes if classes else -library.labels
+    result = finished(replace(library, labels=labels)).result()
+    assert result.best.score <= result.baselines.best_single.score + 1e-9
+    assert np.isfinite(result.estimate.score)

@@ -75,6 +75,7 @@ def test_the_reference_is_the_optimum(task, metric, large, monkeypatch):
     if large:  # several blocks, none of them kept
         monkeypatch.setattr(features, "_BLOCK_VALUES", 5000)
         monkeypatch.setattr(features, "_KEPT_BYTES", 0)
+        monkeypatch.setattr(features, "_KEPT_BYTES_A_VALUE", 0)
     weights = np.random.default_rng(0).integers(0, 4, 400).astype(float)
     library = make_library(task, 40, 400, weights=weights)
     problem = Problem(library, summarise(library), resolved(library, method="auto", metric=metric))

@@ -18,7 +18,8 @@ _BLOCK_CELLS = 2**14
 """Of one model in a block, and then of a group of models: few enough to stay in a core's cache."""
 _GROUP_VALUES = 2**17
 _KEPT_BYTES = 2**28
-"""A larger library is converted anew in each pass, so that no second copy of it is held."""
+_KEPT_BYTES_A_VALUE = 3
+"""Or this for each value of a candidate. Blocks beyond both are converted anew in each pass."""
 
 
 class Blend(NamedTuple):
@@ -62,7 +63,9 @@ class Features(ABC):
         self.fit_blocks = self.blocks
         """The blocks that `slopes` and `hessians` take."""
         self._group = max(8, _GROUP_VALUES // (min(step, rows) * outputs))
-        self._keeps = problem.predictions.size * np.dtype(self.dtype).itemsize <= _KEPT_BYTES
+        values = len(problem.limits.candidates) * rows * outputs
+        block_bytes = models * outputs * step * self.dtype().itemsize
+        self._kept_blocks = max(_KEPT_BYTES, _KEPT_BYTES_A_VALUE * values) // block_bytes
         self._kept: dict[int, Floats] = {}
 
     @abstractmethod
@@ -98,7 +101,7 @@ class Features(ABC):
         is_run = len(models) and (models[1:] - models[:-1] == 1).all()
         at = slice(models[0], models[-1] + 1) if is_run else models  # a slice makes no copy
         predictions, rows = self.problem.predictions, self.blocks[block]
-        if not self._keeps:
+        if block >= self._kept_blocks:
             return self.convert(predictions[at, rows], rows)
         if block not in self._kept:
             self._kept[block] = self.convert(predictions[:, rows], rows)

@@ -120,7 +120,7 @@ class Mixture(_Probabilities):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._keeps = False
+        self._kept_blocks = 0
 
     def convert(self, predictions: Floats, rows: slice) -> Floats:
         p = predictions

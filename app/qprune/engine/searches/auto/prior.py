@@ -87,17 +87,16 @@ def _excess(
 
     def of_block(block: int) -> Floats:
         targets, weights = targets_of(block), row_weights[:, features.blocks[block]]
-        own = fits % len(targets)  # the fits may share their targets
-        of_best, squared = features.own_losses(block, models[best], targets)[own, fits], weights**2
-        by_group = []
-        for group in features.groups(models):
-            losses = features.own_losses(block, group, targets)
-            by_group.append(sums := np.empty((2, len(fits), len(group))))
-            for fit in fits:
-                excess = losses[own[fit]] - of_best[fit]
-                sums[0, fit] = excess @ weights[fit]
-                sums[1, fit] = np.square(excess, out=excess) @ squared[fit]
-        sums = np.concatenate(by_group, 2)
+        own = fits % len(targets)  # the fits may share their targets, and their best model
+        of_best = features.own_losses(block, models[best], targets)[own, fits]
+        alike = (own[:, None] == own) & (best[:, None] == best)
+        sums = np.empty((2, len(fits), len(models)))
+        for group in features.groups(np.arange(len(models))):
+            losses = features.own_losses(block, models[group], targets)
+            for fit in set(alike.argmax(1).tolist()):
+                excess, of_alike = losses[own[fit]] - of_best[fit], weights[alike[fit]]
+                both = of_alike @ excess.T, of_alike**2 @ np.square(excess, out=excess).T
+                sums[:, alike[fit], group[0] : group[-1] + 1] = both
         sums[:, fits, best] = 0  # whatever the rounding
         return sums
 

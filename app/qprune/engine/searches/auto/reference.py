@@ -91,6 +91,9 @@ def fit_references(
     if task.has_classes:
         # A model that is all but perfect leaves so little loss that a full ridge would dilute it.
         scales = np.clip(own.min(1) * np.count_nonzero(row_weights, axis=1), 1e-3, 1)
+    if whole and isinstance(features, losses.Values) and not features.is_robust:
+        # The features' unit is an error on all rows, which must not set a fold's ridge.
+        scales = np.maximum(own.min(1) / features.scale, 1e-3) ** 2
     if isinstance(features, losses.Quantiles):
         allowed = own <= WILD * np.maximum(own.min(1, keepdims=True), 1e-6 * features.scale)
         centres = centres * allowed + 1e-12 * allowed  # A few huge errors make t small.

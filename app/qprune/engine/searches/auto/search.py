@@ -13,6 +13,7 @@ from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
+from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.environment import Environment
@@ -27,7 +28,6 @@ from qprune.engine.searches.auto.reference import (
 )
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import AutoParams
-from qprune.engine.summary import PROBABILITY_FLOOR
 
 _SIZES_PAST_BEST = 2
 

@@ -32,11 +32,8 @@ class Votes(LogProbabilities):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._codes, labels, self._keeps = (
-            stored(problem.predictions),
-            problem.library.labels,
-            False,
-        )
+        self._codes, labels = stored(problem.predictions), problem.library.labels
+        self._kept_blocks = 0
         step, self._lead = max(16, _BLOCK_CODES // len(self._codes)), -float(np.log(self.clip))
         self.fit_blocks = [slice(start, start + step) for start in range(0, len(labels), step)]
         self._votes = [

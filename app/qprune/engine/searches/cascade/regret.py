@@ -4,8 +4,8 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, on_rows
 from qprune.engine.recipe import Recipe
+from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.summary import PROBABILITY_FLOOR
 
 _MOST_ROWS = 5_000
 _FEWEST_ROWS = 2_000

@@ -16,6 +16,7 @@ from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import doubt
 from qprune.engine.results import Progress, StopReason
+from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.guide import LogLinear
@@ -28,7 +29,6 @@ from qprune.engine.searches.cascade.regret import Sample
 from qprune.engine.searches.cascade.tables import Lattice, leading_to, stage_of
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import AutoParams, CascadeParams
-from qprune.engine.summary import PROBABILITY_FLOOR
 
 _POOL = 7
 """Models in the pool. Without a budget there is one more, beside those of `auto`."""
