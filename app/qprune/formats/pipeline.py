@@ -21,6 +21,7 @@ from qprune.formats.layouts.keys import with_shared_key
 from qprune.formats.layouts.predicted_classes import model_stem
 from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.layouts.side_columns import without_side_columns
+from qprune.formats.layouts.training_rows import without_training_rows
 from qprune.formats.new_rows import NewRows, pick_members
 from qprune.formats.new_rows.cascade import follow_cascade
 from qprune.formats.options import Options
@@ -158,6 +159,8 @@ def read_library(
             f"{listing(table.source for table in label_tables)}. Send one."
         )
     check_named_columns([*tables, *label_tables], options)
+    held_out = without_training_rows([*tables, *label_tables], options, report)
+    tables, label_tables = held_out[: len(tables)], held_out[len(tables) :]
     # As a column of numbers is tested for being an id or a class, it may hold anything.
     with np.errstate(invalid="ignore"):
         tables, label_tables, options = read_forecasts(

@@ -22,6 +22,6 @@ def test_ensembles_are_told_from_single_models_by_name():
 @pytest.mark.parametrize("name", ["WeightedEnsemble", "WeightedEnsemble_FULL"])
 def test_a_limit_of_one_member_does_not_return_the_ensemble(name):
     y, first, second = np.random.default_rng(0).normal(size=(3, 200))
-    models = {"ETS": y + first, "Theta": y + 1.3 * second, name: y + 0.6 * first + 0.5 * second}
+    models = {"ETS": y + first, "Theta": y + 1.3 * second, name: y + 0.6 * first + 0.52 * second}
     members = qprune.select(models, y, max_members=1).best.ensemble.members
     assert [member.model for member in members] == ["ETS"]

@@ -346,3 +346,58 @@ def test_a_value_that_all_models_may_really_predict_gets_only_a_warning(fill, op
     assert found.library.rows == ROWS
     assert found.report.findings[0].code == "misread"
     assert reading(frame, missing="drop_rows").library.rows == ROWS - 20
+
+
+def test_a_column_named_group_is_used_unless_it_is_ignored():
+    frame = table().assign(group=np.arange(ROWS) // 6)
+    assert reading(frame).library.groups.tolist() == frame.group.tolist()
+    assert reading(frame, ignore_columns=["group"]).library.groups is None
+
+
+@pytest.mark.parametrize("task", ["regression", "binary"])
+def test_spreads_and_features_are_no_models(task):
+    random, t = np.random.default_rng(0), table(task, shift=20 * (task == "regression"))
+    frame = t.rename(columns={"a": "pred_a"}).assign(
+        b_std=random.uniform(0, 0.2, ROWS), wind=random.uniform(0, 9, ROWS)
+    )
+    assert reading(frame).library.models == ("pred_a", "b")
+
+
+def test_a_feature_that_files_share_is_left_out():
+    t = table().assign(age=np.random.default_rng(0).uniform(20, 60, ROWS), id=range(ROWS))
+    files = loose({f"{m}.csv": t[["id", "age", "y", m]] for m in "ab"})
+    assert read_files(files, None, Options()).library.models == ("a", "b")
+
+
+def test_one_models_unfilled_fold_is_missing_but_a_clipped_model_is_not():
+    t = table(shift=20)
+    frame = t.assign(b=t.b.mask(t.index % 5 == 4, 0))
+    with pytest.raises(InputError, match="'b', row 5"):
+        reading(frame)
+    assert reading(frame, missing="drop_models").library.models == ("a",)
+    assert reading(table().assign(b=table().b.clip(0))).library.models == ("a", "b")
+
+
+def test_a_model_of_whole_numbers_is_not_taken_for_the_labels():
+    t = table(shift=20)
+    with pytest.raises(InputError, match="no labels"):
+        reading(t[["a"]].assign(tree=t.b.round()))
+
+
+def test_labels_far_from_zero_make_no_model_perfect():
+    assert reading(table(shift=1e9)).report.warnings == []
+
+
+@pytest.mark.parametrize("mean", [4, 30])
+@pytest.mark.parametrize("cut", [np.round, np.floor])
+def test_counts_with_whole_predictions_are_regression(mean, cut):
+    random = np.random.default_rng(0)
+    y = random.poisson(mean, 200)
+    a, b = cut(y + random.normal(0, 1.5, (2, 200)))
+    assert reading(pd.DataFrame({"y": y, "a": a, "b": b})).library.task == "regression"
+
+
+def test_times_with_and_without_a_zone_are_not_matched():
+    frame = table().assign(time=DATES + " 12:00")
+    with pytest.raises(InputError, match="zone"):
+        reading(frame.drop(columns="y").assign(time=frame.time + "+02:00"), frame[["time", "y"]])

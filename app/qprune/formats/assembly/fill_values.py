@@ -1,13 +1,19 @@
 """Rows that were never predicted, and still hold the value that their array was filled with."""
 
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from qprune.engine.arrays import Array, Floats
+from qprune.errors import InputError
+from qprune.formats.layouts.joining import MISSING_ADVICE
+from qprune.formats.options import Options
 from qprune.formats.tables.table import Column, LibraryPart
 
 _FEWEST_ROWS = 5
+_SAMPLED_ROWS = 500
 _CHANCE = 1e-6
 
 
@@ -54,6 +60,39 @@ def find_leading_block(part: LibraryPart) -> Block | None:
         return None
     block = Block(np.arange(part.rows) < length, 0.0)
     return block if _ignores_labels(block, part.roles["label"], models) else None
+
+
+def with_zeros_as_gaps(part: LibraryPart, options: Options) -> LibraryPart:
+    """Make gaps of the zeros that one model has where the others predict as they do elsewhere."""
+    if options.task == "quantile":
+        return part
+    step = part.rows // _SAMPLED_ROWS + 1
+    held = {m: m.numbers for m in part.models if m.numbers is not None}
+    sampled = {m: np.abs(own[::step]) for m, own in held.items()}
+    sampled = {m: own if own.ndim == 1 else own.max(1) for m, own in sampled.items()}
+    models = list(part.models)
+    for model, own in sampled.items():
+        zero = own == 0
+        if not max(_FEWEST_ROWS, len(own) / 50) <= zero.sum() <= len(own) - _FEWEST_ROWS:
+            continue
+        others = list(islice((v for m, v in sampled.items() if m is not model), 9))
+        if not others or model.name in options.keep_columns:
+            continue
+        usual = np.median(others, axis=0)
+        there, gap = np.median(usual[zero]), np.median(np.abs(usual - own)[~zero])
+        if there > max(3 * gap, 0.6 * np.median(usual[~zero])) and _stands_out(Block(zero, 0), own):
+            rows = ~held[model].reshape(part.rows, -1).any(1)
+            if options.missing == "refuse":
+                raise InputError(
+                    f"{model.place(int(rows.argmax()))}: this is the first of {rows.sum():,} rows "
+                    "on which this model is exactly 0, unlike the others. They look like a fold "
+                    f"that was never predicted. Fill them in, {MISSING_ADVICE}. If they are "
+                    "predictions, list the model in `keep_columns`."
+                )
+            cells = held[model].copy()
+            cells[rows] = np.nan
+            models[models.index(model)] = replace(model, cells=cells)
+    return replace(part, models=models)
 
 
 def _numbers(part: LibraryPart) -> list[Floats]:

@@ -128,11 +128,11 @@ def _read_values(
     if options.task == "quantile":
         order = tuple(find_levels(part.models, options))
         plan = Plan("quantile", level_order=order, levels=tuple(sorted(order)))
+    elif is_regression(part.roles["label"], part.models, options, report):
+        plan = Plan("regression")
     else:
         check_class_codes(part.roles["label"], part.models, options, report)
-        if not is_regression(part.roles["label"], part.models, options, report):
-            return _classification(part, options, report, caps)
-        plan = Plan("regression")
+        return _classification(part, options, report, caps)
     names = tuple(model.name for model in part.models)
     targets = np.array(part.roles["label"].finite(), np.float64)
     predictions = plan.read_all(part, report, caps)

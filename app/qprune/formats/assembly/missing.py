@@ -6,7 +6,11 @@ import numpy as np
 
 from qprune.engine.arrays import Array
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.fill_values import find_filled_rows, find_leading_block
+from qprune.formats.assembly.fill_values import (
+    find_filled_rows,
+    find_leading_block,
+    with_zeros_as_gaps,
+)
 from qprune.formats.assembly.task import NO_LABEL
 from qprune.formats.layouts.joining import MISSING_ADVICE
 from qprune.formats.options import Options
@@ -20,6 +24,7 @@ _LARGE_SHARE = 0.1
 
 def drop_missing(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
     """What the option `missing` keeps."""
+    part = with_zeros_as_gaps(part, options)
     if options.missing == "drop_models":
         part = _drop_models(part, options, report)
     elif options.missing == "drop_rows":

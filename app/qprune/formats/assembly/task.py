@@ -19,6 +19,9 @@ _POSITIVE = {"yes", "y", "t", "pos", "positive", "ja", "oui", "si", "sí", "sim"
 _NEGATIVE = {"no", "n", "f", "neg", "negative", "nein", "non", "não", Decimal(0), Decimal(-1)}
 NO_LABEL = {"na", "n/a", "#n/a", "<na>", "nan", "null", "?", "inf", "-inf"}
 _MOST_GUESSED_CLASSES = 100
+_MOST_GRADES = 10
+"""So few whole numbers may be classes even if they have an order, as ratings do."""
+_FEWEST_MISSES = 10
 _STRAY_SHARE = 0.2
 """A third label may be a typing error if it has at most this share of the second one's rows."""
 _CLEAR_EVIDENCE = 3.0
@@ -91,9 +94,7 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
         return False
     if whole and len(targets) <= _MOST_GUESSED_CLASSES:
         numbers = [m.numbers[np.isfinite(m.numbers)] for m in models if m.numbers is not None]
-        if all(
-            (n == n.round()).all() and np.isin(n, targets).mean() > 0.9 for n in numbers if n.size
-        ):
+        if _are_predicted_classes(labels, targets, models):
             report.note(
                 "Labels and predictions are the same few whole numbers, so they were read as "
                 "classes. Set `task` to 'regression' if they are amounts or counts."
@@ -118,45 +119,67 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
     return True
 
 
+def _are_predicted_classes(labels: Column, targets: Floats, models: list[Column]) -> bool:
+    """Whether whole predictions of whole labels are classes. A wrong amount is a near miss."""
+    if any(model.has_fractions for model in models):
+        return False
+    y, own = labels.finite().ravel(), [m.numbers.ravel() for m in models if m.numbers is not None]
+    if not own or any(_other_codes(y, numbers) is not None for numbers in own):
+        return True
+    step = len(y) // 2000 + 1
+    values = np.array([numbers[::step] for numbers in own])
+    misses = np.abs(values - y[::step])
+    misses = misses[(misses > 0) & np.isfinite(misses)]
+    known = np.isin(values[np.isfinite(values)], targets)
+    pairs = np.abs(y[::step, None] - y[:: 5 * step])
+    if len(misses) >= _FEWEST_MISSES and pairs.any():
+        nearness = misses.mean() / pairs[pairs > 0].mean()
+        # Related classes may have close numbers, but a classifier is mostly exact or else far off.
+        is_graded = nearness < 0.5 and (misses.mean() < 1.5 or len(misses) > values.size / 2)
+        if (nearness < 0.75 and not known.all()) or (is_graded and len(targets) > _MOST_GRADES):
+            return False
+    return not known.size or bool(known.mean() > 0.9)
+
+
+def _other_codes(y: Floats, numbers: Floats) -> Floats | None:
+    """The numbers that a model seems to give the classes, if they are not the labels' own."""
+    targets, own = np.unique(y), np.unique(numbers[np.isfinite(numbers)])
+    if len(own) < 2 or np.isin(own, targets).all():
+        return None
+    counted, least = np.arange(len(targets)), max(0.4, 1.5 * np.mean(numbers == y))
+    for codes in (counted, counted + 1, targets - targets[0] + own[0]):
+        if np.isin(own, codes).all() and np.mean(numbers == codes[targets.searchsorted(y)]) > least:
+            return np.asarray(codes, np.float64)
+    return None
+
+
 def check_class_codes(
     labels: Column, models: list[Column], options: Options, report: Report
 ) -> None:
     """Refuse predicted classes that are numbered otherwise than the labels: 0 to 2 for 1 to 3."""
-    if options.task == "regression" or options.values or labels.numbers is None:
+    if options.values or (y := labels.numbers) is None or labels.has_fractions:
         return
-    hard = [m for m in models if m.width == 1 and m.numbers is not None and not m.has_fractions]
-    if not hard or labels.has_fractions or not np.isfinite(labels.numbers).all():
-        return
-    targets, positions = np.unique(labels.numbers.ravel(), return_inverse=True)
-    if not 2 <= len(targets) <= _MOST_GUESSED_CLASSES:
-        return
-    counted = np.arange(len(targets))
-    for model in hard:
-        numbers = model.finite().ravel()
-        if model.name in options.values_by_model or np.isin(numbers, targets).all():
+    for model in (m for m in models if m.width == 1 and m.name not in options.values_by_model):
+        if model.numbers is None or model.has_fractions or not np.isfinite(y).all():
             continue
-        own, right = np.unique(numbers), np.mean(numbers == targets[positions])
-        for codes in (counted, counted + 1, targets - targets[0] + own[0]):
-            if len(own) < 2 or not np.isin(own, codes).all():
-                continue
-            if np.mean(numbers == codes[positions]) <= right:
-                continue
-            found = (
-                f"{model.place()} seems to number the classes {codes[0]:g} to {codes[-1]:g}, but "
-                f"the labels are {targets[0]:g} to {targets[-1]:g}."
+        if (codes := _other_codes(y.ravel(), model.numbers.ravel())) is None:
+            continue
+        found = (
+            f"{model.place()} seems to number the classes {codes[0]:g} to {codes[-1]:g}, but "
+            f"the labels are {y.min():g} to {y.max():g}."
+        )
+        if codes.tolist() != [0, 1]:
+            raise InputError(
+                f"{found} Use the same numbers in both. If they are amounts or counts, set the "
+                "option `task` to 'regression'."
             )
-            if codes.tolist() != [0, 1]:
-                raise InputError(
-                    f"{found} Use the same numbers in both. If they are amounts or counts, set the "
-                    "option `task` to 'regression'."
-                )
-            if targets[0] > 0 and options.positive_class is None:
-                report.warn(
-                    "misread",
-                    f"{found} A prediction of 1 was read as the positive class. Set "
-                    "`positive_class` to confirm which label that is.",
-                )
-                return
+        if y.min() > 0 and options.positive_class is None:
+            report.warn(
+                "misread",
+                f"{found} A prediction of 1 was read as the positive class. Set "
+                "`positive_class` to confirm which label that is.",
+            )
+            return
 
 
 def _predict_between(targets: Floats, models: list[Column]) -> bool:

@@ -184,7 +184,8 @@ def _right(library: Library, values: Array, labels: Array) -> Array:
     task = TASKS[library.task]
     # A decision depends on its row alone, so all the models' rows are decided at once.
     decided = task.decide(values.reshape(-1, *values.shape[2:])).reshape(values.shape[:2])
-    return np.asarray(np.abs(decided - labels) <= 1e-7 * np.abs(labels))
+    rounding = np.minimum(1e-7 * np.abs(labels), 1e-4 * labels.std())
+    return np.asarray(np.abs(decided - labels) <= rounding)
 
 
 def _groups(keyed: Iterable[tuple[int, bytes]]) -> list[list[int]]:

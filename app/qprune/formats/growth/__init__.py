@@ -117,6 +117,9 @@ class Growth:
 
     def _grow(self, part: LibraryPart, options: Options, report: Report, caps: Caps) -> Reading:
         check_names(part.models, caps)
+        if "group" in part.roles and self.base.library.groups is None and not options.group_column:
+            del part.roles["group"]
+            report.note("The groups were left out, because the parent dataset has none.")
         for role, name in FACTS.items():
             if role in part.roles and getattr(self.base.library, name) is None:
                 raise InputError(

@@ -32,6 +32,7 @@ from qprune.formats.layouts.model_names import (
 from qprune.formats.layouts.predicted_classes import without_predicted_classes
 from qprune.formats.layouts.roles import (
     assign_roles,
+    drop_shared_columns,
     find_column,
     find_id,
     guess_labels,
@@ -190,6 +191,7 @@ def to_parts(
                 "A file's only column of values is named like the labels. It was read as a model, "
                 "because the labels were sent separately."
             )
+    drop_shared_columns(parts, options, report)
     apart = [*([labels] if labels else []), *given]
     for part in (*apart, *parts):
         for role, column in part.roles.items():

@@ -15,6 +15,7 @@ from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column, Table, text_cells
+from qprune.formats.tables.times import check_zones
 from qprune.formats.tables.vocabulary import (
     OPTIONAL_HEADERS,
     is_id_header,
@@ -103,6 +104,7 @@ def _one_column(columns: dict[Table, list[Column]], report: Report) -> dict[Tabl
                 if values == wanted or (same_name and len(values & wanted) > len(wanted) / 2):
                     found[table] = column
                 elif same_name and is_time(key) and len(values) == len(wanted):
+                    check_zones([key, column])
                     report.warn(
                         "misread",
                         f"{key.place()} and {column.place()} have few values in common, so rows "

@@ -7,6 +7,7 @@ import numpy as np
 
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing, unknown
+from qprune.formats.layouts.sample import FEWEST_ROWS
 from qprune.formats.layouts.side_columns import is_predicted
 from qprune.formats.options import Options
 from qprune.formats.report import Report
@@ -21,9 +22,10 @@ from qprune.formats.tables.vocabulary import (
     is_id_header,
     is_label_header,
     may_be_label_header,
+    names_no_model,
+    says_prediction,
 )
 
-_FEWEST_KEYS = 10
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ]\d.*)?")
 
 
@@ -113,6 +115,15 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
         rest = _set_aside(rest, labels[1:], "repeats the labels", report)
     rest = _without(rest, part.roles.values())
     rest = _set_aside(rest, list(filter(_is_bookkeeping, rest)), "is not a model", report)
+    groups = [
+        c for c in rest if header_key(c.name) in OPTIONAL_HEADERS["group"] and _could_be_id(c)
+    ]
+    if groups and "group" not in part.roles and len(groups[0].spellings[0]) > 1:
+        part.roles["group"], rest = groups[0], _without(rest, groups[:1])
+        report.note(
+            f"Column {groups[0].name!r} was read as each row's group. To leave it out, list it in "
+            "`ignore_columns`."
+        )
     for role, headers in OPTIONAL_HEADERS.items():
         lookalikes = [column for column in rest if header_key(column.name) in headers]
         rest = _set_aside(
@@ -177,6 +188,8 @@ def guess_labels(part: LibraryPart, report: Report) -> None:
     discrete = [column for column in part.models if _could_be_id(column)]
     if len(discrete) != 1 or len(part.models) < 2 or len(discrete[0].spellings[0]) > part.rows / 2:
         return
+    if says_prediction(discrete[0].name):
+        return
     # A fold number is such a column too, but no model predicts it.
     if discrete[0].numbers is None or is_predicted(discrete[0], _without(part.models, discrete)):
         part.roles["label"] = discrete[0]
@@ -195,6 +208,32 @@ def guess_labels_by_name(part: LibraryPart, report: Report) -> None:
         report.note(
             f"Column {found[0].name!r} was read as the labels. Set `label_column` to change that."
         )
+
+
+def drop_shared_columns(parts: list[LibraryPart], options: Options, report: Report) -> None:
+    """Leave out features: columns that several tables have with the same header and values."""
+    alike: dict[str, list[tuple[LibraryPart, Column]]] = {}
+    for part in (part for part in parts if len(part.models) > 1):
+        for column in part.models:
+            alike.setdefault(column.name, []).append((part, column))
+    vouched = set(map(normalise_name, options.keep_columns))
+    for name, held in alike.items():
+        if len({part for part, _ in held}) < 2 or names_no_model(name) or says_prediction(name):
+            continue
+        cells = (np.asarray(c.cells, str) if c.numbers is None else c.numbers for _, c in held)
+        first, *others = (np.sort(own, None) for own in cells)
+        # A class that is never predicted has the same column in every file too.
+        if len(first) < FEWEST_ROWS or first[0] == first[-1]:
+            continue
+        if len({own.tobytes() for own in (first, *others)}) == 1 and all(
+            len(p.models) > 1 for p, _ in held
+        ):
+            why = "is the same in several files. If it is a model, list it in `keep_columns`"
+            for part, column in held:
+                if normalise_name(name) not in vouched:
+                    part.models = _set_aside(part.models, [column], why, report)
+                elif part is not held[0][0]:
+                    part.models.remove(column)
 
 
 def _are_equal(one: Column, other: Column) -> bool:
@@ -218,7 +257,7 @@ def is_time(column: Column) -> bool:
 
 def _is_key(column: Column) -> bool:
     """Whether every row has a word of its own, which no model's classes would be."""
-    if len(column) < _FEWEST_KEYS or column.numbers is not None or not column.is_unique:
+    if len(column) < FEWEST_ROWS or column.numbers is not None or not column.is_unique:
         return False
     return (
         column.take(np.arange(1)).numbers is None and column.take(np.arange(1, 2)).numbers is None

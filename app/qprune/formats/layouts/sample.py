@@ -1,6 +1,7 @@
 """A few rows of a table as numbers, by which its columns are judged."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from qprune.formats.tables.table import Column
 FEWEST_ROWS = 10
 """On fewer rows, columns can fit a pattern by chance."""
 _LEAST_SAMPLED, _MOST_SAMPLED = 64, 2000
+MOST_FITTED = 150
+"""Among more columns, a few are chosen for each fit of the labels."""
 _SAMPLED_CELLS = 20_000
 _SCANNED_ROWS = 20_000
 _MOST_CLASSES = 100
@@ -43,6 +46,44 @@ class Sample:
     def has_words(self) -> bool:
         return self.labels.numbers is None
 
+    @property
+    def is_binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @cached_property
+    def positions(self) -> dict[Column, int]:
+        return {column: c for c, column in enumerate(self.columns)}
+
+    @cached_property
+    def errors(self) -> Floats:
+        """Each column's squared error, as a multiple of that of the best constant."""
+        return np.asarray(np.square(self.values - self.y).mean(1) / (self.y.var() or 1))
+
+    @cached_property
+    def unexplained(self) -> Floats:
+        """The share of each column's variance that a line through the labels leaves."""
+        return np.asarray(1 - (standardised(self.values) @ standardised(self.y)) ** 2).clip(0)
+
+    @cached_property
+    def is_classes(self) -> Bools:
+        """Which columns could be predicted classes."""
+        if not self.has_classes:
+            return np.zeros(len(self.values), bool)
+        is_whole = (self.values == self.values.round()).all(1)
+        return np.asarray(is_whole & (np.isin(self.values, self.y).mean(1) > 0.9))
+
+    @cached_property
+    def is_varied(self) -> Bools:
+        """Which columns vary; a classifier's must do so within the classes, on many rows."""
+        spread = np.ptp(self.values, axis=1)
+        if not self.is_binary:
+            return np.asarray(
+                (spread > 0) & (~self.is_classes | (np.mean(self.values != self.y, 1) > 0.3))
+            )
+        own = [self.values[:, self.y == label] for label in np.unique(self.y)]
+        gaps = np.hstack([np.abs(v - np.median(v, 1, keepdims=True)) for v in own])
+        return np.asarray(~self.is_classes & (np.mean(gaps > spread[:, None] / 100, 1) > 0.3))
+
     def true_and_wrong(self, model: Column, rows: Ints) -> tuple[Floats, Floats] | None:
         """For a model with a column a class: its value for the true class, and whether it errs."""
         own = Classes(model.classes) if model.classes else self.classes
@@ -71,6 +112,8 @@ def take_sample(models: list[Column], labels: Column, kept: set[str]) -> Sample 
     if labels.width > 1 or any(len(model) != len(labels) for model in models):
         return None
     wanted = min(max(_SAMPLED_CELLS // len(models), _LEAST_SAMPLED), _MOST_SAMPLED)
+    if len(models) <= MOST_FITTED:
+        wanted = max(wanted, 7 * len(models))  # enough for a fit on all of them
     rows, classes = _spread_rows(labels, wanted)
     y = _as_numbers(labels.take(rows), classes)
     own = {m: _as_numbers(m.take(rows), classes) for m in models if m.width == 1}

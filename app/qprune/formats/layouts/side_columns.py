@@ -9,15 +9,19 @@ import numpy as np
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import listing
 from qprune.formats.layouts.bounds import find_bounds
-from qprune.formats.layouts.error_columns import ERROR_HEADER, find_errors
+from qprune.formats.layouts.label_leaks import COPY, find_leaks
 from qprune.formats.layouts.long_tables import group_codes
 from qprune.formats.layouts.sample import FEWEST_ROWS, Sample, correlation, take_sample
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column
-from qprune.formats.tables.vocabulary import is_label_header, may_be_label_header
+from qprune.formats.tables.vocabulary import is_label_header, may_be_label_header, says_prediction
 
+_ERROR_HEADER = re.compile(r"(^|[_.])(resid(uals?)?|err(ors?)?|(in)?correct)$")
+_SPREAD = re.compile(
+    r"(^|[_.])(std(_?(dev|err))?|stdev|s[de]|var(iance)?|sigma|spread|uncertainty)($|[_.])"
+)
 _MOST_KEYED = 100
 """A larger mapping or array was built from models, and is not a saved table."""
 _MOST_FOLDS = 100
@@ -30,23 +34,27 @@ _LUCKY_ERRORS = 3
 def without_side_columns(
     models: list[Column], labels: Column, options: Options, report: Report, *, keyed: bool
 ) -> list[Column]:
-    """Leave out copies of the labels, folds, row numbers, errors and interval bounds.
+    """Leave out what is made from the labels, counters, bounds, spreads and features.
 
     `keyed` says that the sender listed the columns as models. A perfect one then stays.
     """
     if len(models) < 2 or options.task == "quantile" or (keyed and len(models) > _MOST_KEYED):
         return models
     kept = set(map(normalise_name, options.keep_columns))
-    checks = (find_errors, _counters, find_bounds)
+    checks = (_copies, find_leaks, _counters, _unlike_predictions, find_bounds)
     sample = take_sample(models, labels, kept)
-    for check in checks if keyed else (_copies, *checks):
-        if sample is None or not (found := dict(check(sample))) or len(found) == len(models):
+    for check in (find_leaks, _counters, find_bounds) if keyed else checks:
+        found = dict(check(sample)) if sample else {}
+        if keyed and sample:
+            errors = dict(zip(sample.columns, sample.errors, strict=True))
+            found = {column: what for column, what in found.items() if errors[column] > 1e-12}
+        if not 0 < len(found) < len(models):
             continue
-        _report(found, report, are_copies=check is _copies)
+        _report(found, report)
         models = [model for model in models if model not in found]
         report.record_role("ignored", *(column.name for column in found))
         sample = take_sample(models, labels, kept)
-    suspects = [m.name for m in models if ERROR_HEADER.search(header_key(m.name))]
+    suspects = [m.name for m in models if _ERROR_HEADER.search(header_key(m.name))]
     if suspects := [name for name in suspects if normalise_name(name) not in kept and not keyed]:
         report.warn(
             "leak",
@@ -59,14 +67,14 @@ def without_side_columns(
     return models
 
 
-def _report(found: dict[Column, str], report: Report, *, are_copies: bool) -> None:
+def _report(found: dict[Column, str], report: Report) -> None:
     remedy = "If it is a model, list it in `keep_columns`."
     for column, what in found.items():
         header = re.sub(r"[._]\d+$", "", column.name)  # as pandas marks a repeated header
-        if are_copies and not (is_label_header(header) or may_be_label_header(header)):
+        if what == COPY and not (is_label_header(header) or may_be_label_header(header)):
             report.warn(
                 "leak",
-                f"Right on every row: {column.name!r}. It was left out as {what}. {remedy}",
+                f"Column {column.name!r} was left out: it is {what}. {remedy}",
                 [column.name],
             )
         else:
@@ -74,14 +82,11 @@ def _report(found: dict[Column, str], report: Report, *, are_copies: bool) -> No
 
 
 def _copies(sample: Sample) -> Iterator[tuple[Column, str]]:
-    """The labels again, or the same classes under other codes."""
+    """The same classes under other codes, or the logarithm of the labels."""
     labels, found = sample.labels, []
     for column, values in zip(sample.columns, sample.values, strict=True):
         if not sample.has_classes:
-            gap = np.abs(values - sample.y).max() / (sample.y.std() or 1)
-            rounded = (np.allclose(values, sample.y.round(d), 1e-6, 0) for d in range(1, 7))
-            if gap < 1e-6 or (gap < 0.05 and any(rounded)) or _is_logarithm(values, sample.y):
-                found.append(column)
+            found += [column] * _is_logarithm(values, sample.y)
         elif _same_partition(values, sample.y) and _same_partition(
             group_codes([column]), group_codes([labels])
         ):
@@ -90,7 +95,7 @@ def _copies(sample: Sample) -> Iterator[tuple[Column, str]]:
         others = (model for model in sample.models if model not in found)
         if any(sample.count_errors(model) <= _LUCKY_ERRORS for model in others):
             found = [c for c in found if is_label_header(re.sub(r"[._]\d+$", "", c.name))]
-    yield from ((column, "a copy of the labels") for column in found if column not in sample.kept)
+    yield from ((column, COPY) for column in found if column not in sample.kept)
 
 
 def _is_logarithm(values: np.ndarray, y: np.ndarray) -> bool:
@@ -118,7 +123,9 @@ def _counters(sample: Sample) -> Iterator[tuple[Column, str]]:
         numbers, span = column.numbers, (values.min(), values.max())
         # Beside other predicted classes, it is far more likely to be a poor model's.
         is_classes = sample.has_classes and span[1] - span[0] < len(sample.classes)
-        if numbers is None or column in sample.kept or (is_classes and alike[span] > 1):
+        is_right = np.mean(values == sample.y) > 0.4 + 0.5 / max(len(sample.classes), 1)
+        is_model = column in sample.kept or (is_classes and (is_right or alike[span] > 1))
+        if numbers is None or is_model:
             continue
         evidence = correlation(values, sample.y) * np.sqrt(len(values))
         follows = (abs(evidence) if sample.has_words else evidence) > _CLEAR_EVIDENCE
@@ -138,8 +145,39 @@ def _counters(sample: Sample) -> Iterator[tuple[Column, str]]:
                 yield column, "a fold number"
 
 
+def _unlike_predictions(sample: Sample) -> Iterator[tuple[Column, str]]:
+    """Columns that do not predict the labels, and whose headers set them apart from the models."""
+    if sample.has_words and not sample.is_binary:
+        return
+    fits = np.sqrt(1 - sample.unexplained)
+    stated = np.array([says_prediction(column.name) for column in sample.columns])
+    best = fits[stated].max(initial=0)
+    for c, (column, values) in enumerate(zip(sample.columns, sample.values, strict=True)):
+        is_spread = _SPREAD.search(header_key(column.name))
+        if not (is_spread or best) or column in sample.kept or not np.ptp(values):
+            continue
+        low, high = values.min(), values.max()
+        is_weak = fits[c] < min(best / 2, _CLEAR_EVIDENCE / np.sqrt(len(values)))
+        if sample.is_binary:  # Logits, percentages and confidences are predictions too.
+            is_confidence = (low >= 0.5 and high <= 1) or (low >= 50 and high <= 100)
+            is_poor = fits[c] < fits.max() / 2
+            is_off = not is_confidence and (is_weak or (is_poor and high > 100))
+        else:
+            is_poor = sample.errors[c] > 1
+            is_off = sample.errors[c] > 2 and (is_weak or not sample.is_classes[c])
+        if is_spread and low >= 0 and is_poor:
+            yield column, "the spread of a prediction"
+        elif best and not stated[c] and is_off:
+            yield column, "a feature, by its header and its values"
+
+
 def is_predicted(labels: Column, models: list[Column]) -> bool:
     """Whether some model's values differ clearly between the classes of a would-be label."""
+    if (own := labels.numbers) is not None and len(labels.spellings[0]) > 2:
+        # Beside quantities in the same units, whole numbers are as likely to be one more model's.
+        alike = (m.numbers for m in models if m.numbers is not None and m.width == 1)
+        if any(np.nanmean((other - own) ** 2) < np.nanvar(own) for other in alike):
+            return False
     if len(labels) < 3 * FEWEST_ROWS:
         return True  # too few rows to tell
     rows = np.arange(len(labels))[:: len(labels) // 5000 + 1]

@@ -1,6 +1,7 @@
 """A column of numbers or dates, as times."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import numpy as np
@@ -14,6 +15,21 @@ _FORMS = [
     for date in ("%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
     for time in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 ]
+_CLOCK = re.compile(r"\d[T ]\d\d:\d\d[\d:.]* ?(Z|UTC|[-+]\d\d(?::?\d\d)?)?$")
+
+
+def check_zones(columns: Iterable[Column]) -> None:
+    """Refuse times with a zone beside times without one, which could be any hours apart."""
+    seen: dict[bool, str] = {}
+    for column in (column for column in columns if column.is_text):
+        for name in column.spellings[0]:
+            if (clock := _CLOCK.search(name)) and bool(clock[1]) not in seen:
+                seen[bool(clock[1])] = f"{name!r} in {column.place()}"
+    if len(seen) == 2:
+        raise InputError(
+            f"{seen[True]} has a time zone, but {seen[False]} has none, so the times cannot be "
+            "compared. Give every time its zone, or write them all in one zone without it."
+        )
 
 
 def read_times(column: Column) -> Ints:
@@ -26,6 +42,7 @@ def read_moments(column: Column) -> Floats:
     names, codes = column.distinct
     if column.numbers is not None:
         return column.finite()
+    check_zones([column])
     if iso := _timestamps(names, None):
         return np.array(iso)[codes]
     if not (readings := [moments for form in _FORMS if (moments := _timestamps(names, form))]):

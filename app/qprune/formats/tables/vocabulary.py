@@ -16,9 +16,14 @@ _MAYBE_LABELS = re.compile(
 ID_HEADERS = {"id", "ids", "row_id", "row_ids", "rowid", "sample_id", "uid", "uuid"}
 INDEX_HEADER = re.compile(r"|unnamed:_0|index|idx|row|#")
 REPEATS = re.compile(r"(cv_)?(rep|repeat|repetition|resample|seed)(_id)?")
+TRAINING = r"(?:train(?:ing)?|in_?sample)(?:_?(?:set|data))?"
+HELD_OUT = (
+    r"(?:test(?:ing)?|val(?:id(?:ation)?)?|dev|eval|h[oe]ld_?out|oof|out_of_sample)"
+    r"(?:_?(?:set|data))?"
+)
 BOOKKEEPING_HEADER = re.compile(
-    r"(cv_|k)?fold(_id)?|split|unnamed:_\d+(\.\d+)?|(note|comment|remark|description)s?|"
-    + REPEATS.pattern
+    r"(cv_|k)?fold(_id)?|(data_?)?split|(sub)?set|partition|unnamed:_\d+(\.\d+)?|"
+    rf"is_?({TRAINING}|{HELD_OUT})|(note|comment|remark|description)s?|" + REPEATS.pattern
 )
 FOLD_HEADER = re.compile(r"(.+[_.])?(k|cv)?folds?([_.]?(no|nr|num|number|id|idx|index))?")
 """Of a fold number or name, unless the column holds fractions: `rf_kfold` may be a model."""
@@ -60,6 +65,13 @@ def is_label_header(name: str) -> bool:
 def may_be_label_header(name: str) -> bool:
     """Whether a column such as `Actual Price` holds the labels, if no other does."""
     return bool(_MAYBE_LABELS.fullmatch(header_key(name)))
+
+
+def says_prediction(name: str) -> bool:
+    """Whether a header such as `pred_rf` says that it holds predictions."""
+    return bool(
+        re.search(r"pred|(^|[_.])(prob(a|s|ability)?|y?hat|oof|forecast)($|[_.])", header_key(name))
+    )
 
 
 def names_probability(start: str) -> bool:

@@ -19,6 +19,7 @@ from qprune.formats.report import Report
 from qprune.formats.tables.forecasters import POINTS, Forecaster
 from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column, Role, Table, text_cells
+from qprune.formats.tables.times import check_zones
 
 _KINDS = ("quantile", *POINTS)
 
@@ -159,6 +160,8 @@ def with_keys_spelled_alike(frames: list[Frame], known_series: Iterable[str]) ->
     series = _series_spellings(
         [list(known_series), *(c.distinct[0] for frame in frames for c in frame.series[:1])]
     )
+
+    check_zones(c for frame in frames if (c := frame.column(*frame.tool.date)))
 
     def respelled(frame: Frame) -> Frame:
         spellings = {c: [series.get(n, n) for n in c.distinct[0]] for c in frame.series[:1]}

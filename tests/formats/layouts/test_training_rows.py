@@ -1,0 +1,42 @@
+"""Rows that are marked as training rows are left out."""
+
+import numpy as np
+import pytest
+
+from qprune.errors import InputError
+from tests.formats.growing import grown
+from tests.formats.layouts.test_side_columns import ROWS, reading, table
+from tests.formats.uploads import file
+
+TRAINED = np.arange(ROWS) % 3 == 0
+MARKS = {
+    "split": np.where(TRAINED, "train", "week 2"),
+    "z": np.where(TRAINED, "Training", "Validation"),
+    "is_train": TRAINED,
+    "is_test": 1 - TRAINED,
+}
+
+
+@pytest.mark.parametrize("labels", ["inside", "by position", "by id"])
+@pytest.mark.parametrize("header", MARKS)
+def test_training_rows_are_left_out_with_a_note(header, labels):
+    frame = table().assign(id=np.arange(ROWS) + 7, **{header: MARKS[header]})
+    apart = {"inside": None, "by position": frame[["y"]], "by id": frame[["id", "y"]][::-1]}[labels]
+    found = reading(frame if apart is None else frame.drop(columns="y"), apart)
+    rows = np.column_stack([found.library.labels, found.library.predictions.T])
+    assert sorted(rows.tolist()) == sorted(frame[["y", "a", "b"]][~TRAINED].to_numpy().tolist())
+    assert any("20 training rows" in note for note in found.report.notes)
+
+
+def test_a_later_batch_loses_its_training_rows_and_the_groups_that_its_parent_lacks():
+    batch = table(shift=1).assign(split=MARKS["split"], group=np.arange(ROWS) // 6)
+    library = grown(reading(table()), "rows", [file("new.csv", batch.to_csv(index=False))]).library
+    assert library.labels[ROWS:].tolist() == batch.y[~TRAINED].tolist()
+    assert library.groups is None
+
+
+def test_a_table_of_training_rows_alone_is_refused_until_the_column_is_ignored():
+    frame = table().assign(split="train")
+    with pytest.raises(InputError, match="ignore_columns"):
+        reading(frame)
+    assert reading(frame, ignore_columns=["split"]).library.rows == ROWS
