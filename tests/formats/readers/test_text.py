@@ -40,6 +40,21 @@ def test_a_table_of_numbers_needs_no_option_in_a_documented_encoding(encoding, r
     assert read(text.encode(encoding)).library.models == ("forêt", "knn")
 
 
+@pytest.mark.parametrize("offset", [-2, -1, 0, 100])
+def test_utf8_is_not_misread_after_a_mib_of_plain_words(offset):
+    start = "rf,y\n" + "the cat,and the dog\n" * 52_000
+    text = start.ljust(2**20 + offset - 8, "\n") + "the cat,€\n"
+    assert text.index("€") == 2**20 + offset
+    reading = read(text, values="labels", classes=["the cat", "and the dog", "€"])
+    assert reading.library.labels[-1] == 2
+    assert not any("`encoding`" in note for note in reading.report.notes)
+
+
+def test_windows_1252_that_begins_as_a_bitmap_is_asked_for():
+    with pytest.raises(InputError, match="`encoding`"):
+        read("BM25,forêt,y\n0.25,0.5,0\n0.75,0.5,1\n".encode("cp1252"))
+
+
 def test_a_header_may_begin_as_a_bitmap_does():
     assert read("BM25,forêt,y\n0.25,0.5,0\n0.75,0.5,1\n").library.models == ("BM25", "forêt")
 

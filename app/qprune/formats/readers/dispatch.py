@@ -156,6 +156,8 @@ class _Walk:
 
     def _read_text(self, file: File, entry: Entry) -> list[Table]:
         start = file.stream.read(_TEXT_HEAD)
+        if not start.isascii():  # Cut in two, the first accent would not look like UTF-8.
+            start += file.stream.read(4)
         encoding = self.options.encoding or encoding_of(start)
         with suppress(UnicodeError):  # `to_utf8` says what is wrong.
             start = start.decode(encoding, "replace").lstrip("\ufeff").encode()

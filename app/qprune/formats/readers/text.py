@@ -13,7 +13,7 @@ from qprune.errors import InputError
 from qprune.formats.tables.table import File
 
 # With more code pages to choose from, chardet takes a short French file for a Russian one.
-_ENCODINGS = ("utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_ENCODINGS = ("ascii", "utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def blocks(stream: BinaryIO) -> Iterator[bytes]:
@@ -22,11 +22,14 @@ def blocks(stream: BinaryIO) -> Iterator[bytes]:
 
 
 def encoding_of(data: bytes, among: Sequence[str] = _ENCODINGS) -> str:
-    """chardet's choice. It makes none for a header such as `BM25`, which begins as a bitmap."""
+    """The encoding that chardet finds signs of, or else UTF-8, which is then decoded strictly.
+
+    An ASCII start shows no signs, and chardet takes a header such as `BMI` for a bitmap's.
+    """
     found = chardet.detect(
         data, include_encodings=among, compat_names=False, max_bytes=len(data) + 1
-    )
-    return found["encoding"] or "utf-8"
+    )["encoding"]
+    return "utf-8" if found is None or found == "ascii" else found
 
 
 def to_utf8(file: File, encoding: str) -> File:
