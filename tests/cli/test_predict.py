@@ -39,6 +39,15 @@ def test_the_command_that_select_prints_reads_new_rows_as_the_old(cli, result):
     assert json.loads(Path("answer.json").read_text()) == answer
 
 
+def test_a_saved_recipe_keeps_the_class_that_a_member_gave(cli):
+    Path("oof.csv").write_text("rf,label\n" + "0.9,no\n0.2,yes\n0.4,no\n0.7,yes\n" * 5)
+    Path("new.csv").write_text("rf\n0.875\n0.25\n")
+    options = json.dumps({"class_by_model": {"rf": "no"}})
+    cli("select", "oof.csv", "--method=all_models", "--options", options, "--out=recipe.json")
+    answer = json.loads(cli("predict", "recipe.json", "new.csv", "--json").stdout)
+    assert answer["predictions"] == ["no", "yes"]
+
+
 def test_guesses_go_to_stderr_and_the_printed_command_keeps_the_text_options(cli, result):
     options = json.dumps(OPTIONS | {"separator": ";"})
     flags = ["--method=all_models", "--options", options, "--out=recipe.json"]

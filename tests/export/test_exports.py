@@ -6,13 +6,16 @@ from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import psycopg
 import pytest
 
+import qprune
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.errors import InputError
 from qprune.export import to_source
+from qprune.export.source import Source
 from tests.engine.recipe.test_documented_formulas import CLASSES, TASKS, new_rows
 from tests.export.running import assert_answers, columns_of, load, run_sql
 
@@ -76,6 +79,37 @@ def assert_agree(database, recipe, rows):
     assert_answers((module.predict(rows), recipe.classes and module.predict_proba(rows)), expected)
     answer = run_sql(database, to_source(recipe, "sql"), columns_of(rows, recipe.classes))
     assert_answers(([row[0] for row in answer], [row[1:] for row in answer]), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("rf_no", {}), ("rf", {"class_by_model": {"rf": "no"}})]
+)
+def test_a_member_that_gave_the_negative_class_is_read_so_everywhere(database, name, options):
+    frame = pd.DataFrame({name: [0.9, 0.2, 0.7, 0.4] * 5})
+    result = qprune.select(frame, ["no", "yes"] * 10, method="all_models", **options)
+    recipe, rows = result.recipe(), {name: [0.875, 0.25]}
+    assert list(result.predict(rows)) == ["no", "yes"]
+    np.testing.assert_allclose(recipe.predict_proba(rows), result.predict_proba(rows))
+    np.testing.assert_allclose(
+        recipe.predict_proba({name: [[0.875, 0.125], [0.25, 0.75]]}), result.predict_proba(rows)
+    )
+    assert list(recipe.renamed({name: "new"}).predict({"new": rows[name]})) == ["no", "yes"]
+    assert_agree(database, Source(result.options).attach(recipe), rows)
+
+
+@pytest.mark.parametrize(("scale", "expected"), [("labels", "01"), ("probabilities", "10")])
+@pytest.mark.parametrize("values", [[0, 1], [0.0, 1.0]])
+def test_zeros_and_ones_for_the_negative_class_keep_their_scale(database, scale, expected, values):
+    source = {"options": {"values": scale, "class_by_model": {"a": "0"}}}
+    recipe = make_recipe("mean", "binary", "a", classes=["0", "1"], source=source)
+    assert list(recipe.predict({"a": values})) == list(expected)
+    assert_agree(database, recipe, {"a": values})
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_recipe_in_a_python_export_can_be_loaded(task):
+    recipe = make_recipe("mean", task)
+    assert Recipe.load(load(to_source(recipe, "python")).RECIPE) == recipe
 
 
 def test_every_combiner_and_task_agrees_with_the_recipe(database):

@@ -49,7 +49,8 @@ def predict(
         given = parse_options(options)
         names = parse_pairs(rename or (), "--rename lgbm=lgbm_FULL")
         if server is None:
-            ensemble, stored = Recipe.load(Path(recipe)), Options()
+            ensemble = Recipe.load(Path(recipe))
+            stored = Options(class_by_model=ensemble.upload_options.get("class_by_model") or {})
         else:
             with Client(server) as client:
                 result = client.result(recipe)

@@ -283,8 +283,6 @@ def _predict_command(result: "Selection", pick: str, out: Path) -> str:
     scales = {name: read.values_by_model.get(name, read.values) for name in members}
     if unusual := {k: v for k, v in scales.items() if v not in (None, "probabilities")}:
         needed["values_by_model"] = unusual
-    if named := {k: v for k, v in read.class_by_model.items() if k in members}:
-        needed["class_by_model"] = named
     if read.classes and tuple(read.classes) != recipe.classes:
         needed["classes"] = read.classes
     if read.quantiles and tuple(read.quantiles) != recipe.quantiles:

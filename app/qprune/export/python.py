@@ -21,7 +21,7 @@ The code applies any recipe. This one is at the end of the file, as `RECIPE`.
 
 `predict` and `predict_proba` take a mapping from each member's name to its predictions: a number or
 a class for each row, [rows, classes], or [rows, levels] of quantiles. With two classes, one number
-is the second class's.
+is the second class's, unless the member is in `NEGATIVE`.
 
 A model may be given as a function, which is called on the rows of `X` that need it. If `requires`
 lists its inputs, it also gets a mapping with their outputs on those rows.
@@ -33,7 +33,7 @@ from __future__ import annotations
 
 def to_python(recipe: Recipe) -> str:
     """Names reach the file only as literals, so they stay text."""
-    written = {name: value for name, value in to_fields(recipe).items() if value is not None}
+    written = to_fields(recipe)
     unused = {f.name: getattr(recipe, f.name) for f in fields(recipe) if f.name not in written}
     return f"""{_code()}
 
@@ -50,7 +50,10 @@ def to_python(recipe: Recipe) -> str:
 # The classes of columns that do not name theirs. If empty, they are in the recipe's order.
 {_assignment("COLUMN_ORDER", recipe.upload_options.get("classes") or [])}
 
-_ensemble = Recipe(DEFAULTS | RECIPE, SCALES, COLUMN_ORDER)
+# The members whose single number is for the first of two classes.
+{_assignment("NEGATIVE", recipe.negative_members)}
+
+_ensemble = Recipe(DEFAULTS | RECIPE, SCALES, COLUMN_ORDER, NEGATIVE)
 predict, predict_proba = _ensemble.predict, _ensemble.predict_proba
 """
 

@@ -10,6 +10,7 @@ from qprune.formats.options import Options
 Holder = TypeVar("Holder")
 
 _NOT_ABOUT_READING = {"name", "costs", "requires", "metadata", "retire_models", "keep_rows"}
+_BY_MODEL = {"values_by_model", "class_by_model"}
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,12 @@ class Source:
         scales, metadata = self.options.values_by_model, self.options.metadata
         options = self.options.model_dump(
             mode="json",
-            exclude=_NOT_ABOUT_READING | {"values_by_model", "class_by_model"},
+            exclude=_NOT_ABOUT_READING | _BY_MODEL,
             exclude_defaults=True,
         )
         options["values_by_model"] = {model: scales[model] for model in models if model in scales}
+        if named := self._classes_of(recipe):
+            options["class_by_model"] = named
         source: dict[str, Any] = {
             "job_id": self.job_id,
             "dataset_id": self.dataset_id,
@@ -40,14 +43,20 @@ class Source:
             source["stacked"] = stacked
         return replace(recipe, source=source)
 
-    def stamp(self, holder: Holder) -> Holder:
-        """A snapshot or a result whose recipes have a `source` if the dataset has `metadata`.
+    def _classes_of(self, recipe: Recipe) -> dict[str, str]:
+        named = self.options.class_by_model
+        return {m.model: named[m.model] for m in recipe.members if m.model in named}
 
-        Otherwise they have none, not even an incumbent's, so that equal jobs give equal recipes.
+    def stamp(self, holder: Holder) -> Holder:
+        """A snapshot or a result whose recipes have a `source` where they need one.
+
+        They do if the dataset has `metadata`, or a member has a class of its own. Otherwise they
+        have none, not even an incumbent's, so that equal jobs give equal recipes.
         """
         stamped: Any = holder
         if isinstance(holder, Recipe):
-            stamped = self.attach(holder) if self.options.metadata else replace(holder, source=None)
+            needed = self.options.metadata or self._classes_of(holder)
+            stamped = self.attach(holder) if needed else replace(holder, source=None)
         elif isinstance(holder, Result | Snapshot | Baselines | SingleBaseline | FrontPoint):
             stamped = holder.model_copy(update={name: self.stamp(value) for name, value in holder})
         elif isinstance(holder, list):

@@ -65,6 +65,11 @@ def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
     query.carried += ["row_id"] * len(ids)
     if classes:
         members = _to_probabilities(query, members, list(scales.values()))
+    negative = [model for model in recipe.negative_members if scales.get(model) != "labels"]
+    members = [
+        [f"(1 - {member[0]})"] if model in negative else member
+        for model, member in zip(scales, members, strict=True)
+    ]
     sums = [sql.total(member) for member in members]
     check = f"abs({{}} - 1) <= {WIDEST_SUM_TOLERANCE}" if len(classes) > 2 else "{} IS NOT NULL"
     valid = sql.total([check.format(total) for total in sums], " AND ")

@@ -13,11 +13,15 @@ class Recipe(Ensemble):
     """Takes the members' values in the form of the upload: on its scales, in its column order."""
 
     def __init__(
-        self, fields: Mapping[str, Any], scales: Mapping[str, Any], order: Sequence[str]
+        self,
+        fields: Mapping[str, Any],
+        scales: Mapping[str, Any],
+        order: Sequence[str],
+        negative: Sequence[str],
     ) -> None:
         parsed = json.loads(json.dumps(fields), object_hook=lambda part: SimpleNamespace(**part))
         vars(self).update(vars(parsed))
-        vars(self)["reader"] = MemberReader(cast(Any, self), scales, order)
+        vars(self)["reader"] = MemberReader(cast(Any, self), scales, order, negative)
 
     def check_format(self) -> None:
         """The code in this file is always of its recipe's format."""

@@ -127,7 +127,7 @@ def read_new_rows(recipe: Recipe, stored: Options, caps: Caps, body: Body) -> Ne
     """The body of `/predict`. Its options override those that the dataset was read with."""
 
     def merged(given: Options) -> Options:
-        return validate(Options, stored.model_dump() | given.overrides(), "options")
+        return stored.model_copy(update=given.overrides())
 
     if body.media_type == MULTIPART:
         form = _Form(body.fields, ("predictions", "options"))

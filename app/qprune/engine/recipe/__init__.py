@@ -15,6 +15,7 @@ from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.recipe.ensemble import Ensemble
 from qprune.engine.recipe.ensemble import Requires as Requires
 from qprune.engine.recipe.file import REMEDY, FilePath, decode, read_fields, to_json, unwritten
+from qprune.engine.recipe.inputs import Classes
 from qprune.engine.recipe.stages import CASCADE_FORMAT as CASCADE_FORMAT
 from qprune.engine.recipe.stages import Stage, first_fault
 from qprune.engine.recipe.trees import Tree
@@ -73,7 +74,7 @@ class Recipe(Ensemble):
     doubt_peak: float = unwritten(0.5)
     """The probability at which a binary cascade's doubt is greatest."""
     source: dict[str, Any] | None = field(default=None, compare=False)
-    """Where it came from. No formula reads it."""
+    """Where it came from, and how the members' predictions were read."""
 
     @property
     def is_bounded(self) -> bool:
@@ -84,6 +85,17 @@ class Recipe(Ensemble):
     def upload_options(self) -> dict[str, Any]:
         """How the uploaded predictions were read, as far as `source` says."""
         return (self.source or {}).get("options") or {}
+
+    @property
+    def negative_members(self) -> list[str]:
+        """The members whose single number is for the negative class, as `source` says."""
+        classes, named = (
+            Classes(self.classes or ()),
+            self.upload_options.get("class_by_model") or {},
+        )
+        return [
+            model for model, own in named.items() if len(classes) == 2 and classes.find(own) == 0
+        ]
 
     def uploaded_scales(self, models: Iterable[str] = ()) -> dict[str, str | None]:
         """What each member's values, or these models', were at upload. None if not recorded."""
@@ -218,7 +230,7 @@ def _renamed(source: dict[str, Any] | None, names: Mapping[str, str]) -> dict[st
         return None
     renamed = dict(source)
     for key, value in source.items():
-        if key in ("models", "values_by_model") and isinstance(value, dict):
+        if key in ("models", "values_by_model", "class_by_model") and isinstance(value, dict):
             renamed[key] = {names.get(model, model): own for model, own in value.items()}
         elif key == "stacked" and isinstance(value, list):
             renamed[key] = [names.get(model, model) for model in value]

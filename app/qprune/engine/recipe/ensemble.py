@@ -35,7 +35,10 @@ class Ensemble:
     @cached_property
     def reader(self: "Recipe") -> MemberReader:
         """What reads the members' predictions."""
-        return MemberReader(self, {})
+        negative, uploaded = self.negative_members, self.uploaded_scales()
+        # Their zeros and ones mean opposite things as labels and as probabilities.
+        scales = {m: "labels" if uploaded.get(m) == "labels" else "probabilities" for m in negative}
+        return MemberReader(self, scales, (), negative)
 
     def array(self: "Recipe", field: str) -> Array:
         """A field as an array, which is made only once."""

@@ -5,7 +5,7 @@ The readers in `qprune.formats` match classes and check probabilities with this 
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -79,10 +79,18 @@ class Classes:
         return [columns[position] for position in range(len(self))]
 
 
-def check_probabilities(
-    values: Floats, place: Callable[[int], str], fix: str, tolerance: float = WIDEST_SUM_TOLERANCE
+def from_scale(
+    values: Floats,
+    scale: str | None,
+    place: Callable[[int], str],
+    fix: str,
+    tolerance: float = WIDEST_SUM_TOLERANCE,
 ) -> Floats:
     """Finite values, [rows] or [rows, classes], as probabilities. `place` names a faulty row."""
+    if scale == "logits":
+        return from_logits(values)
+    if scale == "percentages":
+        values = values / 100
     if values.size and (values.min() < 0 or values.max() > 1):
         if len(bad := np.argwhere((values < -ROUNDING) | (values > 1 + ROUNDING))):
             raise InputError(
@@ -102,15 +110,20 @@ class MemberReader:
     """Reads one recipe's members, each as numbers, quantiles, labels or probabilities.
 
     `scales` says which members give logits, percentages or labels. `order` is that of unnamed
-    class columns, unless a call has its own.
+    class columns, unless a call has its own. A single number from a member in `negative` is for
+    the negative class.
     """
 
     def __init__(
-        self, recipe: "Recipe", scales: Mapping[str, str | None], order: Sequence[str] = ()
+        self,
+        recipe: "Recipe",
+        scales: Mapping[str, str | None],
+        order: Sequence[str],
+        negative: Collection[str],
     ) -> None:
         self.task, self.levels = TASKS[recipe.task], recipe.quantiles
         self.classes = Classes(recipe.classes or ())
-        self.scales, self.order = scales, tuple(order)
+        self.scales, self.order, self.negative = scales, tuple(order), negative
         self._positions: dict[tuple[str, ...], Ints] = {}
         # A recipe lists the positive class last, while most models sort their columns.
         names = list(self.classes.names)
@@ -135,11 +148,15 @@ class MemberReader:
             raise InputError(f"{place} has the shape {list(values.shape)}. Give {shapes}.")
         if not count:
             return _numbers(place, values, rows)
-        if values.ndim == 1 and (count > 2 or self._are_labels(values, scale)):
+        if values.ndim == 1 and are_labels(values, scale, self.classes):
             return self._labels(place, values, rows)
-        table = _probabilities(place, _numbers(place, values, rows), scale, rows)
+        fix = "A recipe takes probabilities: convert logits or percentages first."
+        if scale == "percentages":
+            fix = "That is after dividing by 100: give percentages."
+        numbers = _numbers(place, values, rows)
+        table = from_scale(numbers, scale, lambda row: _row(place, row, rows), fix)
         if table.ndim == 1:
-            return table
+            return 1 - table if model in self.negative else table
         if not (headers := class_headers(given) or order or self.order):
             raise InputError(
                 f"{place} has two columns, and either could be the positive class "
@@ -158,21 +175,6 @@ class MemberReader:
                 self._positions[headers] = positions
         return positions
 
-    def _are_labels(self, values: Array, scale: str | None) -> bool:
-        """Whether one value a row names one of two classes, and is no score."""
-        if values.dtype.kind not in "biuf":
-            return values.dtype.kind != "O"
-        if scale in ("logits", "percentages"):
-            return False
-        if ((values >= 0) & (values <= 1)).all():
-            if scale == "probabilities" or (scale is None and values.dtype.kind == "f"):
-                return False
-            if scale == "labels" and not (values % 1).any():
-                return True
-        elif scale == "labels":
-            return True
-        return all(self.classes.find(str(value)) is not None for value in np.unique(values))
-
     def _labels(self, place: str, values: Array, rows: Ints | None) -> Predictions:
         names, codes = np.unique(values.astype(str), return_inverse=True)
         if None in (found := [self.classes.find(name) for name in names]):
@@ -190,13 +192,25 @@ def from_logits(logits: Floats) -> Floats:
     return TASKS["binary" if logits.ndim == 1 else "multiclass"].from_link(logits)
 
 
-def _probabilities(place: str, numbers: Floats, scale: str | None, rows: Ints | None) -> Floats:
-    if scale == "logits":
-        return from_logits(numbers)
-    fix = "A recipe takes probabilities: convert logits or percentages first."
-    if scale == "percentages":
-        numbers, fix = numbers / 100, "That is after dividing by 100: give percentages."
-    return check_probabilities(numbers, lambda row: _row(place, row, rows), fix)
+def are_labels(values: Array, scale: str | None, classes: Classes) -> bool:
+    """Whether one value a row names a class, and is no score. `scale` is that of the upload.
+
+    A model that gave classes at upload may give probabilities now, and the reverse.
+    """
+    if len(classes) > 2:
+        return True
+    if values.dtype.kind not in "biuf":
+        return values.dtype.kind != "O"
+    if scale in ("logits", "percentages"):
+        return False
+    if ((values >= -ROUNDING) & (values <= 1 + ROUNDING)).all():
+        if scale == "probabilities" or (scale is None and values.dtype.kind == "f"):
+            return False
+        if scale == "labels" and not (values % 1).any():
+            return True
+    elif scale == "labels":
+        return True
+    return all(classes.find(str(value)) is not None for value in np.unique(values))
 
 
 def _array(place: str, given: Any) -> Array:

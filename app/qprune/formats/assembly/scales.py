@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Predictions
+from qprune.engine.arrays import Ints, Predictions
 from qprune.engine.library import Values
-from qprune.engine.recipe.inputs import ROUNDING, Classes, check_probabilities, parse_decimal
+from qprune.engine.recipe.inputs import ROUNDING, Classes, from_scale, parse_decimal
 from qprune.engine.tasks import Task
 from qprune.errors import InputError, listing
 from qprune.formats.options import Options, Scale
@@ -128,16 +128,14 @@ def to_probabilities(
             "or correct the labels, or list the classes in the option `classes`."
         )
     low, high = model.extremes
-    if scale == "logits":
-        values = _from_logits(values)
-    elif scale == "percentages" or values.ndim > 1 or low < 0 or high > 1:
-        if scale == "percentages" and not model.has_percent_signs:
-            values = values / 100
+    if scale == "percentages" and model.has_percent_signs:  # They are divided already.
+        scale = "probabilities"
+    if scale != "probabilities" or values.ndim > 1 or low < 0 or high > 1:
         fix = (
             "Correct it, or set the option `values` if these are 'logits' or 'percentages'. "
             "If they were summed over repeats, divide them by the number of repeats."
         )
-        values = check_probabilities(values, model.place, fix, tolerance)
+        values = from_scale(values, scale, model.place, fix, tolerance)
     if model.width == 1:
         if (own := classes.find(model.classes[0]) if model.classes else 1) is None:
             raise InputError(
@@ -147,11 +145,3 @@ def to_probabilities(
         return values if own else 1 - values
     columns = classes.columns(model.place(), model.classes or order.names)
     return task.from_probabilities(values if columns == sorted(columns) else values[:, columns])
-
-
-def _from_logits(logits: Floats) -> Floats:
-    with np.errstate(under="ignore"):
-        if logits.ndim == 1:
-            return np.asarray(np.exp(-np.logaddexp(0, -logits)))
-        odds = np.exp(logits - logits.max(1, keepdims=True))
-        return np.asarray(odds / odds.sum(1, keepdims=True))

@@ -8,9 +8,9 @@ from qprune.engine.arrays import Predictions, stored
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import Outcome
 from qprune.engine.recipe.inputs import (
-    ROUNDING,
     WIDEST_SUM_TOLERANCE,
     Classes,
+    are_labels,
     normalise_name,
     parse_decimal,
 )
@@ -213,20 +213,11 @@ def _sole_values(columns: list[Column], members: list[str], options: Options) ->
 
 def _possible_scale(model: Column, classes: Classes, scale: Scale) -> Scale:
     """The scale at upload, unless the values cannot have it. A few rows are too few to guess."""
-    numbers = model.numbers
-    if model.width > 1:
+    if model.width > 1 or (model.classes and scale != "labels"):
         return scale
-    if (
-        len(classes) == 2
-        and numbers is not None
-        and (np.abs(numbers - 0.5) <= 0.5 + ROUNDING).all()
-    ):
-        # A model that gave classes at upload may give probabilities now, and the reverse.
-        fractions = scale == "labels" and (numbers % 1).any() and not _are_classes(model, classes)
-        return "probabilities" if fractions else scale
-    maybe_labels = not model.classes and (numbers is None or scale == "probabilities")
-    return "labels" if maybe_labels and _are_classes(model, classes) else scale
-
-
-def _are_classes(model: Column, classes: Classes) -> bool:
-    return all(classes.find(name) is not None for name in model.distinct[0])
+    if model.numbers is None or np.isnan(model.numbers).any():
+        named = all(classes.find(name) is not None for name in model.distinct[0])
+        return "labels" if named else scale
+    if are_labels(model.numbers, scale, classes):
+        return "labels"
+    return "probabilities" if scale == "labels" else scale
