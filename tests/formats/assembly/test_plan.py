@@ -7,7 +7,7 @@ import pytest
 from qprune.engine.recipe import Member, Recipe
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_new_files, read_new_values
+from qprune.formats.pipeline import read_files, read_new_files, read_new_values, read_values
 from tests.formats.growing import grown
 from tests.formats.uploads import file
 
@@ -62,6 +62,13 @@ def test_a_column_keeps_its_class_in_a_mapping():
     rows = read_new_values(later, first_model(upload.library), upload.options)
     np.testing.assert_allclose(rows.predictions["a_no"], P[-2:])
     np.testing.assert_allclose(grown(upload, "rows", later).library.predictions, [P, Q])
+
+
+def test_a_tools_frame_that_names_no_model_is_read_again():
+    frame = pd.DataFrame({".pred_0": 1 - P})
+    upload = read_values(frame, TRUTH, Options())
+    rows = read_new_values(frame[-2:], first_model(upload.library), upload.options)
+    np.testing.assert_allclose(rows.predictions[upload.library.models[0]], P[-2:])
 
 
 def test_an_added_model_keeps_its_class():

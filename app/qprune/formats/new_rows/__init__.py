@@ -154,7 +154,7 @@ def members_in(
     groups = class_groups(columns, classes)
     part = LibraryPart(table.source)
     used: set[Column] = set()
-    for member in owned if table.whole else members:
+    for member in owned if table.whole and table.model is not None else members:
         single = find_column(columns, member)
         group = groups.get(normalise_name(member), {})
         if member in owned and single is None and len(group) < 2:
