@@ -401,3 +401,30 @@ def test_times_with_and_without_a_zone_are_not_matched():
     frame = table().assign(time=DATES + " 12:00")
     with pytest.raises(InputError, match="zone"):
         reading(frame.drop(columns="y").assign(time=frame.time + "+02:00"), frame[["time", "y"]])
+
+
+@pytest.mark.parametrize(
+    "make", [lambda t: np.log10(t.y), lambda t: t.y**0.5, lambda t: t.y.rank(), lambda t: t.y / t.a]
+)
+def test_the_labels_on_another_scale_or_over_a_model_are_no_model(make):
+    frame = table(shift=10)
+    assert reading(frame.assign(z=make(frame).round(4))).library.models == ("a", "b")
+
+
+def test_a_regression_label_after_features_is_pycarets_prediction():
+    frame = table()
+    saved = pd.DataFrame({"age": np.arange(ROWS) % 7 + 30.5, "price": frame.y, "Label": frame.a})
+    with pytest.raises(InputError, match="label_column"):
+        reading(saved)
+    library = reading(saved, label_column="price").library
+    assert library.predictions.tolist() == [frame.a.tolist()]
+    honest = frame[["a", "b"]].assign(Label=frame.y)
+    assert reading(honest).library.models == ("a", "b")
+
+
+def test_a_noisy_classifiers_run_of_zeros_is_a_missed_fold():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.random((200, 2)), columns=["a", "b"]).assign(y=np.arange(200) % 2)
+    frame.loc[:39, "a"] = 0
+    with pytest.raises(InputError, match="never predicted"):
+        reading(frame)

@@ -80,7 +80,9 @@ def with_zeros_as_gaps(part: LibraryPart, options: Options) -> LibraryPart:
             continue
         usual = np.median(others, axis=0)
         there, gap = np.median(usual[zero]), np.median(np.abs(usual - own)[~zero])
-        if there > max(3 * gap, 0.6 * np.median(usual[~zero])) and _stands_out(Block(zero, 0), own):
+        is_run = np.ptp(np.flatnonzero(zero)) < zero.sum()
+        least = max(0 if is_run else 3 * gap, 0.6 * np.median(usual[~zero]))
+        if there > least and _stands_out(Block(zero, 0), own):
             rows = ~held[model].reshape(part.rows, -1).any(1)
             if options.missing == "refuse":
                 raise InputError(

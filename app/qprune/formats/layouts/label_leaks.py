@@ -168,7 +168,7 @@ def _loss_tables(sample: Sample) -> Iterator[tuple[list[Column], Floats]]:
         if sample.is_binary:
             losses.append(np.log((1 - size).clip(1e-15)))
         elif np.abs(y).min() > 1e-30:
-            losses += [error / y, size / np.abs(y)]
+            losses += [error / y, size / np.abs(y), y / np.where(abs(values) > 1e-30, values, 1)]
         yield from ((sample.columns, loss) for loss in losses)
     for model in (model for model in sample.models if model.width > 1):
         if (both := sample.true_and_wrong(model, sample.rows)) is not None:

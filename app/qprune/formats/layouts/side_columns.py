@@ -25,6 +25,7 @@ _SPREAD = re.compile(
 _MOST_KEYED = 100
 """A larger mapping or array was built from models, and is not a saved table."""
 _MOST_FOLDS = 100
+_FEWEST_STEPS = 8
 _CLEAR_EVIDENCE = 2.5
 """Standard errors of a correlation with the labels."""
 _LUCKY_ERRORS = 3
@@ -82,11 +83,11 @@ def _report(found: dict[Column, str], report: Report) -> None:
 
 
 def _copies(sample: Sample) -> Iterator[tuple[Column, str]]:
-    """The same classes under other codes, or the logarithm of the labels."""
+    """The same classes under other codes, or the labels on another scale, as logarithms are."""
     labels, found = sample.labels, []
-    for column, values in zip(sample.columns, sample.values, strict=True):
+    for column, values, error in zip(sample.columns, sample.values, sample.errors, strict=True):
         if not sample.has_classes:
-            found += [column] * _is_logarithm(values, sample.y)
+            found += [column] * (bool(error > 0.5) and _same_order(values, sample.y))
         elif _same_partition(values, sample.y) and _same_partition(
             group_codes([column]), group_codes([labels])
         ):
@@ -98,12 +99,11 @@ def _copies(sample: Sample) -> Iterator[tuple[Column, str]]:
     yield from ((column, COPY) for column in found if column not in sample.kept)
 
 
-def _is_logarithm(values: np.ndarray, y: np.ndarray) -> bool:
-    """Whether the values are log(y) or log(1 + y), rounded, and far from the labels themselves."""
-    if y.min() < 0 or np.abs(values - y).max() < 0.5:
-        return False
-    logarithms = (np.log1p(y), np.log(y.clip(1e-300)))
-    return any(np.abs(values - own).max() < 0.006 for own in logarithms)
+def _same_order(values: np.ndarray, y: np.ndarray) -> bool:
+    """Whether the values never fall as the labels rise, and both rise often."""
+    order = np.lexsort((values, y))
+    steps = np.diff(values[order])
+    return bool(steps.min() >= 0 and np.count_nonzero(steps * np.diff(y[order])) >= _FEWEST_STEPS)
 
 
 def _same_partition(one: np.ndarray, other: np.ndarray) -> bool:

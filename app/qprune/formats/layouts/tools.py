@@ -12,12 +12,13 @@ from qprune.errors import InputError, listing
 from qprune.formats.layouts.class_columns import are_probabilities
 from qprune.formats.layouts.long_tables import average_repeats, group_codes, split_long_table
 from qprune.formats.layouts.roles import find_column, find_id, stated_roles
+from qprune.formats.layouts.sample import FEWEST_ROWS
 from qprune.formats.layouts.tool_codes import decode_weka
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, Role, Table
-from qprune.formats.tables.vocabulary import is_id_header, is_label_header
+from qprune.formats.tables.vocabulary import is_bookkeeping, is_id_header, is_label_header, says_prediction
 
 NOTHING = "(?!)"
 
@@ -134,11 +135,15 @@ def _model_before_class(headers: list[str]) -> list[str]:
 
 
 def _has_pycaret_2_headers(table: Table, options: Options) -> bool:
-    """Whether `Label` is the class that `Score` predicts. In other tables it holds the labels."""
+    """Whether `Label` is a prediction, as `Score` or features show. Elsewhere it is the labels."""
     label = next((c for c in table.columns if c.name == "Label" and c.width == 1), None)
     scores = [c for c in _matching(table.columns, "(?-i:Score)(_.+)?") if c.width == 1]
     numbers = [c.numbers for c in scores if c.numbers is not None]
-    if not label or label.has_fractions or not numbers or options.label_column == "Label":
+    if not label or options.label_column == "Label":
+        return False
+    if label.has_fractions:
+        return label is table.columns[-1] and _follows_features(label, table.columns[:-1])
+    if not numbers:
         return False
     values, (names, codes) = np.column_stack(numbers), label.spellings
     if values.min() < 0 or values.max() > 1:
@@ -155,6 +160,17 @@ def _has_pycaret_2_headers(table: Table, options: Options) -> bool:
     clear = np.abs(values.max(1) - 0.5) > 1e-4
     pairs = np.unique(np.column_stack([codes, chosen])[clear], axis=0)
     return bool(others) and len(pairs) == len(names) == len(set(pairs[:, 1]))
+
+
+def _follows_features(label: Column, columns: list[Column]) -> bool:
+    """Whether at least half of the numbers before `Label` are too far from it to predict it."""
+    if label.numbers is None or any(says_prediction(c.name) for c in columns):
+        return False
+    others = [c for c in columns if not (is_id_header(c.name) or is_bookkeeping(c.name))]
+    alike = [c.numbers for c in others if np.shape(c.numbers) == label.numbers.shape]
+    errors = np.array([np.nanmean((label.numbers - own) ** 2) for own in alike if own is not None])
+    far = errors > 4 * np.nanvar(label.numbers)
+    return len(label) >= FEWEST_ROWS and len(far) > 1 and bool(0.5 <= far.mean() < 1)
 
 
 SIDE_TABLES = (

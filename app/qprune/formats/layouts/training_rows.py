@@ -16,6 +16,8 @@ from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column, Table
 from qprune.formats.tables.vocabulary import HELD_OUT, TRAINING, is_bookkeeping, is_label_header
 
+_FLAG = re.compile(f"(i[sn]_?)?(?:({TRAINING})|{HELD_OUT})(_?(?:flag|mask|rows?))?")
+
 
 def without_training_rows(tables: list[Table], options: Options, report: Report) -> list[Table]:
     """The tables without such rows. One that has no such column follows the first that has."""
@@ -51,15 +53,15 @@ def _find_mark(table: Table, options: Options) -> tuple[Column, Bools] | None:
     """A column of words such as `train` and `test`, or a flag such as `is_train`."""
     barred = set(map(normalise_name, [*options.ignore_columns, *options.keep_columns]))
     for column in table.columns if len(table.columns) > 1 else []:
-        is_flag = re.fullmatch(f"(is_?)?(({TRAINING})|{HELD_OUT})", header_key(column.name))
+        is_flag = _FLAG.fullmatch(header_key(column.name))
         if not (is_flag or column.is_text) or normalise_name(column.name) in barred:
             continue
         if column.width > 1 or column.has_fractions or is_label_header(column.name):
             continue
         if is_flag and {class_key(name) for name in column.spellings[0]} <= {0, 1}:
             # A model may be called `test`, but `is_test` is none.
-            if is_flag[1] or (is_flag[3] and not table.keyed):
-                return column, column.find_classes(Classes(["0", "1"])) == bool(is_flag[3])
+            if is_flag[1] or is_flag[3] or (is_flag[2] and not table.keyed):
+                return column, column.find_classes(Classes(["0", "1"])) == bool(is_flag[2])
         elif column.numbers is None:
             first = header_key(str(column.cells[0]))
             if not (is_bookkeeping(column.name) or re.fullmatch(f"{TRAINING}|{HELD_OUT}", first)):

@@ -16,9 +16,9 @@ _MAYBE_LABELS = re.compile(
 ID_HEADERS = {"id", "ids", "row_id", "row_ids", "rowid", "sample_id", "uid", "uuid"}
 INDEX_HEADER = re.compile(r"|unnamed:_0|index|idx|row|#")
 REPEATS = re.compile(r"(cv_)?(rep|repeat|repetition|resample|seed)(_id)?")
-TRAINING = r"(?:train(?:ing)?|in_?sample)(?:_?(?:set|data))?"
+TRAINING = r"(?:train(?:ing)?|trn?|fit|in_?sample)(?:_?(?:set|data))?"
 HELD_OUT = (
-    r"(?:test(?:ing)?|val(?:id(?:ation)?)?|dev|eval|h[oe]ld_?out|oof|out_of_sample)"
+    r"(?:test(?:ing)?|te|tst|val(?:id(?:ation)?)?|dev|eval|h[oe]ld_?out|oof|out_of_sample)"
     r"(?:_?(?:set|data))?"
 )
 BOOKKEEPING_HEADER = re.compile(
