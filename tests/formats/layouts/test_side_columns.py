@@ -8,6 +8,7 @@ import qprune
 from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_files, read_new_files, read_new_values
+from tests.formats.growing import grown
 from tests.formats.layouts.test_layouts import loose, recipe_of
 from tests.formats.uploads import file, read
 from tests.libraries import make_library
@@ -428,3 +429,10 @@ def test_a_noisy_classifiers_run_of_zeros_is_a_missed_fold():
     frame.loc[:39, "a"] = 0
     with pytest.raises(InputError, match="never predicted"):
         reading(frame)
+
+
+@pytest.mark.parametrize("columns", [["z"], ["y", "z"]])
+def test_a_lone_added_model_that_is_the_labels_in_other_units_is_refused(columns):
+    added = table().assign(z=lambda t: t.y * 2.2)[columns].to_csv(index=False)
+    with pytest.raises(InputError, match="made from the labels"):
+        grown(reading(table()), "models", [file("new.csv", added)])

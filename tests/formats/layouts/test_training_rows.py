@@ -14,6 +14,7 @@ MARKS = {
     "z": np.where(TRAINED, "Training", "Validation"),
     "is_train": TRAINED,
     "is_test": 1 - TRAINED,
+    "holdout": 1 - TRAINED,
     "train_flag": 1 * TRAINED,
     "partition": np.where(TRAINED, "trn", "tst"),
 }

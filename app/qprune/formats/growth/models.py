@@ -49,11 +49,8 @@ def add_models(
     numbers = Column(PARENT, PARENT, np.arange(parent.rows, dtype=np.float64))
     missing = "drop_rows" if options.missing == "drop_rows" else None
     joined = join([LibraryPart(PARENT, [numbers], roles), part], report, missing)
-    if not is_labelled:
-        keyed = report.layout == "mapping"
-        joined.models[1:] = without_side_columns(
-            joined.models[1:], joined.roles["label"], options, report, keyed=keyed
-        )
+    if not is_labelled or len(part.models) == 1:
+        joined.models[1:] = _checked(joined.models[1:], joined.roles["label"], options, report)
     if taken := [model.name for model in joined.models[1:] if model.name in kept]:
         raise InputError(
             f"The parent dataset already has {listing(taken)}. Use another name or, to replace a "
@@ -92,6 +89,22 @@ def add_models(
         plan=plan,
     )
     return revision, facts
+
+
+def _checked(
+    models: list[Column], labels: Column, options: Options, report: Report
+) -> list[Column]:
+    """Without side columns. A constant stands for the parent's models, so a lone one is judged."""
+    parent = Column(PARENT, PARENT, np.full(len(labels), 0.5))
+    options = options.model_copy(update={"keep_columns": [*options.keep_columns, PARENT]})
+    keyed = report.layout == "mapping"
+    kept = without_side_columns([*models, parent], labels, options, report, keyed=keyed)
+    if kept == [parent]:
+        raise InputError(
+            f"{models[0].source}: by its values, {listing(m.name for m in models)} is made from "
+            "the labels or is no prediction. If it is a model, list it in `keep_columns`."
+        )
+    return [model for model in kept if model is not parent]
 
 
 def _new_scales(

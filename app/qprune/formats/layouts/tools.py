@@ -18,7 +18,12 @@ from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, Role, Table
-from qprune.formats.tables.vocabulary import is_bookkeeping, is_id_header, is_label_header, says_prediction
+from qprune.formats.tables.vocabulary import (
+    is_bookkeeping,
+    is_id_header,
+    is_label_header,
+    says_prediction,
+)
 
 NOTHING = "(?!)"
 
@@ -166,9 +171,9 @@ def _follows_features(label: Column, columns: list[Column]) -> bool:
     """Whether at least half of the numbers before `Label` are too far from it to predict it."""
     if label.numbers is None or any(says_prediction(c.name) for c in columns):
         return False
-    others = [c for c in columns if not (is_id_header(c.name) or is_bookkeeping(c.name))]
-    alike = [c.numbers for c in others if np.shape(c.numbers) == label.numbers.shape]
-    errors = np.array([np.nanmean((label.numbers - own) ** 2) for own in alike if own is not None])
+    others = (c.numbers for c in columns if not (is_id_header(c.name) or is_bookkeeping(c.name)))
+    alike = [own for own in others if own is not None and own.shape == label.numbers.shape]
+    errors = np.array([np.nanmean((label.numbers - own) ** 2) for own in alike])
     far = errors > 4 * np.nanvar(label.numbers)
     return len(label) >= FEWEST_ROWS and len(far) > 1 and bool(0.5 <= far.mean() < 1)
 

@@ -60,7 +60,11 @@ def _find_mark(table: Table, options: Options) -> tuple[Column, Bools] | None:
             continue
         if is_flag and {class_key(name) for name in column.spellings[0]} <= {0, 1}:
             # A model may be called `test`, but `is_test` is none.
-            if is_flag[1] or is_flag[3] or (is_flag[2] and not table.keyed):
+            if (
+                is_flag[1]
+                or is_flag[3]
+                or ((is_flag[2] or "out" in is_flag[0]) and not table.keyed)
+            ):
                 return column, column.find_classes(Classes(["0", "1"])) == bool(is_flag[2])
         elif column.numbers is None:
             first = header_key(str(column.cells[0]))
