@@ -10,6 +10,7 @@ from qprune.formats.options import Options
 Holder = TypeVar("Holder")
 
 _NOT_ABOUT_READING = {"name", "costs", "requires", "metadata", "retire_models", "keep_rows"}
+_NOT_ABOUT_READING |= {"column_pattern", "column_pattern_by_model"}  # A recipe takes whole models.
 _BY_MODEL = {"values_by_model", "class_by_model"}
 
 

@@ -74,6 +74,14 @@ class Options(Picklable):
     class_by_model: dict[Text, ClassName] = Field(
         default_factory=dict, description="Overrides `positive_class` for the models that it names."
     )
+    column_pattern: Text | None = Field(
+        None,
+        description="The headers of a model's class columns in later rows, such as "
+        "`{model}_{class}`. The upload sets it.",
+    )
+    column_pattern_by_model: dict[Text, Text] = Field(
+        default_factory=dict, description="Overrides `column_pattern` for the models that it names."
+    )
     values: Scale | None = Field(
         None,
         description="What the classifiers' values are. By default this is inferred for each model.",

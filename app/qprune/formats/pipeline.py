@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
+from qprune.formats.assembly.column_patterns import with_planned_columns
 from qprune.formats.assembly.library import Reading, assemble
 from qprune.formats.layouts.class_columns import split_header
 from qprune.formats.layouts.forecasts import Earlier, read_forecasts, read_new_forecasts
@@ -213,6 +214,7 @@ def _read_new(
     with np.errstate(invalid="ignore"):
         tables = read_new_forecasts(tables, members, needed, report, caps)
         tables = [own for t in tables for own in split_by_model(t, options, report, caps)]
+        tables = [with_planned_columns(t, members, recipe.classes or (), options) for t in tables]
         read = follow_cascade if recipe.stages else pick_members
         return read(with_shared_key(tables, options, report), recipe, options, report, caps)
 

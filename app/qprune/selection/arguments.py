@@ -81,8 +81,13 @@ class OptionsArguments(TypedDict, total=False):
     values: Scale | None
     """What a classifier's numbers are."""
     values_by_model: Mapping[str, Scale]
-    class_by_model: Mapping[str, Any]
     """By model: what its numbers are, where that differs from `values`."""
+    column_pattern: str | None
+    """The headers of a model's class columns in later rows, such as "{model}_{class}"."""
+    column_pattern_by_model: Mapping[str, str]
+    """By model: the pattern of its headers, where that differs from `column_pattern`."""
+    class_by_model: Mapping[str, Any]
+    """By model: the class of its single number, where that differs from `positive_class`."""
     label_column: str | None
     """The column of labels."""
     id_column: str | None

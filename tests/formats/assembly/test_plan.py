@@ -24,6 +24,7 @@ UPLOADS = {
     "logits": {"a": A, "b": B, "label": WORDS},
     "percentages": {"a": SMALL, "b": Q, "label": WORDS},
     "logits of numbered classes": {"a_0": OTHER, "a_1": A, "b": Q, "label": TRUTH},
+    "the class before the model": {"no_a": 1 - P, "no_b": 1 - Q, "label": WORDS},
     "the negative class": {"a_no": 1 - P, "b_no": 1 - Q, "label": WORDS},
     "a name that only ends like a class": {"casi_no": P, "b": Q, "label": WORDS},
     "labels under another header": {"a": P, "b": np.append(Q[:-2], [1, 1]), "churned": TRUTH},
@@ -83,3 +84,17 @@ def test_the_caller_may_give_a_model_its_class():
     for wrong, named in [({"a": "maybe"}, "'maybe'"), ({"c": "no"}, "'c'")]:
         with pytest.raises(InputError, match=named):
             read(frame, class_by_model=wrong)
+
+
+def test_the_plan_records_each_models_columns():
+    columns = {f"{m}_{name}": p for m in "ab" for name, p in (("no", 1 - P), ("yes", P))}
+    options = read(pd.DataFrame({**columns, "c": Q, "label": WORDS})).options
+    assert options.column_pattern == "{model}_{class}"
+    assert options.column_pattern_by_model == {"c": "{model}"}
+
+
+def test_new_rows_are_found_by_the_plans_pattern_where_no_guess_would_find_them():
+    reading = read(pd.DataFrame({"a": P, "label": WORDS}))
+    options = reading.options.model_copy(update={"column_pattern": "P({class}|{model})"})
+    rows = csv(pd.DataFrame({"P(no|a)": [0.25], "other": [0.5]}))
+    assert read_new_files(rows, first_model(reading.library), options).predictions["a"] == [0.75]

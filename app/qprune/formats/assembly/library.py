@@ -8,6 +8,7 @@ from qprune.engine.arrays import by_model
 from qprune.engine.library import Library
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
+from qprune.formats.assembly.column_patterns import pattern_options
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.plan import Plan, options_to_store
 from qprune.formats.assembly.quantiles import find_levels
@@ -81,7 +82,8 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
         refuse_missing(part, options)
         raise
     gone = {model.name for model in sent.models}.difference(library.models)
-    stored = options_to_store(options, plan.as_options(), sent, gone)
+    planned = plan.as_options() | pattern_options((), options, part.models)
+    stored = options_to_store(options, planned, sent, gone)
     library = with_facts(library, part.roles, stored, report)
     if (ids := part.roles.get("id")) is not None and not ids.is_unique:
         report.warn(

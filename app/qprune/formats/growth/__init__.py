@@ -9,12 +9,13 @@ import numpy as np
 from qprune.engine.recipe.inputs import Classes
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
+from qprune.formats.assembly.column_patterns import pattern_options, with_planned_columns
 from qprune.formats.assembly.library import Reading, check_names
 from qprune.formats.assembly.plan import options_to_store
 from qprune.formats.assembly.requires import check_model_options
 from qprune.formats.growth.models import add_models
 from qprune.formats.growth.parent import FACTS, Parent, Revision, settled
-from qprune.formats.growth.predictions import gather_models, named_labels, usable_options
+from qprune.formats.growth.predictions import named_labels, usable_options
 from qprune.formats.growth.rows import add_rows
 from qprune.formats.layouts.forecasts import Earlier
 from qprune.formats.options import Options
@@ -66,7 +67,8 @@ class Growth:
             return self._grow(part, merged, report, caps)
 
         known = self.kept if self.adds == "rows" else []
-        tables = [gather_models(table, known, self.base.plan.classes) for table in tables]
+        classes = self.base.library.classes
+        tables = [with_planned_columns(table, known, classes, merged) for table in tables]
         options = usable_options(merged, own, [*tables, *labels], known)
         earlier = Earlier(
             self.base.library.group_names, own.retire_models if self.adds == "rows" else ()
@@ -145,6 +147,7 @@ class Growth:
         # `/predict` reads every model in one way, which stays the parent's.
         planned = self.base.options.model_dump(include={"classes", "positive_class", "quantiles"})
         planned["class_by_model"] = revision.plan.class_by_model
+        planned |= pattern_options(self.kept, options, part.models)
         options = options_to_store(options, planned, part, gone)
         return replace(revision, library=settled(library, facts, options, report), options=options)
 

@@ -11,7 +11,6 @@ from qprune.engine.recipe.inputs import Classes, normalise_name, parse_decimal
 from qprune.errors import InputError
 from qprune.formats.assembly.plan import Plan, to_quantities
 from qprune.formats.growth.parent import GROWN, Parent
-from qprune.formats.layouts.class_columns import class_groups, stack
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
@@ -37,20 +36,6 @@ def usable_options(
     usable["ignore_columns"] = own.ignore_columns or present(merged.ignore_columns)
     usable["keep_columns"] = (own.keep_columns or present(merged.keep_columns)) + present(models)
     return merged.model_copy(update=usable)
-
-
-def gather_models(table: Table, models: list[str], classes: Classes) -> Table:
-    """Join the class columns of known models, which a few rows may not show to belong together."""
-    if table.keyed or not models or not len(classes):
-        return table
-    known, headers = set(models), {column.name for column in table.columns}
-    numeric = [c for c in table.columns if c.name not in known and c.numbers is not None]
-    groups, gathered = class_groups(numeric, classes), dict[Column, Column]()
-    for model in models:
-        group = groups.get(normalise_name(model), {})
-        if len(group) == len(classes) and model not in headers:
-            gathered |= dict.fromkeys(group, stack(model, group))
-    return replace(table, columns=list(dict.fromkeys(gathered.get(c, c) for c in table.columns)))
 
 
 def named_labels(labels: Column, order: list[str] | None) -> Column:

@@ -89,7 +89,8 @@ def stack(name: str, columns: dict[Column, str]) -> Column:
     arrays = [c.finite() if c.numbers is None else c.numbers for c in columns]
     if (cells := as_matrix(arrays)) is None:
         cells = np.column_stack(arrays)
-    return replace(first, name=name, cells=cells, classes=tuple(columns.values()))
+    headers = tuple(column.name for column in columns)
+    return replace(first, name=name, cells=cells, classes=tuple(columns.values()), headers=headers)
 
 
 def as_matrix(arrays: list[np.ndarray]) -> np.ndarray | None:
@@ -202,7 +203,8 @@ def mark_class(models: list[Column], classes: Classes) -> list[Column]:
                     class_key(name) == 1 and min(map(class_key, classes.names), key=str) != 1
                 )
             if is_certain or is_likely:
-                marked = replace(model, name=model.name if keeps_name else rest, classes=(name,))
+                own = model.name if keeps_name else rest
+                marked = replace(model, name=own, classes=(name,), headers=(model.name,))
                 (certain if is_certain else likely)[model] = marked
                 break
     if len({certain.get(m, likely.get(m, m)).classes for m in lone}) == 1:

@@ -50,6 +50,8 @@ class Column:
     """The decimal mark of numbers that are still text."""
     origins: Ints | None = None
     """Each row's position in the source, once rows have been picked or reordered."""
+    headers: tuple[str, ...] = ()
+    """For each of `classes`, the header that named it."""
 
     def __len__(self) -> int:
         return len(self.cells)
