@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Floats, Ints, Predictions, by_model
+from qprune.engine.arrays import Array, Bools, Floats, Ints, OneHot, Predictions, by_model
 from qprune.engine.tasks import TaskName
 
 Values: TypeAlias = Literal["probabilities", "logits", "labels"]
@@ -14,7 +15,7 @@ Values: TypeAlias = Literal["probabilities", "logits", "labels"]
 
 @dataclass(frozen=True, eq=False)
 class Library:
-    """Arrays that `qprune.formats` has checked: finite, aligned and C-contiguous."""
+    """Arrays that `qprune.formats` has checked: finite but for gaps, aligned and C-contiguous."""
 
     task: TaskName
     models: tuple[str, ...]
@@ -26,7 +27,7 @@ class Library:
     Binary: [models, rows], the probability of `classes[1]`. Multiclass: [models, rows, classes],
     where a row sums to about 1. Regression: [models, rows]. Quantile: [models, rows, levels], where
     a row may cross. Hard labels are 0s and 1s, which a multiclass library of nothing else holds as
-    a `OneHot`.
+    a `OneHot`. A gap is NaN in the whole of a model's row, or the code one past the last class.
     """
     labels: Array
     """[rows]: int64 positions in `classes`, or float64 targets."""
@@ -57,6 +58,16 @@ class Library:
     @property
     def rows(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def present(self) -> Bools | None:
+        """[models, rows]: where a model has a prediction. None if there are no gaps."""
+        held = self.predictions
+        if isinstance(held, OneHot):
+            has_gaps = held.codes.max(initial=0) == held.classes
+            return held.codes != held.classes if has_gaps else None
+        first = held[..., 0] if held.ndim > 2 else held
+        return ~np.isnan(first) if np.isnan(first.max(initial=0)) else None
 
     @property
     def row_shape(self) -> tuple[int, ...]:

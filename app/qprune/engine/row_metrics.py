@@ -26,7 +26,7 @@ class RowMetrics:
             np.abs(p_true, out=p_true)
         else:
             p_true = np.asarray(self._task.label_probability(p, self._labels), np.float64)
-        if p_true.min() < PROBABILITY_FLOOR:
+        if not p_true.min() >= PROBABILITY_FLOOR:  # A gap makes the minimum NaN.
             p_true = p_true.clip(PROBABILITY_FLOOR)
         logs = np.log(p_true, out=p_true)
         return np.subtract(0.0, logs, out=logs)

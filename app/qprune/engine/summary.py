@@ -2,15 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from qprune.engine.arrays import Floats, Ints, Predictions, by_model, stored
+from qprune.engine.arrays import Floats, Ints, Predictions, by_model, on_rows, stored
+from qprune.engine.comparison import comparable_losses
 from qprune.engine.library import Library, Values
 from qprune.engine.row_metrics import RowMetrics
 from qprune.engine.tasks import TASKS, TaskName
 from qprune.engine.threads import map_in_threads, shares_of
+
+COMPARABLE = "comparable_loss"
+"""Among the scores of a library with gaps, the loss to rank its models by."""
+_COMPARED_VALUES, _LEAST_COMPARED_ROWS = 2**22, 5000
 
 
 class ModelSummary(BaseModel):
@@ -21,7 +27,15 @@ class ModelSummary(BaseModel):
     candidate: bool = Field(description="False if a job uses the model only when it names it.")
     benched: bool = Field(False, description="True while it waits for a batch of new rows.")
     requires: list[str] = Field(description="The inputs of a stacked model.")
-    scores: dict[str, float] = Field(description="Its own scores on the uploaded rows, by metric.")
+    scores: dict[str, float] = Field(
+        description="Its own scores on the rows that it has, by metric."
+    )
+    share: float = Field(1.0, description="The share of the rows for which it has a prediction.")
+    comparable_loss: float | None = Field(
+        None,
+        description="In a dataset with gaps, the loss to rank it by: its first score (for accuracy, "
+        "the error rate), adjusted by comparing models on the rows that they have in common.",
+    )
 
 
 class Summary(BaseModel):
@@ -35,6 +49,7 @@ class Summary(BaseModel):
     models: list[ModelSummary]
     quantiles: list[float] | None = Field(None, description="The levels of a quantile task.")
     has_groups: bool
+    has_gaps: bool = Field(False, description="Whether some model lacks some row.")
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -48,17 +63,22 @@ class Summary(BaseModel):
 
     def scores_by_metric(self) -> Mapping[str, Sequence[float]]:
         """Every model's scores. The engine reads them here, as a fold keeps its own apart."""
-        return {name: [m.scores[name] for m in self.models] for name in self.models[0].scores}
+        scores = {name: [m.scores[name] for m in self.models] for name in self.models[0].scores}
+        comparable = [m.comparable_loss for m in self.models if m.comparable_loss is not None]
+        return scores | {COMPARABLE: comparable} if comparable else scores
 
 
 def summarise(library: Library, threads: int = 1) -> Summary:
     """Describe a library, and score each model in one pass over its predictions."""
     scores = upload_scores(library, range(len(library.models)), [np.arange(library.rows)], threads)
-    return describe(library, {metric: of[:, 0] for metric, of in scores.items()})
+    shares = None if library.present is None else library.present.mean(1)
+    return describe(library, {metric: of[:, 0] for metric, of in scores.items()}, shares)
 
 
-def describe(library: Library, scores: Mapping[str, Floats]) -> Summary:
-    """The summary of a library whose models' scores are known."""
+def describe(
+    library: Library, scores: Mapping[str, Floats], shares: Floats | None = None
+) -> Summary:
+    """The summary of a library whose models' scores are known. `shares` is None without gaps."""
     return Summary(
         task=library.task,
         rows=library.rows,
@@ -67,6 +87,7 @@ def describe(library: Library, scores: Mapping[str, Floats]) -> Summary:
         values=library.values,
         quantiles=list(library.quantiles) or None,
         has_groups=library.groups is not None,
+        has_gaps=shares is not None,
         models=[
             ModelSummary(
                 name=name,
@@ -74,7 +95,13 @@ def describe(library: Library, scores: Mapping[str, Floats]) -> Summary:
                 candidate=name not in library.withheld,
                 benched=name in library.benched,
                 requires=list(library.requires.get(name, ())),
-                scores={metric: float(of[model]) for metric, of in scores.items()},
+                scores={
+                    metric: float(of[model])
+                    for metric, of in scores.items()
+                    if metric != COMPARABLE
+                },
+                share=1.0 if shares is None else float(shares[model]),
+                comparable_loss=float(scores[COMPARABLE][model]) if COMPARABLE in scores else None,
             )
             for model, name in enumerate(library.models)
         ],
@@ -92,30 +119,71 @@ def upload_scores(
     """By metric, [models, parts]: the scores that an upload of each part of the rows would get.
 
     Each row's loss is worked out once. Outside a part it has weight 0, and so changes nothing.
-    Hard labels have no other score than accuracy, and always get it.
+    Hard labels have no other score than accuracy, and always get it. With gaps, a model is scored
+    on its own rows, or as the worst of `models` if it has none, and `COMPARABLE` is added.
     """
     task, columns = TASKS[library.task], by_model(library.predictions)
     weights, row_weights = np.zeros((len(parts), library.rows)), library.row_weights
     for of_part, rows in zip(weights, parts, strict=True):
         # Scaling by a power of two is exact, so models that are right equally often stay tied.
         of_part[rows] = np.ldexp(row_weights[rows], 1 - np.frexp(row_weights[rows].max())[1])
-    totals, of_rows = weights.sum(1), RowMetrics(library)
+    totals, of_rows, present = weights.sum(1), RowMetrics(library), library.present
 
-    def mean(by_row: Floats) -> Floats:
-        return np.asarray(weights @ by_row / totals)
-
-    def scores(own: Predictions) -> dict[str, Floats]:
-        if library.values == "labels":
-            return {"accuracy": mean(of_rows.hits(own))}
-        p = task.normalise(np.asarray(own))
-        if task.has_levels:
-            return {"pinball": mean(of_rows.pinball_losses(p))}
-        if not task.has_classes:
-            return {"rmse": np.sqrt(mean(of_rows.squared_errors(p)))}
-        loss = {"log_loss": mean(of_rows.log_losses(p))}
-        return loss | {"accuracy": mean(of_rows.hits(own))} if with_accuracy else loss
+    def scores(model: int) -> dict[str, Floats]:
+        by_row = _row_scores(library, of_rows, columns[model], with_accuracy)
+        if present is None:
+            return {metric: weights @ own / totals for metric, own in by_row.items()}
+        has = present[model]
+        total = np.where((total := weights @ has) > 0, total, np.nan)
+        return {metric: weights @ np.where(has, own, 0) / total for metric, own in by_row.items()}
 
     shares = shares_of(models, stored(columns[0]).size, threads)
-    by_share = map_in_threads(lambda share: [scores(columns[m]) for m in share], shares, threads)
+    by_share = map_in_threads(lambda share: [scores(m) for m in share], shares, threads)
     scored = [own for share in by_share for own in share]
-    return {metric: np.array([own[metric] for own in scored]) for metric in scored[0]}
+    means = {metric: np.array([own[metric] for own in scored]) for metric in scored[0]}
+    if present is not None:
+        means[COMPARABLE] = _compared(library, weights)[list(models)]
+    return from_means(means)
+
+
+def from_means(means: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Scores from the means of what each row adds to them. NaN becomes the worst model's."""
+    scores = {}
+    for metric, own in means.items():
+        worst = (np.fmin if metric == "accuracy" else np.fmax).reduce(own)
+        own = np.where(np.isnan(own), worst, own)
+        scores[metric] = np.sqrt(own) if "rmse" in means else own
+    return scores
+
+
+def _row_scores(
+    library: Library, of_rows: RowMetrics, own: Predictions, with_accuracy: bool
+) -> dict[str, Floats]:
+    if library.values == "labels":
+        return {"accuracy": of_rows.hits(own)}
+    task = TASKS[library.task]
+    p = task.normalise(np.asarray(own))
+    if task.has_levels:
+        return {"pinball": of_rows.pinball_losses(p)}
+    if not task.has_classes:
+        return {"rmse": of_rows.squared_errors(p)}
+    loss = {"log_loss": of_rows.log_losses(p)}
+    return loss | {"accuracy": of_rows.hits(own)} if with_accuracy else loss
+
+
+def _compared(library: Library, weights: Floats) -> Floats:
+    """[models, parts], from a sample of the rows of a large library."""
+    assert library.present is not None
+    size = min(library.rows, max(_LEAST_COMPARED_ROWS, _COMPARED_VALUES // len(library.models)))
+    rows = np.sort(np.random.default_rng(0).choice(library.rows, size, replace=False))
+    of_rows = RowMetrics(replace(library, labels=library.labels[rows]))
+    scores = np.array(
+        [
+            next(iter(_row_scores(library, of_rows, on_rows(own, rows), False).values()))
+            for own in by_model(library.predictions)
+        ]
+    )
+    present = library.present[:, rows]
+    losses = np.where(present, 1 - scores if library.values == "labels" else scores, 0)
+    counts = (own * np.count_nonzero(own) / own.sum() for own in weights)
+    return np.transpose([comparable_losses(losses, 1.0 * present, own[rows]) for own in counts])

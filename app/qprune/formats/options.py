@@ -141,10 +141,11 @@ class Options(Picklable):
         description="If a model gives a predicted class and one score, the class whose "
         "probability that score is.",
     )
-    missing: Literal["refuse", "drop_models", "drop_rows"] = Field(
+    missing: Literal["refuse", "keep", "drop_models", "drop_rows"] = Field(
         "refuse",
-        description="Whether to refuse missing or infinite predictions, or to leave out the "
-        "models or the rows that have them.",
+        description="Whether to refuse missing or infinite predictions, to keep them as gaps, or "
+        "to leave out the models or the rows that have them. A forecast hub's files, and additions "
+        "to a dataset with gaps, keep them by default.",
     )
     metadata: dict[Text, dict[Text, JsonValue]] = Field(
         default_factory=dict,

@@ -118,7 +118,7 @@ class OptionsArguments(TypedDict, total=False):
     """Columns that are models, whatever they look like."""
     score_of: Literal["positive_class", "predicted_class"] | None
     """For a model with a predicted class and one score: the class that the score is for."""
-    missing: Literal["refuse", "drop_models", "drop_rows"]
+    missing: Literal["refuse", "keep", "drop_models", "drop_rows"]
     """What to do about missing or infinite predictions. Default: "refuse"."""
     metadata: Mapping[str, Mapping[str, Any]]
     """By model: a URI, a run id or the like, which the recipe carries."""

@@ -1,0 +1,34 @@
+"""Losses that rank models with gaps fairly: each pair meets on the rows that both have."""
+
+import numpy as np
+
+from qprune.engine.arrays import Floats
+
+_PRIOR_ROWS = 50
+"""A model with this many rows keeps half of its lead on the median model."""
+_REFITS, _USUAL_MISFIT = 3, 0.05
+
+
+def comparable_losses(losses: Floats, shares: Floats, rows: Floats) -> Floats:
+    """The mean loss that each model would probably have on all the rows.
+
+    `losses` and `shares` are [models, sets of rows]: the mean loss on a set, which must be finite,
+    and how much of the set the model has. `rows` is the size of each set.
+    """
+    held = shares * rows
+    counts, totals, common = held.sum(1), (losses * held) @ shares.T, held @ shares.T
+    # One more row on which a pair ties keeps the ratio of its losses finite.
+    tie = (totals + totals.T) / (2 * common.clip(1)) + 1e-300
+    logs = np.log(totals + tie)
+    ratios, weights = logs - logs.T, common
+    for _ in range(_REFITS):  # Pairs that a few wild values decide count for less each time.
+        laplacian = np.diag(weights.sum(1) * (1 + 1e-6) + 1e-6) - weights
+        skill = np.linalg.solve(laplacian, (weights * ratios).sum(1))
+        weights = common / (1 + abs(ratios - skill[:, None] + skill) / _USUAL_MISFIT)
+    usual = counts >= counts.max() / 2
+    own = (losses * held).sum(1)[usual] / counts[usual].clip(1e-300)
+    skill -= np.median(skill[usual])
+    level, kept = np.median(own / np.exp(skill[usual])), counts / (counts + _PRIOR_ROWS)
+    # Few rows are no reason to think better of a model.
+    shrunken = np.maximum(skill, skill * kept / max(kept.max(), 1e-300))
+    return np.asarray(level * np.exp(np.where(counts > 0, shrunken, shrunken.max() + 1)))
