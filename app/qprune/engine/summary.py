@@ -33,8 +33,8 @@ class ModelSummary(BaseModel):
     share: float = Field(1.0, description="The share of the rows for which it has a prediction.")
     comparable_loss: float | None = Field(
         None,
-        description="In a dataset with gaps, the loss to rank it by: its first score (for accuracy, "
-        "the error rate), adjusted by comparing models on the rows that they have in common.",
+        description="In a dataset with gaps, the loss to rank it by: its first score, or its "
+        "error rate, adjusted by comparing models on the rows that they have in common.",
     )
 
 
@@ -122,7 +122,7 @@ def upload_scores(
     Hard labels have no other score than accuracy, and always get it. With gaps, a model is scored
     on its own rows, or as the worst of `models` if it has none, and `COMPARABLE` is added.
     """
-    task, columns = TASKS[library.task], by_model(library.predictions)
+    columns = by_model(library.predictions)
     weights, row_weights = np.zeros((len(parts), library.rows)), library.row_weights
     for of_part, rows in zip(weights, parts, strict=True):
         # Scaling by a power of two is exact, so models that are right equally often stay tied.
