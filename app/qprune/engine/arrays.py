@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, Union
 
 import numpy as np
@@ -23,15 +24,20 @@ class OneHot:
     """Hard labels as codes, which read like a float64 array of 0s and 1s with the classes last.
 
     Indexing and `np.asarray` expand what they are asked for. `take` and `by_model` keep the codes.
+    The code `classes` is a gap, which reads as NaN.
     """
 
     dtype = np.dtype(np.float64)
 
     def __init__(self, codes: Array, classes: int) -> None:
-        self.codes: Array = codes.astype(np.min_scalar_type(classes - 1), copy=False)
+        self.codes: Array = codes.astype(np.min_scalar_type(classes), copy=False)
         self.classes = classes
         self.shape: tuple[int, ...] = (*codes.shape, classes)
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(self.codes.max(initial=0) == self.classes)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -40,6 +46,8 @@ class OneHot:
         chosen = np.broadcast_to(self.codes[..., None], self.shape)
         every = np.broadcast_to(np.arange(self.classes, dtype=self.codes.dtype), self.shape)
         expanded = np.asarray(chosen[key] == every[key], self.dtype, order="C")
+        if self.has_gaps:
+            expanded[chosen[key] == self.classes] = np.nan
         expanded.flags.writeable = False  # like a stored library's, for which kernels are compiled
         return expanded
 
@@ -67,6 +75,15 @@ def by_model(predictions: Predictions) -> list[Predictions]:
 def on_rows(model: Predictions, rows: slice | Ints) -> Predictions:
     """One model's predictions on some of the rows, not expanded."""
     return OneHot(model.codes[rows], model.classes) if isinstance(model, OneHot) else model[rows]
+
+
+def gap_rows(model: Predictions) -> Bools:
+    """[rows]: where one model has no prediction, or only a part of one."""
+    if isinstance(model, OneHot):
+        return np.asarray(model.codes == model.classes)
+    if not np.isnan(model.min(initial=0)):
+        return np.zeros(len(model), bool)
+    return np.asarray(np.isnan(model).reshape(len(model), -1).any(1))
 
 
 def stored(predictions: Predictions) -> Array:

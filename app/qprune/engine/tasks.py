@@ -4,7 +4,7 @@ Code asks a task, and tests neither its name nor an array's shape. This needs on
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -57,10 +57,11 @@ class Task:
         """The predictions that are certain of these answers, in their smallest form."""
         return self.targets(decisions, classes)
 
-    def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
+    def normalise(self, total: Floats, weight: Any = 1.0) -> Floats:
         """The float64 mean from a weighted sum of predictions, or from one model's."""
         mean = np.array(total, np.float64)
-        return mean if weight == 1 else np.divide(mean, weight, out=mean)
+        is_one = not isinstance(weight, np.ndarray) and weight == 1
+        return mean if is_one else np.divide(mean, weight, out=mean)
 
     def clip(self, predictions: Floats, least: float) -> Floats:
         """Valid predictions from any numbers, with no probability far below `least`."""
@@ -107,7 +108,7 @@ class _Quantile(Task):
     def targets(self, labels: Array, width: int) -> Floats:
         return np.repeat(labels.astype(np.float64)[:, None], max(width, 1), 1)
 
-    def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
+    def normalise(self, total: Floats, weight: Any = 1.0) -> Floats:
         # Sorting a row never raises its pinball loss, whatever the label is.
         mean = super().normalise(total, weight)
         mean.sort(-1)
@@ -172,7 +173,7 @@ class _Multiclass(_Classification):
     def from_decisions(self, decisions: Array, classes: int) -> Predictions:
         return OneHot(decisions, classes)
 
-    def normalise(self, total: Floats, weight: float = 1.0) -> Floats:
+    def normalise(self, total: Floats, weight: Any = 1.0) -> Floats:
         total = np.asarray(total, np.float64)
         return np.asarray(total / total.sum(1, keepdims=True))
 

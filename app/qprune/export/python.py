@@ -8,11 +8,22 @@ from pprint import pformat
 
 from qprune import errors
 from qprune.engine import arrays, tasks
-from qprune.engine.recipe import Recipe, cascade, combiners, ensemble, inputs, outputs
+from qprune.engine.recipe import Recipe, cascade, combiners, ensemble, inputs, outputs, stand_ins
 from qprune.engine.recipe.file import to_fields
 from qprune.export import standalone
 
-MODULES = (errors, arrays, tasks, inputs, outputs, cascade, combiners, ensemble, standalone)
+MODULES = (
+    errors,
+    arrays,
+    tasks,
+    inputs,
+    outputs,
+    stand_ins,
+    cascade,
+    combiners,
+    ensemble,
+    standalone,
+)
 """Each follows those that it uses. They share one namespace, and must run on Python 3.9."""
 
 _INTRODUCTION = '''"""An ensemble exported by qprune. It needs only numpy.

@@ -8,8 +8,9 @@ from rich.console import RenderableType
 
 from qprune.engine.arrays import Array, Floats
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.cascade import Outcome, models_run
+from qprune.engine.recipe.cascade import models_run
 from qprune.engine.recipe.file import FilePath
+from qprune.engine.recipe.stand_ins import Outcome
 from qprune.engine.results import Progress, Result, Snapshot, StopReason
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError

@@ -117,7 +117,7 @@ def test_bad_predictions_are_named(predictions, message):
         ({"format": 99, "members": "changed"}, "format 99.*Upgrade"),
         ({"members": [{"model": "a"}]}, r"no `members\[0\].weight`"),
         ({"threshold": "high"}, "`threshold` cannot be 'high'"),
-        ({"combiner": "median"}, "no combiner 'median'"),
+        ({"combiner": "mode"}, "no combiner 'mode'"),
         ({"combiner": "log_linear"}, "lacks members or numbers"),
         ({"classes": None}, "cannot have 0 classes"),
         ({"best": None}, "holds no recipe"),

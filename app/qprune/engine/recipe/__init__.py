@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, Predictions, on_rows
-from qprune.engine.recipe.bounds import BOUNDS_FORMAT
-from qprune.engine.recipe.cascade import follow, models_run
+from qprune.engine.arrays import Bools, Predictions
+from qprune.engine.recipe.cascade import models_run
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.recipe.ensemble import Ensemble
 from qprune.engine.recipe.ensemble import Requires as Requires
@@ -26,7 +25,9 @@ ERROR_COSTS_FORMAT = 2
 """Of a recipe with `error_costs`, so that a version that would ignore them refuses it instead."""
 QUANTILES_FORMAT = 3
 """Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
-LATEST_FORMAT = BOUNDS_FORMAT
+GAPS_FORMAT = 6
+"""Of a recipe that says what to do about gaps or wild values. It takes this format by itself."""
+LATEST_FORMAT = GAPS_FORMAT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,9 @@ class Member:
     share: float | None = unwritten(None)
     """In a cascade: the share of rows that reach this model."""
     requires: tuple[str, ...] = unwritten(())
-    """In a cascade: every model that this stacked one reads, directly or not, members included."""
+    """With stages or stand-ins: every model that this stacked one reads, directly or not."""
+    cost: float | None = unwritten(None)
+    """With `max_row_cost`: what it adds to a row's cost, with all that it `requires`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,8 +76,23 @@ class Recipe(Ensemble):
     """The cost of a cascade's longest way. Its `cost` is the mean cost of a row."""
     doubt_peak: float = unwritten(0.5)
     """The probability at which a binary cascade's doubt is greatest."""
+    missing: Literal["refuse", "keep"] = unwritten("refuse")
+    """Whether new rows may have gaps, unless a call says otherwise."""
+    stand_ins: tuple[Member, ...] = unwritten(())
+    """Each absent member is replaced by the next of these that is present and fits the limits."""
+    max_row_size: int | None = unwritten(None)
+    """No stand-in takes a row beyond this many models, inputs included."""
+    max_row_cost: float | None = unwritten(None)
+    """No stand-in takes the sum of `cost` over a row's models beyond this."""
+    trim: float | None = unwritten(None)
+    """Values are first clipped to this many median absolute deviations from the row's median."""
     source: dict[str, Any] | None = field(default=None, compare=False)
     """Where it came from, and how the members' predictions were read."""
+
+    def __post_init__(self) -> None:
+        is_set = any(n is not None for n in (self.max_row_size, self.max_row_cost, self.trim))
+        if is_set or self.stand_ins or self.missing == "keep" or self.combiner == "median":
+            object.__setattr__(self, "format", max(self.format, GAPS_FORMAT))
 
     @property
     def is_bounded(self) -> bool:
@@ -100,7 +118,7 @@ class Recipe(Ensemble):
     def uploaded_scales(self, models: Iterable[str] = ()) -> dict[str, str | None]:
         """What each member's values, or these models', were at upload. None if not recorded."""
         by_model = self.upload_options.get("values_by_model") or {}
-        models = models or [member.model for member in self.members]
+        models = models or [member.model for member in self.lineup]
         return {model: by_model.get(model, self.upload_options.get("values")) for model in models}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -132,17 +150,28 @@ class Recipe(Ensemble):
         def now(models: Sequence[str]) -> tuple[str, ...]:
             return tuple(names.get(model, model) for model in models)
 
-        members = tuple(
+        lineup = tuple(
             replace(m, model=names.get(m.model, m.model), requires=now(m.requires))
-            for m in self.members
+            for m in self.lineup
         )
+        members, stand_ins = lineup[: len(self.members)], lineup[len(self.members) :]
         requires = now(self.requires)
         stages = self.stages and tuple(stage.renamed(names) for stage in self.stages)
         new = [*(member.model for member in members), *requires]
+        new += [
+            m.model for m, old in zip(stand_ins, self.stand_ins) if old.model not in self.requires
+        ]
         if shared := sorted(name for name, count in Counter(new).items() if count > 1):
             raise InputError(f"Two models would be named {listing(shared)}. Use different names.")
         source = _renamed(self.source, names)
-        return replace(self, members=members, requires=requires, stages=stages, source=source)
+        return replace(
+            self,
+            members=members,
+            stand_ins=stand_ins,
+            requires=requires,
+            stages=stages,
+            source=source,
+        )
 
     def ran(
         self,
@@ -180,6 +209,12 @@ class Recipe(Ensemble):
         self._check_levels()
         if fault := first_fault(self):
             raise InputError(f"The recipe {fault}. {REMEDY}")
+        if self.stand_ins and not COMBINERS[self.combiner].takes_gaps:
+            raise InputError(f"The combiner {self.combiner!r} cannot use `stand_ins`. {REMEDY}")
+        if self.trim is not None and (self.trim < 0 or self.stages or TASKS[self.task].sums_to_one):
+            raise InputError(
+                f"`trim` must be 0 or more, and is for no multiclass recipe or cascade. {REMEDY}"
+            )
         if not self.is_complete():
             raise InputError(
                 f"The recipe lacks members or numbers that {self.combiner!r} needs, or has too "
@@ -217,11 +252,8 @@ class Recipe(Ensemble):
             return False
 
     def members_run(self, predictions: Mapping[str, Predictions]) -> Bools:
-        """[rows, members]: whose predictions each row needs. Takes what `combine` does."""
-        count = len(predictions[self.members[0].model])
-        if self.stages is None:
-            return np.ones((count, len(self.members)), bool)
-        return follow(self, count, lambda model, rows: on_rows(predictions[model], rows)).ran
+        """[rows, lineup]: whose predictions each row uses. Takes what `combine` does."""
+        return self.outcome(predictions).ran
 
 
 def _renamed(source: dict[str, Any] | None, names: Mapping[str, str]) -> dict[str, Any] | None:

@@ -4,13 +4,14 @@ Stored pickles look for `Stage` and `Rule` here.
 """
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Bools, Floats, Ints, Predictions
+from qprune.engine.arrays import Array, Bools, Floats, Ints, Predictions, gap_rows
 from qprune.engine.recipe.stages import Rule as Rule
 from qprune.engine.recipe.stages import Stage as Stage
+from qprune.engine.recipe.stand_ins import Outcome, rescaled
 from qprune.engine.tasks import TASKS, Task
 
 if TYPE_CHECKING:
@@ -20,14 +21,6 @@ Key = TypeVar("Key")
 
 DOUBT_TOLERANCE = 1e-12
 """A doubt this far above a rule's still follows it, so that rounding never reroutes a row."""
-
-
-class Outcome(NamedTuple):
-    """What an ensemble did with some rows."""
-
-    combined: Floats
-    ran: Bools
-    """[rows, members]: whose predictions each row read."""
 
 
 def doubt(task: Task, predictions: Floats, peak: float = 0.5) -> Floats:
@@ -49,7 +42,8 @@ def rule_positions(bounds: Iterable[float], doubts: Floats) -> Ints:
 def follow(recipe: "Recipe", count: int, read: Callable[[str, Ints], Predictions]) -> Outcome:
     """Take `count` rows through the table. `read` gives a member's predictions on rising rows.
 
-    It is asked for no row twice, and only for the rows that reach the member.
+    It is asked for no row twice, and only for the rows that reach the member. A row passes
+    over an absent model: it keeps its answer so far, or goes on as the most doubtful if it has none.
     """
     assert recipe.stages
     assert recipe.clip is not None
@@ -57,21 +51,39 @@ def follow(recipe: "Recipe", count: int, read: Callable[[str, Ints], Predictions
     position = {member.model: i for i, member in enumerate(recipe.members)}
     stages = {frozenset(stage.after): stage for stage in recipe.stages}
     linked = {model: np.empty(shape) for model in position}
-    outcome = Outcome(np.empty(shape), np.zeros((count, len(position)), bool))
+    outcome = Outcome(np.full(shape, np.nan), *np.zeros((2, count, len(position)), bool))
+    has_news, has_gaps = np.ones(count, bool), False
     # Each move is the models that some rows have run, the one that they run next, and those rows.
     moves: list[tuple[frozenset[str], str, Array]]
     moves = [(frozenset(), recipe.stages[0].after[0], np.arange(count))] if count else []
     while moves:
         for model, rows in _merged((model, rows) for _, model, rows in moves):
-            linked[model][rows] = task.to_link(np.asarray(read(model, rows), float), recipe.clip)
-            outcome.ran[rows, position[model]] = True
+            values = np.asarray(read(model, rows), float)
+            linked[model][rows] = task.to_link(values, recipe.clip)
+            outcome.ran[rows, position[model]] = present = ~gap_rows(values)
+            if has_gaps := has_gaps or not present.all():
+                has_news[rows], outcome.absent[rows, position[model]] = present, ~present
+                linked[model][rows[~present]] = 0
         arrivals, moves = _merged((done | {model}, rows) for done, model, rows in moves), []
         for done, rows in arrivals:
             stage = stages[done]
-            terms = (w * linked[m][rows] for m, w in zip(stage.after, stage.weights))
-            outcome.combined[rows] = answer = task.from_link(sum(terms, np.array(stage.intercepts)))
+            weights: Any = stage.weights
+            if has_gaps:
+                used = outcome.ran[rows][:, [position[model] for model in stage.after]].T
+                own = np.array(weights)[:, None] * used
+                own = np.where(used.all(0), own, rescaled(own, sum(weights)))
+                weights = own.reshape(*own.shape, *(1 for _ in recipe.row_shape))
+            terms = (w * linked[m][rows] for m, w in zip(stage.after, weights))
+            answer = task.from_link(sum(terms, np.array(stage.intercepts)))
+            if has_gaps:
+                kept = ~has_news[rows] | gap_rows(answer)
+                answer[kept] = outcome.combined[rows[kept]]
+            outcome.combined[rows] = answer
             bounds = (rule.doubt for rule in stage.rules)
             chosen = rule_positions(bounds, doubt(task, answer, recipe.doubt_peak))
+            if has_gaps:
+                onward = (i for i, rule in enumerate(stage.rules) if rule.run is not None)
+                chosen[gap_rows(answer)] = max(onward, default=0)
             for i, rule in enumerate(stage.rules):
                 if rule.run is not None and len(going := rows[chosen == i]):
                     moves.append((done, rule.run, going))
@@ -80,16 +92,24 @@ def follow(recipe: "Recipe", count: int, read: Callable[[str, Ints], Predictions
 
 def models_run(recipe: "Recipe", ran: Bools) -> Array:
     """[rows] of tuples of names, from `Outcome.ran`. A stacked member follows its inputs."""
-    packed = np.ascontiguousarray(np.packbits(ran, axis=1))
+    # Inputs that no member claims count for every row, as in a recipe that is no cascade.
+    claimed = {model for member in recipe.lineup for model in member.requires}
+    always = [model for model in recipe.requires if model not in claimed]
+    return _names_by_row(ran, [(*m.requires, m.model) for m in recipe.lineup], always)
+
+
+def models_absent(recipe: "Recipe", absent: Bools) -> Array:
+    """[rows] of tuples of names, from `Outcome.absent`."""
+    return _names_by_row(absent, [(member.model,) for member in recipe.lineup], [])
+
+
+def _names_by_row(marked: Bools, groups: list[tuple[str, ...]], always: list[str]) -> Array:
+    packed = np.ascontiguousarray(np.packbits(marked, axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, examples, codes = np.unique(keys, return_index=True, return_inverse=True)
-    # Inputs that no member claims count for every row, as in a recipe that is no cascade.
-    claimed = {model for member in recipe.members for model in member.requires}
-    always = [model for model in recipe.requires if model not in claimed]
     names = np.empty(len(examples), object)
-    for i, row in enumerate(ran[examples]):
-        members = (member for member, needed in zip(recipe.members, row) if needed)
-        models = (model for member in members for model in (*member.requires, member.model))
+    for i, row in enumerate(marked[examples]):
+        models = (model for group, is_marked in zip(groups, row) if is_marked for model in group)
         names[i] = tuple(dict.fromkeys([*always, *models]))
     return np.asarray(names[codes])
 

@@ -1,12 +1,11 @@
 """The table of combiners: each one's formula, and who fits it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, OneHot
-from qprune.engine.recipe.cascade import follow
+from qprune.engine.arrays import Floats, OneHot, gap_rows
 from qprune.engine.tasks import TASKS, Task
 
 if TYPE_CHECKING:
@@ -18,6 +17,9 @@ TIE_BREAK = 2.0**-20
 TREE_FLOOR = 1e-3
 """The least probability from a model tree, whose linear leaves can leave [0, 1]."""
 
+Weights = Sequence[Any]
+"""For each model a number, or an array that gives each row its own."""
+
 
 class Combiner(NamedTuple):
     """A way to turn the members' predictions into one.
@@ -25,8 +27,8 @@ class Combiner(NamedTuple):
     Classes are named as `module:name` and imported on first use, since they load the kernels.
     """
 
-    formula: Callable[["Recipe", Iterable[Floats]], Floats]
-    """Takes the members' float64 predictions, in the recipe's order."""
+    formula: Callable[["Recipe", Weights, Iterable[Floats]], Floats]
+    """Takes the models' weights and float64 predictions. A gap makes its row NaN."""
     fitter: str | None = "averaging:FixedWeights"
     """Under `engine.combiners`: what fits it to any subset, for `eprl`, `lattice` and the like."""
     projection: str | None = None
@@ -41,6 +43,8 @@ class Combiner(NamedTuple):
     """Whether it has a meaning for quantiles."""
     needs_classes: bool = False
     """Whether it has no meaning without classes, though nobody votes."""
+    takes_gaps: bool = True
+    """Whether the formula has a meaning for any models, and not only for all the members."""
     of_codes: Callable[["Recipe", list[OneHot]], Floats] | None = None
     """A quicker way to exactly what `formula` gives, if every member gives hard labels."""
 
@@ -53,38 +57,54 @@ class Combiner(NamedTuple):
         return None
 
 
-def _average(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+def _average(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
     # Equal weights become exactly 1, so that rounding cannot break a tie.
-    largest = max(member.weight for member in recipe.members)
-    weights = [member.weight / largest for member in recipe.members]
-    total = np.asarray(sum(w * column for w, column in zip(weights, columns)))
-    return TASKS[recipe.task].normalise(total, sum(weights))
+    shares = np.divide(weights, np.max(weights, 0))
+    total = np.asarray(sum(w * column for w, column in zip(shares, columns)))
+    return TASKS[recipe.task].normalise(total, sum(shares))
 
 
-def _vote(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+def _median(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
+    task, values = TASKS[recipe.task], np.array(list(columns))
+    median = np.median(values, 0)
+    if task.sums_to_one:  # Where most models rule out each class, the mean decides.
+        median = np.where(median.any(1, keepdims=True), median, values.mean(0))
+    return task.normalise(median)
+
+
+def trimmed(values: Floats, trim: float) -> Floats:
+    """Values [models, ...] within `trim` median absolute deviations of the models' median."""
+    median = np.median(values, 0)
+    reach = trim * np.median(np.abs(values - median), 0)
+    return np.asarray(values.clip(median - reach, median + reach))
+
+
+def _vote(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
     task, classes = TASKS[recipe.task], len(recipe.classes or ())
     ballots = (
         (1 - TIE_BREAK) * task.targets(task.decide(p), classes) + TIE_BREAK * p for p in columns
     )
-    return _average(recipe, ballots)
+    return _average(recipe, weights, ballots)
 
 
-def _linear(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+def _linear(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
     if recipe.coefficients is None:
-        terms = (m.weight * p for m, p in zip(recipe.members, columns))
+        terms = (w * p for w, p in zip(weights, columns))
     else:
         terms = (p @ c for c, p in zip(recipe.array("coefficients"), columns))
     return TASKS[recipe.task].from_link(sum(terms, recipe.array("intercepts")))
 
 
-def _log_linear(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+def _log_linear(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
     if recipe.clip is not None:
-        return _linear(recipe, (TASKS[recipe.task].to_link(p, recipe.clip) for p in columns))
+        return _linear(
+            recipe, weights, (TASKS[recipe.task].to_link(p, recipe.clip) for p in columns)
+        )
     assert recipe.centre is not None
     assert recipe.reach is not None
     values = np.array(list(columns))
     median = median_with_centre(values, recipe.centre)
-    return _linear(recipe, values.clip(median - recipe.reach, median + recipe.reach))
+    return _linear(recipe, weights, values.clip(median - recipe.reach, median + recipe.reach))
 
 
 def _log_linear_of_codes(recipe: "Recipe", columns: list[OneHot]) -> Floats:
@@ -114,16 +134,15 @@ def tree_values(tree: Iterable[Any], x: Floats) -> Floats:
     return values
 
 
-def _model_trees(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
+def _model_trees(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
     task, x = TASKS[recipe.task], np.column_stack(list(columns))
     values = np.column_stack([tree_values(tree, x) for tree in recipe.trees or ()])
+    values[gap_rows(x)] = np.nan
     return task.clip(values.reshape(len(x), *recipe.row_shape), TREE_FLOOR)
 
 
-def _cascade(recipe: "Recipe", columns: Iterable[Floats]) -> Floats:
-    by_model = {m.model: column for m, column in zip(recipe.members, columns)}
-    count = len(by_model[recipe.members[0].model])
-    return follow(recipe, count, lambda model, rows: by_model[model][rows]).combined
+def _cascade(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
+    return recipe.combine({m.model: column for m, column in zip(recipe.members, columns)})
 
 
 def median_with_centre(values: Floats, centre: float) -> Floats:
@@ -154,7 +173,8 @@ COMBINERS = {
     "weighted_mean": Combiner(
         _average, "running_sum:RunningSum", weighs_by_score=True, takes_levels=True
     ),
-    "logistic": Combiner(_linear, "logistic:Logistic", recalibrates=True),
-    "model_tree": Combiner(_model_trees, None),
-    "cascade": Combiner(_cascade, None, recalibrates=True, needs_classes=True),
+    "median": Combiner(_median, takes_levels=True),
+    "logistic": Combiner(_linear, "logistic:Logistic", recalibrates=True, takes_gaps=False),
+    "model_tree": Combiner(_model_trees, None, takes_gaps=False),
+    "cascade": Combiner(_cascade, None, recalibrates=True, needs_classes=True, takes_gaps=False),
 }

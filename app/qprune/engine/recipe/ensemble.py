@@ -3,22 +3,33 @@
 # The methods read the fields of the subclass, which mypy would call an invalid `self`.
 # mypy: disable-error-code="misc"
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Floats, Ints, OneHot, Predictions, on_rows, row_blocks
-from qprune.engine.recipe.cascade import Outcome, follow
-from qprune.engine.recipe.combiners import COMBINERS
+from qprune.engine.arrays import (
+    Array,
+    Bools,
+    Floats,
+    Ints,
+    OneHot,
+    Predictions,
+    gap_rows,
+    on_rows,
+    row_blocks,
+)
+from qprune.engine.recipe.cascade import follow
+from qprune.engine.recipe.combiners import COMBINERS, Weights, trimmed
 from qprune.engine.recipe.inputs import MemberReader
 from qprune.engine.recipe.outputs import Outputs
+from qprune.engine.recipe.stand_ins import Outcome, fill_in, rescaled
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
 
 if TYPE_CHECKING:
-    from qprune.engine.recipe import Recipe
+    from qprune.engine.recipe import Member, Recipe
 
 Requires = Mapping[str, Sequence[str]]
 """Each stacked model's own inputs, as in the option of an upload."""
@@ -31,6 +42,11 @@ class Ensemble:
     def row_shape(self: "Recipe") -> tuple[int, ...]:
         """The shape of one model's prediction for one row."""
         return TASKS[self.task].row_shape(len(self.classes or self.quantiles or ()))
+
+    @property
+    def lineup(self: "Recipe") -> tuple["Member", ...]:
+        """The members, and then the stand-ins."""
+        return (*self.members, *self.stand_ins)
 
     @cached_property
     def reader(self: "Recipe") -> MemberReader:
@@ -100,35 +116,83 @@ class Ensemble:
             return follow(self, count, read)
         given = [model for model in members if model in outputs.given]
         combined = self.combine({m: self.reader.read(m, outputs.whole(m), order) for m in given})
-        return Outcome(combined, np.ones((len(combined), len(members)), bool))
+        return Outcome(combined, *np.ones((2, len(combined), len(members)), bool))
 
     def combine(self: "Recipe", predictions: Mapping[str, Predictions]) -> Floats:
-        """Combine the members' predictions, each shaped like one model's in a `Library`."""
+        """Combine the models' predictions, each shaped like one model's in a `Library`.
+
+        They may have gaps, and a stand-in may be left out. A row that has no answer is NaN.
+        """
+        return self.outcome(predictions).combined
+
+    def outcome(
+        self: "Recipe",
+        predictions: Mapping[str, Predictions],
+        read: Callable[[str, Ints], Predictions] | None = None,
+    ) -> Outcome:
+        """What `combine` does, in full. `read` gives a stand-in's predictions on rising rows."""
         self.check_format()
         if missing := [m.model for m in self.members if m.model not in predictions]:
             raise InputError(
-                f"The ensemble needs predictions from {listing(missing)}. Add them under that "
-                "name, or rename the recipe's members."
+                f'The ensemble needs predictions from {listing(missing)}. Set `missing: "keep"` '
+                "to answer without them, add them under that name, or rename the recipe's members."
             )
         columns = [predictions[m.model] for m in self.members]
+        count = len(columns[0])
         for member, column in zip(self.members, columns):
-            if len(column) != len(columns[0]):
+            if len(column) != count:
                 raise InputError(
                     f"{member.model!r} has {len(column):,} rows but {self.members[0].model!r} has "
-                    f"{len(columns[0]):,}. Give every model one value for each row."
+                    f"{count:,}. Give every model one value for each row."
                 )
-        if not any(isinstance(column, OneHot) for column in columns):
-            return self._by_formula(columns)
-        combined = np.empty(columns[0].shape)
-        for rows in row_blocks(combined.shape):
-            combined[rows] = self._by_formula([on_rows(column, rows) for column in columns])
+
+        def given(model: str, rows: Ints) -> Predictions:
+            if model in predictions:
+                return on_rows(predictions[model], rows)
+            return np.full((len(rows), *self.row_shape), np.nan)
+
+        if self.stages is not None:
+            return follow(self, count, given)
+        weights = [member.weight for member in self.members]
+        if any(isinstance(column, OneHot) for column in columns):
+            combined = np.empty(columns[0].shape)
+            for rows in row_blocks(combined.shape):
+                combined[rows] = self._by_formula(weights, [on_rows(c, rows) for c in columns])
+        else:
+            combined = self._by_formula(weights, columns)
+        if not gap_rows(combined).any():
+            ran, absent = np.zeros((2, len(self.lineup), count), bool)
+            ran[: len(columns)] = True
+            return Outcome(combined, ran.T, absent.T)
+        columns, ran, absent = fill_in(self, columns, read or given)
+        gaps = np.flatnonzero(absent.any(1))
+        combined[gaps] = np.nan
+        if COMBINERS[self.combiner].takes_gaps and self.coefficients is None:
+            for block in row_blocks((len(gaps), *self.row_shape)):
+                combined[gaps[block]] = self._with_gaps(columns, gaps[block], ran[gaps[block]])
+        return Outcome(combined, ran, absent)
+
+    def _with_gaps(self: "Recipe", columns: list[Predictions], rows: Ints, ran: Bools) -> Floats:
+        """The rows that use equally many models go through the formula together."""
+        values = np.array([on_rows(column, rows) for column in columns], np.float64)
+        weights, sizes = np.array([member.weight for member in self.lineup]), ran.sum(1)
+        combined = np.full(values.shape[1:], np.nan)
+        for size in np.unique(sizes[sizes > 0]):
+            alike = np.flatnonzero(sizes == size)
+            used = ran[alike].nonzero()[1].reshape(-1, size).T
+            own = rescaled(weights[used], weights[: len(self.members)].sum())
+            own = own.reshape(*own.shape, *(1 for _ in self.row_shape))
+            combined[alike] = self._by_formula(list(own), list(values[used, alike]))
         return combined
 
-    def _by_formula(self: "Recipe", columns: list[Any]) -> Floats:
+    def _by_formula(self: "Recipe", weights: Weights, columns: list[Any]) -> Floats:
         combiner = COMBINERS[self.combiner]
-        if combiner.of_codes and all(isinstance(column, OneHot) for column in columns):
+        if combiner.of_codes and all(isinstance(c, OneHot) and not c.has_gaps for c in columns):
             return combiner.of_codes(self, columns)
-        combined = combiner.formula(self, (np.asarray(column, np.float64) for column in columns))
+        values: Any = (np.asarray(column, np.float64) for column in columns)
+        if self.trim is not None:
+            values = trimmed(np.array(list(values)), self.trim)
+        combined = combiner.formula(self, weights, values)
         # On a row where members cross a bound, it moves to the farthest of them.
         if self.lower_bound is not None:
             combined = np.maximum(combined, np.min(columns, 0, initial=self.lower_bound))

@@ -6,7 +6,6 @@ import numpy as np
 
 from qprune.engine.arrays import Predictions, stored
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.cascade import Outcome
 from qprune.engine.recipe.inputs import (
     WIDEST_SUM_TOLERANCE,
     Classes,
@@ -14,6 +13,7 @@ from qprune.engine.recipe.inputs import (
     normalise_name,
     parse_decimal,
 )
+from qprune.engine.recipe.stand_ins import Outcome
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import check_names
 from qprune.formats.assembly.plan import Plan
@@ -55,7 +55,7 @@ class NewRows:
         """The answers of the recipe that the rows were read for."""
         if self.outcome is not None:
             return self.outcome
-        return Outcome(recipe.combine(self.predictions), recipe.members_run(self.predictions))
+        return recipe.outcome(self.predictions)
 
 
 def pick_members(

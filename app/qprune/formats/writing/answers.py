@@ -38,7 +38,7 @@ class Answer:
 
     @classmethod
     def of(cls, recipe: Recipe, rows: NewRows) -> Self:
-        combined, ran = rows.apply(recipe)
+        combined, ran, _ = rows.apply(recipe)
         if recipe.classes is None:
             levels = list(recipe.quantiles) if recipe.quantiles else None
             return cls(combined, None, None, rows.ids, rows.report, levels)
