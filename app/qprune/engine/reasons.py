@@ -32,7 +32,7 @@ def model_reasons(
     `passed_over` is for a model that nothing else explains.
     """
     members = members_of(ensemble, limits)
-    texts = _left_out(spec, limits, members, scores, lead, measured, passed_over)
+    texts = _left_out(spec, limits, ensemble, scores, lead, measured, passed_over)
     for model, member in zip(members, ensemble.members, strict=True):
         if model in measured:
             text = measured[model]
@@ -59,22 +59,28 @@ def members_of(ensemble: Recipe, limits: Limits) -> Members:
 def _left_out(
     spec: Spec,
     limits: Limits,
-    members: Members,
+    ensemble: Recipe,
     scores: Sequence[float],
     lead: float,
     measured: Mapping[int, str],
     passed_over: str,
 ) -> list[str]:
-    metric = METRICS[str(spec.metric)]
+    metric, members = METRICS[str(spec.metric)], members_of(ensemble, limits)
     candidates, pool, running = set(limits.candidates), set(limits.pool), limits.running(members)
     excluded, fitting = set(limits.find("exclude", spec.exclude)), set(limits.open(members))
     least_sizes, least_costs = limits.with_each(limits.include)
     sizes = limits.with_each(members)[0]
     is_per_row = METHODS[spec.method].is_per_row  # so a costly model could have run on a few rows
 
+    stand_ins = {own.model: place for place, own in enumerate(ensemble.stand_ins, 1)}
+
     def why(model: int, score: float) -> str:
         if model in running:
             return "Not a member, but it must run: a stacked member reads its predictions."
+        if place := stand_ins.get(limits.names[model]):
+            return f"Stand-in number {place}, which runs in the place of an absent member."
+        if model in limits.stopped:
+            return "Stopped: the newest rows lack it, or a model that it needs."
         if model in excluded:
             return "Excluded by `exclude`."
         if model in limits.barred:

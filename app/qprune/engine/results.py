@@ -156,6 +156,11 @@ class ModelReason(Picklable):
         description="The model's score on its own. Null if a cancel left no time to measure it."
     )
     reason: str
+    score_if_down: float | None = Field(
+        None,
+        description="For a member: the score of `best` on the uploaded rows if this model gives no "
+        'answer, as under `missing: "keep"`. Null after a cancel, and with more than 20 members.',
+    )
 
 
 def share_reason(share: float) -> str:

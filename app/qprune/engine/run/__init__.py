@@ -18,7 +18,7 @@ from qprune.engine.run.conclusion import Outcome
 from qprune.engine.run.decision import decide
 from qprune.engine.run.estimate import HeldOutEstimate
 from qprune.engine.run.front import front
-from qprune.engine.run.reasons import reasons, without_each
+from qprune.engine.run.reasons import reasons, scores_if_down, without_each
 from qprune.engine.run.scaling import for_search, scaled
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison
@@ -299,13 +299,17 @@ class Run:
                 self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
             )
         has_paths = best.ensemble.stages and not cancelled  # a cancel cannot wait for the pass
+        models = reasons(problem, best, self._singles, without, decision, cut_short, fell_back)
+        if_down = {} if cancelled else scores_if_down(problem, best.ensemble)
+        for own in models:
+            own.score_if_down = if_down.get(own.model)
         return Result(
             best=best,
             policy=policy,
             baselines=baselines,
             front=points,
             estimate=estimate,
-            models=reasons(problem, best, self._singles, without, decision, cut_short, fell_back),
+            models=models,
             decision=decision,
             conclusion=outcome.conclusion(),
             findings=[

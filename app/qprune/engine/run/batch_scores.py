@@ -25,12 +25,13 @@ def batch_scores(batch: Library, spec: Spec, best: Recipe, best_single: Recipe) 
         measure = ScaledMeasure(batch, spec.metric, row_scales(batch, spec.metric))
     columns, scores = batch.columns, BatchScores()
     if _applies(best, batch):
-        combined = best.combine(columns)
+        combined = measure.answered(best.combine(columns))
         scores.score = measure.score_recipe(best, combined)
         if spec.operating_point:
             scores.operating_point = achieved(spec.operating_point, best.decisions(combined), batch)
     if _applies(best_single, batch):
-        scores.best_single_score = measure.score_recipe(best_single, best_single.combine(columns))
+        combined = measure.answered(best_single.combine(columns))
+        scores.best_single_score = measure.score_recipe(best_single, combined)
     return scores
 
 

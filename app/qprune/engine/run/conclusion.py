@@ -53,6 +53,11 @@ class Outcome:
                 "The ensemble that the search found was set aside, because on held-out rows it is "
                 f"worse than the best single model: {self._against_single()}."
             )
+        if ensemble.stand_ins and not self.cut_short:
+            return (
+                f"A row runs {ensemble.size} of the {models:,} models. Where a member is absent, "
+                f"the next of {len(ensemble.stand_ins):,} stand-ins takes its place."
+            )
         if ensemble.size == 1 and not self.cut_short:
             return f"One model alone is the answer: {ensemble.members[0].model}."
         early = "The search was stopped early, so this is its best so far. " * self.cut_short
@@ -288,7 +293,7 @@ class Outcome:
         problem, measure = self.problem, self.problem.measure
         if isinstance(baseline, str):
             return problem.single(problem.library.models.index(baseline))[1]
-        combined = baseline.combine(problem.columns)
+        combined = problem.combine(baseline)
         return measure.score_deployed(measure.as_deployed(baseline, combined))
 
 

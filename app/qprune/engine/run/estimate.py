@@ -174,12 +174,12 @@ class HeldOutEstimate:
     def _lone_model(self) -> int | None:
         """The model that the search's recipe passes on unchanged, if it is no more than that."""
         problem, members = self._problem, self._found.members
-        if len(members) > 1:
+        if len(members) > 1 or self._found.stand_ins:
             return None
         (model,) = problem.limits.find("members", [members[0].model])
-        change, largest = 0.0, 0.0
+        alone, change, largest = problem.recipe("mean", (model,), [1.0]), 0.0, 0.0
         for rows in row_blocks(problem.predictions.shape[1:]):
-            own = problem.task.normalise(problem.predictions[model, rows])
+            own = problem.combine(alone, rows)
             change = max(change, np.abs(problem.combine(self._found, rows) - own).max())
             largest = max(largest, np.abs(own).max())
         return model if change <= 1e-9 * largest else None

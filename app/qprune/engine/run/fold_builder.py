@@ -18,7 +18,7 @@ from qprune.engine.searches.auto.search import Auto
 from qprune.engine.searches.search import Search, start_search
 from qprune.engine.spec.metrics import METRICS, roc_auc
 from qprune.engine.spec.params import AutoParams
-from qprune.engine.summary import Summary, upload_scores
+from qprune.engine.summary import Summary, summarise, upload_scores
 
 _VALUES_A_STEP = 2**23
 
@@ -37,13 +37,15 @@ class FoldBuilder:
 
     A fold of `auto` is a vector of row weights on that search's matrix, and starts from its fit.
     Any other fold selects from scratch on a copy of its rows. So do forward folds and scaled
-    series, where later or held-out rows would set the units of the shared matrix.
+    series, where later or held-out rows would set the units of the shared matrix. So does a
+    library with gaps, which a fold must rank and fill by its own rows.
     """
 
     def __init__(
         self, whole: Problem, trainings: Sequence[Ints], search: Search | None, state: State | None
     ) -> None:
         can_share = whole.library.times is None and not whole.spec.scale_series
+        can_share &= not whole.summary.has_gaps
         self._auto = search if can_share and isinstance(search, Auto) else None
         self._whole = whole = unscaled(whole)  # its scales come from the held-out labels too
         self._trainings, self.journal = trainings, Journal(state, whole.threads)
@@ -61,11 +63,12 @@ class FoldBuilder:
 
     def start(self, fold: int, state: State | None) -> Work[tuple[Problem, Search]]:
         """The fold's problem, and its search from this state."""
-        if self._scores is None:
+        if self._scores is None and not self._whole.summary.has_gaps:
             self._scores = yield from self.journal.total(self._score, len(self._groups))
         if self._auto is None:
             problem = self._problem(fold, (yield from self._copied(fold)))
             return problem, start_search(for_search(problem), state)
+        assert self._scores is not None
         if not self._guides:
             metric, whole = self._whole.upload_metric, self._whole.fitting_weights
             own = np.asarray(METRICS[metric].loss(self._scores[self._metrics.index(metric)]))
@@ -112,12 +115,13 @@ class FoldBuilder:
         return replace(labelled, predictions=copy)
 
     def _problem(self, fold: int, library: Library) -> Problem:
-        assert self._scores is not None
-        whole, scores = self._whole, self._scores[:, fold].tolist()
-        own = {"rows": library.rows, "models": self._models}
-        summary = FoldSummary(
-            **dict(whole.summary) | own, scores=dict(zip(self._metrics, scores, strict=True))
-        )
+        whole = self._whole
+        if self._scores is None:
+            summary = summarise(library, whole.threads)
+        else:
+            own = {"rows": library.rows, "models": self._models}
+            scores = dict(zip(self._metrics, self._scores[:, fold].tolist(), strict=True))
+            summary = FoldSummary(**dict(whole.summary) | own, scores=scores)
         # These rows may have chosen the incumbent, so a fold selects without it.
         spec = whole.spec.model_copy(update={"incumbent": None, "incumbent_recipe": None})
         return scaled(Problem(library, summary, spec, whole.max_states, whole.threads))

@@ -33,6 +33,21 @@ def without_each(
     return {out: problem.assess(recipe(tuple(m for m in members if m != out))) for out in members}
 
 
+def scores_if_down(problem: Problem, ensemble: Recipe) -> dict[str, float]:
+    """For each member, the score of the recipe as it stands on rows that lack that model."""
+    if len(ensemble.members) > _MOST_TO_LEAVE_OUT:
+        return {}
+    measure, limits, scores = problem.measure, problem.limits, {}
+    names = [own.model for own in ensemble.lineup]
+    needs = {name: limits.running(limits.find("members", [name])) for name in names}
+    gap = np.broadcast_to(np.nan, problem.predictions.shape[1:])
+    for member, down in zip(ensemble.members, members_of(ensemble, limits), strict=True):
+        columns = {name: gap if down in needs[name] else problem.columns[name] for name in names}
+        combined = measure.answered(ensemble.combine(columns))
+        scores[member.model] = measure.score_recipe(ensemble, combined)
+    return scores
+
+
 def reasons(
     problem: Problem,
     best: Snapshot,
@@ -57,6 +72,9 @@ def reasons(
         model: f"A near-copy of the member {limits.names[member]}."
         for model, member in _originals(problem, members).items()
     }
+    for model, own in enumerate(problem.summary.models):
+        if own.share < 1 and model not in members:
+            measured[model] = f"Not chosen. It has {100 * own.share:.3g}% of the rows."
     if len(members) == 1 and weighed:
         measured[members[0]] = "The only member: no other model adds enough within the limits."
     for model, (_, score) in without.items():

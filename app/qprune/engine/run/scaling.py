@@ -103,12 +103,16 @@ def row_scales(library: Library, metric: str) -> Floats:
     totals = np.bincount(series, weights)
 
     def mean_size(values: Floats) -> Floats:
+        """NaN for a series with no values."""
         by_row = (np.abs(values) ** power).reshape(library.rows, -1).mean(1)
-        sums = np.bincount(series, weights * by_row)
-        return np.asarray((sums / np.where(totals > 0, totals, 1)) ** (1 / power))
+        has = ~np.isnan(by_row)
+        sums = np.bincount(series, weights * np.where(has, by_row, 0))
+        counts = np.bincount(series, weights * has)
+        return np.asarray((sums / np.where(counts > 0, counts, np.nan)) ** (1 / power))
 
     truth = task.targets(labels, len(library.quantiles))
-    scales = np.median([mean_size(own - truth) for own in library.columns.values()], axis=0)
+    sizes = np.array([mean_size(own - truth) for own in library.columns.values()])
+    scales = np.nanmedian(np.where(np.isnan(sizes).all(0), 0, sizes), axis=0)
     usable = scales > _ROUNDING * mean_size(labels)
     if not usable.any():
         return np.ones(library.rows)

@@ -28,7 +28,11 @@ class SingleModelScores:
         self._problem = problem
         models = len(problem.library.models)
         if scores is None:
-            known = {} if problem.spec.scale_series else problem.upload_scores
+            known = (
+                {}
+                if problem.spec.scale_series or problem.summary.has_gaps
+                else problem.upload_scores
+            )
             scores = np.full(models, known.get(problem.measure.metric.name, np.nan))
         self.scores = scores
         """NaN until measured."""
@@ -90,4 +94,6 @@ class SingleModelScores:
     def _mean_of_all(self) -> tuple[Recipe, float]:
         problem, models = self._problem, self._problem.limits.candidates
         recipe = problem.recipe("mean", models, [1 / len(models)] * len(models))
-        return problem.assess(recipe, None if problem.scores_codes else mean_of(problem, models))
+        if problem.scores_codes or problem.summary.has_gaps:
+            return problem.assess(recipe)
+        return problem.assess(recipe, mean_of(problem, models))

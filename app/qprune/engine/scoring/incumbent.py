@@ -39,11 +39,15 @@ class Incumbent:
             self.recipe = replace(
                 recipe, size=now.size, cost=now.cost, requires=now.requires, source=None
             )
+            if recipe.stand_ins:
+                usable = [m for m in recipe.stand_ins if m.model in positions]
+                weights = {positions[m.model]: m.weight for m in usable}
+                self.recipe = problem.with_stand_ins(self.recipe, weights)
             if recipe.stages:
                 self.recipe = problem.with_costs(self.recipe, np.arange(problem.library.rows))
             self.obstacle = self._find_excess_cost()
             if (bounded := problem.bounded(self.recipe, self.survivors)) != self.recipe:
-                before, after = (own.combine(problem.columns) for own in (self.recipe, bounded))
+                before, after = (problem.combine(own) for own in (self.recipe, bounded))
                 if (before != after).any():
                     self.recipe, self.gained_bound = bounded, True
 
@@ -69,6 +73,8 @@ class Incumbent:
             )
         if gone := [name for name in unusable if name not in library.models]:
             return f"the dataset no longer has its member{'s' * (len(gone) > 1)} {listing(gone)}"
+        if stopped := [name for name in unusable if limits.names.index(name) in limits.stopped]:
+            return f"the newest rows lack its member{'s' * (len(stopped) > 1)} {listing(stopped)}"
         if len(unusable) > 1:
             return f"its members {listing(unusable)} are excluded, or are not candidates"
         if unusable:
@@ -100,7 +106,7 @@ class Incumbent:
         problem, own = self._problem, self.recipe
         if self.obstacle or None in (own.threshold, tuned.threshold) or not self.predicts_as(tuned):
             return tuned, score
-        measure, combined = problem.measure, own.combine(problem.columns)
+        measure, combined = problem.measure, problem.combine(own)
         own_score = measure.score_deployed(measure.as_deployed(own, combined))
         if point := problem.spec.operating_point:
             # Costs give their threshold exactly, so another one is for other costs.

@@ -101,21 +101,27 @@ class Measure:
         """The score of the empty ensemble, which predicts the best constant."""
         if self.metric.at_best_threshold:
             return 0.0
-        constant: Floats | float
+        constant = self.constant
+        if self.task.sums_to_one and self.judges_decisions:
+            return self.score(OneHot(np.full_like(self.labels, constant.argmax()), len(constant)))
+        return self.score(np.full((len(self.labels), *constant.shape), constant))
+
+    @cached_property
+    def constant(self) -> Floats:
+        """The best prediction for one row that no model informs."""
+        targets, weights = self.rows.targets, self.weights
         if self.task.has_levels or self.metric.favours_median:
             at = np.array(self.quantiles or 0.5)
-            constant = np.quantile(
-                self.rows.targets, at, weights=self.weights, method="inverted_cdf"
-            )
-        elif self.task.sums_to_one:
-            constant = self.support / self.total_weight
-            if self.judges_decisions:
-                return self.score(
-                    OneHot(np.full_like(self.labels, constant.argmax()), len(constant))
-                )
-        else:
-            constant = float(np.average(self.rows.targets, weights=self.weights))
-        return self.score(np.full((len(self.labels), *np.shape(constant)), constant))
+            return np.asarray(np.quantile(targets, at, weights=weights, method="inverted_cdf"))
+        if self.task.sums_to_one:
+            return self.support / self.total_weight
+        return np.asarray(np.average(targets, weights=weights))
+
+    def answered(self, combined: Floats) -> Floats:
+        """A recipe's predictions with the constant where it has none, so that such rows count."""
+        if np.isnan(combined.max(initial=0)):
+            return np.where(np.isnan(combined), self.constant, combined)
+        return combined
 
     # The rest is what the metrics' formulas are made of.
 
@@ -154,4 +160,5 @@ class Measure:
 
 def held_out_score(recipe: Recipe, library: Library, metric: str) -> float:
     """Score a recipe on other rows as it would be deployed, with the threshold that it carries."""
-    return Measure(library, metric).score_recipe(recipe, recipe.combine(library.columns))
+    measure = Measure(library, metric)
+    return measure.score_recipe(recipe, measure.answered(recipe.combine(library.columns)))

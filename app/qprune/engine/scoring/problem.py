@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -15,12 +15,13 @@ from qprune.engine.library import Library
 from qprune.engine.recipe import CASCADE_FORMAT, QUANTILES_FORMAT, Member, Recipe
 from qprune.engine.recipe.bounds import BOUNDS_FORMAT, natural_bounds, with_bounds
 from qprune.engine.recipe.cascade import Stage
+from qprune.engine.scoring.attendance import Attendance
 from qprune.engine.scoring.decisions import at_operating_point, with_error_costs
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS
-from qprune.engine.summary import Summary
+from qprune.engine.summary import COMPARABLE, Summary
 from qprune.engine.tasks import TASKS
 
 MAX_STATES = 5_000_000
@@ -47,7 +48,9 @@ class Problem:
             held = np.broadcast_to(held, held.shape)
         self.predictions = cast(Floats, held)
         """Multiclass hard labels are a `OneHot`, so index them before they go to a kernel."""
-        self.limits = Limits(summary, spec)
+        self.attendance = Attendance(library) if summary.has_gaps else None
+        stopped = np.flatnonzero(self.attendance.stopped).tolist() if self.attendance else []
+        self.limits = Limits(summary, spec, stopped)
         self.measure = Measure(library, spec.metric)
         self.columns = dict(zip(library.models, by_model(self.predictions), strict=True))
         self.scores_codes = isinstance(held, OneHot) and self.measure.judges_decisions
@@ -61,7 +64,7 @@ class Problem:
         if self.limits.include:
             return self.limits.include
         pool = np.array(self.limits.pool)
-        if self.measure.metric.counts_rows_right:
+        if self.measure.metric.counts_rows_right and not self.summary.has_gaps:
             return (int(pool[self.upload_scores["accuracy"][pool].argmax()]),)
         return (int(pool[self.upload_losses[pool].argmin()]),)
 
@@ -77,7 +80,9 @@ class Problem:
 
     @cached_property
     def upload_losses(self) -> Floats:
-        """Each model's log loss, RMSE or, for hard labels, error rate."""
+        """Each model's log loss, RMSE or, for hard labels, error rate; on common rows."""
+        if self.summary.has_gaps:
+            return self.upload_scores[COMPARABLE]
         name = self.upload_metric
         return np.asarray(METRICS[name].loss(self.upload_scores[name]))
 
@@ -88,6 +93,8 @@ class Problem:
 
     def own_predictions(self, model: int) -> Floats:
         """One model's predictions, as an ensemble of one gives them."""
+        if self.summary.has_gaps:
+            return self.combine(self.recipe("mean", (model,), [1.0]))
         return self.task.normalise(self.predictions[model])
 
     def own_score(self, model: int) -> float:
@@ -96,15 +103,16 @@ class Problem:
             column = self.columns[self.library.models[model]]
             # A binary model ranks the rows alike in float32, which is quicker to sort.
             is_ranked = self.task.has_threshold and self.measure.metric.area is not None
-            own = column if is_ranked or isinstance(column, OneHot) else self.own_predictions(model)
+            serves = (is_ranked or isinstance(column, OneHot)) and not self.summary.has_gaps
+            own = column if serves else self.own_predictions(model)
             self._own_scores[model] = self.measure.score(own)
         return self._own_scores[model]
 
-    def combine(self, recipe: Recipe, rows: slice | Ints) -> Floats:
-        """A recipe's predictions on some of the rows."""
-        return recipe.combine(
-            {m.model: on_rows(self.columns[m.model], rows) for m in recipe.members}
-        )
+    def combine(self, recipe: Recipe, rows: slice | Ints = slice(None)) -> Floats:
+        """A recipe's predictions on some of the rows, with the constant where it has no answer."""
+        names = (member.model for member in recipe.lineup)
+        columns = {m: on_rows(self.columns[m], rows) for m in names if m in self.columns}
+        return self.measure.answered(recipe.combine(columns))
 
     def decisions(self, recipe: Recipe, rows: Ints | None = None) -> Ints:
         """The position of the class that a recipe gives to each of these rows, or of all."""
@@ -130,9 +138,30 @@ class Problem:
             size=limits.size(members),
             cost=limits.cost(members),
             requires=tuple(names[m] for m in sorted(limits.running(members) - set(members))),
+            missing="keep" if self.summary.has_gaps else "refuse",
             **numbers,
         )
         return self.bounded(recipe, members)
+
+    def with_stand_ins(self, recipe: Recipe, weights: Mapping[int, float]) -> Recipe:
+        """A recipe for rows with gaps, with these stand-ins, in which each row keeps the limits."""
+        limits, spec = self.limits, self.spec
+        if not weights:
+            return replace(recipe, missing="keep", stand_ins=())
+
+        def entry(model: int, weight: float) -> Member:
+            requires = tuple(limits.names[m] for m in sorted(limits.running([model]) - {model}))
+            cost = None if spec.max_cost is None else limits.cost((model,))
+            return Member(model=limits.names[model], weight=weight, requires=requires, cost=cost)
+
+        return replace(
+            recipe,
+            missing="keep",
+            members=tuple(entry(limits.names.index(m.model), m.weight) for m in recipe.members),
+            stand_ins=tuple(entry(model, weight) for model, weight in weights.items()),
+            max_row_size=spec.max_members,
+            max_row_cost=spec.max_cost,
+        )
 
     def bounded(self, recipe: Recipe, members: Members) -> Recipe:
         """The recipe with the labels' natural bounds, except any that a member crosses."""
@@ -198,7 +227,7 @@ class Problem:
             return tuned, self.measure.score(
                 OneHot(self.decisions(tuned), len(self.library.classes))
             )
-        combined = recipe.combine(self.columns) if combined is None else combined
+        combined = self.combine(recipe) if combined is None else combined
         if self.spec.operating_point is None:
             tuned = replace(recipe, threshold=self.measure.threshold(combined))
             return tuned, self.measure.score(combined)

@@ -32,7 +32,7 @@ class Budget(NamedTuple):
 class Limits:
     """Size and cost count each model that must run once, the inputs of stacked models too."""
 
-    def __init__(self, summary: Summary, spec: Spec) -> None:
+    def __init__(self, summary: Summary, spec: Spec, stopped: Iterable[int] = ()) -> None:
         self.names = [model.name for model in summary.models]
         self._spec = spec
         self._positions = {name: m for m, name in enumerate(self.names)}
@@ -67,6 +67,11 @@ class Limits:
         self.barred = self._stacks.needing(excluded)
         """The models in `exclude`, and those that need one."""
         chosen = chosen.union(self.include) - self.barred
+        self.stopped = chosen & self._stacks.needing(set(stopped)) - set(self.include)
+        """The models that are no candidates because they, or their inputs, lack the newest rows."""
+        if not (self.include or self._fitting(tuple(chosen - self.stopped), ())):
+            self.stopped = set()
+        chosen -= self.stopped
         self.candidates: Members = tuple(sorted(chosen))
         """The models that the spec offers, whatever they cost."""
         self.pool: Members = tuple(self._fitting(self.candidates, self.include))

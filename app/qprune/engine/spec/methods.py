@@ -88,6 +88,8 @@ class Method:
     """Whether a job makes the estimate unless its spec says otherwise."""
     weighs_every_model: bool = False
     """Whether a finished search has worked out what each model that it left out would add."""
+    takes_gaps: bool = False
+    """Whether it has a meaning where models lack rows."""
     combiner: str | None = None
     """Its recipes' combiner, if no parameter and no task can change it."""
 
@@ -96,6 +98,8 @@ class Method:
         misfit = COMBINERS[self.combiner].misfit(TASKS[summary.task]) if self.combiner else None
         if misfit and self.is_per_row:
             return f"needs classes, and a {summary.task} task has none"
+        if summary.has_gaps and not self.takes_gaps:
+            return misfit or "needs every model's prediction on every row, and the dataset has gaps"
         return misfit
 
     @property
@@ -106,7 +110,7 @@ class Method:
 
 METHODS = {
     "auto": Method(
-        "auto.search:Auto",
+        "auto.gaps:start",
         AutoParams,
         _smooth_loss,
         "Q-learning that finds a few models to reproduce a regularised blend of all the models.",
@@ -114,6 +118,7 @@ METHODS = {
         reads_codes=True,
         estimates=True,
         weighs_every_model=True,
+        takes_gaps=True,
     ),
     "cascade": Method(
         "cascade.search:Cascade",
@@ -145,6 +150,7 @@ METHODS = {
         "The one model with the best score.",
         learns=False,
         check_limits=_one_model,
+        takes_gaps=True,
         working_bytes=working_memory.nothing,
     ),
     "all_models": Method(
@@ -155,6 +161,7 @@ METHODS = {
         learns=False,
         check_limits=_every_candidate,
         working_bytes=working_memory.all_models,
+        takes_gaps=True,
     ),
     "stacking": Method(
         "baselines.stacking:Stacking",

@@ -131,6 +131,11 @@ class AllModelsParams(Params):
 
     def resolve(self, summary: Summary) -> Self:
         _check_combiner(self.combiner, summary)
+        if summary.has_gaps and not COMBINERS[self.combiner].takes_gaps:
+            raise InputError(
+                f"`params.combiner`: {self.combiner!r} is fitted to every model's prediction on "
+                "every row, and the dataset has gaps. Use 'mean' or 'median', or the method 'auto'."
+            )
         return self
 
 
