@@ -2,8 +2,10 @@
 
 import math
 from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import lru_cache
 
 
+@lru_cache
 def number(value: float, digits: int = 4) -> str:
     """So many significant digits, or the whole part if that is longer: 0.0755, 12.35, 31,114."""
     if not math.isfinite(value):

@@ -36,7 +36,9 @@ def doubt(task: Task, predictions: Floats, peak: float = 0.5) -> Floats:
 
 def rule_positions(bounds: Iterable[float], doubts: Floats) -> Ints:
     """For each doubt, the position of the first of these rising bounds that covers it."""
-    return np.searchsorted(np.fromiter(bounds, np.float64) + DOUBT_TOLERANCE, doubts)
+    edges = np.fromiter(bounds, np.float64)[:, None] + DOUBT_TOLERANCE
+    # For so few bounds, this is quicker than `searchsorted`.
+    return np.asarray((doubts > edges).sum(0, np.min_scalar_type(len(edges))))
 
 
 def follow(recipe: "Recipe", count: int, read: Callable[[str, Ints], Predictions]) -> Outcome:

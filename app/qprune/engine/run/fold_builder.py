@@ -1,5 +1,6 @@
 """Each fold's problem and search, made in steps so that it can be interrupted."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -78,9 +79,12 @@ class FoldBuilder:
             guides = yield from self._auto.fold_guides(weights, own, self.journal)
             self._guides = dict(enumerate(guides))
         problem = self._problem(fold, self._weighted(fold))
-        return problem, Auto(
-            problem, AutoParams(**problem.spec.params), state, self._guides.pop(fold)
-        )
+        params = AutoParams(**problem.spec.params)
+        if problem.spec.max_cost is None and problem.spec.max_members is None:
+            # Only limits make much exploring pay, so the folds share one search's episodes.
+            share = math.ceil(params.episodes / len(self._trainings))
+            params = params.model_copy(update={"episodes": share})
+        return problem, Auto(problem, params, state, self._guides.pop(fold))
 
     def _score(self, group: int) -> Floats:
         """The scores of a group of models, and zeros for the others."""

@@ -209,8 +209,7 @@ class Problem:
         for block in row_blocks((len(rows), *self.predictions.shape[2:])):
             ran = recipe.members_run({m: on_rows(self.columns[m], rows[block]) for m in names})
             keys = np.ascontiguousarray(ran).view(f"V{len(names)}").ravel()
-            _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-            for way, count in zip(ran[firsts], counts.tolist(), strict=True):
+            for way, count in sorted(Counter(keys.tolist()).items()):
                 ways[self.limits.find("members", list(compress(names, way)))] += count
         return ways
 

@@ -8,7 +8,7 @@ import numpy as np
 from qprune.engine.arrays import Array, Bools, Floats, Ints
 from qprune.engine.spec.metrics import average_precision, roc_auc
 
-_BINS = 1024
+_BINS = 256
 
 
 class Curve(NamedTuple):
@@ -91,19 +91,24 @@ def roc_auc_ceilings(
 ) -> Floats:
     """[parts, models]: what each binary model's AUC cannot exceed on each part of the rows.
 
-    One histogram serves them all. A positive row is taken to beat the negative ones in its bin.
+    One histogram serves them all. A positive row is taken to beat the negative ones in its bin,
+    unless the bin has only one value.
     """
     masks = np.zeros(len(labels), np.intp)  # rows that are in the same parts are counted together
     for bit, rows in enumerate(parts):
         masks[rows] |= 1 << bit
     masks, kinds = np.unique(masks, return_inverse=True)
     offsets, has_kind = (2 * kinds + labels) * _BINS, masks >> np.arange(len(parts))[:, None] & 1
-    wins = np.empty((len(parts), len(predictions)))
+    wins, has_kind = np.empty((len(parts), len(predictions))), has_kind.astype(float)
     for model, own in enumerate(predictions):
-        cells = (own * (_BINS - 1)).astype(np.intp) + offsets
-        counts = np.bincount(cells, weights, len(masks) * 2 * _BINS)
+        bins, examples = (own * (_BINS - 1)).astype(np.intp), np.empty(_BINS, own.dtype)
+        examples[bins] = own
+        is_tied = np.bincount(bins.compress(own != examples.take(bins)), minlength=_BINS) == 0
+        counts = np.bincount(bins + offsets, weights, len(masks) * 2 * _BINS)
         counts = has_kind @ counts.reshape(len(masks), -1)
-        wins[:, model] = np.einsum("pb,pb->p", counts[:, :_BINS].cumsum(1), counts[:, _BINS:])
+        negatives, positives = counts[:, :_BINS], counts[:, _BINS:]
+        beaten = negatives.cumsum(1) - negatives * (is_tied / 2)
+        wins[:, model] = np.einsum("pb,pb->p", beaten, positives)
     pairs = np.array([[np.bincount(labels[rows], weights[rows], 2).prod()] for rows in parts])
     return np.asarray(np.divide(wins, pairs, out=np.ones_like(wins), where=pairs > 0))
 

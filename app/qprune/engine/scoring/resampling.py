@@ -43,7 +43,7 @@ def draw_double_or_nothing(random: np.random.Generator, units: int, samples: int
     The counts have the ordinary bootstrap's mean and variance, so in a large sample the scores do.
     """
     bits = np.frombuffer(random.bytes(samples * (units // 8 + 1)), np.uint8).reshape(samples, -1)
-    return (np.unpackbits(bits, 1, units) << 1).astype(np.float64)
+    return (2 * np.unpackbits(bits, 1, units)).astype(np.float64)
 
 
 def resampler(measure: Measure, deployed: Predictions, *, is_large: bool = False) -> Resampler:

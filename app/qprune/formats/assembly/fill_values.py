@@ -76,13 +76,13 @@ def with_zeros_as_gaps(part: LibraryPart, options: Options) -> LibraryPart:
         if not max(_FEWEST_ROWS, len(own) / 50) <= zero.sum() <= len(own) - _FEWEST_ROWS:
             continue
         others = list(islice((v for m, v in sampled.items() if m is not model), 9))
-        if not others or model.name in options.keep_columns:
+        if not others or model.name in options.keep_columns or not _stands_out(Block(zero, 0), own):
             continue
         usual = np.median(others, axis=0)
         there, gap = np.median(usual[zero]), np.median(np.abs(usual - own)[~zero])
         is_run = np.ptp(np.flatnonzero(zero)) < zero.sum()
         least = max(0 if is_run else 3 * gap, 0.6 * np.median(usual[~zero]))
-        if there > least and _stands_out(Block(zero, 0), own):
+        if there > least:
             rows = ~held[model].reshape(part.rows, -1).any(1)
             if options.missing == "refuse":
                 raise InputError(

@@ -55,7 +55,8 @@ def _class_of(name: str, classes: Classes) -> str | None:
     """The class in a header, where R and others put a dot or `_` for a space or a hyphen."""
     if classes.find(name) is not None:
         return name
-    return _by_letters(classes).get(re.sub(r"[\W_]", ".", normalise_name(name)))
+    words = _by_letters(classes)
+    return words.get(re.sub(r"[\W_]", ".", normalise_name(name))) if words else None
 
 
 @lru_cache(maxsize=1)

@@ -128,7 +128,7 @@ class Features(ABC):
         slopes *= weights[:, None]
         flat = slopes.reshape(len(slopes), -1)
         by_weight = [
-            self.of(block, group).reshape(len(group), -1) @ flat.T
+            products(flat, self.of(block, group).reshape(len(group), -1)).T
             for group in self.groups(blend.models)
         ]
         loss = (losses * weights).sum(1, dtype=np.float64)
@@ -157,6 +157,11 @@ class Features(ABC):
         np.multiply(z, root, out=factor[: len(z)])
         factor[len(z) :] = root
         return gram(factor)
+
+
+def products(few: Floats, many: Floats) -> Floats:
+    """`few @ many.T`, which BLAS does twice as fast one row of `few` at a time."""
+    return np.asarray(many @ few[..., None])[..., 0]
 
 
 def gram(factor: Floats) -> Floats:

@@ -14,8 +14,8 @@ from qprune.engine.searches.auto.journal import Work
 from qprune.engine.spec.working_memory import most_auto_states
 
 WAVE = 150
-_GREED = np.array([0.8, 0.3, 0.08])
-"""A step draws its action's rank from a geometric distribution with one of these parameters."""
+_RANK_CDF = 1 - np.mean([(1 - greed) ** np.arange(1, 100) for greed in (0.8, 0.3, 0.08)], 0)
+"""A step draws its action's rank from this mixture of geometric distributions."""
 _FACTS = np.dtype(
     [(name, np.float64) for name in ("objective", "gain", "size", "cost")]
     + [(name, np.int64) for name in ("parent", "added", "episode")]
@@ -47,7 +47,7 @@ class Learner:
         states, keys = np.zeros(len(episodes), np.int64), np.zeros(len(episodes), object)
         subsets, steps = np.tile(self._env.start, (len(episodes), 1)), []
         while len(states):
-            ranks = random.geometric(_GREED[random.integers(len(_GREED), size=WAVE)]) - 1
+            ranks = _RANK_CDF.searchsorted(random.random(WAVE))
             actions, going = self._choose(states, episodes, ranks[episodes % WAVE] * (episodes > 0))
             self.steps += len(states)
             states, actions, episodes = states[going], actions[going], episodes[going]

@@ -68,7 +68,9 @@ class LogOdds(_Probabilities):
 
     def own_losses(self, block: int, models: Ints, targets: Floats) -> Floats:
         z = self.of(block, models)[:, 0]
-        return np.asarray(np.log(1 + np.exp(z)) - targets * z)
+        totals, losses = np.exp(z), targets * z
+        totals += 1
+        return np.asarray(np.subtract(np.log(totals, out=totals), losses, out=losses))
 
 
 class LogProbabilities(_Probabilities):

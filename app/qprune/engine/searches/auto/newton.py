@@ -14,6 +14,8 @@ INTERCEPT_RIDGE = 2.0
 """Weak, because the intercepts must be able to correct a base rate."""
 TOLERANCE = 1e-4
 """A fit ends with a step that removes less than this share of the loss."""
+_PROJECTION_TOLERANCE = 0.005
+"""The same for a log loss against a teacher, which is so smooth that such a step leaves little."""
 _FOLD_TOLERANCE = 0.01
 """A fold's last step must also remove less than this share of what all its steps did. It starts
 from a fit that has seen its held-out rows, and has to leave that behind."""
@@ -110,10 +112,11 @@ def fit(goal: Goal, start: Blend, journal: Journal, shared: Blend | None = None)
 
     values, losses, slopes = yield from _measure(goal, start, journal)
     first_values, going = values.copy(), np.ones(len(points), bool)
+    is_projection = goal.teacher and not goal.features.is_average
     for _ in range(_MOST_STEPS):
         steps = _newton_steps(goal, blend_at(points), slopes, going, shared, journal)
         gains, moves = np.hsplit((yield from journal.once(steps)), [1])
-        least = TOLERANCE * np.maximum(losses, 1)
+        least = (_PROJECTION_TOLERANCE if is_projection else TOLERANCE) * np.maximum(losses, 1)
         if shared:
             least = np.clip(_FOLD_TOLERANCE * (first_values - values), TOLERANCE, least)
         ending = going & (gains[:, 0] < least)

@@ -15,7 +15,7 @@ def nonnegative(a: Floats, c: Floats, free: Bools) -> Floats:
     fewest, retries = len(c) + 1, 0
     for _ in range(20 * len(c) + 1):
         v = np.zeros(len(c))
-        v[free] = np.linalg.solve(a[free][:, free], c[free])
+        v[free] = np.linalg.solve(a.compress(free, 0).compress(free, 1), c[free])
         wrong = np.where(free, v < 0, c - a @ v > 1e-13 * np.abs(c))
         if not (count := int(np.count_nonzero(wrong))):
             break

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
-from qprune.engine.searches.auto.features import Features
+from qprune.engine.searches.auto.features import Features, products
 from qprune.engine.searches.auto.journal import Journal, Work
 
 _FADING_NATS = 500.0
@@ -95,7 +95,7 @@ def _excess(
             losses = features.own_losses(block, models[group], targets)
             for fit in set(alike.argmax(1).tolist()):
                 excess, of_alike = losses[own[fit]] - of_best[fit], weights[alike[fit]]
-                both = of_alike @ excess.T, of_alike**2 @ np.square(excess, out=excess).T
+                both = products(of_alike, excess), products(of_alike**2, np.square(excess))
                 sums[:, alike[fit], group[0] : group[-1] + 1] = both
         sums[:, fits, best] = 0  # whatever the rounding
         return sums

@@ -6,6 +6,7 @@ regret. Every model's prediction is known on every row, so every action can be r
 state and nothing has to be explored.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.recipe.cascade import rule_positions
+from qprune.engine.searches.auto.features import products
 
 STOP = -1
 _STEP_PRICE = 0.0003
@@ -64,7 +66,7 @@ def subset_of(cost: float, doubts: Floats, regrets: Floats | None) -> Subset:
     bins = rule_positions(bounds, doubts)
     visits = np.bincount(bins, minlength=len(bounds)).clip(1)
     regrets = None if regrets is None else regrets.astype(np.float32)
-    return Subset(cost, bounds, bins.astype(np.uint8), visits, regrets)
+    return Subset(cost, bounds, bins, visits, regrets)
 
 
 def learn(subsets: Mapping[int, Subset], allowed: int, cost_price: float) -> Table:
@@ -75,19 +77,19 @@ def learn(subsets: Mapping[int, Subset], allowed: int, cost_price: float) -> Tab
     """
     table: Table = {}
     rows = np.arange(len(subsets[0].bins))
-    returns = np.empty((max(subsets) + 2, len(rows)), np.float32)  # by mask, and last of stopping
+    # By mask, and last of stopping. They count from the episode's start, so no reward is added.
+    returns = np.empty((max(subsets) + 2, len(rows)), np.float32)
     for mask in sorted((mask for mask in subsets if mask & allowed == mask), reverse=True):
         state = subsets[mask]
         actions = [model for model in positions(allowed & ~mask) if mask | 1 << model in subsets]
         after = [mask | 1 << model for model in actions]
-        rewards = [-cost_price * (subsets[s].cost - state.cost) - _STEP_PRICE for s in after]
+        paid = cost_price * state.cost + _STEP_PRICE * mask.bit_count()
         if state.regrets is not None:
-            np.negative(state.regrets, out=returns[STOP])
-            actions, after, rewards = [STOP, *actions], [STOP, *after], [0.0, *rewards]
+            np.subtract(-paid, state.regrets, out=returns[STOP])
+            actions, after = [STOP, *actions], [STOP, *after]
         targets = returns.take(after, 0)
-        targets += np.array(rewards, np.float32)[:, None]
         in_bin = state.bins == _BIN_NUMBERS[: len(state.bounds)]
-        q = targets @ in_bin.astype(np.float32).T / state.visits
+        q = products(targets, in_bin.astype(np.float32)) / state.visits + paid
         table[mask] = Values(actions, q)
         returns[mask] = targets.take((q.argmax(0) * len(rows)).take(state.bins) + rows)
     return table
@@ -100,13 +102,15 @@ class Episodes(NamedTuple):
     costs: Floats
     used: int
     """The models that any row runs, as a mask."""
+    runs: Counter[int]
+    """How many rows run each of them."""
 
 
 def play(subsets: Mapping[int, Subset], table: Table) -> Episodes:
     """Follow the greedy policy on every row."""
     count = len(subsets[0].bins)
     costs, regret, used = np.empty(count), 0.0, 0
-    arrivals = {0: [np.arange(count)]}
+    arrivals, runs = {0: [np.arange(count)]}, Counter[int]()
     while arrivals:
         mask = min(arrivals)
         state, rows, used = subsets[mask], np.concatenate(arrivals.pop(mask)), used | mask
@@ -120,7 +124,8 @@ def play(subsets: Mapping[int, Subset], table: Table) -> Episodes:
                 regret += float(state.regrets[taking].sum(dtype=np.float64))
             elif len(taking):
                 arrivals.setdefault(mask | 1 << action, []).append(taking)
-    return Episodes(regret / count, costs, used)
+                runs[action] += len(taking)
+    return Episodes(regret / count, costs, used, runs)
 
 
 def positions(mask: int) -> list[int]:

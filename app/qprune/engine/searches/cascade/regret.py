@@ -36,7 +36,8 @@ class _Ranking:
 
     def _crossed(self, scores: Floats) -> Floats:
         """The sum of p − q, over the rows whose q is below each row's score."""
-        places = np.searchsorted(self._sorted, scores)
+        order, places = scores.argsort(), np.empty(len(scores), np.intp)
+        places[order] = self._sorted.searchsorted(scores[order])  # far quicker in order
         return np.asarray(self._target * self._rows_below[places] - self._positives_below[places])
 
     def regrets(self, scores: Floats) -> Floats:

@@ -5,7 +5,7 @@ It starts from `auto`'s answer under the same limits, which a policy has to beat
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -59,6 +59,8 @@ class Candidate(NamedTuple):
     cost_bound: float
     plan: Plan | None = None
     """None for a fixed subset."""
+    rarest_first: tuple[int, ...] = ()
+    """The plan's positions in the pool, by how many rows run them."""
 
 
 class Cascade:
@@ -131,11 +133,20 @@ class Cascade:
         yield from self._begin_with_auto()
         yield from self._fit_subsets()
         tried: dict[float, bool] = {}
+        policies: dict[float, Candidate] = {}
         while self._episodes < self._params.episodes and self._lattice.pool:
             if (cost_price := _next_price(tried)) is None:
                 break
-            candidate = yield from self._learn_policy(cost_price / self._cost_unit)
-            if self._has_budget and len(self._sample.rows) < self._problem.library.rows:
+            allowed, proven = set(range(len(self._lattice.pool))), set[int]()
+            if self._has_budget and (around := _around(cost_price, policies)):
+                if around[1].regret - around[0].regret < self._params.price / 4:
+                    break  # there is too little to gain between them
+                below, above = (set(policy.rarest_first) for policy in around)
+                allowed, proven = below | above, below & above
+            candidate = yield from self._learn_policy(allowed, proven, cost_price / self._cost_unit)
+            policies[cost_price] = candidate
+            may_fit = self._has_budget and candidate.cost <= self._problem.limits.max_cost
+            if may_fit and len(self._sample.rows) < self._problem.library.rows:
                 candidate = yield from self._costed_on_all_rows(candidate)
             self._episodes += 1
             self._offer(candidate)
@@ -217,26 +228,30 @@ class Cascade:
                 lattice.subsets[mask] = subset_of(fixed.cost, doubts, regrets)
                 self._offer(Candidate(members, float(regrets.mean()), fixed.cost, fixed.cost))
 
-    def _learn_policy(self, cost_price: float) -> Work[Candidate]:
-        """Learn over the whole pool, then drop the models that do not earn their deployment."""
+    def _learn_policy(
+        self, allowed: set[int], needed: set[int], cost_price: float
+    ) -> Work[Candidate]:
+        """Learn over some of the pool, then drop the models that do not earn their deployment."""
         limits, member_price = self._problem.limits, self._params.price / 2
 
         def penalty(candidate: Candidate) -> float:
             size = limits.size(candidate.members)
             return candidate.regret + cost_price * candidate.cost + member_price * size
 
-        best = yield from self._learn((1 << len(self._lattice.pool)) - 1, cost_price)
-        needed: set[int] = set()
+        best = yield from self._learn(_mask(allowed), cost_price)
         while len(best.members) > 1:
             assert best.plan is not None
             used, fewer = best.plan[0], {}
-            for position in sorted(set(positions(used)) - needed):
+            may_stay = limits.size(best.members) <= limits.max_members
+            for position in (p for p in best.rarest_first if p not in needed or not may_stay):
                 fewer[position] = yield from self._learn(used ^ 1 << position, cost_price)
-            if limits.size(best.members) <= limits.max_members:
+                if may_stay and penalty(fewer[position]) <= penalty(best):
+                    break
+            if may_stay:
                 # A model that earns its place still will when others have gone.
                 needed |= {p for p, without in fewer.items() if penalty(without) > penalty(best)}
-            if fewer.keys() <= needed:
-                break
+                if fewer.keys() <= needed:
+                    break
             best = min(fewer.values(), key=penalty)
         return best
 
@@ -248,12 +263,13 @@ class Cascade:
             mask = allowed
             while (episodes := play(subsets, learn(subsets, mask, cost_price))).used != mask:
                 mask = episodes.used
-            costs = episodes.costs
-            return [mask, episodes.regret, float(costs.mean()), self._sample.cost_bound(costs)]
+            costs, order = episodes.costs, sorted(positions(mask), key=episodes.runs.__getitem__)
+            return [episodes.regret, float(costs.mean()), self._sample.cost_bound(costs), *order]
 
-        used, regret, cost, bound = yield from self._once(figures)
-        members = self._lattice.members(int(used))
-        return Candidate(members, regret, cost, bound, (int(used), cost_price))
+        regret, cost, bound, *rest = yield from self._once(figures)
+        order = tuple(map(int, rest))
+        members = self._lattice.members(used := _mask(order))
+        return Candidate(members, regret, cost, bound, (used, cost_price), order)
 
     def _costed_on_all_rows(self, candidate: Candidate) -> Work[Candidate]:
         """The cost that its recipe states, with the margin that it had on the sample."""
@@ -359,6 +375,16 @@ def _next_price(tried: dict[float, bool]) -> float | None:
         return 8 * max(tried)
     low = max((price for price in tried if price < high), default=_LEAST_COST_PRICE / 4)
     return math.sqrt(low * high) if high > _CLOSE_PRICES * low else None
+
+
+def _around(price: float, policies: dict[float, Candidate]) -> list[Candidate]:
+    """The policies at the nearest prices, if there is one on each side."""
+    below, above = [p for p in policies if p < price], [p for p in policies if p > price]
+    return [policies[max(below)], policies[min(above)]] if below and above else []
+
+
+def _mask(chosen: Iterable[int]) -> int:
+    return sum(1 << position for position in chosen)
 
 
 def _efficient(candidates: list[Candidate]) -> list[Candidate]:
