@@ -10,7 +10,7 @@ from tests.runs import apply, resolved
 
 
 def test_a_row_with_only_a_formula_is_enough_to_search_with_a_new_combiner(monkeypatch):
-    median = Combiner(lambda recipe, columns: np.median(list(columns), axis=0))
+    median = Combiner(lambda recipe, weights, columns: np.median(list(columns), axis=0))
     monkeypatch.setitem(COMBINERS, "median", median)
     library = make_library("regression")
     scorer = Scorer(Problem(library, summarise(library), resolved(library, metric="r2")), "median")

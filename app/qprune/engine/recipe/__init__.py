@@ -158,9 +158,7 @@ class Recipe(Ensemble):
         requires = now(self.requires)
         stages = self.stages and tuple(stage.renamed(names) for stage in self.stages)
         new = [*(member.model for member in members), *requires]
-        new += [
-            m.model for m, old in zip(stand_ins, self.stand_ins) if old.model not in self.requires
-        ]
+        new += now([m.model for m in self.stand_ins if m.model not in self.requires])
         if shared := sorted(name for name, count in Counter(new).items() if count > 1):
             raise InputError(f"Two models would be named {listing(shared)}. Use different names.")
         source = _renamed(self.source, names)

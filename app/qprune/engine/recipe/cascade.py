@@ -45,7 +45,7 @@ def follow(recipe: "Recipe", count: int, read: Callable[[str, Ints], Predictions
     """Take `count` rows through the table. `read` gives a member's predictions on rising rows.
 
     It is asked for no row twice, and only for the rows that reach the member. A row passes
-    over an absent model: it keeps its answer so far, or goes on as the most doubtful if it has none.
+    over an absent model: it keeps its answer so far, or goes on as most doubtful if it has none.
     """
     assert recipe.stages
     assert recipe.clip is not None

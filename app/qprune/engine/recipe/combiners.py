@@ -27,8 +27,11 @@ class Combiner(NamedTuple):
     Classes are named as `module:name` and imported on first use, since they load the kernels.
     """
 
-    formula: Callable[["Recipe", Weights, Iterable[Floats]], Floats]
-    """Takes the models' weights and float64 predictions. A gap makes its row NaN."""
+    formula: Callable[["Recipe", Weights, Iterable[Floats]], Floats] | None
+    """Takes the models' weights and float64 predictions. A gap makes its row NaN.
+
+    A cascade has none, as `follow` takes each row its own way.
+    """
     fitter: str | None = "averaging:FixedWeights"
     """Under `engine.combiners`: what fits it to any subset, for `eprl`, `lattice` and the like."""
     projection: str | None = None
@@ -141,10 +144,6 @@ def _model_trees(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) 
     return task.clip(values.reshape(len(x), *recipe.row_shape), TREE_FLOOR)
 
 
-def _cascade(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
-    return recipe.combine({m.model: column for m, column in zip(recipe.members, columns)})
-
-
 def median_with_centre(values: Floats, centre: float) -> Floats:
     """The members' median on each row. With an even number of them, `centre` counts as one more."""
     rows = list(values.astype(np.float64))
@@ -176,5 +175,5 @@ COMBINERS = {
     "median": Combiner(_median, takes_levels=True),
     "logistic": Combiner(_linear, "logistic:Logistic", recalibrates=True, takes_gaps=False),
     "model_tree": Combiner(_model_trees, None, takes_gaps=False),
-    "cascade": Combiner(_cascade, None, recalibrates=True, needs_classes=True, takes_gaps=False),
+    "cascade": Combiner(None, None, recalibrates=True, needs_classes=True, takes_gaps=False),
 }

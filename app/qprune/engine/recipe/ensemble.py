@@ -151,12 +151,16 @@ class Ensemble:
                 return on_rows(predictions[model], rows)
             return np.full((len(rows), *self.row_shape), np.nan)
 
+        are_codes = any(isinstance(column, OneHot) for column in columns)
+        if are_codes and len(blocks := row_blocks(columns[0].shape)) > 1 and self.stages:
+            cut = ({m.model: on_rows(c, b) for m, c in zip(self.members, columns)} for b in blocks)
+            return Outcome(*map(np.concatenate, zip(*map(self.outcome, cut))))
         if self.stages is not None:
             return follow(self, count, given)
         weights = [member.weight for member in self.members]
-        if any(isinstance(column, OneHot) for column in columns):
-            combined = np.empty(columns[0].shape)
-            for rows in row_blocks(combined.shape):
+        if are_codes:
+            combined: Floats = np.empty(columns[0].shape)
+            for rows in blocks:
                 combined[rows] = self._by_formula(weights, [on_rows(c, rows) for c in columns])
         else:
             combined = self._by_formula(weights, columns)
@@ -192,6 +196,7 @@ class Ensemble:
         values: Any = (np.asarray(column, np.float64) for column in columns)
         if self.trim is not None:
             values = trimmed(np.array(list(values)), self.trim)
+        assert combiner.formula
         combined = combiner.formula(self, weights, values)
         # On a row where members cross a bound, it moves to the farthest of them.
         if self.lower_bound is not None:
