@@ -38,6 +38,8 @@ _COST_PRICES = (0.03, 0.25, 0.004)
 """The first to try, in shares of the loss for a whole budget. Later ones bisect between them."""
 _LEAST_COST_PRICE = 0.0005
 _CLOSE_PRICES = 1.05
+_FAR_OVER_BUDGET = 1.25
+"""Such a policy only bounds the price, so it is not worth pruning."""
 _SIZE_PREMIUM = 0.02
 """Without a budget, a further model to deploy must save this share of `auto`'s cost."""
 _SWITCH_SAVING = 0.1
@@ -239,7 +241,7 @@ class Cascade:
             return candidate.regret + cost_price * candidate.cost + member_price * size
 
         best = yield from self._learn(_mask(allowed), cost_price)
-        while len(best.members) > 1:
+        while len(best.members) > 1 and best.cost <= _FAR_OVER_BUDGET * limits.max_cost:
             assert best.plan is not None
             used, fewer = best.plan[0], {}
             may_stay = limits.size(best.members) <= limits.max_members
