@@ -39,16 +39,20 @@ def inspect(
     metrics = list(models[0].scores)
     higher = METRICS[metrics[0]].higher_is_better
     ranked = sorted(models, key=lambda m: m.scores[metrics[0]], reverse=higher)
+    if summary.has_gaps:
+        ranked.sort(key=lambda m: m.comparable_loss or 0)
+    gaps = ["share", "comparable_loss"] if summary.has_gaps else []
     print_table(
         [
             Column("model", overflow="fold"),
-            *(Column(name, justify="right", no_wrap=True) for name in (*metrics, "cost")),
+            *(Column(name, justify="right", no_wrap=True) for name in (*metrics, *gaps, "cost")),
             Column("candidate"),
         ],
         [
             [
                 model.name,
                 *(number(model.scores[metric]) for metric in metrics),
+                *(number(getattr(model, name)) for name in gaps),
                 number(model.cost),
                 "yes" if model.candidate else "only if named",
             ]

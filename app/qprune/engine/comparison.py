@@ -9,6 +9,13 @@ _PRIOR_ROWS = 50
 _REFITS, _USUAL_MISFIT = 3, 0.05
 
 
+def median_of_present(values: Floats, *, lower: bool = False) -> Floats:
+    """Over the first axis, skipping NaN. `lower` takes the lower of two middle values."""
+    ranked, count = np.sort(values, 0), (~np.isnan(values)).sum(0, keepdims=True)
+    low, high = (np.take_along_axis(ranked, at, 0)[0] for at in ((count - 1) // 2, count // 2))
+    return np.asarray(low if lower else (low + high) / 2)
+
+
 def comparable_losses(losses: Floats, shares: Floats, rows: Floats) -> Floats:
     """The mean loss that each model would probably have on all the rows.
 

@@ -7,10 +7,12 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, stored
+from qprune.engine.arrays import stored
 from qprune.engine.batches import profile, review
+from qprune.engine.comparison import comparable_losses
 from qprune.engine.library import Library
-from qprune.engine.summary import describe, upload_scores
+from qprune.engine.summary import COMPARABLE, Summary, describe, from_means, upload_scores
+from qprune.errors import InputError
 from qprune.formats.assembly.plan import scale_options
 from qprune.formats.assembly.scales import values_of
 from qprune.formats.assembly.warnings import find_findings
@@ -26,6 +28,10 @@ from qprune.store.serialization import (
     in_memory,
     read_keys,
     to_blocks,
+)
+
+_NO_MODEL_LEFT = (
+    "`retire_models` would leave a batch with no model. Take that batch back, or set `keep_rows`."
 )
 
 
@@ -57,6 +63,8 @@ def _reviewed(
     """Profile the batches that a revision touches, and review them all."""
     batches = _revised_batches(source, parent, revision, read)
     library, contents = revision.library, [own for _, own in batches]
+    if not all(own.last("predictions") for own in contents):
+        raise InputError(_NO_MODEL_LEFT)
     caps.check("models", len(library.models), GROWN)
     caps.check("rows", library.rows, GROWN)
     caps.check("cells", math.prod(Matrix(library.models, contents).layout[1]), GROWN)
@@ -78,11 +86,12 @@ def _reviewed(
     library = replace(library, withheld=library.withheld | benched, benched=benched)
     of_files = [*(found for own in contents for found in own.findings), *revision.report.findings]
     findings = [*{found.message: found for found in of_files}.values(), *verdict.findings]
-    scales = contents[-1].scales  # New rows are read as the newest batch was.
+    # A model's new rows are read as its newest were.
+    scales = {model: scale for own in contents for model, scale in own.scales.items()}
     options = revision.options.model_copy(update=scale_options(scales) if scales else {})
     return NewDataset(
         library,
-        describe(library, _scores(contents)),
+        _summary(library, contents),
         revision.report.model_copy(update={"findings": findings}).model_dump(mode="json"),
         options.model_dump(mode="json"),
         options.name,
@@ -102,6 +111,7 @@ def _revised_batches(
 ) -> list[NewBatch]:
     """One that has changed has no profile."""
     library, batches, end = revision.library, [], 0
+    joining = [model for model in revision.senders if model not in parent.library.models]
     for number, batch in enumerate(source.dataset.batches):
         if not (kept := revision.kept[parent.rows_of(number)]).any():
             continue
@@ -114,6 +124,7 @@ def _revised_batches(
             own = own.model_copy(update={"rows": count, "blocks": blocks, "profile": None})
         if revision.models or library.models != parent.library.models:
             own = _with_models(own, revision, rows, is_fed=source.manifest.get("fed", False))
+            own = own.without(joining).model_copy(update={"backfilled": own.backfilled + joining})
         if number == revision.corrected:
             own = own.with_blocks([Block.of("labels", library.labels[rows])], library.models)
             findings = [*own.findings, *revision.report.findings]
@@ -126,7 +137,8 @@ def _revised_batches(
         new = replace(new, predictions=revision.added, groups=None, times=None, known_at=None)
         own = Contents(
             rows=new.rows,
-            blocks=to_blocks(new, pack_keys(revision.roles)),
+            backfilled=joining,
+            blocks=to_blocks(replace(new, models=revision.senders), pack_keys(revision.roles)),
             values=values_of(revision.plan.scales) if library.classes else None,
             scales=revision.plan.scales,
             findings=revision.report.findings,
@@ -176,18 +188,36 @@ def _loaded(outline: Library, own: Contents, read: Read) -> Library:
 def _profiled(own: Contents, batch: Library) -> Contents:
     if not (weight := float(batch.row_weights.sum())):
         batch = replace(batch, weights=None)
+    present, shares, counts = batch.present, [], []
+    if present is not None:
+        if not (held := present @ batch.row_weights).any():
+            raise InputError(_NO_MODEL_LEFT)
+        shares, counts = (held / batch.row_weights.sum()).tolist(), present.sum(1).tolist()
     sums = {}
     scores = upload_scores(batch, range(len(batch.models)), [np.arange(batch.rows)])
     for metric, of in scores.items():
-        total = weight * of[:, 0] ** (2 if metric == "rmse" else 1)
+        is_squared = "rmse" in scores
+        total = weight * np.array(shares or 1) * of[:, 0] ** (2 if is_squared else 1)
         # Counts are whole, so that models which are right equally often stay tied.
         is_count = metric == "accuracy" and batch.weights is None
         sums[metric] = (total.round() if is_count else total).tolist()
-    made = profile(batch, find_findings(batch))
-    return own.model_copy(update={"profile": made, "weight": weight, "sums": sums})
+    made = {"profile": profile(batch, find_findings(batch)), "weight": weight, "sums": sums}
+    return own.model_copy(update=made | {"shares": shares, "counts": counts})
 
 
-def _scores(contents: list[Contents]) -> dict[str, Floats]:
-    weight = sum(own.weight for own in contents)
-    means = {m: np.sum([own.sums[m] for own in contents], 0) / weight for m in contents[0].sums}
-    return {metric: np.sqrt(mean) if metric == "rmse" else mean for metric, mean in means.items()}
+def _summary(library: Library, contents: list[Contents]) -> Summary:
+    models, weights = len(library.models), np.array([own.weight for own in contents])
+    shares = np.transpose([own.shares or np.ones(models) for own in contents])
+    held = np.where((held := shares @ weights) > 0, held, np.nan)
+    metrics = [metric for metric in contents[0].sums if metric != COMPARABLE]
+    means = {m: np.sum([own.sums[m] for own in contents], 0) / held for m in metrics}
+    if not any(own.counts for own in contents):
+        return describe(library, from_means(means))
+    # Models are compared within each batch, and then by the batches that they have in common.
+    losses = np.transpose([own.sums.get(COMPARABLE, own.sums[metrics[0]]) for own in contents])
+    losses = losses / (shares * weights).clip(1e-300)
+    if metrics[0] == "accuracy":
+        losses = np.where([COMPARABLE in own.sums for own in contents], losses, 1 - losses).clip(0)
+    means[COMPARABLE] = comparable_losses(losses, shares, weights * library.rows / weights.sum())
+    counts = np.sum([own.counts or [own.rows] * models for own in contents], 0)
+    return describe(library, from_means(means), counts / library.rows)

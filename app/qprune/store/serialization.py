@@ -99,6 +99,10 @@ class Contents(BaseModel):
     weight: float = 0
     sums: dict[str, list[float]] = {}
     """By metric, each model's weighted sum over the rows."""
+    shares: list[float] = []
+    """Each model's share of `weight`. Empty without gaps."""
+    counts: list[int] = []
+    """How many rows each model has. Empty without gaps."""
 
     @property
     def sources(self) -> dict[tuple[str, str], Block]:
@@ -109,8 +113,16 @@ class Contents(BaseModel):
         """With these too, and without any that no longer count for a dataset of these models."""
         blocks = [*self.blocks, *added]
         sources = self.model_copy(update={"blocks": blocks}).sources
-        used = {id(block) for (_, model), block in sources.items() if not model or model in models}
+        used = {id(own) for (_, model), own in sources.items() if not own.models or model in models}
         return self.model_copy(update={"blocks": [b for b in blocks if id(b) in used]})
+
+    def without(self, models: Collection[str]) -> Self:
+        """A block may still hold a retired model, whose values must not pass for a namesake's."""
+        blocks = [
+            block.model_copy(update={"models": ["" if m in models else m for m in block.models]})
+            for block in self.blocks
+        ]
+        return self.model_copy(update={"blocks": blocks})
 
     def last(self, column: str) -> Block | None:
         return next((block for block in self.blocks[::-1] if block.column == column), None)
@@ -128,8 +140,14 @@ class Matrix(NamedTuple):
         blocks = [block for batch in self.batches for block in batch.blocks if block.models]
         floats = [block for block in blocks if np.dtype(block.dtype).kind == "f"]
         dtype = np.result_type(*{np.dtype(block.dtype) for block in floats or blocks})
+        if not floats and any(map(self._lacking, self.batches)):
+            dtype = np.promote_types(dtype, np.uint16)  # Its greatest number is no class.
         rows = sum(batch.rows for batch in self.batches)
         return dtype, (len(self.models), rows, *(floats or blocks)[0].shape[1:])
+
+    def _lacking(self, batch: Contents) -> set[str]:
+        """The models that no block covers, whose cells are gaps."""
+        return set(self.models).difference(*(block.models for block in batch.blocks))
 
     @property
     def size(self) -> int:
@@ -153,6 +171,10 @@ class Matrix(NamedTuple):
                     for part in _converted(own if mask is None else own[mask], dtype, row_shape):
                         yield offset, part.data.cast("B")
                         offset += part.nbytes
+            for model in self._lacking(batch):
+                gap = np.nan if dtype.kind == "f" else np.iinfo(dtype).max
+                gaps = np.full((batch.rows, *row_shape), gap, dtype)
+                yield (positions[model] * rows + start) * row_bytes, gaps.data.cast("B")
             start += batch.rows
 
     def into(self, library: Library, data: memoryview) -> Library:
@@ -160,6 +182,8 @@ class Matrix(NamedTuple):
         dtype, shape = self.layout
         matrix = np.frombuffer(data, dtype).reshape(shape)
         if dtype.kind == "u":
+            if any(map(self._lacking, self.batches)):
+                matrix = matrix.clip(None, len(library.classes))
             return replace(library, predictions=OneHot(matrix, len(library.classes)))
         codes = as_codes(by_model(matrix)) if library.values == "labels" else None
         return replace(library, predictions=codes or matrix)  # Blocks may hold labels one-hot.

@@ -11,6 +11,8 @@ import numpy as np
 
 from qprune.engine.arrays import Bools, Floats
 from qprune.engine.batches.profiles import TINY, Means
+from qprune.engine.batches.regimes import ENOUGH_ROWS
+from qprune.engine.comparison import median_of_present
 
 _LOSS_CHANGE, _ODDS_CHANGE = np.log(1.2), np.log(1.5)
 _LOSS_ERRORS, _LABEL_ERRORS, _MODEL_ERRORS = 3.0, 3.7, 4.0
@@ -86,9 +88,12 @@ def all_models(past: Floats, new: Floats, unrelated: Bools | bool = False) -> Fl
     """
     models = past.shape[-2] // 2
     past, new = (own.reshape(*own.shape[:-2], models, 2, own.shape[-1]) for own in (past, new))
-    ranked = np.sort(_moved(past, new, _LOSS_ERRORS))
-    lower, upper = ranked[..., (models - 1) // 2], ranked[..., models // 2]
-    return np.asarray(np.where(unrelated, ranked[..., -1], lower).clip(0) + upper.clip(None, 0))
+    # Only the models that have enough rows on both sides have a say.
+    rows = np.minimum(past[..., 0, 0], new[..., 0, 0])
+    has_say = rows >= np.minimum(ENOUGH_ROWS, rows.max(-1, keepdims=True) / 2)
+    moved = np.moveaxis(np.where(has_say, _moved(past, new, _LOSS_ERRORS), np.nan), -1, 0)
+    lower, upper = median_of_present(moved, lower=True), -median_of_present(-moved, lower=True)
+    return np.asarray(np.where(unrelated, np.nanmax(moved, 0), lower).clip(0) + upper.clip(None, 0))
 
 
 def labels(past: Floats, new: Floats) -> Floats:

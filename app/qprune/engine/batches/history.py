@@ -28,7 +28,12 @@ class History:
         correlations = [p.loss.model_copy(update={"mean": p.correlation}) for p in profiles]
         self.correlations = changes.as_sums(correlations)[order]
         """With the labels. Only their means are read."""
-        self.rows = self.loss[:, 0, 0]
+        self.rows, self.median_loss = self.loss[:, 0, 0].copy(), np.median(self.loss, axis=1)
+        self.shares = np.array([p.shares or [1.0] * len(p.models) for p in profiles])[order]
+        # A model's figures count by its rows. With none, they count for next to nothing.
+        self._weights = self.shares.clip(1e-9)
+        for sums in (self.loss, self.standing, self.own_standing, self.correlations):
+            sums *= self._weights[..., None]
         self.leaks: list[set[str]] = []
         for batch in range(len(profiles)):
             self.leaks.append(self._leaks(batch))
@@ -48,14 +53,19 @@ class History:
 
     def squared_errors(self, batches: list[int]) -> Floats:
         """Each model's mean squared error."""
-        return np.asarray(np.average(self.squared_error[batches], 0, self.rows[batches]))
+        rows = self.rows[batches, None] * self._weights[batches]
+        return np.asarray(np.average(self.squared_error[batches], 0, rows))
+
+    def rows_of(self, batches: list[int]) -> Floats:
+        """How many effective rows each model has."""
+        return np.asarray(self.rows[batches] @ self.shares[batches])
 
     def correlation(self, batches: list[int]) -> float:
         """With the labels: the median model's, or what the best honest one has beyond chance."""
         each = changes.pool(self.correlations[batches].sum(0)).mean
-        median, chance = np.median(each), 3 / np.sqrt(self.rows[batches].sum())
+        median, chance = np.median(each), 3 / np.sqrt(self.rows_of(batches).clip(1e-9))
         each[np.isin(self.models, [m for b in batches for m in self.leaks[b]])] = median
-        return float(median if median < -chance else max(median, each.max() - chance))
+        return float(median if median < -chance.min() else max(median, (each - chance).max()))
 
     def name(self, batches: list[int]) -> str:
         """Such as "batch 3 (250 rows)". The oldest is batch 1."""

@@ -29,24 +29,29 @@ class Doubt(NamedTuple):
 def check_models(
     history: History, used: list[int], backfilled: Mapping[str, int]
 ) -> Iterator[Doubt]:
-    first = opening(history, used)
     joined = np.array([backfilled.get(name, 0) for name in history.models])
-    flagged = np.array([name in history.leaks[first[-1]] for name in history.models])
-    median = np.median(history.loss, axis=1)
+    flagged = np.array([name in history.leaks[opening(history, used)[-1]] for name in history.models])
+    median = history.median_loss
     for model in range(len(history.models)):
-        own = used
-        claimed = [b for b in used if b < joined[model]] or (first if flagged[model] else [])
+        own = present = [batch for batch in used if history.shares[batch, model]]
+        if not own:
+            continue
+        first = opening(history, own)
+        is_flagged = _is_flagged(history, model, first[-1:])
+        claimed = [b for b in own if b < joined[model]] or (first if is_flagged else [])
         rivals = ~flagged & (joined < max(joined[model], 1))
+        rows = history.rows_of(claimed)
+        rivals &= rows >= min(ENOUGH_ROWS, rows[model] / 2)
         rivals[model] = False
         if claimed and rivals.any():
-            later = used[len(claimed) :]
+            later = own[len(claimed) :]
             if doubt := _unproven_lead(history, model, rivals, claimed, later, joined[model] > 0):
                 yield doubt
                 own = later
         if len(own) > 1:
             sums = np.stack([history.loss[:, model], history.own_standing[:, model], median], 1)
             yield from _changes(history, model, find_regimes(own, sums, changes.one_model), own)
-        elif own != used and own:
+        elif own != present and own:
             yield from _implausible(history, model, own)
 
 
@@ -66,8 +71,8 @@ def _unproven_lead(
         return None
     figures = f"has a squared error of {errors[model]:.3g} in {history.name(claimed)}"
     figures += f", where the next best has {errors[rival]:.3g}"
-    if history.rows[later].sum() < ENOUGH_ROWS:
-        reason = f"{figures}. It was backfilled there, so it waits for the next batch"
+    if history.rows_of(later)[model] < ENOUGH_ROWS:
+        reason = f"{figures}. It may have been trained on those rows, so it waits for the next batch"
         return Doubt(model, claimed + later, "backfill", reason, benches=True) if joined else None
     since = history.squared_errors(later)
     if _lead(since, model, rival) >= lead / 2:
@@ -110,7 +115,7 @@ def _implausible(history: History, model: int, batches: list[int]) -> Iterator[D
     """A lead so wide that no number of batches confirms it."""
     if not _is_flagged(history, model, batches):
         return
-    wrong = history.rows[batches] @ history.error_rate[batches]
+    wrong = history.rows[batches] * history.shares[batches, model] @ history.error_rate[batches]
     squared = history.squared_errors(batches)
     ranked = np.sort(squared)
     # The gap may lie behind several models that leak alike, but not behind most of the models.

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Bools, Floats, Ints
+from qprune.engine.comparison import median_of_present
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library
 from qprune.engine.tasks import TASKS, pinball_losses
@@ -45,6 +46,8 @@ class Profile(BaseModel):
     """The share of each class, or of the numbers that are 0."""
     correlation: list[float]
     """With the labels. It is 0 if either is constant."""
+    shares: list[float] = []
+    """Of the rows, which each model has. Empty without gaps."""
 
 
 def profile(batch: Library, alone: list[Finding]) -> Profile:
@@ -55,12 +58,14 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
     values = np.asarray(sample.predictions, np.float64)
     targets = task.targets(sample.labels, len(batch.classes or batch.quantiles))
     losses = np.array([_losses(sample, own) for own in values])
-    median = np.sort(losses, axis=0)[(len(losses) - 1) // 2]
+    present = np.ones(losses.shape, bool) if sample.present is None else sample.present
+    losses = _filled(losses, present, shares)
+    median = median_of_present(np.where(present, losses, np.nan), lower=True)
     standing = (losses + TINY) / (losses + median + 2 * TINY)
     if task.has_levels:  # Narrow intervals must not pass for accuracy.
         values, targets = values.mean(2), sample.labels
     squared = np.square(values - targets).reshape(*losses.shape, -1).sum(2)
-    wrong = [task.decide(own) != sample.labels for own in values]
+    wrong = np.array([task.decide(own) != sample.labels for own in values], np.float64)
     kinds = np.arange(len(batch.classes) or 1)
     labelled = _sample(batch, len(kinds))
     alike = _design_effect(losses, sample)
@@ -71,16 +76,29 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
         alone=alone,
         loss=_means(losses, sample, np.arange(sample.rows), alike),
         standing=_means(standing, sample, np.arange(sample.rows), alike),
-        squared_error=(squared @ shares).tolist(),
-        error_rate=(np.array(wrong) @ shares).tolist(),
+        squared_error=(_filled(squared, present, shares) @ shares).tolist(),
+        error_rate=(_filled(wrong, present, shares) @ shares).tolist(),
         labels=_means(1.0 * (batch.labels[labelled] == kinds[:, None]), batch, labelled, alike),
-        correlation=_correlations(values, targets, shares),
+        correlation=_correlations(values, targets, shares, present),
+        shares=[]
+        if batch.present is None
+        else (batch.present @ batch.relative_weights / batch.rows).tolist(),
     )
 
 
+def _filled(losses: Floats, present: Bools, shares: Floats) -> Floats:
+    """In each gap: the row's mean loss, times what the model has of that mean on its own rows."""
+    if present.all():
+        return losses
+    known = np.where(present, losses, 0)
+    usual = known.sum(0) / present.sum(0)
+    ratios = (known @ shares + TINY) / (present @ (usual * shares) + TINY)
+    return np.where(present, losses, ratios[:, None] * usual)
+
+
 def _sample(batch: Library, values_per_row: int) -> Ints:
-    """The rows that have any weight, or in a large batch enough of them."""
-    rows = np.flatnonzero(batch.row_weights)
+    """The rows that have any weight and any model, or in a large batch enough of them."""
+    rows = np.flatnonzero(batch.row_weights * (batch.present is None or batch.present.any(0)))
     size = min(len(rows), max(_LEAST_SAMPLE, _SAMPLE_VALUES // values_per_row))
     return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
 
@@ -129,11 +147,17 @@ def _design_effect(losses: Floats, batch: Library) -> float:
     return float(np.median(grouped / apart))
 
 
-def _correlations(values: Floats, targets: Floats, shares: Floats) -> list[float]:
-    def as_unit_vector(column: Floats) -> Floats:
-        column = (column - column[0]).reshape(len(shares), -1)  # A constant becomes exactly 0.
-        column = ((column - shares @ column) * np.sqrt(shares)[:, None]).ravel()
+def _correlations(values: Floats, targets: Floats, shares: Floats, present: Bools) -> list[float]:
+    """A model that has no rows gets the median of the others'."""
+
+    def as_unit_vector(column: Floats, rows: Bools) -> Floats:
+        column, own = column[rows], shares[rows] / shares[rows].sum()
+        column = (column - column[0]).reshape(len(own), -1)  # A constant becomes exactly 0.
+        column = ((column - own @ column) * np.sqrt(own)[:, None]).ravel()
         return np.asarray(column / (np.linalg.norm(column) or 1))
 
-    target = as_unit_vector(targets)
-    return [float(as_unit_vector(own) @ target) for own in values]
+    found = [
+        as_unit_vector(own, rows) @ as_unit_vector(targets, rows) if rows.any() else np.nan
+        for own, rows in zip(values, present, strict=True)
+    ]
+    return [float(own) for own in np.nan_to_num(found, nan=np.nanmedian(found))]

@@ -47,7 +47,7 @@ def find_regimes(
     new: list[int] = []
     for batch in batches[agreeing:]:
         new.append(batch)
-        if found.pending and sums[new, 0, 0].sum() < ENOUGH_ROWS:
+        if found.pending and sums[new, :, 0].sum(0).max() < ENOUGH_ROWS:
             continue
         nearest = found.current
         if found.pending and may_follow(nearest, new) and not may_follow(nearest, found.pending):

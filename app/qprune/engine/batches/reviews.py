@@ -3,15 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
+from qprune.engine.arrays import Bools
 from qprune.engine.batches.history import History
 from qprune.engine.batches.models import Doubt, check_models, opening
 from qprune.engine.batches.profiles import Profile
 from qprune.engine.batches.regimes import ENOUGH_ROWS
 from qprune.engine.batches.rows import check_rows
 from qprune.engine.findings import Finding
+from qprune.errors import listing
 
 _MODELS_SHOWN = 3
 
@@ -44,10 +47,13 @@ def review(profiles: Sequence[Profile], backfilled: Mapping[str, int]) -> Review
     benched = sizes @ distrusted[used] > sizes.sum() / 2
     benched[[doubt.model for doubt in doubts if doubt.benches]] = True
     names = np.array(history.models, object)
-    stuck = set(names[~benched]).issubset(profiles[-1].withheld) and bool(doubts)
+    stopped = _stopped(history)
+    stuck = set(names[~benched & ~stopped]).issubset(profiles[-1].withheld) and bool(doubts)
     if stuck:  # No model is left to move to.
         benched[:] = distrusted[:] = False
     findings += _of_doubts(history, doubts, set(names[benched]), stuck)
+    findings += _of_attendance(history, stopped)
+    benched |= stopped
     explained = {history.models[doubt.model] for doubt in doubts if doubt.code == "leak"}
     return Review(
         used=[batch in used for batch in range(len(profiles))],
@@ -55,6 +61,28 @@ def review(profiles: Sequence[Profile], backfilled: Mapping[str, int]) -> Review
         benched=set(names[benched]),
         findings=[*_standing(history, used, explained, set(names[benched])), *findings],
     )
+
+
+def _stopped(history: History) -> Bools:
+    """The models that have none of the newest rows."""
+    sizes = np.cumsum([own.rows for own in history.profiles[::-1]])
+    return np.asarray(~history.shares[::-1][: 1 + sizes.searchsorted(ENOUGH_ROWS)].any(0))
+
+
+def _of_attendance(history: History, stopped: Bools) -> Iterator[Finding]:
+    """Who came and who went with the newest batch."""
+    *earlier, shares = history.shares
+    if not earlier:
+        return
+    is_new = ~np.any(earlier, 0) & (shares > 0)
+    for code, some, sentence in (
+        ("model_absent", stopped, "has nothing from {}: left out of selection until that changes."),
+        ("model_absent", (shares < 1 - 1e-9) & ~stopped & ~is_new, "lacks predictions from {}."),
+        ("new_model", is_new, "is the first with {}. If that is no model, retire it."),
+    ):
+        if models := list(compress(history.models, some)):
+            message = f"The newest batch {sentence.format(listing(models))}"
+            yield Finding(code=code, models=models, message=message)
 
 
 def _of_doubts(

@@ -16,8 +16,9 @@ def trusted(
 ) -> Library:
     """`rows` has the batches' sizes, and the other two are a `Review`'s."""
     batch_of = np.repeat(np.arange(len(rows)), rows)
-    if not all(used):
-        kept = np.flatnonzero(np.array(used)[batch_of])
+    is_kept = np.array(used)[batch_of] & (library.present is None or library.present.any(0))
+    if not is_kept.all():
+        kept = np.flatnonzero(is_kept)
         library, batch_of = _renumbered(library.take(kept)), batch_of[kept]
     if not any(distrusted):
         return library

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qprune.engine.arrays import Array, Floats
+from qprune.engine.comparison import median_of_present
 from qprune.errors import InputError
 from qprune.formats.layouts.joining import MISSING_ADVICE
 from qprune.formats.options import Options
@@ -78,10 +79,13 @@ def with_zeros_as_gaps(part: LibraryPart, options: Options) -> LibraryPart:
         others = list(islice((v for m, v in sampled.items() if m is not model), 9))
         if not others or model.name in options.keep_columns or not _stands_out(Block(zero, 0), own):
             continue
-        usual = np.median(others, axis=0)
-        there, gap = np.median(usual[zero]), np.median(np.abs(usual - own)[~zero])
+        usual = median_of_present(np.array(others))
+        elsewhere = ~zero & np.isfinite(usual + own)
+        if not (elsewhere.any() and np.isfinite(usual[zero]).any()):
+            continue
+        there, gap = np.nanmedian(usual[zero]), np.median(np.abs(usual - own)[elsewhere])
         is_run = np.ptp(np.flatnonzero(zero)) < zero.sum()
-        least = max(0 if is_run else 3 * gap, 0.6 * np.median(usual[~zero]))
+        least = max(0 if is_run else 3 * gap, 0.6 * np.median(usual[elsewhere]))
         if there > least:
             rows = ~held[model].reshape(part.rows, -1).any(1)
             if options.missing == "refuse":

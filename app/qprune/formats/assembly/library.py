@@ -79,7 +79,8 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
         library, plan = _read_values(part, options, report, caps)
     except InputError:
         # Looking only now spares a sound upload one more pass over its values.
-        refuse_missing(part, options)
+        if options.missing != "keep":
+            refuse_missing(part, options)
         raise
     gone = {model.name for model in sent.models}.difference(library.models)
     planned = plan.as_options() | pattern_options((), options, part.models)

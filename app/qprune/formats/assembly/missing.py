@@ -1,6 +1,7 @@
-"""The option `missing`: refuse, or leave out the models or the rows that lack predictions."""
+"""The option `missing`: refuse gaps, keep them, or leave out the models or rows that have them."""
 
 import graphlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,18 +36,24 @@ def drop_missing(part: LibraryPart, options: Options, report: Report) -> Library
         if causes:
             dropped = unlabelled | _union(gaps)
             part = _drop_rows(part, dropped, ", and ".join(causes), report)
-    return _without_filled_rows(part, options, report)
+    part = _without_filled_rows(part, options, report)
+    return _keep_gaps(part, options, report) if options.missing == "keep" else part
 
 
-def refuse_missing(part: LibraryPart, options: Options) -> None:
-    """Refuse the first missing label or prediction, if there is one."""
-    unlabelled, gaps = _find_gaps(part, options)
-    if unlabelled.any():
+def refuse_unlabelled(part: LibraryPart, options: Options) -> None:
+    """Refuse the first missing label, if there is one."""
+    if (unlabelled := _find_gaps(part, options)[0]).any():
         raise InputError(
             f"{part.roles['label'].place(int(unlabelled.argmax()))}: the label is missing or "
             "infinite. Correct it, or set the option `missing` to 'drop_rows'. If the cell names "
             "a class, list it in the option `classes`."
         ) from None
+
+
+def refuse_missing(part: LibraryPart, options: Options) -> None:
+    """Refuse the first missing label or prediction, if there is one."""
+    refuse_unlabelled(part, options)
+    gaps = _find_gaps(part, options)[1]
     if model := next((model for model in part.models if model.name in gaps), None):
         row = int(gaps[model.name].argmax())
         infinite = model.numbers is not None and np.isinf(model.numbers[row]).any()
@@ -79,11 +86,35 @@ def _union(gaps: dict[str, Array]) -> Array:
     return np.asarray(np.any(list(gaps.values()), axis=0))
 
 
-def _drop_models(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
+def _keep_gaps(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
+    """Without the rows and models that are all gaps, and with the other gaps cut out."""
     unlabelled, gaps = _find_gaps(part, options)
-    if unlabelled.any():
-        refuse_missing(part, options)
-    if not gaps:
+    empty = np.all(list(gaps.values()), 0) & (len(gaps) == len(part.models)) & ~unlabelled
+    if (dropped := unlabelled | empty).any():
+        counts = {"label": unlabelled.sum(), "prediction from any model": empty.sum()}
+        causes = ", and ".join(f"{n:,} with no {what}" for what, n in counts.items() if n)
+        part = _drop_rows(part, dropped, causes, report)
+    gaps = {name: own for name, rows in gaps.items() if (own := rows[~dropped]).any()}
+    absent = [name for name, rows in gaps.items() if rows.all()]
+    if absent:
+        message = f"Left out, for want of any whole prediction: {listing(absent)}."
+        report.warn("left_out", message, absent)
+    if partial := [name for name in gaps if name not in absent]:
+        count = sum(int(gaps[name].sum()) for name in partial)
+        report.note(f"{count:,} missing predictions were kept as gaps, in {listing(partial)}.")
+    models = [
+        replace(m.take(np.flatnonzero(~gaps[m.name])), covers=~gaps[m.name])
+        if m.name in gaps
+        else m
+        for m in part.models
+        if m.name not in absent
+    ]
+    return replace(part, models=models)
+
+
+def _drop_models(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
+    refuse_unlabelled(part, options)
+    if not (gaps := _find_gaps(part, options)[1]):
         return part
     gone = set(gaps)
     for name in graphlib.TopologicalSorter(options.requires).static_order():
@@ -102,9 +133,9 @@ def _drop_models(part: LibraryPart, options: Options, report: Report) -> Library
 
 def _drop_rows(part: LibraryPart, dropped: Array, causes: str, report: Report) -> LibraryPart:
     if len(kept := np.flatnonzero(~dropped)) < 2:
+        other = ", or set the option `missing` to 'keep' or 'drop_models'" * ("from '" in causes)
         raise InputError(
-            f"Too few rows are left: of {part.rows:,}, there are {causes}. Fill them in, or set "
-            "the option `missing` to 'drop_models'."
+            f"Too few rows are left: of {part.rows:,}, there are {causes}. Fill them in{other}."
         )
     _tell(int(dropped.sum()), part.rows, "rows", causes, report)
     roles = {role: column.take(kept) for role, column in part.roles.items()}
@@ -126,15 +157,16 @@ def _without_filled_rows(part: LibraryPart, options: Options, report: Report) ->
     if (block := filled or find_leading_block(part)) is None:
         return part
     rows = f"{block.rows.sum():,} rows on which every model is exactly {block.value:g}"
-    if options.missing == "drop_rows":
+    # A positive value can be a real prediction, such as the base rate for rows with no features.
+    is_sure = filled and block.value <= 0 and part.models[0].name not in options.keep_columns
+    if options.missing == "drop_rows" or (options.missing == "keep" and is_sure):
         return _drop_rows(part, block.rows, rows, report)
     sentence = (
         f"{part.models[0].place(int(block.rows.argmax()))}: this is the first of {rows}, out of "
         f"{part.rows:,} rows. They look like rows that were never predicted, such as the first "
         "rows of a time-series split. Remove them, or set the option `missing` to 'drop_rows'."
     )
-    # A positive value can be a real prediction, such as the base rate for rows with no features.
-    if filled and block.value <= 0 and part.models[0].name not in options.keep_columns:
+    if is_sure:
         raise InputError(f"{sentence} If they are predictions, list the models in `keep_columns`.")
     report.warn("misread", sentence)
     return part

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Predictions, as_codes
+from qprune.engine.arrays import Floats, OneHot, Predictions, as_codes
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.inputs import Classes
@@ -111,8 +111,13 @@ class Plan:
         task, models, tolerance = TASKS[self.task], part.models, sum_tolerance(len(self.classes))
         if task.sums_to_one and values_of(self.scales) == "labels":
             caps.check("cells", len(models) * part.rows, part.source)
-            if codes := as_codes([self.read(model, report, tolerance) for model in models]):
-                return codes
+            coded = [as_codes([self.read(model, report, tolerance)]) for model in models]
+            gap = len(self.classes)
+            codes = [
+                m.on_all_rows(c.codes[0], gap) for m, c in zip(models, coded, strict=True) if c
+            ]
+            if len(codes) == len(models):
+                return OneHot(np.stack(codes), gap)
         row_shape = (len(self.levels),) if self.levels else task.row_shape(len(self.classes))
         shape = (len(models), part.rows, *row_shape)
         caps.check("cells", int(np.prod(shape)), part.source)
@@ -122,12 +127,12 @@ class Plan:
         unchanged: list[Floats] = []
         for i, model in enumerate(models):
             values = self.read(model, report, tolerance)
-            if len(unchanged) == i and values is model.numbers:
+            if len(unchanged) == i and values is model.numbers and model.covers is None:
                 unchanged.append(values)
             else:
-                matrix[i] = values
+                matrix[i] = model.on_all_rows(np.asarray(values))
             if self.levels:
-                refuse_reversed(model, matrix[i])
+                refuse_reversed(model, np.asarray(values, matrix.dtype))
         view = as_matrix(unchanged) if len(unchanged) == len(matrix) else None
         if view is not None and view.T.flags.c_contiguous and view.dtype == matrix.dtype:
             return view.T

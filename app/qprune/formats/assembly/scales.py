@@ -100,7 +100,7 @@ def check_percentages(
             continue
         numbers = model.finite()
         # A column that is named for the negative class has been turned round.
-        is_positive = np.allclose(own, numbers / 100)
+        is_positive = np.allclose(np.asarray(own)[model.covered], numbers / 100)
         share = labels.mean() if is_positive else 1 - labels.mean()
         if numbers.max() <= _MOST_REPEATS and numbers.mean() / 100 < share / 3:
             raise InputError(

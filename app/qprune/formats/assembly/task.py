@@ -123,7 +123,8 @@ def _are_predicted_classes(labels: Column, targets: Floats, models: list[Column]
     """Whether whole predictions of whole labels are classes. A wrong amount is a near miss."""
     if any(model.has_fractions for model in models):
         return False
-    y, own = labels.finite().ravel(), [m.numbers.ravel() for m in models if m.numbers is not None]
+    y = labels.finite().ravel()
+    own = [m.on_all_rows(m.numbers).ravel() for m in models if m.numbers is not None]
     if not own or any(_other_codes(y, numbers) is not None for numbers in own):
         return True
     step = len(y) // 2000 + 1
@@ -135,7 +136,7 @@ def _are_predicted_classes(labels: Column, targets: Floats, models: list[Column]
     if len(misses) >= _FEWEST_MISSES and pairs.any():
         nearness = misses.mean() / pairs[pairs > 0].mean()
         # Related classes may have close numbers, but a classifier is mostly exact or else far off.
-        is_graded = nearness < 0.5 and (misses.mean() < 1.5 or len(misses) > values.size / 2)
+        is_graded = nearness < 0.5 and (misses.mean() < 1.5 or len(misses) > known.size / 2)
         if (nearness < 0.75 and not known.all()) or (is_graded and len(targets) > _MOST_GRADES):
             return False
     return not known.size or bool(known.mean() > 0.9)
@@ -143,7 +144,8 @@ def _are_predicted_classes(labels: Column, targets: Floats, models: list[Column]
 
 def _other_codes(y: Floats, numbers: Floats) -> Floats | None:
     """The numbers that a model seems to give the classes, if they are not the labels' own."""
-    targets, own = np.unique(y), np.unique(numbers[np.isfinite(numbers)])
+    has = np.isfinite(numbers)
+    targets, own, y, numbers = np.unique(y), np.unique(numbers[has]), y[has], numbers[has]
     if len(own) < 2 or np.isin(own, targets).all():
         return None
     counted, least = np.arange(len(targets)), max(0.4, 1.5 * np.mean(numbers == y))
@@ -162,7 +164,7 @@ def check_class_codes(
     for model in (m for m in models if m.width == 1 and m.name not in options.values_by_model):
         if model.numbers is None or model.has_fractions or not np.isfinite(y).all():
             continue
-        if (codes := _other_codes(y.ravel(), model.numbers.ravel())) is None:
+        if (codes := _other_codes(y.ravel(), model.on_all_rows(model.numbers).ravel())) is None:
             continue
         found = (
             f"{model.place()} seems to number the classes {codes[0]:g} to {codes[-1]:g}, but "
@@ -353,7 +355,7 @@ def _t_statistic(labels: Ints, scores: list[Column]) -> float:
     votes = np.zeros(len(labels))
     for model in scores:
         values = model.finite().astype(np.float64)
-        votes += (values - values.mean()) / (values.std() or 1)
+        votes[model.covered] += (values - values.mean()) / (values.std() or 1)
     if votes.std() < 1e-9:
         return 0.0
     r = float(np.corrcoef(votes, labels)[0, 1])

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from qprune.engine.arrays import Array, Floats, OneHot, by_model, stored
+from qprune.engine.comparison import comparable_losses
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library
+from qprune.engine.row_metrics import RowMetrics
 from qprune.engine.tasks import TASKS
 from qprune.errors import listing
 
@@ -34,6 +36,17 @@ class _ModelFits(NamedTuple):
     inverted: Array
 
 
+class _Traits(NamedTuple):
+    """What each model shows on its own. All but `errors` are masks."""
+
+    errors: Floats
+    constant: Array
+    perfect: Array
+    inverted: Array
+    never_negative: Array
+    far_off: Array
+
+
 def find_findings(library: Library) -> list[Finding]:
     """What the predictions and the labels show. Rows count by their weights."""
     if library.quantiles:
@@ -42,47 +55,28 @@ def find_findings(library: Library) -> list[Finding]:
         weights = 1 + np.array(library.quantiles)
         centres = np.array([own @ (weights / weights.sum()) for own in stored(library.predictions)])
         library = replace(library, task="regression", predictions=centres, quantiles=())
-    shares = library.row_weights / library.row_weights.max()
-    shares /= shares.sum()
-    rows = round(1 / (shares @ shares))
+    shares = _as_shares(library.row_weights)
+    rows = round(1 / float(shares @ shares))
     count = f"{rows} rows" if library.weights is None else f"{rows} effective rows after weighting"
     if rows < _ENOUGH_ROWS:
         message = f"There are only {count}, so the choice of models is mostly chance. Add rows."
         return [Finding(code="few_rows", message=message)]
 
     task, models = TASKS[library.task], len(library.models)
-    counted = np.flatnonzero(shares)
-    probe = counted[:: -(-len(counted) // _PROBE_ROWS)]
-    held = stored(library.predictions)
-    sample = held[:, probe]
-    every = slice(None) if len(counted) == library.rows else counted
-
-    def whole(model: int) -> Array:
-        return held[model, every]
-
-    flat = (sample == sample[:, :1]).reshape(models, -1).all(1)
-    constant = [m for m in np.flatnonzero(flat).tolist() if (whole(m) == sample[m, 0]).all()]
-    right = _right(library, sample, library.labels[probe]).all(1)
-    perfect = [
-        m
-        for m in np.flatnonzero(right).tolist()
-        if m not in constant and _right(library, whole(m)[None], library.labels[every]).all()
-    ]
-    varied = np.setdiff1d(np.arange(models), constant)
+    found_in = _traits if library.present is None else _traits_with_gaps
+    traits = found_in(library, shares, models)
+    errors = traits.errors
+    constant, perfect, inverted, never_negative, far_off = map(np.flatnonzero, traits[1:])
+    varied = np.flatnonzero(~traits.constant)
+    rest = np.setdiff1d(varied, [*inverted, *perfect, *np.flatnonzero(np.isnan(errors))])
+    held, (probe, every) = stored(library.predictions), _counted_rows(shares)
     # A tool's own ensemble equals its best model whenever it chose only that one.
-    offered = [m for m in varied if library.models[m] not in library.withheld]
+    offered = [m for m in varied.tolist() if library.models[m] not in library.withheld]
     copies = [
         group
-        for alike in _groups((m, sample[m].tobytes()) for m in offered)
-        for group in _groups((m, hashlib.blake2b(whole(m).tobytes()).digest()) for m in alike)
+        for alike in _groups((m, held[m, probe].tobytes()) for m in offered if errors[m] >= 0)
+        for group in _groups((m, hashlib.blake2b(held[m, every].tobytes()).digest()) for m in alike)
     ]
-
-    # The more models there are, the further the unluckiest one strays by chance.
-    significance = max(3, np.sqrt(2 * np.log(models)) + 1.5) / np.sqrt(rows)
-    fit = _fit_classes if task.sums_to_one else _fit_numbers
-    errors, is_inverted = fit(library, shares, significance)
-    inverted = varied[is_inverted[varied]]
-    rest = np.setdiff1d(varied[~is_inverted[varied]], perfect)
 
     def names(some: Array | list[int]) -> list[str]:
         return [library.models[m] for m in some]
@@ -118,7 +112,7 @@ def find_findings(library: Library) -> list[Finding]:
         ),
         (
             "misread",
-            _never_negative(library, shares, sample, varied),
+            never_negative,
             "Never under 0.5, although many labels are negative: {}. The values may be the "
             "probability of the predicted class. If so, send the probability of the positive "
             "class instead, or add a column of predicted classes and set `score_of` to "
@@ -126,7 +120,7 @@ def find_findings(library: Library) -> list[Finding]:
         ),
         (
             "misread",
-            _far_off(library, shares, errors, varied),
+            far_off,
             "Far from the labels: {}. Check that the predictions are in the labels' units. If a "
             "column is not a model, list it in `ignore_columns`.",
         ),
@@ -134,7 +128,8 @@ def find_findings(library: Library) -> list[Finding]:
 
     def blocks(code: str, some: Array | list[int]) -> bool:
         if code == "leak":
-            return not _is_rivalled(library, shares, errors[some].min(), errors[behind])
+            own = shares if library.present is None else shares * library.present[some].any(0)
+            return not _is_rivalled(library, own / own.sum(), errors[some].min(), errors[behind])
         # The search steers clear of a bad model, unless there is no other.
         return code != "constant" and len(some) == len(varied)
 
@@ -162,6 +157,53 @@ def find_findings(library: Library) -> list[Finding]:
         )
         found.append(Finding(code="few_rows", message=message))
     return found
+
+
+def _as_shares(weights: Floats) -> Floats:
+    shares = weights / weights.max()
+    return np.asarray(shares / shares.sum())
+
+
+def _counted_rows(shares: Floats) -> tuple[Array, Array | slice]:
+    """A few of the rows that have any weight, and all of them."""
+    counted = np.flatnonzero(shares)
+    probe = counted[:: -(-len(counted) // _PROBE_ROWS)]
+    return probe, slice(None) if len(counted) == len(shares) else counted
+
+
+def _traits(library: Library, shares: Floats, among: int) -> _Traits:
+    """Of a library without gaps, whose models are some of `among`."""
+    held, (probe, every) = stored(library.predictions), _counted_rows(shares)
+    sample, models = held[:, probe], np.arange(len(held))
+    constant = (sample == sample[:, :1]).reshape(len(held), -1).all(1)
+    for m in np.flatnonzero(constant):
+        constant[m] = (held[m, every] == sample[m, 0]).all()
+    perfect = _right(library, sample, library.labels[probe]).all(1) & ~constant
+    for m in np.flatnonzero(perfect):
+        perfect[m] = _right(library, held[m, every][None], library.labels[every]).all()
+    # The more models there are, the further the unluckiest one strays by chance.
+    significance = max(3, np.sqrt(2 * np.log(among)) + 1.5) * float(shares @ shares) ** 0.5
+    fit = _fit_classes if TASKS[library.task].sums_to_one else _fit_numbers
+    errors, inverted = fit(library, shares, significance)
+    never_negative = np.isin(models, _never_negative(library, shares, sample, models[~constant]))
+    far_off = np.isin(models, _far_off(library, shares, errors, models[~constant]))
+    return _Traits(errors, constant, perfect, inverted & ~constant, never_negative, far_off)
+
+
+def _traits_with_gaps(library: Library, shares: Floats, among: int) -> _Traits:
+    """Each model on its own rows. One that has too few shows nothing, and its error is NaN."""
+    assert library.present is not None
+    present, columns = library.present & (shares > 0), by_model(library.predictions)
+    is_judged, masks = present.sum(1) >= _ENOUGH_ROWS, np.zeros((5, among), bool)
+    squared = np.zeros(present.shape)
+    for m in np.flatnonzero(is_judged).tolist():
+        alone = replace(library, predictions=library.predictions.take([m], axis=0))
+        alone = alone.take(rows := np.flatnonzero(present[m]))
+        masks[:, m] = np.ravel(_traits(alone, _as_shares(shares[rows]), among)[1:])
+        squared[m, rows] = RowMetrics(alone).squared_errors(np.asarray(columns[m])[rows])
+    # As if the rows were countless, since a leak must not be shrunken out of sight.
+    errors = comparable_losses(squared, 1.0 * (present & is_judged[:, None]), shares * 1e9)
+    return _Traits(np.where(is_judged, errors, np.nan), *masks)
 
 
 def _is_rivalled(library: Library, shares: Floats, error: float, rivals: Floats) -> bool:

@@ -11,6 +11,7 @@ from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.column_patterns import pattern_options, with_planned_columns
 from qprune.formats.assembly.library import Reading, check_names
+from qprune.formats.assembly.missing import refuse_unlabelled
 from qprune.formats.assembly.plan import options_to_store
 from qprune.formats.assembly.requires import check_model_options
 from qprune.formats.growth.models import add_models
@@ -52,6 +53,11 @@ class Growth:
         retired = set(self.given.retire_models)
         return [name for name in self.base.library.models if name not in retired]
 
+    @property
+    def _keeps_gaps_unasked(self) -> bool:
+        """Models come and go, so only the request itself can have gaps refused."""
+        return self.base.options.missing == "refuse" and "missing" not in self.given.overrides()
+
     def read(
         self, tables: list[Table], labels: list[Table], _: Options, report: Report, caps: Caps
     ) -> Reading:
@@ -60,6 +66,8 @@ class Growth:
         own = with_stated(self.given, tables)
         self._check_options(own)
         merged = self._merged(own)
+        if self._keeps_gaps_unasked:
+            merged = merged.model_copy(update={"missing": "keep"})
         if self.adds == "models" and not labels:
             tables = orient(tables, [Table(PARENT, [self.base.labels()])], report, caps)
 
@@ -130,6 +138,8 @@ class Growth:
                 )
         if "label" in part.roles:
             part.roles["label"] = named_labels(part.roles["label"], options.classes)
+            if self._keeps_gaps_unasked:
+                refuse_unlabelled(part, options)
         names = list(dict.fromkeys([*self.kept, *(model.name for model in part.models)]))
         self._check_model_options(names, options)
         add = add_models if self.adds == "models" else add_rows
@@ -148,6 +158,7 @@ class Growth:
         planned = self.base.options.model_dump(include={"classes", "positive_class", "quantiles"})
         planned["class_by_model"] = revision.plan.class_by_model
         planned |= pattern_options(self.kept, options, part.models)
+        planned["missing"] = self.options.missing
         options = options_to_store(options, planned, part, gone)
         return replace(revision, library=settled(library, facts, options, report), options=options)
 

@@ -47,8 +47,14 @@ def add_models(
         del part.roles["id"]
     # One column of row numbers stands for the parent's models while the rows are matched.
     numbers = Column(PARENT, PARENT, np.arange(parent.rows, dtype=np.float64))
-    missing = "drop_rows" if options.missing == "drop_rows" else None
+    missing = options.missing if options.missing in ("keep", "drop_rows") else None
     joined = join([LibraryPart(PARENT, [numbers], roles), part], report, missing)
+    if missing == "keep" and joined.rows > parent.rows:
+        names, codes = joined.roles["id"].spellings
+        raise InputError(
+            f"The parent dataset lacks {joined.rows - parent.rows:,} of the ids in {part.source}, "
+            f"such as {names[codes[parent.rows]]!r}. Remove those rows, or add them as rows."
+        )
     if not is_labelled or len(part.models) == 1:
         joined.models[1:] = _checked(joined.models[1:], joined.roles["label"], options, report)
     if taken := [model.name for model in joined.models[1:] if model.name in kept]:
@@ -57,17 +63,18 @@ def add_models(
             "model, list it in the option `retire_models`."
         )
     joined = drop_missing(joined, options, report)
-    refuse_missing(joined, options)
+    if missing != "keep":
+        refuse_missing(joined, options)
     numbers, *models = joined.models
     if not models:
-        raise InputError(f"{part.source} has no model with a prediction for every row. Add one.")
+        raise InputError(f"{part.source} has no model with enough predictions. Add one.")
     rows = numbers.finite().astype(np.int64)
     readers: dict[Role, Callable[[Column], Ints]] = {"group": read_groups, "time": read_times}
     for role, read in readers.items():
         codes = parent.groups if role == "group" else parent.times
         if codes is not None and role not in roles and (sent := joined.roles.get(role)):
             _check_codes(sent, read(sent), codes[rows], role)
-    scales = _new_scales(base, models, options, report)
+    scales = new_scales(base, models, options, report)
     plan = replace(Plan.of(parent, (), options), scales=scales)
     plan = plan.with_classes_of(models)
     added = read_added(base, models, plan, report, caps)
@@ -107,11 +114,11 @@ def _checked(
     return [model for model in kept if model is not parent]
 
 
-def _new_scales(
+def new_scales(
     base: Parent, models: list[Column], options: Options, report: Report
 ) -> dict[str, Scale]:
     """As in an upload, except that a parent's logits or percentages are taken to go on."""
-    if not base.library.classes:
+    if not (base.library.classes and models):
         return {}
     classes, usual = Classes(base.library.classes), base.options.values
     goes_on = usual in ("logits", "percentages")

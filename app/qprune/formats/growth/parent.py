@@ -58,7 +58,8 @@ class Revision(Reading):
     kept: Bools
     """Which of the parent's rows it has. Any further rows follow those."""
     added: Predictions | None = None
-    """Those of `models` on every row, or else those of every model on the further rows."""
+    """Those of `models` on every row, or else those of `senders` on the further rows."""
+    senders: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     """The models that were added."""
     plan: Plan

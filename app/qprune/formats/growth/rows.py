@@ -1,6 +1,8 @@
-"""Adding rows: they follow the parent's, and must bring all that those have."""
+"""Adding rows: they follow the parent's, and may lack some models or bring new ones."""
 
+import re
 from dataclasses import replace
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from qprune.engine.library import Library
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.plan import Plan, to_quantities
+from qprune.formats.growth.models import new_scales
 from qprune.formats.growth.parent import FACTS, Parent, Revision
 from qprune.formats.growth.predictions import read_added, read_labels
 from qprune.formats.layouts.joining import is_counter
@@ -17,6 +20,7 @@ from qprune.formats.row_keys import Keys, append_keys, find_keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart, Role
 
+_NUMBER = re.compile(r"\d+")
 _TARGET_TIMES: tuple[Role, ...] = ("target_time", "horizon")
 
 
@@ -26,35 +30,28 @@ def add_rows(
     """The parent's rows and then the new ones, for the models that are kept, and their facts."""
     parent, old = base.library, base.facts
     _check_rows(base, part, old)
-    sent = {model.name: model for model in part.models}
-    if lacking := [name for name in kept if name not in sent]:
+    sent = {model.name for model in part.models}
+    part = drop_missing(
+        replace(part, models=_senders(base, kept, part, options, report)), options, report
+    )
+    if options.missing != "keep":
+        refuse_missing(part, options)
+    senders = tuple(model.name for model in part.models)
+    if not set(senders) & set(kept):
         raise InputError(
-            f"The new rows lack {listing(lacking)}. Add their predictions, or list them in "
-            "the option `retire_models`."
+            f"The new rows have no prediction from {listing(kept)}. Add some, or upload them anew."
         )
-    if extra := sorted(sent.keys() - parent.models):
-        if options.missing != "drop_models":
-            raise InputError(
-                f"The parent dataset has no predictions from {listing(extra)}. Add those models to "
-                "it first, or list their columns in the option `ignore_columns`."
-            )
-        report.warn(
-            "left_out",
-            "These models were left out, because the parent dataset has no predictions from them: "
-            f"{listing(extra)}.",
-        )
-    part = LibraryPart(part.source, [sent[name] for name in kept], part.roles)
-    if not part.models:
-        raise InputError("options.retire_models leaves no model. Keep one or more.")
-    part = drop_missing(part, options, report)
-    refuse_missing(part, options)
-    plan = Plan.of(parent, (model.name for model in part.models), options)
+    joining = [model for model in part.models if model.name not in kept]
+    plan = Plan.of(parent, (name for name in senders if name in kept), options)
     scales = {
         model: options.values_by_model.get(model, options.values) or base.plan.scales[model]
         for model in plan.scales
     }
-    plan = replace(plan, scales=scales)
+    scales |= new_scales(base, joining, options, report)
+    plan = replace(plan, scales=scales).with_classes_of(joining)
     added = read_added(base, part.models, plan, report, caps)
+    if options.missing == "drop_models":
+        kept = [name for name in kept if name in senders or name not in sent]
     labels = np.concatenate([parent.labels, read_labels(base, part.roles["label"])])
     new = {role: part.roles[role] for role in old.keys() & part.roles.keys()}
     if "weight" in new:
@@ -62,14 +59,62 @@ def add_rows(
     facts = {role: append_keys(old[role], column) for role, column in new.items()}
     library = Library(
         parent.task,
-        tuple(model.name for model in part.models),
+        (*kept, *(model.name for model in joining)),
         parent.classes,
         np.empty((0, len(labels))),
         labels,
         quantiles=parent.quantiles,
     )
     keys, every = new | _new_ids(base, part.roles.get("id"), report), np.ones(parent.rows, bool)
-    return Revision(library, report, options, keys, kept=every, added=added, plan=plan), facts
+    revision = Revision(library, report, options, keys, kept=every, added=added, plan=plan)
+    return replace(revision, senders=senders), facts
+
+
+def _senders(
+    base: Parent, kept: list[str], part: LibraryPart, options: Options, report: Report
+) -> list[Column]:
+    """The batch's models: those that the dataset keeps, in its order, and then new ones."""
+    if not kept:
+        raise InputError("options.retire_models leaves no model. Keep one or more.")
+    sent = {model.name: model for model in part.models}
+    lacking = [name for name in kept if name not in sent]
+    new = [name for name in sent if name not in base.library.models]
+    if len(lacking) == len(kept) or (lacking and options.missing == "refuse"):
+        raise InputError(
+            f"The new rows lack {listing(lacking)}. Add their predictions, or list them in "
+            "the option `retire_models`."
+        )
+    if new and options.missing == "refuse":
+        raise InputError(
+            f"The parent dataset has no predictions from {listing(new)}. Set the option `missing` "
+            "to 'keep', or list their columns in the option `ignore_columns`."
+        )
+    if lacking and (unvouched := [name for name in new if name not in options.keep_columns]):
+        _check_spelling(lacking, unvouched, report)
+    if new and options.missing == "drop_models":
+        message = "These models were left out, because the parent dataset has no predictions from"
+        report.warn("left_out", f"{message} them: {listing(new)}.")
+        new = []
+    return [sent[name] for name in (*kept, *new) if name in sent]
+
+
+def _check_spelling(lacking: list[str], new: list[str], report: Report) -> None:
+    """Refuse a new name that is nearly a lacking one. Another number marks another version."""
+    for name in new:
+        alike = {
+            old.lower(): old for old in lacking if _NUMBER.findall(old) == _NUMBER.findall(name)
+        }
+        if close := get_close_matches(name.lower(), alike, 1, 0.8):
+            raise InputError(
+                f"The new rows lack {alike[close[0]]!r} and bring {name!r}, which looks like a "
+                "misspelling. Correct it or, if it is a new model, list it in `keep_columns`."
+            )
+    report.warn(
+        "misread",
+        f"A batch lacks {listing(lacking)} and brings {listing(new)}. If a model was only renamed, "
+        "take the batch back, and send it with the old name.",
+        [*lacking, *new],
+    )
 
 
 def _check_rows(base: Parent, part: LibraryPart, old: Keys) -> None:

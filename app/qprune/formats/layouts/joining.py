@@ -14,7 +14,7 @@ from qprune.formats.readers.objects import check_lengths
 from qprune.formats.report import Report
 from qprune.formats.tables.table import Column, LibraryPart, text_cells
 
-MISSING_ADVICE = "or set the option `missing` to 'drop_models' or 'drop_rows'"
+MISSING_ADVICE = "or set the option `missing` to 'keep', 'drop_models' or 'drop_rows'"
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?")
 
 

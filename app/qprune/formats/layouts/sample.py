@@ -107,17 +107,30 @@ class Sample:
         return float(min(wrong, len(rows) - wrong))
 
 
-def take_sample(models: list[Column], labels: Column, kept: set[str]) -> Sample | None:
-    """None if too few rows are complete."""
+def take_sample(
+    models: list[Column], labels: Column, kept: set[str], around: Column | None = None
+) -> Sample | None:
+    """None if too few rows are complete. `around` asks for that model's rows, and its company."""
     if labels.width > 1 or any(len(model) != len(labels) for model in models):
         return None
     wanted = min(max(_SAMPLED_CELLS // len(models), _LEAST_SAMPLED), _MOST_SAMPLED)
     if len(models) <= MOST_FITTED:
         wanted = max(wanted, 7 * len(models))  # enough for a fit on all of them
     rows, classes = _spread_rows(labels, wanted)
+    if around is not None:
+        has = np.flatnonzero(_is_usable(_as_numbers(around, classes)))
+        if len(has) < FEWEST_ROWS:
+            return None
+        rows = has[_spread_rows(labels.take(has), wanted)[0]]
     y = _as_numbers(labels.take(rows), classes)
     own = {m: _as_numbers(m.take(rows), classes) for m in models if m.width == 1}
     own = {m: values for m, values in own.items() if _is_usable(values).mean() > 0.5}
+    shared = np.ones(len(rows), bool)
+    for m in sorted(own, key=lambda m: -_is_usable(own[m]).sum()) if around is not None else ():
+        if (both := shared & _is_usable(own[m])).mean() > 0.5:
+            shared = both
+        else:
+            del own[m]
     values = np.array(list(own.values())).reshape(len(own), len(rows))
     complete = _is_usable(values).all(0) & _is_usable(y)
     if not own or complete.sum() < FEWEST_ROWS:

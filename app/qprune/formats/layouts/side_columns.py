@@ -55,6 +55,8 @@ def without_side_columns(
         models = [model for model in models if model not in found]
         report.record_role("ignored", *(column.name for column in found))
         sample = take_sample(models, labels, kept)
+    if options.missing == "keep":
+        models = _without_leaks_among_gaps(models, labels, kept, report, keyed=keyed)
     suspects = [m.name for m in models if _ERROR_HEADER.search(header_key(m.name))]
     if suspects := [name for name in suspects if normalise_name(name) not in kept and not keyed]:
         report.warn(
@@ -65,6 +67,26 @@ def without_side_columns(
             suspects,
             blocking=True,
         )
+    return models
+
+
+def _without_leaks_among_gaps(
+    models: list[Column], labels: Column, kept: set[str], report: Report, *, keyed: bool
+) -> list[Column]:
+    """Few rows may have every model, so each pattern of gaps gets a sample of its own."""
+    gaps = {m: np.isnan(m.numbers) for m in models if m.width == 1 and m.numbers is not None}
+    patterns = {own.tobytes(): model for model, own in gaps.items()}
+    for around in list(patterns.values())[:_MOST_KEYED] if len(patterns) > 1 else ():
+        if (sample := take_sample(models, labels, kept, around)) is None:
+            continue
+        found = {
+            column: what
+            for column, what in find_leaks(sample)
+            if not keyed or sample.errors[sample.positions[column]] > 1e-12
+        }
+        _report(found, report)
+        report.record_role("ignored", *(column.name for column in found))
+        models = [model for model in models if model not in found]
     return models
 
 

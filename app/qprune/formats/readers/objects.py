@@ -199,6 +199,10 @@ def _from_rows(column: Column, rows: list[Any]) -> Any:
             if cells.dtype.kind in "biuf":
                 return cells
         return _text(column, rows)
+    if kinds & {type(None), float}:  # One None or NaN stands for a whole row.
+        first = next(row for row in rows if isinstance(row, list | tuple | np.ndarray))
+        gap = np.full(len(first) if np.iterable(first) else 1, np.nan)
+        rows = [gap if r is None or (isinstance(r, float) and np.isnan(r)) else r for r in rows]
     widths = [len(row) if isinstance(row, list | tuple) or np.ndim(row) else None for row in rows]
     if len(set(widths)) > 1:
         row = next(i for i, width in enumerate(widths) if width != widths[0])

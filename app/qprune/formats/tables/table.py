@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Bools, Floats, Ints
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.tables.names import cell_text
@@ -52,6 +52,8 @@ class Column:
     """Each row's position in the source, once rows have been picked or reordered."""
     headers: tuple[str, ...] = ()
     """For each of `classes`, the header that named it."""
+    covers: Bools | None = None
+    """Once a model's gaps have been cut out: the rows that its cells are for."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -104,6 +106,19 @@ class Column:
         kind = np.float32 if self.cells.dtype.str[1:] == "f4" else np.float64
         with np.errstate(over="ignore"):
             return np.asarray(self.cells, kind)
+
+    @property
+    def covered(self) -> Bools | slice:
+        """Picks the rows that the cells are for out of all the rows."""
+        return slice(None) if self.covers is None else self.covers
+
+    def on_all_rows(self, values: Any, gap: float = np.nan) -> Any:
+        """Values that follow the cells, with the gaps put back."""
+        if self.covers is None:
+            return values
+        whole = np.full((len(self.covers), *values.shape[1:]), gap, values.dtype)
+        whole[self.covers] = values
+        return whole
 
     @cached_property
     def extremes(self) -> tuple[Any, Any]:
@@ -242,4 +257,5 @@ class LibraryPart:
 
     @property
     def rows(self) -> int:
-        return len(self.columns[0])
+        first = self.columns[0]
+        return len(first if first.covers is None else first.covers)

@@ -54,6 +54,8 @@ def read_forecasts(
     if not (frames := [frame for frame in found.values() if frame is not None]):
         return tables, label_tables, options
     tools = list(dict.fromkeys(frame.tool for frame in frames))
+    if any(tool.long for tool in tools) and "missing" not in options.model_fields_set:
+        options = options.model_copy(update={"missing": "keep"})  # A hub's teams come and go.
     tables = [table for table in tables if found[table] is None]
     frames = without_horizons(frames, options)
     sides = [_as_frame(table, tools[0], options) for table in [*label_tables, *tables]]

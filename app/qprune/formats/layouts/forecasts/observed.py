@@ -79,7 +79,9 @@ def look_up(
     names, codes = frame.joined(frame.keys(options).values()).distinct
     ids = np.array(names, object)[codes].tolist()
     roles = {role: one_for_each_row(role, columns, ids) for role, columns in found.items()}
-    if options.missing != "drop_rows" and (gaps := roles["label"].spellings)[0].count(""):
+    if options.missing not in ("keep", "drop_rows") and (gaps := roles["label"].spellings)[0].count(
+        ""
+    ):
         lines = np.flatnonzero(gaps[1] == gaps[0].index(""))
         raise InputError(
             f"{listing(truth.table.source for truth in truths)} has no observed value for "

@@ -1,6 +1,6 @@
 """Forecasts from any number of frames, as one table with a column for each model."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -37,7 +37,13 @@ def to_table(
     """Every model on every row that any has, in the order in which the rows first appear."""
     has_levels = options.task == "quantile"
     models = _usable(models, report, has_levels=has_levels)
-    held = sorted({forecasts.level for own in models.values() for forecasts in own})
+    counts = Counter(level for own in models.values() for level in {f.level for f in own})
+    held = sorted(counts)
+    if has_levels and options.missing == "keep" and not (is_new or options.quantiles):
+        # Otherwise one model's extra level would leave all the others without a whole forecast.
+        held = [level for level in held if counts[level] > max(counts.values()) / 2]
+        if rare := [f"{level:g}" for level in sorted(counts.keys() - held)]:
+            report.note(f"Few models have the levels {listing(rare)}, so those were left out.")
     levels = sorted(options.quantiles or held) if has_levels else [0.5]
     ids, rows = _number_rows([forecasts for own in models.values() for forecasts in own], options)
     source = next(iter(rows)).table.source if len(rows) == 1 else "predictions"
