@@ -123,8 +123,9 @@ def test_a_change_too_small_for_one_batch_shows_in_several():
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_broken_model_is_benched_and_a_glitch_costs_it_only_that_week(kind):
     weeks = [week(0, kind, 1000), broken(week(1, kind))]
-    for verdict in (judge(*weeks), judge(*weeks, broken(week(2, kind)))):
-        assert (verdict.benched, verdict.distrusted[0]) == ({"m0"}, ["m0"])
+    # Once the change is confirmed, it is judged on the rows since.
+    for verdict, benched in (judge(*weeks), {"m0"}), (judge(*weeks, broken(week(2, kind))), set()):
+        assert (verdict.benched, verdict.distrusted[0]) == (benched, ["m0"])
         assert codes(verdict) == [("model_worse", ["m0"], False)]
     verdict = judge(*weeks, week(2, kind))
     assert (verdict.benched, verdict.distrusted) == (set(), [[], ["m0"], []])
@@ -175,15 +176,41 @@ def test_rows_count_by_their_weights_and_groups():
 
 
 @pytest.mark.parametrize("kind", ["multiclass", "hard"])
-def test_distrusted_values_give_way_to_another_models(kind):
+def test_distrusted_values_become_gaps(kind):
     library = week(0, kind, 30)
     assert trusted(library, [10, 20], [True, True], [[], []]) is library
     left = trusted(library, [10, 5, 15], [True, False, True], [["m0", "m1"], [], []])
     assert left.labels.tolist() == [*library.labels[:10], *library.labels[15:]]
     before, after = stored(library.predictions), stored(left.predictions)
     assert (after[:, 10:] == before[:, 15:]).all()
-    for model in (0, 1):
-        assert any((after[model, :10] == other[:10]).all() for other in before[2:])
+    assert left.present.sum(1).tolist() == [15, 15, 25, 25, 25, 25]
+    assert trusted(library, [10, 20], [True, True], [["m0"], []], takes_gaps=False).rows == 20
+
+
+def without(batch, gaps):
+    values, is_hard = stored(batch.predictions).copy(), isinstance(batch.predictions, OneHot)
+    values[gaps] = 3 if is_hard else np.nan
+    return replace(batch, predictions=OneHot(values, 3) if is_hard else values)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_gaps_raise_no_alarm_and_hide_no_fault(kind):
+    rng = np.random.default_rng(0)
+    weeks = [without(week(seed, kind), rng.random((6, 400)) < 0.4) for seed in range(4)]
+    assert codes(judge(*weeks)) == [("model_absent", list(weeks[0].models), False)]
+    few = without(week(4, kind), slice(4))
+    verdict = judge(*weeks, few)
+    assert (all(verdict.used), verdict.benched) == (True, {"m0", "m1", "m2", "m3"})
+    assert not judge(*weeks, replace(few, labels=few.labels[::-1])).used[-1]
+    assert "m0" in judge(*weeks, without(broken(week(4, kind)), slice(1, 3))).benched
+
+
+def test_a_model_that_joins_late_is_checked_from_its_first_batch():
+    before, joins = without(week(0, "regression"), 0), week(1, "regression")
+    assert codes(judge(before, joins, m0=2)) == [("new_model", ["m0"], False)]
+    assert judge(before, leaking(joins, 0.5), m0=2).benched == {"m0"}
+    verdict = judge(before, leaking(joins, 0.5), week(2, "regression"), m0=2)
+    assert (verdict.benched, verdict.distrusted) == (set(), [[], ["m0"], []])
 
 
 def test_labels_that_one_model_still_follows_are_not_broken():

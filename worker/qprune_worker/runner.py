@@ -24,6 +24,7 @@ from qprune.errors import InputError, listing
 from qprune.export.source import Source
 from qprune.resources import Dataset
 from qprune.settings import Settings
+from qprune.spec import Spec
 from qprune.store.datasets import find_stored, reading
 from qprune.store.db.database import Database
 from qprune.store.errors import LeaseLostError, RefusedError, UnavailableError
@@ -144,7 +145,7 @@ class Runner:
         if project := lease.job.spec.project:
             score = partial(_score_batch, library)
             score_batches(self.db, lease.tenant, project, dataset.batches, score)
-        library, summary = _trusted(library, dataset, self.settings.worker_threads)
+        library, summary = _trusted(library, dataset, lease.job.spec, self.settings.worker_threads)
         run = Run(
             library,
             lease.job.spec.for_engine,
@@ -229,14 +230,26 @@ class Runner:
         return interrupts.least_served <= slice_seconds or ran > WORK_PER_OVERHEAD * switch_cost
 
 
-def _trusted(library: Library, dataset: Dataset, threads: int) -> tuple[Library, Summary]:
+def _trusted(
+    library: Library, dataset: Dataset, spec: Spec, threads: int
+) -> tuple[Library, Summary]:
     """What the batch checks let a selection see."""
     batches = dataset.batches
     rows, used = [batch.rows for batch in batches], [batch.used for batch in batches]
-    seen = trusted(library, rows, used, [batch.distrusted for batch in batches])
+    distrusted = [batch.distrusted for batch in batches]
+    takes_gaps = not any(distrusted) or _takes_gaps(spec, dataset)
+    seen = trusted(library, rows, used, distrusted, takes_gaps=takes_gaps)
     if seen is not library:
         return seen, summarise(seen, threads)
     return library, Summary(**{name: getattr(dataset, name) for name in Summary.model_fields})
+
+
+def _takes_gaps(spec: Spec, summary: Summary) -> bool:
+    try:
+        spec.resolved(summary.model_copy(update={"has_gaps": True}))
+    except InputError:
+        return False
+    return True
 
 
 def _with_benched(result: Result, library: Library) -> Result:

@@ -54,6 +54,8 @@ class Library:
     `known_at` <= t."""
     group_names: tuple[str, ...] = ()
     """By the codes in `groups`. Empty if the names were not kept."""
+    sent_whole: bool = False
+    """True if it was sent without gaps, and has them only where values are distrusted."""
 
     @property
     def rows(self) -> int:

@@ -112,3 +112,64 @@ def test_the_client_corrects_labels_and_takes_a_batch_back(api, path):
         models = [client.dataset(own).models for own in (batch, by_id.dataset_id)]
         assert models[0] != models[1] == client.dataset(by_position.dataset_id).models
         assert client.dataset(client.take_back(name, batch).dataset_id).rows == 200
+
+
+def members(job):
+    return [member["model"] for member in job["best"]["ensemble"]["members"]]
+
+
+def test_models_come_and_go_without_a_backfill(api, path):
+    gone = members(ok(api.get(path)))[0]
+    job = add(api, path, week(200, models=5).drop(columns=gone))
+    dataset = dataset_of(api, job)
+    shares = {model["name"]: model["share"] for model in dataset["models"]}
+    assert (shares[gone], shares["m4"], dataset["has_gaps"]) == (0.5, 0.5, True)
+    assert {found["code"] for found in dataset["findings"]} >= {
+        "model_absent",
+        "new_model",
+        "misread",
+    }
+    assert job["became_current"]
+    assert gone not in members(job)
+
+    some = week(200, models=6)[["id", "m5"]][100:]
+    job = add(api, path, some, "models")
+    assert (job["became_current"], dataset_of(api, job)["models"][-1]["share"]) == (True, 0.25)
+    job = add(api, path, week(400, models=6).assign(m5=lambda own: own.m5.mask(own.index < 9, "")))
+    assert all(model["candidate"] for model in dataset_of(api, job)["models"])
+    assert ok(api.get(path))["track_record"][0]["score"] < 0.6
+
+
+def test_a_retired_models_values_do_not_pass_for_a_namesakes(api, path):
+    body = {"predictions": week(200).to_dict("list"), "options": {"retire_models": ["m3"]}}
+    ok(api.post(f"{path}/rows?wait=60", json=body | {"job": JOB}), 202)
+    assert dataset_of(api, add(api, path, week(400)))["models"][-1]["share"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("method", ["auto", "forward_selection"])
+def test_distrusted_values_stop_no_method_and_leave_the_recipe_strict(api, path, method):
+    glitch = week(200)
+    add(api, path, glitch.assign(m0=1 - glitch.m0))
+    job = add(api, path, week(400), method=method)
+    assert dataset_of(api, job)["batches"][1]["distrusted"] == ["m0"]
+    assert job["became_current"]
+    assert job["best"]["ensemble"].get("missing") != "keep"
+
+
+def test_hard_labels_have_gaps_where_a_batch_lacks_a_model(api):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=90)
+    said = np.array(list("xyz"))[np.where(rng.random((3, 90)) < 0.8, labels, 0)].tolist()
+    body = {"labels": np.array(list("xyz"))[labels].tolist()}
+    first = ok(
+        api.post(
+            "/v1/datasets", json=body | {"predictions": dict(zip("ab", said[:2], strict=True))}
+        ),
+        201,
+    )
+    body["predictions"] = {"b": said[1], "new": [None, *said[2][1:]]}
+    grown = ok(api.post(f"/v1/datasets/{first['id']}/rows", json=body), 201)
+    assert [model["share"] for model in grown["models"]] == [0.5, 1, 89 / 180]
+    assert grown["models"][0]["scores"] == first["models"][0]["scores"]
+    job = ok(api.post("/v1/jobs?wait=60", json=JOB | {"dataset_id": grown["id"]}), 202)
+    assert job["status"] == "succeeded"

@@ -1,7 +1,7 @@
 """A library grown in steps is the library that one upload would give."""
 
 import io
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -55,7 +55,7 @@ def grow(parent, adds, frame, caps=NO_CAPS, **options):
 
 
 def assert_same(grown, whole):
-    np.testing.assert_equal(vars(grown.library), vars(whole.library))
+    np.testing.assert_equal(asdict(grown.library), asdict(whole.library))
 
 
 @pytest.mark.parametrize("as_mapping", [False, True])
@@ -132,7 +132,8 @@ def test_a_parent_without_keys_takes_models_by_position_and_no_rows_in_groups():
     ("adds", "frame", "options", "cause"),
     [
         ("models", OLD[["id", "a"]], {}, "already has 'a'"),
-        ("models", MODEL[1:], {}, "lacks 1 of the ids"),
+        ("models", MODEL[1:], {"missing": "refuse"}, "lacks 1 of the ids"),
+        ("models", MODEL.replace("r0", "x"), {}, "lacks 1 of the ids in rows.csv, such as 'x'"),
         ("models", MODEL.assign(churned="stay"), {}, "has the label 'stay'"),
         ("models", MODEL, {"retire_models": ["z"]}, "no model 'z'"),
         ("models", MODEL, {"retire_models": ["a"], "requires": {"d": ["a"]}}, "Retire it too"),
@@ -142,8 +143,10 @@ def test_a_parent_without_keys_takes_models_by_position_and_no_rows_in_groups():
         ("rows", NEW, {"caps": Caps(cells=179)}, "limit on cells"),
         ("rows", ROWS[39:], {}, "row 1: the id 'r39' is in the parent"),
         ("rows", NEW.assign(id="x"), {}, "appears twice"),
-        ("rows", NEW.drop(columns="b"), {}, "lack 'b'"),
-        ("rows", NEW.assign(d=NEW.a), {}, "no predictions from 'd'"),
+        ("rows", NEW.drop(columns="b"), {"missing": "refuse"}, "lack 'b'"),
+        ("rows", NEW.rename(columns={"b": "B"}), {}, "misspelling"),
+        ("rows", NEW.assign(churned=NEW.churned.mask(NEW.id == "r41")), {}, "label is missing"),
+        ("rows", NEW.assign(d=NEW.a), {"missing": "refuse"}, "no predictions from 'd'"),
         ("rows", NEW.assign(churned="maybe"), {}, "not one of the classes"),
         ("rows", NEW.drop(columns="w"), {}, "has weights"),
         ("rows", NEW.drop(columns="churned"), {}, "no labels"),

@@ -246,17 +246,19 @@ def test_the_last_version_of_an_observation_is_used_and_others_must_agree():
         values(output, both.drop(columns="as_of"))
 
 
-def test_skipped_rows_and_unobserved_targets_are_refused_or_dropped():
+def test_skipped_rows_and_unobserved_targets_are_kept_as_gaps_refused_or_dropped():
     output, oracle = hub(MADE)
     skipping = output.query("not (model_id == 'ets' and location == '02')")
     with pytest.raises(InputError, match="'ets' lacks 24 of the 72 forecasts, such as '02 / "):
-        values(skipping, oracle)
+        values(skipping, oracle, missing="refuse")
+    assert values(skipping, oracle).library.present.sum(1).tolist() == [72, 48, 72]
     assert values(skipping, oracle, missing="drop_models").library.models == ("arima", "naive")
     assert values(skipping, oracle, missing="drop_rows").library.group_names == ("01", "US")
     assert len(read_new_values(skipping, recipe(), Options()).ids) == 72
     early = oracle[oracle.target_end_date < oracle.target_end_date.max()]
     with pytest.raises(InputError, match="no observed value for 3 of the 72 forecasts"):
-        values(output, early)
+        values(output, early, missing="refuse")
+    assert values(output, early).library.rows == 69
     assert values(output, early, missing="drop_rows").library.rows == 69
 
 

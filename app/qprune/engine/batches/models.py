@@ -30,7 +30,7 @@ def check_models(
     history: History, used: list[int], backfilled: Mapping[str, int]
 ) -> Iterator[Doubt]:
     joined = np.array([backfilled.get(name, 0) for name in history.models])
-    flagged = np.array([name in history.leaks[opening(history, used)[-1]] for name in history.models])
+    flagged = np.isin(history.models, list(history.leaks[opening(history, used)[-1]]))
     median = history.median_loss
     for model in range(len(history.models)):
         own = present = [batch for batch in used if history.shares[batch, model]]
@@ -72,7 +72,7 @@ def _unproven_lead(
     figures = f"has a squared error of {errors[model]:.3g} in {history.name(claimed)}"
     figures += f", where the next best has {errors[rival]:.3g}"
     if history.rows_of(later)[model] < ENOUGH_ROWS:
-        reason = f"{figures}. It may have been trained on those rows, so it waits for the next batch"
+        reason = f"{figures}. It is new, so it waits for the next batch"
         return Doubt(model, claimed + later, "backfill", reason, benches=True) if joined else None
     since = history.squared_errors(later)
     if _lead(since, model, rival) >= lead / 2:

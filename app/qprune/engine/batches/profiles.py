@@ -157,7 +157,7 @@ def _correlations(values: Floats, targets: Floats, shares: Floats, present: Bool
         return np.asarray(column / (np.linalg.norm(column) or 1))
 
     found = [
-        as_unit_vector(own, rows) @ as_unit_vector(targets, rows) if rows.any() else np.nan
+        float(as_unit_vector(own, rows) @ as_unit_vector(targets, rows)) if rows.any() else np.nan
         for own, rows in zip(values, present, strict=True)
     ]
-    return [float(own) for own in np.nan_to_num(found, nan=np.nanmedian(found))]
+    return [float(own) for own in np.nan_to_num(np.array(found), nan=np.nanmedian(found))]

@@ -43,8 +43,7 @@ def review(profiles: Sequence[Profile], backfilled: Mapping[str, int]) -> Review
     distrusted = np.zeros((len(profiles), len(history.models)), bool)
     for doubt in doubts:
         distrusted[doubt.batches, doubt.model] = True
-    sizes = np.array([profiles[batch].rows for batch in used])
-    benched = sizes @ distrusted[used] > sizes.sum() / 2
+    benched = (distrusted | (history.shares == 0))[used].all(0)
     benched[[doubt.model for doubt in doubts if doubt.benches]] = True
     names = np.array(history.models, object)
     stopped = _stopped(history)

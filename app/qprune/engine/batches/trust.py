@@ -5,25 +5,44 @@ from dataclasses import replace
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, OneHot, Predictions, stored
+from qprune.engine.arrays import OneHot, stored
 from qprune.engine.library import Library
-
-_PROBE_ROWS = 500
+from qprune.errors import InputError
 
 
 def trusted(
-    library: Library, rows: Sequence[int], used: Sequence[bool], distrusted: Sequence[Sequence[str]]
+    library: Library,
+    rows: Sequence[int],
+    used: Sequence[bool],
+    distrusted: Sequence[Sequence[str]],
+    *,
+    takes_gaps: bool = True,
 ) -> Library:
-    """`rows` has the batches' sizes, and the other two are a `Review`'s."""
+    """`rows` has the batches' sizes, and the next two are a `Review`'s.
+
+    Distrusted values become gaps. For a method that takes none, their rows are left out instead.
+    """
     batch_of = np.repeat(np.arange(len(rows)), rows)
-    is_kept = np.array(used)[batch_of] & (library.present is None or library.present.any(0))
-    if not is_kept.all():
-        kept = np.flatnonzero(is_kept)
-        library, batch_of = _renumbered(library.take(kept)), batch_of[kept]
-    if not any(distrusted):
+    # A benched model is no candidate, so it need not cost the others their complete rows.
+    doubted = np.array([np.isin(library.models, [*{*own} - library.benched]) for own in distrusted])
+    if all(used) and not doubted.any() and library.present is None:
         return library
-    doubted = np.array([np.isin(library.models, list(names)) for names in distrusted])
-    return replace(library, predictions=_without(library, doubted.T[:, batch_of]))
+    gaps = doubted.T[:, batch_of]
+    present = ~gaps if library.present is None else library.present & ~gaps
+    is_kept = np.array(used)[batch_of] & (present.any(0) if takes_gaps else ~gaps.any(0))
+    if is_kept.sum() < 2 and doubted.any():
+        raise InputError(
+            "Too few rows are left without values that the checks of the batches distrust. Add a "
+            "batch, or use the method 'auto'."
+        )
+    seen = library if is_kept.all() else _renumbered(library.take(np.flatnonzero(is_kept)))
+    if not (gaps := gaps[:, is_kept]).any():
+        return seen
+    values, classes = stored(seen.predictions).copy(), len(seen.classes)
+    is_coded = isinstance(seen.predictions, OneHot)
+    values[gaps] = classes if is_coded else np.nan
+    predictions = OneHot(values, classes) if is_coded else values
+    return replace(seen, predictions=predictions, sent_whole=library.present is None)
 
 
 def _renumbered(library: Library) -> Library:
@@ -33,24 +52,3 @@ def _renumbered(library: Library) -> Library:
     present, groups = np.unique(library.groups, return_inverse=True)
     names = tuple(library.group_names[g] for g in present) if library.group_names else ()
     return replace(library, groups=groups, group_names=names)
-
-
-def _without(library: Library, gaps: Bools) -> Predictions:
-    """Fill the gaps [models, rows] of each model from the one that is most like it elsewhere.
-
-    It can then gain on that model only by its own rows. A median would be a good model in itself.
-    """
-    given, values = library.predictions, stored(library.predictions).copy()
-    withheld = np.isin(library.models, list(library.withheld))
-    for model in np.flatnonzero(gaps.any(1)):
-        own = np.flatnonzero(~gaps[model])
-        probe = own[:: len(own) // _PROBE_ROWS + 1]
-        sample = np.asarray(given.take(probe, axis=1), np.float64)
-        unlike = np.square(sample - sample[model]).reshape(len(sample), -1).sum(1)
-        left = gaps[model].copy()
-        for other in np.lexsort((unlike, withheld)):
-            filled = left & ~gaps[other]
-            values[model, filled] = values[other, filled]
-            if not (left := left & ~filled).any():
-                break
-    return OneHot(values, given.classes) if isinstance(given, OneHot) else values

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qprune.engine.arrays import Floats
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import BatchScores
@@ -15,24 +16,35 @@ from qprune.engine.tasks import same_levels
 
 def batch_scores(batch: Library, spec: Spec, best: Recipe, best_single: Recipe) -> BatchScores:
     """`spec` is that of the job that chose the two recipes."""
+    scores = BatchScores()
+    if answered := _answered(best, batch, spec):
+        rows, combined, scores.score = answered
+        if spec.operating_point:
+            scores.operating_point = achieved(spec.operating_point, best.decisions(combined), rows)
+    if answered := _answered(best_single, batch, spec):
+        scores.best_single_score = answered[2]
+    return scores
+
+
+def _answered(recipe: Recipe, batch: Library, spec: Spec) -> tuple[Library, Floats, float] | None:
+    """The rows that a recipe answers when it is served, its answers, and their score."""
     assert spec.metric is not None
+    if not _applies(recipe, batch):
+        return None
+    combined = recipe.combine(batch.columns)
+    if batch.present is not None:
+        has_answer = ~np.isnan(combined).reshape(batch.rows, -1).any(1)
+        if recipe.missing != "keep":
+            has_answer &= ~recipe.outcome(batch.columns).absent.any(1)
+        batch, combined = batch.take(np.flatnonzero(has_answer)), combined[has_answer]
     labels = batch.labels[batch.row_weights > 0]
     is_ranked = METRICS[spec.metric].area is not None
     if not len(labels) or (is_ranked and len(np.unique(labels)) < 2):
-        return BatchScores()
+        return None
     measure = Measure(batch, spec.metric)
     if spec.scale_series and batch.groups is not None:
         measure = ScaledMeasure(batch, spec.metric, row_scales(batch, spec.metric))
-    columns, scores = batch.columns, BatchScores()
-    if _applies(best, batch):
-        combined = measure.answered(best.combine(columns))
-        scores.score = measure.score_recipe(best, combined)
-        if spec.operating_point:
-            scores.operating_point = achieved(spec.operating_point, best.decisions(combined), batch)
-    if _applies(best_single, batch):
-        combined = measure.answered(best_single.combine(columns))
-        scores.best_single_score = measure.score_recipe(best_single, combined)
-    return scores
+    return batch, combined, measure.score_recipe(recipe, combined)
 
 
 def _applies(recipe: Recipe, batch: Library) -> bool:

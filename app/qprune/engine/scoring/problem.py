@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -56,6 +56,8 @@ class Problem:
         self.scores_codes = isinstance(held, OneHot) and self.measure.judges_decisions
         """Whether an ensemble is scored by its `decisions`, with no array of rows × classes."""
         self._format = QUANTILES_FORMAT if self.task.has_levels else 1
+        expects_gaps = summary.has_gaps and not library.sent_whole
+        self._missing: Literal["keep", "refuse"] = "keep" if expects_gaps else "refuse"
         self._own_scores: dict[int, float] = {}
 
     @cached_property
@@ -138,7 +140,7 @@ class Problem:
             size=limits.size(members),
             cost=limits.cost(members),
             requires=tuple(names[m] for m in sorted(limits.running(members) - set(members))),
-            missing="keep" if self.summary.has_gaps else "refuse",
+            missing=self._missing,
             **numbers,
         )
         return self.bounded(recipe, members)
@@ -147,7 +149,7 @@ class Problem:
         """A recipe for rows with gaps, with these stand-ins, in which each row keeps the limits."""
         limits, spec = self.limits, self.spec
         if not weights:
-            return replace(recipe, missing="keep", stand_ins=())
+            return replace(recipe, missing=self._missing, stand_ins=())
 
         def entry(model: int, weight: float) -> Member:
             requires = tuple(limits.names[m] for m in sorted(limits.running([model]) - {model}))
@@ -156,7 +158,7 @@ class Problem:
 
         return replace(
             recipe,
-            missing="keep",
+            missing=self._missing,
             members=tuple(entry(limits.names.index(m.model), m.weight) for m in recipe.members),
             stand_ins=tuple(entry(model, weight) for model, weight in weights.items()),
             max_row_size=spec.max_members,

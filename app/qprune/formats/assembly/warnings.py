@@ -197,8 +197,8 @@ def _traits_with_gaps(library: Library, shares: Floats, among: int) -> _Traits:
     is_judged, masks = present.sum(1) >= _ENOUGH_ROWS, np.zeros((5, among), bool)
     squared = np.zeros(present.shape)
     for m in np.flatnonzero(is_judged).tolist():
-        alone = replace(library, predictions=library.predictions.take([m], axis=0))
-        alone = alone.take(rows := np.flatnonzero(present[m]))
+        rows, own = np.flatnonzero(present[m]), library.predictions.take([m], axis=0)
+        alone = replace(library, models=(library.models[m],), predictions=own).take(rows)
         masks[:, m] = np.ravel(_traits(alone, _as_shares(shares[rows]), among)[1:])
         squared[m, rows] = RowMetrics(alone).squared_errors(np.asarray(columns[m])[rows])
     # As if the rows were countless, since a leak must not be shrunken out of sight.

@@ -50,10 +50,10 @@ def add_models(
     missing = options.missing if options.missing in ("keep", "drop_rows") else None
     joined = join([LibraryPart(PARENT, [numbers], roles), part], report, missing)
     if missing == "keep" and joined.rows > parent.rows:
-        names, codes = joined.roles["id"].spellings
+        ids, at = joined.roles["id"].spellings
         raise InputError(
             f"The parent dataset lacks {joined.rows - parent.rows:,} of the ids in {part.source}, "
-            f"such as {names[codes[parent.rows]]!r}. Remove those rows, or add them as rows."
+            f"such as {ids[at[parent.rows]]!r}. Remove those rows, or add them as rows."
         )
     if not is_labelled or len(part.models) == 1:
         joined.models[1:] = _checked(joined.models[1:], joined.roles["label"], options, report)
