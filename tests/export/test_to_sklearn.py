@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
+from qprune import EnsembleSelectionRegressor
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 
@@ -92,3 +94,16 @@ def test_the_recipe_is_parsed_once_and_stays_out_of_pickles():
     assert pickle.dumps(recipe) == stored
     predictor.set_params(recipe=predictor.recipe | {"intercepts": [recipe.intercepts[0] + 1]})
     assert predictor.predict(X) == pytest.approx(before + 1)
+
+
+def test_a_predictor_and_an_estimator_answer_while_a_member_is_down():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    models = [("ridge", Ridge()), ("strong", Ridge(30))]
+    whole = EnsembleSelectionRegressor(models, method="all_models", params={"combiner": "mean"})
+    fitted = whole.fit(X, X[:, 0] + X[:, 1] ** 2).named_estimators_
+    predictor = whole.recipe_.to_sklearn(fitted, missing="keep")
+    fitted["strong"].coef_ = np.zeros(5)
+    with pytest.raises(ValueError, match="mismatch"):
+        whole.predict(X)
+    for own in (predictor, whole.set_params(missing="keep")):
+        assert own.predict(X) == pytest.approx(fitted["ridge"].predict(X))

@@ -88,20 +88,23 @@ class Predictions(BaseModel):
 
     predictions: list[Any] = Field(
         description="One entry per row: a class name, a number, or a list of quantiles in "
-        "ascending order. Classes follow the job's `operating_point`, if it has one.",
+        "ascending order. Classes follow the job's `operating_point`, if it has one. Null for "
+        "a row whose gaps leave it without an answer.",
         json_schema_extra={
-            "items": {"type": ["string", "number", "array"], "items": {"type": "number"}}
+            "items": {"type": ["string", "number", "array", "null"], "items": {"type": "number"}}
         },
     )
     quantiles: list[float] | None = Field(
         None, description="Only for a quantile task: the levels of each row's list."
     )
     classes: list[str] | None
-    probabilities: list[list[float]] | None = Field(description="In the order of `classes`.")
+    probabilities: list[list[float] | None] | None = Field(description="In the order of `classes`.")
     ran: list[list[str]] | None = Field(
         None,
-        description="Only for a cascade: the models that each row needed. No other model's value "
-        "on that row was read.",
+        description="Only for a cascade or with stand-ins: the models that each row used.",
+    )
+    absent: list[list[str]] | None = Field(
+        None, description="Only if gaps are kept: the models that each row needed and lacked."
     )
     ids: list[str] | None = Field(description="The rows' ids, if they came with any.")
     report: Report = Field(description="How the rows were read.")

@@ -55,9 +55,10 @@ def predict(
             with Client(server) as client:
                 result = client.result(recipe)
             ensemble, stored = result.recipe(pick), result.options
-        for name in sorted(names.keys() - {member.model for member in ensemble.members}):
+        for name in sorted(names.keys() - {member.model for member in ensemble.lineup}):
             say(f"Warning: --rename names {name!r}, which is no member.", "yellow", stderr=True)
         ensemble = ensemble.renamed(names)
+        stored = stored.model_copy(update={"missing": ensemble.missing})
         rows = read_new_values(files, ensemble, _merged(stored, given, names))
         answer = Answer.of(ensemble, rows)
     print_notes(rows.report.notes, stderr=True)

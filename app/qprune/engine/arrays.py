@@ -86,6 +86,17 @@ def gap_rows(model: Predictions) -> Bools:
     return np.asarray(np.isnan(model).reshape(len(model), -1).any(1))
 
 
+def with_gaps(present: Predictions, gaps: Bools) -> Predictions:
+    """One model on every row, from its predictions on the rows that are not `gaps`."""
+    if isinstance(present, OneHot):
+        codes = np.full(len(gaps), present.classes, present.codes.dtype)
+        codes[~gaps] = present.codes
+        return OneHot(codes, present.classes)
+    values = np.full((len(gaps), *present.shape[1:]), np.nan)
+    values[~gaps] = present
+    return values
+
+
 def stored(predictions: Predictions) -> Array:
     """The array that is really held: the codes, or the floats."""
     return predictions.codes if isinstance(predictions, OneHot) else predictions

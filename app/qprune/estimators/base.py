@@ -2,6 +2,7 @@
 
 import warnings
 from abc import abstractmethod
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -37,6 +38,7 @@ class EnsembleSelection(NamedModels):
     """A subclass says how to read the targets and each model's output."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True}
+    missing: str | None = None  # For pickles from before it existed.
 
     def __init__(
         self,
@@ -50,6 +52,7 @@ class EnsembleSelection(NamedModels):
         cv: Any = None,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
+        missing: str | None = None,
     ) -> None:
         self.estimators = estimators
         self.method = method
@@ -60,6 +63,7 @@ class EnsembleSelection(NamedModels):
         self.cv = cv
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.missing = missing
 
     @abstractmethod
     def _learn_targets(self, y: Array, models: dict[str, Any]) -> Array:
@@ -114,7 +118,7 @@ class EnsembleSelection(NamedModels):
         reading = _to_library(predictions, by_role, rows, options)
         selection = select_library(reading.library, spec, reading.report, reading.options)
 
-        members = [member.model for member in selection.best.ensemble.members]
+        members = [member.model for member in selection.best.ensemble.lineup]
         fitted = Parallel(self.n_jobs)(delayed(candidates[m].fit)(X, y) for m in members)
         self._keep_members(dict(zip(members, fitted, strict=True)))
         self.costs_ = costs
@@ -229,14 +233,8 @@ class EnsembleSelection(NamedModels):
         def predict(name: str, features: Any) -> Floats:
             return TASKS[recipe.task].from_probabilities(self._predict_one(models[name], features))
 
-        if recipe.stages is None:
-            return recipe.combine({name: predict(name, X) for name in models})
-        count = count_rows("`X`", X)
-
-        def read(name: str, rows: Ints) -> Floats:
-            return predict(name, X if len(rows) == count else take_rows(X, rows))
-
-        return follow(recipe, count, read).combined
+        functions = {name: partial(predict, name) for name in models}
+        return recipe.apply(functions, (), X, None, self.missing).combined
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "recipe_")

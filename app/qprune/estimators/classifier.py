@@ -41,6 +41,8 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         How many fits run at once.
     random_state : int, RandomState or None, default 0
         Seeds the search, and each model or splitter whose own `random_state` is None.
+    missing : "keep", optional
+        Predict with the other members if one raises or gives NaN.
 
     Attributes
     ----------
@@ -70,6 +72,7 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         cv: Any = None,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
+        missing: str | None = None,
     ) -> None:
         super().__init__(
             estimators,
@@ -81,14 +84,14 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
             cv=cv,
             n_jobs=n_jobs,
             random_state=random_state,
+            missing=missing,
         )
         self.operating_point = operating_point
 
     def predict(self, X: Any) -> Array:
         """Each row's class: by the recipe's threshold or error costs, if it has them."""
         combined = self._combine(X)
-        labels: Array = self.classes_[self.recipe_.decisions(combined)]
-        return labels
+        return self.recipe_.decide(combined, self.classes_)
 
     def predict_proba(self, X: Any) -> Floats:
         """[rows, classes], in the order of `classes_`."""

@@ -109,7 +109,7 @@ class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
         recipe = self._loaded()
         labels = self.classes_[self._orders[self._first]]
         combined = TASKS[recipe.task].from_probabilities(self._probabilities(recipe, X))
-        return np.asarray(labels[recipe.decisions(combined)])
+        return recipe.decide(combined, labels)
 
     def predict_proba(self, X: Any) -> Floats:
         """[rows, classes] in the order of `classes_`."""
@@ -147,7 +147,7 @@ def from_recipe(
     stacked = {name: inputs for name, inputs in stacked.items() if name in needed}
     known = {
         *(recipe.source or {}).get("stacked", ()),
-        *(m.model for m in recipe.members if m.requires),
+        *(m.model for m in recipe.lineup if m.requires),
     }
     if not (known <= stacked.keys() and set(recipe.requires) <= set(needed)):
         raise InputError(

@@ -1,8 +1,10 @@
 """Each combiner's formula in SQL.
 
-It takes each member's columns, and returns one expression, or one for each class or level.
+It takes each member's columns, and returns one expression, or one for each class or level. If
+the recipe keeps gaps, a model that a row does not use is NULL, and `factor` rescales the weights.
 """
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -18,13 +20,44 @@ from qprune.export.query import Query
 Members: TypeAlias = list[list[str]]
 
 
+def _weighted(
+    recipe: Recipe, weights: list[float], values: Sequence[str], intercept: float = 0.0
+) -> str:
+    if recipe.missing != "keep":
+        return sql.dot(weights, values, intercept)
+    present = sql.dot(weights, [f"COALESCE({value}, 0)" for value in values])
+    return f"({sql.as_float(intercept)} + factor * {present})"
+
+
+def trimmed(query: Query, members: Members, trim: float) -> Members:
+    """Each value within `trim` median absolute deviations of the median of its level."""
+    levels, values = list(zip(*members, strict=True)), _flat(members)
+    medians = query.step("median", map(sql.median, levels), keep=values)
+    deviations = [[f"abs({v} - {m})" for v in own] for own, m in zip(levels, medians, strict=True)]
+    reaches = [f"{trim} * {sql.median(own)}" for own in deviations]
+    reaches = query.step("reach", reaches, keep=[*values, *medians])
+    ends = [(f"{m} - {reach}", f"{m} + {reach}") for m, reach in zip(medians, reaches, strict=True)]
+    clipped = [[sql.clip(v, *own) for v, own in zip(p, ends, strict=True)] for p in members]
+    return query.step_by_member("trimmed", clipped)
+
+
+def _median(query: Query, recipe: Recipe, members: Members) -> list[str]:
+    levels = list(zip(*members, strict=True))
+    medians = query.step("median", map(sql.median, levels), keep=_flat(members))
+    if not TASKS[recipe.task].sums_to_one:
+        return medians
+    sums = [sql.total([f"COALESCE({value}, 0)" for value in own]) for own in levels]
+    either = f"CASE WHEN {sql.total(medians)} > 0 THEN {{}} ELSE {{}} END"
+    return sql.normalise(query, list(map(either.format, medians, sums)))
+
+
 def _average(query: Query, recipe: Recipe, members: Members) -> list[str]:
     largest = max(member.weight for member in recipe.members)
-    weights = [member.weight / largest for member in recipe.members]
-    totals = [sql.dot(weights, column) for column in zip(*members, strict=True)]
+    weights = [member.weight / largest for member in recipe.lineup]
+    totals = [_weighted(recipe, weights, column) for column in zip(*members, strict=True)]
     if TASKS[recipe.task].sums_to_one:
         return sql.normalise(query, totals)
-    return [f"{total} / {sum(weights)}" for total in totals]
+    return [f"{total} / {sum(weights[: len(recipe.members)])}" for total in totals]
 
 
 def _vote(query: Query, recipe: Recipe, members: Members) -> list[str]:
@@ -48,18 +81,20 @@ def _linear(query: Query, recipe: Recipe, members: Members) -> list[str]:
     z = []
     for k, intercept in enumerate(np.broadcast_to(recipe.intercepts or (), len(members[0]))):
         if recipe.coefficients is None:
-            weights, values = [m.weight for m in recipe.members], [p[k] for p in members]
+            weights, values = [m.weight for m in recipe.lineup], [p[k] for p in members]
         else:
             weights, values = [row[k] for c in recipe.coefficients for row in c], _flat(members)
-        z.append(sql.dot(weights, values, float(intercept)))
+        z.append(_weighted(recipe, weights, values, float(intercept)))
     return z if recipe.classes is None else sql.from_logits(query, z)
 
 
 def _log_linear(query: Query, recipe: Recipe, members: Members) -> list[str]:
     if recipe.clip is None:
         values = _flat(members)
-        pool = values if len(values) % 2 else [*values, sql.as_float(recipe.centre or 0.0)]
-        (median,) = query.step("median", [sql.ranked(pool, len(pool) // 2)], keep=values)
+        count = sql.total([sql.count(f"{value} IS NOT NULL") for value in values])
+        centre = sql.as_float(recipe.centre or 0.0)
+        pool = [*values, f"CASE WHEN {count} & 1 = 0 THEN {centre} END"]
+        (median,) = query.step("median", [sql.median(pool)], keep=values)
         low, high = f"{median} - {recipe.reach}", f"{median} + {recipe.reach}"
         terms = [[sql.clip(value, low, high)] for value in values]
     elif recipe.task == "binary":
@@ -109,6 +144,7 @@ FORMULAS = {
     "vote": _vote,
     "mean": _average,
     "weighted_mean": _average,
+    "median": _median,
     "logistic": _linear,
     "model_tree": _model_trees,
     "cascade": _cascade,

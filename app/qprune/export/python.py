@@ -36,6 +36,9 @@ is the second class's, unless the member is in `NEGATIVE`.
 
 A model may be given as a function, which is called on the rows of `X` that need it. If `requires`
 lists its inputs, it also gets a mapping with their outputs on those rows.
+
+With `missing="keep"`, values may be NaN or None, a model may be left out, and a function may raise.
+`absent` lists the models that each row lacks.
 """
 
 from __future__ import annotations
@@ -65,7 +68,7 @@ def to_python(recipe: Recipe) -> str:
 {_assignment("NEGATIVE", recipe.negative_members)}
 
 _ensemble = Recipe(DEFAULTS | RECIPE, SCALES, COLUMN_ORDER, NEGATIVE)
-predict, predict_proba = _ensemble.predict, _ensemble.predict_proba
+predict, predict_proba, absent = _ensemble.predict, _ensemble.predict_proba, _ensemble.absent
 """
 
 

@@ -67,6 +67,11 @@ def as_float(expression: str | float) -> str:
     return f"CAST({expression} AS DOUBLE PRECISION)"
 
 
+def count(condition: str) -> str:
+    """1 if the condition holds, and else 0."""
+    return f"CASE WHEN {condition} THEN 1 ELSE 0 END"
+
+
 def total(terms: Sequence[str], operator: str = " + ") -> str:
     """The terms joined by an operator, in brackets."""
     if len(terms) > _TERMS_A_GROUP:
@@ -98,6 +103,15 @@ def ranked(values: Sequence[str], rank: int) -> str:
     rows = " UNION ALL ".join(f"SELECT {value} AS v" for value in values)
     offset = rank % len(values)
     return f"(SELECT v FROM ({rows}) AS ranked ORDER BY v LIMIT 1 OFFSET {offset})"
+
+
+def median(values: Sequence[str]) -> str:
+    """The median of the values that are not NULL."""
+    rows = " UNION ALL ".join(f"SELECT {value} AS v" for value in values)
+    places = "v, row_number() OVER (ORDER BY v) AS place, count(*) OVER () AS n"
+    ordered = f"SELECT {places} FROM ({rows}) AS pool WHERE v IS NOT NULL"
+    middle = "2 * place BETWEEN n AND n + 2"
+    return f"(SELECT sum(v) / count(*) FROM ({ordered}) AS ordered WHERE {middle})"
 
 
 def first_equal(target: str, values: Sequence[str], answers: Iterable[object]) -> str:

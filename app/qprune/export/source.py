@@ -24,7 +24,7 @@ class Source:
 
     def attach(self, recipe: Recipe) -> Recipe:
         """The recipe with its `source`, which names only the models that must run."""
-        models = [*(member.model for member in recipe.members), *recipe.requires]
+        models = [*(member.model for member in recipe.lineup), *recipe.requires]
         scales, metadata = self.options.values_by_model, self.options.metadata
         options = self.options.model_dump(
             mode="json",
@@ -46,7 +46,7 @@ class Source:
 
     def _classes_of(self, recipe: Recipe) -> dict[str, str]:
         named = self.options.class_by_model
-        return {m.model: named[m.model] for m in recipe.members if m.model in named}
+        return {m.model: named[m.model] for m in recipe.lineup if m.model in named}
 
     def stamp(self, holder: Holder) -> Holder:
         """A snapshot or a result whose recipes have a `source` where they need one.

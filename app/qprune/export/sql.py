@@ -1,20 +1,25 @@
 """A recipe as one SELECT from the table `predictions`, for Postgres and SQLite."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE, class_key
 from qprune.errors import InputError
 from qprune.export import query as sql
-from qprune.export.formulas import FORMULAS, Members
+from qprune.export.formulas import FORMULAS, Members, trimmed
 from qprune.export.query import Query
+from qprune.export.stand_ins import fill_in, is_gap
 from qprune.text import is_storable
 
 _POSTGRES_NAME_BYTES = 63
 
 
 def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
-    """A row with a missing or invalid input gets NULL in every column but its id."""
+    """A row with an invalid input, or with no answer, gets NULL in every column but its id."""
+    if recipe.missing != "keep" or recipe.coefficients or not COMBINERS[recipe.combiner].takes_gaps:
+        recipe = replace(recipe, missing="refuse", stand_ins=())
     ids = [] if id_column is None else [id_column]
     names = ["prediction", *(f"probability_{name}" for name in recipe.classes or ())]
     if recipe.quantiles:
@@ -22,7 +27,7 @@ def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
     _check_names([*ids, *names])
     query = Query()
     members = _read_members(query, recipe, ids)
-    formula = _bounded if recipe.is_bounded else FORMULAS[recipe.combiner]
+    formula = _bounded if recipe.is_bounded else _combined
     combined = formula(query, recipe, members)
     values = query.step("combined", [f"CASE WHEN valid THEN {value} END" for value in combined])
     if recipe.classes is not None:
@@ -61,8 +66,14 @@ def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
         else [_number(_column(name)) for name in names[model]]
         for model, scale in scales.items()
     ]
-    members = query.step_by_member("input", inputs, [f"{_column(name)} AS row_id" for name in ids])
-    query.carried += ["row_id"] * len(ids)
+    gaps = {
+        f"gap_{i}": is_gap(list(map(_column, names[model])), are_labels=scale == "labels")
+        for i, (model, scale) in enumerate(scales.items())
+        if recipe.missing == "keep"
+    }
+    carried = {"row_id": _column(name) for name in ids} | gaps
+    members = query.step_by_member("input", inputs, [f"{e} AS {n}" for n, e in carried.items()])
+    query.carried += carried
     if classes:
         members = _to_probabilities(query, members, list(scales.values()))
     negative = [model for model in recipe.negative_members if scales.get(model) != "labels"]
@@ -72,20 +83,30 @@ def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
     ]
     sums = [sql.total(member) for member in members]
     check = f"abs({{}} - 1) <= {WIDEST_SUM_TOLERANCE}" if len(classes) > 2 else "{} IS NOT NULL"
-    valid = sql.total([check.format(total) for total in sums], " AND ")
+    checks = [check.format(total) for total in sums]
+    if gaps:
+        checks = [f"({gap} OR {own})" for gap, own in zip(gaps, checks, strict=True)]
+    valid = sql.total(checks, " AND ")
     members = query.step_by_member("member", members, keep=[f"{valid} AS valid"])
     query.carried.append("valid")
-    return members
+    return fill_in(query, recipe, members, list(gaps)) if gaps else members
+
+
+def _combined(query: Query, recipe: Recipe, members: Members) -> list[str]:
+    if recipe.trim is not None:
+        members = trimmed(query, members, recipe.trim)
+    return FORMULAS[recipe.combiner](query, recipe, members)
 
 
 def _bounded(query: Query, recipe: Recipe, members: Members) -> list[str]:
     """The combiner's formula within the bounds, which give way to a member that crosses them."""
     values = [value for (value,) in members]
     query.carried += values
-    combined = FORMULAS[recipe.combiner](query, recipe, members)
+    combined = _combined(query, recipe, members)
     for bound, own_rank, members_rank in ((recipe.lower_bound, -1, 0), (recipe.upper_bound, 0, -1)):
         if bound is not None:
-            limit = sql.ranked([*values, sql.as_float(bound)], members_rank)
+            own = sql.as_float(bound)
+            limit = sql.ranked([*(f"COALESCE({v}, {own})" for v in values), own], members_rank)
             combined = [sql.ranked(query.step("bound", [*combined, limit]), own_rank)]
     return combined
 

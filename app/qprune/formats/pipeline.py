@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.inputs import Classes, normalise_name
+from qprune.engine.recipe.inputs import KEEP_ADVICE, Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.column_patterns import with_planned_columns
 from qprune.formats.assembly.library import Reading, assemble
@@ -23,7 +23,7 @@ from qprune.formats.layouts.predicted_classes import model_stem
 from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.layouts.training_rows import without_training_rows
-from qprune.formats.new_rows import NewRows, pick_members
+from qprune.formats.new_rows import NewRows, pick_members, wanted_models
 from qprune.formats.new_rows.cascade import follow_cascade
 from qprune.formats.options import Options
 from qprune.formats.readers.archives import as_paths, path_entries, upload_entries
@@ -95,7 +95,8 @@ def read_new_files(
     files: Sequence[File], recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from files. `options` are those of the upload's `Reading`."""
-    report, caps = Report(), _caps_for(recipe, caps)
+    options, caps = _for_new_rows(recipe, options, caps)
+    report = Report()
     tables = _file_tables(files, options, report, CapUsage(caps))
     return _read_new(tables, recipe, options, report, caps)
 
@@ -104,8 +105,9 @@ def read_new_values(
     predictions: Any, recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from what `read_values` takes."""
-    report, caps = Report(), _caps_for(recipe, caps)
-    if recipe.stages and isinstance(predictions, Mapping):  # No row may need such a model.
+    options, caps = _for_new_rows(recipe, options, caps)
+    report = Report()
+    if isinstance(predictions, Mapping):  # Such a model is absent.
         predictions = {
             model: own
             for model, own in predictions.items()
@@ -115,10 +117,10 @@ def read_new_values(
         usage = CapUsage(caps)
         tables = read_tables(path_entries(paths, usage), options, report, usage)
         return _read_new(tables, recipe, options, report, caps)
-    members = {normalise_name(member.model) for member in recipe.members}
+    members = {normalise_name(member.model) for member in recipe.lineup}
     # A member's score may be for the predicted class, which is then needed too.
     classes = Classes(recipe.classes or ())
-    stems = {model_stem(member.model, classes) for member in recipe.members if len(classes)}
+    stems = {model_stem(member.model, classes) for member in recipe.lineup if len(classes)}
     long = is_frame(predictions) and any(
         is_model_header(str(header), options) for header in predictions.columns
     )
@@ -197,15 +199,36 @@ def with_stated(options: Options, tables: list[Table]) -> Options:
     return options
 
 
-def _caps_for(recipe: Recipe, caps: Caps) -> Caps:
-    members = tuple(member.model for member in recipe.members)
-    return replace(caps, partly_read=members) if recipe.stages else caps
+def _for_new_rows(recipe: Recipe, options: Options, caps: Caps) -> tuple[Options, Caps]:
+    """New rows are never dropped, and nor are members."""
+    if options.missing not in ("keep", "refuse"):
+        options = options.model_copy(update={"missing": recipe.missing})
+    if recipe.stages or options.missing == "keep":
+        caps = replace(caps, partly_read=tuple(wanted_models(recipe, options)))
+    return options, caps
 
 
 def _read_new(
     tables: list[Table], recipe: Recipe, options: Options, report: Report, caps: Caps
 ) -> NewRows:
-    members = [member.model for member in recipe.members]
+    """If only gaps keep the rows from being read, the refusal says how to keep them."""
+    try:
+        return _read_members(tables, recipe, options, report, caps)
+    except InputError as error:
+        if options.missing == "keep":
+            raise
+        keeping = options.model_copy(update={"missing": "keep"})
+        try:
+            _read_members(tables, recipe, keeping, Report(), caps)
+        except InputError:
+            raise error from None
+        raise InputError(f"The rows have gaps. {KEEP_ADVICE}, or correct this: {error}") from None
+
+
+def _read_members(
+    tables: list[Table], recipe: Recipe, options: Options, report: Report, caps: Caps
+) -> NewRows:
+    members = wanted_models(recipe, options)
     tables = orient_new(tables, members, caps)
     if stated := next((t for t in tables if "quantiles" in t.options), None):
         levels = with_stated(Options(), [stated]).quantiles
@@ -215,7 +238,7 @@ def _read_new(
         tables = read_new_forecasts(tables, members, needed, report, caps)
         tables = [own for t in tables for own in split_by_model(t, options, report, caps)]
         tables = [with_planned_columns(t, members, recipe.classes or (), options) for t in tables]
-        read = follow_cascade if recipe.stages else pick_members
+        read = follow_cascade if recipe.stages and options.missing != "keep" else pick_members
         return read(with_shared_key(tables, options, report), recipe, options, report, caps)
 
 

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from qprune.engine.arrays import Array, Floats
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.cascade import models_run
+from qprune.engine.recipe.cascade import models_absent, models_run
 from qprune.engine.recipe.file import FilePath
 from qprune.engine.recipe.stand_ins import Outcome
 from qprune.engine.results import Progress, Result, Snapshot, StopReason
@@ -40,25 +40,33 @@ class Selection(Result):
     job_id: str | None = None
     """None if no server was involved."""
 
-    def predict(self, predictions: Any, pick: str = "best") -> Array:
+    def predict(self, predictions: Any, pick: str = "best", *, missing: str | None = None) -> Array:
         """Class names, numbers or quantiles [rows, levels] for new rows.
 
-        Only the members' predictions are needed.
+        Only the members' predictions are needed. With `missing="keep"` they may have gaps, and a
+        row that has no answer is NaN or None. The default is the recipe's own.
         """
         recipe = self.recipe(pick)
-        return recipe.decide(self._apply(recipe, predictions).combined)
+        return recipe.decide(self._apply(recipe, predictions, missing).combined)
 
-    def predict_proba(self, predictions: Any, pick: str = "best") -> Floats:
+    def predict_proba(self, predictions: Any, pick: str = "best", *, missing: str | None = None) -> Floats:
         """[rows, classes] for new rows, in the order of the recipe's `classes`."""
         recipe = self.recipe(pick)
         if not TASKS[recipe.task].has_classes:
             raise InputError(f"A {recipe.task} ensemble has no probabilities. Use `predict`.")
-        return recipe.probabilities(self._apply(recipe, predictions).combined)
+        return recipe.probabilities(self._apply(recipe, predictions, missing).combined)
 
-    def ran(self, predictions: Any, pick: str = "best") -> list[list[str]]:
+    def ran(self, predictions: Any, pick: str = "best", *, missing: str | None = None) -> list[list[str]]:
         """The models that each new row needs. A cascade reads no other value."""
         recipe = self.recipe(pick)
-        return [list(names) for names in models_run(recipe, self._apply(recipe, predictions).ran)]
+        ran = self._apply(recipe, predictions, missing).ran
+        return [list(names) for names in models_run(recipe, ran)]
+
+    def absent(self, predictions: Any, pick: str = "best") -> list[list[str]]:
+        """The models that each new row needs and lacks."""
+        recipe = self.recipe(pick)
+        absent = self._apply(recipe, predictions, "keep").absent
+        return [list(names) for names in models_absent(recipe, absent)]
 
     def save(self, path: FilePath, pick: str = "best") -> None:
         """Write an ensemble's recipe as JSON, for `Recipe.load`."""
@@ -91,8 +99,9 @@ class Selection(Result):
     def _repr_html_(self) -> str:
         return display.as_html(self, self.spec, self.findings)
 
-    def _apply(self, recipe: Recipe, predictions: Any) -> Outcome:
-        rows = read_new_values(predictions, recipe, self.options)
+    def _apply(self, recipe: Recipe, predictions: Any, missing: str | None) -> Outcome:
+        own = {"missing": "keep" if recipe.keeps_gaps(missing) else "refuse"}
+        rows = read_new_values(predictions, recipe, self.options.model_copy(update=own))
         for warning in rows.report.warnings:
             warnings.warn(f"qprune: {warning}", UserWarning, stacklevel=3)
         return rows.apply(recipe)

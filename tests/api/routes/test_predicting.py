@@ -135,3 +135,16 @@ def test_a_cascade_says_what_each_row_ran_and_reads_nothing_else(api):
     assert ok(api.post(path, json=new)) == answer
     table = api.post(path, json=new, headers={"Accept": "text/csv"}).text
     assert [json.loads(row["ran"]) for row in csv.DictReader(io.StringIO(table))] == answer["ran"]
+
+
+def test_a_member_may_be_down_if_gaps_are_kept(api):
+    body = regression()
+    job = finish(api, upload(api, body), method="all_models", params={"combiner": "median"})["id"]
+    down, *others = body["predictions"]
+    new = {"predictions": {model: [None, 2.0] for model in others}}
+    refusal = api.post(f"/v1/jobs/{job}/predict", json=new)
+    assert refusal.status_code == 422
+    assert '`missing: "keep"`' in refusal.json()["detail"]
+    answer = ok(api.post(f"/v1/jobs/{job}/predict", json=new | {"options": {"missing": "keep"}}))
+    assert answer["predictions"] == [None, 2.0]
+    assert answer["absent"] == [[down, *others], [down]]

@@ -24,7 +24,8 @@ def predict(service: Resources, tenant: str, job_id: str, pick: str, body: Body)
     db = service.db
     job = jobs.get_job(db, tenant, job_id)
     recipe = _picked(db, tenant, job, pick)
-    options = datasets.get_options(db, tenant, job.dataset_id)
+    stored = datasets.get_options(db, tenant, job.dataset_id)
+    options = stored.model_copy(update={"missing": recipe.missing})
     rows = read_isolated(partial(read_new_rows, recipe, options), service.caps, body)
     return Answer.of(recipe, rows)
 

@@ -171,6 +171,10 @@ class Recipe(Ensemble):
             source=source,
         )
 
+    def with_missing(self, missing: str | None) -> Self:
+        """The same ensemble with this default for `missing`, or with its own."""
+        return replace(self, missing="keep" if self.keeps_gaps(missing) else "refuse")
+
     def ran(
         self,
         predictions: Mapping[str, Any],
@@ -178,19 +182,20 @@ class Recipe(Ensemble):
         *,
         X: Any = None,
         requires: Requires | None = None,
+        missing: str | None = None,
     ) -> list[list[str]]:
-        """The models that each row needs. Takes what `predict` does."""
-        ran = self.apply(predictions, classes, X, requires).ran
+        """The models that each row uses. Takes what `predict` does."""
+        ran = self.apply(predictions, classes, X, requires, missing).ran
         return [list(names) for names in models_run(self, ran)]
 
-    def to_sklearn(self, fitted_models: Mapping[str, Any], requires: Requires | None = None) -> Any:
+    def to_sklearn(self, fitted_models: Mapping[str, Any], requires: Requires | None = None, *, missing: str | None = None) -> Any:
         """A scikit-learn predictor from raw features, which keeps and runs only the members.
 
         A stacked model is a function as for `predict`, and `requires` lists its inputs.
         """
         from qprune.estimators.fitted import from_recipe  # Nothing else here needs scikit-learn.
 
-        return from_recipe(self, fitted_models, requires)
+        return from_recipe(self.with_missing(missing), fitted_models, requires)
 
     def check_format(self) -> None:
         """Refuse a recipe from a later version, whose numbers may mean something else."""

@@ -19,11 +19,12 @@ from qprune.engine.arrays import (
     gap_rows,
     on_rows,
     row_blocks,
+    with_gaps,
 )
-from qprune.engine.recipe.cascade import follow
+from qprune.engine.recipe.cascade import follow, models_absent
 from qprune.engine.recipe.combiners import COMBINERS, Weights, trimmed
-from qprune.engine.recipe.inputs import MemberReader
-from qprune.engine.recipe.outputs import Outputs
+from qprune.engine.recipe.inputs import KEEP_ADVICE, MemberReader, find_gaps
+from qprune.engine.recipe.outputs import AbsentModelError, Outputs, take_rows
 from qprune.engine.recipe.stand_ins import Outcome, fill_in, rescaled
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
@@ -70,6 +71,7 @@ class Ensemble:
         *,
         X: Any = None,
         requires: Requires | None = None,
+        missing: str | None = None,
     ) -> Array:
         """Class names or numbers, from each member's probabilities, labels or numbers.
 
@@ -78,8 +80,11 @@ class Ensemble:
 
         A model may be given as a function, which is called on the rows of `X` that need it. If
         `requires` lists its inputs, it also gets a mapping with their outputs on those rows.
+
+        With `missing="keep"`, values may be NaN or None, a model may be left out, and a function
+        may raise. A row that has no answer is then NaN or None. The default is the recipe's own.
         """
-        return self.decide(self.apply(predictions, classes, X, requires).combined)
+        return self.decide(self.apply(predictions, classes, X, requires, missing).combined)
 
     def predict_proba(
         self: "Recipe",
@@ -88,14 +93,33 @@ class Ensemble:
         *,
         X: Any = None,
         requires: Requires | None = None,
+        missing: str | None = None,
     ) -> Floats:
         """[rows, classes] in the order of the recipe's `classes`. Takes what `predict` does."""
         if self.classes is None:
             raise InputError(f"A {self.task} ensemble has no probabilities. Use `predict`.")
-        return self.probabilities(self.apply(predictions, classes, X, requires).combined)
+        return self.probabilities(self.apply(predictions, classes, X, requires, missing).combined)
+
+    def absent(
+        self: "Recipe",
+        predictions: Mapping[str, Any],
+        classes: Sequence[Any] = (),
+        *,
+        X: Any = None,
+        requires: Requires | None = None,
+    ) -> list[list[str]]:
+        """The models that each row needs and lacks. Takes what `predict` does, and keeps gaps."""
+        absent = self.apply(predictions, classes, X, requires, "keep").absent
+        return [list(names) for names in models_absent(self, absent)]
+
+    def keeps_gaps(self: "Recipe", missing: str | None) -> bool:
+        """Whether new rows may have gaps, as a call says or else the recipe."""
+        if missing not in (None, "refuse", "keep"):
+            raise InputError(f"`missing` cannot be {missing!r} for new rows. Use 'keep' or 'refuse'.")
+        return (missing or self.missing) == "keep"
 
     def apply(
-        self: "Recipe", predictions: Any, classes: Any, X: Any, requires: Requires | None
+        self: "Recipe", predictions: Any, classes: Any, X: Any, requires: Requires | None, missing: str | None = None
     ) -> Outcome:
         """Run and read the members that each row needs, and combine them."""
         self.check_format()
@@ -105,18 +129,39 @@ class Ensemble:
                 f"The predictions are a {type(predictions).__name__}. Give a mapping with the keys "
                 f"{listing(members)}."
             )
-        outputs = Outputs(predictions, X, requires)
+        outputs = Outputs(predictions, X, requires, self.keeps_gaps(missing))
         order = () if classes is None else tuple(map(str, classes))
-        if self.stages is not None:
-            count = outputs.count(self.stages[0].after[0])
+        if not (outputs.keeps_gaps or self.stages):
+            given = [model for model in members if model in outputs.given]
+            whole = {m: self.reader.read(m, outputs.whole(m), order) for m in given}
+            return self.outcome(whole, missing="refuse")
+        first = self.stages[0].after[0] if self.stages else members[0]
+        if outputs.keeps_gaps:
+            held = (m.model for m in self.lineup if outputs.given.get(m.model) is not None)
+            if (first := next(held, "")) == "":
+                raise InputError(f"None of {listing(members)} is given. Add them under that name.")
+        count = outputs.count(first)
 
-            def read(model: str, rows: Ints) -> Predictions:
-                return self.reader.read(model, outputs.on(model, rows, count), order, rows)
+        def read(model: str, rows: Ints) -> Predictions:
+            try:
+                values = outputs.on(model, rows, count)
+            except AbsentModelError:
+                if not outputs.keeps_gaps:
+                    raise
+                return self._no_values(len(rows))
+            if not (outputs.keeps_gaps and (gaps := find_gaps(values)).any()):
+                return self.reader.read(model, values, order, rows)
+            if gaps.all():
+                return self._no_values(len(rows))
+            present = take_rows(values, np.flatnonzero(~gaps))
+            return with_gaps(self.reader.read(model, present, order, rows[~gaps]), gaps)
 
+        if self.stages:
             return follow(self, count, read)
-        given = [model for model in members if model in outputs.given]
-        combined = self.combine({m: self.reader.read(m, outputs.whole(m), order) for m in given})
-        return Outcome(combined, *np.ones((2, len(combined), len(members)), bool))
+        return self.outcome({model: read(model, np.arange(count)) for model in members}, read)
+
+    def _no_values(self: "Recipe", count: int) -> Floats:
+        return np.broadcast_to(np.nan, (count, *self.row_shape))
 
     def combine(self: "Recipe", predictions: Mapping[str, Predictions]) -> Floats:
         """Combine the models' predictions, each shaped like one model's in a `Library`.
@@ -129,14 +174,18 @@ class Ensemble:
         self: "Recipe",
         predictions: Mapping[str, Predictions],
         read: Callable[[str, Ints], Predictions] | None = None,
+        missing: str | None = None,
     ) -> Outcome:
         """What `combine` does, in full. `read` gives a stand-in's predictions on rising rows."""
         self.check_format()
-        if missing := [m.model for m in self.members if m.model not in predictions]:
-            raise InputError(
-                f'The ensemble needs predictions from {listing(missing)}. Set `missing: "keep"` '
-                "to answer without them, add them under that name, or rename the recipe's members."
-            )
+        if lacking := [m.model for m in self.members if m.model not in predictions]:
+            held = [predictions[m.model] for m in self.lineup if m.model in predictions]
+            if not (held and self.keeps_gaps(missing)):
+                raise InputError(
+                    f"The ensemble needs predictions from {listing(lacking)}. {KEEP_ADVICE}, add "
+                    "them under that name, or rename the recipe's members."
+                )
+            predictions = {**predictions, **dict.fromkeys(lacking, self._no_values(len(held[0])))}
         columns = [predictions[m.model] for m in self.members]
         count = len(columns[0])
         for member, column in zip(self.members, columns):
@@ -149,7 +198,7 @@ class Ensemble:
         def given(model: str, rows: Ints) -> Predictions:
             if model in predictions:
                 return on_rows(predictions[model], rows)
-            return np.full((len(rows), *self.row_shape), np.nan)
+            return self._no_values(len(rows))
 
         are_codes = any(isinstance(column, OneHot) for column in columns)
         if are_codes and len(blocks := row_blocks(columns[0].shape)) > 1 and self.stages:
@@ -215,7 +264,13 @@ class Ensemble:
             return TASKS[self.task].decide(combined, self.threshold)
         return np.asarray((self.probabilities(combined) @ self.array("error_costs")).argmin(1))
 
-    def decide(self: "Recipe", combined: Floats) -> Array:
-        """Class names or numbers, from what `combine` returned."""
+    def decide(self: "Recipe", combined: Floats, labels: Array | None = None) -> Array:
+        """Numbers, class names or these `labels`, from what `combine` returned. NaN gives None."""
         decisions = self.decisions(combined)
-        return decisions if self.classes is None else self.array("classes")[decisions]
+        if self.classes is None:
+            return decisions
+        chosen: Array = (self.array("classes") if labels is None else labels)[decisions]
+        if (gaps := gap_rows(combined)).any():
+            chosen = chosen.astype(object)
+            chosen[gaps] = None
+        return chosen

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qprune.engine.arrays import Array, Floats, Ints, Predictions
+from qprune.engine.arrays import Array, Bools, Floats, Ints, Predictions
 from qprune.engine.tasks import LEVEL_TOLERANCE, TASKS
 from qprune.errors import InputError, listing
 
@@ -22,6 +22,7 @@ ROUNDING = 1e-6
 """How far outside 0..1 a probability may lie."""
 WIDEST_SUM_TOLERANCE = 0.1 + ROUNDING
 """How far from 1 the probabilities of a new row may sum. No upload's may be further off."""
+KEEP_ADVICE = 'Set `missing: "keep"` to answer with the models that are present'
 
 _KEPT_ORDERS = 32
 _NUMBER = re.compile(r"[+-]?(\d{1,40}([.,]\d{0,40})?|\.\d{1,40})(e[+-]?\d{1,3})?", re.ASCII)
@@ -213,10 +214,32 @@ def are_labels(values: Array, scale: str | None, classes: Classes) -> bool:
     return all(classes.find(str(value)) is not None for value in np.unique(values))
 
 
+def find_gaps(given: Any) -> Bools:
+    """[rows]: where a model's values hold None, an empty text, or a number that is not finite."""
+    try:
+        values = np.asarray(given)
+    except ValueError:
+        return np.array([_is_gap(row) for row in given], bool)
+    if values.dtype.kind in "biuf":
+        return np.asarray(~np.isfinite(values).all(tuple(range(1, values.ndim))))
+    return np.array([_is_gap(row) for row in np.asarray(given, object)], bool)
+
+
+def _is_gap(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    if np.iterable(cell):
+        return not len(cell) or any(map(_is_gap, cell))
+    if isinstance(cell, (float, np.floating)):
+        return not np.isfinite(cell)
+    return cell is None or type(cell).__name__ == "NAType"
+
+
 def _array(place: str, given: Any) -> Array:
     try:
         return np.asarray(given)
     except ValueError:
+        _refuse_gaps(place, find_gaps(given), None)
         raise InputError(
             f"{place} has rows of different lengths. Make them the same length."
         ) from None
@@ -267,7 +290,7 @@ def _refuse_gaps(place: str, gaps: Array, rows: Ints | None) -> None:
     if gaps.any():
         raise InputError(
             f"{_row(place, np.argwhere(gaps)[0][0], rows)}: the value is missing or infinite. "
-            "Fill it in, or leave out that row."
+            f"{KEEP_ADVICE}, fill it in, or leave out that row."
         )
 
 

@@ -1,11 +1,13 @@
 """Models' outputs on chosen rows: cut from their values, or got by calling their functions."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from qprune.engine.arrays import Array
+from qprune.engine.recipe.inputs import KEEP_ADVICE
 from qprune.errors import InputError
 
 
@@ -42,15 +44,23 @@ class HeadedArray(np.ndarray):
 
     columns: Any = None
 
+    def __array_finalize__(self, source: Any) -> None:
+        self.columns = getattr(source, "columns", None)
+
+
+class AbsentModelError(InputError):
+    """A model was not given, or its function failed while gaps are kept."""
+
 
 class Outputs:
     """What each model gives for the rows of `X`. No function is called twice for one row."""
 
     def __init__(
-        self, predictions: Any, X: Any, requires: Mapping[str, Sequence[str]] | None
+        self, predictions: Any, X: Any, requires: Mapping[str, Sequence[str]] | None, keeps_gaps: bool
     ) -> None:
         self.given = {str(key).strip(): predictions[key] for key in predictions}
         self.X, self.requires = X, requires or {}
+        self.keeps_gaps = keeps_gaps
         self.inputs = {model for inputs in self.requires.values() for model in inputs}
         self.calls: dict[str, list[tuple[Array, Any]]] = {}
 
@@ -73,7 +83,10 @@ class Outputs:
     def find(self, model: str, asker: str) -> Any:
         """A model's values or its function."""
         if (given := self.given.get(model)) is None:
-            raise InputError(f"{asker} needs predictions from {model!r}. Add them under that name.")
+            raise AbsentModelError(
+                f"{asker} needs predictions from {model!r}. {KEEP_ADVICE}, or add them under that "
+                "name."
+            )
         if callable(given) and self.X is None:
             raise InputError(f"{model!r} is a function. Pass the rows to call it on as `X`.")
         return given
@@ -92,7 +105,7 @@ class Outputs:
             arguments = [self.X if len(new) == count else take_rows(self.X, new)]
             if inputs := self.requires.get(model):
                 arguments.append({m: self.on(m, new, count, (*readers, model)) for m in inputs})
-            calls.append((new, output := given(*arguments)))
+            calls.append((new, output := self.call(model, arguments)))
             self.check_length(model, output, len(new))
             if len(new) == len(rows):
                 return output
@@ -105,6 +118,17 @@ class Outputs:
             headed.columns = headers
             return headed
         return values
+
+    def call(self, model: str, arguments: list[Any]) -> Any:
+        """A function's output. While gaps are kept, one that raises is absent from then on."""
+        try:
+            return self.given[model](*arguments)
+        except Exception as error:
+            if not self.keeps_gaps:
+                raise
+            logging.getLogger("qprune").warning("%r is absent, as it raised %r.", model, error)
+            del self.given[model]
+            raise AbsentModelError(model) from error
 
     @staticmethod
     def check_length(model: str, output: Any, count: int) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qprune.engine.arrays import Predictions, stored
+from qprune.engine.arrays import Predictions, stored, with_gaps
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.inputs import (
     WIDEST_SUM_TOLERANCE,
@@ -16,11 +16,13 @@ from qprune.engine.recipe.inputs import (
 from qprune.engine.recipe.stand_ins import Outcome
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import check_names
+from qprune.formats.assembly.missing import _gaps
 from qprune.formats.assembly.plan import Plan
 from qprune.formats.layouts.class_columns import (
     class_groups,
     gather_numbered,
     mark_class,
+    parse_lists,
     stack,
 )
 from qprune.formats.layouts.joining import chain_folds, join
@@ -50,25 +52,31 @@ class NewRows:
     report: Report
     outcome: Outcome | None = None
     """In place of `predictions`, for a cascade, which is followed while it is read."""
+    keeps_gaps: bool = False
 
     def apply(self, recipe: Recipe) -> Outcome:
         """The answers of the recipe that the rows were read for."""
         if self.outcome is not None:
             return self.outcome
-        return recipe.outcome(self.predictions)
+        return recipe.outcome(self.predictions, missing="keep")
+
+
+def wanted_models(recipe: Recipe, options: Options) -> list[str]:
+    """The members, and their stand-ins if gaps are kept."""
+    return [m.model for m in (recipe.lineup if options.missing == "keep" else recipe.members)]
 
 
 def pick_members(
     tables: list[Table], recipe: Recipe, options: Options, report: Report, caps: Caps
 ) -> NewRows:
     """Find and check the members. No other model is looked at."""
-    members = [member.model for member in recipe.members]
+    members = wanted_models(recipe, options)
     if recipe.quantiles:
         tables = [t if t.keyed else replace(t, columns=gather_levels(t.columns)) for t in tables]
     part = find_members(owned_members(tables, members), members, recipe, options, report, caps)
     predictions = {model.name: read_member(model, recipe, options, report) for model in part.models}
     caps.check("cells", sum(stored(own).size for own in predictions.values()), part.source)
-    return NewRows(id_texts(part), predictions, report)
+    return NewRows(id_texts(part), predictions, report, keeps_gaps=options.missing == "keep")
 
 
 def owned_members(tables: list[Table], members: list[str]) -> dict[Table, list[str]]:
@@ -100,11 +108,12 @@ def find_members(
     held = {part: tuple(model.name for model in part.models) for part in parts if part.models}
     parts = list(chain_folds(held, report).values())
     found = {model.name for part in parts for model in part.models}
-    if missing := [name for name in members if name not in found]:
+    keeps_gaps = options.missing == "keep"
+    if (missing := [name for name in members if name not in found]) and not (found and keeps_gaps):
         raise InputError(
             f"The ensemble needs predictions from {listing(missing)}. Add them under that name."
         )
-    part = join(parts, report)
+    part = join(parts, report, "keep" if keeps_gaps else None)
     check_names(part.models, caps)
     if not part.rows:
         raise InputError(f"{part.source} has no rows. Send one or more.")
@@ -115,6 +124,13 @@ def find_members(
 
 def read_member(model: Column, recipe: Recipe, options: Options, report: Report) -> Predictions:
     """A member's column as `Recipe.combine` takes it."""
+    if options.missing == "keep":
+        model = parse_lists(model)
+        if (gaps := _gaps(model, set(recipe.classes or ()))).all():
+            return np.full((len(model), *recipe.row_shape), np.nan)
+        if gaps.any():
+            present = model.take(np.flatnonzero(~gaps))
+            return with_gaps(read_member(present, recipe, options, report), gaps)
     plan = Plan.of(recipe, [model.name], options)
     if plan.scales:
         scale = _possible_scale(model, plan.classes, plan.scales[model.name])
