@@ -106,11 +106,14 @@ def test_the_recipe_the_module_and_the_readers_agree_with_the_twin(combiner, tas
         values = values_for(recipe)
         numbers, decided, absent = expected_of(recipe, values)
         lists = {model: with_nulls(column) for model, column in values.items()}
-        for way in (Recipe.load(json.loads(to_source(recipe, "json"))), load(to_source(recipe, "python"))):
+        for way in (
+            Recipe.load(json.loads(to_source(recipe, "json"))),
+            load(to_source(recipe, "python")),
+        ):
             for given in (values, lists):
                 assert_same((way.predict_proba if recipe.classes else way.predict)(given), numbers)
                 assert way.absent(given) == absent
-        columns = columns_of(values, recipe.classes or LEVELS)
+        columns = {"id": list(range(ROWS))} | columns_of(values, recipe.classes or LEVELS)
         lines = [columns, *zip(*columns.values(), strict=True)]
         text = "\n".join(",".join(map(str, line)) for line in lines).replace("nan", "")
         keep = Options(missing="keep")
@@ -122,17 +125,17 @@ def test_the_recipe_the_module_and_the_readers_agree_with_the_twin(combiner, tas
             assert not recipe.classes or answer["predictions"] == decided
         table = b"".join(csv_pieces(Answer.of(recipe, rows))).decode()
         header, first, *_ = csv.reader(io.StringIO(table))
-        assert (header[-1], first[0], json.loads(first[-1])) == ("absent", "", absent[0])
+        assert (header[-1], first[1], json.loads(first[-1])) == ("absent", "", absent[0])
 
 
 def test_sql_agrees_with_the_twin(database):  # noqa: F811
     for recipe in (recipe for case in CASES for recipe in recipes(*case)):
         values = values_for(recipe)
         numbers, decided, _ = expected_of(recipe, values)
-        columns = columns_of(values, recipe.classes or LEVELS)
+        columns = {"id": list(range(ROWS))} | columns_of(values, recipe.classes or LEVELS)
         columns = {name: with_nulls(np.array(column)) for name, column in columns.items()}
         query = to_source(recipe, "sql", id_column="id")
-        rows = sorted(run_sql(database, query, columns | {"id": list(range(ROWS))}))
+        rows = sorted(run_sql(database, query, columns))
         assert_same([row[2 if recipe.classes else 1 :] for row in rows], numbers)
         assert not recipe.classes or [row[1] for row in rows] == decided
 
@@ -190,7 +193,12 @@ def test_a_cascade_passes_over_an_absent_model():
     onward = [{"doubt": 0.1, "run": None}, {"doubt": 1, "run": "b"}]
     stages = [
         {"after": ["a"], "weights": [1], "intercepts": [0], "rules": onward},
-        {"after": ["a", "b"], "weights": [1, 1], "intercepts": [0], "rules": [{"doubt": 1, "run": None}]},
+        {
+            "after": ["a", "b"],
+            "weights": [1, 1],
+            "intercepts": [0],
+            "rules": [{"doubt": 1, "run": None}],
+        },
     ]
     more = {"format": 4, "clip": 1e-5, "stages": stages, "missing": "keep"}
     recipe = make_recipe("cascade", "binary", ["a", "b"], **more)
@@ -199,3 +207,10 @@ def test_a_cascade_passes_over_an_absent_model():
     assert answer["absent"] == recipe.absent(given) == [[], ["b"], ["a"], ["a", "b"]]
     for rows in (answer["probabilities"], load(to_source(recipe, "python")).predict_proba(given)):
         assert_same(rows, np.array([[0.05, 0.95], [0.4, 0.6], [0.1, 0.9], [np.nan] * 2]))
+
+
+def test_a_row_of_empty_cells_keeps_its_place():
+    recipe = make_recipe("median", "regression", ["a", "b"])
+    file = File("new.csv", io.BytesIO(b"a,b\n1.5,2.5\n,\n,4.5\n"))
+    rows = read_new_files([file], recipe, Options(missing="keep"))
+    assert as_json(recipe, rows)["predictions"] == [2, None, 4.5]

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import Ridge
-from qprune import EnsembleSelectionRegressor
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 
+from qprune import EnsembleSelectionRegressor
 from qprune.errors import InputError
 from tests.cascades import MODELS, make_cascade
 from tests.export.test_exports import make_recipe

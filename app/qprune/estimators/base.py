@@ -14,8 +14,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from qprune.engine.arrays import Array, Floats, Ints
-from qprune.engine.recipe.cascade import follow
-from qprune.engine.recipe.outputs import count_rows, take_rows
 from qprune.engine.spec.methods import METHODS, parse_params
 from qprune.engine.spec.metrics import METRICS
 from qprune.engine.tasks import TASKS

@@ -71,7 +71,7 @@ def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
         for i, (model, scale) in enumerate(scales.items())
         if recipe.missing == "keep"
     }
-    carried = {"row_id": _column(name) for name in ids} | gaps
+    carried = ({"row_id": _column(ids[0])} if ids else {}) | gaps
     members = query.step_by_member("input", inputs, [f"{e} AS {n}" for n, e in carried.items()])
     query.carried += carried
     if classes:

@@ -35,7 +35,9 @@ def fill_in(query: Query, recipe: Recipe, members: Members, gaps: list[str]) -> 
         used += query.step("used", [sql.count(" AND ".join(fits))], keep=[*values, *used[wanted:]])
     weights = [member.weight for member in recipe.lineup]
     whole, present = sum(weights[:wanted]), sql.as_float(sql.dot(weights, used))
-    factor = f"CASE WHEN {is_whole} THEN 1 WHEN {whole} * {present} > 0 THEN {whole} / {present} END"
+    factor = (
+        f"CASE WHEN {is_whole} THEN 1 WHEN {whole} * {present} > 0 THEN {whole} / {present} END"
+    )
     masked = [
         [f"CASE WHEN {flag} = 1 THEN {value} END" for value in member]
         for flag, member in zip(used, members, strict=True)

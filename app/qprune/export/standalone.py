@@ -19,7 +19,10 @@ class Recipe(Ensemble):
         order: Sequence[str],
         negative: Sequence[str],
     ) -> None:
-        parsed = json.loads(json.dumps(fields), object_hook=lambda part: SimpleNamespace(**part))
+        unwritten = {"requires": (), "cost": None}  # of a member
+        parsed = json.loads(
+            json.dumps(fields), object_hook=lambda part: SimpleNamespace(**unwritten | part)
+        )
         vars(self).update(vars(parsed))
         vars(self)["reader"] = MemberReader(cast(Any, self), scales, order, negative)
 

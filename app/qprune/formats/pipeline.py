@@ -23,7 +23,7 @@ from qprune.formats.layouts.predicted_classes import model_stem
 from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.layouts.training_rows import without_training_rows
-from qprune.formats.new_rows import NewRows, pick_members, wanted_models
+from qprune.formats.new_rows import NewRows, pick_members, wanted_models, with_blank_rows
 from qprune.formats.new_rows.cascade import follow_cascade
 from qprune.formats.options import Options
 from qprune.formats.readers.archives import as_paths, path_entries, upload_entries
@@ -107,7 +107,7 @@ def read_new_values(
     """Read an ensemble's members from what `read_values` takes."""
     options, caps = _for_new_rows(recipe, options, caps)
     report = Report()
-    if isinstance(predictions, Mapping):  # Such a model is absent.
+    if caps.partly_read and isinstance(predictions, Mapping):  # Such a model is absent.
         predictions = {
             model: own
             for model, own in predictions.items()
@@ -230,6 +230,8 @@ def _read_members(
 ) -> NewRows:
     members = wanted_models(recipe, options)
     tables = orient_new(tables, members, caps)
+    if options.missing == "keep":
+        tables = [with_blank_rows(table, options) for table in tables]
     if stated := next((t for t in tables if "quantiles" in t.options), None):
         levels = with_stated(Options(), [stated]).quantiles
         options = options.model_copy(update={"quantiles": levels})

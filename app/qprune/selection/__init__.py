@@ -49,14 +49,18 @@ class Selection(Result):
         recipe = self.recipe(pick)
         return recipe.decide(self._apply(recipe, predictions, missing).combined)
 
-    def predict_proba(self, predictions: Any, pick: str = "best", *, missing: str | None = None) -> Floats:
+    def predict_proba(
+        self, predictions: Any, pick: str = "best", *, missing: str | None = None
+    ) -> Floats:
         """[rows, classes] for new rows, in the order of the recipe's `classes`."""
         recipe = self.recipe(pick)
         if not TASKS[recipe.task].has_classes:
             raise InputError(f"A {recipe.task} ensemble has no probabilities. Use `predict`.")
         return recipe.probabilities(self._apply(recipe, predictions, missing).combined)
 
-    def ran(self, predictions: Any, pick: str = "best", *, missing: str | None = None) -> list[list[str]]:
+    def ran(
+        self, predictions: Any, pick: str = "best", *, missing: str | None = None
+    ) -> list[list[str]]:
         """The models that each new row needs. A cascade reads no other value."""
         recipe = self.recipe(pick)
         ran = self._apply(recipe, predictions, missing).ran

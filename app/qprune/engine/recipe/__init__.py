@@ -188,7 +188,13 @@ class Recipe(Ensemble):
         ran = self.apply(predictions, classes, X, requires, missing).ran
         return [list(names) for names in models_run(self, ran)]
 
-    def to_sklearn(self, fitted_models: Mapping[str, Any], requires: Requires | None = None, *, missing: str | None = None) -> Any:
+    def to_sklearn(
+        self,
+        fitted_models: Mapping[str, Any],
+        requires: Requires | None = None,
+        *,
+        missing: str | None = None,
+    ) -> Any:
         """A scikit-learn predictor from raw features, which keeps and runs only the members.
 
         A stacked model is a function as for `predict`, and `requires` lists its inputs.

@@ -115,11 +115,18 @@ class Ensemble:
     def keeps_gaps(self: "Recipe", missing: str | None) -> bool:
         """Whether new rows may have gaps, as a call says or else the recipe."""
         if missing not in (None, "refuse", "keep"):
-            raise InputError(f"`missing` cannot be {missing!r} for new rows. Use 'keep' or 'refuse'.")
+            raise InputError(
+                f"`missing` cannot be {missing!r} for new rows. Use 'keep' or 'refuse'."
+            )
         return (missing or self.missing) == "keep"
 
     def apply(
-        self: "Recipe", predictions: Any, classes: Any, X: Any, requires: Requires | None, missing: str | None = None
+        self: "Recipe",
+        predictions: Any,
+        classes: Any,
+        X: Any,
+        requires: Requires | None,
+        missing: str | None = None,
     ) -> Outcome:
         """Run and read the members that each row needs, and combine them."""
         self.check_format()

@@ -229,7 +229,7 @@ def _is_gap(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell.strip()
     if np.iterable(cell):
-        return not len(cell) or any(map(_is_gap, cell))
+        return any([_is_gap(value) for value in cell] or [True])
     if isinstance(cell, (float, np.floating)):
         return not np.isfinite(cell)
     return cell is None or type(cell).__name__ == "NAType"

@@ -56,7 +56,11 @@ class Outputs:
     """What each model gives for the rows of `X`. No function is called twice for one row."""
 
     def __init__(
-        self, predictions: Any, X: Any, requires: Mapping[str, Sequence[str]] | None, keeps_gaps: bool
+        self,
+        predictions: Any,
+        X: Any,
+        requires: Mapping[str, Sequence[str]] | None,
+        keeps_gaps: bool,
     ) -> None:
         self.given = {str(key).strip(): predictions[key] for key in predictions}
         self.X, self.requires = X, requires or {}

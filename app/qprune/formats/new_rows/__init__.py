@@ -25,7 +25,8 @@ from qprune.formats.layouts.class_columns import (
     parse_lists,
     stack,
 )
-from qprune.formats.layouts.joining import chain_folds, join
+from qprune.formats.layouts.interpret import is_model_header
+from qprune.formats.layouts.joining import chain_folds, join, placed
 from qprune.formats.layouts.levels import gather_levels
 from qprune.formats.layouts.model_names import find_owners
 from qprune.formats.layouts.predicted_classes import is_confidence_header, without_predicted_classes
@@ -64,6 +65,17 @@ class NewRows:
 def wanted_models(recipe: Recipe, options: Options) -> list[str]:
     """The members, and their stand-ins if gaps are kept."""
     return [m.model for m in (recipe.lineup if options.missing == "keep" else recipe.members)]
+
+
+def with_blank_rows(table: Table, options: Options) -> Table:
+    """Put back a file's rows of empty cells, if only its place says which row is which."""
+    lines = table.columns[0].origins if table.columns else None
+    if lines is None or id_column(table, table.columns, options) is not None:
+        return table
+    if any(is_model_header(column.name, options) for column in table.columns):
+        return table
+    columns = (placed(column, lines, lines.max() + 1) for column in table.columns)
+    return replace(table, columns=[replace(column, origins=None) for column in columns])
 
 
 def pick_members(

@@ -104,7 +104,9 @@ def csv_pieces(answer: Answer) -> Iterator[bytes]:
     yield _lines([header if answer.ids is None else ["id", *header]])
     for block in answer.blocks:
         values = answer.predictions[block]
-        columns = _columns(values) if answer.classes is None else [list(map(inert, values.tolist()))]
+        columns = (
+            _columns(values) if answer.classes is None else [list(map(inert, values.tolist()))]
+        )
         if answer.ids is not None:
             columns.insert(0, [inert(name) for name in answer.ids[block]])
         if answer.probabilities is not None:
