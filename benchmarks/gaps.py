@@ -20,6 +20,7 @@ HUBS = ("flusight_gaps", "covidhub_gaps", "eurocovid_deaths")
 FIRST_WEEKS, WEEKS_APART = 8, 4
 LATEST_START = 0.7
 SCATTERED = 0.2
+SEEDS = [0, 1, 2]
 PARTS = ("hubs", "libraries")
 
 
@@ -49,9 +50,12 @@ def without(library: Library, absent: np.ndarray) -> Library:
     return replace(library, predictions=predictions)
 
 
-def library_row(selection: Library, test: Library, estimate: bool | None) -> list[float]:
-    """The losses with late models, scattered gaps and a member down, as ratios to that without."""
-    random, metric = np.random.default_rng(0), "log_loss" if test.classes else "rmse"
+def library_row(seed: int, selection: Library, test: Library, estimate: bool | None) -> list[float]:
+    """The losses with late models, scattered gaps and a member down, as ratios to that without.
+
+    The last is NaN for a lone member, which leaves no other to answer.
+    """
+    random, metric = np.random.default_rng(seed), "log_loss" if test.classes else "rmse"
     models = len(test.models)
     constant = selection.labels.mean()
     if test.task == "multiclass":
@@ -75,7 +79,7 @@ def library_row(selection: Library, test: Library, estimate: bool | None) -> lis
     losses = [
         test_loss(late, test),
         test_loss(chosen(scattered(selection)), scattered(test)),
-        gmean([test_loss(whole, rows) for rows in down]),
+        gmean([test_loss(whole, rows) for rows in down]) if len(down) > 1 else np.nan,
     ]
     return [own / test_loss(whole, test) for own in losses]
 
@@ -99,8 +103,8 @@ def main() -> None:
         print("| library | late models | scattered gaps | a member down |\n|---|---|---|---|")
         rows = []
         for name, library in libraries(arguments.data).items():
-            ((_, selection, test),) = splits(library, [0])
-            rows.append(library_row(selection, test, estimate))
+            by_seed = [library_row(*split, estimate) for split in splits(library, SEEDS)]
+            rows.append(gmean(by_seed, nan_policy="omit"))
             print(f"| {name} |", " | ".join(f"{x:.3f}" for x in rows[-1]), "|", flush=True)
         print("| geometric mean |", " | ".join(f"{x:.3f}" for x in gmean(rows)), "|")
 

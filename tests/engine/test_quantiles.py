@@ -60,7 +60,7 @@ def test_auto_leaves_out_a_wild_model_and_does_not_dilute_one_far_ahead():
 def test_an_incumbent_stays_unless_it_is_poor_or_for_other_levels():
     library = make_forecasts(rows=400)
     old = chosen(library.take(np.arange(390)))
-    assert (old.format, old.combiner) == (3, "convex")
+    assert (old.format, old.combiner) == (6, "convex")
     assert chosen(library, incumbent=old) == old
     poor = chosen(library, max_members=1)
     assert chosen(library, incumbent=poor).size > 1

@@ -9,6 +9,8 @@ from qprune.engine.summary import Summary
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
 
+QUANTILE_PRICE = 0.0005
+"""Lower than for other tasks, so that there are enough members to outvote a wild one."""
 _FOR_SUBSETS = tuple(name for name, combiner in COMBINERS.items() if combiner.fitter)
 _FOR_AUTO = tuple(name for name, combiner in COMBINERS.items() if combiner.projection)
 if TYPE_CHECKING:
@@ -33,7 +35,10 @@ class AutoParams(Params):
     """Parameters of `auto`."""
 
     price: float = Field(
-        0.004, ge=0, description="The share of the loss that a model must remove to be a member."
+        0.004,
+        ge=0,
+        description="The share of the loss that a model must remove to be a member. For quantiles "
+        f"the default is {QUANTILE_PRICE}.",
     )
     episodes: int = Field(300, ge=1, description="How many subsets to build in total.")
     combiner: AutoCombinerName = Field(
@@ -46,7 +51,10 @@ class AutoParams(Params):
     )
 
     def resolve(self, summary: Summary) -> "AutoParams":
-        return _with_combiner(self, summary, "convex", _FOR_AUTO)
+        params = _with_combiner(self, summary, "convex", _FOR_AUTO)
+        if TASKS[summary.task].has_levels and "price" not in self.model_fields_set:
+            return params.model_copy(update={"price": QUANTILE_PRICE})
+        return params
 
 
 class CascadeParams(Params):

@@ -6,6 +6,7 @@ import pytest
 from benchmarks.halves import finish, start
 from qprune.engine.arrays import OneHot
 from qprune.engine.library import Library
+from qprune.engine.qtable import QTable
 from qprune.engine.run import Run
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
@@ -33,6 +34,8 @@ def make(kind="regression", absent=False, noise=NOISE, **fields):
         labels, classes = truth.argmax(1), ("a", "b", "c")
         predictions = np.array([TASKS[task].from_link(own) for own in values])
     absent = np.broadcast_to(absent, values.shape[:2])
+    if absent.mean() > 0.25:  # forecasts with usual gaps, which get the ranked list
+        fields.setdefault("times", np.arange(ROWS) // 10)
     predictions = predictions.copy()
     predictions[absent] = np.nan
     if kind == "labels":
@@ -85,6 +88,26 @@ def test_skipping_hard_rows_earns_nothing():
     library = make(absent=lacking(5, abs(whole.predictions[5] - whole.labels) > 0.3))
     assert summarise(library).models[5].scores["rmse"] < 0.2
     assert finish(library).baselines.best_single.model == "m0"
+
+
+def test_forecasts_with_usual_gaps_get_a_ranked_list_unless_one_model_is_far_ahead():
+    run = start(make(absent=scattered()))
+    while not run.done:
+        run.advance()
+    recipe = run.result().best.ensemble
+    assert (recipe.size, len(recipe.lineup), recipe.trim) == (8, 12, 2)
+    assert QTable.of_checkpoint(run.checkpoint()) is not None
+    absent = scattered() & ~lacking(0, slice(None))
+    ahead = finish(make(absent=absent, noise=np.r_[0.01, NOISE[1:]])).best
+    assert ahead.score < 0.02
+
+
+@pytest.mark.parametrize("times", [None, np.arange(ROWS) // 10])
+def test_of_two_equals_the_one_that_is_often_absent_is_worth_less(times):
+    library = make(absent=lacking(0, np.arange(ROWS) % 5 < 3), times=times)
+    library.predictions[1] = make().predictions[0]
+    result = finish(library, max_members=1)
+    assert names(result.best.ensemble.members) == ["m1"]
 
 
 def test_a_late_model_is_judged_on_its_rows():
@@ -162,3 +185,12 @@ def test_the_median_is_a_combiner(method):
     recipe = finish(library, method=method, params={"combiner": "median"}).best.ensemble
     expected = np.median([library.columns[name] for name in names(recipe.members)], 0)
     assert recipe.combine(library.columns) == pytest.approx(expected)
+
+
+def test_no_one_wild_member_wrecks_a_quantile_ensemble():
+    library = make("quantile")
+    recipe = finish(library).best.ensemble
+    usual = recipe.combine(library.columns)
+    for name in names(recipe.members):
+        wild = library.columns | {name: library.columns[name] + 1e6}
+        assert abs(recipe.combine(wild) - usual).mean() < 10

@@ -1,4 +1,4 @@
-"""`auto` on a library with gaps: a ranked list where they are usual, and otherwise the blend."""
+"""`auto` on a library with gaps: a ranked list of forecasters who come and go, or the blend."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ from qprune.engine.searches.search import Search
 from qprune.engine.spec.params import AutoParams
 from qprune.engine.summary import summarise
 
-_USUAL_ABSENCE = 0.05
+_USUAL_ABSENCE = 0.03
 """Gaps are usual if the candidates lack this share of the rows since they joined, on average."""
 _OFTEN_ABSENT = 0.25
 """A model that is absent this much more than the median candidate can only stand in."""
@@ -25,12 +25,19 @@ _COMPARED_VALUES = 2**22
 
 
 def start(problem: Problem, params: AutoParams, state: State | None) -> Search:
-    """The search that suits the library's gaps, if it has any."""
+    """The search that suits the library's gaps, if it has any.
+
+    The list is the safer one where skill and attendance drift. It can neither recalibrate
+    probabilities nor follow one model that is far ahead.
+    """
     if problem.attendance is None:
         return Auto(problem, params, state)
     absence = problem.attendance.absence[list(problem.limits.candidates)]
-    if absence.mean() > _USUAL_ABSENCE:
-        return RankedList(problem, params)
+    is_forecast = problem.library.times is not None and not problem.task.has_classes
+    if is_forecast and absence.mean() > _USUAL_ABSENCE:
+        ranked = RankedList(problem, params)
+        if not ranked.dilutes_leader:
+            return ranked
     return FilledAuto(problem, params, state)
 
 

@@ -5,6 +5,7 @@ There is a kind for each of `auto`'s combiners, and one for quantiles.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pkgutil import resolve_name
 
@@ -25,6 +26,9 @@ from qprune.engine.searches.auto.reference import WILD, Reference
 
 RIDGE = 2.0
 QUANTILE_RIDGE = 0.5
+_TRIMS = (4.0, 10.0, 30.0, 100.0)
+_TRIM_PRICE = 0.002
+"""The share of the loss on these rows to give up for safety from a wild member on new ones."""
 
 
 class Guide(ABC):
@@ -233,6 +237,18 @@ class ConvexQuantiles(Convex):
         centre = reference.blend.weights[0, reference.positions(self.models)]
         useful = own[self.models] <= WILD * best_allowed
         self.gains = convex_gains(distances, QUANTILE_RIDGE / reference.rows, centre, useful)
+
+    def refit(self, problem: Problem, members: Members) -> Recipe:
+        """With the tightest `trim` that spares a member that is right to differ from the others.
+
+        Of two members, nothing says which is the wild one.
+        """
+        recipe = super().refit(problem, members)
+        if len(members) < 3:
+            return recipe
+        most = (1 + _TRIM_PRICE) * problem.assess(recipe)[1]
+        trimmed = (replace(recipe, trim=trim) for trim in _TRIMS)
+        return next((own for own in trimmed if problem.assess(own)[1] <= most), recipe)
 
     def _densities(self, block: int) -> Floats:
         """A row whose typical loss is t has a density of k / t, and squared distances near t²."""

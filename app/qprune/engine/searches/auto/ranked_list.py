@@ -1,4 +1,4 @@
-"""`auto` where gaps are usual: each row averages the best few models that are present.
+"""`auto` on forecasts with usual gaps: each row averages the best few models that are present.
 
 Fitted weights would suit a set of models that the next rows will not have.
 """
@@ -20,11 +20,17 @@ from qprune.engine.spec.params import AutoParams
 _MOST_MEMBERS = 8
 _TRIM = 2.0
 """In median absolute deviations from the row's median."""
+_ABSENCE_PRICE = 0.1
+"""The share by which a model's loss counts more in the ranking, if it is always absent."""
+_FAR_AHEAD = 0.8
+"""A model with this share of the list's loss, or less."""
 
 
 def ranking(problem: Problem) -> list[int]:
     """The models that may run, best first by their loss on common rows, without the wild ones."""
-    losses, limits = problem.upload_losses, problem.limits
+    assert problem.attendance is not None
+    losses = problem.upload_losses * (1 + _ABSENCE_PRICE * problem.attendance.absence)
+    limits = problem.limits
     ranked = sorted(limits.pool, key=losses.__getitem__)
     usual = np.median(losses[list(limits.candidates)])
     return [*limits.include, *([m for m in ranked if losses[m] <= WILD * usual] or ranked)]
@@ -43,6 +49,8 @@ class RankedList:
                 members += (model,)
         self._kept: dict[Members, Recipe] = {}
         score, loss = problem.assess(self.recipe(members))[1], problem.measure.metric.loss
+        alone = problem.assess(self.recipe(members[:1]))[1]
+        self.dilutes_leader = loss(alone) < _FAR_AHEAD * loss(score)
         incumbent = find_incumbent(problem)
         if incumbent and not incumbent.obstacle and incumbent.suits(params.combiner):
             own = problem.assess(incumbent.recipe)[1]
@@ -74,7 +82,7 @@ class RankedList:
         weights = (losses[list(members)].min() / losses) ** 2
         weights /= weights[list(members)].sum()
         recipe = problem.recipe("convex", members, weights[list(members)].tolist())
-        recipe = replace(recipe, trim=None if problem.task.has_classes else _TRIM)
+        recipe = replace(recipe, trim=_TRIM)
         others = {m: float(weights[m]) for m in self._ranked if m not in members}
         return problem.with_stand_ins(recipe, others)
 
