@@ -34,10 +34,10 @@ def forward(library: Library, share: float) -> Split:
     return library.take(np.flatnonzero(selection)), library.take(np.flatnonzero(test))
 
 
-def simulated(kind: str, seed: int) -> Split:
+def simulated(kind: str, seed: int, many: int = 60) -> Split:
     """Series of very different sizes, and models whose errors persist and are partly shared."""
     random = np.random.default_rng([seed, KINDS.index(kind)])
-    models, series = 60 if kind == "many models" else 12, 5 if kind == "few rows" else 40
+    models, series = many if kind == "many models" else 12, 5 if kind == "few rows" else 40
     shape = (models, 100, series)
     skill = random.uniform(0.4, 1.5, (models, 1, 1))
     if kind == "one dominates":

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 if not __package__:  # run as a file
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
-from benchmarks.forecasts import pinball
+from benchmarks.forecasts import pinball, simulated
 from benchmarks.halves import finish, libraries, load, loss, predict, splits
 from qprune.engine.library import Library
 
@@ -21,7 +21,7 @@ FIRST_WEEKS, WEEKS_APART = 8, 4
 LATEST_START = 0.7
 SCATTERED = 0.2
 SEEDS = [0, 1, 2]
-PARTS = ("hubs", "libraries")
+PARTS = ("hubs", "libraries", "quantiles")
 
 
 def hub_row(path: Path, estimate: bool | None) -> tuple[float, int, int]:
@@ -84,6 +84,12 @@ def library_row(seed: int, selection: Library, test: Library, estimate: bool | N
     return [own / test_loss(whole, test) for own in losses]
 
 
+def against_greedy(selection: Library, test: Library, estimate: bool | None) -> float:
+    results = finish(selection, estimate=estimate), finish(selection, method="forward_selection")
+    auto, greedy = (pinball(predict(result.best.ensemble, test), test) for result in results)
+    return auto / greedy
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="has gaps/ and libraries/")
@@ -91,7 +97,7 @@ def main() -> None:
     parser.add_argument("--no-estimate", action="store_true", help="quicker, and never falls back")
     arguments = parser.parse_args()
     estimate = False if arguments.no_estimate else None
-    if arguments.data and arguments.only != "libraries":
+    if arguments.data and arguments.only in (None, "hubs"):
         print("| hub | loss / official | models a row | unanswered rows |\n|---|---|---|---|")
         ratios = []
         for name in HUBS:
@@ -99,14 +105,19 @@ def main() -> None:
             print(f"| {name} | {ratio:.3f} | {size} | {unanswered} |", flush=True)
             ratios.append(ratio)
         print(f"| geometric mean | {gmean(ratios):.3f} | | |\n")
-    if arguments.only != "hubs":
+    if arguments.only in (None, "libraries"):
         print("| library | late models | scattered gaps | a member down |\n|---|---|---|---|")
         rows = []
         for name, library in libraries(arguments.data).items():
             by_seed = [library_row(*split, estimate) for split in splits(library, SEEDS)]
             rows.append(gmean(by_seed, nan_policy="omit"))
             print(f"| {name} |", " | ".join(f"{x:.3f}" for x in rows[-1]), "|", flush=True)
-        print("| geometric mean |", " | ".join(f"{x:.3f}" for x in gmean(rows)), "|")
+        print("| geometric mean |", " | ".join(f"{x:.3f}" for x in gmean(rows)), "|\n")
+    if arguments.only in (None, "quantiles"):
+        print("| simulated models | loss / greedy selection |\n|---|---|")
+        for models in (30, 45, 60):
+            ratios = [against_greedy(*simulated("many models", s, models), estimate) for s in range(5)]
+            print(f"| {models} | {gmean(ratios):.3f} |", flush=True)
 
 
 if __name__ == "__main__":

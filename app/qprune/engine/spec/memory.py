@@ -36,7 +36,8 @@ def job_bytes(summary: Summary, spec: Spec, max_states: int = 5_000_000) -> int:
     # The estimate copies a fold's training rows, of every model, and searches them too.
     copies = 2 if spec.estimate else 1
     divided = 2 if spec.scale_series else 1  # `auto` searches a copy in the series' own units
-    held = models * copies * divided * of_model + _WORKING_COLUMNS * of_column
+    filled = 2 if summary.has_gaps else 1  # and one without the gaps
+    held = models * copies * divided * filled * of_model + _WORKING_COLUMNS * of_column
     sampled = min(candidates, limits.max_members) * min(3 * values, _COMPARED_VALUES)
     working = copies * method.working_bytes(shape)
     return int((held + sampled) * VALUE_BYTES + models * _MODEL_BYTES + working)

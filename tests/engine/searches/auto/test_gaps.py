@@ -96,7 +96,7 @@ def test_forecasts_with_usual_gaps_get_a_ranked_list_unless_one_model_is_far_ahe
         run.advance()
     recipe = run.result().best.ensemble
     assert (recipe.size, len(recipe.lineup), recipe.trim) == (8, 12, 2)
-    assert QTable.of_checkpoint(run.checkpoint()) is not None
+    assert len(QTable.from_checkpoint(run.checkpoint())) == 0
     absent = scattered() & ~lacking(0, slice(None))
     ahead = finish(make(absent=absent, noise=np.r_[0.01, NOISE[1:]])).best
     assert ahead.score < 0.02
