@@ -116,7 +116,9 @@ def main() -> None:
     if arguments.only in (None, "quantiles"):
         print("| simulated models | loss / greedy selection |\n|---|---|")
         for models in (30, 45, 60):
-            ratios = [against_greedy(*simulated("many models", s, models), estimate) for s in range(5)]
+            ratios = [
+                against_greedy(*simulated("many models", s, models), estimate) for s in range(5)
+            ]
             print(f"| {models} | {gmean(ratios):.3f} |", flush=True)
 
 

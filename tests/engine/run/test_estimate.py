@@ -99,7 +99,7 @@ def test_the_verdict_credits_no_recalibration_that_the_recipe_lacks():
     [
         ({"classes": ("a", "b")}, "classes"),
         ({"members": ()}, "no members"),
-        ({"combiner": "median"}, "no combiner 'median'"),
+        ({"combiner": "mode"}, "no combiner 'mode'"),
         ({"intercepts": None}, "`intercepts`"),
         ({"format": 99}, "Upgrade qprune"),
     ],
