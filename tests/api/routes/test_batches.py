@@ -173,3 +173,11 @@ def test_hard_labels_have_gaps_where_a_batch_lacks_a_model(api):
     assert grown["models"][0]["scores"] == first["models"][0]["scores"]
     job = ok(api.post("/v1/jobs?wait=60", json=JOB | {"dataset_id": grown["id"]}), 202)
     assert job["status"] == "succeeded"
+
+
+def test_the_client_sends_none_and_nan_as_gaps(api):
+    frame = week(0)
+    predictions = {"a": [None, *frame.m0[1:]], "b": frame.m1.mask(frame.index > 99).to_numpy()}
+    with Client(str(api.base_url)) as client:
+        dataset = client.upload(predictions, frame.label.to_numpy(), missing="keep")
+    assert [model.share for model in dataset.models] == [0.995, 0.5]
