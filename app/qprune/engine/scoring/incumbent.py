@@ -42,7 +42,8 @@ class Incumbent:
             if recipe.stand_ins:
                 usable = [m for m in recipe.stand_ins if m.model in positions]
                 weights = {positions[m.model]: m.weight for m in usable}
-                self.recipe = problem.with_stand_ins(self.recipe, weights)
+                updated = problem.with_stand_ins(self.recipe, weights)
+                self.recipe = replace(updated, missing=recipe.missing)
             if recipe.stages:
                 self.recipe = problem.with_costs(self.recipe, np.arange(problem.library.rows))
             self.obstacle = self._find_excess_cost()

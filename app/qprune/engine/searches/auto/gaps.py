@@ -9,6 +9,7 @@ from qprune.engine.checkpoint import State
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
+from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.features import gram
 from qprune.engine.searches.auto.ranked_list import RankedList, ranking
@@ -61,8 +62,10 @@ class FilledAuto(Auto):
         assert present is not None
         short = (~present[list(members)]).sum(0)
         takes_gaps = COMBINERS[recipe.combiner].takes_gaps
-        if recipe is self._kept and (recipe.stand_ins or not (takes_gaps and short.any())):
-            return recipe
+        if recipe is self._kept and (incumbent := find_incumbent(problem)):
+            recipe = incumbent.recipe  # whose stand-ins may be models that are often absent
+            if recipe.stand_ins or not (takes_gaps and short.any()):
+                return recipe
         for model in ranking(problem):
             if model not in members and short[present[model]].any():
                 stand_ins.append(model)
