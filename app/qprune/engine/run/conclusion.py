@@ -56,7 +56,7 @@ class Outcome:
         if ensemble.stand_ins and not self.cut_short:
             return (
                 f"A row runs {ensemble.size} of the {models:,} models. Where a member is absent, "
-                f"the next of {len(ensemble.stand_ins):,} stand-ins takes its place."
+                "a stand-in takes its place."
             )
         if ensemble.size == 1 and not self.cut_short:
             return f"One model alone is the answer: {ensemble.members[0].model}."
