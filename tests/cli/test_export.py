@@ -31,3 +31,24 @@ def test_a_job_is_exported_by_its_server(cli, server):
     assert qprune.Recipe.load(single) == result.recipe("best_single")
     assert "SELECT" in cli(*export, "--format=sql").stdout
     assert "absent" in cli(*export, "--pick=absent", code=1).stderr
+
+
+def test_every_way_to_apply_a_job_answers_rows_with_gaps_alike(cli, server):
+    with qprune.Client(server) as client:
+        result = client.select(**DATA, method="all_models", params={"combiner": "mean"})
+    result.save("recipe.json")
+    first, *others = DATA["predictions"]
+    given = {first: [0.9, None, None]} | {model: [0.9, 0.2, None] for model in others}
+    Path("new.json").write_text(json.dumps(given))
+    expected = [0.9, 0.2, np.nan]
+    np.testing.assert_allclose(result.predict_proba(given, missing="keep")[:, 1], expected)
+    labels = [*result.recipe().classes[::-1], None]
+    assert result.predict(given, missing="keep").tolist() == labels
+    for source in (["recipe.json"], [result.job_id, "--server", server]):
+        assert "keep" in cli("predict", *source, "new.json", code=1).stderr
+        printed = cli("predict", *source, "new.json", "--json", '--options={"missing": "keep"}')
+        answer = json.loads(printed.stdout)
+        assert (answer["predictions"], answer["absent"]) == (labels, result.absent(given))
+        cli("export", *source, "--missing=keep", "--out=ensemble.py")
+        exported = runpy.run_path("ensemble.py")["predict_proba"](given)
+        np.testing.assert_allclose(exported[:, 1], expected)

@@ -6,6 +6,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import openpyxl
 import pytest
 
 from qprune.engine.arrays import OneHot
@@ -209,8 +210,27 @@ def test_a_cascade_passes_over_an_absent_model():
         assert_same(rows, np.array([[0.05, 0.95], [0.4, 0.6], [0.1, 0.9], [np.nan] * 2]))
 
 
-def test_a_row_of_empty_cells_keeps_its_place():
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a,b\n1.5,2.5\n,\n,\n,4.5\n", [2, None, None, 4.5]),
+        ("a,b\n,\n1.5,2.5\n,4.5\n", [None, 2, 4.5]),
+        ("a,b\n1.5,2.5\n,\n", [2, None]),
+        ("a\n\n1.5\n\n2.5\n", [None, 1.5, None, 2.5]),
+        ("a,b\n1.5,2.5\n,\n3,5\n,\nTotal,7.5\n", [2, None, 4]),
+        ("id,a,b\nx,1.5,2.5\n,,\ny,,\n", [2, None]),
+    ],
+)
+def test_a_row_of_empty_cells_keeps_its_place(kind, text, expected):
     recipe = make_recipe("median", "regression", ["a", "b"])
-    file = File("new.csv", io.BytesIO(b"a,b\n1.5,2.5\n,\n,4.5\n"))
-    rows = read_new_files([file], recipe, Options(missing="keep"))
-    assert as_json(recipe, rows)["predictions"] == [2, None, 4.5]
+    data = io.BytesIO(text.encode() * (kind == "csv"))
+    if kind == "xlsx":
+        book = openpyxl.Workbook()
+        for line in text.splitlines():
+            book.active.append([cell or None for cell in line.split(",")])
+        book.save(data)
+        data.seek(0)
+        expected = expected[:-1] if text.endswith("\n,\n") else expected
+    rows = read_new_files([File(f"new.{kind}", data)], recipe, Options(missing="keep"))
+    assert as_json(recipe, rows)["predictions"] == expected

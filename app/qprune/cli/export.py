@@ -19,6 +19,10 @@ def export(
     out: Annotated[Path | None, typer.Option(help="Write to this file.")] = None,
     server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,
     pick: Pick = "best",
+    missing: Annotated[
+        Literal["keep", "refuse"] | None,
+        typer.Option(help="Whether the file answers rows with gaps. The default is the recipe's."),
+    ] = None,
 ) -> None:
     """Print an ensemble as code that runs without qprune."""
     from qprune.client.client import Client
@@ -31,10 +35,10 @@ def export(
         check_out(out, [Path(source)])
     with exit_on_error():
         if server is None:
-            text = to_source(Recipe.load(Path(source)), format)
+            text = to_source(Recipe.load(Path(source)).with_missing(missing), format)
         else:
             with Client(server) as client:
-                text = client.export(source, format, pick)
+                text = client.export(source, format, pick, missing=missing)
     if out:
         with writing(out):
             out.write_bytes(text.encode())

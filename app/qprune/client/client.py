@@ -193,10 +193,16 @@ class Client:
         return job if job.ended or not wait else self.job(job_id, wait)
 
     def export(
-        self, job_id: str, format: Literal["python", "sql", "json"], pick: str = "best"
+        self,
+        job_id: str,
+        format: Literal["python", "sql", "json"],
+        pick: str = "best",
+        *,
+        missing: str | None = None,
     ) -> str:
         """A job's ensemble as the text of a file that runs without qprune, or as its recipe."""
-        return self._server.text(_path("jobs", job_id) + "/export", format=format, pick=pick)
+        query = {"format": format, "pick": pick} | ({"missing": missing} if missing else {})
+        return self._server.text(_path("jobs", job_id) + "/export", **query)
 
     def jobs(
         self,

@@ -1,7 +1,7 @@
 """The routes that give out, and apply, what a job has found."""
 
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -102,9 +102,13 @@ def export(
     id_column: Annotated[
         str | None, Query(description="For `sql`: an id column that the query should also return.")
     ] = None,
+    missing: Annotated[
+        Literal["keep", "refuse"] | None,
+        Query(description="Whether the file answers rows with gaps. The default is the recipe's."),
+    ] = None,
 ) -> Response:
     """An ensemble to deploy: a Python file that needs only numpy, a SQL query, or the recipe."""
-    return predicting.export(service.db, tenant, job_id, pick, format, id_column)
+    return predicting.export(service.db, tenant, job_id, pick, format, id_column, missing)
 
 
 @router.post(

@@ -26,14 +26,16 @@ from qprune.formats.layouts.class_columns import (
     stack,
 )
 from qprune.formats.layouts.interpret import is_model_header
-from qprune.formats.layouts.joining import chain_folds, join, placed
+from qprune.formats.layouts.joining import chain_folds, join
 from qprune.formats.layouts.levels import gather_levels
 from qprune.formats.layouts.model_names import find_owners
 from qprune.formats.layouts.predicted_classes import is_confidence_header, without_predicted_classes
 from qprune.formats.layouts.roles import find_column, find_id, is_index, named_columns
 from qprune.formats.options import Options, Scale
+from qprune.formats.readers.grid import without_blank_rows
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
+from qprune.formats.tables.forecasters import find_forecaster
 from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, LibraryPart, Table
 from qprune.formats.tables.vocabulary import (
@@ -68,14 +70,14 @@ def wanted_models(recipe: Recipe, options: Options) -> list[str]:
 
 
 def with_blank_rows(table: Table, options: Options) -> Table:
-    """Put back a file's rows of empty cells, if only its place says which row is which."""
-    lines = table.columns[0].origins if table.columns else None
-    if lines is None or id_column(table, table.columns, options) is not None:
+    """The table keeps its rows of empty cells if only their place says which row is which."""
+    if table.keyed or not table.columns:
         return table
-    if any(is_model_header(column.name, options) for column in table.columns):
-        return table
-    columns = (placed(column, lines, lines.max() + 1) for column in table.columns)
-    return replace(table, columns=[replace(column, origins=None) for column in columns])
+    filled = replace(table, columns=without_blank_rows(table.columns))
+    names = [column.name for column in table.columns]
+    is_long = find_forecaster(names) or any(is_model_header(name, options) for name in names)
+    has_ids = id_column(filled, filled.columns, options) is not None
+    return filled if (is_long or has_ids) and not table.roles else table
 
 
 def pick_members(

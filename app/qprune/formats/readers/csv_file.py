@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,13 +14,14 @@ import pyarrow.csv
 from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.readers.csv_dialect import END_OF_FILE, Dialect, sniff
-from qprune.formats.readers.grid import REMARK, trimmed_table
+from qprune.formats.readers.grid import REMARK, keeps_blank_rows, trimmed_table
 from qprune.formats.readers.text import blocks
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import CapUsage
 from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column, File, Table
 
+_EMPTY_LINE = re.compile(rb"(?<=\n)(?=\r?\n)")
 _BLOCKS_A_BATCH = 8
 """Arrow's threads share a batch of blocks. Only one batch is in memory, as bytes or parsed."""
 _MANY_CELLS = 10**6
@@ -31,6 +33,13 @@ def read_csv(file: File, options: Options, report: Report, usage: CapUsage) -> l
     stream, caps = file.stream, usage.caps
     dialect = sniff(file.name, stream, options, report, caps)
     caps.check("models", len(dialect.headers) // caps.classes, file.name)
+    if (keeps_blank := keeps_blank_rows(options, caps)) and len(dialect.headers) == 1:
+        # With one column, an empty line is an empty cell.
+        stream.seek(0)
+        head = stream.read(dialect.start)
+        start = len(head.rstrip(b"\r\n"))
+        stream = io.BytesIO(head[:start] + _EMPTY_LINE.sub(b'""', head[start:] + stream.read()))
+        dialect = replace(dialect, start=start)
     stream.seek(dialect.start)
     lines = _count_lines(stream)
     caps.check("rows", lines, file.name)
@@ -49,7 +58,7 @@ def read_csv(file: File, options: Options, report: Report, usage: CapUsage) -> l
         Column(file.name, header, own, decimal=dialect.decimal)
         for header, own in zip(dialect.headers, cells, strict=True)
     ]
-    table = trimmed_table(file.name, columns, file.stem, report)
+    table = trimmed_table(file.name, columns, file.stem, report, keeps_blank=keeps_blank)
     usage.spend("cells", sum(len(column) * column.width for column in table.columns), file.name)
     return [table]
 

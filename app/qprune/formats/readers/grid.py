@@ -1,6 +1,7 @@
 """A grid of cells, as a sheet or a text file holds it, trimmed to its table."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
@@ -32,12 +33,12 @@ def grid_table(
 ) -> Table:
     """The table in rows of text, numbers, booleans, dates and None. `model` is as in `Table`."""
     rows: list[Sequence[object]] = []
-    gaps, width = set(), 0
+    gaps, width = Counter[int](), 0
     grid = iter(grid)
     title = [list(map(cell_text, row)) for row in islice(grid, (options.header_row or 1) - 1)]
     for row in grid:
         if not any(map(cell_text, row)):
-            gaps.add(len(rows))
+            gaps[len(rows)] += 1
             continue
         rows.append(row)
         width = max(width, len(row))
@@ -45,10 +46,13 @@ def grid_table(
     rows = [row if len(row) == width else [*row, *[None] * (width - len(row))] for row in rows]
     first = [[cell_text(cell) for cell in row] for row in rows[:SAMPLE_ROWS]]
     if options.header_row is None:
-        header = find_header(source, first, gaps, report, caps.partly_read)
+        header = find_header(source, first, set(gaps), report, caps.partly_read)
     else:
-        header = stated_header(source, options.header_row, title, first, gaps, report)
+        header = stated_header(source, options.header_row, title, first, set(gaps), report)
     body = rows[header.rows :]
+    if keeps_blank := keeps_blank_rows(options, caps):
+        blank = [None] * width
+        body = [r for i, row in enumerate(body, header.rows) for r in [blank] * gaps[i] + [row]]
     caps.check("rows", len(body), source)
     typed = [[c.strip() for c in row if isinstance(c, str)] for row in body[:SAMPLE_ROWS]]
     decimal = find_decimal_mark(source, typed, options.decimal, report, comma_likely=False)
@@ -56,22 +60,39 @@ def grid_table(
         Column(source, name, _cells(cells, decimal), decimal=decimal)
         for name, cells in zip(header.names, zip(*body, strict=True), strict=True)
     ]
-    return trimmed_table(source, columns, model, report)
+    return trimmed_table(source, columns, model, report, keeps_blank=keeps_blank)
 
 
-def trimmed_table(source: str, columns: list[Column], model: str | None, report: Report) -> Table:
-    """The table without its blank rows, its blank columns and what stands under it."""
+def keeps_blank_rows(options: Options, caps: Caps) -> bool:
+    """Whether these are new rows with gaps, where a blank one may be a row that no member has."""
+    return options.missing == "keep" and bool(caps.partly_read)
+
+
+def without_blank_rows(columns: list[Column]) -> list[Column]:
+    """The columns on the rows that have any cell filled."""
     blank = np.ones(len(columns[0]), bool)
     for column in columns:
         if not (blank := blank & _empty_cells(column.cells)).any():
             break
-    if blank.all():
+    return [column.take(np.flatnonzero(~blank)) for column in columns] if blank.any() else columns
+
+
+def trimmed_table(
+    source: str, columns: list[Column], model: str | None, report: Report, *, keeps_blank: bool
+) -> Table:
+    """The table without its blank rows, its blank columns and what stands under it."""
+    filled = without_blank_rows(columns)
+    if not len(filled[0]):
         raise InputError(f"{source} has a header and no rows. Save it again with its rows.")
-    columns = [column for column in columns if column.name or not _empty_cells(column.cells).all()]
-    if blank.any():
-        kept = np.flatnonzero(~blank)
-        columns = [column.take(kept) for column in columns]
-    columns = _without_footer(columns, report)
+    used = [
+        i for i, column in enumerate(filled) if column.name or not _empty_cells(column.cells).all()
+    ]
+    body = _without_footer([filled[i] for i in used], report)
+    if keeps_blank and (last := body[0].origins) is not None:
+        # The blank rows between a table and its footer are not the table's.
+        end = len(columns[0]) if len(last) == len(filled[0]) else last[-1] + 1
+        body = [columns[i].take(np.arange(end)) for i in used]
+    columns = body
     if len(columns) > 1 and not any(column.name for column in columns):
         report.note(f"The rows of {source} sum to 1, so it was read as one model's probabilities.")
         columns = [Column(source, "", np.column_stack([column.finite() for column in columns]))]
@@ -93,7 +114,7 @@ def _cells(cells: Sequence[Any], decimal: str) -> Any:
 
 def _empty_cells(cells: Any) -> Any:
     if isinstance(cells, np.ndarray):
-        return np.isnan(cells)
+        return np.isnan(cells).all(tuple(range(1, cells.ndim)))
     return pc.equal(cells, "").to_numpy(zero_copy_only=False)
 
 

@@ -45,7 +45,11 @@ def to_table(
         if rare := [f"{level:g}" for level in sorted(counts.keys() - held)]:
             report.note(f"Few models have the levels {listing(rare)}, so those were left out.")
     levels = sorted(options.quantiles or held) if has_levels else [0.5]
-    ids, rows = _number_rows([forecasts for own in models.values() for forecasts in own], options)
+    placing = [forecasts for own in models.values() for forecasts in own]
+    if is_new and options.missing == "keep":  # A row that no member forecast is answered too.
+        by_frame = {own.frame: own for own in placing}
+        placing = [replace(own, lines=np.arange(len(frame))) for frame, own in by_frame.items()]
+    ids, rows = _number_rows(placing, options)
     source = next(iter(rows)).table.source if len(rows) == 1 else "predictions"
     caps.check("models", len(models), source)
     caps.check("cells", len(models) * len(ids) * len(levels), source)
@@ -54,7 +58,7 @@ def to_table(
         values = to_array(own, levels, rows, ids)
         column = Column(source, name, values if len(levels) > 1 else values[:, 0])
         columns.append(replace(column, classes=tuple(map(str, levels))) if has_levels else column)
-        if is_new or options.missing == "refuse":
+        if options.missing == "refuse":
             refuse_gaps(column, levels if has_levels else [], ids, is_new=is_new)
     roles: dict[Role, Column] = {"id": Column(source, "", text_cells(ids))}
     if not is_new:
