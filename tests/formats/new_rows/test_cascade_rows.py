@@ -72,11 +72,13 @@ def answer_to(recipe, given, **options):
 
 @pytest.mark.parametrize("task", CLASSES)
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_values_that_a_row_does_not_need_change_nothing(task, layout):
+@pytest.mark.parametrize("missing", ["refuse", "keep"])
+def test_values_that_a_row_does_not_need_change_nothing(task, layout, missing):
     recipe, columns = make_cascade(task), cascade_rows(task)
     ran = recipe.ran(columns)
     for junk in JUNK:
-        answer = answer_to(recipe, LAYOUTS[layout](spoiled(columns, ran, junk), task, ran))
+        given = LAYOUTS[layout](spoiled(columns, ran, junk), task, ran)
+        answer = answer_to(recipe, given, missing=missing)
         assert answer.probabilities == pytest.approx(recipe.predict_proba(columns), abs=1e-12)
         assert list(map(list, answer.ran)) == ran
         assert not answer.report.warnings

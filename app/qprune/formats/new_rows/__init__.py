@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qprune.engine.arrays import Predictions, stored, with_gaps
+from qprune.engine.arrays import Ints, Predictions, stored, with_gaps
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.cascade import follow
 from qprune.engine.recipe.inputs import (
     WIDEST_SUM_TOLERANCE,
     Classes,
@@ -88,6 +89,17 @@ def pick_members(
     if recipe.quantiles:
         tables = [t if t.keyed else replace(t, columns=gather_levels(t.columns)) for t in tables]
     part = find_members(owned_members(tables, members), members, recipe, options, report, caps)
+    if recipe.stages:  # It reads a member only on the rows that need it.
+        models = {model.name: model for model in part.models}
+
+        def read(member: str, rows: Ints) -> Predictions:
+            if member not in models:
+                return np.full((len(rows), *recipe.row_shape), np.nan)
+            return read_member(models[member].take(rows), recipe, options, report)
+
+        cells = part.rows * len(members) * int(np.prod(recipe.row_shape))
+        caps.check("cells", cells, f"The answer to {part.source}")
+        return NewRows(id_texts(part), {}, report, follow(recipe, part.rows, read), keeps_gaps=True)
     predictions = {model.name: read_member(model, recipe, options, report) for model in part.models}
     caps.check("cells", sum(stored(own).size for own in predictions.values()), part.source)
     return NewRows(id_texts(part), predictions, report, keeps_gaps=options.missing == "keep")
