@@ -24,7 +24,7 @@ class Recipe(Ensemble):
             json.dumps(fields), object_hook=lambda part: SimpleNamespace(**unwritten | part)
         )
         vars(self).update(vars(parsed))
-        vars(self)["reader"] = MemberReader(cast(Any, self), scales, order, negative)
+        vars(self)["_reader"] = MemberReader(cast(Any, self), scales, order, negative)
 
     def check_format(self) -> None:
         """The code in this file is always of its recipe's format."""

@@ -76,7 +76,8 @@ def answer_to(recipe, given, **options):
 def test_values_that_a_row_does_not_need_change_nothing(task, layout, missing):
     recipe, columns = make_cascade(task), cascade_rows(task)
     ran = recipe.ran(columns)
-    for junk in JUNK:
+    is_stacked = (missing, task) == ("keep", "multiclass") and layout in ("wide", "numbered")
+    for junk in [[None]] if is_stacked else JUNK:
         given = LAYOUTS[layout](spoiled(columns, ran, junk), task, ran)
         answer = answer_to(recipe, given, missing=missing)
         assert answer.probabilities == pytest.approx(recipe.predict_proba(columns), abs=1e-12)
@@ -94,6 +95,13 @@ def test_a_missing_value_that_a_row_needs_is_refused(task, layout):
     with pytest.raises(InputError, match=f"(?i)row {row + 1}\\b") as refusal:
         answer_to(recipe, LAYOUTS[layout](spoiled(columns, ran, [None]), task, ran))
     assert "forest" in str(refusal.value)
+
+
+def test_numbered_columns_that_cannot_be_read_do_not_pass_for_an_absent_model():
+    recipe, columns = make_cascade("multiclass"), cascade_rows("multiclass")
+    given = spoiled(columns, recipe.ran(columns), [70.0])
+    with pytest.raises(InputError, match=r"'linear_0'.* not probabilities"):
+        answer_to(recipe, LAYOUTS["numbered"](given, "multiclass", None), missing="keep")
 
 
 def test_a_model_that_no_row_needs_may_be_absent():

@@ -50,7 +50,7 @@ class Ensemble:
         return (*self.members, *self.stand_ins)
 
     @cached_property
-    def reader(self: "Recipe") -> MemberReader:
+    def _reader(self: "Recipe") -> MemberReader:
         """What reads the members' predictions."""
         negative, uploaded = self.negative_members, self.uploaded_scales()
         # Their zeros and ones mean opposite things as labels and as probabilities.
@@ -140,7 +140,7 @@ class Ensemble:
         order = () if classes is None else tuple(map(str, classes))
         if not (outputs.keeps_gaps or self.stages):
             given = [model for model in members if model in outputs.given]
-            whole = {m: self.reader.read(m, outputs.whole(m), order) for m in given}
+            whole = {m: self._reader.read(m, outputs.whole(m), order) for m in given}
             return self.outcome(whole, missing="refuse")
         first = self.stages[0].after[0] if self.stages else members[0]
         if outputs.keeps_gaps:
@@ -157,11 +157,11 @@ class Ensemble:
                     raise
                 return self._no_values(len(rows))
             if not (outputs.keeps_gaps and (gaps := find_gaps(values)).any()):
-                return self.reader.read(model, values, order, rows)
+                return self._reader.read(model, values, order, rows)
             if gaps.all():
                 return self._no_values(len(rows))
             present = take_rows(values, np.flatnonzero(~gaps))
-            return with_gaps(self.reader.read(model, present, order, rows[~gaps]), gaps)
+            return with_gaps(self._reader.read(model, present, order, rows[~gaps]), gaps)
 
         if self.stages:
             return follow(self, count, read)
@@ -264,6 +264,10 @@ class Ensemble:
     def probabilities(self: "Recipe", combined: Floats) -> Floats:
         """[rows, classes], from what `combine` returned."""
         return TASKS[self.task].probabilities(combined)
+
+    def is_positive(self: "Recipe", combined: Floats) -> Bools:
+        """The rows that a binary ensemble gives to the positive class."""
+        return self.decisions(combined).astype(bool)
 
     def decisions(self: "Recipe", combined: Floats) -> Array:
         """Positions in `classes`, or numbers, from what `combine` returned."""

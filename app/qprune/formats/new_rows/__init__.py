@@ -214,9 +214,21 @@ def members_in(
             used.add(single)
         elif len(group) > 1:
             part.models.append(stack(member, group))
+        elif options.missing == "keep" and len(classes) > 1:
+            _refuse_numbered(columns, member, len(classes))
     if (ids := id_column(table, [c for c in columns if c not in used], options)) is not None:
         part.roles["id"] = ids
     return part
+
+
+def _refuse_numbered(columns: list[Column], member: str, count: int) -> None:
+    """A member whose numbered columns hold no probabilities must not pass for absent."""
+    groups = class_groups(columns, Classes([str(i) for i in range(count)]))
+    if len(group := groups.get(normalise_name(member), {})) == count:
+        raise InputError(
+            f"The columns {listing(column.name for column in group)} are not probabilities that "
+            f"sum to 1. Correct them, or leave the cells empty where {member!r} has no prediction."
+        )
 
 
 def _is_saved_index(column: Column) -> bool:
