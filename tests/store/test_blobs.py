@@ -1,7 +1,7 @@
 """Datasets share the bytes that they have in common, until the last of them goes."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import numpy as np
@@ -90,7 +90,7 @@ def test_a_model_costs_its_own_bytes_and_outlives_its_ancestors(db, monkeypatch)
         old = sa.update(tables.datasets).where(tables.datasets.c.id == first)
         connection.execute(old.values(created_at=db.now(-2 * 86_400)))
     assert remove_old(db, 1) == 1
-    np.testing.assert_equal(vars(load(db, third)), vars(library))
+    np.testing.assert_equal(asdict(load(db, third)), asdict(library))
     np.testing.assert_array_equal(library.predictions[:-2], make_library().predictions)
 
 
@@ -217,7 +217,7 @@ def test_any_changes_give_the_library_of_one_upload(db, task, seed, monkeypatch)
         found = load(db, latest)
         np.testing.assert_array_equal(found.predictions, expected.predictions)
         unreviewed = {"predictions": None, "benched": None, "withheld": None}
-        np.testing.assert_equal(vars(found) | unreviewed, vars(expected) | unreviewed)
+        np.testing.assert_equal(asdict(found) | unreviewed, asdict(expected) | unreviewed)
         summaries = get_dataset(db, TENANT, latest), summarise(expected)
         for ours, theirs in zip(*(summary.models for summary in summaries), strict=True):
             assert ours.scores == pytest.approx(theirs.scores)

@@ -1,6 +1,7 @@
 """Datasets go in whole, come out unchanged, and belong to one tenant."""
 
 import dataclasses
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -28,14 +29,14 @@ def test_a_worker_gets_the_library_that_was_stored(db, monkeypatch):
         withheld=frozenset({"stack"}),
     )
     stored = load(db, submit(db, library=library).dataset_id)
-    np.testing.assert_equal(vars(stored), vars(library))
+    np.testing.assert_equal(asdict(stored), asdict(library))
     assert stored.predictions.dtype == np.float32
 
 
 def test_a_stored_library_keeps_its_levels_and_series(db):
     library = make_forecasts(known_at=np.arange(200), group_names=("north",))
     stored = load(db, create_dataset(db, TENANT, new_dataset(library)).id)
-    np.testing.assert_equal(vars(stored), vars(library))
+    np.testing.assert_equal(asdict(stored), asdict(library))
 
 
 def test_a_dataset_with_a_chunk_missing_is_not_used(db, monkeypatch):

@@ -35,6 +35,12 @@ def softmax(z):
     return [exp(value - max(z)) for value in z]
 
 
+def trimmed(values, trim):
+    middle = median(values)
+    reach = trim * median(abs(x - middle) for x in values)
+    return [min(max(x, middle - reach), middle + reach) for x in values]
+
+
 def log_linear(recipe, w, p):
     b = recipe["intercepts"]
     if recipe["task"] == "regression":
@@ -115,6 +121,8 @@ def documented(recipe, row):
     """The numbers or the probabilities for one row, which maps models to their predictions."""
     w = [member["weight"] for member in recipe["members"]]
     p = [row[member["model"]] for member in recipe["members"]]
+    if "trim" in recipe:
+        p = list(by_class([trimmed(level, recipe["trim"]) for level in by_class(p)]))
     result = FORMULAS[recipe["combiner"]](recipe, w, p)
     if recipe["task"] == "quantile":
         return sorted(result)
