@@ -4,7 +4,7 @@ import numpy as np
 
 from qprune.engine.arrays import Array, Ints
 from qprune.engine.library import Library
-from qprune.engine.run.folds import known_before
+from qprune.engine.scoring.folds import known_before
 from qprune.errors import InputError
 
 

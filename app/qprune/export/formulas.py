@@ -85,7 +85,20 @@ def _linear(query: Query, recipe: Recipe, members: Members) -> list[str]:
         else:
             weights, values = [row[k] for c in recipe.coefficients for row in c], _flat(members)
         z.append(_weighted(recipe, weights, values, float(intercept)))
+    if recipe.correction is not None:
+        z = [f"{own} + {added}" for own, added in zip(z, _correction(recipe, members), strict=True)]
     return z if recipe.classes is None else sql.from_logits(query, z)
+
+
+def _correction(recipe: Recipe, logs: Members) -> list[str]:
+    """0 on a row that lacks a member. Centring the matrix does what centring `logs` would."""
+    matrix, count = recipe.array("correction"), len(recipe.members)
+    slopes = matrix[:-1].reshape(count, len(logs[0]), -1)
+    slopes = (slopes - slopes.mean(1, keepdims=True)).reshape(len(matrix) - 1, -1)
+    return [
+        f"COALESCE({sql.dot(own, _flat(logs[:count]), constant)}, 0)"
+        for own, constant in zip(slopes.T.tolist(), matrix[-1].tolist(), strict=True)
+    ]
 
 
 def _log_linear(query: Query, recipe: Recipe, members: Members) -> list[str]:

@@ -8,7 +8,16 @@ from pprint import pformat
 
 from qprune import errors
 from qprune.engine import arrays, tasks
-from qprune.engine.recipe import Recipe, cascade, combiners, ensemble, inputs, outputs, stand_ins
+from qprune.engine.recipe import (
+    Recipe,
+    cascade,
+    combiners,
+    correction,
+    ensemble,
+    inputs,
+    outputs,
+    stand_ins,
+)
 from qprune.engine.recipe.file import to_fields
 from qprune.export import standalone
 
@@ -19,6 +28,7 @@ MODULES = (
     inputs,
     outputs,
     stand_ins,
+    correction,
     cascade,
     combiners,
     ensemble,

@@ -5,7 +5,7 @@ import pytest
 
 from qprune.engine.checkpoint import unpack
 from qprune.engine.run import Run
-from qprune.engine.run.folds import folds
+from qprune.engine.scoring.folds import folds
 from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library

@@ -5,7 +5,7 @@ import pytest
 
 from qprune.engine.run import fold_builder
 from qprune.engine.run.fold_builder import FoldBuilder
-from qprune.engine.run.folds import folds
+from qprune.engine.scoring.folds import folds
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.journal import Journal, complete
 from qprune.engine.searches.auto.reference import fit_references

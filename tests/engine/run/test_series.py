@@ -10,8 +10,8 @@ from qprune.engine.library import Library
 from qprune.engine.run import Run
 from qprune.engine.run.coverage import HeldOutCoverage
 from qprune.engine.run.fold_builder import FoldBuilder
-from qprune.engine.run.folds import clusterings, folds
 from qprune.engine.run.scaling import row_scales, scaled
+from qprune.engine.scoring.folds import clusterings, folds
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.journal import complete
 from qprune.engine.spec.methods import METHODS

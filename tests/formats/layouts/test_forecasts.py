@@ -8,7 +8,7 @@ import pytest
 
 import qprune
 from qprune.engine.recipe import Member, Recipe
-from qprune.engine.run.folds import folds
+from qprune.engine.scoring.folds import folds
 from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_files, read_new_files, read_new_values, read_values

@@ -26,7 +26,7 @@ ERROR_COSTS_FORMAT = 2
 QUANTILES_FORMAT = 3
 """Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
 GAPS_FORMAT = 6
-"""Of a recipe that says what to do about gaps or wild values. It takes this format by itself."""
+"""Of a recipe with a correction, or a rule for gaps or wild values. It takes this by itself."""
 LATEST_FORMAT = GAPS_FORMAT
 
 
@@ -86,11 +86,14 @@ class Recipe(Ensemble):
     """No stand-in takes the sum of `cost` over a row's models beyond this."""
     trim: float | None = unwritten(None)
     """Values are first clipped to this many median absolute deviations from the row's median."""
+    correction: tuple[tuple[float, ...], ...] | None = unwritten(None)
+    """[members × classes + 1, classes]: adds to the logits of each row that has every member."""
     source: dict[str, Any] | None = field(default=None, compare=False)
     """Where it came from, and how the members' predictions were read."""
 
     def __post_init__(self) -> None:
-        is_set = any(n is not None for n in (self.max_row_size, self.max_row_cost, self.trim))
+        newest = self.max_row_size, self.max_row_cost, self.trim, self.correction
+        is_set = any(own is not None for own in newest)
         if is_set or self.stand_ins or self.missing == "keep" or self.combiner == "median":
             object.__setattr__(self, "format", max(self.format, GAPS_FORMAT))
 
@@ -223,6 +226,13 @@ class Recipe(Ensemble):
         if self.trim is not None and (self.trim < 0 or self.stages or TASKS[self.task].sums_to_one):
             raise InputError(
                 f"`trim` must be 0 or more, and is for no multiclass recipe or cascade. {REMEDY}"
+            )
+        is_blend = (self.task, self.combiner) == ("multiclass", "log_linear")
+        shape = [count] * (len(self.members) * count + 1)
+        if self.correction is not None and not (is_blend and [*map(len, self.correction)] == shape):
+            raise InputError(
+                "`correction` is for a multiclass `log_linear` recipe, and needs members × classes "
+                f"+ 1 rows with a number for each class. {REMEDY}"
             )
         if not self.is_complete():
             raise InputError(

@@ -23,6 +23,7 @@ from qprune.engine.arrays import (
 )
 from qprune.engine.recipe.cascade import follow, models_absent
 from qprune.engine.recipe.combiners import COMBINERS, Weights, trimmed
+from qprune.engine.recipe.correction import correction_logits
 from qprune.engine.recipe.inputs import KEEP_ADVICE, MemberReader, find_gaps
 from qprune.engine.recipe.outputs import AbsentModelError, Outputs, take_rows
 from qprune.engine.recipe.stand_ins import Outcome, fill_in, rescaled
@@ -213,13 +214,12 @@ class Ensemble:
             return Outcome(*map(np.concatenate, zip(*map(self.outcome, cut))))
         if self.stages is not None:
             return follow(self, count, given)
-        weights = [member.weight for member in self.members]
         if are_codes:
             combined: Floats = np.empty(columns[0].shape)
             for rows in blocks:
-                combined[rows] = self._by_formula(weights, [on_rows(c, rows) for c in columns])
+                combined[rows] = self._of_members([on_rows(c, rows) for c in columns])
         else:
-            combined = self._by_formula(weights, columns)
+            combined = self._of_members(columns)
         if not gap_rows(combined).any():
             ran, absent = np.zeros((2, len(self.lineup), count), bool)
             ran[: len(columns)] = True
@@ -231,6 +231,17 @@ class Ensemble:
             for block in row_blocks((len(gaps), *self.row_shape)):
                 combined[gaps[block]] = self._with_gaps(columns, gaps[block], ran[gaps[block]])
         return Outcome(combined, ran, absent)
+
+    def _of_members(self: "Recipe", columns: list[Predictions]) -> Floats:
+        """The answer for rows that have every member. Only those are corrected."""
+        combined = self._by_formula([member.weight for member in self.members], columns)
+        if self.correction is None:
+            return combined
+        assert self.clip is not None
+        task = TASKS[self.task]
+        logs = [task.to_link(np.asarray(column, np.float64), self.clip) for column in columns]
+        added = correction_logits(logs, self.array("correction"))
+        return task.from_link(task.to_link(combined, 1e-300) + added)
 
     def _with_gaps(self: "Recipe", columns: list[Predictions], rows: Ints, ran: Bools) -> Floats:
         """The rows that use equally many models go through the formula together."""

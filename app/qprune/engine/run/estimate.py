@@ -14,12 +14,12 @@ from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Achieved, Estimate
 from qprune.engine.run.coverage import HeldOutCoverage
 from qprune.engine.run.fold_builder import FoldBuilder
-from qprune.engine.run.folds import clusterings, folds
 from qprune.engine.run.scaling import ScaledProblem, for_search, measure_on, unscaled
 from qprune.engine.run.series import SeriesScores
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.run.verdict import Comparison, Contender, contenders
 from qprune.engine.scoring.decisions import achieved
+from qprune.engine.scoring.folds import clusterings, folds
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem

@@ -9,9 +9,9 @@ from scipy.special import stdtrit  # `scipy.stats` takes far longer to import
 from qprune.engine.arrays import Floats
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Achieved, Estimate, Verdict
-from qprune.engine.run.folds import horizon
 from qprune.engine.run.series import SeriesScores
 from qprune.engine.scoring.decisions import serves_better
+from qprune.engine.scoring.folds import horizon
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec import Spec
 from qprune.engine.spec.params import AutoParams
