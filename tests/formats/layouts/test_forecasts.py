@@ -509,13 +509,15 @@ def test_a_horizon_counts_the_steps_between_observed_values(freq):
     assert library.labels.tolist() == [i + h + 0.5 for i in range(12) for h in (1, 2)]
 
 
-def test_a_hubs_new_rows_may_have_gaps_and_one_that_no_member_forecast_is_null():
+@pytest.mark.parametrize("by_model", [False, True])
+def test_a_hubs_new_rows_may_have_gaps_and_one_that_no_member_forecast_is_null(by_model):
     output = hub(MADE)[0].query(
         "not (model_id == 'naive' and location != '01' or model_id == 'arima' and location == 'US')"
     )
     with pytest.raises(InputError, match='`missing: "keep"`'):
         read_new_values(output, recipe(), Options())
-    rows = read_new_files([csv(output)], recipe(), Options(missing="keep"))
+    apart = [csv(own, f"{name}.csv") for name, own in output.groupby("model_id")]
+    rows = read_new_files(apart if by_model else [csv(output)], recipe(), Options(missing="keep"))
     combined, places = rows.apply(recipe()).combined, np.array([name[:2] for name in rows.ids])
     assert combined[places == "02"] == pytest.approx(MADE.values[0][MADE.rows.series == "02"])
     assert np.isnan(combined).all(1).tolist() == (places == "US").tolist()

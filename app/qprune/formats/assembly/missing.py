@@ -69,11 +69,11 @@ def _find_gaps(part: LibraryPart, options: Options) -> tuple[Array, dict[str, Ar
     names, codes = part.roles["label"].spellings
     absent = [not name or (name.lower() in NO_LABEL and name not in classes) for name in names]
     classes |= {name for name, gone in zip(names, absent, strict=True) if not gone}
-    gaps = {model.name: _gaps(model, classes) for model in part.models}
+    gaps = {model.name: rows_without_prediction(model, classes) for model in part.models}
     return np.array(absent)[codes], {name: rows for name, rows in gaps.items() if rows.any()}
 
 
-def _gaps(model: Column, classes: set[str]) -> Array:
+def rows_without_prediction(model: Column, classes: set[str]) -> Array:
     if (numbers := model.numbers) is not None:
         gaps = ~np.isfinite(numbers).reshape(len(model), -1).all(1)
         if not (model.is_text and gaps.any()):

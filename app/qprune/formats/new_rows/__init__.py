@@ -17,7 +17,7 @@ from qprune.engine.recipe.inputs import (
 from qprune.engine.recipe.stand_ins import Outcome
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import check_names
-from qprune.formats.assembly.missing import _gaps
+from qprune.formats.assembly.missing import rows_without_prediction
 from qprune.formats.assembly.plan import Plan
 from qprune.formats.layouts.class_columns import (
     class_groups,
@@ -152,7 +152,7 @@ def read_member(model: Column, recipe: Recipe, options: Options, report: Report)
     """A member's column as `Recipe.combine` takes it."""
     if options.missing == "keep":
         model = parse_lists(model)
-        if (gaps := _gaps(model, set(recipe.classes or ()))).all():
+        if (gaps := rows_without_prediction(model, set(recipe.classes or ()))).all():
             return np.full((len(model), *recipe.row_shape), np.nan)
         if gaps.any():
             present = model.take(np.flatnonzero(~gaps))

@@ -105,10 +105,12 @@ def read_new_forecasts(
     names = [owned.get(f.table, name) for f, name in zip(frames, _file_names(frames), strict=True)]
     wanted = set(map(normalise_name, members))
     models = _by_model(frames, names, options, report)
-    models = {name: own for name, own in models.items() if normalise_name(name) in wanted}
-    if not models:
+    used = {name: own for name, own in models.items() if normalise_name(name) in wanted}
+    if not used:
         return []
-    return [to_table(models, {}, options, report, caps, is_new=True)[0]]
+    # Where gaps are kept, a row that no member forecast is answered too, with null.
+    placing = [f for own in models.values() for f in own] if options.missing == "keep" else None
+    return [to_table(used, {}, options, report, caps, is_new=True, placing=placing)[0]]
 
 
 def _as_frame(table: Table, tool: Forecaster, options: Options) -> Frame:

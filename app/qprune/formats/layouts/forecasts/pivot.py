@@ -33,8 +33,12 @@ def to_table(
     caps: Caps,
     *,
     is_new: bool,
+    placing: list[Forecasts] | None = None,
 ) -> tuple[Table, Options]:
-    """Every model on every row that any has, in the order in which the rows first appear."""
+    """Every model on every row that any has, in the order in which the rows first appear.
+
+    `placing` are the forecasts that make the rows, if not only those of `models`.
+    """
     has_levels = options.task == "quantile"
     models = _usable(models, report, has_levels=has_levels)
     counts = Counter(level for own in models.values() for level in {f.level for f in own})
@@ -45,10 +49,7 @@ def to_table(
         if rare := [f"{level:g}" for level in sorted(counts.keys() - held)]:
             report.note(f"Few models have the levels {listing(rare)}, so those were left out.")
     levels = sorted(options.quantiles or held) if has_levels else [0.5]
-    placing = [forecasts for own in models.values() for forecasts in own]
-    if is_new and options.missing == "keep":  # A row that no member forecast is answered too.
-        by_frame = {own.frame: own for own in placing}
-        placing = [replace(own, lines=np.arange(len(frame))) for frame, own in by_frame.items()]
+    placing = placing or [forecasts for own in models.values() for forecasts in own]
     ids, rows = _number_rows(placing, options)
     source = next(iter(rows)).table.source if len(rows) == 1 else "predictions"
     caps.check("models", len(models), source)
