@@ -30,3 +30,12 @@ def test_a_gap_in_hard_labels_is_no_wrong_answer():
     )
     assert [m.scores["accuracy"] for m in summarise(library).models] == [0.75, 1]
     assert library.take(np.array([0, 2])).present is None
+
+
+def test_a_few_lucky_rows_do_not_rank_a_model_first():
+    rng = np.random.default_rng(0)
+    labels = rng.normal(size=400)
+    predictions = labels + rng.normal(size=(4, 400))
+    predictions[3, 4:], predictions[3, :4] = np.nan, labels[:4]
+    summary = summarise(Library("regression", tuple("abcd"), (), predictions, labels))
+    assert min(summary.models, key=lambda model: model.comparable_loss).name != "d"

@@ -38,4 +38,7 @@ def comparable_losses(losses: Floats, shares: Floats, rows: Floats) -> Floats:
     level, kept = np.median(own / np.exp(skill[usual])), counts / (counts + _PRIOR_ROWS)
     # Few rows are no reason to think better of a model.
     shrunken = np.maximum(skill, skill * kept / max(kept.max(), 1e-300))
+    # However lucky, so few rows never put a model ahead of all those that have many.
+    is_rare = ~usual & (counts < _PRIOR_ROWS)
+    shrunken[is_rare] = shrunken[is_rare].clip(shrunken[usual].min() + 1e-3)
     return np.asarray(level * np.exp(np.where(counts > 0, shrunken, shrunken.max() + 1)))
