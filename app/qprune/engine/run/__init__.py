@@ -292,6 +292,7 @@ class Run:
             cut_short,
             self._why_no_estimate(),
             points,
+            self._estimate.without_gaps() if self._estimate and estimate else None,
         )
         decision = None
         if self._incumbent:

@@ -11,6 +11,8 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.results import Achieved, Baselines, Estimate, FrontPoint, Snapshot
 from qprune.engine.run.coverage import HeldOutCoverage
+from qprune.engine.run.estimate import WithoutGaps
+from qprune.engine.run.price import price, saving
 from qprune.engine.run.scaling import ScaledProblem
 from qprune.engine.run.verdict import Comparison
 from qprune.engine.scoring.decisions import achieved
@@ -39,9 +41,12 @@ class Outcome:
     obstacle: str
     """Why there is no estimate, if one was wanted."""
     front: list[FrontPoint]
+    without_gaps: WithoutGaps | None
 
     def conclusion(self) -> str:
-        parts = [self._answer(), self._verdict(), self._series(), self._scaling()]
+        parts = [self._answer(), self._verdict(), self._gaps(), self._series(), self._scaling()]
+        single = self.baselines.best_single
+        parts += [price(self.problem, self.best, single, self.estimate, self.front)]
         parts += [self._fixed_subset(), self._trade(), self._operating_point()[0]]
         return " ".join(filter(None, parts))
 
@@ -64,7 +69,8 @@ class Outcome:
         if ensemble.worst_cost is not None and ensemble.cost < ensemble.worst_cost:
             return (
                 f"{early}The cascade deploys {ensemble.size} of the {models:,} models. A row costs "
-                f"{number(ensemble.cost)} on average, and {number(ensemble.worst_cost)} at worst."
+                f"{number(ensemble.cost)} on average, and {number(ensemble.worst_cost)} at worst. "
+                f"{saving(self.problem, ensemble)}"
             )
         return f"{early}The ensemble runs {ensemble.size} of the {models:,} models."
 
@@ -132,10 +138,20 @@ class Outcome:
             f"On held-out rows {subject} is {verdict or f'{estimate.verdict} than'} {other}: "
             f"{spec.metric} {scores}."
         )
-        recalibrated = COMBINERS[ensemble.combiner].recalibrates and len(ensemble.members) == 1
+        recalibrated = COMBINERS[ensemble.combiner].recalibrates and len(ensemble.lineup) == 1
         if recalibrated and estimate.verdict == "better" and spec.baseline is None:
             text += " The whole gain comes from recalibrating that model, not from an ensemble."
         return text
+
+    def _gaps(self) -> str:
+        if (own := self.without_gaps) is None:
+            return ""
+        return (
+            f"That comparison charges {own.model} for its gaps: it lacks "
+            f"{number(100 * own.absence, 3)}% of those rows, which are scored as a constant's. On "
+            f"the rows that it has, the ensemble has {self.problem.spec.metric} "
+            f"{number_pair(own.score, own.model_score, 'against')}."
+        )
 
     def _series(self) -> str:
         spec, estimate = self.problem.spec, self.estimate

@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,15 @@ from qprune.engine.summary import summarise
 FEWEST_ROWS = 50
 _RESAMPLES = 200
 _COUNTS_A_STEP = 2**17
+
+
+class WithoutGaps(NamedTuple):
+    """The ensemble against the baseline's model, on the held-out rows that this model has."""
+
+    model: str
+    absence: float
+    score: float
+    model_score: float
 
 
 class HeldOutEstimate:
@@ -264,6 +274,22 @@ class HeldOutEstimate:
         else:
             quantiles = self._pooled[comparison.positions[self._answer]]
         return HeldOutCoverage(problem.library, held, quantiles[held], self._clusterings)
+
+    def without_gaps(self) -> WithoutGaps | None:
+        """Once it is done: None unless the baseline is one model that lacks held-out rows."""
+        library, baseline = self._problem.library, self._problem.spec.baseline
+        comparison, held = self.comparison, self._held
+        if library.present is None or isinstance(baseline, Recipe):
+            return None
+        model = self._leader if baseline is None else library.models.index(baseline)
+        rows = held[library.present[model, held]]
+        can_score = len(np.unique(library.labels[rows[library.row_weights[rows] > 0]])) > 1
+        if not (comparison and can_score) or comparison.falls_back or len(rows) == len(held):
+            return None
+        sides: list[Contender] = ["ensemble", "leader" if baseline is None else "baseline"]
+        pooled = (self._deployed(self._pooled[comparison.positions[s], rows]) for s in sides)
+        scores = map(measure_on(self._problem, rows).score_deployed, pooled)
+        return WithoutGaps(library.models[model], 1 - len(rows) / len(held), *scores)
 
     def estimate(self) -> Estimate | None:
         """None unless it is done, and had enough rows, groups and classes."""
