@@ -3,6 +3,7 @@
 import json
 import runpy
 import sys
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -167,3 +168,15 @@ def test_the_sample_file_is_what_its_script_writes(run):
     assert written["label"].equals(shipped["label"])
     # On average, since another machine's rounding can move a tree's split.
     assert (written.iloc[:, 2:] - shipped.iloc[:, 2:]).abs().mean().max() < 0.01
+
+
+def test_the_cascade_of_apis_makes_only_the_calls_that_it_needs(clone, capsys):
+    made = SimpleNamespace(**runpy.run_path("examples/call_fewer_apis.py"))
+    needed = made.recipe.ran({api: own[made.new] for api, own in made.answers.items()})
+    assert made.calls == Counter(api for row in needed for api in row)
+    assert made.cost < 2.2
+    assert made.accuracy > np.mean((made.answers["small"] > 0.5) == (made.labels == "toxic"))
+    printed = capsys.readouterr().out
+    assert "simulated" in printed
+    whole = sum(made.PRICES[member.model] for member in made.recipe.members)
+    assert f"That saves {100 * (1 - made.recipe.cost / whole):.3g}% of the {whole:g}" in printed
