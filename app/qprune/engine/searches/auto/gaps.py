@@ -47,17 +47,17 @@ class FilledAuto(Auto):
 
     def __init__(self, problem: Problem, params: AutoParams, state: State | None) -> None:
         assert problem.attendance is not None
-        self._with_gaps, limits, absence = problem, problem.limits, problem.attendance.absence
+        limits, absence = problem.limits, problem.attendance.absence
         most = np.median(absence[list(limits.pool or limits.include)]) + _OFTEN_ABSENT
         regular = [limits.names[m] for m in limits.candidates if absence[m] <= most]
         library, spec = filled(problem), problem.spec.model_copy(update={"candidates": regular})
         summary = summarise(library, problem.threads)
         whole = Problem(library, summary, spec, problem.max_states, problem.threads)
-        super().__init__(whole, params, state)
+        super().__init__(whole, params, state, with_gaps=problem)
 
     def recipe(self, members: Members) -> Recipe:
         """With the stand-ins that the uploaded rows need, each at the members' mean weight."""
-        problem, recipe = self._with_gaps, super().recipe(members)
+        problem, recipe = self._uploaded, super().recipe(members)
         present, stand_ins = problem.library.present, []
         assert present is not None
         short = (~present[list(members)]).sum(0)

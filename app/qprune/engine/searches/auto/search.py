@@ -15,7 +15,9 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.incumbent import find_incumbent
+from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.correction_trial import corrected
 from qprune.engine.searches.auto.environment import Environment
 from qprune.engine.searches.auto.guide import Guide, guide_type
 from qprune.engine.searches.auto.journal import Journal, Work, complete
@@ -38,8 +40,14 @@ class Auto:
     guide: Guide
 
     def __init__(
-        self, problem: Problem, params: AutoParams, state: State | None, guide: Guide | None = None
+        self,
+        problem: Problem,
+        params: AutoParams,
+        state: State | None,
+        guide: Guide | None = None,
+        with_gaps: Problem | None = None,
     ) -> None:
+        self._uploaded = with_gaps or problem
         self._problem, self._params, state = problem, params, state or {}
         self.features = guide.features if guide else make_features(problem)
         self._guide_type = guide_type(problem, params.combiner)
@@ -58,6 +66,11 @@ class Auto:
         self._setting_up = self._set_up(guide, state.get("learner"))
         if guide or "learner" in state:
             complete(self._setting_up)
+        self._correcting, self._is_done = self._correct(), False
+        self._answer: Recipe | None = None
+        """The recipe of `best`, if a correction has settled it."""
+        if state.get("is_done") and self._learner and self._learner.is_done:
+            complete(self._correcting)
 
     def _set_up(self, guide: Guide | None, state: State | None) -> Work[None]:
         problem, params = self._problem, self._params
@@ -98,7 +111,8 @@ class Auto:
             return  # what is left of it is worth nothing
         if self._kept:
             refitted = self._refit(members)
-            distances = [self.guide.distance(r) for r in (self._kept, refitted)]
+            blend = replace(self._kept, correction=None)  # the reference has none either
+            distances = [self.guide.distance(r) for r in (blend, refitted)]
             gain = max(0.0, distances[0] - distances[1] - price)
         else:
             gain = own - self._value(limits.include)
@@ -142,10 +156,31 @@ class Auto:
             self._learner.advance()
             if time.perf_counter() >= deadline:
                 return
+        for _ in self._correcting:
+            if time.perf_counter() >= deadline:
+                return
+
+    def _correct(self) -> Work[None]:
+        """The last step. Where a correction is at stake, the labels judge the incumbent."""
+        problem, best, kept = self._uploaded, self.best, self._kept
+        if problem.task.sums_to_one and (best.episode or kept):
+            blend = self._refit(best.members)
+            answer, gain = yield from corrected(problem, blend)
+            if kept and (kept.correction or (gain and not best.episode)):
+                measure = Measure(problem.library, "log_loss")
+                old, new = (measure.score(problem.combine(own)) for own in (kept, blend))
+                gain = 1 - (1 - gain) * new / (old or 1.0) - self._params.switch_price
+                if gain <= 0 and best.episode and self._incumbent:
+                    answer, gain = kept, -gain
+                    best = best._replace(members=self._incumbent.survivors)
+            if gain > 0:
+                self._answer = answer
+                self._best = Found(best.members, best.objective + gain, max(1, best.episode))
+        self._is_done = True
 
     @property
     def stop_reason(self) -> StopReason | None:
-        if self._learner is None or not self._learner.is_done:
+        if self._learner is None or not self._is_done:
             return None
         return "budget" if self._learner.has_choices else "converged"
 
@@ -215,6 +250,12 @@ class Auto:
         return tuple(self.guide.models[positions[is_kept][order]].tolist())
 
     def recipe(self, members: Members) -> Recipe:
+        if self._answer and members == self.best.members:
+            return self._answer
+        if (answer := self._answer or (None if self.best.episode else self._kept)) and (
+            answer.correction and members != self.best.members
+        ):  # so that the front compares like with like
+            return complete(corrected(self._uploaded, self._refit(members))).recipe
         if self._learner and (members, 0) != (self.best.members, self.best.episode):
             return self._refit(members)
         if self._kept:
@@ -231,7 +272,7 @@ class Auto:
         return self._refitted[members]
 
     def state(self) -> State:
-        state: State = {"journal": self._journal.state()}
+        state: State = {"journal": self._journal.state(), "is_done": self._is_done}
         if self._learner:
             state["learner"] = self._learner.state()
             state["q"] = vars(self._learner.q_table(self.guide.models))
