@@ -112,6 +112,27 @@ def print_outside(folder: Path, seeds: list[int]) -> None:
     print(f"| mean of the libraries | | {gmean([gmean(r) for r in ratios.values()]):.3f} | | |")
 
 
+def print_corrections(libraries: dict[str, Library], data: Path | None, seeds: list[int]) -> None:
+    """Each multiclass answer's loss, as a ratio to that of its blend without a correction."""
+    cases = [(name, *pair) for name, own in libraries.items() for _, *pair in splits(own, seeds)]
+    for folder in ("outside", "apis") if data else ():
+        cases += outside_cases(data / folder, seeds)
+    runs = defaultdict(list)
+    for name, selection, test in cases:
+        if test.task != "multiclass":
+            continue
+        for metric in METRICS[test.task]:
+            recipe = finish(selection, metric=metric, estimate=False).best.ensemble
+            blend = replace(recipe, correction=None)
+            ours, plain = (loss(metric, predict(r, test), test.labels) for r in (recipe, blend))
+            runs[name, metric].append((ours / plain, recipe != blend))
+    print("\n| library | metric | loss | splits with a correction |")
+    print("|---" * 4 + "|")
+    for (name, metric), own in runs.items():
+        ratios, used = zip(*own, strict=True)
+        print(f"| {name} | {metric} | {gmean(ratios):.3f} | {sum(used)} of {len(used)} |")
+
+
 def outside_cases(folder: Path, seeds: list[int]) -> Iterator[tuple[str, Library, Library]]:
     """Each library in halves: by time if it has times, else by group, else at random."""
     for path in sorted(folder.glob("*.npz")):

@@ -35,7 +35,7 @@ PEER, SINGLE, DEFAULT, QUARTER = "AutoGluon", "best single model", "auto", "auto
 GREEDY, GREEDY_QUARTER = "one greedy pass", "one greedy pass, quarter cost"
 SEARCH = "auto, no estimate"
 PAPERS = ("eprl", "lattice")
-PARTS = ("autogluon", "few-rows", "dominant", "outside")
+PARTS = ("autogluon", "few-rows", "dominant", "outside", "corrections")
 PRICES = (0.016, 0.001, 0.0002)
 SEPARABLE = 0.025
 """A library is nearly separable if AutoGluon gets a smaller share of its test rows wrong."""
@@ -208,7 +208,7 @@ def draw(comparison: Comparison, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder with libraries/ and outside/")
+    parser.add_argument("--data", type=Path, help="a folder with libraries/, outside/ and apis/")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the splits")
     parser.add_argument(
         "--paper-seconds",
@@ -229,6 +229,8 @@ def main() -> None:
         hard_cases.print_dominant(found)
     if "outside" in arguments.only and data and (data / "outside").is_dir():
         hard_cases.print_outside(data / "outside", seeds)
+    if "corrections" in arguments.only:
+        hard_cases.print_corrections(found, data, seeds)
 
 
 def beside_autogluon(found: dict[str, Library], arguments: argparse.Namespace) -> None:

@@ -207,6 +207,14 @@ class CascadePath(Picklable):
     share: float = Field(description="The share of the uploaded rows that take this path.")
 
 
+class ClassChange(Picklable):
+    """The rows that a recipe's `correction` moves from one class to another."""
+
+    before: str
+    after: str
+    share: float = Field(description="The weighted share of the uploaded rows.")
+
+
 class Result(WithFindings):
     """The answer of a job that has ended, with the evidence for it."""
 
@@ -222,6 +230,11 @@ class Result(WithFindings):
         None,
         description="The paths that rows take through `best`, the most common first. "
         "Null unless it is a cascade and the job succeeded.",
+    )
+    corrections: list[ClassChange] | None = Field(
+        None,
+        description="The ten most common changes of class that the `correction` of `best` makes. "
+        "Null if it has none.",
     )
 
     def recipe(self, pick: str = "best") -> Recipe:

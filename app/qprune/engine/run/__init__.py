@@ -15,6 +15,7 @@ from qprune.engine.results import Baselines, FrontPoint, Progress, Result, Snaps
 from qprune.engine.run.cascade_front import HeldOutFront, cascade_front
 from qprune.engine.run.cascade_paths import cascade_paths
 from qprune.engine.run.conclusion import Outcome
+from qprune.engine.run.corrections import class_changes
 from qprune.engine.run.decision import decide
 from qprune.engine.run.estimate import HeldOutEstimate
 from qprune.engine.run.front import front
@@ -293,6 +294,7 @@ class Run:
             self._why_no_estimate(),
             points,
             self._estimate.without_gaps() if self._estimate and estimate else None,
+            corrections=class_changes(problem, best.ensemble),
         )
         decision = None
         if self._incumbent:
@@ -318,6 +320,7 @@ class Run:
                 *outcome.findings(),
                 *deployability.of_early_stop(decision if cut_short else None),
             ],
+            corrections=outcome.corrections,
             paths=cascade_paths(problem, best.ensemble) if has_paths else None,
         )
 

@@ -9,7 +9,7 @@ from qprune.engine.findings import Finding
 from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.results import Achieved, Baselines, Estimate, FrontPoint, Snapshot
+from qprune.engine.results import Achieved, Baselines, ClassChange, Estimate, FrontPoint, Snapshot
 from qprune.engine.run.coverage import HeldOutCoverage
 from qprune.engine.run.estimate import WithoutGaps
 from qprune.engine.run.price import price, saving
@@ -42,13 +42,26 @@ class Outcome:
     """Why there is no estimate, if one was wanted."""
     front: list[FrontPoint]
     without_gaps: WithoutGaps | None
+    corrections: list[ClassChange] | None
 
     def conclusion(self) -> str:
-        parts = [self._answer(), self._verdict(), self._gaps(), self._series(), self._scaling()]
+        parts = [self._answer(), self._correction(), self._verdict(), self._gaps()]
+        parts += [self._series(), self._scaling()]
         single = self.baselines.best_single
         parts += [price(self.problem, self.best, single, self.estimate, self.front)]
         parts += [self._fixed_subset(), self._trade(), self._operating_point()[0]]
         return " ".join(filter(None, parts))
+
+    def _correction(self) -> str:
+        if self.corrections is None:
+            return ""
+        if not self.corrections:
+            return "A fitted correction adjusts its probabilities, and changes no row's class."
+        first = self.corrections[0]
+        return (
+            f"A fitted correction adjusts its answers, most often from {first.before!r} "
+            f"to {first.after!r} ({100 * first.share:.2g}% of the rows)."
+        )
 
     def _answer(self) -> str:
         ensemble, models = self.best.ensemble, len(self.problem.library.models)

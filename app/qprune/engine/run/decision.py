@@ -52,6 +52,10 @@ def decide(
         decision.reason = "The search was stopped before it found a change that is worth making."
     elif decision.action == "keep":
         decision.reason = f"No change improves on the incumbent by {margin}."
+    elif best.correction != incumbent.recipe.correction:
+        decision.reason = (
+            f"The members stay, and a change of `correction` removes more than {margin}."
+        )
     elif best.stand_ins != incumbent.recipe.stand_ins:
         decision.reason = "The members stay, with the stand-ins and weights that the gaps call for."
     elif best.members == incumbent.recipe.members:

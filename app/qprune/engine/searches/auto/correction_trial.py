@@ -15,7 +15,7 @@ from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.correction import MOST_NUMBERS, fit_correction
 from qprune.engine.searches.auto.journal import Work
 
-_RIDGES = (1000.0, 200.0, 40.0)
+_RIDGES = (200.0, 40.0)
 """The next is tried only while the last one lowered the held-out log loss."""
 _LEAST_GAIN = 0.01
 """The share of the held-out log loss to remove, which must also be some standard errors."""
@@ -38,13 +38,15 @@ def corrected(problem: Problem, blend: Recipe) -> Work[Corrected]:
     """
     task, classes, members = problem.task, len(blend.classes or ()), len(blend.members)
     is_small = (members * classes + 1) * classes <= MOST_NUMBERS
-    if not (task.sums_to_one and blend.clip and is_small):
+    if not (task.sums_to_one and blend.combiner == "log_linear" and is_small):
         return Corrected(blend)
+    assert blend.clip is not None
     rows = _usable_rows(problem, blend)
     if len(rows) < _FEWEST_ROWS:
         return Corrected(blend)
     library = replace(problem.library, predictions=problem.library.predictions[:0]).take(rows)
-    labels, weights, pairs = library.labels, library.relative_weights, folds(library, problem.spec.seed)
+    labels, weights = library.labels, library.relative_weights
+    pairs = folds(library, problem.spec.seed)
     held = np.concatenate([np.empty(0, np.int64), *(own for _, own in pairs)])
     if len(np.unique(labels[held])) < 2 or not (units := clusterings(library, held)):
         return Corrected(blend)
@@ -61,10 +63,11 @@ def corrected(problem: Problem, blend: Recipe) -> Work[Corrected]:
 
     best, chosen = offset, None
     for ridge in _RIDGES:
-        logits, lead = offset.copy(), 0.0
+        # `lead` is the gain beyond half of what is needed. Most trials end after two folds.
+        logits, lead, needed = offset.copy(), 0.0, _LEAST_GAIN / 2 if chosen is None else 0.0
         for number, (training, own) in enumerate(pairs):
             logits[own] += correction_logits([z[own] for z in logs], fit(training, ridge))
-            lead += (losses(best, own) - losses(logits, own)).sum()
+            lead += ((1 - needed) * losses(best, own) - losses(logits, own)).sum()
             yield
             if number and lead <= 0:
                 break

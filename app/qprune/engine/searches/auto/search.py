@@ -252,9 +252,9 @@ class Auto:
     def recipe(self, members: Members) -> Recipe:
         if self._answer and members == self.best.members:
             return self._answer
-        if (answer := self._answer or (None if self.best.episode else self._kept)) and (
-            answer.correction and members != self.best.members
-        ):  # so that the front compares like with like
+        answer = self._answer or (None if self.best.episode else self._kept)
+        if answer and answer.correction and members != self.best.members:
+            # So that the front compares like with like.
             return complete(corrected(self._uploaded, self._refit(members))).recipe
         if self._learner and (members, 0) != (self.best.members, self.best.episode):
             return self._refit(members)
