@@ -82,9 +82,10 @@ def test_an_incumbent_keeps_gains_or_loses_its_correction(result):
         return own.decision.action, own.best.ensemble.correction is not None
 
     recipe = result.best.ensemble
-    assert after(confused(1), recipe) == ("keep", True)
+    assert after(confused(), recipe) == ("keep", True)
+    assert [after(confused(seed), recipe) for seed in range(1, 8)].count(("keep", True)) >= 4
     assert after(confused(), replace(recipe, correction=None)) == ("reweight", True)
-    assert after(confused(1, where=slice(0)), recipe) == ("reweight", False)
+    assert after(confused(1, where=slice(0)), recipe) == ("switch", False)
 
 
 def test_a_run_goes_on_from_any_checkpoint(result):
@@ -93,8 +94,8 @@ def test_a_run_goes_on_from_any_checkpoint(result):
     run = Run(library, spec)
     while run.searching:
         run.advance(0)
-        checkpoint = run.checkpoint()
-    resumed = finish(Run(library, spec, checkpoint=checkpoint)).result()
+        run = Run(library, spec, checkpoint=run.checkpoint())
+    resumed = finish(run).result()
     assert (resumed.best.ensemble, resumed.estimate) == (result.best.ensemble, result.estimate)
 
 

@@ -13,7 +13,7 @@ from qprune.engine.scoring.folds import clusterings, folds
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.correction import MOST_NUMBERS, fit_correction
-from qprune.engine.searches.auto.journal import Work
+from qprune.engine.searches.auto.journal import Journal, Work
 
 _RIDGES = (200.0, 40.0)
 """The next is tried only while the last one lowered the held-out log loss."""
@@ -31,7 +31,7 @@ class Corrected(NamedTuple):
     """The share of the held-out log loss that its correction removes."""
 
 
-def corrected(problem: Problem, blend: Recipe) -> Work[Corrected]:
+def corrected(problem: Problem, blend: Recipe, journal: Journal) -> Work[Corrected]:
     """The blend with a correction if that pays on the job's metric, and otherwise as it is.
 
     The blend has seen the held-out rows and the correction has not, so a doubt goes to the blend.
@@ -54,8 +54,9 @@ def corrected(problem: Problem, blend: Recipe) -> Work[Corrected]:
     logs = [task.to_link(column, blend.clip) for column in columns]
     offset = task.to_link(problem.combine(blend, rows), PROBABILITY_FLOOR)
 
-    def fit(on: Ints, ridge: float) -> Floats:
-        return fit_correction([own[on] for own in logs], offset[on], labels[on], weights[on], ridge)
+    def fit(on: Ints, ridge: float) -> Work[Floats]:
+        given = [own[on] for own in logs], offset[on], labels[on], weights[on]
+        return journal.total(lambda _: fit_correction(*given, ridge), 1)
 
     def losses(logits: Floats, on: Ints) -> Floats:
         p = task.label_probability(task.from_link(logits[on]), labels[on])
@@ -66,9 +67,9 @@ def corrected(problem: Problem, blend: Recipe) -> Work[Corrected]:
         # `lead` is the gain beyond half of what is needed. Most trials end after two folds.
         logits, lead, needed = offset.copy(), 0.0, _LEAST_GAIN / 2 if chosen is None else 0.0
         for number, (training, own) in enumerate(pairs):
-            logits[own] += correction_logits([z[own] for z in logs], fit(training, ridge))
+            matrix = yield from fit(training, ridge)
+            logits[own] += correction_logits([z[own] for z in logs], matrix)
             lead += ((1 - needed) * losses(best, own) - losses(logits, own)).sum()
-            yield
             if number and lead <= 0:
                 break
         if lead <= 0:
@@ -85,8 +86,9 @@ def corrected(problem: Problem, blend: Recipe) -> Work[Corrected]:
         old, new = (measure.score(task.from_link(logits[on])) for logits in (offset, best))
         if not measure.metric.gain(new, old) > 0:
             return Corrected(blend)
-    matrix = tuple(map(tuple, fit(np.arange(len(rows)), chosen).tolist()))
-    return Corrected(replace(blend, correction=matrix), float(gains.sum() / before.sum()))
+    matrix = yield from fit(np.arange(len(rows)), chosen)
+    recipe = replace(blend, correction=tuple(map(tuple, matrix.tolist())))
+    return Corrected(recipe, float(gains.sum() / before.sum()))
 
 
 def _usable_rows(problem: Problem, blend: Recipe) -> Ints:

@@ -69,7 +69,10 @@ class Auto:
         self._correcting, self._is_done = self._correct(), False
         self._answer: Recipe | None = None
         """The recipe of `best`, if a correction has settled it."""
-        if state.get("is_done") and self._learner and self._learner.is_done:
+        # A job that continues the search may end on other members, and tries those afresh.
+        has_learnt = self._learner is not None and self._learner.is_done
+        self._trial = Journal(state.get("trial") if has_learnt else None)
+        if has_learnt and state.get("is_done"):
             complete(self._correcting)
 
     def _set_up(self, guide: Guide | None, state: State | None) -> Work[None]:
@@ -165,7 +168,7 @@ class Auto:
         problem, best, kept = self._uploaded, self.best, self._kept
         if problem.task.sums_to_one and (best.episode or kept):
             blend = self._refit(best.members)
-            answer, gain = yield from corrected(problem, blend)
+            answer, gain = yield from corrected(problem, blend, self._trial)
             if kept and (kept.correction or (gain and not best.episode)):
                 measure = Measure(problem.library, "log_loss")
                 old, new = (measure.score(problem.combine(own)) for own in (kept, blend))
@@ -255,7 +258,7 @@ class Auto:
         answer = self._answer or (None if self.best.episode else self._kept)
         if answer and answer.correction and members != self.best.members:
             # So that the front compares like with like.
-            return complete(corrected(self._uploaded, self._refit(members))).recipe
+            return complete(corrected(self._uploaded, self._refit(members), Journal())).recipe
         if self._learner and (members, 0) != (self.best.members, self.best.episode):
             return self._refit(members)
         if self._kept:
@@ -274,6 +277,7 @@ class Auto:
     def state(self) -> State:
         state: State = {"journal": self._journal.state(), "is_done": self._is_done}
         if self._learner:
+            state["trial"] = self._trial.state()
             state["learner"] = self._learner.state()
             state["q"] = vars(self._learner.q_table(self.guide.models))
         return state
