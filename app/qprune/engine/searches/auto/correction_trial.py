@@ -14,6 +14,7 @@ from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.correction import MOST_NUMBERS, fit_correction
 from qprune.engine.searches.auto.journal import Journal, Work
+from qprune.engine.searches.auto.votes import has_many_classes
 
 _RIDGES = (200.0, 40.0)
 """The next is tried only while the last one lowered the held-out log loss."""
@@ -37,7 +38,7 @@ def corrected(problem: Problem, blend: Recipe, journal: Journal) -> Work[Correct
     The blend has seen the held-out rows and the correction has not, so a doubt goes to the blend.
     """
     task, classes, members = problem.task, len(blend.classes or ()), len(blend.members)
-    is_small = (members * classes + 1) * classes <= MOST_NUMBERS
+    is_small = (members * classes + 1) * classes <= MOST_NUMBERS and not has_many_classes(problem)
     if not (task.sums_to_one and blend.combiner == "log_linear" and is_small):
         return Corrected(blend)
     assert blend.clip is not None
