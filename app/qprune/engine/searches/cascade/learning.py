@@ -33,6 +33,7 @@ class Subset(NamedTuple):
     cost: float
     bounds: list[float]
     """The largest doubt of each bin. The last is 1."""
+    doubts: Floats
     bins: Ints
     visits: Ints
     """How many rows each bin has."""
@@ -57,16 +58,21 @@ class Values(NamedTuple):
 Table = dict[int, Values]
 
 
+def bound_above(doubt: float) -> float:
+    """A bound that a person can read, and that rows' ties do not lie on."""
+    return float(_THREE_DIGITS.create_decimal(doubt + 1e-9))
+
+
 def subset_of(cost: float, doubts: Floats, regrets: Floats | None) -> Subset:
-    """Bin the doubts, at bounds that a person can read and that rows' ties do not lie on."""
-    at = np.sort(doubts)[(np.array(_QUANTILES) * len(doubts)).astype(int)] + 1e-9
-    rounded = {float(_THREE_DIGITS.create_decimal(doubt)) for doubt in at.tolist()}
+    """Bin the doubts."""
+    at = np.sort(doubts)[(np.array(_QUANTILES) * len(doubts)).astype(int)]
+    rounded = set(map(bound_above, at.tolist()))
     largest = doubts.max()
     bounds = [*sorted(bound for bound in rounded if bound < largest), 1.0]
     bins = rule_positions(bounds, doubts)
     visits = np.bincount(bins, minlength=len(bounds)).clip(1)
     regrets = None if regrets is None else regrets.astype(np.float32)
-    return Subset(cost, bounds, bins, visits, regrets)
+    return Subset(cost, bounds, doubts, bins, visits, regrets)
 
 
 def learn(subsets: Mapping[int, Subset], allowed: int, cost_price: float) -> Table:

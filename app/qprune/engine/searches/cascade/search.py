@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,6 +28,7 @@ from qprune.engine.searches.cascade.learning import BINS, learn, play, positions
 from qprune.engine.searches.cascade.pool import ranked_models
 from qprune.engine.searches.cascade.regret import Sample
 from qprune.engine.searches.cascade.tables import Lattice, leading_to, stage_of
+from qprune.engine.searches.cascade.threshold import lowest_threshold, with_threshold
 from qprune.engine.searches.search import Found
 from qprune.engine.spec.params import AutoParams, CascadeParams
 
@@ -63,6 +65,8 @@ class Candidate(NamedTuple):
     """None for a fixed subset."""
     rarest_first: tuple[int, ...] = ()
     """The plan's positions in the pool, by how many rows run them."""
+    threshold: float | None = None
+    """If set, this doubt and not the plan says which rows stop after the first stage."""
 
 
 class Cascade:
@@ -82,7 +86,7 @@ class Cascade:
         self._lattice = Lattice(problem.library.models, problem.limits.include)
         self._fixed: dict[Members, Recipe] = {}
         self._candidates: list[Candidate] = []
-        self._cascades: dict[tuple[Members, Plan | None], Recipe] = {}
+        self._cascades: dict[tuple[Members, Plan | None, float | None], Recipe] = {}
         self._converged = False
 
         self._incumbent = find_incumbent(problem)
@@ -156,7 +160,40 @@ class Cascade:
                 tried[cost_price] = candidate.cost_bound <= self._problem.limits.max_cost
             else:
                 tried[cost_price] = candidate.regret > self._most_regret
+        for policy in policies.values() if self._has_budget else ():
+            if len(policy.members) > 1 and policy.rarest_first:
+                yield from self._spend_budget(policy)
         self._converged = True
+
+    def _spend_budget(self, policy: Candidate) -> Work[None]:
+        """Offer a policy again, with as many rows going on from its first stage as fit."""
+        subsets, sample, limits = self._lattice.subsets, self._sample, self._problem.limits
+
+        def figures(budget: float) -> list[float]:
+            assert policy.plan is not None
+            table = learn(subsets, *policy.plan)
+            threshold = lowest_threshold(subsets, table, lambda c: sample.cost_bound(c) <= budget)
+            if threshold is None:
+                return []
+            regret, costs, used, _ = play(*with_threshold(subsets, table, threshold))
+            if used != policy.plan[0]:
+                return []
+            return [threshold, regret, float(costs.mean()), sample.cost_bound(costs)]
+
+        budget = limits.max_cost
+        for _ in range(2):  # all rows may cost more than the sample
+            if not (found := (yield from self._once(partial(figures, budget)))):
+                return
+            threshold, regret, cost, bound = found
+            moved = policy._replace(threshold=threshold, regret=regret, cost=cost, cost_bound=bound)
+            if self._first_penalty - self._penalty(moved) <= self._best.objective:
+                return
+            if len(sample.rows) < self._problem.library.rows:
+                moved = yield from self._costed_on_all_rows(moved)
+            self._offer(moved)
+            if moved.cost_bound <= limits.max_cost:
+                return
+            budget -= 1.5 * (moved.cost - cost)
 
     def _widen_shortlist(self) -> Work[None]:
         """A model that costs more than the budget can still run on a few rows."""
@@ -337,14 +374,15 @@ class Cascade:
         return [self._as_cascade(c) for c in policies], [self._fixed[c.members] for c in fixed]
 
     def _as_cascade(self, candidate: Candidate) -> Recipe:
-        problem, key = self._problem, (candidate.members, candidate.plan)
+        problem, key = self._problem, (candidate.members, candidate.plan, candidate.threshold)
         if key in self._cascades:
             return self._cascades[key]
         if candidate.plan is None:  # every row goes the way of the first
             last = stage_of(self._fixed[candidate.members])
             stages, rows = [*leading_to(last), last], 1
         else:
-            stages = self._lattice.stages(learn(self._lattice.subsets, *candidate.plan))
+            table = learn(self._lattice.subsets, *candidate.plan)
+            stages = self._lattice.stages(table, candidate.threshold)
             rows = problem.library.rows
         recipe = problem.cascade(stages, self._features.clip, self._sample.doubt_peak)
         self._cascades[key] = problem.with_costs(recipe, np.arange(rows))

@@ -10,6 +10,7 @@ from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import Rule, Stage
 from qprune.engine.searches.cascade.learning import STOP, Subset, Table, positions
+from qprune.engine.searches.cascade.threshold import with_threshold
 
 
 def stage_of(fixed: Recipe, rules: Sequence[Rule] = (Rule(doubt=1.0, run=None),)) -> Stage:
@@ -48,8 +49,11 @@ class Lattice:
     def members(self, mask: int) -> Members:
         return (*self.include, *(self.pool[position] for position in positions(mask)))
 
-    def stages(self, table: Table) -> list[Stage]:
+    def stages(self, table: Table, threshold: float | None) -> list[Stage]:
         """The greedy policy in the subsets that it can reach, with like neighbours as one rule."""
+        subsets: Mapping[int, Subset] = self.subsets
+        if threshold is not None:
+            subsets, table = with_threshold(subsets, table, threshold)
         stages, reached = [], {0}
         for mask in sorted(table, key=lambda mask: (mask.bit_count(), mask)):
             if mask not in reached:
@@ -59,7 +63,7 @@ class Lattice:
             rules = [
                 Rule(doubt=bound, run=None if action == STOP else self.names[self.pool[action]])
                 for bound, action, following in zip(
-                    self.subsets[mask].bounds, actions, [*actions[1:], None], strict=True
+                    subsets[mask].bounds, actions, [*actions[1:], None], strict=True
                 )
                 if action != following
             ]
