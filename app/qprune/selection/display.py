@@ -91,13 +91,14 @@ def _rules(cascade: Recipe) -> _Grid:
     """A line for each rule. Only a stage's first line names its models."""
     grid: _Grid = [_RULE_HEADERS]
     for stage in cascade.stages or ():
+        after = ", ".join(stage.after) + " (corrected)" * bool(stage.correction)
         for i, rule in enumerate(stage.rules):
             if i + 1 < len(stage.rules):
                 doubt = f"up to {number(rule.doubt, 3)}"
             else:
                 doubt = f"above {number(stage.rules[i - 1].doubt, 3)}" if i else "any"
             action = "stop" if rule.run is None else f"run {rule.run}"
-            grid.append(("" if i else ", ".join(stage.after), doubt, action))
+            grid.append(("" if i else after, doubt, action))
     return grid
 
 

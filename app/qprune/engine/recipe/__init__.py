@@ -93,7 +93,8 @@ class Recipe(Ensemble):
 
     def __post_init__(self) -> None:
         newest = self.max_row_size, self.max_row_cost, self.trim, self.correction
-        is_set = any(own is not None for own in newest)
+        of_stages = (stage.correction for stage in self.stages or ())
+        is_set = any(own is not None for own in (*newest, *of_stages))
         if is_set or self.stand_ins or self.missing == "keep" or self.combiner == "median":
             object.__setattr__(self, "format", max(self.format, GAPS_FORMAT))
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from qprune.engine.recipe.file import unwritten
 from qprune.engine.tasks import TASKS
 from qprune.errors import listing
 
@@ -34,6 +35,8 @@ class Stage:
     intercepts: tuple[float, ...]
     rules: tuple[Rule, ...]
     """In rising order of doubt. The last one has the doubt 1."""
+    correction: tuple[tuple[float, ...], ...] | None = unwritten(None)
+    """As a `log_linear` recipe's, for the models in `after`."""
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """The same stage, with these models under new names."""
@@ -98,6 +101,12 @@ def _stage_faults(recipe: "Recipe", stage: Stage, members: list[str]) -> Iterato
         numbers = getattr(stage, name)
         if len(numbers) != count or not (np.abs(numbers) < 1e100).all():
             yield f"its `{name}` must be {count} finite number{'s' * (count > 1)}"
+    if (matrix := stage.correction) is not None:
+        rows = len(stage.after) * outputs + 1
+        if recipe.task != "multiclass":
+            yield "only a multiclass cascade can have a `correction`"
+        if [*map(len, matrix)] != [outputs] * rows or not (np.abs(matrix) < 1e100).all():
+            yield f"its `correction` must be {rows} rows of {outputs} finite numbers"
     doubts = [rule.doubt for rule in stage.rules]
     if doubts[-1:] != [1] or doubts[0] < 0 or not (np.diff(doubts) > 0).all():
         yield f"its rules have the doubts {doubts}, which must rise from 0 or more and end at 1"

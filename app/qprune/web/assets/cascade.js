@@ -115,11 +115,11 @@ function sankey(paths) {
 
 export function rulesCard({ stages }) {
   if (!stages) return null;
-  const lines = stages.flatMap(({ after, rules }) =>
+  const lines = stages.flatMap(({ after, rules, correction }) =>
     rules.map(({ doubt, run }, i) => {
       const last = i === 0 ? "any" : `above ${amount(rules[i - 1].doubt)}`;
       return {
-        after: i === 0 ? after.join(", ") : "",
+        after: i === 0 ? after.join(", ") + (correction ? " (corrected)" : "") : "",
         doubt: i + 1 < rules.length ? `up to ${amount(doubt)}` : last,
         action: run === null ? "stop" : `run ${run}`,
       };

@@ -279,3 +279,10 @@ class TestDeployedCascade:
         result = finished(tiers(), **SPEC, max_cost=7, incumbent=fixed).result()
         assert result.best.ensemble == deployed
         assert "The new cascade improves" in result.decision.reason
+
+
+@pytest.mark.parametrize("budget", [1.8, 2.5, 3.3, 4.5])
+def test_a_tight_budget_is_spent_and_kept(budget, new_rows):
+    recipe = answer(tiers(4000), max_cost=budget)
+    assert 0.92 * budget < recipe.cost < budget
+    assert mean_cost(recipe, new_rows) < 1.02 * budget

@@ -4,14 +4,18 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, on_rows
 from qprune.engine.recipe import Recipe
+from qprune.engine.recipe.correction import correction_logits
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.correction import fit_correction
 
 _MOST_ROWS = 5_000
 _FEWEST_ROWS = 2_000
 _MOST_VALUES = 2**19
 _DIVERGENCE_SHARE = 0.3
 """Where only decisions or ranks count, this much of the divergence is added, as few change."""
+_RIDGE = 200.0
+"""Of a subset's correction."""
 _FEWEST_ERRORS = 5
 _FEWEST_MISORDERED = 0.05
 """Pairs for each row: a smaller loss of the reference's ranking counts as this."""
@@ -99,13 +103,27 @@ class Sample:
 
         Each class's rows lie together, which makes sums over the classes far quicker.
         """
+        return self._problem.task.from_link(self._logits(fixed)[0])
+
+    def correction(self, fixed: Recipe) -> list[float]:
+        """For a `log_linear` recipe, fitted to these rows' labels, and flattened."""
+        offset, logs = self._logits(fixed)
+        labels = self._problem.library.labels[self.rows]
+        return list(fit_correction(logs, offset, labels, self._weights, _RIDGE).ravel().tolist())
+
+    def _logits(self, fixed: Recipe) -> tuple[Floats, list[Floats]]:
+        """The answer's, and each member's."""
         assert fixed.clip is not None
         problem = self._problem
         for name in {member.model for member in fixed.members} - self._linked.keys():
             own = np.asarray(on_rows(problem.columns[name], self.rows), np.float64, order="F")
             self._linked[name] = problem.task.to_link(own, fixed.clip)
-        terms = (member.weight * self._linked[member.model] for member in fixed.members)
-        return problem.task.from_link(sum(terms, np.array(fixed.intercepts)))
+        logs = [self._linked[member.model] for member in fixed.members]
+        terms = (member.weight * own for member, own in zip(fixed.members, logs, strict=True))
+        logits = sum(terms, np.array(fixed.intercepts))
+        if fixed.correction:
+            logits += correction_logits(logs, fixed.array("correction"))
+        return logits, logs
 
     def regrets(self, answer: Floats) -> Floats:
         """[rows], weighted. Their mean is a share of the reference's loss."""

@@ -24,6 +24,7 @@ from qprune.engine.searches.auto.guide import LogLinear
 from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.reference import shortlist
 from qprune.engine.searches.auto.search import Auto
+from qprune.engine.searches.cascade.correction import tried_correction, with_correction
 from qprune.engine.searches.cascade.learning import BINS, learn, play, positions, subset_of
 from qprune.engine.searches.cascade.pool import ranked_models
 from qprune.engine.searches.cascade.regret import Sample
@@ -87,7 +88,7 @@ class Cascade:
         self._fixed: dict[Members, Recipe] = {}
         self._candidates: list[Candidate] = []
         self._cascades: dict[tuple[Members, Plan | None, float | None], Recipe] = {}
-        self._converged = False
+        self._converged = self._corrects = False
 
         self._incumbent = find_incumbent(problem)
         self._recipe: Recipe | None = None
@@ -135,7 +136,12 @@ class Cascade:
 
     def _search(self) -> Work[None]:
         self._auto_members = self._auto.best.members
+        limits = self._problem.limits
+        unit = limits.max_cost if self._has_budget else limits.cost(self._auto_members)
+        self._cost_unit = unit or 1.0
         yield from self._widen_shortlist()
+        self._lattice.pool = self._choose_pool()
+        yield from self._choose_reference()
         yield from self._begin_with_auto()
         yield from self._fit_subsets()
         tried: dict[float, bool] = {}
@@ -197,7 +203,7 @@ class Cascade:
 
     def _widen_shortlist(self) -> Work[None]:
         """A model that costs more than the budget can still run on a few rows."""
-        problem, reference = self._problem, self._auto.guide.reference
+        reference = self._auto.guide.reference
         wanted = tuple(self._auto.guide.models.tolist())
         if self._incumbent:
             wanted += self._incumbent.survivors
@@ -205,10 +211,21 @@ class Cascade:
         models = shortlist(limits, reference, 2 * LogLinear.shortlist_size, wanted)
         self._guide = LogLinear(reference, models)
         yield from LogLinear.prepare([self._guide], reference, self._journal)
+
+    def _choose_reference(self) -> Work[None]:
+        """`auto`'s, or the corrected blend of the models in question if a correction pays."""
+        problem, reference = self._problem, self._guide.reference
         candidates, (weights,), (intercepts,) = reference.blend
         used = weights > 0
         used[weights.argmax()] = True
         recipe = self._fixed_recipe(tuple(candidates[used].tolist()), weights[used], intercepts)
+        models = (*problem.limits.include, *self._lattice.pool, *self._auto_members)
+        if self._incumbent:
+            models += self._incumbent.survivors
+        if problem.task.sums_to_one:
+            blend = yield from self._blend(tuple(dict.fromkeys(models)))
+            if numbers := (yield from self._journal.once(tried_correction(problem, blend))):
+                recipe, self._corrects = with_correction(blend, numbers), True
         unit = max(reference.loss, _LEAST_LOSS) / reference.rows
         self._sample = Sample(problem, problem.tuned(recipe), unit)
 
@@ -216,11 +233,10 @@ class Cascade:
         return LogLinear.recipe(self._problem, self._features, members, *numbers)
 
     def _begin_with_auto(self) -> Work[None]:
-        """Weigh the first answer and `auto`'s, whose regret and cost set the scales."""
-        first, limits = self.recipe(self._best.members), self._problem.limits
+        """Weigh the first answer and `auto`'s, whose regret sets the scale."""
+        first = self.recipe(self._best.members)
         yield from self._fit(self._auto_members)
         auto = self._measured(self._auto_members, self._fixed[self._auto_members])
-        self._cost_unit = (limits.max_cost if self._has_budget else auto.cost) or 1.0
         self._most_regret = auto.regret + self._params.price
         candidate = self._measured(self._best.members, first)
         if self._incumbent:
@@ -235,13 +251,18 @@ class Cascade:
         return Candidate(members, regret, recipe.cost, recipe.cost)
 
     def _fit(self, members: Members) -> Work[None]:
+        fixed = yield from self._blend(members)
+        if self._corrects:
+            numbers = yield from self._once(partial(self._sample.correction, fixed))
+            fixed = with_correction(fixed, numbers)
+        self._fixed[members] = fixed
+
+    def _blend(self, members: Members) -> Work[Recipe]:
         """Fit a subset to the reference's predictions."""
         is_exact = len(members) <= _MOST_FITTED_EXACTLY or members == self._auto_members
         fit = self._guide.fitted if is_exact else self._guide.expanded
         numbers = yield from self._once(lambda: np.hstack(fit(members)[1:])[0].tolist())
-        self._fixed[members] = self._fixed_recipe(
-            members, *np.split(np.array(numbers), [len(members)])
-        )
+        return self._fixed_recipe(members, *np.split(np.array(numbers), [len(members)]))
 
     def _choose_pool(self) -> Members:
         limits = self._problem.limits
@@ -254,7 +275,6 @@ class Cascade:
 
     def _fit_subsets(self) -> Work[None]:
         lattice, sample, limits = self._lattice, self._sample, self._problem.limits
-        lattice.pool = self._choose_pool()
         for mask in range(1 << len(lattice.pool)):
             if not (members := lattice.members(mask)):
                 lattice.subsets[mask] = subset_of(0.0, np.zeros(len(sample.rows)), None)

@@ -21,6 +21,7 @@ def stage_of(fixed: Recipe, rules: Sequence[Rule] = (Rule(doubt=1.0, run=None),)
         weights=tuple(member.weight for member in fixed.members),
         intercepts=fixed.intercepts,
         rules=tuple(rules),
+        correction=fixed.correction,
     )
 
 
