@@ -41,12 +41,13 @@ def against_frugalml(path: Path) -> None:
     for budget in BUDGETS:
         ours, cost = figures(halves, budget)
         theirs = published[np.abs(budgets - budget).argmin()]
-        row(str(budget), f"{theirs:.2%}", f"{ours:.2%}", f"{100 * (ours - theirs):+.1f}", f"{cost:.2f}")
+        lead = f"{100 * (ours - theirs):+.2f}"
+        row(str(budget), f"{theirs:.2%}", f"{ours:.2%}", lead, f"{cost:.2f}")
     best = published.max()
     needed = budgets[np.argmax(published >= best - 1e-4)]
     ours, cost = figures(halves, needed / 2)
     print(f"\nFrugalML's best is {best:.2%}, from a budget of {needed:.1f}. ", end="")
-    print(f"With half of that, `cascade` has {ours:.2%} and costs {cost:.2f}")
+    print(f"With half of that, `cascade` has {ours:.2%} at {cost:.2f}")
 
 
 def other_libraries(paths: list[Path]) -> None:

@@ -80,7 +80,7 @@ def follow(recipe: "Recipe", count: int, read: Callable[[str, Ints], Predictions
             logits = sum(terms, np.array(stage.intercepts))
             if matrix := getattr(stage, "correction", None):  # an export leaves out unused fields
                 added = correction_logits([linked[m][rows] for m in stage.after], np.array(matrix))
-                logits += added * used.all(0)[:, None] if has_gaps else added
+                logits += added * used.T.all(1, keepdims=True) if has_gaps else added
             answer = task.from_link(logits)
             if has_gaps:
                 kept = ~has_news[rows] | gap_rows(answer)

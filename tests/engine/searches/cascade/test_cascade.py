@@ -139,7 +139,10 @@ def test_the_q_table_holds_the_recipes_rules(deployed):
     entries = q_entries(finished(tiers(), **SPEC, max_cost=7), tiers())
     for stage in deployed.stages:
         own = [entry for entry in entries if set(entry.members) == set(stage.after)]
-        for rule in stage.rules:
+        rules = stage.rules
+        if stage is deployed.stages[0]:  # the budget says which rows stop here
+            own, rules = [entry for entry in own if entry.model], rules[1:]
+        for rule in rules:
             in_bin = [entry for entry in own if entry.doubt[1] == rule.doubt]
             assert max(in_bin, key=lambda entry: entry.value).model == rule.run
 

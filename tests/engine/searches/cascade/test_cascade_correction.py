@@ -54,8 +54,8 @@ def test_the_file_and_the_export_predict_the_same(result, tmp_path):
     np.testing.assert_allclose(exported["predict_proba"](new.columns), apply(recipe, new))
 
 
-def test_a_corrected_incumbent_stays_on_like_rows(result):
-    again = finished(apis(seed=2), **SPEC | {"max_cost": 4.2}, incumbent=result.best.ensemble)
+def test_a_corrected_incumbent_stays_when_a_tenth_of_the_rows_go(result):
+    again = finished(apis().take(np.arange(1350)), **SPEC, incumbent=result.best.ensemble)
     assert again.result().decision.action == "keep"
 
 
@@ -63,9 +63,9 @@ def test_it_resumes_from_any_checkpoint(result):
     library = apis()
     spec = resolved(library, **SPEC)
     run = Run(library, spec)
-    while not run.done:
+    for _ in range(60):
         run.advance(0)
-        run = Run(library, spec, run.checkpoint())
+        run = Run(library, spec, checkpoint=run.checkpoint())
     assert finish(run).result().best.ensemble == result.best.ensemble
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.correction_trial import corrected
-from qprune.engine.searches.auto.journal import Work
+from qprune.engine.searches.auto.journal import complete
 
 
-def tried_correction(problem: Problem, blend: Recipe) -> Work[list[float]]:
+def tried_correction(problem: Problem, blend: Recipe) -> list[float]:
     """Empty unless held-out folds show that it pays."""
-    answer = yield from corrected(problem, blend)
+    answer = complete(corrected(problem, blend))
     return [number for row in answer.recipe.correction or () for number in row]
 
 

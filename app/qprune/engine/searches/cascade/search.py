@@ -163,17 +163,17 @@ class Cascade:
             self._episodes += 1
             self._offer(candidate)
             if self._has_budget:
+                yield from self._spend_budget(candidate)
                 tried[cost_price] = candidate.cost_bound <= self._problem.limits.max_cost
             else:
                 tried[cost_price] = candidate.regret > self._most_regret
-        for policy in policies.values() if self._has_budget else ():
-            if len(policy.members) > 1 and policy.rarest_first:
-                yield from self._spend_budget(policy)
         self._converged = True
 
     def _spend_budget(self, policy: Candidate) -> Work[None]:
         """Offer a policy again, with as many rows going on from its first stage as fit."""
         subsets, sample, limits = self._lattice.subsets, self._sample, self._problem.limits
+        if len(policy.members) <= max(1, len(limits.include)):
+            return
 
         def figures(budget: float) -> list[float]:
             assert policy.plan is not None
@@ -199,7 +199,7 @@ class Cascade:
             self._offer(moved)
             if moved.cost_bound <= limits.max_cost:
                 return
-            budget -= 1.5 * (moved.cost - cost)
+            budget -= moved.cost - cost + (moved.cost_bound - limits.max_cost) / 2
 
     def _widen_shortlist(self) -> Work[None]:
         """A model that costs more than the budget can still run on a few rows."""
@@ -224,7 +224,7 @@ class Cascade:
             models += self._incumbent.survivors
         if problem.task.sums_to_one:
             blend = yield from self._blend(tuple(dict.fromkeys(models)))
-            if numbers := (yield from self._journal.once(tried_correction(problem, blend))):
+            if numbers := (yield from self._once(partial(tried_correction, problem, blend))):
                 recipe, self._corrects = with_correction(blend, numbers), True
         unit = max(reference.loss, _LEAST_LOSS) / reference.rows
         self._sample = Sample(problem, problem.tuned(recipe), unit)
