@@ -289,3 +289,9 @@ def test_a_tight_budget_is_spent_and_kept(budget, new_rows):
     recipe = answer(tiers(4000), max_cost=budget)
     assert 0.92 * budget < recipe.cost < budget
     assert mean_cost(recipe, new_rows) < 1.02 * budget
+
+
+@pytest.mark.parametrize("budget", [1.1, 1.2, 1.5])
+def test_spending_the_budget_keeps_to_max_members(budget):
+    result = finished(tiers(costs={}), **SPEC, max_cost=budget, max_members=2).result()
+    assert max(point.size for point in result.front) <= 2

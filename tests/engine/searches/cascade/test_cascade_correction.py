@@ -63,7 +63,7 @@ def test_it_resumes_from_any_checkpoint(result):
     library = apis()
     spec = resolved(library, **SPEC)
     run = Run(library, spec)
-    for _ in range(60):
+    for _ in range(100):
         run.advance(0)
         run = Run(library, spec, checkpoint=run.checkpoint())
     assert finish(run).result().best.ensemble == result.best.ensemble

@@ -20,11 +20,11 @@ from qprune.engine.results import Progress, StopReason
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.correction_trial import corrected
 from qprune.engine.searches.auto.guide import LogLinear
 from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.reference import shortlist
 from qprune.engine.searches.auto.search import Auto
-from qprune.engine.searches.cascade.correction import tried_correction, with_correction
 from qprune.engine.searches.cascade.learning import BINS, learn, play, positions, subset_of
 from qprune.engine.searches.cascade.pool import ranked_models
 from qprune.engine.searches.cascade.regret import Sample
@@ -172,8 +172,9 @@ class Cascade:
     def _spend_budget(self, policy: Candidate) -> Work[None]:
         """Offer a policy again, with as many rows going on from its first stage as fit."""
         subsets, sample, limits = self._lattice.subsets, self._sample, self._problem.limits
-        if len(policy.members) <= max(1, len(limits.include)):
-            return
+        has_choice = len(policy.members) > max(1, len(limits.include))
+        if not has_choice or limits.size(policy.members) > limits.max_members:
+            return  # a policy that is far over the budget has not been pruned
 
         def figures(budget: float) -> list[float]:
             assert policy.plan is not None
@@ -224,8 +225,9 @@ class Cascade:
             models += self._incumbent.survivors
         if problem.task.sums_to_one:
             blend = yield from self._blend(tuple(dict.fromkeys(models)))
-            if numbers := (yield from self._once(partial(tried_correction, problem, blend))):
-                recipe, self._corrects = with_correction(blend, numbers), True
+            trial = yield from corrected(problem, blend, self._journal)
+            if trial.recipe.correction:
+                recipe, self._corrects = trial.recipe, True
         unit = max(reference.loss, _LEAST_LOSS) / reference.rows
         self._sample = Sample(problem, problem.tuned(recipe), unit)
 
@@ -254,7 +256,8 @@ class Cascade:
         fixed = yield from self._blend(members)
         if self._corrects:
             numbers = yield from self._once(partial(self._sample.correction, fixed))
-            fixed = with_correction(fixed, numbers)
+            matrix = np.reshape(numbers, (-1, *fixed.row_shape))
+            fixed = replace(fixed, correction=tuple(map(tuple, matrix.tolist())))
         self._fixed[members] = fixed
 
     def _blend(self, members: Members) -> Work[Recipe]:
