@@ -14,6 +14,7 @@ from qprune.engine.recipe import (
     combiners,
     correction,
     ensemble,
+    error_costs,
     inputs,
     outputs,
     stand_ins,
@@ -31,6 +32,7 @@ MODULES = (
     correction,
     cascade,
     combiners,
+    error_costs,
     ensemble,
     standalone,
 )

@@ -42,7 +42,7 @@ def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
 def _decision(recipe: Recipe, p: list[str]) -> str:
     names = [sql.text(name) for name in recipe.classes or ()]
     if recipe.error_costs is not None:
-        costs = [sql.dot(column, p) for column in zip(*recipe.error_costs, strict=True)]
+        costs = [sql.dot(column, p) for column in recipe.cost_matrix().T.tolist()]
         return f"CASE WHEN valid THEN {sql.first_equal(sql.ranked(costs, 0), costs, names)} END"
     if recipe.task == "multiclass":
         return sql.first_equal(sql.ranked(p, -1), p, names)

@@ -2,11 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from sklearn.metrics import f1_score, precision_score, recall_score
 
 from qprune import Recipe
+from qprune.engine.scoring.decisions import with_error_costs
+from qprune.engine.spec.operating_point import cost_matrix
 from qprune.errors import InputError
+from qprune.export.python import to_python
 from tests.libraries import make_library
 from tests.runs import apply, findings_of, finished, resolved
 
@@ -84,6 +87,30 @@ def test_more_classes_costs_choose_the_class_of_least_expected_cost(tmp_path):
     assert paid < 0.7 * np.mean(list(map(cost, library.labels, np.array(classes)[p.argmax(1)])))
     assert result.estimate.operating_point.cost == pytest.approx(paid, rel=0.1)
     assert recipe.format == 2  # so that a version that would ignore the costs refuses it
+
+
+@pytest.mark.parametrize("entries", [0, 1, 60])
+def test_costs_between_many_classes_are_listed_and_decide_as_their_matrix(entries, tmp_path):
+    rng, classes, costs = np.random.default_rng(0), tuple(f"c{i}" for i in range(50)), {}
+    for true, predicted in rng.choice(classes[:12], (entries, 2)).tolist():
+        costs.setdefault(true, {})[predicted] = rng.uniform(0, 9) * (-1 if true == predicted else 1)
+    members = [{"model": "a", "weight": 1}]
+    fields = {"task": "multiclass", "combiner": "mean", "members": members, "size": 1, "cost": 1}
+    plain = Recipe.load(fields | {"classes": classes})
+    with_error_costs(plain, {"error_costs": costs}).save(tmp_path / "recipe.json")
+    recipe, exported = Recipe.load(tmp_path / "recipe.json"), {}
+    assert (recipe.format, len(recipe.error_costs)) == (6, sum(map(len, costs.values())))
+    adapter = TypeAdapter(Recipe)
+    assert adapter.validate_json(adapter.dump_json(recipe)) == recipe
+    exec(to_python(recipe), exported)
+    p = rng.dirichlet(np.ones(50), 3000)
+    expected = np.array(classes)[(p @ cost_matrix(costs, classes)).argmin(1)].tolist()
+    assert recipe.predict({"a": p}).tolist() == exported["predict"]({"a": p}).tolist() == expected
+    assert recipe.cost_matrix() == pytest.approx(cost_matrix(costs, classes))
+    entry = {"true": 0, "predicted": 1, "cost": 2}
+    for wrong in ([entry, entry], [entry | {"true": -1}], [entry | {"predicted": 50}]):
+        with pytest.raises(InputError):
+            Recipe.load(fields | {"classes": classes, "error_costs": wrong})
 
 
 def test_every_pick_decides_by_the_point_and_is_scored_on_those_decisions():

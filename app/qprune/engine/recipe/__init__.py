@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, Predictions
+from qprune.engine.arrays import Bools, Floats, Predictions
 from qprune.engine.recipe.cascade import models_run
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.recipe.ensemble import Ensemble
@@ -26,7 +26,7 @@ ERROR_COSTS_FORMAT = 2
 QUANTILES_FORMAT = 3
 """Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
 GAPS_FORMAT = 6
-"""Of a recipe with a correction, or a rule for gaps or wild values. It takes this by itself."""
+"""Of a recipe with a correction, listed costs, or a rule for gaps or wild values. It sets this."""
 LATEST_FORMAT = GAPS_FORMAT
 
 
@@ -43,6 +43,15 @@ class Member:
     """With stages or stand-ins: every model that this stacked one reads, directly or not."""
     cost: float | None = unwritten(None)
     """With `max_row_cost`: what it adds to a row's cost, with all that it `requires`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorCost:
+    """What one decision costs. The classes are positions in the recipe's `classes`."""
+
+    true: int
+    predicted: int
+    cost: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +73,8 @@ class Recipe(Ensemble):
     reach: float | None = None
     coefficients: tuple[tuple[tuple[float, ...], ...], ...] | None = None
     trees: tuple[Tree, ...] | None = None
-    error_costs: tuple[tuple[float, ...], ...] | None = None
+    error_costs: tuple[tuple[float, ...], ...] | tuple[ErrorCost, ...] | None = None
+    """A matrix [true, predicted], or a list. An error that is not listed costs 1."""
     quantiles: tuple[float, ...] | None = None
     lower_bound: float | None = unwritten(None)
     """In regression: no prediction is below both this and the row's lowest member."""
@@ -94,7 +104,7 @@ class Recipe(Ensemble):
     def __post_init__(self) -> None:
         newest = self.max_row_size, self.max_row_cost, self.trim, self.correction
         of_stages = (stage.correction for stage in self.stages or ())
-        is_set = any(own is not None for own in (*newest, *of_stages))
+        is_set = any(own is not None for own in (*newest, *of_stages, self.listed_costs))
         if is_set or self.stand_ins or self.missing == "keep" or self.combiner == "median":
             object.__setattr__(self, "format", max(self.format, GAPS_FORMAT))
 
@@ -264,12 +274,24 @@ class Recipe(Ensemble):
         try:
             with np.errstate(all="ignore"):
                 combined = self.combine({member.model: uniform for member in self.members})
-                square = (len(self.classes or ()),) * 2
-                if self.error_costs is not None and np.shape(self.error_costs) != square:
+                count = len(self.classes or ())
+                if (listed := self.listed_costs) is not None:
+                    cells = np.ravel_multi_index((listed.true, listed.predicted), (count, count))
+                    if not count or len(set(cells)) < len(cells):
+                        return False
+                elif self.error_costs is not None and self.cost_matrix().shape != (count, count):
                     return False
             return combined.shape == uniform.shape and bool(np.isfinite(combined).all())
         except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
             return False
+
+    def cost_matrix(self) -> Floats:
+        """`error_costs` as [true, predicted], whichever form it has."""
+        if (listed := self.listed_costs) is None:
+            return self.array("error_costs")
+        matrix = 1 - np.eye(len(self.classes or ()))
+        matrix[listed.true, listed.predicted] += listed.extra
+        return matrix
 
     def members_run(self, predictions: Mapping[str, Predictions]) -> Bools:
         """[rows, lineup]: whose predictions each row uses. Takes what `combine` does."""

@@ -24,6 +24,7 @@ from qprune.engine.arrays import (
 from qprune.engine.recipe.cascade import follow, models_absent
 from qprune.engine.recipe.combiners import COMBINERS, Weights, trimmed
 from qprune.engine.recipe.correction import correction_logits
+from qprune.engine.recipe.error_costs import ListedCosts
 from qprune.engine.recipe.inputs import KEEP_ADVICE, MemberReader, find_gaps
 from qprune.engine.recipe.outputs import AbsentModelError, Outputs, take_rows
 from qprune.engine.recipe.stand_ins import Outcome, fill_in, rescaled
@@ -57,6 +58,14 @@ class Ensemble:
         # Their zeros and ones mean opposite things as labels and as probabilities.
         scales = {m: "labels" if uploaded.get(m) == "labels" else "probabilities" for m in negative}
         return MemberReader(self, scales, (), negative)
+
+    @cached_property
+    def listed_costs(self: "Recipe") -> ListedCosts | None:
+        """`error_costs`, if it is a list and no matrix."""
+        costs = self.error_costs
+        if costs is None or (len(costs) and not hasattr(costs[0], "cost")):
+            return None
+        return ListedCosts(costs)
 
     def array(self: "Recipe", field: str) -> Array:
         """A field as an array, which is made only once."""
@@ -284,6 +293,8 @@ class Ensemble:
         """Positions in `classes`, or numbers, from what `combine` returned."""
         if self.error_costs is None:
             return TASKS[self.task].decide(combined, self.threshold)
+        if self.listed_costs is not None:
+            return np.asarray(self.listed_costs.expected(self.probabilities(combined)).argmin(1))
         return np.asarray((self.probabilities(combined) @ self.array("error_costs")).argmin(1))
 
     def decide(self: "Recipe", combined: Floats, labels: Array | None = None) -> Array:

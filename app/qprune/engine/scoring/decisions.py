@@ -6,10 +6,15 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.library import Library
-from qprune.engine.recipe import ERROR_COSTS_FORMAT, Recipe
+from qprune.engine.recipe import ERROR_COSTS_FORMAT, ErrorCost, Recipe
 from qprune.engine.results import Achieved
 from qprune.engine.scoring.rank_metrics import Ranking, threshold_of
-from qprune.engine.spec.operating_point import OperatingPoint, cost_matrix, rule_of
+from qprune.engine.spec.operating_point import (
+    OperatingPoint,
+    cost_matrix,
+    costs_by_position,
+    rule_of,
+)
 from qprune.engine.tasks import TASKS
 
 _MARGIN = 1.0
@@ -19,6 +24,10 @@ _CONFIDENCE = 1.645
 _LARGEST_SHORTFALL = 0.1
 _RATE_TOLERANCE = 0.1
 _FEWEST_ALERTS = 10
+_LARGEST_MATRIX = 400
+"""Costs are listed if that saves more than this many numbers."""
+_NUMBERS_PER_ENTRY = 8
+"""Of a matrix, that take as much JSON as one entry of a list."""
 
 
 def at_operating_point(
@@ -36,7 +45,12 @@ def at_operating_point(
 
 def with_error_costs(recipe: Recipe, point: OperatingPoint) -> Recipe:
     """A multiclass recipe at its operating point, which does not depend on any rows."""
-    table = tuple(map(tuple, cost_matrix(point["error_costs"], recipe.classes or ()).tolist()))
+    classes = recipe.classes or ()
+    listed = costs_by_position(point["error_costs"], classes)
+    if len(classes) ** 2 > _LARGEST_MATRIX + _NUMBERS_PER_ENTRY * len(listed):
+        entries = (ErrorCost(true=t, predicted=p, cost=c) for (t, p), c in sorted(listed.items()))
+        return replace(recipe, error_costs=tuple(entries))
+    table = tuple(map(tuple, cost_matrix(point["error_costs"], classes).tolist()))
     return replace(recipe, format=max(recipe.format, ERROR_COSTS_FORMAT), error_costs=table)
 
 

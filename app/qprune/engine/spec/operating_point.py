@@ -16,6 +16,8 @@ from qprune.errors import InputError, listing, unknown
 _Share: TypeAlias = Annotated[float, Field(gt=0, le=1, strict=True)]
 _Class: TypeAlias = Annotated[str, BeforeValidator(str)]
 _Cost: TypeAlias = Annotated[float, Field(ge=-1e100, le=1e100, strict=True)]
+_Costs: TypeAlias = Mapping[str, Mapping[str, float]]
+_PLACE = "`operating_point.error_costs`"
 
 
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
@@ -58,9 +60,9 @@ def check_operating_point(point: OperatingPoint, summary: Summary) -> None:
         )
 
 
-def cost_matrix(costs: Mapping[str, Mapping[str, float]], names: Sequence[str]) -> Floats:
-    """[true, predicted]. An error that is not listed costs 1, and a right decision 0."""
-    place, classes = "`operating_point.error_costs`", Classes(names)
+def costs_by_position(costs: _Costs, names: Sequence[str]) -> dict[tuple[int, int], float]:
+    """The listed costs, by the positions of the true and the predicted class."""
+    place, classes = _PLACE, Classes(names)
 
     def positions(given: Mapping[str, Any]) -> dict[int, Any]:
         found: dict[int, Any] = {}
@@ -72,10 +74,18 @@ def cost_matrix(costs: Mapping[str, Mapping[str, float]], names: Sequence[str]) 
             found[position] = value
         return found
 
-    matrix = 1 - np.eye(len(names))
-    for true, row in positions(costs).items():
-        for predicted, cost in positions(row).items():
-            matrix[true, predicted] = cost
+    return {
+        (true, predicted): float(cost)
+        for true, row in positions(costs).items()
+        for predicted, cost in positions(row).items()
+    }
+
+
+def cost_matrix(costs: _Costs, names: Sequence[str]) -> Floats:
+    """[true, predicted]. An error that is not listed costs 1, and a right decision 0."""
+    place, matrix = _PLACE, 1 - np.eye(len(names))
+    for cell, cost in costs_by_position(costs, names).items():
+        matrix[cell] = cost
     extra = matrix - matrix.diagonal()[:, None]
     if extra.min() < 0:
         true, predicted = np.argwhere(extra < 0)[0]

@@ -82,7 +82,7 @@ class Sample:
     def _weigh_decisions(self) -> None:
         reference, target = self._reference, self._target
         if reference.error_costs is not None:
-            costs = np.array(reference.error_costs)
+            costs = reference.cost_matrix()
             costs = costs - costs.diagonal()[:, None]
             expected = target @ (costs / costs.max())
         elif reference.threshold is not None:  # the costs for which that threshold is the best
