@@ -1,6 +1,7 @@
 """A receiver of callbacks on loopback, and the settings of a server that may call it."""
 
 import base64
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -16,10 +17,15 @@ class Receiver(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, status=204):
+    def __init__(self, status=204, certificates=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.status, self.requests, self.closing = status, [], threading.Event()
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.retry_after = None
+        self.url = f"{'https' if certificates else 'http'}://127.0.0.1:{self.server_port}"
+        if certificates:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificates.certificate, certificates.key)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -49,6 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
+        if self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         while self.path == "/endless-headers" and not closing.wait(0.05):
             self.send_header("Still", "here")
             try:

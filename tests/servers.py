@@ -1,4 +1,4 @@
-"""Real Postgres, Redis and nginx servers, which the tests start on free loopback ports."""
+"""Real Postgres, PgBouncer, Redis and nginx servers, which tests start on free loopback ports."""
 
 import os
 import pwd
@@ -56,7 +56,7 @@ def find_program(name):
     places = [str(p) for glob in USUAL_PLACES for p in sorted(Path("/").glob(glob), reverse=True)]
     found = shutil.which(name) or shutil.which(name, path=os.pathsep.join(places))
     if found is None:
-        packages = "postgresql redis-server nginx openssl sqlite3"
+        packages = "postgresql pgbouncer redis-server nginx openssl sqlite3"
         pytest.skip(f"{name} is not installed (on Debian: apt install {packages})")
     return Path(found)
 
@@ -180,6 +180,32 @@ class Postgres(Server):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+
+class PgBouncer(Server):
+    """Pools the connections to a `Postgres`, in the given mode."""
+
+    def __init__(self, postgres, mode):
+        self.program = find_program("pgbouncer")
+        super().__init__()
+        self.postgres, self.run_as = postgres, postgres.run_as
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=qprune\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            f"unix_socket_dir =\nauth_type = any\npool_mode = {mode}\n"
+        )
+        (self.folder / "pgbouncer.ini").chmod(0o644)
+
+    def command(self):
+        return [self.program, "pgbouncer.ini"]
+
+    def answers(self):
+        return accepts_connections(self.port)
+
+    def new_database(self):
+        """The URL of an empty database, through the pooler."""
+        return self.postgres.new_database().replace(f":{self.postgres.port}/", f":{self.port}/")
 
 
 class Redis(Server):

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
-from qprune.callbacks import check_url, signed_headers
+from qprune.callbacks import check_url, signed_headers, signing_keys, tls_context
 from qprune.errors import InputError
 from qprune.settings import Settings
 from tests.receivers import SECRET
@@ -38,7 +38,9 @@ def test_any_other_url_is_refused_with_the_cause(url, cause):
         check_url(url, LISTED)
 
 
-@pytest.mark.parametrize("secret", [None, SECRET[6:], "whsec_c2hvcnQ=", f"{SECRET[:-1]}!"])
+@pytest.mark.parametrize(
+    "secret", [None, SECRET[6:], "whsec_c2hvcnQ=", f"{SECRET[:-1]}!", f"{SECRET},whsec_c2hvcnQ="]
+)
 def test_a_bad_secret_is_refused_without_being_repeated(secret):
     with pytest.raises(ValidationError, match="QPRUNE_WEBHOOK_SECRET") as refusal:
         Settings(webhook_hosts="hooks.example", webhook_secret=secret)
@@ -52,7 +54,19 @@ def test_only_bare_hosts_can_be_listed(hosts):
 
 
 def test_the_signature_is_that_of_standard_webhooks_own_example():
-    key = Settings(webhook_secret="whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw").webhook_key
+    keys = Settings(webhook_secret="whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw").webhook_keys
     body = b'{"test": 2432232314}'
-    headers = signed_headers(key, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, body)
+    headers = signed_headers(keys, "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, body)
     assert headers["webhook-signature"] == "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
+
+
+def test_a_tenants_key_stays_what_its_receivers_hold():
+    (key,) = signing_keys(Settings(webhook_secret=SECRET, api_keys="sales:a"), "sales")
+    assert key.hex() == "9f940b22b6e7aaaf82df66e1788b07f683f9b03d770a7c1e53d665fecda95823"
+
+
+def test_a_private_authority_adds_to_the_public_ones(certificates, monkeypatch):
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    public = len(tls_context().get_ca_certs())
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificates.authority))
+    assert len(tls_context().get_ca_certs()) == public + 1 > 50

@@ -101,6 +101,6 @@ def test_the_warning_level_leaves_out_the_rest(capsys):
 
 
 def test_the_webhook_secret_is_hidden(capsys):
-    with configured(webhook_secret=SECRET):
+    with configured(webhook_secret=f"whsec_{'A' * 32},{SECRET}"):
         log.warning("Signing with %s.", SECRET)
     assert "Signing with whsec_***." in capsys.readouterr().err

@@ -2,6 +2,8 @@
 
 import base64
 import hmac
+import os
+import ssl
 
 import httpx
 
@@ -39,11 +41,36 @@ def check_url(url: str, settings: Settings) -> None:
         )
 
 
-def signed_headers(key: bytes, event_id: str, timestamp: int, body: bytes) -> dict[str, str]:
-    """The headers by which a receiver knows who sent a body, and when."""
-    digest = hmac.digest(key, f"{event_id}.{timestamp}.".encode() + body, "sha256")
+def tls_context() -> ssl.SSLContext:
+    """Trusts the public authorities, and also those in SSL_CERT_FILE and SSL_CERT_DIR."""
+    context = httpx.create_ssl_context(trust_env=False)
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    try:
+        if file or folder:
+            context.load_verify_locations(file or None, folder or None)
+    except OSError as error:
+        raise InputError(
+            f"The server cannot read certificates from SSL_CERT_FILE: {error.strerror}. "
+            "Point it at a PEM file, or unset it."
+        ) from error
+    return context
+
+
+def signing_keys(settings: Settings, tenant: str) -> list[bytes]:
+    """A tenant's own key for each of the operator's. Without API keys, the operator's own."""
+    if not settings.api_keys:
+        return settings.webhook_keys
+    # Receivers hold the results, so this formula must never change.
+    name = f"qprune tenant:{tenant}".encode()
+    return [hmac.digest(key, name, "sha256") for key in settings.webhook_keys]
+
+
+def signed_headers(keys: list[bytes], event_id: str, timestamp: int, body: bytes) -> dict[str, str]:
+    """The headers by which a receiver that has any of the keys knows who sent a body, and when."""
+    signed = f"{event_id}.{timestamp}.".encode() + body
+    signatures = [base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in keys]
     return {
         "webhook-id": event_id,
         "webhook-timestamp": str(timestamp),
-        "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
+        "webhook-signature": " ".join(f"v1,{signature}" for signature in signatures),
     }

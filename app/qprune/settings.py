@@ -11,8 +11,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 _SHORTEST_WEBHOOK_KEY = 24
 _OWN_PATHS = (
-    r"/v1|/(v1/(jobs|datasets|projects|methods)|assets|docs|static-offline-docs|openapi\.json"
-    r"|healthz|readyz|metrics)(/.*)?"
+    r"/v1|/(v1/(jobs|datasets|projects|methods|callback-secrets)|assets|docs"
+    r"|static-offline-docs|openapi\.json|healthz|readyz|metrics)(/.*)?"
 )
 
 
@@ -43,7 +43,7 @@ class Settings(BaseSettings):
     )
 
     webhook_hosts: str = Field("", description="The hosts that callbacks may go to, with commas.")
-    webhook_secret: str | None = Field(None, repr=False, description="Signs the callbacks.")
+    webhook_secret: str | None = Field(None, repr=False, description="Secrets, with commas.")
     webhook_timeout_seconds: float = Field(15, gt=0, description="The longest wait for a receiver.")
 
     max_unfinished_jobs: int = Field(1000, gt=0, description="Queued and running, for a tenant.")
@@ -154,10 +154,11 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _require_a_secret_for_callbacks(self) -> Self:
         is_needed = self.callback_hosts or self.webhook_secret
-        if is_needed and len(self.webhook_key) < _SHORTEST_WEBHOOK_KEY:
+        if is_needed and min(map(len, self.webhook_keys), default=0) < _SHORTEST_WEBHOOK_KEY:
             raise ValueError(
                 "Callbacks need QPRUNE_WEBHOOK_SECRET to be whsec_ and the base64 of at least "
-                f"{_SHORTEST_WEBHOOK_KEY} bytes. Make one: echo whsec_$(openssl rand -base64 32)"
+                f"{_SHORTEST_WEBHOOK_KEY} bytes, or several such secrets with commas. "
+                "Make one: echo whsec_$(openssl rand -base64 32)"
             )
         return self
 
@@ -166,13 +167,12 @@ class Settings(BaseSettings):
         return {host.lower().strip("[]").removesuffix(".") for host in _entries(self.webhook_hosts)}
 
     @property
-    def webhook_key(self) -> bytes:
-        """The bytes that the secret stands for. Empty without a well-formed one."""
-        found = re.fullmatch(r"whsec_([A-Za-z0-9+/]+)=*", self.webhook_secret or "")
-        try:
-            return base64.b64decode(f"{found[1]}==") if found else b""
-        except binascii.Error:
-            return b""
+    def webhook_secrets(self) -> list[str]:
+        return _entries(self.webhook_secret or "")
+
+    @property
+    def webhook_keys(self) -> list[bytes]:
+        return [_webhook_key(secret) for secret in self.webhook_secrets]
 
     @property
     def tenants_by_key(self) -> dict[str, str]:
@@ -193,6 +193,15 @@ class Settings(BaseSettings):
 
 def _entries(text: str) -> list[str]:
     return [entry.strip() for entry in text.split(",") if entry.strip()]
+
+
+def _webhook_key(secret: str) -> bytes:
+    """The bytes that a secret stands for. Empty if it is malformed."""
+    found = re.fullmatch(r"whsec_([A-Za-z0-9+/]+)=*", secret)
+    try:
+        return base64.b64decode(f"{found[1]}==") if found else b""
+    except binascii.Error:
+        return b""
 
 
 def _tenants_by_key(pairs: str | None) -> dict[str, str]:

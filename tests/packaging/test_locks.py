@@ -1,6 +1,7 @@
 """The lock files agree with pyproject.toml and with each other."""
 
 import tomllib
+from importlib.metadata import requires
 from pathlib import Path
 
 import pytest
@@ -36,3 +37,11 @@ def test_a_lock_pins_every_dependency(lock, wanted):
 
 def test_the_tests_run_on_the_versions_that_ship():
     assert pins("requirements.lock") <= pins("requirements-dev.lock")
+
+
+def test_the_oldest_redis_that_we_allow_suits_kombu():
+    ours = {requirement.name: requirement for requirement in map(Requirement, RUNTIME)}
+    (needed,) = (r for r in map(Requirement, requires("kombu")) if r.name == "redis")
+    (oldest,) = ours["redis"].specifier
+    assert oldest.version in needed.specifier
+    assert "redis" in ours["celery"].extras

@@ -3,13 +3,15 @@
 import json
 import re
 import time
+from email.utils import formatdate
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from standardwebhooks import Webhook
 
 from qprune.settings import Settings
-from qprune.store.deliveries import MAX_ATTEMPTS, deliveries, due_callbacks, record_attempt
+from qprune.store.deliveries import MAX_ATTEMPTS, Failure, deliveries, due_callbacks, record_attempt
 from qprune.store.endings import end_job
 from qprune.store.jobs import cancel_job, delete_job, get_job
 from qprune_worker.sender import CallbackSender
@@ -45,7 +47,7 @@ def test_the_job_arrives_and_the_manuals_snippet_verifies_it(db, receiver):
     manual = {}
     exec(re.search(r"```python\n(import base64.*?)```", page, re.DOTALL)[1], manual)
     job = ended(db, f"{receiver.url}/hook?week=3")
-    with sending(db):
+    with sending(db, webhook_secret=f"whsec_{'A' * 32},{SECRET}"):
         assert attempted(db, job).model_dump() == {
             "status": "delivered",
             "attempts": 1,
@@ -88,14 +90,54 @@ def test_the_waits_grow_until_the_delivery_has_failed(db, receiver):
     for _ in range(MAX_ATTEMPTS):
         (callback,) = due_callbacks(db, 1)
         before = time.time()
-        record_attempt(db, callback, "refused")
+        record_attempt(db, callback, Failure("refused"))
         with db.write() as connection:
             if due_at := connection.scalar(sa.select(deliveries.c.due_at)):
                 waits.append(due_at.timestamp() - before)
             connection.execute(sa.update(deliveries).values(due_at=db.now(-1)))
     assert len(waits) == MAX_ATTEMPTS - 1
     assert all(wait >= min(2**n, 3600) for n, wait in enumerate(waits))
+    assert max(waits[12:]) - min(waits[12:]) > 100  # These are an hour each, but for the jitter.
     assert attempted(db, job).status == "failed"
+
+
+def test_a_410_ends_the_attempts(db, receiver):
+    receiver.status = 410
+    job = ended(db, receiver.url)
+    with sending(db):
+        state = attempted(db, job)
+    assert (state.status, state.attempts) == ("failed", 1)
+    assert "deliveries" not in contents(db)
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"),
+    [("600", 600), (None, 600), ("9" * 400, 86400), ("soon", 1), ("1 Jan 99999 00:00 GMT", 1)],
+    ids=["seconds", "date", "huge", "word", "no such year"],
+)
+def test_retry_after_sets_the_wait(db, receiver, header, seconds):
+    job, before = ended(db, receiver.url), time.time()
+    receiver.status = 429
+    receiver.retry_after = header or formatdate(before + seconds + 1, usegmt=True)
+    with sending(db):
+        attempts = attempted(db, job).attempts
+    with db.read() as connection:
+        due_at = connection.scalar(sa.select(deliveries.c.due_at)).timestamp()
+    assert before + seconds <= due_at <= time.time() + 1.2 * (seconds + 2**attempts)
+
+
+def test_https_needs_a_trusted_authority_and_each_secret_signs(db, certificates, monkeypatch):
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    new = "whsec_" + "A" * 32
+    with Receiver(certificates=certificates) as receiver:
+        job = ended(db, receiver.url)
+        with sending(db):
+            assert "CERTIFICATE_VERIFY_FAILED" in attempted(db, job).error
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificates.authority))
+        with sending(db, webhook_secret=f"{new}, {SECRET}"):
+            request = receiver.received()[0]
+    for secret in (new, SECRET):
+        assert Webhook(secret).verify(request.body, dict(request.headers))["id"] == job.id
 
 
 def test_a_redirect_is_not_followed_and_no_proxy_is_used(db, receiver, monkeypatch):

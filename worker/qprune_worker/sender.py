@@ -8,17 +8,18 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import TypeVar
 
 import httpx
 
-from qprune.callbacks import check_url, signed_headers
+from qprune.callbacks import check_url, signed_headers, signing_keys, tls_context
 from qprune.errors import InputError
 from qprune.settings import Settings
 from qprune.store import deliveries
 from qprune.store.db.database import Database
-from qprune.store.deliveries import Callback
+from qprune.store.deliveries import Callback, Failure
 from qprune.store.errors import NotFoundError, UnavailableError
 from qprune.store.jobs import get_job
 from qprune_worker.periodic import run_logging_errors
@@ -46,7 +47,7 @@ class CallbackSender:
         """Made for the first callback, as loading the certificates would delay every start."""
         # A transport has no client's redirects, proxies or cookies.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-        return httpx.AsyncHTTPTransport(limits=limits)
+        return httpx.AsyncHTTPTransport(verify=tls_context(), limits=limits)
 
     def __enter__(self) -> None:
         self._store_thread = ThreadPoolExecutor(1, "callback-store")
@@ -100,11 +101,12 @@ class CallbackSender:
     async def _attempt(self, callback: Callback) -> None:
         fields = {"job_id": callback.job_id}
         try:
-            error = await self._send(callback)
-            state = await self._in_store(deliveries.record_attempt, callback, error)
-            level = logging.WARNING if error else logging.INFO
+            failure = await self._send(callback)
+            state = await self._in_store(deliveries.record_attempt, callback, failure)
+            level = logging.WARNING if failure else logging.INFO
             fields["event"] = f"callback_{state.status}"
-            log.log(level, "Callback attempt %d: %s", state.attempts, error or "ok", extra=fields)
+            outcome = state.error or "ok"
+            log.log(level, "Callback attempt %d: %s", state.attempts, outcome, extra=fields)
         except NotFoundError:
             pass  # The job was deleted, and its callback with it.
         except Exception:
@@ -112,7 +114,7 @@ class CallbackSender:
         finally:
             del self._under_way[callback]
 
-    async def _send(self, callback: Callback) -> str | None:
+    async def _send(self, callback: Callback) -> Failure | None:
         """What went wrong, if anything. The tenant reads it, so it quotes no answer."""
         seconds = self._settings.webhook_timeout_seconds
         try:
@@ -122,28 +124,43 @@ class CallbackSender:
                 response = await self._transport.handle_async_request(request)
                 await response.aclose()
         except InputError as error:
-            return str(error)
+            return Failure(str(error))
         except TimeoutError:
-            return f"The receiver did not answer within {seconds:g} s."
+            return Failure(f"The receiver did not answer within {seconds:g} s.")
         except (httpx.ConnectError, UnicodeError) as error:
-            return f"Cannot connect to the receiver: {error}"
+            return Failure(f"Cannot connect to the receiver: {error}")
         except httpx.TransportError:
-            return "The receiver closed the connection, or did not answer in HTTP."
+            return Failure("The receiver closed the connection, or did not answer in HTTP.")
         if response.is_success:
             return None
         hint = " Redirects are not followed: give the final URL." if response.is_redirect else ""
-        return f"The receiver answered {response.status_code}.{hint}"
+        return Failure(
+            f"The receiver answered {response.status_code}.{hint}",
+            wait_seconds=_seconds_to_wait(response.headers.get("retry-after", "")),
+            is_final=response.status_code == httpx.codes.GONE,
+        )
 
     async def _request(self, callback: Callback) -> httpx.Request:
         job = await self._in_store(get_job, callback.tenant, callback.job_id)
         body = job.model_dump_json().encode()
+        keys = signing_keys(self._settings, callback.tenant)
         # A job ends once, so its id also names the event.
-        headers = signed_headers(self._settings.webhook_key, job.id, int(time.time()), body)
+        headers = signed_headers(keys, job.id, int(time.time()), body)
         headers |= {"content-type": "application/json", "user-agent": "qprune"}
         return httpx.Request("POST", callback.url, content=body, headers=headers)
 
     async def _in_store(self, function: Callable[..., T], *arguments: object) -> T:
         return await self._loop.run_in_executor(self._store_thread, function, self._db, *arguments)
+
+
+def _seconds_to_wait(retry_after: str) -> float:
+    """The header holds seconds or a date. Anything else asks for no wait."""
+    if retry_after.isdecimal():
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(retry_after):
+            return mktime_tz(date) - time.time()
+    return 0
 
 
 def _limits(callback: Callback) -> dict[tuple[str, ...], int]:

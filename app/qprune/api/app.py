@@ -22,7 +22,7 @@ from qprune.api.monitoring.probes import Probes
 from qprune.api.openapi.document import complete
 from qprune.api.polling.changes import Changes
 from qprune.api.polling.qtables import QTables
-from qprune.api.routes import datasets, ensembles, health, jobs, methods, projects
+from qprune.api.routes import callbacks, datasets, ensembles, health, jobs, methods, projects
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import warm_up
 from qprune.settings import Settings
@@ -61,9 +61,9 @@ def create_app(settings: Settings, db: Database, workers: Workers, changes: Chan
     app.state.resources = Resources(settings, db, workers, changes, QTables(db), _caps(settings))
     app.state.probes = Probes(settings, db, workers)
     app.state.request_metrics = metrics = RequestMetrics()
-    for router in (jobs.router, ensembles.router, datasets.router, projects.router, methods.router):
+    for routes in (jobs, ensembles, datasets, projects, methods, callbacks):
         app.include_router(
-            router,
+            routes.router,
             prefix=_PREFIX,
             dependencies=[Depends(refuse_unknown_query)],
             responses=documented("invalid-input", "unavailable"),

@@ -11,7 +11,8 @@ from tempfile import TemporaryFile
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
-from qprune.cli.errors import fail
+from qprune.callbacks import tls_context
+from qprune.cli.errors import exit_on_error, fail
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.store.errors import UnavailableError, UnusableDatabaseError
@@ -100,6 +101,9 @@ def opened_database(settings: Settings) -> Iterator[Database]:
 @contextmanager
 def launched_workers(settings: Settings, db: Database, processes: int) -> Iterator[Workers]:
     """The workers, for the API to start. An embedded one already loads while the API does."""
+    if settings.callback_hosts:
+        with exit_on_error():
+            tls_context()
     if settings.broker_url:
         from qprune_worker.distributed import DistributedWorkers
 

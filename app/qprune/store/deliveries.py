@@ -1,5 +1,6 @@
 """The callbacks that are still to be delivered. A job's `delivery` shows how its own stands."""
 
+import random
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from qprune.store.tables import UtcTime, jobs, metadata
 MAX_ATTEMPTS = 36
 """With waits that double from a second to an hour, these span about a day."""
 _LONGEST_WAIT_SECONDS = 3600
+_LONGEST_ASKED_WAIT_SECONDS = 24 * 3600
+_JITTER = 0.2
 
 deliveries = sa.Table(
     "deliveries",
@@ -33,6 +36,14 @@ class Callback(NamedTuple):
     tenant: str
     url: str
     attempts: int
+
+
+class Failure(NamedTuple):
+    """Why an attempt failed, and what the receiver asked for: a wait, or no more attempts."""
+
+    error: str
+    wait_seconds: float = 0
+    is_final: bool = False
 
 
 def queue_callback(db: Database, connection: sa.Connection, job_id: str) -> None:
@@ -69,14 +80,21 @@ def release_callbacks(db: Database, callbacks: Iterable[Callback]) -> None:
             connection.execute(update.values(due_at=db.now()))
 
 
-def record_attempt(db: Database, callback: Callback, error: str | None) -> Delivery:
-    """Count an attempt, and schedule the next if this one had an `error` and was not the last."""
-    state = Delivery(status="delivered", attempts=callback.attempts + 1, error=error)
-    if error is not None:
-        state.status = "pending" if state.attempts < MAX_ATTEMPTS else "failed"
+def record_attempt(db: Database, callback: Callback, failure: Failure | None) -> Delivery:
+    """Count an attempt, and schedule the next if this one failed and was not the last."""
+    error = failure.error if failure else None
+    state = Delivery(
+        status="failed" if failure else "delivered", attempts=callback.attempts + 1, error=error
+    )
     change: sa.Update | sa.Delete = sa.delete(deliveries)
-    if state.status == "pending":
-        due_at = db.now(min(2**callback.attempts, _LONGEST_WAIT_SECONDS))
+    if failure and not failure.is_final and state.attempts < MAX_ATTEMPTS:
+        state.status = "pending"
+        wait = max(
+            min(2**callback.attempts, _LONGEST_WAIT_SECONDS),
+            min(failure.wait_seconds, _LONGEST_ASKED_WAIT_SECONDS),
+        )
+        # Callbacks that failed together must not all come back together.
+        due_at = db.now(wait * random.uniform(1, 1 + _JITTER))
         change = sa.update(deliveries).values(attempts=state.attempts, due_at=due_at)
     with db.write() as connection:
         # The job first, as its deletion locks them, so that the two cannot deadlock.

@@ -1,5 +1,6 @@
 """What the pool makes of a server that is slow, frozen or restarted."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from urllib.parse import quote
 
@@ -13,7 +14,7 @@ from qprune.store.db import postgres as pool
 from qprune.store.db.database import Database
 from qprune.store.db.postgres import postgres_engine
 from qprune.store.errors import RefusedError, UnavailableError, UnusableDatabaseError
-from tests.servers import Postgres, wait_until
+from tests.servers import PgBouncer, Postgres, wait_until
 
 
 class PostgresWithSocket(Postgres):
@@ -128,3 +129,37 @@ def test_a_malformed_url_is_refused_without_its_password(rest):
     with pytest.raises(UnusableDatabaseError, match="must have the form") as refused:
         postgres_engine(f"postgresql://{rest}")
     assert "secret" not in str(refused.value)
+
+
+def test_a_pooler_in_session_mode_carries_announcements(server):
+    heard = []
+    with (
+        PgBouncer(server, "session") as pooler,
+        closing(Database(Settings(database_url=pooler.new_database()))) as db,
+    ):
+        db.migrate()
+        with db.watch(heard.append):
+            with db.write() as connection:
+                db.announce(connection, "job")
+            assert wait_until(lambda: heard) == ["job"]
+
+
+@pytest.mark.parametrize("level", ["repeatable read", "serializable"])
+def test_the_default_isolation_level_changes_nothing(server, level):
+    url = server.new_database()
+    with psycopg.connect(url) as owner:
+        name = owner.info.dbname
+        owner.execute(f"ALTER DATABASE {name} SET default_transaction_isolation = '{level}'")
+
+    def start(_):
+        with closing(Database(Settings(database_url=url))) as db:
+            db.migrate()
+            levels = []
+            for transaction in (db.write, db.read, db.write, db.read_once, db.write):
+                with transaction() as connection:
+                    levels.append(connection.scalar(sa.text("SHOW transaction_isolation")))
+            return levels
+
+    with ThreadPoolExecutor(4) as threads:
+        for levels in threads.map(start, range(4)):
+            assert levels == ["read committed", "repeatable read", *["read committed"] * 3]

@@ -3,8 +3,9 @@
 import re
 import select
 import time
+import uuid
 from collections.abc import Callable, Generator
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import psycopg
@@ -75,8 +76,13 @@ def postgres_engine(url: str) -> sa.Engine:
         connection.reconnect = lambda: connect(None, None, args, keywords | same)
         return connection
 
-    @sa.event.listens_for(engine, "connect")
+    sa.event.listen(engine, "first_connect", _refuse_a_transaction_pooler)
+
+    # Inserted first, because SQLAlchemy resets connections to the isolation level that it finds.
+    @sa.event.listens_for(engine, "connect", insert=True)
     def configure(connection: _Connection, _: object) -> None:
+        # A write that has waited for a lock must see what the lock's holder committed.
+        connection.execute("SET default_transaction_isolation = 'read committed'")
         # Otherwise a frozen worker would keep its job's row locked for ever.
         connection.execute(
             f"SET idle_in_transaction_session_timeout = '{_IDLE_TRANSACTION_SECONDS}s'"
@@ -93,6 +99,30 @@ def postgres_engine(url: str) -> sa.Engine:
             raise sa.exc.DisconnectionError
 
     return engine
+
+
+def _refuse_a_transaction_pooler(connection: "_Connection", _: object) -> None:
+    """Notifications, settings and prepared statements all need a session that lasts."""
+    # A pooler makes up the process id that it gives its clients.
+    process = connection.execute("SELECT pg_backend_pid()").fetchone()
+    connection.commit()
+    if process == (connection.info.backend_pid,):
+        return
+    channel = f"qprune_{uuid.uuid4().hex}"
+    with closing(connection.reconnect()) as listener:
+        listener.autocommit = True
+        listener.execute(f"LISTEN {channel}")
+        connection.execute(f"NOTIFY {channel}")
+        connection.commit()
+        is_heard = list(listener.notifies(timeout=_SILENT_SECONDS, stop_after=1))
+        listener.execute(f"UNLISTEN {channel}")
+    if not is_heard:
+        connection.close()
+        raise UnusableDatabaseError(
+            "QPRUNE_DATABASE_URL leads to a pooler in transaction mode, which loses the "
+            "notifications, settings and prepared statements that qprune needs. Connect to "
+            "Postgres directly, or give this database pool_mode=session in PgBouncer."
+        )
 
 
 class _Connection(psycopg.Connection[Any]):
