@@ -36,7 +36,7 @@ def _class(cls, public):
         "methods": {
             name: _signature(getattr(cls, name))
             for name in sorted(own - fields)
-            if inspect.isroutine(getattr(cls, name))
+            if inspect.isroutine(getattr(cls, name)) and callable(getattr(cls, name))
         },
     }
     if is_ours(cls.__init__):
