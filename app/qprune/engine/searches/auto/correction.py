@@ -1,38 +1,38 @@
 """Fitting a correction: a matrix from the members' centred log-probabilities to the classes."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
-from qprune.engine.recipe.correction import correction_inputs
 
 MOST_NUMBERS = 5000
 """In one correction. It has (members × classes + 1) × classes."""
+RIDGE = 200.0
 _MOST_STEPS = 40
 _TOLERANCE = 1e-4
 
 
 def fit_correction(
-    logs: Sequence[Floats], offset: Floats, labels: Ints, weights: Floats, ridge: float
+    inputs: Floats, offset: Floats, labels: Ints, weights: Floats, ridge: float
 ) -> Floats:
     """The matrix for `correction_logits` with the least Σ weight × log loss + ridge ‖matrix‖² / 2.
 
-    `logs` are each member's log-probabilities and `offset` is the blend's logits, all of them
-    [rows, classes] without gaps. Row weights should be about 1.
+    `inputs` come from `correction_inputs` and `offset` is the blend's logits, both without gaps.
+    Row weights should be about 1.
     """
     from scipy.optimize import minimize  # slow to import, and only multiclass jobs need it
 
-    x, w = correction_inputs(logs).T.astype(np.float32, order="C"), weights.astype(np.float32)
+    x, w = inputs.T.astype(np.float32, order="C"), weights.astype(np.float32)
     means = x[:-1] @ w / w.sum()
     x[:-1] -= means[:, None]  # or the ridge on the constant would hold back the rest
-    start, at = offset.T.astype(np.float32, order="C"), (labels, np.arange(len(labels)))
+    start = offset.T.astype(np.float32, order="C")
+    at = labels.astype(np.intp) * len(labels) + np.arange(len(labels))
 
     def softmax(f: Floats) -> tuple[Floats, float]:
         f = f - f.max(0)
-        p = np.exp(f.clip(-40))
+        own, p = f.take(at), np.exp(f.clip(-40, 0, out=f), out=f)
         total = p.sum(0)
-        return p / total, float((w * (np.log(total) - f[at])).sum(dtype=np.float64))
+        p /= total
+        return p, float((w * (np.log(total) - own)).sum(dtype=np.float64))
 
     # In these coordinates the loss curves about equally in all directions, so few steps do.
     p = softmax(start)[0]
@@ -43,8 +43,9 @@ def fit_correction(
     def loss(point: Floats) -> tuple[float, Floats]:
         matrix = basis @ point.reshape(len(x), -1)
         errors, value = softmax(start + matrix.T.astype(np.float32) @ x)
-        errors[at] -= 1
-        slopes = x @ (errors * w).T + ridge * matrix
+        errors.ravel()[at] -= 1
+        errors *= w
+        slopes = x @ errors.T + ridge * matrix
         return value + ridge * np.square(matrix).sum() / 2, (basis.T @ slopes).ravel()
 
     options = {"maxiter": _MOST_STEPS, "ftol": _TOLERANCE}

@@ -17,7 +17,8 @@ from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.correction_trial import corrected
+from qprune.engine.searches.auto.correction import RIDGE
+from qprune.engine.searches.auto.correction_trial import corrected, with_correction
 from qprune.engine.searches.auto.environment import Environment
 from qprune.engine.searches.auto.guide import Guide, guide_type
 from qprune.engine.searches.auto.journal import Journal, Work, complete
@@ -46,8 +47,10 @@ class Auto:
         state: State | None,
         guide: Guide | None = None,
         with_gaps: Problem | None = None,
+        *,
+        corrects: bool = True,
     ) -> None:
-        self._uploaded = with_gaps or problem
+        self._uploaded, self._corrects = with_gaps or problem, corrects
         self._problem, self._params, state = problem, params, state or {}
         self.features = guide.features if guide else make_features(problem)
         self._guide_type = guide_type(problem, params.combiner)
@@ -69,6 +72,8 @@ class Auto:
         self._correcting, self._is_done = self._correct(), False
         self._answer: Recipe | None = None
         """The recipe of `best`, if a correction has settled it."""
+        self._ridge = RIDGE
+        self._corrected: dict[Members, Recipe] = {}
         # A job that continues the search may end on other members, and tries those afresh.
         has_learnt = self._learner is not None and self._learner.is_done
         self._trial = Journal(state.get("trial") if has_learnt else None)
@@ -166,9 +171,9 @@ class Auto:
     def _correct(self) -> Work[None]:
         """The last step. Where a correction is at stake, the labels judge the incumbent."""
         problem, best, kept = self._uploaded, self.best, self._kept
-        if problem.task.sums_to_one and (best.episode or kept):
+        if self._corrects and problem.task.sums_to_one and (best.episode or kept):
             blend = self._refit(best.members)
-            answer, gain = yield from corrected(problem, blend, self._trial)
+            answer, gain, self._ridge = yield from corrected(problem, blend, self._trial)
             if kept and (kept.correction or (gain and not best.episode)):
                 measure = Measure(problem.library, "log_loss")
                 old, new = (measure.score(problem.combine(own)) for own in (kept, blend))
@@ -257,8 +262,10 @@ class Auto:
             return self._answer
         answer = self._answer or (None if self.best.episode else self._kept)
         if answer and answer.correction and members != self.best.members:
-            # So that the front compares like with like.
-            return complete(corrected(self._uploaded, self._refit(members), Journal())).recipe
+            if members not in self._corrected:  # so that the front compares like with like
+                blend = self._refit(members)
+                self._corrected[members] = with_correction(self._uploaded, blend, self._ridge)
+            return self._corrected[members]
         if self._learner and (members, 0) != (self.best.members, self.best.episode):
             return self._refit(members)
         if self._kept:

@@ -4,18 +4,16 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, on_rows
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.correction import correction_logits
+from qprune.engine.recipe.correction import correction_inputs, correction_logits
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.correction import fit_correction
+from qprune.engine.searches.auto.correction import RIDGE, fit_correction
 
 _MOST_ROWS = 5_000
 _FEWEST_ROWS = 2_000
 _MOST_VALUES = 2**19
 _DIVERGENCE_SHARE = 0.3
 """Where only decisions or ranks count, this much of the divergence is added, as few change."""
-_RIDGE = 200.0
-"""Of a subset's correction."""
 _FEWEST_ERRORS = 5
 _FEWEST_MISORDERED = 0.05
 """Pairs for each row: a smaller loss of the reference's ranking counts as this."""
@@ -109,7 +107,8 @@ class Sample:
         """For a `log_linear` recipe, fitted to these rows' labels, and flattened."""
         offset, logs = self._logits(fixed)
         labels = self._problem.library.labels[self.rows]
-        return list(fit_correction(logs, offset, labels, self._weights, _RIDGE).ravel().tolist())
+        matrix = fit_correction(correction_inputs(logs), offset, labels, self._weights, RIDGE)
+        return list(matrix.ravel().tolist())
 
     def _logits(self, fixed: Recipe) -> tuple[Floats, list[Floats]]:
         """The answer's, and each member's."""
