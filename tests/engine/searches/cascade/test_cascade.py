@@ -295,3 +295,12 @@ def test_a_tight_budget_is_spent_and_kept(budget, new_rows):
 def test_spending_the_budget_keeps_to_max_members(budget):
     result = finished(tiers(costs={}), **SPEC, max_cost=budget, max_members=2).result()
     assert max(point.size for point in result.front) <= 2
+
+
+def test_with_times_the_budget_is_spent_only_if_that_pays_on_the_newest_rows():
+    steady = tiers(4000, times=np.arange(4000) // 100)
+    labels = steady.labels.copy()
+    labels[3300:] = steady.predictions[0, 3300:] > 0.5  # the small model has become enough
+    faded = replace(steady, labels=labels)
+    spent = [answer(own, max_cost=2.5).cost for own in (steady, replace(faded, times=None))]
+    assert answer(faded, max_cost=2.5).cost < 0.92 * 2.5 < min(spent)

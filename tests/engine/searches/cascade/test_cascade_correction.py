@@ -93,3 +93,9 @@ def test_a_matrix_that_does_not_fit_its_stage_is_refused(task, fault):
     fields["stages"][0]["correction"] = [[0.0], [0.0]]
     with pytest.raises(InputError, match=fault):
         Recipe.load(fields)
+
+
+def test_the_result_says_what_its_stages_correct(result):
+    first = result.corrections[0]
+    assert {first.before, first.after} == {"a", "b"}
+    assert f"from {first.before!r} to {first.after!r}" in result.conclusion

@@ -18,7 +18,9 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import doubt
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
+from qprune.engine.scoring.folds import folds
 from qprune.engine.scoring.incumbent import find_incumbent
+from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.correction_trial import corrected
 from qprune.engine.searches.auto.guide import LogLinear
@@ -109,7 +111,7 @@ class Cascade:
     def _start_auto(self, state: State | None) -> Auto:
         params = AutoParams(price=self._params.price)
         changes = {"method": "auto", "params": params.model_dump()}
-        return Auto(self._changed(**changes, incumbent=None), params, state)
+        return Auto(self._changed(**changes, incumbent=None), params, state, corrects=False)
 
     def _changed(self, **fields: object) -> Problem:
         problem = self._problem
@@ -197,10 +199,31 @@ class Cascade:
                 return
             if len(sample.rows) < self._problem.library.rows:
                 moved = yield from self._costed_on_all_rows(moved)
-            self._offer(moved)
             if moved.cost_bound <= limits.max_cost:
+                if all((yield from self._once(partial(self._wins_on_later_rows, moved)))):
+                    self._offer(moved)
                 return
             budget -= moved.cost - cost + (moved.cost_bound - limits.max_cost) / 2
+
+    def _wins_on_later_rows(self, candidate: Candidate) -> list[float]:
+        """Whether it beats `best` on the forward folds, and on the newest. Empty without times.
+
+        A regret is against a reference for all times, so it cannot show that a model has faded.
+        """
+        problem, metric = self._problem, self._problem.measure.metric
+        if problem.library.times is None:
+            return []
+        library = replace(problem.library, predictions=problem.library.predictions[:0])
+        if not (later := [own for _, own in folds(library, problem.spec.seed)]):
+            return []
+        rivals = self._as_cascade(candidate), self.recipe(self._best.members)
+        recipes, wins = [problem.tuned(recipe) for recipe in rivals], []
+        for rows in np.concatenate(later), later[-1]:
+            if np.ptp(library.labels[rows]):  # some metrics need two classes
+                measure = Measure(library.take(rows), metric.name)
+                new, old = (measure.score_recipe(r, problem.combine(r, rows)) for r in recipes)
+                wins.append(float(metric.gain(new, old) > 0))
+        return wins
 
     def _widen_shortlist(self) -> Work[None]:
         """A model that costs more than the budget can still run on a few rows."""
