@@ -30,6 +30,10 @@ def test_a_job_is_exported_by_its_server(cli, server):
     single = json.loads(cli(*export, "--format=json", "--pick=best_single").stdout)
     assert qprune.Recipe.load(single) == result.recipe("best_single")
     assert "SELECT" in cli(*export, "--format=sql").stdout
+    result.save("recipe.json")
+    for source in (export, ["export", "recipe.json"]):
+        assert "AS `prediction`" in cli(*source, "--format=sql", "--dialect=spark").stdout
+        assert "Only the format 'sql'" in cli(*source, "--dialect=spark", code=1).stderr
     assert "absent" in cli(*export, "--pick=absent", code=1).stderr
 
 

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from qprune.export import to_source
+
 
 def load(source):
     assert "import qprune" not in source
@@ -26,11 +28,17 @@ def columns_of(predictions, classes):
     return columns
 
 
+def query_for(connection, recipe, **options):
+    """The default query, but DuckDB's own dialect for DuckDB."""
+    dialect = "duckdb" if "duckdb" in type(connection).__module__ else None
+    return to_source(recipe, "sql", dialect=dialect, **options)
+
+
 def run_sql(connection, query, columns):
     kinds = {int: "INTEGER", float: "DOUBLE PRECISION", str: "TEXT"}
     quoted = {name: '"' + name.replace('"', '""') + '"' for name in columns}
     declared = ", ".join(f"{quoted[name]} {kinds[type(v[-1])]}" for name, v in columns.items())
-    marks = ", ".join(["?" if type(connection).__module__ == "sqlite3" else "%s"] * len(columns))
+    marks = ", ".join(["%s" if type(connection).__module__ == "psycopg" else "?"] * len(columns))
     cursor = connection.cursor()
     cursor.execute("DROP TABLE IF EXISTS predictions")
     cursor.execute(f"CREATE TABLE predictions ({declared})")

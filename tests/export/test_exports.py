@@ -1,10 +1,11 @@
-"""Every export is run, in Python, SQLite and Postgres, and compared with the recipe."""
+"""Every export is run, in Python and in each database, and compared with the recipe."""
 
 import json
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
+import duckdb
 import numpy as np
 import pandas as pd
 import psycopg
@@ -17,17 +18,19 @@ from qprune.errors import InputError
 from qprune.export import to_source
 from qprune.export.source import Source
 from tests.engine.recipe.test_documented_formulas import CLASSES, TASKS, new_rows
-from tests.export.running import assert_answers, columns_of, load, run_sql
+from tests.export.running import assert_answers, columns_of, load, query_for, run_sql
 
 WITH_SQL = [combiner for combiner in COMBINERS if combiner != "cascade"]
 CASES = [(c, t) for c in WITH_SQL for t in TASKS if not (COMBINERS[c].votes and t == "regression")]
 NAMES = ["a\"b'c", 'line\n"""break', "*/ -- \\ {} %s ?", "é" * 25]
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "duckdb"])
 def database(request):
     if request.param == "sqlite":
         connection = sqlite3.connect(":memory:")
+    elif request.param == "duckdb":
+        connection = duckdb.connect(config={"threads": 1})
     else:
         url = request.getfixturevalue("postgres").new_database()
         connection = psycopg.connect(url)
@@ -77,7 +80,7 @@ def assert_agree(database, recipe, rows):
     expected = recipe.predict(rows), recipe.classes and recipe.predict_proba(rows)
     module = load(to_source(recipe, "python"))
     assert_answers((module.predict(rows), recipe.classes and module.predict_proba(rows)), expected)
-    answer = run_sql(database, to_source(recipe, "sql"), columns_of(rows, recipe.classes))
+    answer = run_sql(database, query_for(database, recipe), columns_of(rows, recipe.classes))
     assert_answers(([row[0] for row in answer], [row[1:] for row in answer]), expected)
 
 
@@ -124,7 +127,7 @@ def test_a_missing_or_invalid_input_gives_null(database):
             columns = columns_of(new_rows(task, NAMES), recipe.classes)
             name = next(name for name in columns if name.startswith(NAMES[2]))
             columns[name][:3] = None, np.inf, 1.5 if recipe.classes else np.nan
-            answer = run_sql(database, to_source(recipe, "sql"), columns)
+            answer = run_sql(database, query_for(database, recipe), columns)
             assert {value for row in answer[:3] for value in row} == {None}
             assert None not in answer[3]
 
@@ -158,7 +161,7 @@ def test_the_query_reads_each_member_on_its_scale(database, task):
         p, logits = p[:, 1], logits[:, 1] - logits[:, 0]
     columns = columns_of({"a": logits, "b": 100 * p, "c": labels}, recipe.classes)
     columns["c"][0] = "no class"
-    unknown, *answer = run_sql(database, to_source(recipe, "sql"), columns)
+    unknown, *answer = run_sql(database, query_for(database, recipe), columns)
     assert set(unknown) == {None}
     rows = {"a": p[1:], "b": p[1:], "c": labels[1:]}
     expected = recipe.predict(rows), recipe.predict_proba(rows)
@@ -224,6 +227,6 @@ def test_exports_keep_to_the_bounds(database, combiner, bounds):
         assert recipe.predict(rows) == pytest.approx(expected)
         assert load(to_source(recipe, "python")).predict(rows) == pytest.approx(expected)
         assert Recipe.load(json.loads(to_source(recipe, "json"))) == recipe
-        answers = run_sql(database, to_source(recipe, "sql"), columns_of(rows, None))
+        answers = run_sql(database, query_for(database, recipe), columns_of(rows, None))
         assert [value for (value,) in answers] == pytest.approx(expected)
     assert changed

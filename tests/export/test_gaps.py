@@ -19,7 +19,7 @@ from qprune.formats.options import Options
 from qprune.formats.pipeline import read_new_files, read_new_values
 from qprune.formats.tables.table import File
 from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
-from tests.export.running import columns_of, load, run_sql
+from tests.export.running import columns_of, load, query_for, run_sql
 from tests.export.test_exports import database, make_recipe  # noqa: F401
 
 ROWS = 60
@@ -135,7 +135,7 @@ def test_sql_agrees_with_the_twin(database):  # noqa: F811
         numbers, decided, _ = expected_of(recipe, values)
         columns = {"id": list(range(ROWS))} | columns_of(values, recipe.classes or LEVELS)
         columns = {name: with_nulls(np.array(column)) for name, column in columns.items()}
-        query = to_source(recipe, "sql", id_column="id")
+        query = query_for(database, recipe, id_column="id")
         rows = sorted(run_sql(database, query, columns))
         assert_same([row[2 if recipe.classes else 1 :] for row in rows], numbers)
         assert not recipe.classes or [row[1] for row in rows] == decided

@@ -8,7 +8,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.errors import InputError
 from qprune.export import to_source
-from tests.export.running import columns_of, load, run_sql
+from tests.export.running import columns_of, load, query_for, run_sql
 from tests.export.test_exports import NAMES, database  # noqa: F401
 
 LEVELS = (0.025, 0.5, 0.9)
@@ -31,7 +31,7 @@ def test_exports_agree_with_the_recipe_and_never_cross(database, levels):  # noq
         expected = recipe.combine(rows)
         assert (np.diff(expected) >= 0).all()
         assert load(to_source(recipe, "python")).predict(rows) == pytest.approx(expected)
-        answers = run_sql(database, to_source(recipe, "sql"), columns_of(rows, levels))
+        answers = run_sql(database, query_for(database, recipe), columns_of(rows, levels))
         assert np.array(answers) == pytest.approx(expected)
 
 

@@ -23,6 +23,10 @@ def export(
         Literal["keep", "refuse"] | None,
         typer.Option(help="Whether the file answers rows with gaps. The default is the recipe's."),
     ] = None,
+    dialect: Annotated[
+        Literal["postgres", "sqlite", "duckdb", "spark"] | None,
+        typer.Option(help="For sql: the database. The default, postgres, also runs on SQLite."),
+    ] = None,
 ) -> None:
     """Print an ensemble as code that runs without qprune."""
     from qprune.client.client import Client
@@ -35,10 +39,12 @@ def export(
         check_out(out, [Path(source)])
     with exit_on_error():
         if server is None:
-            text = to_source(Recipe.load(Path(source)).with_missing(missing), format)
+            text = to_source(
+                Recipe.load(Path(source)).with_missing(missing), format, dialect=dialect
+            )
         else:
             with Client(server) as client:
-                text = client.export(source, format, pick, missing=missing)
+                text = client.export(source, format, pick, missing=missing, dialect=dialect)
     if out:
         with writing(out):
             out.write_bytes(text.encode())

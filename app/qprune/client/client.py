@@ -199,9 +199,11 @@ class Client:
         pick: str = "best",
         *,
         missing: str | None = None,
+        dialect: str | None = None,
     ) -> str:
         """A job's ensemble as the text of a file that runs without qprune, or as its recipe."""
-        query = {"format": format, "pick": pick} | ({"missing": missing} if missing else {})
+        given = {"format": format, "pick": pick, "missing": missing, "dialect": dialect}
+        query = {name: value for name, value in given.items() if value is not None}
         return self._server.text(_path("jobs", job_id) + "/export", **query)
 
     def jobs(

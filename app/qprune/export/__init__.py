@@ -11,6 +11,7 @@ from qprune.export.python import to_python
 from qprune.export.sql import to_sql
 
 FormatName: TypeAlias = Literal["python", "sql", "json"]
+DialectName: TypeAlias = Literal["postgres", "sqlite", "duckdb", "spark"]
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,16 @@ FORMATS = {
 }
 
 
-def to_source(recipe: Recipe, format: str, *, id_column: str | None = None) -> str:
+def to_source(
+    recipe: Recipe, format: str, *, id_column: str | None = None, dialect: str | None = None
+) -> str:
     """The text of a file that applies the recipe. `sql` can also return the rows' `id_column`."""
     if format not in FORMATS:
         raise unknown("`format`", "format", format, FORMATS)
     recipe.check_usable()
-    if id_column is None:
-        return FORMATS[format].write(recipe)
-    if format != "sql":
-        raise InputError("Only the format 'sql' takes `id_column`. Leave it out.")
-    return to_sql(recipe, id_column)
+    if format == "sql":
+        return to_sql(recipe, id_column, "postgres" if dialect is None else dialect)
+    for name, value in (("id_column", id_column), ("dialect", dialect)):
+        if value is not None:
+            raise InputError(f"Only the format 'sql' takes `{name}`. Leave it out.")
+    return FORMATS[format].write(recipe)

@@ -1,13 +1,15 @@
-"""A recipe as one SELECT from the table `predictions`, for Postgres and SQLite."""
+"""A recipe as one SELECT from the table `predictions`."""
 
 from dataclasses import replace
 from decimal import Decimal
+from itertools import chain
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE, class_key
-from qprune.errors import InputError
+from qprune.errors import InputError, unknown
 from qprune.export import query as sql
+from qprune.export.dialects import DIALECTS
 from qprune.export.formulas import FORMULAS, Members, trimmed
 from qprune.export.query import Query
 from qprune.export.stand_ins import fill_in, is_gap
@@ -16,8 +18,10 @@ from qprune.text import is_storable
 _POSTGRES_NAME_BYTES = 63
 
 
-def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
+def to_sql(recipe: Recipe, id_column: str | None = None, dialect: str = "postgres") -> str:
     """A row with an invalid input, or with no answer, gets NULL in every column but its id."""
+    if dialect not in DIALECTS:
+        raise unknown("`dialect`", "dialect", dialect, DIALECTS)
     if recipe.missing != "keep" or recipe.coefficients or not COMBINERS[recipe.combiner].takes_gaps:
         recipe = replace(recipe, missing="refuse", stand_ins=())
     ids = [] if id_column is None else [id_column]
@@ -25,29 +29,41 @@ def to_sql(recipe: Recipe, id_column: str | None = None) -> str:
     if recipe.quantiles:
         names = [f"quantile_{level}" for level in recipe.quantiles]
     _check_names([*ids, *names])
-    query = Query()
+    query = Query(DIALECTS[dialect])
     members = _read_members(query, recipe, ids)
     formula = _bounded if recipe.is_bounded else _combined
     combined = formula(query, recipe, members)
     values = query.step("combined", [f"CASE WHEN valid THEN {value} END" for value in combined])
     if recipe.classes is not None:
         probabilities = [f"(1 - {values[0]})", *values] if len(values) == 1 else values
-        values = [_decision(recipe, probabilities), *probabilities]
+        values = [_decision(query, recipe, probabilities), *probabilities]
     elif recipe.quantiles:  # sorted, so that the levels never cross
-        values = [sql.ranked(values, rank) for rank in range(len(values))]
+        values = [query.ranked(values, rank) for rank in range(len(values))]
     outputs = zip([*query.carried[: len(ids)], *values], [*ids, *names], strict=True)
-    return query.select(f"{value} AS {sql.identifier(name)}" for value, name in outputs)
+    return query.select([f"{value} AS {query.identifier(name)}" for value, name in outputs])
 
 
-def _decision(recipe: Recipe, p: list[str]) -> str:
-    names = [sql.text(name) for name in recipe.classes or ()]
+def _decision(query: Query, recipe: Recipe, p: list[str]) -> str:
+    names = [query.text(name) for name in recipe.classes or ()]
     if recipe.error_costs is not None:
-        costs = [sql.dot(column, p) for column in recipe.cost_matrix().T.tolist()]
-        return f"CASE WHEN valid THEN {sql.first_equal(sql.ranked(costs, 0), costs, names)} END"
+        costs = _expected_costs(query, recipe, p)
+        (least,) = query.step("least", [query.ranked(costs, 0)], keep=p)
+        return f"CASE WHEN valid THEN {sql.first_equal(least, costs, names)} END"
     if recipe.task == "multiclass":
-        return sql.first_equal(sql.ranked(p, -1), p, names)
+        (largest,) = query.step("largest", [query.ranked(p, -1)], keep=p)
+        return sql.first_equal(largest, p, names)
     threshold = 0.5 if recipe.threshold is None else recipe.threshold
     return sql.first_equal(f"{p[1]} > {threshold}", ["FALSE", "TRUE"], names)
+
+
+def _expected_costs(query: Query, recipe: Recipe, p: list[str]) -> list[str]:
+    """Each decision's expected cost less 1, so that an error that costs 1 needs no term."""
+    if (listed := recipe.listed_costs) is None:
+        return [query.dot((column - 1).tolist(), p) for column in recipe.cost_matrix().T]
+    terms = [[f"-{own}"] for own in p]
+    for predicted, true, extra in zip(listed.predicted, listed.true, listed.extra, strict=True):
+        terms[predicted].append(query.dot([float(extra)], [p[true]]))
+    return list(map(sql.total, terms))
 
 
 def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
@@ -60,20 +76,21 @@ def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
         for model, scale in scales.items()
     }
     _check_names([*ids, *(name for own in names.values() for name in own)])
+    columns = {model: [_column(query, name) for name in own] for model, own in names.items()}
     inputs = [
-        _from_label(_column(model), classes)
-        if scale == "labels"
-        else [_number(_column(name)) for name in names[model]]
+        [
+            _position(query, c, classes) if scale == "labels" else _number(query, c)
+            for c in columns[model]
+        ]
         for model, scale in scales.items()
     ]
     gaps = {
-        f"gap_{i}": is_gap(list(map(_column, names[model])), are_labels=scale == "labels")
+        f"gap_{i}": is_gap(query, columns[model], are_labels=scale == "labels")
         for i, (model, scale) in enumerate(scales.items())
         if recipe.missing == "keep"
     }
-    carried = ({"row_id": _column(ids[0])} if ids else {}) | gaps
-    members = query.step_by_member("input", inputs, [f"{e} AS {n}" for n, e in carried.items()])
-    query.carried += carried
+    carried = ({"row_id": _column(query, ids[0])} if ids else {}) | gaps
+    members = query.step_by_member("input", inputs, carried)
     if classes:
         members = _to_probabilities(query, members, list(scales.values()))
     negative = [model for model in recipe.negative_members if scales.get(model) != "labels"]
@@ -81,15 +98,24 @@ def _read_members(query: Query, recipe: Recipe, ids: list[str]) -> Members:
         [f"(1 - {member[0]})"] if model in negative else member
         for model, member in zip(scales, members, strict=True)
     ]
-    sums = [sql.total(member) for member in members]
-    check = f"abs({{}} - 1) <= {WIDEST_SUM_TOLERANCE}" if len(classes) > 2 else "{} IS NOT NULL"
-    checks = [check.format(total) for total in sums]
+    checks = [
+        f"abs({sql.total(member)} - 1) <= {WIDEST_SUM_TOLERANCE}"
+        if classes and len(member) > 1
+        else f"{sql.total(member)} IS NOT NULL"
+        for member in members
+    ]
     if gaps:
         checks = [f"({gap} OR {own})" for gap, own in zip(gaps, checks, strict=True)]
-    valid = sql.total(checks, " AND ")
-    members = query.step_by_member("member", members, keep=[f"{valid} AS valid"])
-    query.carried.append("valid")
-    return fill_in(query, recipe, members, list(gaps)) if gaps else members
+    members = query.step_by_member("member", members, {"valid": sql.total(checks, " AND ")})
+    if gaps:
+        members = fill_in(query, recipe, members, list(gaps))
+    for member in members:
+        if len(member) == 1 and len(classes) > 2:  # a label takes one column, whatever the classes
+            query.carried += member
+            member[:] = [
+                query.as_float(f"CAST({member[0]} = {k} AS INTEGER)") for k in range(len(classes))
+            ]
+    return members
 
 
 def _combined(query: Query, recipe: Recipe, members: Members) -> list[str]:
@@ -105,38 +131,35 @@ def _bounded(query: Query, recipe: Recipe, members: Members) -> list[str]:
     combined = _combined(query, recipe, members)
     for bound, own_rank, members_rank in ((recipe.lower_bound, -1, 0), (recipe.upper_bound, 0, -1)):
         if bound is not None:
-            own = sql.as_float(bound)
-            limit = sql.ranked([*(f"COALESCE({v}, {own})" for v in values), own], members_rank)
-            combined = [sql.ranked(query.step("bound", [*combined, limit]), own_rank)]
+            own = query.as_float(bound)
+            limit = query.ranked([*(f"COALESCE({v}, {own})" for v in values), own], members_rank)
+            combined = [query.ranked(query.step("bound", [*combined, limit]), own_rank)]
     return combined
 
 
-def _column(name: str) -> str:
+def _column(query: Query, name: str) -> str:
     # Without the table's name, SQLite would read a missing column's name as a string.
-    return f"predictions.{sql.identifier(name)}"
+    return f"predictions.{query.identifier(name)}"
 
 
-def _number(column: str) -> str:
+def _number(query: Query, column: str) -> str:
     """NULL unless it is a finite number. SQLite would cast any other text to 0."""
-    value = sql.as_float(column)
+    value = query.as_float(column)
     return (
         f"CASE WHEN {value} <> {column} THEN NULL WHEN abs({value}) < {sql.NEGLIGIBLE} THEN 0 "
         f"WHEN abs({value}) < 1e300 THEN {value} END"
     )
 
 
-def _from_label(column: str, classes: tuple[str, ...]) -> list[str]:
-    """1 for the class that the column names, and 0 for the others. An exact match wins."""
-    label = f"CAST({column} AS TEXT)"
-    cases = [f"WHEN {label} = {sql.text(name)} THEN {k}" for k, name in enumerate(classes)]
+def _position(query: Query, column: str, classes: tuple[str, ...]) -> str:
+    """The position of the class that the column names. An exact match wins."""
+    label = query.as_text(column)
+    cases = [f"WHEN {label} = {query.text(name)} THEN {k}" for k, name in enumerate(classes)]
     cases += [
-        f"WHEN lower(trim({label})) IN ({', '.join(map(sql.text, _spellings(name)))}) THEN {k}"
+        f"WHEN lower(trim({label})) IN ({', '.join(map(query.text, _spellings(name)))}) THEN {k}"
         for k, name in enumerate(classes)
     ]
-    position = f"CASE {' '.join(cases)} END"
-    if len(classes) == 2:
-        return [sql.as_float(position)]
-    return [sql.as_float(f"CAST({position} = {k} AS INTEGER)") for k in range(len(classes))]
+    return query.as_float(f"CASE {' '.join(cases)} END")
 
 
 def _spellings(name: str) -> list[str]:
@@ -147,26 +170,29 @@ def _spellings(name: str) -> list[str]:
 
 
 def _to_probabilities(query: Query, members: Members, scales: list[str | None]) -> Members:
-    if len(members[0]) > 1 and "logits" in scales:
-        inputs = [column for member in members for column in member]
-        tops = query.step("largest", [sql.ranked(member, -1) for member in members], keep=inputs)
-        shifted = [
-            [sql.exp(f"{z} - {top}") for z in member] if scale == "logits" else member
-            for member, scale, top in zip(members, scales, tops, strict=True)
-        ]
-        members = query.step_by_member("odds", shifted)
+    logits = [i for i, scale in enumerate(scales) if scale == "logits" and len(members[i]) > 1]
+    sums: dict[int, str] = {}
+    if logits:
+        tops = query.step(
+            "largest", [query.ranked(members[i], -1) for i in logits], keep=chain(*members)
+        )
+        for i, top in zip(logits, tops, strict=True):
+            members[i] = [sql.exp(f"{z} - {top}") for z in members[i]]
+        members = query.step_by_member("odds", members)
+        totals = query.step("sum", [sql.total(members[i]) for i in logits], keep=chain(*members))
+        sums = dict(zip(logits, totals, strict=True))
     probabilities = [
-        [_probability(value, member, scale) for value in member]
-        for member, scale in zip(members, scales, strict=True)
+        [f"{value} / {sums[i]}" if i in sums else _probability(value, scale) for value in member]
+        for i, (member, scale) in enumerate(zip(members, scales, strict=True))
     ]
     return query.step_by_member("probability", probabilities)
 
 
-def _probability(value: str, member: list[str], scale: str | None) -> str:
-    if scale == "logits" and len(member) == 1:
-        return f"1 / (1 + {sql.exp(f'-{value}')})"
+def _probability(value: str, scale: str | None) -> str:
+    if scale == "labels":
+        return value
     if scale == "logits":
-        return f"{value} / {sql.total(member)}"
+        return f"1 / (1 + {sql.exp(f'-{value}')})"
     p = f"{value} / 100" if scale == "percentages" else value
     return f"CASE WHEN {p} BETWEEN {-ROUNDING} AND {1 + ROUNDING} THEN {sql.clip(p, 0, 1)} END"
 

@@ -14,7 +14,7 @@ from qprune.api.routes import predicting
 from qprune.api.schemas import Predictions, QTablePage, SnapshotPage
 from qprune.api.uploads.multipart import Body
 from qprune.engine.results import Result, Snapshot
-from qprune.export import FORMATS, FormatName
+from qprune.export import FORMATS, DialectName, FormatName
 from qprune.resources import Job
 from qprune.store import jobs
 
@@ -106,9 +106,13 @@ def export(
         Literal["keep", "refuse"] | None,
         Query(description="Whether the file answers rows with gaps. The default is the recipe's."),
     ] = None,
+    dialect: Annotated[
+        DialectName | None,
+        Query(description="For `sql`: the database. The default, `postgres`, also runs on SQLite."),
+    ] = None,
 ) -> Response:
     """An ensemble to deploy: a Python file that needs only numpy, a SQL query, or the recipe."""
-    return predicting.export(service.db, tenant, job_id, pick, format, id_column, missing)
+    return predicting.export(service.db, tenant, job_id, pick, format, id_column, missing, dialect)
 
 
 @router.post(

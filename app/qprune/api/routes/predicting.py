@@ -38,13 +38,14 @@ def export(
     format: str,
     id_column: str | None,
     missing: str | None,
+    dialect: str | None,
 ) -> Response:
     """A file that reads new rows as the job's dataset was read, and combines them."""
     job = jobs.get_job(db, tenant, job_id)
     options = datasets.get_options(db, tenant, job.dataset_id)
     recipe = Source(options, job.id, job.dataset_id).attach(_picked(db, tenant, job, pick))
     return Response(
-        to_source(recipe.with_missing(missing), format, id_column=id_column),
+        to_source(recipe.with_missing(missing), format, id_column=id_column, dialect=dialect),
         media_type=FORMATS[format].media_type,
         headers={"Content-Disposition": f'attachment; filename="{FORMATS[format].file_name}"'},
     )
