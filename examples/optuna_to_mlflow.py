@@ -4,8 +4,12 @@ python examples/optuna_to_mlflow.py --trials 20
 """
 
 import argparse
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import mlflow.sklearn
+import joblib
+import mlflow
 import optuna
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -45,12 +49,23 @@ def sweep(client, project, trials, X, y):
         return log_loss(y, values)
 
     optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0)).optimize(objective, trials)
-    recipe = client.project(project).best.ensemble
-    predictor = recipe.to_sklearn({m.model: models[m.model].fit(X, y) for m in recipe.members})
-    trusted = ["qprune.estimators.fitted.FittedClassifier"]
-    return mlflow.sklearn.log_model(
-        predictor, name=project, skops_trusted_types=trusted, extra_pip_requirements=["qprune"]
-    ).model_uri
+    current = client.project(project)
+    members = {m.model: models[m.model].fit(X, y) for m in current.best.ensemble.lineup}
+    return log_model(project, client.export(current.job_id, "python"), members)
+
+
+def log_model(name, exported, members):
+    """Log the exported Python file with the fitted members, which together need no qprune."""
+    with TemporaryDirectory() as folder:
+        files = {"ensemble": f"{folder}/ensemble.py", "members": f"{folder}/members.joblib"}
+        Path(files["ensemble"]).write_text(exported, encoding="utf-8")
+        joblib.dump(members, files["members"])
+        return mlflow.pyfunc.log_model(
+            name=name,
+            python_model=str(Path(__file__).with_name("mlflow_model.py")),
+            artifacts=files,
+            pip_requirements=[f"{p}=={version(p)}" for p in ("scikit-learn", "numpy", "joblib")],
+        ).model_uri
 
 
 def main():
@@ -63,9 +78,8 @@ def main():
     X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
     with qprune.Client(arguments.url) as client:
         uri = sweep(client, arguments.project, arguments.trials, X, y)
-    model = mlflow.sklearn.load_model(uri)
-    print(f"{uri} runs {model.recipe['source']['models']}")
-    print(f"Its accuracy on {len(y_test)} new rows is {model.score(X_test, y_test):.3f}.")
+    accuracy = (mlflow.pyfunc.load_model(uri).predict(X_test) == y_test).mean()
+    print(f"The accuracy of {uri} on {len(y_test)} new rows is {accuracy:.3f}.")
 
 
 if __name__ == "__main__":

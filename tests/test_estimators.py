@@ -22,6 +22,7 @@ from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
     KFold,
+    LeaveOneGroupOut,
     RepeatedKFold,
     TimeSeriesSplit,
     cross_val_predict,
@@ -251,6 +252,16 @@ def test_metadata_routing_takes_weights_into_a_pipeline():
         fitted = averaged(EnsembleSelectionRegressor, model).fit(X, y, sample_weight=weights)
         expected = model.fit(X, y, sample_weight=weights).predict(X)
     np.testing.assert_allclose(fitted.predict(X), expected)
+
+
+def test_metadata_routing_takes_groups_to_the_models_that_request_them():
+    X, y = quantities()
+    groups = np.arange(len(y)) % 10
+    search = GridSearchCV(Ridge(), {"alpha": [1, 9]}, cv=LeaveOneGroupOut())
+    with config_context(enable_metadata_routing=True):
+        fitted = averaged(EnsembleSelectionRegressor, search).fit(X, y, groups=groups)
+        averaged(EnsembleSelectionRegressor, Ridge()).fit(X, y, groups=groups)
+    assert fitted.estimators_[0].n_splits_ == 10
 
 
 @pytest.mark.parametrize("cv", [3, GroupKFold(3)], ids=["number", "splitter"])

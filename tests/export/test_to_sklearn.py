@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 
 from qprune import EnsembleSelectionRegressor
+from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError
 from tests.cascades import MODELS, make_cascade
 from tests.export.test_exports import make_recipe
@@ -30,6 +31,25 @@ def test_a_classifier_answers_in_its_members_labels_and_order(classes):
     assert predictor.predict(X).tolist() == recipe.predict(rows, order).astype(int).tolist()
     expected = recipe.predict_proba(rows, order)[:, [classes.index(str(c)) for c in order]]
     assert predictor.predict_proba(X) == pytest.approx(expected, abs=1e-12)
+
+
+def test_the_predictor_has_its_members_features():
+    recipe, frame = make_recipe("mean", "regression", "ab"), pd.DataFrame(X, columns=[*"uvw"])
+    named = recipe.to_sklearn({m: Ridge().fit(frame, X[:, 0]) for m in "ab"})
+    assert (named.n_features_in_, named.feature_names_in_.tolist()) == (3, [*"uvw"])
+    bare = recipe.to_sklearn({m: Ridge().fit(X, X[:, 0]) for m in "ab"})
+    assert (bare.n_features_in_, hasattr(bare, "feature_names_in_")) == (3, False)
+
+
+def test_classes_are_matched_once_and_not_for_each_call(monkeypatch):
+    y = np.array([10, 2, 7])[X.argmax(1)]
+    model = LogisticRegression().fit(X, y)
+    recipe = make_recipe("mean", "multiclass", "a", classes=["7", "10", "2"])
+    predictor, rows = recipe.to_sklearn({"a": model}), {"a": model.predict_proba(X)}
+    first = predictor.predict(X), recipe.predict(rows, model.classes_)
+    monkeypatch.delattr(Classes, "find")
+    assert predictor.predict(X).tolist() == first[0].tolist() == model.predict(X).tolist()
+    assert recipe.predict(rows, model.classes_).tolist() == first[1].tolist()
 
 
 class Counting(LogisticRegression):

@@ -35,7 +35,7 @@ from qprune.spec import Spec
 class EnsembleSelection(NamedModels):
     """A subclass says how to read the targets and each model's output."""
 
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True, "groups": True}
     missing: str | None = None  # For pickles from before it existed.
 
     def __init__(
@@ -100,7 +100,7 @@ class EnsembleSelection(NamedModels):
         spec = self._with_operating_point(spec)
         if (sample_weight := fit_params.pop("sample_weight", None)) is not None:
             sample_weight = self._checked_weights(sample_weight, y)
-        routed = self._route(models, sample_weight, fit_params)
+        routed = self._route(models, sample_weight, groups, fit_params)
         candidates = {
             name: Candidate(name, model, routed[name], self._prefit, spec.seed)
             for name, model in models.items()
@@ -184,12 +184,17 @@ class EnsembleSelection(NamedModels):
         return weights
 
     def _route(
-        self, models: dict[str, Any], weights: Floats | None, fit_params: dict[str, Any]
+        self,
+        models: dict[str, Any],
+        weights: Floats | None,
+        groups: Any,
+        fit_params: dict[str, Any],
     ) -> dict[str, dict[str, Any]]:
         """What each model's `fit` takes beside the rows."""
         weight_params = {} if weights is None else {"sample_weight": weights}
         if get_config()["enable_metadata_routing"]:
-            routed = process_routing(self, "fit", **weight_params, **fit_params)
+            group_params = {} if groups is None else {"groups": groups}
+            routed = process_routing(self, "fit", **weight_params, **group_params, **fit_params)
             return {name: dict(routed[name]["fit"]) for name in models}
         if fit_params:
             raise InputError(

@@ -43,6 +43,22 @@ class _FittedEnsemble(BaseEstimator):  # type: ignore[misc]
         """The models that are functions."""
         return {name: self.models[name] for name in self.requires or ()}
 
+    @property
+    def n_features_in_(self) -> int:
+        """That of the first model that has one."""
+        return int(self._of_models("n_features_in_"))
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """Those of the first model that has any."""
+        return np.asarray(self._of_models("feature_names_in_"))
+
+    def _of_models(self, attribute: str) -> Any:
+        for model in self.models.values():
+            if hasattr(model, attribute):
+                return getattr(model, attribute)
+        raise AttributeError(f"None of the ensemble's models has `{attribute}`.")
+
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Do nothing, as the members and the recipe are fitted already."""
         return self
@@ -90,7 +106,7 @@ class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
         }
         classes = Classes(recipe.classes or ())
         self._orders = {
-            name: classes.columns(repr(name), output["names"])
+            name: np.array(classes.columns(repr(name), output["names"]))
             for name, output in self._outputs.items()
         }
 
@@ -108,22 +124,23 @@ class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
         """One of `classes_` for each row, by the recipe's threshold or error costs."""
         recipe = self._loaded()
         labels = self.classes_[self._orders[self._first]]
-        combined = TASKS[recipe.task].from_probabilities(self._probabilities(recipe, X))
-        return recipe.decide(combined, labels)
+        return recipe.decide(self._combine(recipe, X), labels)
 
     def predict_proba(self, X: Any) -> Floats:
         """[rows, classes] in the order of `classes_`."""
-        order = np.argsort(self._orders[self._first])
-        return self._probabilities(self._loaded(), X)[:, order]
+        recipe, order = self._loaded(), np.argsort(self._orders[self._first])
+        return recipe.probabilities(self._combine(recipe, X)).take(order, axis=1)
 
-    def _probabilities(self, recipe: Recipe, X: Any) -> Floats:
+    def _combine(self, recipe: Recipe, X: Any) -> Floats:
         def run(name: str, features: Any) -> Floats:
             model, output, order = self.models[name], self._outputs[name], self._orders[name]
-            method, columns = output["method"], output["columns"]
-            return class_probabilities(model, features, method, columns, len(order))[:, order]
+            columns = np.argsort(order)[output["columns"]]
+            return class_probabilities(model, features, output["method"], columns, len(order))
 
         functions = {name: partial(run, name) for name in self.models} | self._stacked()
-        return recipe.predict_proba(functions, recipe.classes or (), X=X, requires=self.requires)
+        # Columns are in the recipe's order, which needs saying only for two classes.
+        classes = recipe.classes if TASKS[recipe.task].has_threshold else ()
+        return recipe.apply(functions, classes, X, self.requires).combined
 
 
 def from_recipe(

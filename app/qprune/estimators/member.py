@@ -31,6 +31,8 @@ def class_probabilities(model: Any, X: Any, method: str, columns: Ints, classes:
         values = from_logits(logits[:, 0] if logits.shape[1] < len(columns) else logits)
     if values.ndim == 1:
         values = np.column_stack([1 - values, values])
+    if values.shape[1] == classes and np.array_equal(columns, np.arange(classes)):
+        return values.astype(np.float64, copy=False)
     probabilities = np.zeros((len(values), classes))
     probabilities[:, columns] = values
     return probabilities

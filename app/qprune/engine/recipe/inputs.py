@@ -99,7 +99,11 @@ def from_scale(
                 f"not a probability. {fix}"
             )
         values = values.clip(0, 1)
-    if values.ndim == 2 and (off := np.abs(values.sum(1) - 1) > tolerance).any():
+    if values.ndim == 1:
+        return values
+    # `sum` is slow along so short an axis.
+    sums = values[:, 0] + values[:, 1] if values.shape[1] == 2 else np.einsum("ij->i", values)
+    if (off := (sums > 1 + tolerance) | (sums < 1 - tolerance)).any():
         row = int(off.argmax())
         raise InputError(
             f"{place(row)}: the probabilities sum to {values[row].sum():.4g}, not 1. {fix}"
@@ -221,7 +225,9 @@ def find_gaps(given: Any) -> Bools:
     except ValueError:
         return np.array([_is_gap(row) for row in given], bool)
     if values.dtype.kind in "biuf":
-        return np.asarray(~np.isfinite(values).all(tuple(range(1, values.ndim))))
+        if (finite := np.isfinite(values)).all():  # far quicker than row by row
+            return np.zeros(values.shape[:1], bool)
+        return np.asarray(~finite.all(tuple(range(1, values.ndim))))
     return np.array([_is_gap(row) for row in np.asarray(given, object)], bool)
 
 
@@ -282,7 +288,8 @@ def _numbers(place: str, values: Array, rows: Ints | None = None) -> Floats:
         numbers = values.astype(np.float64, copy=False)
     except (TypeError, ValueError):
         raise InputError(f"{place} holds values that are not numbers. Correct them.") from None
-    _refuse_gaps(place, ~np.isfinite(numbers), rows)
+    if not (finite := np.isfinite(numbers)).all():
+        _refuse_gaps(place, ~finite, rows)
     return numbers
 
 
