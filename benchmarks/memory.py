@@ -26,6 +26,7 @@ from tests.libraries import make_library
 DECILES = [level / 10 for level in range(1, 10)]
 SHAPES = {
     "wide": {"task": "binary", "models": 3000, "rows": 500},
+    "few-rows": {"task": "binary", "models": 2000, "rows": 60},
     "tall": {"task": "binary", "models": 20, "rows": 300_000},
     "classes": {"task": "multiclass", "models": 60, "rows": 300, "classes": 100},
     "tall-classes": {"task": "multiclass", "models": 10, "rows": 5000, "classes": 100},

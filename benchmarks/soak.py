@@ -51,7 +51,8 @@ GROWTH_SHARE = 0.2
 MOST_GROWTH = 1.15
 
 # The API shows only a job's latest ending, so the database notes each one as it commits.
-# It also notes the work that other jobs get while the oldest waits.
+# It also notes the work that other jobs get while the oldest waits, and each commit that
+# leaves a project with a held job, or with another job than its history ends on.
 AUDIT = """
 CREATE TABLE endings (job_id text);
 CREATE FUNCTION note_ending() RETURNS trigger LANGUAGE plpgsql AS
@@ -68,6 +69,20 @@ CREATE FUNCTION note_overtaking() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
 END $$;
 CREATE TRIGGER note_overtaking AFTER UPDATE OF served_seconds ON jobs
     FOR EACH ROW EXECUTE FUNCTION note_overtaking();
+
+CREATE TABLE lapses (kind text);
+CREATE FUNCTION note_lapse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    INSERT INTO lapses SELECT 'held' FROM projects JOIN jobs ON id = job_id
+        WHERE projects.name = NEW.name AND (held IS NOT NULL OR id = held_job_id);
+    INSERT INTO lapses SELECT 'current' FROM projects LEFT JOIN jobs ON id = job_id
+        WHERE projects.name = NEW.name AND OLD.job_id IS NOT NULL AND (
+            status = 'succeeded' AND id = (SELECT entry->>'job_id' FROM project_history
+                WHERE project = NEW.name ORDER BY position DESC LIMIT 1)
+        ) IS NOT TRUE;
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER note_lapse AFTER UPDATE ON projects DEFERRABLE INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION note_lapse();
 """
 
 
@@ -75,6 +90,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=1000)
     parser.add_argument("--clients", type=int, default=20)
+    parser.add_argument("--projects", type=int, default=3)
     parser.add_argument("--pause", type=float, default=3, help="mean seconds between faults")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -107,13 +123,18 @@ def soak(cluster, receiver, arguments):
         for _ in range(arguments.jobs)
     ]
 
-    with Callers(cluster.url, receiver.url, arguments.clients) as callers:
+    with Callers(cluster.url, receiver.url, arguments.clients + arguments.projects) as callers:
         expected = [job.result() for job in callers.submit("quiet", specs)]
         assert all(answer and answer["status"] == "succeeded" for answer in expected), expected
         with psycopg.connect(cluster.database_url) as database:
             database.execute(AUDIT)
 
         began, faults = time.monotonic(), Faults(cluster, receiver, rng)
+        owners = [
+            Owner(callers, f"project-{n}", n + arguments.seed) for n in range(arguments.projects)
+        ]
+        is_over = threading.Event()
+        feeds = [ThreadPoolExecutor.submit(callers, owner.run, is_over) for owner in owners]
         jobs = callers.submit("soak", plan)
         while pending := wait(jobs, arguments.pause * rng.uniform(0.5, 1.5)).not_done:
             if callers.gave_up.is_set():
@@ -122,6 +143,8 @@ def soak(cluster, receiver, arguments):
             print(f"{time.monotonic() - began:4.0f} s {len(pending):5} left  {fault}", flush=True)
         answers = [job.result() for job in jobs]
         seconds = time.monotonic() - began
+        is_over.set()
+        of_projects = sum((feed.result() for feed in feeds), Counter())
 
         # A process that is killed every few seconds cannot show a leak, so these run undisturbed.
         sizes = []
@@ -132,12 +155,16 @@ def soak(cluster, receiver, arguments):
             sizes.append([resident(node) for node in (cluster.api, *cluster.workers)])
 
     with psycopg.connect(cluster.database_url, autocommit=True) as database:
-        ended = {id for [id] in database.execute("SELECT id FROM jobs WHERE status = 'succeeded'")}
+        with_callback = "SELECT id FROM jobs WHERE status = 'succeeded' AND project IS NULL"
+        ended = {id for [id] in database.execute(with_callback)}
+        lapses = Counter(kind for [kind] in database.execute("SELECT kind FROM lapses"))
         with suppress(AssertionError):
             wait_until(lambda: ended <= acknowledged(receiver), "callbacks", PATIENCE_SECONDS)
         waits = database.execute("SELECT sum(seconds) FROM overtakings GROUP BY job_id, token")
         slices_ahead = [seconds / SETTINGS["slice_seconds"] for [seconds] in waits]
-        grown = database.execute("SELECT name FROM datasets WHERE parent_id IS NOT NULL").fetchall()
+        grown = database.execute(
+            "SELECT name FROM datasets WHERE parent_id IS NOT NULL AND name LIKE '%-%'"
+        ).fetchall()
         rows = database.execute(
             "SELECT spec->>'name', (SELECT count(*) FROM endings WHERE job_id = id), token "
             "FROM jobs WHERE spec->>'name' NOT LIKE 'quiet%'"
@@ -153,12 +180,15 @@ def soak(cluster, receiver, arguments):
         print(spec, {k: (v, usual[k]) for k, v in answer.items() if v != usual.get(k)})
     first, last = np.array(sizes[0]), np.array(sizes[-1])
     checks = {
-        "jobs lost": answers.count(None),
+        "jobs lost": answers.count(None) + of_projects["lost"],
         "jobs starved": sum(slices > MOST_SLICES_AHEAD for slices in slices_ahead),
         "jobs stored twice": sum(count > 1 for count in stored.values()),
         "jobs not finished exactly once": sum(endings != 1 for _, endings, _ in rows),
         "results unlike the undisturbed one": len(wrong),
         "grown datasets stored twice": len(grown) - len(set(grown)),
+        "times that a project had not one current job": lapses["current"] + of_projects["astray"],
+        "times that a held job was served": lapses["held"] + of_projects["held served"],
+        "bad batches that were not held": of_projects["bad deployed"],
         "callbacks never delivered": len(ended - acknowledged(receiver)),
         "callbacks of a job that had not ended": sum(
             json.loads(request.body)["status"] != "succeeded" for request in receiver.requests
@@ -169,6 +199,7 @@ def soak(cluster, receiver, arguments):
     print(*callers.errors[:10], sep="\n")
     print(f"{arguments.jobs:,} jobs in {seconds:.0f} s under {faults.counts.total()} faults")
     print(f"faults: {dict(faults.counts)}\nrequests repeated: {dict(Counter(callers.retries))}")
+    print(f"projects: {dict(of_projects)}")
     print(f"the slowest job took {max(callers.durations):.0f} s")
     print(f"the most slices that went ahead of the oldest job: {max(slices_ahead, default=0):.0f}")
     print(f"{len(grown):,} grown datasets; {len(receiver.requests):,} attempts at callbacks")
@@ -262,6 +293,67 @@ class Callers(ThreadPoolExecutor):
             time.sleep(0.5)
         self.gave_up.set()
         return None
+
+
+class Owner:
+    """Feeds a project in rounds, polls it meanwhile, and counts what it sees."""
+
+    def __init__(self, callers, name, seed):
+        self.ask, self.name, self.path = callers.ask, name, f"/v1/projects/{name}"
+        self.rng, self.counts, self.current = np.random.default_rng(seed), Counter(), None
+        self.predictions, self.labels = library(models=8, rows=50_000)
+
+    def run(self, is_over):
+        try:
+            first = self.submit("POST", "/v1/jobs", self.batch(project=self.name))
+            while True:
+                good = self.submit("POST", f"{self.path}/rows", self.batch())
+                bad = self.submit("POST", f"{self.path}/rows", self.batch(flipped=True))
+                self.counts.update({"bad batches": 1, "bad deployed": int(not bad["held"])})
+                self.promote([bad, first, good][self.rng.integers(3)])
+                self.submit("DELETE", f"{self.path}/batches/{bad['dataset_id']}")
+                if is_over.is_set():
+                    return self.counts
+        except LookupError:
+            return self.counts + Counter(lost=1)
+
+    def batch(self, flipped=False, **job):
+        rows = self.rng.choice(len(self.labels), 300, replace=False)
+        labels = np.where((self.labels[rows] == "yes") ^ flipped, "yes", "no").tolist()
+        predictions = {f"m{n}": own[rows].tolist() for n, own in enumerate(self.predictions)}
+        return {"predictions": predictions, "labels": labels, **job}
+
+    def answer(self, method, path, **keywords):
+        if (answer := self.ask(method, path, **keywords)) is None:
+            raise LookupError(path)
+        return answer
+
+    def submit(self, method, path, body=None):
+        self.counts["jobs"] += 1
+        key = {"Idempotency-Key": f"{self.name}-{self.counts['jobs']}"}
+        job, before, served = self.answer(method, path, json=body, headers=key), self.current, []
+        while job["finished_at"] is None:
+            served += [self.served()] if before else []
+            job = self.answer("GET", f"/v1/jobs/{job['id']}?wait=1")
+        self.current = before if job["held"] else job["id"]
+        served.append(last := self.served())
+        self.counts.update(
+            {
+                "lost": int(job["status"] != "succeeded"),
+                "held": int(bool(job["held"])),
+                "held served": served.count(job["id"]) if job["held"] else 0,
+                "astray": int(last != self.current or not {*served} <= {before, self.current}),
+            }
+        )
+        return job
+
+    def promote(self, job):
+        self.answer("POST", f"{self.path}/promote", json={"job_id": job["id"]})
+        self.current = job["id"]
+        self.counts.update(promotions=1, astray=int(self.served() != self.current))
+
+    def served(self):
+        return self.answer("GET", self.path)["job_id"]
 
 
 class Faults:

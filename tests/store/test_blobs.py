@@ -15,13 +15,11 @@ from qprune.formats.growth import Growth
 from qprune.formats.growth.corrections import correct_labels, take_back
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_values
-from qprune.formats.row_keys import pack_keys
 from qprune.formats.tables.caps import NO_CAPS
-from qprune.store import chunks, tables
+from qprune.store import chunks, revisions, tables
 from qprune.store.datasets import create_dataset, delete_dataset, find_stored, get_dataset, reading
-from qprune.store.records import NewDataset
 from qprune.store.retention import remove_old
-from qprune.store.revisions import read_parent, revise
+from qprune.store.revisions import first_dataset, read_parent, revise
 from tests.libraries import make_hard_labels, make_library
 from tests.store.samples import TENANT, contents, load, new_dataset
 
@@ -38,9 +36,7 @@ def root(db):
 
 def upload(db, predictions, labels=None, **options):
     made = read_values(predictions, labels, Options(**options))
-    report, settled = made.report.model_dump(mode="json"), made.options.model_dump(mode="json")
-    new = NewDataset(made.library, summarise(made.library), report, settled)
-    return create_dataset(db, TENANT, replace(new, keys=pack_keys(made.roles))).id
+    return create_dataset(db, TENANT, first_dataset(made)).id
 
 
 def change(db, parent_id, make, sizes=None):
@@ -221,3 +217,29 @@ def test_any_changes_give_the_library_of_one_upload(db, task, seed, monkeypatch)
         summaries = get_dataset(db, TENANT, latest), summarise(expected)
         for ours, theirs in zip(*(summary.models for summary in summaries), strict=True):
             assert ours.scores == pytest.approx(theirs.scores)
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_new_rows_load_none_of_a_large_upload_and_are_judged_as_if_they_had(
+    db, monkeypatch, has_gaps
+):
+    library, rows = make_library(models=100, rows=5500), 5300
+    values = np.array(library.predictions)
+    values[0] = values[1]
+    values[2, :900] = np.nan if has_gaps else 0.5
+    old = dict(zip(library.models, values[:, :rows], strict=True)), library.labels[:rows]
+    new = dict(zip(library.models, values[:, rows:], strict=True)), 1 - library.labels[rows:]
+
+    def grown():
+        sizes = []
+        dataset = get_dataset(
+            db, TENANT, change(db, upload(db, *old, missing="keep"), adding("rows", *new), sizes)
+        )
+        return sum(sizes), (dataset.models, dataset.report, dataset.options)
+
+    read, verdict = grown()
+    monkeypatch.setattr(revisions, "is_worth_storing", lambda library: False)
+    read_late, late_verdict = grown()
+    assert read <= 8 * rows < values[:, :rows].nbytes < read_late
+    assert verdict == late_verdict
+    assert "suspect_batch" in [found.code for found in verdict[1].findings]

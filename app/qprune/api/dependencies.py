@@ -1,5 +1,6 @@
 """What routes are given: the service's resources, the tenant and the shared query parameters."""
 
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from inspect import signature
 from typing import Annotated, get_args
 
 from fastapi import Depends, Header, Query, Request, params
+from pydantic import BeforeValidator
 
 from qprune.api.polling.changes import Changes
 from qprune.api.polling.polls import Polls
@@ -76,6 +78,12 @@ async def refuse_unknown_query(request: Request) -> None:
             raise unknown("The query", "parameter", name, known)
 
 
+def _unquoted(key: str) -> str:
+    """The header's standard form is a quoted string, and most clients send it bare."""
+    quoted = re.fullmatch(r'"((?:[^"\\]|\\["\\])*)"', key)
+    return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else key
+
+
 Service = Annotated[Resources, Depends(_service)]
 Tenant = Annotated[str, Depends(_tenant)]
 UntilAnswered = Annotated[AsyncExitStack, Depends(_until_answered)]
@@ -87,6 +95,7 @@ IdempotencyKey = Annotated[
         max_length=255,
         description="Any unique text. A repeat with the same key returns what the first created.",
     ),
+    BeforeValidator(_unquoted),
 ]
 Limit = Annotated[
     int,

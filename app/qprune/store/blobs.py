@@ -4,6 +4,7 @@ A blob has the bytes of some blocks, and the `Contents` of some batches. A batch
 that has its id. If it has changed since, the manifest's `revised` names the blob to look in.
 """
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,7 +56,7 @@ class NewBlobs:
                 self.revised[batch.id] = holder
             self._used |= {holder, *(block.blob_id for block in contents.blocks)}
         self._blobs = [blob for blob in (new, changes) if blob.batches]
-        self.size = new.size + changes.size
+        self.sizes = {blob.id: blob.size + len(json.dumps(blob.batches)) for blob in self._blobs}
 
     def write(self, connection: sa.Connection) -> None:
         """The caller has locked the parent, so its blobs stay."""

@@ -17,8 +17,8 @@ from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, new_id
 from qprune.store.pages import query_page
 from qprune.store.project_rows import refuse_deleting_current
-from qprune.store.quota import within_quota
-from qprune.store.records import UNFINISHED, NewBatch, NewDataset, StoredDataset
+from qprune.store.quota import count, json_bytes, within_quota
+from qprune.store.records import UNFINISHED, NewBatch, NewDataset, Precondition, StoredDataset
 from qprune.store.serialization import Contents, Read, to_blocks, to_manifest
 from qprune.store.tables import dataset_chunks, datasets, jobs
 from qprune.text import check_text
@@ -34,16 +34,13 @@ def create_dataset(
         dataset_id = insert_dataset(db, connection, tenant, new)
         store_key(connection, tenant, request, dataset_id=dataset_id)
         # Not by RETURNING, which SQLite lacks before 3.35.
-        return _dataset(connection.execute(_SELECT.where(datasets.c.id == dataset_id)).one())
+        return _read(connection, tenant, dataset_id)
 
 
 def get_dataset(db: Database, tenant: str, dataset_id: str) -> Dataset:
     """One dataset."""
     with db.read_once() as connection:
-        row = connection.execute(_SELECT.where(_owned(tenant, dataset_id))).first()
-    if row is None:
-        raise NotFoundError("dataset", dataset_id)
-    return _dataset(row)
+        return _read(connection, tenant, dataset_id)
 
 
 def get_options(db: Database, tenant: str, dataset_id: str) -> Options:
@@ -86,7 +83,9 @@ def list_datasets(
         return query_page(connection, query, limit, _dataset, lambda row: row.id)
 
 
-def delete_dataset(db: Database, tenant: str, dataset_id: str) -> None:
+def delete_dataset(
+    db: Database, tenant: str, dataset_id: str, precondition: Precondition | None = None
+) -> None:
     """Remove a dataset with its jobs, unless one of them is unfinished or current."""
     with db.deleting() as connection:
         lock_dataset(connection, tenant, dataset_id, shared=False)
@@ -98,6 +97,8 @@ def delete_dataset(db: Database, tenant: str, dataset_id: str) -> None:
                 f"Job {job_id} still uses dataset {dataset_id}. Cancel it or wait for its end."
             )
         refuse_deleting_current(connection, jobs.c.dataset_id == dataset_id)
+        if precondition:
+            precondition(_read(connection, tenant, dataset_id))
         remove_datasets(connection, [dataset_id])
 
 
@@ -108,7 +109,8 @@ def insert_dataset(db: Database, connection: sa.Connection, tenant: str, new: Ne
     dataset_id = new_id("dataset", now)
     as_of, batches = now, new.batches
     if parent is None:
-        contents = Contents(rows=new.library.rows, blocks=to_blocks(new.library, new.keys))
+        contents = new.profiled or Contents(rows=new.library.rows, blocks=[])
+        contents = contents.with_blocks(to_blocks(new.library, new.keys), set(new.library.models))
         batches = [NewBatch.of_new_rows(contents, added=False)]
     else:
         lock_dataset(connection, tenant, parent.dataset.id, shared=True)
@@ -122,22 +124,29 @@ def insert_dataset(db: Database, connection: sa.Connection, tenant: str, new: Ne
         "revised": blobs.revised,
         "fed": batches[-1].batch.added or bool(parent and parent.manifest.get("fed")),
     }
+    described = {
+        "summary": new.summary.model_dump(mode="json"),
+        "report": new.report,
+        "options": new.options,
+        "manifest": manifest,
+        "batches": [batch.model_dump(mode="json", exclude_defaults=True) for batch, _ in batches],
+    }
     insert = sa.insert(datasets).values(
+        **described,
         id=dataset_id,
         tenant=tenant,
         name=new.name,
         parent_id=parent and parent.dataset.id,
-        summary=new.summary.model_dump(mode="json"),
-        report=new.report,
-        options=new.options,
-        manifest=manifest,
-        batches=[batch.model_dump(mode="json", exclude_defaults=True) for batch, _ in batches],
         as_of=as_of,
         created_at=now,
     )
-    with within_quota(db, connection, tenant, blobs.size):
+    size = json_bytes(*described.values())
+    with within_quota(db, connection, tenant, size + sum(blobs.sizes.values())):
         connection.execute(insert)
         blobs.write(connection)
+        count(connection, tenant, size, dataset_id=dataset_id)
+        for blob_id, blob_size in blobs.sizes.items():
+            count(connection, tenant, blob_size, blob_id=blob_id)
     return dataset_id
 
 
@@ -156,6 +165,12 @@ def lock_dataset(connection: sa.Connection, tenant: str, dataset_id: str, *, sha
 
 def _owned(tenant: str, dataset_id: str) -> sa.ColumnElement[bool]:
     return (datasets.c.tenant == tenant) & (datasets.c.id == checked_id("dataset", dataset_id))
+
+
+def _read(connection: sa.Connection, tenant: str, dataset_id: str) -> Dataset:
+    if (row := connection.execute(_SELECT.where(_owned(tenant, dataset_id))).first()) is None:
+        raise NotFoundError("dataset", dataset_id)
+    return _dataset(row)
 
 
 def _dataset(row: Any) -> Dataset:

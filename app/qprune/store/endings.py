@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from qprune.engine.results import StopReason
 from qprune.store.db.database import Database
 from qprune.store.deliveries import queue_callback
+from qprune.store.quota import count_job
 from qprune.store.statistics import count_ending
 from qprune.store.tables import jobs
 from qprune.store.takeover import take_over_or_hold
@@ -34,5 +35,6 @@ def end_job(
     count_ending(connection, job_id)
     take_over_or_hold(db, connection, job_id)
     queue_callback(db, connection, job_id)
+    count_job(connection, job_id)
     db.announce(connection, job_id)
     return True

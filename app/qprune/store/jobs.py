@@ -27,8 +27,8 @@ from qprune.store.idempotency import IdempotentRequest, store_key
 from qprune.store.ids import checked_cursor, checked_id, is_id, new_id
 from qprune.store.pages import query_page
 from qprune.store.project_rows import ProjectRows, refuse_deleting_current
-from qprune.store.quota import check_quota, checkpoint_bytes, within_quota
-from qprune.store.records import UNFINISHED, Joining, NewDataset, StoredJob
+from qprune.store.quota import check_quota, checkpoint_bytes, count_job, within_quota
+from qprune.store.records import UNFINISHED, Joining, NewDataset, Precondition, StoredJob
 from qprune.store.tables import checkpoint_chunks, jobs, projects, results, snapshots
 from qprune.store.track_record import forget_batch, record_batches
 from qprune.text import check_text
@@ -104,6 +104,7 @@ def create_job(
                 created_at=now,
             )
         )
+        count_job(connection, job_id)
         if spec.continue_from is not None:
             _inherit_checkpoint(db, connection, tenant, dataset_id, spec.continue_from, job_id)
         store_key(connection, tenant, request, job_id=job_id)
@@ -227,10 +228,14 @@ def cancel_job(db: Database, tenant: str, job_id: str) -> StoredJob:
         return read_job(connection, tenant, job_id)
 
 
-def delete_job(db: Database, tenant: str, job_id: str) -> None:
+def delete_job(
+    db: Database, tenant: str, job_id: str, precondition: Precondition | None = None
+) -> None:
     """Remove a job and all that it produced. A worker that holds it stops at its next chunk."""
     with db.deleting() as connection:
         refuse_deleting_current(connection, _owned(tenant, job_id))
+        if precondition:
+            precondition(read_job(connection, tenant, job_id))
         if not connection.execute(sa.delete(jobs).where(_owned(tenant, job_id))).rowcount:
             raise NotFoundError("job", job_id)
         db.announce(connection, job_id)
@@ -251,6 +256,8 @@ def _join_project(
     insert = insert.values(tenant=rows.tenant, name=rows.name, pinned=False)
     while (project := rows.read(lock=True)) is None:
         rows.connection.execute(insert.on_conflict_do_nothing())
+    if joining.check:
+        joining.check(rows)
     if joining.grows not in (None, rows.latest_dataset()):
         raise ProjectGrewError("The project's dataset changed meanwhile. Send the request again.")
     rows.connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(project=rows.name))

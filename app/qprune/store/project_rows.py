@@ -35,13 +35,15 @@ class ProjectRows:
     def update(self, **values: Any) -> None:
         self.connection.execute(sa.update(projects).where(self.of(projects)).values(values))
 
-    def append(self, table: sa.Table, **values: Any) -> None:
-        """Add an entry to its history or its track record."""
+    def append(self, table: sa.Table, **values: Any) -> int:
+        """Add an entry to its history or its track record, and return its position."""
         last = self.connection.scalar(
             sa.select(sa.func.max(table.c.position)).where(self.of(table))
         )
-        place = {"tenant": self.tenant, "project": self.name, "position": (last or 0) + 1}
+        position = (last or 0) + 1
+        place = {"tenant": self.tenant, "project": self.name, "position": position}
         self.connection.execute(sa.insert(table), place | values)
+        return position
 
     def entries(self, table: sa.Table, limit: int) -> list[Any]:
         """The newest of its history or its track record."""

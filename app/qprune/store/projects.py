@@ -13,7 +13,7 @@ from qprune.store.ids import checked_id
 from qprune.store.jobs import best_of, read_job
 from qprune.store.pages import fill_page
 from qprune.store.project_rows import ProjectRows
-from qprune.store.records import UNFINISHED, StoredJob
+from qprune.store.records import UNFINISHED, Precondition, StoredJob
 from qprune.store.tables import jobs, project_history, projects, track_records
 from qprune.store.takeover import make_current
 from qprune.text import check_text
@@ -74,7 +74,9 @@ def list_projects(
         return fill_page(rows, limit, _read_project, lambda own: own.name)
 
 
-def promote(db: Database, tenant: str, name: str, job_id: str) -> Project:
+def promote(
+    db: Database, tenant: str, name: str, job_id: str, precondition: Precondition | None = None
+) -> Project:
     """Make any of the project's succeeded jobs current, even while the project is pinned."""
     with db.write() as connection:
         rows = ProjectRows(connection, tenant, name)
@@ -90,28 +92,42 @@ def promote(db: Database, tenant: str, name: str, job_id: str) -> Project:
             )
         if job.status != "succeeded":
             raise ConflictError(f"Job {job_id} is {job.status}. Promote one that has succeeded.")
-        if (before := _existing(rows, lock=True).job_id) != job_id:
+        before = _existing(rows, lock=True).job_id
+        check_project(precondition, rows)
+        if before != job_id:
             make_current(db, rows, job_id, before, promoted=True)
         return _read_project(rows)
 
 
-def set_pinned(db: Database, tenant: str, name: str, *, pinned: bool) -> Project:
+def set_pinned(
+    db: Database, tenant: str, name: str, precondition: Precondition | None = None, *, pinned: bool
+) -> Project:
     """Freeze or free the current job. Freeing it promotes none of those that were held."""
     with db.write() as connection:
         rows = ProjectRows(connection, tenant, name)
+        check_project(precondition, rows)
         rows.update(pinned=pinned)
         return _read_project(rows)
 
 
-def delete_project(db: Database, tenant: str, name: str) -> None:
+def delete_project(
+    db: Database, tenant: str, name: str, precondition: Precondition | None = None
+) -> None:
     """Remove a project with its history and track record. Its jobs stay, in no project."""
     with db.write() as connection:
         rows = ProjectRows(connection, tenant, name)
         own = sa.select(jobs.c.id).where(rows.of(jobs)).order_by(jobs.c.id)
         connection.execute(own.with_for_update(key_share=True))
         _existing(rows, lock=True)
+        check_project(precondition, rows)
         connection.execute(sa.update(jobs).where(rows.of(jobs)).values(project=None))
         connection.execute(sa.delete(projects).where(rows.of(projects)))
+
+
+def check_project(precondition: Precondition | None, rows: ProjectRows) -> None:
+    """If there is a precondition, lock the project and test it."""
+    if precondition:
+        precondition(_read_project(rows) if _existing(rows, lock=True).job_id else None)
 
 
 def _existing(rows: ProjectRows, *, lock: bool = False) -> Any:

@@ -1,9 +1,10 @@
 """A tenant's quota of stored bytes.
 
-The use is summed from the chunks each time, so no counter can drift. Both databases know a
-chunk's length without reading it.
+What is stored is measured once, in a row of `sizes` that is deleted with it. Checkpoints keep
+changing, so their chunks are summed: both databases know a chunk's length without reading it.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ import sqlalchemy as sa
 
 from qprune.store.db.database import Database
 from qprune.store.errors import StorageQuotaError
-from qprune.store.tables import checkpoint_chunks, dataset_blobs, dataset_chunks, datasets, jobs
+from qprune.store.tables import checkpoint_chunks, jobs, results, sizes, snapshots
 
 _LOCKS = int.from_bytes(b"size")
 
@@ -32,8 +33,30 @@ def within_quota(
 
 
 def check_quota(db: Database, connection: sa.Connection, tenant: str) -> None:
-    """Refuse a tenant whose jobs' checkpoints have taken it past its quota."""
+    """Refuse a tenant whose jobs have taken it past its quota."""
     _check(db, connection, tenant, 0, written=0)
+
+
+def json_bytes(*values: object) -> int:
+    """What these take in JSON columns."""
+    return sum(len(json.dumps(value)) for value in values)
+
+
+def count(connection: sa.Connection, tenant: str, size: int, **owner: object) -> None:
+    """Count bytes against a tenant, until their owner is deleted."""
+    connection.execute(sa.insert(sizes), {"tenant": tenant, "bytes": size, **owner})
+
+
+def count_job(connection: sa.Connection, job_id: str) -> None:
+    """Measure a job with its snapshots and its result, when it is submitted and when it ends."""
+    size: sa.ColumnElement[int] = sa.literal(0)
+    for key in (jobs.c.id, snapshots.c.job_id, results.c.job_id):
+        for column in (c for c in key.table.c if isinstance(c.type, sa.JSON)):
+            length = sa.func.coalesce(sa.func.sum(sa.func.length(sa.cast(column, sa.Text))), 0)
+            size += sa.select(length).where(key == job_id).correlate(None).scalar_subquery()
+    measured = sa.select(jobs.c.tenant, jobs.c.id, size).where(jobs.c.id == job_id)
+    connection.execute(sa.delete(sizes).where(sizes.c.job_id == job_id))
+    connection.execute(sa.insert(sizes).from_select(["tenant", "job_id", "bytes"], measured))
 
 
 def checkpoint_bytes(connection: sa.Connection, job_id: str) -> int:
@@ -45,11 +68,12 @@ def checkpoint_bytes(connection: sa.Connection, job_id: str) -> int:
 def _check(db: Database, connection: sa.Connection, tenant: str, adding: int, written: int) -> None:
     if (limit := db.max_stored_bytes) is None:
         return
-    blob_ids = sa.select(dataset_blobs.c.blob_id).join(datasets).where(datasets.c.tenant == tenant)
-    of_datasets = _size(dataset_chunks).where(dataset_chunks.c.owner_id.in_(blob_ids))
+    counted = sa.select(sa.func.coalesce(sa.func.sum(sizes.c.bytes), 0)).where(
+        sizes.c.tenant == tenant
+    )
     of_jobs = _size(checkpoint_chunks).join(jobs).where(jobs.c.tenant == tenant)
-    total = sa.select(of_datasets.scalar_subquery() + of_jobs.scalar_subquery())
-    used = connection.execute(total).scalar_one() - written
+    total = sa.select(counted.scalar_subquery() + of_jobs.scalar_subquery())
+    used = int(connection.execute(total).scalar_one()) - written
     if used + adding <= limit:
         return
     more = f", and this request would add {adding:,}" if adding else ""
@@ -59,7 +83,7 @@ def _check(db: Database, connection: sa.Connection, tenant: str, adding: int, wr
         else f"Delete datasets or jobs to free {used + adding - limit:,} bytes"
     )
     raise StorageQuotaError(
-        f"Your datasets and your jobs' checkpoints take {used:,} bytes{more}. This server allows "
+        f"Your datasets, jobs and projects take {used:,} bytes{more}. This server allows "
         f"each tenant {limit:,}. {fix}, or raise QPRUNE_MAX_STORED_BYTES."
     )
 

@@ -1,11 +1,11 @@
 """What the store takes and returns besides `qprune.resources`, free of SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from qprune.engine.library import Library
 from qprune.engine.summary import Summary
@@ -13,6 +13,9 @@ from qprune.resources import Batch, Dataset, Job, Status
 from qprune.store.serialization import Contents, Manifest, Matrix, Read, read_outline
 
 UNFINISHED: tuple[Status, ...] = ("queued", "running")
+
+Precondition: TypeAlias = Callable[[BaseModel | None], None]
+"""It sees what is about to change, under its lock, and may raise. None is nothing to show yet."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class NewDataset:
     name: str | None = None
     keys: bytes = b""
     """The rows' ids, groups and times, as `formats.row_keys` packs them."""
+    profiled: Contents | None = None
+    """An upload's one batch, without its blocks."""
     parent: StoredDataset | None = None
     """What it grew from. If so, `batches` hold its values, and `library` has no predictions."""
     batches: Sequence[NewBatch] = ()
@@ -73,6 +78,8 @@ class Joining:
     """The dataset that the job's own grew from, if that must still be the project's latest."""
     takes_back: str | None = None
     """The batch that the job's dataset no longer has."""
+    check: Callable[[Any], None] | None = None
+    """It sees the locked project's `ProjectRows` before the job joins, and may raise."""
 
 
 class StoredJob(Job):

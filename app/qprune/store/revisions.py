@@ -8,15 +8,18 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from qprune.engine.arrays import stored
-from qprune.engine.batches import profile, review
+from qprune.engine.batches import is_worth_storing, profile, review
 from qprune.engine.comparison import comparable_losses
+from qprune.engine.findings import Finding
 from qprune.engine.library import Library
-from qprune.engine.summary import COMPARABLE, Summary, describe, from_means, upload_scores
+from qprune.engine.summary import COMPARABLE, Summary, describe, from_means, summarise
 from qprune.errors import InputError
-from qprune.formats.assembly.plan import scale_options
+from qprune.formats.assembly.library import Reading
+from qprune.formats.assembly.plan import Plan, scale_options
 from qprune.formats.assembly.scales import values_of
 from qprune.formats.assembly.warnings import find_findings
 from qprune.formats.growth.parent import GROWN, Parent, Revision
+from qprune.formats.options import Options
 from qprune.formats.row_keys import pack_keys
 from qprune.formats.tables.caps import NO_CAPS, Caps
 from qprune.store.records import NewBatch, NewDataset, StoredDataset
@@ -33,6 +36,19 @@ from qprune.store.serialization import (
 _NO_MODEL_LEFT = (
     "`retire_models` would leave a batch with no model. Take that batch back, or set `keep_rows`."
 )
+
+
+def first_dataset(reading: Reading) -> NewDataset:
+    """An upload. A large one is profiled while it is in memory, so that new rows never load it."""
+    library, options, profiled = reading.library, reading.options, None
+    summary = summarise(library)
+    if is_worth_storing(library):
+        own, alone = Contents(rows=library.rows, blocks=[]), find_findings(library)
+        own = _as_uploaded(own, library, options, reading.report.findings, alone)
+        profiled = _profiled(own, library, summary, alone, float(library.row_weights.sum()))
+    report, settled = reading.report.model_dump(mode="json"), options.model_dump(mode="json")
+    keys = pack_keys(reading.roles)
+    return NewDataset(library, summary, report, settled, options.name, keys, profiled)
 
 
 def read_parent(source: StoredDataset, read: Read) -> Parent:
@@ -74,7 +90,13 @@ def _reviewed(
     for i, own in enumerate(contents):
         if own.profile is None or library.values != parent.library.values:
             rows = library.take(np.arange(start, start + own.rows))
-            contents[i] = _profiled(own, _loaded(rows, own, read))
+            batch = _loaded(rows, own, read)
+            if not batch.row_weights.any():
+                batch = replace(batch, weights=None)
+            if batch.present is not None and not (batch.present @ batch.row_weights).any():
+                raise InputError(_NO_MODEL_LEFT)
+            weight = float(rows.row_weights.sum())
+            contents[i] = _profiled(own, batch, summarise(batch), find_findings(batch), weight)
         start += own.rows
 
     backfilled = Counter(model for own in contents for model in own.backfilled)
@@ -118,7 +140,9 @@ def _revised_batches(
         own, count = source.contents[batch.id], int(kept.sum())
         rows, end = slice(end, end + count), end + count
         if own.profile is None:
-            own = _as_uploaded(source, parent, read)
+            found = source.dataset.findings
+            alone = find_findings(_loaded(parent.library, own, read)) if found else []
+            own = _as_uploaded(own, parent.library, parent.options, found, alone)
         if count < own.rows:
             blocks = [block.narrowed(kept) for block in own.blocks]
             own = own.model_copy(update={"rows": count, "blocks": blocks, "profile": None})
@@ -147,14 +171,13 @@ def _revised_batches(
     return batches
 
 
-def _as_uploaded(source: StoredDataset, parent: Parent, read: Read) -> Contents:
-    """The one batch of a dataset that has never grown, with what the dataset knows of it."""
-    (own,), library, findings = source.contents.values(), parent.library, source.dataset.findings
-    if findings:  # Those about values are the review's to make, from now on.
-        of_values = find_findings(_loaded(library, own, read))
-        codes, messages = {f.code for f in of_values}, {f.message for f in of_values}
-        findings = [f for f in findings if f.code not in codes and f.message not in messages]
-    scales = parent.plan.scales
+def _as_uploaded(
+    own: Contents, library: Library, options: Options, findings: list[Finding], alone: list[Finding]
+) -> Contents:
+    """An upload's one batch. The findings about its values, `alone`, are the review's to make."""
+    codes, messages = {f.code for f in alone}, {f.message for f in alone}
+    findings = [f for f in findings if f.code not in codes and f.message not in messages]
+    scales = Plan.of(library, library.models, options).scales
     return own.model_copy(update={"values": library.values, "scales": scales, "findings": findings})
 
 
@@ -185,23 +208,22 @@ def _loaded(outline: Library, own: Contents, read: Read) -> Library:
     return matrix.into(outline, in_memory(matrix.size, matrix.parts(read)))
 
 
-def _profiled(own: Contents, batch: Library) -> Contents:
-    if not (weight := float(batch.row_weights.sum())):
-        batch = replace(batch, weights=None)
-    present, shares, counts = batch.present, [], []
-    if present is not None:
-        if not (held := present @ batch.row_weights).any():
-            raise InputError(_NO_MODEL_LEFT)
-        shares, counts = (held / batch.row_weights.sum()).tolist(), present.sum(1).tolist()
-    sums = {}
-    scores = upload_scores(batch, range(len(batch.models)), [np.arange(batch.rows)])
+def _profiled(
+    own: Contents, batch: Library, summary: Summary, alone: list[Finding], weight: float
+) -> Contents:
+    scores = {m: [model.scores[m] for model in summary.models] for m in summary.models[0].scores}
+    shares, counts, sums = [], [], {}
+    if (present := batch.present) is not None:
+        shares = (present @ batch.row_weights / batch.row_weights.sum()).tolist()
+        counts = present.sum(1).tolist()
+        scores[COMPARABLE] = [model.comparable_loss or 0 for model in summary.models]
     for metric, of in scores.items():
         is_squared = "rmse" in scores
-        total = weight * np.array(shares or 1) * of[:, 0] ** (2 if is_squared else 1)
+        total = weight * np.array(shares or 1) * np.array(of) ** (2 if is_squared else 1)
         # Counts are whole, so that models which are right equally often stay tied.
         is_count = metric == "accuracy" and batch.weights is None
         sums[metric] = (total.round() if is_count else total).tolist()
-    made = {"profile": profile(batch, find_findings(batch)), "weight": weight, "sums": sums}
+    made = {"profile": profile(batch, alone), "weight": weight, "sums": sums}
     return own.model_copy(update=made | {"shares": shares, "counts": counts})
 
 

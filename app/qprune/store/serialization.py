@@ -85,7 +85,7 @@ class Block(BaseModel):
 
 
 class Contents(BaseModel):
-    """What is stored of a batch. An upload has only `rows` and `blocks`, until it first grows."""
+    """What is stored of a batch. An upload that is not profiled has only `rows` and `blocks`."""
 
     rows: int
     blocks: list[Block]

@@ -196,6 +196,24 @@ idempotency_keys = sa.Table(
     sa.Index("ix_idempotency_keys_job", "job_id"),
 )
 
+# The bytes of each dataset, blob, job and entry of a track record, which go with it: see `quota`.
+sizes = sa.Table(
+    "stored_sizes",
+    metadata,
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("bytes", sa.BigInteger, nullable=False),
+    sa.Column("dataset_id", sa.ForeignKey("datasets.id", ondelete="CASCADE"), index=True),
+    sa.Column("blob_id", sa.ForeignKey("blobs.id", ondelete="CASCADE"), index=True),
+    sa.Column("job_id", sa.ForeignKey("jobs.id", ondelete="CASCADE"), index=True),
+    sa.Column("project", sa.Text),
+    sa.Column("position", sa.Integer),
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.ForeignKeyConstraint(
+        ["tenant", "project", "position"], list(track_records.primary_key), ondelete="CASCADE"
+    ),
+    sa.Index("ix_stored_sizes_tenant", "tenant", "project", "position"),
+)
+
 # Counters that no deletion lowers: see `statistics`.
 totals = sa.Table(
     "totals",

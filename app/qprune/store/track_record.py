@@ -12,6 +12,7 @@ from qprune.engine.spec import Spec
 from qprune.resources import Batch, BatchRecord
 from qprune.store.db.database import Database
 from qprune.store.project_rows import ProjectRows
+from qprune.store.quota import count, json_bytes
 from qprune.store.tables import datasets, jobs, results, track_records
 
 _SCORING = {"metric", "operating_point", "scale_series"}
@@ -90,12 +91,10 @@ def _open_entry(rows: ProjectRows, job: Any, batch: Batch) -> None:
     )
     spec = Spec.model_validate({name: job.spec[name] for name in _SCORING & job.spec.keys()})
     deployed = Deployed(spec=spec, best=result.best.ensemble, best_single=single.ensemble)
-    rows.append(
-        track_records,
-        batch_id=batch.id,
-        entry=entry.model_dump(mode="json"),
-        deployed=deployed.model_dump(mode="json"),
-    )
+    values = {"entry": entry.model_dump(mode="json"), "deployed": deployed.model_dump(mode="json")}
+    position = rows.append(track_records, batch_id=batch.id, **values)
+    size = json_bytes(*values.values())
+    count(rows.connection, rows.tenant, size, project=rows.name, position=position)
 
 
 def _batches(connection: sa.Connection, dataset_id: str) -> list[Batch]:

@@ -1,6 +1,10 @@
-"""Describe each dataset as one batch of blocks. Its bytes stay where they are."""
+"""Describe each dataset as one batch of blocks. Its bytes stay where they are.
+
+Also measure what is stored, for the quota, and unquote the idempotency keys.
+"""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,6 +42,61 @@ def upgrade() -> None:
             manifest.pop(name, None)
         manifest["revised"] = {dataset_id: holder}
         execute(datasets.update().where(own).values(manifest=manifest))
+    _measure()
+    _unquote_keys()
+
+
+def _measure() -> None:
+    place = ["tenant", "project", "position"]
+    op.create_table(
+        "stored_sizes",
+        sa.Column("tenant", sa.Text, nullable=False),
+        sa.Column("bytes", sa.BigInteger, nullable=False),
+        *(
+            sa.Column(
+                f"{owner}_id",
+                sa.Text,
+                sa.ForeignKey(f"{owner}s.id", ondelete="CASCADE"),
+                index=True,
+            )
+            for owner in ("dataset", "blob", "job")
+        ),
+        sa.Column("project", sa.Text),
+        sa.Column("position", sa.Integer),
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.ForeignKeyConstraint(place, [f"track_records.{c}" for c in place], ondelete="CASCADE"),
+        sa.Index("ix_stored_sizes_tenant", *place),
+    )
+
+    def length(columns: str) -> str:
+        return " + ".join(f"coalesce(length(CAST({c} AS text)), 0)" for c in columns.split())
+
+    def total(size: str, table: str, key: str) -> str:
+        return f"(SELECT coalesce(sum({size}), 0) FROM {table} WHERE {key} = own.id)"
+
+    for owner, query in {
+        "dataset_id": f"tenant, id, {length('summary report options manifest batches')} FROM datasets",
+        "blob_id": "(SELECT min(tenant) FROM datasets JOIN dataset_blobs ON dataset_id = id "
+        f"WHERE blob_id = own.id), id, {length('batches')} + "
+        f"{total('length(data)', 'dataset_chunks', 'owner_id')} FROM blobs AS own "
+        "WHERE id IN (SELECT blob_id FROM dataset_blobs)",
+        "job_id": f"tenant, id, {length('spec progress findings settings held delivery')} + "
+        f"{total(length('ensemble'), 'snapshots', 'job_id')} + "
+        f"{total(length('result'), 'results', 'job_id')} FROM jobs AS own",
+        "project, position": f"tenant, project, position, {length('entry deployed')} FROM track_records",
+    }.items():
+        op.execute(f"INSERT INTO stored_sizes (tenant, {owner}, bytes) SELECT {query}")
+
+
+def _unquote_keys() -> None:
+    """A key that was used in both forms goes on naming what the bare one made."""
+    keys = sa.table("idempotency_keys", sa.column("tenant"), sa.column("key"))
+    execute = op.get_bind().execute
+    for tenant, key in execute(sa.select(keys).where(keys.c.key.like('"%"'))).all():
+        if quoted := re.fullmatch(r'"((?:[^"\\]|\\["\\])*)"', key):
+            bare, own = re.sub(r"\\(.)", r"\1", quoted[1]), keys.c.tenant == tenant
+            if not execute(sa.select(keys).where(own, keys.c.key == bare)).first():
+                execute(keys.update().where(own, keys.c.key == key).values(key=bare))
 
 
 def _blocks(dataset_id: str, manifest: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,19 @@
-"""A caller who polls is sent only what has changed."""
+"""A caller who polls is sent only what has changed, and changes only what it has seen."""
 
-from tests.api.calls import ENDLESS, QUICK, finish, first_snapshot, ok, submit
+from uuid import uuid4
+
+from tests.api.calls import (
+    ENDLESS,
+    QUICK,
+    at_once,
+    binary,
+    ended,
+    finish,
+    first_snapshot,
+    ok,
+    problem,
+    submit,
+)
 
 
 def test_an_unchanged_answer_is_a_304(api, dataset):
@@ -18,3 +31,34 @@ def test_a_job_that_has_ended_since_is_sent_again(api, dataset):
     known = {"If-None-Match": api.get(f"/v1/jobs/{job}").headers["etag"]}
     ok(api.post(f"/v1/jobs/{job}/cancel?wait=60"))
     assert ok(api.get(f"/v1/jobs/{job}", headers=known))["status"] == "cancelled"
+
+
+def test_a_change_needs_the_current_etag_if_it_names_any(api, dataset):
+    project = f"/v1/projects/{(name := uuid4().hex)}"
+    first = finish(api, dataset, project=name, **QUICK)["id"]
+    fed = ended(api, ok(api.post(f"{project}/rows", json=binary(seed=1)), 202)["id"])
+    for method, resource, route, body in (
+        ("POST", project, "/pin", None),
+        ("DELETE", project, "/pin", None),
+        ("POST", project, "/promote", {"job_id": first}),
+        ("DELETE", project, f"/batches/{fed['dataset_id']}?wait=60", None),
+        ("DELETE", project, "", None),
+        ("DELETE", f"/v1/jobs/{first}", "", None),
+        ("DELETE", f"/v1/datasets/{dataset}", "", None),
+    ):
+        path, tag = resource + route, api.get(resource).headers["etag"]
+        for wrong in ('"other"', f"W/{tag}", ""):
+            refused = api.request(method, path, json=body, headers={"If-Match": wrong})
+            assert "If-Match" in problem(refused, 412)
+        done = api.request(method, path, json=body, headers={"If-Match": f'"other", {tag}'})
+        assert done.is_success, done.text
+    problem(api.delete(f"/v1/datasets/{dataset}", headers={"If-Match": "*"}), 404)
+
+
+def test_of_changes_at_once_with_one_etag_only_one_is_made(api, dataset):
+    project = f"/v1/projects/{(name := uuid4().hex)}"
+    finish(api, dataset, project=name, **QUICK)
+    seen = {"If-Match": api.get(project).headers["etag"]}
+    answers = at_once(8, lambda: api.post(f"{project}/pin", headers=seen).status_code)
+    assert sorted(answers) == [200] + [412] * 7
+    assert api.delete(project, headers={"If-Match": "*"}).status_code == 204

@@ -52,3 +52,12 @@ def test_each_tenant_has_its_own_keys(sales, risk, key):
         dataset = upload(client, binary())
         job = ok(client.post("/v1/jobs", json={"dataset_id": dataset, **QUICK}, headers=key), 202)
         assert job["dataset_id"] == dataset
+
+
+def test_a_quoted_key_is_the_same_key(api):
+    def post(key):
+        return api.post("/v1/datasets", json=binary(), headers={"Idempotency-Key": key})
+
+    own = uuid4()
+    assert ok(post(f'{own}"a\\'), 201) == ok(post(f'"{own}\\"a\\\\"'), 201)
+    assert "Idempotency-Key" in problem(post('""'), 422)

@@ -29,3 +29,15 @@ def test_the_estimate_covers_the_arrays_of_a_job_on_many_classes(method):
     assert peak < job_bytes(summarise(library), spec)
     if method == "stacking":
         assert peak < 8 * (40 * 60) ** 2  # one matrix of inputs × inputs
+
+
+def test_many_models_on_few_rows_fit_a_small_server():
+    library = make_library(models=2000, rows=60)
+    spec = resolved(library)
+    tracemalloc.start()
+    try:
+        finished(library).checkpoint()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < job_bytes(summarise(library), spec) < 120e6

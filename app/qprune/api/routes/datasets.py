@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant
 from qprune.api.errors.problems import documented
 from qprune.api.openapi.document import DATASET_REQUEST
+from qprune.api.polling.etags import UNCHANGED, IfMatch, IfNoneMatch, with_etag
 from qprune.api.routes.growth import accept_addition
 from qprune.api.routes.intake import accept_dataset
 from qprune.api.schemas import DatasetPage
@@ -97,16 +98,22 @@ def list_datasets(
     return DatasetPage(items=page.items, next=page.next)
 
 
-@router.get("/{dataset_id}", responses=documented("not-found"))
-def get_dataset(dataset_id: str, service: Service, tenant: Tenant) -> Dataset:
+@router.get("/{dataset_id}", response_model=Dataset, responses=UNCHANGED | documented("not-found"))
+def get_dataset(
+    dataset_id: str, service: Service, tenant: Tenant, if_none_match: IfNoneMatch = ""
+) -> Response:
     """A dataset's task, classes and models, and how its files were read."""
-    return datasets.get_dataset(service.db, tenant, dataset_id)
+    return with_etag(datasets.get_dataset(service.db, tenant, dataset_id), if_none_match)
 
 
-@router.delete("/{dataset_id}", status_code=204, responses=documented("not-found", "conflict"))
-def delete_dataset(dataset_id: str, service: Service, tenant: Tenant) -> None:
+@router.delete(
+    "/{dataset_id}",
+    status_code=204,
+    responses=documented("not-found", "conflict", "precondition-failed"),
+)
+def delete_dataset(dataset_id: str, service: Service, tenant: Tenant, if_match: IfMatch) -> None:
     """Remove a dataset and its jobs. Refused while one of them is unfinished or current."""
-    datasets.delete_dataset(service.db, tenant, dataset_id)
+    datasets.delete_dataset(service.db, tenant, dataset_id, if_match)
     service.q_tables.forget()
 
 

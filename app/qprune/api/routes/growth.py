@@ -21,7 +21,7 @@ from qprune.spec import Spec
 from qprune.store import datasets, jobs, projects
 from qprune.store.errors import ConflictError, ProjectGrewError
 from qprune.store.idempotency import IdempotentRequest
-from qprune.store.records import NewDataset
+from qprune.store.records import Joining, NewDataset, Precondition
 from qprune.store.revisions import read_parent, revise
 from qprune.store.serialization import Read
 
@@ -42,12 +42,19 @@ def accept_addition(
 
 
 def accept_change(
-    service: Resources, tenant: str, key: str | None, project: str, change: Change, body: Body
+    service: Resources,
+    tenant: str,
+    key: str | None,
+    project: str,
+    change: Change,
+    precondition: Precondition | None,
+    body: Body,
 ) -> Job:
     """Change a project's latest dataset, and queue the project's next job on the new one."""
     db, route = service.db, f"projects/{project}/{change.kind}/{change.batch_id}"
     request = None if key is None else IdempotentRequest(key, fingerprint(route, body))
     takes_back = change.batch_id if change.kind == "take_back" else None
+    check = partial(projects.check_project, precondition)
 
     def create() -> Job:
         while True:  # Of requests that start from one dataset, one is stored and the rest go again.
@@ -59,7 +66,9 @@ def accept_change(
                 submission, spec=submission.spec.model_copy(update={"project": project})
             )
             with suppress(ProjectGrewError):
-                return submit(service, tenant, request, submission, parent_id, takes_back)
+                return submit(
+                    service, tenant, request, submission, Joining({}, parent_id, takes_back, check)
+                )
             for field in body.fields:
                 field.stream.seek(0)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from qprune.api.dependencies import Resources
@@ -75,10 +76,9 @@ def submit(
     tenant: str,
     request: IdempotentRequest | None,
     submission: Submission,
-    grows: str | None = None,
-    takes_back: str | None = None,
+    joining: Joining | None = None,
 ) -> Job:
-    """Complete a submission's spec, and queue the job. `Joining` explains the last two."""
+    """Complete a submission's spec, and queue the job. It fills in the settings of `joining`."""
     db, settings, dataset = service.db, service.settings, submission.source
     summary: Summary
     summary = (
@@ -103,7 +103,7 @@ def submit(
     _check_memory(summary, spec.for_engine, settings)
     seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
     spec = spec.model_copy(update={"time_limit": seconds})
-    joining = Joining(inherited, grows, takes_back) if spec.project else None
+    joining = replace(joining or Joining({}), settings=inherited) if spec.project else None
     job = jobs.create_job(db, tenant, dataset, spec, request, settings.max_unfinished_jobs, joining)
     service.workers.ring()
     return job

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant, Wait
 from qprune.api.errors.problems import documented
 from qprune.api.openapi.document import JOB_REQUEST
-from qprune.api.polling.etags import UNCHANGED, IfNoneMatch, with_etag
+from qprune.api.polling.etags import UNCHANGED, IfMatch, IfNoneMatch, with_etag
 from qprune.api.routes.intake import accept_job
 from qprune.api.schemas import JobPage
 from qprune.resources import Job, Status
@@ -106,10 +106,14 @@ async def cancel_job(job_id: str, service: Service, tenant: Tenant, wait: Wait =
     return await _awaited(job_id, service, tenant, wait) if wait else job
 
 
-@router.delete("/{job_id}", status_code=204, responses=documented("not-found", "conflict"))
-def delete_job(job_id: str, service: Service, tenant: Tenant) -> None:
+@router.delete(
+    "/{job_id}",
+    status_code=204,
+    responses=documented("not-found", "conflict", "precondition-failed"),
+)
+def delete_job(job_id: str, service: Service, tenant: Tenant, if_match: IfMatch) -> None:
     """Stop a job if it runs, and remove all that it produced. Refused for a current job."""
-    jobs.delete_job(service.db, tenant, job_id)
+    jobs.delete_job(service.db, tenant, job_id, if_match)
     service.q_tables.forget()
 
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant, Wait
 from qprune.api.errors.problems import documented
 from qprune.api.openapi.document import ADDITION_REQUEST, LABELS_REQUEST
-from qprune.api.polling.etags import UNCHANGED, IfNoneMatch, with_etag
+from qprune.api.polling.etags import UNCHANGED, IfMatch, IfNoneMatch, with_etag
 from qprune.api.routes.growth import accept_change
 from qprune.api.routes.jobs import SUBMITS, accepted
 from qprune.api.schemas import ProjectPage, PromoteBody
@@ -20,7 +20,8 @@ from qprune.store import projects
 router = APIRouter(prefix="/projects", tags=["projects"])
 
 _NEEDS_A_JOB = documented("not-found", "conflict", "not-ready")
-_CHANGES: dict[str, Any] = {"status_code": 202, "responses": SUBMITS | _NEEDS_A_JOB}
+_STEERS = _NEEDS_A_JOB | documented("precondition-failed")
+_CHANGES: dict[str, Any] = {"status_code": 202, "responses": SUBMITS | _STEERS}
 
 
 @dataclass
@@ -32,10 +33,13 @@ class _Feed:
     response: Response
     service: Service
     tenant: Tenant
+    if_match: IfMatch
     key: IdempotencyKey = None
 
     async def apply(self, change: Change, wait: float) -> Job:
-        accept = partial(accept_change, self.service, self.tenant, self.key, self.name, change)
+        accept = partial(
+            accept_change, self.service, self.tenant, self.key, self.name, change, self.if_match
+        )
         job = await self.service.uploads.take(self.request, accept)
         return await accepted(job, self.response, self.service, self.tenant, wait)
 
@@ -64,10 +68,10 @@ def get_project(
     return with_etag(projects.get_project(service.db, tenant, name), if_none_match)
 
 
-@router.delete("/{name}", status_code=204, responses=documented("not-found"))
-def delete_project(name: str, service: Service, tenant: Tenant) -> None:
+@router.delete("/{name}", status_code=204, responses=documented("not-found", "precondition-failed"))
+def delete_project(name: str, service: Service, tenant: Tenant, if_match: IfMatch) -> None:
     """End a project. Its jobs and datasets stay, and can then be deleted."""
-    projects.delete_project(service.db, tenant, name)
+    projects.delete_project(service.db, tenant, name, if_match)
 
 
 @router.post("/{name}/rows", openapi_extra=ADDITION_REQUEST, **_CHANGES)
@@ -94,19 +98,21 @@ async def take_back_batch(batch_id: str, feed: Feed, wait: Wait = 0) -> Job:
     return await feed.apply(Change("take_back", batch_id), wait)
 
 
-@router.post("/{name}/promote", responses=_NEEDS_A_JOB)
-def promote(name: str, body: PromoteBody, service: Service, tenant: Tenant) -> Project:
+@router.post("/{name}/promote", responses=_STEERS)
+def promote(
+    name: str, body: PromoteBody, service: Service, tenant: Tenant, if_match: IfMatch
+) -> Project:
     """Make a job current, whether it is held or was current before."""
-    return projects.promote(service.db, tenant, name, body.job_id)
+    return projects.promote(service.db, tenant, name, body.job_id, if_match)
 
 
-@router.post("/{name}/pin", responses=_NEEDS_A_JOB)
-def pin(name: str, service: Service, tenant: Tenant) -> Project:
+@router.post("/{name}/pin", responses=_STEERS)
+def pin(name: str, service: Service, tenant: Tenant, if_match: IfMatch) -> Project:
     """Keep the current job. Later jobs run, and are held."""
-    return projects.set_pinned(service.db, tenant, name, pinned=True)
+    return projects.set_pinned(service.db, tenant, name, if_match, pinned=True)
 
 
-@router.delete("/{name}/pin", responses=_NEEDS_A_JOB)
-def unpin(name: str, service: Service, tenant: Tenant) -> Project:
+@router.delete("/{name}/pin", responses=_STEERS)
+def unpin(name: str, service: Service, tenant: Tenant, if_match: IfMatch) -> Project:
     """Let the next job take over again."""
-    return projects.set_pinned(service.db, tenant, name, pinned=False)
+    return projects.set_pinned(service.db, tenant, name, if_match, pinned=False)

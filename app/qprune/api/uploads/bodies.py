@@ -13,7 +13,6 @@ from qprune.api.errors.validation import Model, parse_object, validate
 from qprune.api.schemas import DatasetBody, JobBody, JobWithDatasetBody, LabelsBody, PredictBody
 from qprune.api.uploads.multipart import MULTIPART, Body, FormField
 from qprune.engine.recipe import Recipe
-from qprune.engine.summary import summarise
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading
 from qprune.formats.growth import Addition, Growth
@@ -24,11 +23,12 @@ from qprune.formats.options import Options
 from qprune.formats.pipeline import Reader, read_files, read_new_files, read_new_values, read_values
 from qprune.formats.readers.objects import to_column
 from qprune.formats.report import Report
-from qprune.formats.row_keys import Keys, pack_keys
+from qprune.formats.row_keys import Keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import File, Table
 from qprune.spec import Spec
 from qprune.store.records import NewDataset
+from qprune.store.revisions import first_dataset
 from qprune.text import check_text
 
 _DATASET_FIELDS = ("predictions", "labels", "options")
@@ -242,15 +242,7 @@ def _revision(reading: Reading) -> Revision:
 
 def _storable(reading: Reading) -> NewDataset:
     _check_texts(reading)
-    library = reading.library
-    return NewDataset(
-        library=library,
-        summary=summarise(library),
-        report=reading.report.model_dump(mode="json"),
-        options=reading.options.model_dump(mode="json"),
-        name=reading.options.name,
-        keys=pack_keys(reading.roles),
-    )
+    return first_dataset(reading)
 
 
 def _is_json(body: Body) -> bool:

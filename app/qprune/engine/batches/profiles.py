@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel
 
-from qprune.engine.arrays import Bools, Floats, Ints
+from qprune.engine.arrays import Bools, Floats, Ints, stored
 from qprune.engine.comparison import median_of_present
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library
@@ -14,6 +14,8 @@ from qprune.engine.tasks import TASKS, pinball_losses
 TINY = 1e-30
 _LEAST_PROBABILITY = 1e-3
 _SAMPLE_VALUES, _LEAST_SAMPLE = 2**19, 2000
+_MOST_LOSSES, _LEAST_WIDE_SAMPLE = 2**22, 400
+"""Thousands of models get a smaller sample, as several arrays hold a value for each loss."""
 _TIME_SPANS = 12
 
 
@@ -45,9 +47,15 @@ class Profile(BaseModel):
     labels: Means
     """The share of each class, or of the numbers that are 0."""
     correlation: list[float]
-    """With the labels. It is 0 if either is constant."""
+    """With the labels. It is 0 if either is constant, and the others' median without rows."""
     shares: list[float] = []
     """Of the rows, which each model has. Empty without gaps."""
+
+
+def is_worth_storing(upload: Library) -> bool:
+    """Whether to profile it at once. Not if it is small, or if its sample would outgrow it."""
+    sampled = min(upload.rows, _LEAST_SAMPLE) * len(upload.models) * int(np.prod(upload.row_shape))
+    return stored(upload.predictions).size >= max(_SAMPLE_VALUES, sampled)
 
 
 def profile(batch: Library, alone: list[Finding]) -> Profile:
@@ -55,17 +63,24 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
     task = TASKS[batch.task]
     sample = batch.take(_sample(batch, len(batch.models) * int(np.prod(batch.row_shape))))
     shares = sample.relative_weights / sample.rows
-    values = np.asarray(sample.predictions, np.float64)
     targets = task.targets(sample.labels, len(batch.classes or batch.quantiles))
-    losses = np.array([_losses(sample, own) for own in values])
+    targets = sample.labels if task.has_levels else targets
+    losses, squared, wrong = np.empty((3, len(batch.models), sample.rows))
     present = np.ones(losses.shape, bool) if sample.present is None else sample.present
+    correlations = np.full(len(losses), np.nan)
+    for model, has in enumerate(present):
+        values: Floats = np.asarray(sample.predictions[model], np.float64)
+        losses[model] = _losses(sample, values)
+        if task.has_levels:  # Narrow intervals must not pass for accuracy.
+            values = values.mean(1)
+        squared[model] = np.square(values - targets).reshape(sample.rows, -1).sum(1)
+        wrong[model] = task.decide(values) != sample.labels
+        if has.any():
+            ours, theirs = (_unit_vector(own[has], shares[has]) for own in (values, targets))
+            correlations[model] = ours @ theirs
     losses = _filled(losses, present, shares)
     median = median_of_present(np.where(present, losses, np.nan), lower=True)
     standing = (losses + TINY) / (losses + median + 2 * TINY)
-    if task.has_levels:  # Narrow intervals must not pass for accuracy.
-        values, targets = values.mean(2), sample.labels
-    squared = np.square(values - targets).reshape(*losses.shape, -1).sum(2)
-    wrong = np.array([task.decide(own) != sample.labels for own in values], np.float64)
     kinds = np.arange(len(batch.classes) or 1)
     labelled = _sample(batch, len(kinds))
     alike = _design_effect(losses, sample)
@@ -79,7 +94,7 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
         squared_error=(_filled(squared, present, shares) @ shares).tolist(),
         error_rate=(_filled(wrong, present, shares) @ shares).tolist(),
         labels=_means(1.0 * (batch.labels[labelled] == kinds[:, None]), batch, labelled, alike),
-        correlation=_correlations(values, targets, shares, present),
+        correlation=np.nan_to_num(correlations, nan=np.nanmedian(correlations)).tolist(),
         shares=[]
         if batch.present is None
         else (batch.present @ batch.relative_weights / batch.rows).tolist(),
@@ -99,7 +114,8 @@ def _filled(losses: Floats, present: Bools, shares: Floats) -> Floats:
 def _sample(batch: Library, values_per_row: int) -> Ints:
     """The rows that have any weight and any model, or in a large batch enough of them."""
     rows = np.flatnonzero(batch.row_weights * (batch.present is None or batch.present.any(0)))
-    size = min(len(rows), max(_LEAST_SAMPLE, _SAMPLE_VALUES // values_per_row))
+    least = min(_LEAST_SAMPLE, max(_LEAST_WIDE_SAMPLE, _MOST_LOSSES // len(batch.models)))
+    size = min(len(rows), max(least, _SAMPLE_VALUES // values_per_row))
     return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
 
 
@@ -147,17 +163,9 @@ def _design_effect(losses: Floats, batch: Library) -> float:
     return float(np.median(grouped / apart))
 
 
-def _correlations(values: Floats, targets: Floats, shares: Floats, present: Bools) -> list[float]:
-    """A model that has no rows gets the median of the others'."""
-
-    def as_unit_vector(column: Floats, rows: Bools) -> Floats:
-        column, own = column[rows], shares[rows] / shares[rows].sum()
-        column = (column - column[0]).reshape(len(own), -1)  # A constant becomes exactly 0.
-        column = ((column - own @ column) * np.sqrt(own)[:, None]).ravel()
-        return np.asarray(column / (np.linalg.norm(column) or 1))
-
-    found = [
-        float(as_unit_vector(own, rows) @ as_unit_vector(targets, rows)) if rows.any() else np.nan
-        for own, rows in zip(values, present, strict=True)
-    ]
-    return [float(own) for own in np.nan_to_num(np.array(found), nan=np.nanmedian(found))]
+def _unit_vector(column: Floats, weights: Floats) -> Floats:
+    """The product of two is their weighted correlation."""
+    shares = weights / weights.sum()
+    column = (column - column[0]).reshape(len(shares), -1)  # A constant becomes exactly 0.
+    column = ((column - shares @ column) * np.sqrt(shares)[:, None]).ravel()
+    return np.asarray(column / (np.linalg.norm(column) or 1))

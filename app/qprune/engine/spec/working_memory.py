@@ -58,11 +58,14 @@ def most_auto_states(actions: int, max_states: int) -> int:
 
 def auto(shape: Shape) -> float:
     shortlisted = min(shape.candidates, 192)
-    states = shape.states(shape.params["episodes"] * min(shape.candidates, 100))
+    # Few rows leave little to gain: the k-th member removes about 1 / k² of the loss.
+    paying = max(shape.rows / 2, 2 / max(shape.params["price"], 1e-9) ** 0.5)
+    steps = int(min(shape.candidates, shape.max_members, paying, 100))
+    states = shape.states(shape.params["episodes"] * steps)
     table = most_auto_states(shortlisted, states) * (shortlisted + _AUTO_STATE_VALUES)
     # Five folds' Hessians are summed at once, and each has a row for each class's intercept too.
-    hessians = 15 * (min(shape.candidates, 600) + shape.outputs) ** 2
-    return 1.5 * shape.candidates_bytes + (hessians + 3 * table) * VALUE_BYTES
+    hessians = 15 * (min(shape.candidates, 300) + shape.outputs) ** 2
+    return 1.5 * shape.candidates_bytes + (hessians + 2 * table) * VALUE_BYTES
 
 
 def cascade(shape: Shape) -> float:
@@ -73,7 +76,7 @@ def cascade(shape: Shape) -> float:
     )
     # The estimate holds the front's predictions as float32, and a checkpoint copies them.
     front = 13 * shape.rows * shape.outputs * VALUE_BYTES
-    return auto(shape._replace(params={"episodes": AutoParams().episodes})) + lattice + front
+    return auto(shape._replace(params=AutoParams().model_dump())) + lattice + front
 
 
 def eprl(shape: Shape) -> float:
