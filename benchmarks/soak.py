@@ -305,7 +305,7 @@ class Owner:
 
     def run(self, is_over):
         try:
-            first = self.submit("POST", "/v1/jobs", self.batch(project=self.name))
+            first = self.submit("POST", "/v1/jobs", self.batch(job={"project": self.name}))
             while True:
                 good = self.submit("POST", f"{self.path}/rows", self.batch())
                 bad = self.submit("POST", f"{self.path}/rows", self.batch(flipped=True))
@@ -317,11 +317,11 @@ class Owner:
         except LookupError:
             return self.counts + Counter(lost=1)
 
-    def batch(self, flipped=False, **job):
+    def batch(self, flipped=False, **fields):
         rows = self.rng.choice(len(self.labels), 300, replace=False)
         labels = np.where((self.labels[rows] == "yes") ^ flipped, "yes", "no").tolist()
         predictions = {f"m{n}": own[rows].tolist() for n, own in enumerate(self.predictions)}
-        return {"predictions": predictions, "labels": labels, **job}
+        return {"predictions": predictions, "labels": labels, **fields}
 
     def answer(self, method, path, **keywords):
         if (answer := self.ask(method, path, **keywords)) is None:

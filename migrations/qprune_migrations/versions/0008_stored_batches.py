@@ -75,7 +75,8 @@ def _measure() -> None:
         return f"(SELECT coalesce(sum({size}), 0) FROM {table} WHERE {key} = own.id)"
 
     for owner, query in {
-        "dataset_id": f"tenant, id, {length('summary report options manifest batches')} FROM datasets",
+        "dataset_id": f"tenant, id, {length('summary report options manifest batches')} "
+        "FROM datasets",
         "blob_id": "(SELECT min(tenant) FROM datasets JOIN dataset_blobs ON dataset_id = id "
         f"WHERE blob_id = own.id), id, {length('batches')} + "
         f"{total('length(data)', 'dataset_chunks', 'owner_id')} FROM blobs AS own "
@@ -83,7 +84,8 @@ def _measure() -> None:
         "job_id": f"tenant, id, {length('spec progress findings settings held delivery')} + "
         f"{total(length('ensemble'), 'snapshots', 'job_id')} + "
         f"{total(length('result'), 'results', 'job_id')} FROM jobs AS own",
-        "project, position": f"tenant, project, position, {length('entry deployed')} FROM track_records",
+        "project, position": f"tenant, project, position, {length('entry deployed')} "
+        "FROM track_records",
     }.items():
         op.execute(f"INSERT INTO stored_sizes (tenant, {owner}, bytes) SELECT {query}")
 

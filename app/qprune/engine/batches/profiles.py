@@ -78,7 +78,7 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
         if has.any():
             ours, theirs = (_unit_vector(own[has], shares[has]) for own in (values, targets))
             correlations[model] = ours @ theirs
-    losses = _filled(losses, present, shares)
+    losses[:] = _filled(losses, present, shares)
     median = median_of_present(np.where(present, losses, np.nan), lower=True)
     standing = (losses + TINY) / (losses + median + 2 * TINY)
     kinds = np.arange(len(batch.classes) or 1)
