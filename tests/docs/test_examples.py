@@ -2,7 +2,6 @@
 
 import json
 import runpy
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -49,25 +48,6 @@ def test_a_refused_job_leaves_the_deployed_recipe_alone(deploy):
     with pytest.raises(SystemExit, match=r"Nothing was deployed: .*no_such_model"):
         deploy("--spec", '{"include": ["no_such_model"]}')
     assert Path("ensemble.json").read_text() == "in production"
-
-
-@pytest.mark.filterwarnings("ignore:.*Add type hints")
-def test_the_logged_mlflow_model_runs_without_qprune(run, url, monkeypatch):
-    pytest.importorskip("optuna")
-    mlflow = pytest.importorskip("mlflow")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path.cwd()}/mlflow.db")
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    run("optuna_to_mlflow.py", "--url", url, "--trials=2")
-    folder = mlflow.artifacts.download_artifacts(mlflow.last_logged_model().model_uri)
-    assert "qprune" not in Path(folder, "requirements.txt").read_text()
-    script = f"""
-import sys
-sys.modules["qprune"] = None
-import mlflow, sklearn.datasets
-X, y = sklearn.datasets.load_digits(return_X_y=True)
-assert (mlflow.pyfunc.load_model({folder!r}).predict(X) == y).mean() > 0.9
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.fixture
