@@ -1,4 +1,15 @@
-"""Table 2 and the anytime figure of Partalas et al. (2006), on Weka's predictions in `uci/`."""
+"""Table 2 and the anytime figure of Partalas et al. (2006), on Weka's predictions in `uci/`.
+
+Departures from the paper:
+
+- The predictions come from Weka 3.6.14 with other folds. The paper names no version or seed.
+- It does not say what its rewards are measured on. We use an inner 10-fold cross-validation.
+- Learners have Weka's defaults, but for the paper's Laplace smoothing and kernel estimator. To save
+  time, the perceptron has 5 inner folds on colic and soybean, and 100 epochs on soybean, where the
+  RBF network has 5 inner folds and 50 iterations. Probabilities are rounded to four decimals.
+- Wine is the usual set of 3 classes. The paper's Table 1 repeats zoo's row for it.
+- The tie-break of a vote, the t-tests of EV and the trees of SMT are qprune's own.
+"""
 
 import argparse
 from pathlib import Path

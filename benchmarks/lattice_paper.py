@@ -1,4 +1,17 @@
-"""Reproduce Figures 4 and 5 of Stanescu and Pandey with the parts of `qprune compare`."""
+"""Reproduce Figures 4 and 5 of Stanescu and Pandey with the parts of `qprune compare`.
+
+Departures from the paper, with whose text we compare, since we read no values off its plots:
+
+- `credit180` is one 60/20/20 split, where the paper rotates five, so its repeats vary only the
+  pools and the seed. Its ten bags have 4,000 rows each, about half of a full balanced bag, and 23
+  features where the paper counts 24.
+- The paper names six of its 18 learners, and the rest follow the authors' `lens-2017`. Ours are
+  from Weka 3.6.14, with SPegasos in place of SGD and Logistic without conjugate gradients.
+- The other libraries hold scikit-learn and LightGBM models, trained without balanced bags. Each
+  repeat halves their 600 to 4,000 rows afresh.
+- Fmax is for the class whose name sorts last. Where that is the common class, all are close to 1.
+- The paper gives no strength for its logistic penalties. We use C = 1.
+"""
 
 import argparse
 from dataclasses import replace
