@@ -74,7 +74,7 @@ def print_claims(trials, comparison):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="has credit180.npz, libraries/")
     parser.add_argument("--out", type=Path, default=Path("comparison"))
     parser.add_argument("--repeats", type=int, default=4)
