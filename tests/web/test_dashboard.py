@@ -430,7 +430,7 @@ def test_a_project_shows_its_current_ensemble_and_its_decisions(page, visit, api
     expect(decision).to_contain_text("switch")
     expect(decision).to_contain_text(f"Removed {MARKUP}")
     page.goto("/#/projects/none")
-    expect(page.get_by_role("alert")).to_contain_text("no job of it has succeeded")
+    expect(page.get_by_role("alert")).to_contain_text("There is no project none")
 
 
 @pytest.mark.parametrize(("least", "support"), [(0.5, "supported"), (0.99999, "not supported")])

@@ -6,7 +6,8 @@ import { el, failure, fill } from "./dom.js";
 import { showJobList } from "./job-list.js";
 import { showJob } from "./job.js";
 import { showDataset, showNewJob } from "./new-job.js";
-import { showProject, showProjectList } from "./projects.js";
+import { showProject } from "./project.js";
+import { showProjectList } from "./projects.js";
 import { forgetNames } from "./words.js";
 
 const PAGES = [
