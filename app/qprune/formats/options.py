@@ -13,6 +13,8 @@ from qprune.text import is_storable
 
 Scale: TypeAlias = Literal["probabilities", "percentages", "logits", "labels"]
 
+LABELS_ADVICE = "Send the labels as `labels`, or name their column in the option `label_column`."
+
 
 def _storable(text: str) -> str:
     if not is_storable(text):

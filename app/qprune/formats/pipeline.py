@@ -172,7 +172,8 @@ def read_library(
         tables = [own for table in tables for own in split_by_model(table, options, report, caps)]
         keyed = with_shared_key([*label_tables, *tables], options, report)
         labels = [labels_part(table, options, report) for table in keyed[: len(label_tables)]]
-        parts = to_parts(keyed[len(labels) :], labels[0] if labels else None, options, report, caps)
+        apart, is_new = labels[0] if labels else None, earlier is None
+        parts = to_parts(keyed[len(labels) :], apart, options, report, caps, needs_labels=is_new)
         joined = join([*labels, *parts], report, options.missing)
         if "label" in joined.roles and not all("label" in part.roles for part in parts):
             # Only now are these models' rows lined up with the labels.

@@ -370,3 +370,11 @@ def test_a_models_name_covers_the_rows_of_its_merged_cell():
     library = read(file("oof.xlsx", book.getvalue()), "id,y\n9,3.1\n7,1.1\n3,2.1\n").library
     assert library.models == ("rf", "gbm")
     np.testing.assert_allclose(library.predictions - library.labels, [[0.4] * 3, [1.4] * 3])
+
+
+@pytest.mark.parametrize("models", [MODELS[:1], MODELS])
+@pytest.mark.parametrize("header", ["predict,p0,p1", "predict,prob_no,prob_yes"])
+def test_missing_labels_are_told_before_any_advice_about_class_columns(header, models):
+    files = [file(f"{name}.csv", f"{header}\n0,0.8,0.2\n1,0.3,0.7\n".encode()) for name in models]
+    with pytest.raises(InputError, match="There are no labels"):
+        read_files(files, None, Options())

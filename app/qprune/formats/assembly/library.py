@@ -28,7 +28,7 @@ from qprune.formats.assembly.task import (
     is_regression,
 )
 from qprune.formats.assembly.warnings import find_findings
-from qprune.formats.options import Options
+from qprune.formats.options import LABELS_ADVICE, Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart, Role
@@ -59,7 +59,7 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
     if "label" not in part.roles:
         raise InputError(
             f"There are no labels: {part.source} has only {listing(m.name for m in part.models)}. "
-            "Send the labels as `labels`, or name their column in the option `label_column`."
+            + LABELS_ADVICE
         )
     if part.rows < 2:
         raise InputError(f"{part.source} has too few rows to compare models on. Send two or more.")

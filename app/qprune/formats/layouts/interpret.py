@@ -47,7 +47,7 @@ from qprune.formats.layouts.tools import (
     is_side_table,
     to_plain_tables,
 )
-from qprune.formats.options import Options
+from qprune.formats.options import LABELS_ADVICE, Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import USUAL_MOST_CLASSES, Caps
 from qprune.formats.tables.names import header_key
@@ -167,7 +167,13 @@ def _one_line_a_row(table: Table, options: Options, report: Report) -> Table:
 
 
 def to_parts(
-    tables: list[Table], labels: LibraryPart | None, options: Options, report: Report, caps: Caps
+    tables: list[Table],
+    labels: LibraryPart | None,
+    options: Options,
+    report: Report,
+    caps: Caps,
+    *,
+    needs_labels: bool,
 ) -> list[LibraryPart]:
     """The part that each table of predictions holds."""
     if not tables:
@@ -217,7 +223,13 @@ def to_parts(
             part.models = _judged_by_labels(part, apart[0], options, report)
         if classes and not table.keyed:
             _settle_classes(part, classes, options, report, alone=table.whole or len(tables) > 1)
-    return [*given, *_name_models(tables, parts, report)]
+    try:
+        return [*given, *_name_models(tables, parts, report)]
+    except InputError:
+        # Only the labels tell a model's class columns from several models, so they come first.
+        if needs_labels and not any("label" in part.roles for part in (*apart, *parts)):
+            raise InputError(f"There are no labels. {LABELS_ADVICE}") from None
+        raise
 
 
 def _judged_by_labels(

@@ -10,6 +10,7 @@ const HEADINGS = [["Column"], ["First values", "values"], ["Role", "action"]];
 export function columnsTable(changed) {
   const given = new Map();
   const table = liveTable("Columns", newRow);
+  let displaced = null;
 
   function newRow(name) {
     const guess = option("");
@@ -29,8 +30,12 @@ export function columnsTable(changed) {
     return { node: el("tr", el("td.name", name), values, el("td.action", select)), update };
   }
 
+  /** Arrow keys pass through roles, so one that was taken goes back when the taker moves on. */
   function give(name, role) {
-    for (const [other, own] of given) if (own === role && !ROLES[role].many) given.delete(other);
+    if (displaced?.by === name) given.set(displaced.from, displaced.role);
+    const [from] = [...given].find(([other, own]) => other !== name && own === role) ?? [];
+    displaced = from && !ROLES[role].many ? { by: name, from, role } : null;
+    if (displaced) given.delete(from);
     if (role) given.set(name, role);
     else given.delete(name);
     changed();
@@ -65,5 +70,10 @@ export function columnsTable(changed) {
     table.show(HEADINGS, [...absent, ...columns], { unfold: isRefused });
   }
 
-  return { node: table.node, show, options, forgetAbsent, clear: () => given.clear() };
+  function clear() {
+    given.clear();
+    displaced = null;
+  }
+
+  return { node: table.node, show, options, forgetAbsent, clear };
 }

@@ -83,10 +83,3 @@ addEventListener("mousedown", ({ button, target }) => {
 
 /** Resolves once no button is being clicked. One that moved meanwhile would lose its click. */
 export const clickEnded = () => pressed;
-
-/** A form's filled fields, with the numbers as numbers. */
-export function filled(container) {
-  const controls = [...container.querySelectorAll("[name]")].filter(({ value }) => value !== "");
-  const read = (control) => (control.type === "number" ? control.valueAsNumber : control.value);
-  return Object.fromEntries(controls.map((control) => [control.name, read(control)]));
-}

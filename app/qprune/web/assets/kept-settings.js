@@ -5,12 +5,10 @@ import { spaced } from "./words.js";
 
 const SHOWN_IN_FORM = new Set([
   ...["name", "method", "metric", "seed", "max_members", "max_cost", "time_limit"],
-  ...["include", "exclude", "project", "operating_point"],
+  ...["include", "exclude", "project", "operating_point", "estimate"],
 ]);
-// These were filled in for the earlier job's method, and may not fit another.
-const OF_THE_METHOD = new Set(["params", "estimate"]);
 const DEFAULTS = { refit_baseline: true, scale_series: false };
-const WORDS = { params: "method parameters", estimate: "held-out estimate" };
+const WORDS = { params: "method parameters" };
 
 export function keptSettings(spec = {}) {
   // A new job searches afresh, and in a project it competes with what is deployed now.
@@ -28,7 +26,8 @@ export function keptSettings(spec = {}) {
   const node = el("fieldset.kept", legend, rows.map((row) => row.node));
 
   function setMethod(method) {
-    for (const row of rows) row.node.hidden = OF_THE_METHOD.has(row.name) && method !== spec.method;
+    // The parameters were filled in for the earlier job's method, and may not fit another.
+    for (const row of rows) row.node.hidden = row.name === "params" && method !== spec.method;
     node.hidden = rows.every((row) => row.node.hidden);
   }
 

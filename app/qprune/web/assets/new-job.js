@@ -14,17 +14,37 @@ const LEAD =
 const STORED = "A stored dataset cannot be changed. For other roles, options or costs, ";
 const LOST = "This dataset has no such job to take settings from, so the form has the usual ones.";
 
+// The forms that have started no job yet, by address. One that is opened again is as it was left.
+const drafts = new Map();
+
+/** `make(started)` gives a new form, which calls `started` once it has started a job. */
+function draft(address, make) {
+  if (!drafts.has(address)) drafts.set(address, make(() => drafts.delete(address)));
+  return drafts.get(address);
+}
+
+const setUp = (reading, limits) =>
+  el("div.set-up", { oninput: limits.caution, onchange: limits.caution }, reading, limits.node);
+
 export async function showNewJob(page) {
   document.title = "New job · qprune";
-  const choices = await loadChoices(page);
-  const upload = uploadForm(page.signal, (hasFiles, dataset, name) => {
-    limits.node.hidden = !hasFiles;
-    limits.setDataset(dataset, name);
+  const { catalogue, projects } = await loadChoices(page);
+  const { upload, limits } = draft("", (started) => {
+    function show(hasFiles, dataset, name) {
+      limits.node.hidden = !hasFiles;
+      limits.setDataset(dataset, name);
+    }
+
+    const upload = uploadForm(show, () => limits.node.querySelector("input").focus());
+    const { submit, uncosted } = upload;
+    const limits = limitsForm({ catalogue, submit, uncosted, started });
+    limits.node.hidden = true;
+    return { upload, limits };
   });
-  const limits = limitsForm({ ...choices, submit: upload.submit });
-  limits.node.hidden = true;
+  limits.setProjects(projects);
+  upload.enter(page.signal);
   const heading = el("div", el("h1", "Find the ensemble worth deploying"), el("p.muted", LEAD));
-  fill(page.root, heading, upload.files, el("div.set-up", upload.reading, limits.node));
+  fill(page.root, heading, upload.files, setUp(upload.reading, limits));
 }
 
 /** With `?from=<job>`, the form begins with that job's settings. */
@@ -32,22 +52,26 @@ export async function showDataset(page, id) {
   document.title = "New job · qprune";
   const get = (path) => persist(path, page.signal, page.report);
   const from = page.query.get("from");
-  const [dataset, job, choices] = await Promise.all([
+  const [dataset, job, { catalogue, projects }] = await Promise.all([
     get(`datasets/${id}`),
     from && get(`jobs/${encodeURIComponent(from)}`).catch(nullIfGone),
     loadChoices(page),
   ]);
   const earlier = job?.dataset_id === id ? job.spec : undefined;
-  const models = modelsTable({ canSetCosts: false, spec: earlier });
+  const { models, limits } = draft(`${id}?${from}`, (started) => {
+    const models = modelsTable({ canSetCosts: false, spec: earlier });
 
-  function submit(specOf, post) {
-    const body = { dataset_id: id, ...specOf(), ...models.uses() };
-    return post(body, JSON.stringify(body));
-  }
+    function submit(specOf, post) {
+      const body = { dataset_id: id, ...specOf(), ...models.uses() };
+      return post(body, JSON.stringify(body));
+    }
 
-  const limits = limitsForm({ ...choices, submit, earlier });
+    const { uncosted } = models;
+    return { models, limits: limitsForm({ catalogue, submit, uncosted, started, earlier }) };
+  });
+  models.show(dataset);
   limits.setDataset(dataset, dataset.name);
-  models.show(dataset.models);
+  limits.setProjects(projects);
   const link = earlier && el("a", { href: `#/jobs/${job.id}` }, jobTitle(job));
   const anew = el("p.muted", STORED, el("a", { href: "#/" }, "give its files again"), ".");
   const reading = card("How it was read", readingSummary(dataset), models.node, anew);
@@ -59,12 +83,12 @@ export async function showDataset(page, id) {
       earlier && el("p.muted", "With the settings of the job ", link, "."),
     ),
     from && !earlier && el("p.notice.warning", LOST),
-    el("div.set-up", reading, limits.node),
+    setUp(reading, limits),
   );
 }
 
 async function loadChoices({ signal, report }) {
   const paths = ["methods", "projects"];
   const [catalogue, { items }] = await Promise.all(paths.map((p) => persist(p, signal, report)));
-  return { signal, catalogue, projects: items };
+  return { catalogue, projects: items };
 }

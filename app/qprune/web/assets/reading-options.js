@@ -1,6 +1,7 @@
 // The options that overrule a guess about the files. The columns' roles are in columns.js.
 
-import { el, field, filled, option } from "./dom.js";
+import { el, field, fill, option } from "./dom.js";
+import { filled, numberInput } from "./number-input.js";
 import { CONTROLS, spaced } from "./words.js";
 
 const SEPARATORS = { ",": "comma", ";": "semicolon", "\t": "tab", "|": "bar", " ": "space" };
@@ -16,7 +17,7 @@ export function readingOptions(changed) {
     const choices = pairs.map((pair) => option(...pair));
     return field(CONTROLS[name], el("select", { name }, option("", usual), choices));
   };
-  const row = el("input", { name: "header_row", type: "number", min: 0, placeholder: "Guess" });
+  const row = numberInput({ name: "header_row", whole: true, placeholder: "Guess" });
   const fields = el(
     "div.fields",
     choice("task", ["binary", "multiclass", "regression", "quantile"]),
@@ -24,7 +25,7 @@ export function readingOptions(changed) {
     text("classes", "low, mid, high"),
     text("quantiles", "0.1, 0.5, 0.9"),
     choice("values", ["probabilities", "percentages", "logits", "labels"]),
-    choice("missing", ["drop_rows", "drop_models"], "Refuse"),
+    choice("missing", ["refuse", "keep", "drop_rows", "drop_models"], "Default"),
     choice("score_of", ["positive_class", "predicted_class"]),
     field(CONTROLS.header_row, row),
     choice("separator", Object.entries(SEPARATORS)),
@@ -34,7 +35,24 @@ export function readingOptions(changed) {
   );
   const others = el("textarea", { rows: 2, placeholder: JSON_EXAMPLE });
   const parts = el("div.stack", fields, field("Other options, as JSON", others));
-  const node = el("details", { onchange: changed }, el("summary", "Reading options"), parts);
+  const inForce = el("span.muted");
+  const summary = el("summary", "Reading options", inForce);
+  const node = el("details", { oninput: summarise, onchange: changed }, summary, parts);
+  const controls = [...parts.querySelectorAll("input, select, textarea")];
+
+  /** Names the options that are set, as they apply while folded away too. */
+  function summarise() {
+    const set = controls.filter(({ value }) => value).map(({ name }) => CONTROLS[name] ?? "JSON");
+    fill(inForce, set.length > 0 && ` (set: ${set.join(", ")})`);
+  }
+
+  function clear() {
+    for (const control of controls) {
+      control.value = "";
+      control.setCustomValidity("");
+    }
+    summarise();
+  }
 
   function values() {
     const given = filled(fields);
@@ -49,7 +67,7 @@ export function readingOptions(changed) {
     if (new RegExp(`(\`|options\\.)(${names})\\b`).test(message)) node.open = true;
   }
 
-  return { node, values, revealFor };
+  return { node, values, revealFor, clear };
 }
 
 function levels(text) {

@@ -33,5 +33,5 @@ export function readingSummary(dataset) {
   ];
 }
 
-const firstOf = (names) =>
+export const firstOf = (names) =>
   names.slice(0, NAMES_SHOWN).join(", ") + (names.length > NAMES_SHOWN ? ", …" : "");

@@ -3,6 +3,7 @@
 // A browser's `File` stands for one version of a file, and cannot be sent once the file changes.
 // A dropped entry can be opened again. A chosen file cannot, so the user must choose it again.
 // A source is `{name, isFolder, open}`, and `open()` resolves to a `{path, file}` for each file.
+// `open(except)` leaves out the paths in a Map or Set.
 
 /** A source that cannot be read as it is now. */
 export class SourceError extends Error {}
@@ -30,14 +31,21 @@ export function chosen(input) {
 export const versionOf = (files) =>
   JSON.stringify(files.map(({ path, file }) => [path, file.size, file.lastModified]));
 
+/** Whether two `File`s are one version of one file, as far as a browser can tell. */
+export async function isSameFile(one, other) {
+  if (["name", "size", "lastModified"].some((fact) => one[fact] !== other[fact])) return false;
+  const starts = [one, other].map((file) => file.slice(0, 2 ** 16).text());
+  return Promise.all(starts).then(([first, second]) => first === second, () => false);
+}
+
 function fixed(name, isFolder, files) {
   const found = files
     .map((file) => ({ path: file.webkitRelativePath || file.name, file }))
     .filter(({ path }) => !path.split("/").slice(1).some(isHidden));
 
-  async function open() {
+  async function open(isWanted) {
     // Reading any byte fails if the file has changed.
-    await Promise.all(found.map(({ file }) => file.slice(0, 1).arrayBuffer()));
+    await Promise.all(found.filter(isWanted).map(({ file }) => file.slice(0, 1).arrayBuffer()));
     return found;
   }
 
@@ -45,12 +53,13 @@ function fixed(name, isFolder, files) {
 }
 
 function source(name, isFolder, list, fault) {
-  async function open() {
-    const files = await list().catch(() => {
+  async function open(except) {
+    const isWanted = ({ path }) => !except?.has(path);
+    const files = await list(isWanted).catch(() => {
       throw new SourceError(`'${name}' ${fault}. Drop it again, or press Replace beside it.`);
     });
     if (!files.length) throw new SourceError(`The folder '${name}' holds no files. Remove it.`);
-    return files.toSorted((one, other) => (one.path < other.path ? -1 : 1));
+    return files.filter(isWanted);
   }
 
   return { name, isFolder, open };

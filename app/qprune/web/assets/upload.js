@@ -7,7 +7,7 @@ import { fileList } from "./file-list.js";
 import { modelsTable } from "./models.js";
 import { readingOptions } from "./reading-options.js";
 import { readingSummary } from "./reading.js";
-import { versionOf } from "./sources.js";
+import { dropped, versionOf } from "./sources.js";
 import { protectNames } from "./words.js";
 
 const NOTHING = { dataset: null, error: null, columns: [], models: [] };
@@ -17,11 +17,14 @@ const UNSEEN = "The files have only now been read. Check them, then press Start 
 
 /**
  * Reads the files whenever they or the options change, and then calls `show` with whether there
- * are any, the dataset that they would make and its name. `submit` is for `limitsForm`.
+ * are any, the dataset that they would make and its name. `submit` is for `limitsForm`, and
+ * `skip` takes the keyboard there.
  */
-export function uploadForm(signal, show) {
+export function uploadForm(show, skip) {
   const hint = "Drop files or folders here, or click to choose";
-  const predictions = fileList({ title: "Predictions", hint, many: true, changed: read });
+  const skipButton = () => el("button.small.skip", { onclick: skip }, "Skip to the limits");
+  const shortcut = skipButton();
+  const predictions = fileList({ title: "Predictions", hint, many: true, changed, shortcut });
   const labelsHint = "Only if the predictions do not hold them";
   const labels = fileList({ title: "Labels", hint: labelsHint, many: false, changed: read });
   const options = readingOptions(read);
@@ -30,16 +33,33 @@ export function uploadForm(signal, show) {
   const progress = el("progress.reading", { "aria-label": "Reading the files", hidden: true });
   const summary = el("div.stack", { "aria-live": "polite" });
   const again = el("button.small.again", { onclick: read }, "Read again");
-  const parts = [progress, again, summary, options.node, columns.node, models.node];
+  const parts = [progress, skipButton(), again, summary, options.node, columns.node, models.node];
   const reading = card("How it was read", parts);
   let latest = new AbortController();
   let pending = null;
   let shown = NOTHING;
+  let isReplaced = false;
 
-  reading.hidden = true;
+  reading.hidden = shortcut.hidden = true;
   reading.classList.add("reading");
-  // A file that misses the zones would open in the tab, and all that was typed would be lost.
-  for (const type of ["dragover", "drop"]) addEventListener(type, ignoreFiles, { signal });
+
+  /** Call it whenever the form is put on the page. `signal` aborts when the page is left. */
+  function enter(signal) {
+    for (const type of ["dragover", "drop"]) addEventListener(type, takeStrayFiles, { signal });
+    read();
+  }
+
+  /** Files that miss both zones are taken for predictions. */
+  function takeStrayFiles(event) {
+    if (event.defaultPrevented || !event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    if (event.type === "drop") predictions.add(dropped(event.dataTransfer));
+  }
+
+  function changed(isReplacement) {
+    isReplaced = isReplacement;
+    read();
+  }
 
   async function openFiles() {
     const files = { predictions: await predictions.open(), labels: await labels.open() };
@@ -65,7 +85,7 @@ export function uploadForm(signal, show) {
       const answer = await call("datasets/preview", { method: "POST", body, signal: mine });
       mine.throwIfAborted();
       if (columns.forgetAbsent(answer.columns)) return preview(mine);
-      return { ...answer, version, name: given.name };
+      return { ...answer, version, given };
     } catch (error) {
       // To the browser, a file that changes while it is sent looks like a failed connection.
       if (error.status === 0 && (await openFiles()).version !== version) return preview(mine);
@@ -76,7 +96,7 @@ export function uploadForm(signal, show) {
   function read() {
     latest.abort();
     latest = new AbortController();
-    pending = readAndShow(AbortSignal.any([signal, latest.signal]));
+    pending = readAndShow(latest.signal);
   }
 
   async function readAndShow(mine) {
@@ -89,20 +109,23 @@ export function uploadForm(signal, show) {
       next = await preview(mine).catch((error) => ({ ...NOTHING, error: error.message }));
     } else {
       columns.clear();
+      options.clear();
     }
     await clickEnded();
     if (mine.aborted) return;
     shown = next;
     const { dataset, error } = next;
     protectNames([...next.models, ...next.columns.map(({ name }) => name)]);
-    reading.hidden = !hasFiles;
+    reading.hidden = shortcut.hidden = !hasFiles;
     reading.ariaBusy = false;
     progress.hidden = true;
     fill(summary, error && failure(error), dataset && readingSummary(dataset));
     if (error) options.revealFor(error);
     columns.show(next.columns, Boolean(error));
-    models.show(dataset?.models ?? next.models.map((name) => ({ name })));
-    show(hasFiles, dataset, next.name);
+    const onlyNames = { models: next.models.map((name) => ({ name })) };
+    models.show(dataset ? { ...dataset, options: next.given } : onlyNames, isReplaced);
+    if (dataset) isReplaced = false;
+    show(hasFiles, dataset, next.given?.name);
   }
 
   /** Waits for the reading of the latest change, and throws unless it gave a dataset. */
@@ -110,7 +133,6 @@ export function uploadForm(signal, show) {
     // It may have failed for a reason that has passed.
     if (progress.hidden && !shown.dataset) read();
     for (let awaited = null; awaited !== pending; ) await (awaited = pending);
-    signal.throwIfAborted();
     if (!shown.dataset) throw new Error("The files cannot be used yet. See How it was read.");
   }
 
@@ -142,7 +164,7 @@ export function uploadForm(signal, show) {
   }
 
   const zones = el("div.columns", predictions.node, labels.node);
-  return { files: card("Files", zones), reading, submit };
+  return { files: card("Files", zones), reading, submit, enter, uncosted: models.uncosted };
 }
 
 function formOf(files, fields) {
@@ -152,10 +174,4 @@ function formOf(files, fields) {
   }
   for (const [name, value] of Object.entries(fields)) form.append(name, JSON.stringify(value));
   return form;
-}
-
-function ignoreFiles(event) {
-  if (event.defaultPrevented || !event.dataTransfer.types.includes("Files")) return;
-  event.preventDefault();
-  event.dataTransfer.dropEffect = "none";
 }
