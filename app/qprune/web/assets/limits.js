@@ -60,7 +60,7 @@ export function limitsForm({ catalogue, submit, uncosted, started, earlier }) {
     field(CONTROLS.method, method),
     aboutMethod,
     field("Held-out estimate", estimate),
-    el("p.muted.beside", ESTIMATE_NOTE),
+    el("p.muted.wide", ESTIMATE_NOTE),
     field("Name", name),
     field(CONTROLS.project, project),
     aboutProject,
@@ -88,7 +88,8 @@ export function limitsForm({ catalogue, submit, uncosted, started, earlier }) {
     aboutProject.hidden = !project.value;
     kept.setMethod(method.value);
     // The earlier job's may have been no more than its method's default.
-    if (!isEstimateChosen) estimate.value = method.value === earlier?.method ? earlier.estimate : "";
+    const isAsEarlier = method.value === earlier?.method;
+    if (!isEstimateChosen) estimate.value = isAsEarlier ? earlier.estimate : "";
   }
 
   /** Says where the job would not do what the form seems to ask. */
