@@ -15,6 +15,7 @@ from tests.api.calls import (
     as_csv,
     binary,
     finish,
+    first_snapshot,
     leaking,
     ok,
     one_far_ahead,
@@ -22,6 +23,7 @@ from tests.api.calls import (
     submit,
     upload,
 )
+from tests.engine.searches.auto.test_correction import confused
 from tests.servers import wait_until
 from tests.web.gestures import button, column, tab_to
 
@@ -174,6 +176,7 @@ def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
     visit(f"/#/jobs/{job['id']}")
     expect(page.locator(".verdict")).to_be_visible()
     *above, _verdict, _decision = page.locator(".notice:visible").all_text_contents()
+    above = [text.removeprefix("blocking ") for text in above]
     assert len(above) == len(job["warnings"])
     assert MARKUP in above[0]
     assert "worse than the best single model" in above[-1]
@@ -184,7 +187,7 @@ def test_a_jobs_warnings_stand_above_its_verdict_as_text(page, visit, api):
     page.get_by_role("link", name="Projects").click()
     page.get_by_role("link", name=f"{len(above)} warnings").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("warned")
-    expect(page.locator(".notice.warning")).to_have_text(above)
+    expect(page.locator(".notice.warning")).to_contain_text(above)
 
 
 @pytest.mark.parametrize(
@@ -355,7 +358,11 @@ def test_the_fronts_by_size_and_by_cost_are_apart_and_mark_the_answer(page, visi
     assert (spent, losses) == (sorted(spent), sorted(losses, reverse=True))
     members = ", ".join(member["model"] for member in job["best"]["ensemble"]["members"])
     for title in ("The best of each size", "The best at each cost"):
-        expect(column(page, title, 4).filter(has_text="chosen")).to_have_text([f"chosen {members}"])
+        row = column(page, title, 4).filter(has_text="chosen")
+        expect(row).to_have_text([re.compile(rf"^chosen size-\d {members}$")])
+    named = set(page.locator("td.prose b").all_text_contents())
+    offered = page.get_by_label("Ensemble").locator("option").all_text_contents()
+    assert named == {text.split(":")[0] for text in offered if ":" in text}
     assert_fits_a_phone(page)
 
 
@@ -465,8 +472,7 @@ def test_a_quantile_job_shows_its_coverage_and_its_series(page, visit, api):
     assert_fits_a_phone(page)
 
 
-def test_a_cascade_shows_how_rows_flow_beside_the_fixed_subsets(page, visit, api, refusals):
-    refusals.add("status of 422")
+def test_a_cascade_shows_how_rows_flow_beside_the_fixed_subsets(page, visit, api):
     body = binary(models=3, rows=1000)
     body["predictions"] = {name + MARKUP: values for name, values in body["predictions"].items()}
     job = finish(api, upload(api, body), method="cascade", metric="accuracy", max_cost=1.6)
@@ -484,13 +490,166 @@ def test_a_cascade_shows_how_rows_flow_beside_the_fixed_subsets(page, visit, api
     expect(column(page, "Paths", 1)).to_have_text([" → ".join(path["models"]) for path in paths])
     flow = page.get_by_role("region", name="How rows flow").locator(".chart")
     first = paths[0]["models"][0]
-    expect(flow.locator(".node-label").first).to_have_text(f"{first[:12]}…100%")
+    expect(flow.locator(".node-label").first).to_have_text(f"{first}100%")
+    expect(column(page, "Members", 4)).to_have_text(["1"] * len(recipe["members"]))
     # Every row costs 1 for each link that it takes.
     assert sum(flow.evaluate("node => node.data[0].link.value")) == pytest.approx(recipe["cost"])
     flow.locator(".node-rect").first.hover(force=True)
     expect(flow.locator(".hovertext")).to_have_text(f"{first}: 100% of the rows")
     assert_fits_a_phone(page)
 
+    expect(page.get_by_role("option", name="SQL")).to_be_disabled()
+    page.get_by_label("Ensemble").select_option("fixed-1")
     page.get_by_label("Format").select_option("sql")
-    button(page, "Export").click()
-    expect(page.get_by_role("alert")).to_contain_text("no SQL export")
+    assert "SELECT" in saved(page, "Export")[1]
+    page.get_by_label("Ensemble").select_option("best")
+    expect(button(page, "Export")).to_be_disabled()
+    expect(page.get_by_role("region", name="Export")).to_contain_text("no SQL export")
+
+
+def test_a_cascades_chart_keeps_the_best_fixed_subset_however_cheap(page):
+    def point(cost, score, **recipe):
+        figures = {"cost": cost, "held_out_cost": cost, "score": score, "held_out_score": score}
+        return {**figures, "size": 1, "ensemble": {"members": [], "cost": cost, **recipe}}
+
+    best = point(10, 0.95, stages=[])
+    result = {"best": best, "front": [best, point(1, 0.5), point(2, 0.94), point(8, 0.9)]}
+    page.goto("/#/none")
+    drawn = page.evaluate(
+        """async (result) => {
+            const { heldOutTradeOff } = await import("/assets/charts.js");
+            return heldOutTradeOff(result, { name: "accuracy", higher_is_better: true }).traces;
+        }""",
+        result,
+    )
+    assert [trace["x"] for trace in drawn if trace["name"] == "Fixed subsets"] == [[2, 8]]
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_a_held_job_says_so_and_marks_its_blocking_findings(page, visit, api):
+    job = finish(api, upload(api, leaking()), method="all_models", project="leaky")
+    visit("/#/jobs?project=leaky")
+    expect(column(page, "Jobs", 2)).to_contain_text([re.compile(r"held.*\d blocking")])
+    column(page, "Jobs", 1).get_by_role("link").click()
+    expect(page.get_by_role("region", name="Held")).to_contain_text("leaky does not deploy")
+    expect(page.locator(".notice.warning")).to_have_count(len(job["findings"]))
+    marked = page.locator(".notice", has=page.get_by_text("blocking", exact=True))
+    expect(marked).to_have_count(len(job["held"]["findings"]))
+    expect(marked.first).to_contain_text("leak")
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_a_cancelled_project_job_shows_no_switch(page, visit, api, dataset):
+    finish(api, dataset, method="best_single", project="halted")
+    job = submit(api, dataset, **ENDLESS, project="halted")
+    first_snapshot(api, job)
+    visit(f"/#/jobs/{job}")
+    button(page, "Cancel").click()
+    expect(page.locator(".verdict")).to_contain_text("stopped early")
+    expect(page.get_by_role("region", name="Held")).to_contain_text("The job was cancelled.")
+    expect(page.get_by_role("region", name="Decision")).to_have_count(0)
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_gaps_and_stand_ins_are_shown(page, visit, api):
+    body = binary(models=4, rows=400)
+    for at, values in enumerate(body["predictions"].values()):
+        values[40 * at : 40 * at + 40] = [None] * 40
+    job = finish(api, upload(api, {**body, "options": {"missing": "keep"}}), max_members=2)
+    visit(f"/#/jobs/{job['id']}")
+    expect(page.locator(".verdict")).to_be_visible()
+    stand_ins = [own["model"] for own in job["best"]["ensemble"]["stand_ins"]]
+    expect(column(page, "Stand-ins", 1)).to_have_text(stand_ins)
+    for table, place in (("Members", 4), ("Stand-ins", 3), ("Left out", 3)):
+        expect(column(page, table, place).first).to_have_text("90%")
+    names, scores = (column(page, "Members", n).all_text_contents() for n in (1, 5))
+    if_down = {m["model"]: m["score_if_down"] for m in result_of(api, job)["models"]}
+    assert list(map(float, scores)) == pytest.approx([if_down[name] for name in names], rel=1e-3)
+    assert_fits_a_phone(page)
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_corrected_classes_are_shown(page, visit, api):
+    library = confused()
+    body = {
+        "predictions": dict(zip(library.models, library.predictions.tolist(), strict=True)),
+        "labels": [library.classes[label] for label in library.labels],
+    }
+    job = finish(api, upload(api, body), estimate=False)
+    changes = result_of(api, job)["corrections"]
+    assert changes
+    visit(f"/#/jobs/{job['id']}")
+    for place, field in ((1, "before"), (2, "after")):
+        expect(column(page, "Corrected classes", place)).to_have_text([c[field] for c in changes])
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_a_job_says_why_it_has_no_held_out_figures(page, visit, api, dataset):
+    job = finish(api, dataset, method="all_models", operating_point={"min_recall": 0.5})
+    visit(f"/#/jobs/{job['id']}")
+    point = page.get_by_role("region", name="Operating point")
+    expect(point).to_contain_text("did not ask for an estimate")
+    body = regression(models=2, rows=30)
+    models = body["predictions"].items()
+    body["predictions"] = {name: [[v - 1, v + 1] for v in values] for name, values in models}
+    few = upload(api, {**body, "options": {"task": "quantile", "quantiles": [0.1, 0.9]}})
+    visit(f"/#/jobs/{finish(api, few)['id']}")
+    expect(page.get_by_role("region", name="Coverage")).to_contain_text("The verdict says why")
+    expect(page.locator(".verdict")).to_contain_text("There is no estimate")
+
+
+def test_datasets_are_told_apart_follow_their_jobs_and_report_a_404(page, visit, api, refusals):
+    refusals.add("status of 404")
+    twins = [upload(api, {**binary(), "options": {"name": "twin"}}) for _ in range(2)]
+    job = submit(api, twins[1], **ENDLESS)
+    first_snapshot(api, job)
+    visit("/#/datasets")
+    rows = page.get_by_role("row").filter(has=button(page, "Delete twin"))
+    expect(rows).to_contain_text([twin[-6:] for twin in reversed(twins)])
+    expect(rows.first.locator(".badge")).to_have_text("running")
+    api.post(f"/v1/jobs/{job}/cancel")
+    expect(rows.first.locator(".badge")).to_have_text("cancelled")
+
+    page.route(f"**/v1/datasets/{twins[0]}", lambda route: route.fulfill(status=404), times=1)
+    button(rows.last, "Delete twin").click()
+    expect(page.get_by_role("dialog")).to_contain_text(twins[0][-6:])
+    button(page, "Delete").click()
+    expect(page.get_by_role("heading", name="Datasets")).to_be_focused()
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was deleted")
+    expect(page.get_by_role("status")).not_to_contain_text("Deleted")
+    expect(rows).to_have_count(2)
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_an_unnamed_job_is_found_by_its_title_and_deleting_it_keeps_the_search(
+    page, visit, api, dataset
+):
+    job, _other = (finish(api, dataset, method="best_single") for _ in range(2))
+    title = f"Job {job['id'][-6:]}"
+    visit("/#/jobs")
+    page.get_by_label("Search").fill(title)
+    expect(column(page, "Jobs", 1)).to_have_text([title])
+    page.get_by_role("link", name=title).click()
+    button(page, "Delete").click()
+    button(page, "Delete job").click()
+    expect(page.get_by_role("searchbox", name="Search")).to_have_value(title)
+    expect(page.get_by_text("No job matches.")).to_be_visible()
+
+
+@pytest.mark.usefixtures("blank_charts")
+def test_a_focused_control_is_not_under_a_tables_header(page, visit, api, dataset):
+    visit(f"/#/jobs/{finish(api, dataset, estimate=False)['id']}")
+    table = page.get_by_role("table", name="The best of each size")
+    covered = button(page, "Download size-2")
+    button(page, "Download size-3").focus()
+    covered.evaluate(
+        """node => {
+            const box = node.closest(".scroll");
+            box.style.maxHeight = "6rem";
+            box.scrollTop += node.getBoundingClientRect().top - box.getBoundingClientRect().top - 4;
+        }"""
+    )
+    page.keyboard.press("Shift+Tab")
+    expect(covered).to_be_focused()
+    header = table.locator("th").first.bounding_box()
+    assert covered.bounding_box()["y"] >= header["y"] + header["height"]

@@ -37,6 +37,10 @@ _POLL_SECONDS = 0.05
 _QUOTA_LOCKS = int.from_bytes(b"jobs")
 _SHORTEST_ID_ENDING = 6
 """A search for fewer characters would match ids by chance."""
+_ID_ENDING = sa.func.substr(jobs.c.id, sa.func.length(jobs.c.id) - _SHORTEST_ID_ENDING + 1)
+_UNNAMED = sa.func.trim(sa.func.coalesce(jobs.c.name, "")) == ""
+_DEFAULT_TITLE = sa.literal("job ").concat(_ID_ENDING)
+"""What the dashboard calls a job that has no name, in lower case."""
 # To its caller a job is queued until its worker's first report, which for a search holds a
 # snapshot. So only a baseline is ever running without a best.
 _UNREPORTED = (jobs.c.best_seq == 0) & (jobs.c.search_seconds == 0)
@@ -154,7 +158,10 @@ def list_jobs(
     project: str | None = None,
     name: str | None = None,
 ) -> Page[StoredJob]:
-    """A page of jobs, newest first. `name` is any part of theirs, or the end of their id."""
+    """A page of jobs, newest first.
+
+    `name` is any part of theirs, the end of their id, or the start of an unnamed job's title.
+    """
     query = _WITH_BEST.where(jobs.c.tenant == tenant).order_by(jobs.c.id.desc())
     if cursor is not None:
         query = query.where(jobs.c.id < checked_cursor("job", cursor))
@@ -172,6 +179,7 @@ def list_jobs(
     if name:
         check_text("name", name)
         matches = jobs.c.name.contains(name.casefold(), autoescape=True)
+        matches |= _UNNAMED & _DEFAULT_TITLE.startswith(name.casefold(), autoescape=True)
         if len(name) >= _SHORTEST_ID_ENDING:
             matches |= jobs.c.id.endswith(name.casefold(), autoescape=True)
         query = query.where(matches)

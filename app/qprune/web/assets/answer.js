@@ -14,7 +14,6 @@ const ACTIONS = {
   keep: "This is the ensemble that was deployed, unchanged.",
   reweight: "The members are those that were deployed, but the recipe is new.",
   switch: "This is not the ensemble that was deployed.",
-  hold: "The project does not deploy this ensemble.",
 };
 
 /** After a fallback with no `baseline`, the estimate's own score and verdict are not `best`'s. */
@@ -26,12 +25,37 @@ export function verdictNotice(job, { estimate, conclusion }) {
   return conclusion && el(`p.notice.verdict.${tone}`, prose(conclusion));
 }
 
+/** Those that block come first. */
+export const findingNotices = (findings) =>
+  findings
+    .toSorted((one, other) => other.blocking - one.blocking)
+    .map(({ blocking, message }) =>
+      blocking
+        ? el("p.notice.warning.blocking", badge("blocking"), " ", prose(message))
+        : el("p.notice.warning", prose(message)),
+    );
+
+export function holdNotice({ held, spec }) {
+  if (!held) return null;
+  const project = el("a", { href: `#/projects/${spec.project}` }, spec.project);
+  const outcome = el("b", "The project ", project, " does not deploy this job.");
+  // That reason repeats the findings, which stand right below.
+  const reason =
+    held.code === "blocking_finding"
+      ? "It has a blocking finding. To deploy it all the same, promote it on the project's page."
+      : prose(held.reason);
+  const summary = el("p", badge("held"), " ", outcome, " ", reason);
+  return el("section.notice.decision", { "aria-label": "Held" }, summary);
+}
+
 export const changes = ({ added, removed }) => [
   added.length > 0 && el("p", el("span.muted", "Added "), added.join(", ")),
   removed.length > 0 && el("p", el("span.muted", "Removed "), removed.join(", ")),
 ];
 
-export function decisionNotice(decision) {
+/** A job that its project did not take has changed nothing, whatever its search found. */
+export function decisionNotice(job, { decision }) {
+  if (!decision || job.became_current === false) return null;
   const { action, reason } = decision;
   const summary = el("p", badge(action), " ", el("b", ACTIONS[action]), " ", prose(reason));
   return el("section.notice.decision", { "aria-label": "Decision" }, summary, changes(decision));
@@ -75,18 +99,32 @@ function heldOutFigures(job, estimate) {
   ];
 }
 
-export function membersCard({ members, combiner, requires, threshold, stages }, result) {
-  // A cascade's reasons only repeat its shares.
-  const models = (!stages && result?.models) || [];
-  const reasons = new Map(models.map(({ model, reason }) => [model, reason]));
+/** The columns that a dataset has to add to a table of its models: their costs and their gaps. */
+function datasetColumns(dataset, showsCost) {
+  const models = new Map(dataset.models.map((model) => [model.name, model]));
+  return [
+    showsCost && ["Cost", ({ model }) => amount(models.get(model).cost), "number"],
+    dataset.has_gaps && ["Has rows", ({ model }) => percent(models.get(model).share), "number"],
+  ];
+}
+
+export function membersCard(ensemble, result, dataset) {
+  const { members, combiner, requires, threshold, stages } = ensemble;
+  const facts = new Map(result?.models.map((own) => [own.model, own]));
+  const ifDown = ({ model }) => facts.get(model)?.score_if_down ?? null;
+  const hasIfDown = members.some((member) => ifDown(member) !== null);
+  const reason = ({ model }) => prose(facts.get(model)?.reason ?? "");
   const largest = Math.max(...members.map(({ weight }) => Math.abs(weight)));
   const columns = [
     ["Model", (member) => member.model, "name"],
     stages
       ? ["Runs on", ({ share, weight }) => percent(share ?? weight), "number"]
       : ["Weight", (member) => score(member.weight), "number"],
-    ["", (member) => shareBar(member.weight / (largest || 1))],
-    reasons.size > 0 && ["What it adds", ({ model }) => prose(reasons.get(model) ?? ""), "prose"],
+    ["", (member) => shareBar(member.weight / (largest || 1)), "bar-cell"],
+    ...(dataset ? datasetColumns(dataset, stages || hasCosts(dataset)) : []),
+    hasIfDown && ["Score if down", (member) => score(ifDown(member)), "number"],
+    // A cascade's reasons only repeat its shares.
+    !stages && facts.size > 0 && ["What it adds", reason, "prose"],
   ];
   return card(
     "Members",
@@ -100,8 +138,38 @@ export function membersCard({ members, combiner, requires, threshold, stages }, 
       prose(`Combined by \`${combiner}\`.`),
       threshold !== null && ` The threshold is ${amount(threshold)}.`,
       requires.length > 0 && ` These must run too: ${requires.join(", ")}.`,
+      hasIfDown &&
+        " “Score if down” is what this recipe scores, without a refit, if that member gives no " +
+          "answer and rows with gaps are kept.",
     ),
   );
+}
+
+export function standInsCard({ stand_ins: standIns }, dataset) {
+  if (!standIns?.length) return null;
+  const columns = [
+    ["Model", ({ model }) => model, "name"],
+    ["Weight", ({ weight }) => score(weight), "number"],
+    ...datasetColumns(dataset, hasCosts(dataset)),
+  ];
+  const meaning =
+    "Where a member is absent, the first of these that has the row and keeps the limits takes " +
+    "its place. Deploy them too.";
+  return card("Stand-ins", el("p.muted", meaning), table("Stand-ins", columns, standIns));
+}
+
+export function correctionsCard({ corrections }) {
+  if (!corrections?.length) return null;
+  const title = "Corrected classes";
+  const columns = [
+    ["The members say", ({ before }) => before, "name"],
+    ["The answer is", ({ after }) => after, "name"],
+    ["Rows", ({ share }) => percent(share), "number"],
+  ];
+  const meaning =
+    "The recipe corrects classes that its members confuse. These are its most common changes " +
+    "on the uploaded rows.";
+  return card(title, el("p.muted", meaning), table(title, columns, corrections));
 }
 
 function shareBar(share) {
@@ -110,7 +178,7 @@ function shareBar(share) {
   return el("div.weight", bar);
 }
 
-export function leftOutCard({ models }, metric) {
+export function leftOutCard({ models }, metric, dataset) {
   const loss = ({ score: own }) => (metric.higher_is_better ? -1 : 1) * own;
   const unmeasured = (model) => Number(model.score === null);
   const others = models
@@ -119,6 +187,7 @@ export function leftOutCard({ models }, metric) {
   const columns = [
     ["Model", (model) => model.model, "name"],
     [metric.name, (model) => score(model.score), "number"],
+    ...datasetColumns(dataset, hasCosts(dataset)),
     ["Why", (model) => prose(model.reason), "prose"],
   ];
   return others.length > 0 && card("Left out", table("Left out", columns, others));

@@ -4,8 +4,9 @@ import { card, el, table } from "./dom.js";
 import { amount, counted, percent } from "./format.js";
 import { colour, literal, plot } from "./plot.js";
 
-const LABEL_LENGTH = 13;
-const STEP_REM = 8.5;
+/** A long name is broken into lines, after a separator if it has one. */
+const LABEL_LINE = /.{1,28}$|.{8,27}[_./-]|.{1,28}/gsu;
+const LEAST_STEP_LETTERS = 15;
 const MOST_NODES_UNGROUPED = 8;
 const RARE_SHARE = 0.12;
 const PATHS_UNFOLDED = 6;
@@ -19,7 +20,9 @@ export function flowCard({ paths }, signal) {
   chart.draw(() => sankey(paths));
   const steps = Math.max(...paths.map(({ models }) => models.length));
   chart.node.classList.add("flow");
-  chart.node.style.minWidth = `${steps * STEP_REM}rem`;
+  const lines = paths.flatMap(({ models }) => models.flatMap((name) => name.match(LABEL_LINE)));
+  const letters = lines.reduce((most, line) => Math.max(most, line.length + 4), LEAST_STEP_LETTERS);
+  chart.node.style.minWidth = `${steps * letters}ch`;
   const columns = [
     ["Models run, in order", ({ models }) => models.join(" → "), "name"],
     ["Rows", ({ share }) => percent(share), "number"],
@@ -77,7 +80,7 @@ function sankey(paths) {
     stops(node) ? `Stop after ${counted(node.step, "model")}` : node.models.join(" or ");
   const label = ({ models }) => {
     const text = models.length > 1 ? `One of ${models.length}` : (models[0] ?? "Stop");
-    return text.length > LABEL_LENGTH ? `${text.slice(0, LABEL_LENGTH - 1)}…` : text;
+    return text.match(LABEL_LINE).map(literal).join("<br>");
   };
   const each = (map, make) => [...map.values()].map(make);
   // A template would read "%{…}" in a name, but it does not read its `customdata` again.
@@ -91,7 +94,7 @@ function sankey(paths) {
       pad: 32,
       thickness: 12,
       line: { width: 0 },
-      label: each(nodes, (node) => `${literal(label(node))}<br>${percent(node.share)}`),
+      label: each(nodes, (node) => `${label(node)}<br>${percent(node.share)}`),
       color: each(nodes, (node) => colour(stops(node) ? "edge" : "accent")),
       customdata: each(
         nodes,

@@ -117,12 +117,15 @@ export function heldOutTradeOff(result, metric) {
   const points = frontPoints(result)
     .filter((point) => Number.isFinite(point.held_out_score))
     .map((point) => ({ ...point, score: point.held_out_score, cost: point.held_out_cost }));
-  // Far cheaper subsets score so much worse that they would flatten the part to be compared.
+  // Of the subsets that cost less than the answer, the best is its rival. Those that are cheaper
+  // still would flatten the part to be compared.
   const costs = (own) => own.map((point) => point.cost);
-  const cheapest = Math.min(
-    ...costs(points.filter((point) => point.ensemble.stages || point.chosen)),
-  );
-  const from = Math.max(0, ...costs(points).filter((cost) => cost < cheapest));
+  const answers = points.filter((point) => point.ensemble.stages || point.chosen);
+  const cheapest = Math.min(...costs(answers), result.best.ensemble.cost);
+  const [rival] = points
+    .filter((point) => point.cost < cheapest)
+    .sort((one, other) => (metric.higher_is_better ? -1 : 1) * (one.score - other.score));
+  const from = rival?.cost ?? 0;
   const near = points.filter((point) => point.cost >= from);
   const x = measureAxis("cost", costs(near));
   return { traces: frontTraces(near, "cost"), x, y: scoreAxis(metric) };

@@ -9,6 +9,7 @@ const FORMATS = {
   sql: { label: "SQL", ending: "sql", use: "One SELECT, for Postgres or SQLite." },
   json: { label: "Recipe (JSON)", ending: "json", use: "For qprune itself, or your own code." },
 };
+const NO_SQL = "A cascade has no SQL export, since a query would save no work.";
 const NAME_LENGTH = 40;
 const FILE_ENDING = /(\.[a-z]\w{1,6}){1,2}$/i;
 
@@ -56,10 +57,17 @@ export function exportCard(job, result) {
   const idColumn = el("input", { placeholder: "None" });
   const idField = field("Id column", idColumn);
   const [use, problem] = [el("span.muted"), el("div.stack")];
+  const submit = el("button", "Export");
 
   function describe() {
-    idField.hidden = format.value !== "sql";
-    fill(use, FORMATS[format.value].use);
+    const points = { best: job.best, policy: result?.policy };
+    const point = points[pick.value] ?? result?.front.find(({ id }) => id === pick.value);
+    const isCascade = Boolean(point?.ensemble.stages);
+    const isSql = format.value === "sql";
+    format.querySelector("[value=sql]").disabled = isCascade;
+    submit.disabled = isCascade && isSql;
+    idField.hidden = isCascade || !isSql;
+    fill(use, !submit.disabled && FORMATS[format.value].use, isCascade && ` ${NO_SQL}`);
     fill(problem);
   }
 
@@ -77,6 +85,6 @@ export function exportCard(job, result) {
     field("Format", format),
     idField,
   );
-  const action = el("div.row", el("button", "Export"), use);
+  const action = el("div.row", submit, use);
   return card("Export", el("form.stack", { onsubmit }, fields, action, problem));
 }

@@ -52,8 +52,8 @@ export function frontCards(job, result, dataset, metric) {
     };
     const members = (point) => [
       point.chosen && [badge("chosen"), " "],
-      // The verdict names a cascade's alternatives by their ids.
-      job.spec.method === "cascade" && [el("b", point.id), " "],
+      // Export and the verdict name the ensembles by their ids.
+      [el("b", point.id), " "],
       some(modelsOf(point.ensemble), point.ensemble.stages ? 3 : 12),
     ];
     const all = [...columns, ["Members", members, "prose"], ["Recipe", download, "action"]];

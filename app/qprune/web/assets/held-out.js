@@ -2,10 +2,17 @@
 
 import { describesSetAside } from "./answer.js";
 import { coverageChart } from "./charts.js";
-import { card, el, figure, table } from "./dom.js";
+import { card, el, figure, prose, table } from "./dom.js";
 import { amount, count, pair, percent, signed } from "./format.js";
 import { plot } from "./plot.js";
 import { operatingPointRule } from "./spec.js";
+
+function whyNoEstimate(spec, missing) {
+  const cause = spec.estimate
+    ? "the job could not make its estimate. The verdict says why."
+    : "the job did not ask for an estimate. Start a new job with `estimate` set to Yes.";
+  return el("p.muted", prose(`${missing} measured on held-out rows, and ${cause}`));
+}
 
 export function operatingPointCard({ spec }, { best, estimate }) {
   if (!spec.operating_point) return null;
@@ -28,6 +35,7 @@ export function operatingPointCard({ spec }, { best, estimate }) {
   return card(
     "Operating point",
     el("div.row", el("p", `Asked for: ${operatingPointRule(spec.operating_point)}.`), support),
+    !estimate && whyNoEstimate(spec, "Precision, recall and error cost are"),
     el("dl.figures", tiles),
     spec.operating_point.error_costs && errorCosts(spec.operating_point.error_costs),
   );
@@ -44,6 +52,9 @@ function errorCosts(costs) {
   ];
   return table("Error costs", columns, lines);
 }
+
+export const noCoverageCard = ({ spec }, { best, estimate }) =>
+  best.ensemble.quantiles && !estimate && card("Coverage", whyNoEstimate(spec, "Coverage is"));
 
 export function coverageCard({ estimate }, signal) {
   if (!estimate?.coverage) return null;

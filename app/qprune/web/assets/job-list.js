@@ -21,6 +21,12 @@ const size = ({ size: models }) => [
   count(models),
   el("span.unit", models === 1 ? " model" : " models"),
 ];
+
+function findingCount(findings) {
+  const blocking = findings.filter((finding) => finding.blocking).length;
+  return counted(findings.length, "finding") + (blocking ? `, ${blocking} blocking` : "");
+}
+
 const COLUMNS = [
   [
     "Job",
@@ -32,9 +38,10 @@ const COLUMNS = [
   ],
   [
     "Status",
-    ({ status, warnings }) => [
+    ({ status, held, findings }) => [
       badge(status),
-      warnings.length > 0 && below(counted(warnings.length, "warning")),
+      held && [" ", badge("held")],
+      findings.length > 0 && below(findingCount(findings)),
     ],
     "status",
   ],

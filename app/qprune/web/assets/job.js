@@ -1,6 +1,16 @@
 // A job's page, which follows the job until it ends.
 
-import { decisionNotice, figures, leftOutCard, membersCard, verdictNotice } from "./answer.js";
+import {
+  correctionsCard,
+  decisionNotice,
+  figures,
+  findingNotices,
+  holdNotice,
+  leftOutCard,
+  membersCard,
+  standInsCard,
+  verdictNotice,
+} from "./answer.js";
 import { ApiError, call, hasEnded, pause, persist } from "./api.js";
 import { flowCard, rulesCard } from "./cascade.js";
 import { anytimeCurve, heldOutTradeOff, tradeOff } from "./charts.js";
@@ -8,12 +18,19 @@ import { badge, card, confirm, el, failure, fill } from "./dom.js";
 import { exportCard, saveRecipe } from "./exports.js";
 import { counted, jobTitle, noSuchJob, when } from "./format.js";
 import { frontCards } from "./front.js";
-import { coverageCard, operatingPointCard, seriesCard } from "./held-out.js";
+import { coverageCard, noCoverageCard, operatingPointCard, seriesCard } from "./held-out.js";
 import { plot } from "./plot.js";
-import { hasCosts, protectModels, warnings } from "./reading.js";
+import { hasCosts, protectModels } from "./reading.js";
 import { limitList } from "./spec.js";
 
 const REFRESH_MS = 500;
+
+/** Where a deletion leads: back to the search, if that is how the job was found. */
+let listAddress = "#/jobs";
+addEventListener("hashchange", ({ oldURL }) => {
+  const { hash } = new URL(oldURL);
+  listAddress = hash.startsWith("#/jobs?") ? hash : "#/jobs";
+});
 
 export async function showJob(page, id) {
   const get = (path) => persist(path, page.signal, page.report);
@@ -64,7 +81,7 @@ async function follow(job, view, get) {
 
 function jobView({ root, signal }, job, dataset, metric) {
   let drawnSnapshot = null;
-  let drawnWarnings = null;
+  let drawnCautions = null;
   const status = el("span", { role: "status" });
   const problem = el("div.stack");
   const cancel = el("button", { onclick: requestCancel }, "Cancel");
@@ -109,25 +126,33 @@ function jobView({ root, signal }, job, dataset, metric) {
     } catch (error) {
       if (error.status !== 404) return fill(problem, failure(error.message));
     }
-    if (!signal.aborted) location.replace("#/jobs");
+    if (!signal.aborted) location.replace(listAddress);
   }
 
   function update(latest, snapshots) {
     job = latest;
     if (status.textContent !== job.status) fill(status, badge(job.status));
     if (hasEnded(job) && document.activeElement === cancel) again.focus();
-    if (drawnWarnings !== job.warnings.join()) fill(cautions, warnings(job.warnings));
-    drawnWarnings = job.warnings.join();
+    const told = JSON.stringify([job.held, job.findings]);
+    if (told !== drawnCautions) fill(cautions, holdNotice(job), findingNotices(job.findings));
+    drawnCautions = told;
     cancel.hidden = progress.hidden = hasEnded(job);
     if (job.status === "running") progress.value = job.progress.fraction;
     download.hidden = numbers.hidden = charts.hidden = !job.best;
     if (!job.best) return;
     const { seq, ensemble } = job.best;
-    if (seq !== drawnSnapshot)
-      fill(tables, el("div.columns", membersCard(ensemble), rulesCard(ensemble)));
+    if (seq !== drawnSnapshot) fill(tables, recipeCards(ensemble));
     drawnSnapshot = seq;
     fill(numbers, figures(job, dataset));
     curve.draw(() => anytimeCurve(snapshots, job.search_seconds, metric));
+  }
+
+  function recipeCards(ensemble, result) {
+    const members = membersCard(ensemble, result, dataset);
+    return [
+      el("div.columns.wide", members, rulesCard(ensemble)),
+      el("div.columns", standInsCard(ensemble, dataset), result && correctionsCard(result)),
+    ];
   }
 
   function addChart(title, make) {
@@ -138,12 +163,13 @@ function jobView({ root, signal }, job, dataset, metric) {
 
   function finish(snapshots, result) {
     const { ensemble } = result.best;
-    fill(verdict, verdictNotice(job, result), result.decision && decisionNotice(result.decision));
+    fill(verdict, verdictNotice(job, result), decisionNotice(job, result));
     fill(numbers, figures(job, dataset, result));
     fill(
       heldOut,
       operatingPointCard(job, result),
       coverageCard(result, signal),
+      noCoverageCard(job, result),
       seriesCard(job, result),
       flowCard(result, signal),
     );
@@ -157,10 +183,10 @@ function jobView({ root, signal }, job, dataset, metric) {
       addChart("On held-out rows", () => heldOutTradeOff(result, metric));
     }
     const fronts = frontCards(job, result, dataset, metric).filter(Boolean);
-    const leftOut = leftOutCard(result, metric);
+    const leftOut = leftOutCard(result, metric, dataset);
     fill(
       tables,
-      el("div.columns", membersCard(ensemble, result), rulesCard(ensemble)),
+      recipeCards(ensemble, result),
       exportCard(job, result),
       el("div.columns.wide", fronts, fronts.length === 1 && leftOut),
       fronts.length !== 1 && leftOut,

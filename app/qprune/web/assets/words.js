@@ -43,6 +43,7 @@ export const CONTROLS = {
   min_recall: "Minimum recall",
   alert_rate: "Alert rate",
   error_costs: "Error costs",
+  estimate: "Held-out estimate",
   "estimate.coverage": "Coverage",
 };
 
