@@ -1,12 +1,19 @@
 // The parts of a project's page that tell of its jobs: running, held, current and past.
 
-import { changes, figures, membersCard, verdictNotice } from "./answer.js";
+import {
+  changes,
+  correctionsCard,
+  figures,
+  findingNotices,
+  membersCard,
+  standInsCard,
+  verdictNotice,
+} from "./answer.js";
 import { rulesCard } from "./cascade.js";
 import { badge, card, el, prose, table } from "./dom.js";
 import { exportCard } from "./exports.js";
 import { shortId, when } from "./format.js";
 import { coverageCard, operatingPointCard, seriesCard } from "./held-out.js";
-import { warnings } from "./reading.js";
 import { limitList } from "./spec.js";
 
 export function records(label, columns, items) {
@@ -48,13 +55,14 @@ export function currentEnsemble(job, dataset, result, signal) {
   const { ensemble } = job.best;
   return [
     el("div.heading", el("h2", "The ensemble to deploy"), limitList(job)),
-    warnings(job.warnings),
+    findingNotices(job.findings),
     verdictNotice(job, result),
     el("dl.figures.card", figures(job, dataset, result)),
     operatingPointCard(job, result),
-    coverageCard(result, signal),
+    coverageCard(job, result, signal),
     seriesCard(job, result),
-    el("div.columns", membersCard(ensemble, result), rulesCard(ensemble)),
+    el("div.columns.wide", membersCard(ensemble, result, dataset), rulesCard(ensemble)),
+    el("div.columns", standInsCard(ensemble, dataset), correctionsCard(result)),
     exportCard(job, result),
   ];
 }
