@@ -179,7 +179,8 @@ class TestBaseline:
         run = finished(self.library, method=method, time_limit=1e-9)
         assert run.progress.steps == 1
         assert run.stop_reason == ("converged" if method == "all_models" else "time_limit")
-        assert run.result().best.score < np.log(3)
+        result = run.result()
+        assert result.best.score <= result.baselines.best_single.score + 1e-9
 
 
 @each_variant
@@ -190,7 +191,7 @@ def test_it_takes_hard_labels(variant, task):
     votes = p > 0.5 if task == "binary" else np.eye(3)[p.argmax(2)]
     library = replace(library, predictions=votes.astype(np.float32))
     result = finished(library, **variant, metric="accuracy").result()
-    assert result.best.score > result.baselines.best_single.score - 0.05
+    assert result.best.score >= result.baselines.best_single.score - 1e-9
 
 
 MODELS = st.sampled_from([f"m{m}" for m in range(6)])
@@ -271,4 +272,7 @@ def test_a_degenerate_library_gives_a_sensible_ensemble(variant, task, kind):
         # On 60 rows a weak model does not earn its parameters, and pruning leaves a constant.
         assert result.best.score >= Measure(library, metric).empty_score - 1e-9
     elif kind in ("identical", "one model"):
-        assert METRICS[metric].gain(result.best.score, result.baselines.best_single.score) > -0.05
+        # Recalibrating a lone model may move one row across a boundary between classes.
+        slack = 1 / library.rows if (kind, task) == ("one model", "multiclass") else 0
+        gain = METRICS[metric].gain(result.best.score, result.baselines.best_single.score)
+        assert gain > -slack - 1e-9

@@ -110,6 +110,14 @@ class Predictions(BaseModel):
     report: Report = Field(description="How the rows were read.")
 
 
+class CallbackSecrets(BaseModel):
+    """Each secret signs every callback, so a receiver needs only one."""
+
+    secrets: list[str] = Field(
+        description="In the operator's order. Empty if the operator has set none.",
+    )
+
+
 class Health(BaseModel):
     """The process is running."""
 

@@ -147,7 +147,7 @@ class Options(Picklable):
         "refuse",
         description="Whether to refuse missing or infinite predictions, to keep them as gaps, or "
         "to leave out the models or the rows that have them. A forecast hub's files, and additions "
-        "to a dataset with gaps, keep them by default.",
+        "to a dataset, keep them by default.",
     )
     metadata: dict[Text, dict[Text, JsonValue]] = Field(
         default_factory=dict,

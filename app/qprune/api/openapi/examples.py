@@ -202,6 +202,7 @@ EXAMPLES: dict[str, dict[str, Any]] = {
         "ids": ["a17", "a18"],
         "report": {"layout": "wide", "notes": [], "findings": [], "warnings": []},
     },
+    "CallbackSecrets": {"secrets": ["whsec_c2VjcmV0IG9mIG9uZSB0ZW5hbnQsIGFuIGV4YW1wbGU="]},
     "Health": {"status": "ok"},
     "Readiness": {
         "status": "ok",

@@ -3,22 +3,13 @@
 import base64
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel, Field
 
 from qprune.api.dependencies import Service, Tenant
 from qprune.api.errors.problems import ProblemError, documented
+from qprune.api.schemas import CallbackSecrets
 from qprune.callbacks import signing_keys
 
 router = APIRouter(tags=["service"])
-
-
-class CallbackSecrets(BaseModel):
-    """Each secret signs every callback, so a receiver needs only one."""
-
-    secrets: list[str] = Field(
-        description="In the operator's order. Empty if the operator has set none.",
-        examples=[["whsec_c2VjcmV0IG9mIG9uZSB0ZW5hbnQsIGFuIGV4YW1wbGU="]],
-    )
 
 
 @router.get("/callback-secrets", responses=documented("not-found"))

@@ -62,7 +62,7 @@ def list_jobs(
         Query(
             max_length=1000,
             description="Any part of the job's name, in any case, or the last six or more "
-            "characters of its id.",
+            "characters of its id, also as in the title `Job 3fa9c1`.",
         ),
     ] = None,
     limit: Limit = 50,
