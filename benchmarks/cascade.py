@@ -1,4 +1,10 @@
-"""`cascade` at a tenth of AutoGluon's cost, beside a fixed subset and a cascade of two models."""
+"""`cascade` at a tenth of AutoGluon's cost, beside a fixed subset and a cascade of two models.
+
+Each loss has runs of its own, without an estimate. The two-model cascade tries every pair of models
+and 41 thresholds of doubt, and recalibrates neither model. Other people's libraries have no costs,
+so there the budget is two models a row. The default `switch_price` was chosen on other splits of
+the libraries that `turnover` uses.
+"""
 
 import argparse
 import csv
@@ -111,9 +117,10 @@ def trial(library: Library, peer: dict, share: float) -> tuple[dict, float]:
     return scored, budget
 
 
-def measure(data: Path, share: float, jobs: int) -> tuple[dict, list[float]]:
+def measure(data: Path, share: float, jobs: int, seeds: list[int]) -> tuple[dict, list[float]]:
     """Each contender's runs by metric and library, and each cascade's held-out cost by budget."""
-    runs, spent, peers = defaultdict(lambda: defaultdict(list)), [], autogluon_runs(data)
+    runs, spent = defaultdict(lambda: defaultdict(list)), []
+    peers = [(own, peer) for own, peer in autogluon_runs(data) if int(peer["seed"]) in seeds]
     trials = Parallel(jobs)(delayed(trial)(library, peer, share) for library, peer in peers)
     for (_, peer), (outcomes, budget) in zip(peers, trials, strict=True):
         spent.append(outcomes["`cascade`"][1] / budget)
@@ -191,11 +198,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of real libraries")
     parser.add_argument("--share", type=float, default=0.1, help="of AutoGluon's cost, to spend")
     parser.add_argument("--jobs", type=int, default=1, help="processes, for the quality")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="for the quality")
     parser.add_argument("--only", choices=("quality", "outside", "turnover", "time"))
     args = parser.parse_args()
     with threadpool_limits(1):
         if args.only in (None, "quality"):
-            report(*measure(args.data, args.share, args.jobs))
+            report(*measure(args.data, args.share, args.jobs, args.seeds))
         if args.only in (None, "outside"):
             outside(args.data)
         if args.only in (None, "turnover"):

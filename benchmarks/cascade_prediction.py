@@ -4,6 +4,9 @@ Usage: python -m benchmarks.cascade_prediction [--seeds 3]
 
 The data is scikit-learn's digits, with a third held out. The held-out rows are repeated to make
 the timed batch, and the time is that of the processor, on one thread.
+
+A lone row gains little or nothing, because each call to a model has a fixed cost. The search sees
+measured times, so the cascades differ from run to run.
 """
 
 import argparse

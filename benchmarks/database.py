@@ -1,4 +1,11 @@
-"""What the store's transactions cost Postgres, and the rate at which it saturates."""
+"""What the store's transactions cost Postgres, and the rate at which it saturates.
+
+The store's real transactions run with `fsync` on and many ended jobs in the table. `pgbench`
+repeats them as fast as Postgres accepts them, and then the CPU time of Postgres's own processes is
+measured for each kind of work. A short job is submitted on a stored dataset, claimed, saved,
+finished and read. A backlog costs more, because claims and running jobs both look through the
+waiting jobs. Uploads and large checkpoints are not included.
+"""
 
 import argparse
 import os

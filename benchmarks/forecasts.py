@@ -1,4 +1,9 @@
-"""`auto` on quantile forecasts, against greedy selection, the best single model and the mean."""
+"""`auto` on quantile forecasts, against greedy selection, the best single model and the mean.
+
+Each method chooses on the first half of a hub's cutoffs. The next three are left out, and it is
+scored on the rest. The other splits choose on the first 30, 40, 60 and 70%. The hubs are the CDC's
+FluSight and COVID-19 hubs, and the defaults were chosen with them in view.
+"""
 
 import argparse
 import sys

@@ -1,6 +1,20 @@
 """The parts of the quality benchmark on few rows, a dominant model, and other people's libraries.
 
 Every answer is the `best` of a whole default job, as a platform would deploy it.
+
+Greedy selection is `forward_selection` with 25 rounds on the metric being scored. For few rows, the
+selection halves are cut to a stratified sample and the test halves stay whole.
+
+For a dominant model, each library is cut to its best model and nine random ones from its weaker
+half. The best model is chosen on all rows, so `best_single`, which sees only a few, can lose to it.
+
+An outside library with times is split into its earlier and later half, with a gap of the longest
+forecast horizon. One with groups is split by group, and the rest at random. flusight_trend drifts,
+so its ratios swing with the date of the split.
+
+The outside predictions are from Lago, Marcjasz, De Schutter and Weron (electricity prices, 2021),
+the CDC's FluSight hub and its teams, NIST's JARVIS-Leaderboard and its contributors, the M3
+competition (Makridakis and Hibon 2000), TIGER-AI-Lab's MMLU-Pro, and Plaut's results on WinoGrande.
 """
 
 from collections import defaultdict

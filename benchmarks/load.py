@@ -1,4 +1,14 @@
-"""Measure `/best` under many clients and a large upload, and jobs a second against workers."""
+"""Measure `/best` under many clients and a large upload, and jobs a second against workers.
+
+Clients poll `/best` once a second, half of them for one running job, while others wait for that
+job's end and one uploads and deletes a dataset again and again. A poll's delay counts from when it
+was due, so a stall counts against every poll that it holds up. The target is a 99th percentile
+under 100 ms, with no failed request.
+
+For throughput, the target is that two workers do 1.7 times the jobs a second of one. The run fails
+if a target is missed. The clients, the API, the workers and the database share one machine, so two
+cores leave little margin during an upload.
+"""
 
 import argparse
 import asyncio

@@ -1,6 +1,12 @@
 """Each method's memory estimate against its peak, and how soon it can stop. It needs Linux.
 
 Fails if an estimate is short.
+
+The peak is the library's size plus the rise in resident memory, and times are processor time. The
+whole job includes scoring the single models and building the result, which come on top of the time
+limit. An estimate allows for all of a job's episodes or steps, so it is far above the peak of a
+short `eprl` or `lattice` job. A chunk holds at least one step, and a step of L1 `stacking` covers
+all rows, so it grows with the library.
 """
 
 import argparse

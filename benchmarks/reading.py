@@ -1,4 +1,9 @@
-"""Time the reading of a large CSV beside `pyarrow.csv.read_csv` alone, and measure its memory."""
+"""Time the reading of a large CSV beside `pyarrow.csv.read_csv` alone, and measure its memory.
+
+The file has ids, labels and six decimals, and both readers use two threads. Each time is the best
+of several fresh processes. The peak is resident memory above that of the imports. Fewer decimals
+raise its ratio to the file, since a value takes 8 bytes however short its text.
+"""
 
 import argparse
 import multiprocessing

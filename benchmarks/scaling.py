@@ -1,11 +1,13 @@
-"""How `auto`'s time and memory grow, up to 2,000 models × 100,000 rows."""
+"""How `auto`'s time and memory grow, up to 2,000 models × 100,000 rows.
+
+The library is synthetic and binary. Peak memory is what `tracemalloc` counts, with the predictions
+themselves. The time to cancel leaves out the database.
+"""
 
 import time
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.special import expit
 
 from benchmarks.timing import duration, heading, row, searched, timed
@@ -15,7 +17,6 @@ from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import resolve
 from qprune.engine.summary import summarise
 
-PICTURE = Path(__file__).resolve().parent.parent / "docs" / "images" / "scaling.png"
 USUAL = 200, 10_000
 
 
@@ -42,9 +43,7 @@ def peak(work):
 
 
 def growth():
-    figure = Figure(figsize=(8, 3), layout="constrained")
-    times, memory = figure.subplots(1, 2)
-    factors = np.array([0.5, 1, 2, 5, 10])
+    factors = 0.5, 1, 2, 5, 10
     heading("growing", *(f"× {factor:g}" for factor in factors))
     for axis, name in enumerate(("models", "rows")):
         seconds, megabytes = [], []
@@ -55,15 +54,6 @@ def growth():
             extra = peak(lambda: searched(library, summary=summary))  # noqa: B023
             megabytes.append((library.predictions.nbytes + extra) / 1e6)
         row(name, *(f"{duration(s)}, {m:.0f} MB" for s, m in zip(seconds, megabytes, strict=True)))
-        times.loglog(factors, 1e3 * np.array(seconds), "o-", label=f"more {name}")
-        memory.loglog(factors, megabytes, "o-")
-    times.loglog(factors, 1e3 * seconds[1] * factors, ":", color="grey", label="linear")
-    memory.loglog(factors, megabytes[1] * factors, ":", color="grey")
-    for plot, label in (times, "search, ms"), (memory, "peak with the matrix, MB"):
-        plot.set(xlabel=f"times {USUAL[0]} models × {USUAL[1]:,} rows", ylabel=label)
-        plot.set_xticks(factors, [f"{factor:g}" for factor in factors])
-    times.legend()
-    figure.savefig(PICTURE, dpi=100)
 
 
 def whole_job(library, summary, metric):

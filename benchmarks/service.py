@@ -1,4 +1,8 @@
-"""Drive both deployments over HTTP with real libraries, and print what a caller sees."""
+"""Drive both deployments over HTTP with real libraries, and print what a caller sees.
+
+It runs `eprl` on each library, polls `/best`, cancels, pages the Q-table, and checks that
+`/predict` reproduces the score and that a seed repeats.
+"""
 
 import argparse
 import tempfile

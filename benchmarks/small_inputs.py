@@ -2,6 +2,10 @@
 
 Each goes through a fresh `qprune serve` under a cap on memory. It needs Linux, and fails if a job
 does not succeed or the cap is passed.
+
+The cap is both each process's `RLIMIT_DATA` and `QPRUNE_MAX_JOB_BYTES`. The peaks are resident
+memory, with the interpreter, and leave out the separate process that reads a large upload. The
+database's size includes its write-ahead log.
 """
 
 import argparse

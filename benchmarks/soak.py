@@ -1,4 +1,14 @@
-"""Run many jobs on the distributed deployment while its parts fail, and check every one."""
+"""Run many jobs on the distributed deployment while its parts fail, and check every one.
+
+The oldest job is starved if later jobs get more than 30 slices of work during one of its waits.
+Triggers in the database count those slices and each job's endings. Clients repeat a request with
+the same `Idempotency-Key` after a 503 or no answer. Results are compared whole, but for a
+snapshot's `elapsed` and `seq`.
+
+A process that is often killed cannot show a leak, so more jobs follow without faults; a slow leak
+would still not show. `QPRUNE_MAX_CRASHES` is high, so that no job is blamed for the faults.
+Postgres is shut down in good order and runs without `fsync`: power loss is not tested.
+"""
 
 import argparse
 import json

@@ -1,4 +1,10 @@
-"""Time qprune beside its peers, in one run, on the same arrays and one thread."""
+"""Time qprune beside its peers, in one run, on the same arrays and one thread.
+
+Our time is the result's `search_seconds`, as the median of up to 15 runs. AutoGluon's is
+`EnsembleSelection.fit` with 25 rounds, and much of it is overhead. "numpy greedy" is the same
+rounds with each as one array operation; it returns no recipe and takes no row weights. The two
+`lattice` searches break near-ties differently, so they do not fit quite the same subsets.
+"""
 
 import argparse
 import time

@@ -16,7 +16,7 @@ from benchmarks.halves import METRICS, finish, libraries, loss, predict, splits
 from qprune.engine.library import Library
 from qprune.engine.results import Result
 
-ROWS, NEW_ROWS = 1000, 20_000
+NEW_ROWS = 20_000
 WORLDS = {
     "no gain: one model far ahead": [0.0] + [0.7] * 19,
     "no gain: close runners-up": [0.0] + [0.15] * 19,
@@ -52,7 +52,8 @@ def contenders(result: Result, new: Library) -> tuple[np.ndarray, np.ndarray]:
     return predict(result.best.ensemble, new), new.predictions[single]
 
 
-def print_simulation(runs: int) -> None:
+def print_simulation(runs: int, rows: int) -> None:
+    print(f"\n{rows} rows\n")
     print("| world | metric | true gain | better | worse | interval covers the gain |")
     print("|---" * 6 + "|")
     for number, (world, noise) in enumerate(WORLDS.items()):
@@ -60,7 +61,7 @@ def print_simulation(runs: int) -> None:
             new, truth = simulate(noise, metric, NEW_ROWS, np.random.default_rng([0, number]))
             verdicts, covered, gains = Counter(), 0, []
             for seed in range(runs):
-                library, _ = simulate(noise, metric, ROWS, np.random.default_rng([1, number, seed]))
+                library, _ = simulate(noise, metric, rows, np.random.default_rng([1, number, seed]))
                 result = finish(library, metric=metric, seed=seed)
                 ours, single = (expected_loss(metric, p, truth) for p in contenders(result, new))
                 low, high = result.estimate.interval
@@ -93,9 +94,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder with libraries/*.npz")
     parser.add_argument("--runs", type=int, default=100, help="for each world and metric")
+    parser.add_argument("--rows", type=int, nargs="+", default=[1000], help="of a simulation")
+    parser.add_argument("--only", choices=["simulated", "real"], help="default: both parts")
     arguments = parser.parse_args()
-    print_simulation(arguments.runs)
-    print_real(arguments.data)
+    if arguments.only != "real":
+        for rows in arguments.rows:
+            print_simulation(arguments.runs, rows)
+    if arguments.only != "simulated":
+        print_real(arguments.data)
 
 
 if __name__ == "__main__":

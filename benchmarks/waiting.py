@@ -1,4 +1,10 @@
-"""Time what a user waits for: a first answer, a call, a request, and the peers on the same data."""
+"""Time what a user waits for: a first answer, a call, a request, and the peers on the same data.
+
+All times are wall-clock medians. `start` sends `examples/oof.csv` to a new database, and its cold
+time is one run. A whole request is one `POST /v1/jobs?wait=` of an `.npz` with one worker, and
+Postgres runs without `fsync`. AutoGluon's fit is timed once, and for RMSE the 0/1 labels are read
+as regression.
+"""
 
 import argparse
 import io

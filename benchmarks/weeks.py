@@ -202,8 +202,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a folder with libraries/ and outside/")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=["alarms", "http"], help="default: both parts")
+    parser.add_argument("--every", type=int, default=1, help="take every nth library, by name")
     arguments = parser.parse_args()
-    named = libraries(arguments.data)
+    named = dict(sorted(libraries(arguments.data).items())[:: arguments.every])
     if arguments.only != "http":
         forecasts = sorted(arguments.data.glob("outside/*.npz")) if arguments.data else []
         false_alarms(named, forecasts, arguments.seed)
