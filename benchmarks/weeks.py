@@ -133,6 +133,10 @@ def faults(start, library: Library, rows: list[np.ndarray], clean: Project, rng)
         "a column equal to the label": leaking(first, middling, 1),
     }.items():
         yield fault, ratio(start(upload).add(batch, *rest))
+    # What the labels' faults must cost: the rows that they spoil are lost.
+    skipping = start(upload).add(*rest)
+    skipping.deployed.insert(1, skipping.deployed[0])
+    yield "for comparison, a week that is never sent", ratio(skipping)
     yield "a leak in the upload", ratio(start(leaking(upload, middling, 0.9)).add(first, *rest))
 
     others = models != middling
