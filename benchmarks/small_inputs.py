@@ -26,15 +26,27 @@ from tests.deployments import serving
 from tests.libraries import make_library
 
 
-def hard_labels(scale):
+def hard_labels(scale, classes=1000):
     """The top class of 10 models, on 10,000 rows of 1,000 classes."""
     random, rows = np.random.default_rng(0), int(10_000 * scale)
-    labels = np.arange(rows) % min(1000, rows)
+    labels = np.arange(rows) % min(classes, rows)
     guesses = np.where(random.random((10, rows)) < 0.7, labels, random.choice(labels, (10, rows)))
     table = io.BytesIO()
     header = ",".join(["label", *(f"m{m}" for m in range(10))])
     np.savetxt(table, np.c_[labels, guesses.T], "c%d", ",", header=header, comments="")
     return {"file": ("top.csv", table.getvalue()), "job": {}}
+
+
+def sql_export(scale):
+    """A vote of those models on 2,000 rows, as SQL. The classes grow to a server's limit."""
+    job = {"method": "all_models", "estimate": False}
+    answer = "export?format=sql&dialect=duckdb"
+    return hard_labels(scale / 5, min(2000, int(1000 * scale))) | {"job": job, "answer": answer}
+
+
+def error_costs(scale):
+    """Those models on 2,000 rows of 1,000 classes, with one error's cost."""
+    return hard_labels(scale / 5) | {"job": {"operating_point": {"error_costs": {"c0": {"c1": 5}}}}}
 
 
 def many_classes(scale, method):
@@ -59,6 +71,8 @@ def q_table(scale):
 
 CASES = {
     "hard-labels": hard_labels,
+    "sql-export": sql_export,
+    "error-costs": error_costs,
     "stacking": lambda scale: many_classes(scale, "stacking"),
     "lattice": lambda scale: many_classes(scale, "lattice"),
     "chain": chain,
