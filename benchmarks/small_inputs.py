@@ -38,8 +38,8 @@ def hard_labels(scale, classes=1000):
 
 
 def sql_export(scale):
-    """A vote of those models on 2,000 rows, as SQL. The classes grow to a server's limit."""
-    job = {"method": "all_models", "estimate": False}
+    """An ensemble of those models on 2,000 rows, as SQL. The classes grow to a server's limit."""
+    job = {"estimate": False}
     answer = "export?format=sql&dialect=duckdb"
     return hard_labels(scale / 5, min(2000, int(1000 * scale))) | {"job": job, "answer": answer}
 

@@ -1,8 +1,11 @@
 """The form that starts a job sends what was entered, or says why it cannot."""
 
-import pytest
-from playwright.sync_api import expect
+from contextlib import suppress
 
+import pytest
+from playwright.sync_api import Error, expect
+
+from tests.servers import wait_until
 from tests.web.gestures import button, column, drop
 from tests.web.test_starting_a_job import (
     control,
@@ -147,13 +150,21 @@ def test_the_form_outlasts_a_visit_to_another_page_but_not_its_job(page, form, a
 def test_a_start_that_hangs_can_be_cancelled(page, form, api, path, step):
     datasets, jobs = stored(api)
     network = page.context.new_cdp_session(page)
+    paused = []
+    network.on("Fetch.requestPaused", lambda event: paused.append(event["requestId"]))
     network.send("Fetch.enable", {"patterns": [{"urlPattern": f"*/v1/{path}"}]})
     if step == "Reading":
         button(page, "Read again").click()
     button(page, "Start").click()
     expect(page.locator(".starting")).to_contain_text(step)
+    if step == "Sending":  # A call to the page lets the events in.
+        wait_until(lambda: page.title() and paused, "the request")
     button(page, "Cancel").click()
     expect(page.get_by_role("alert")).to_contain_text("You cancelled")
+    # Otherwise `Fetch.disable` could send the job on, before the page's abort has arrived.
+    for request in paused if step == "Sending" else ():
+        with suppress(Error):
+            network.send("Fetch.failRequest", {"requestId": request, "errorReason": "Aborted"})
     network.send("Fetch.disable")
     start(page, api)
     assert stored(api) == (datasets + 1, jobs + 1)
