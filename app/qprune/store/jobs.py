@@ -266,7 +266,7 @@ def _join_project(
         rows.connection.execute(insert.on_conflict_do_nothing())
     if joining.check:
         joining.check(rows)
-    if joining.grows not in (None, rows.latest_dataset()):
+    if joining.grows is not None and joining.grows != rows.latest_dataset():
         raise ProjectGrewError("The project's dataset changed meanwhile. Send the request again.")
     rows.connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(project=rows.name))
     if joining.takes_back is not None:

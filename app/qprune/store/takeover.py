@@ -36,15 +36,16 @@ def make_current(
 ) -> None:
     """The caller has locked the job and the project, whose current job was `before`."""
     connection = rows.connection
-    reason = "The job was promoted." if promoted else "The project had no current job."
-    decision = change_of(
-        _best(connection, before) if before else None, _best(connection, job_id), reason
-    )
     own = _result(connection, job_id).get("decision")
-    if own and own["action"] == "hold":
-        _set_decision(connection, job_id, decision)
-    elif own and before and not promoted:
+    was_held = bool(own and own["action"] == "hold")
+    if own and before and not (promoted or was_held):
         decision = Decision.model_validate(own)
+    else:
+        reason = "The job was promoted." if promoted else "The project had no current job."
+        deployed = _best(connection, before) if before else None
+        decision = change_of(deployed, _best(connection, job_id), reason)
+    if was_held:
+        _set_decision(connection, job_id, decision)
     now = connection.execute(sa.select(db.now())).scalar_one()
     entry = ProjectDecision(
         **dict(decision), job_id=job_id, compared_with=before, promoted=promoted, finished_at=now
