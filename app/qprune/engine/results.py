@@ -183,9 +183,9 @@ def change_of(old: Recipe | None, new: Recipe, reason: str) -> Decision:
     added, removed = [m for m in after if m not in before], [m for m in before if m not in after]
     if old is None or added or removed:
         return Decision(action="switch", added=added, removed=removed, reason=reason)
-    facts = {name: getattr(new, name) for name in ("size", "cost", "requires")}
+    facts = {name: getattr(new, name) for name in ("size", "cost", "worst_cost", "requires")}
     if old.stages and before == after:  # its shares and costs are measured afresh
-        facts |= {"members": new.members, "worst_cost": new.worst_cost}
+        facts["members"] = new.members
     is_same = replace(old, **facts) == new
     return Decision(action="keep" if is_same else "reweight", added=[], removed=[], reason=reason)
 

@@ -83,7 +83,7 @@ class Recipe(Ensemble):
     stages: tuple[Stage, ...] | None = unwritten(None)
     """A cascade's table. Every row starts at the first stage, which has one model."""
     worst_cost: float | None = unwritten(None)
-    """The cost of a cascade's longest way. Its `cost` is the mean cost of a row."""
+    """In a cascade, or with stand-ins: the most that a row's models can cost."""
     doubt_peak: float = unwritten(0.5)
     """The probability at which a binary cascade's doubt is greatest."""
     missing: Literal["refuse", "keep"] = unwritten("refuse")

@@ -79,7 +79,7 @@ class Outcome:
         if ensemble.size == 1 and not self.cut_short:
             return f"One model alone is the answer: {ensemble.members[0].model}."
         early = "The search was stopped early, so this is its best so far. " * self.cut_short
-        if ensemble.worst_cost is not None and ensemble.cost < ensemble.worst_cost:
+        if ensemble.stages and ensemble.worst_cost and ensemble.cost < ensemble.worst_cost:
             return (
                 f"{early}The cascade deploys {ensemble.size} of the {models:,} models. A row costs "
                 f"{number(ensemble.cost)} on average, and {number(ensemble.worst_cost)} at worst. "

@@ -149,17 +149,22 @@ class Problem:
         """A recipe for rows with gaps, with these stand-ins, in which each row keeps the limits."""
         limits, spec = self.limits, self.spec
         if not weights:
-            return replace(recipe, missing=self._missing, stand_ins=())
+            worst = recipe.worst_cost if recipe.stages else None
+            return replace(recipe, missing=self._missing, stand_ins=(), worst_cost=worst)
 
         def entry(model: int, weight: float) -> Member:
             requires = tuple(limits.names[m] for m in sorted(limits.running([model]) - {model}))
             cost = None if spec.max_cost is None else limits.cost((model,))
             return Member(model=limits.names[model], weight=weight, requires=requires, cost=cost)
 
+        members = {limits.names.index(m.model): m.weight for m in recipe.members}
+        costs = sorted(limits.cost((model,)) for model in (*members, *weights))
+        dearest = min(sum(costs[-len(members) :]), limits.cost((*members, *weights)))
         return replace(
             recipe,
             missing=self._missing,
-            members=tuple(entry(limits.names.index(m.model), m.weight) for m in recipe.members),
+            worst_cost=dearest if spec.max_cost is None else min(dearest, spec.max_cost),
+            members=tuple(entry(model, weight) for model, weight in members.items()),
             stand_ins=tuple(entry(model, weight) for model, weight in weights.items()),
             max_row_size=spec.max_members,
             max_row_cost=spec.max_cost,

@@ -66,12 +66,14 @@ export function figures(job, dataset, result) {
   const estimate = result?.estimate;
   const whole = dataset.models.reduce((sum, model) => sum + model.cost, 0);
   const worst = amount(ensemble.worst_cost ?? ensemble.cost);
+  const varies = ensemble.stages || ensemble.worst_cost > ensemble.cost;
+  const remark = `of ${amount(whole)}${varies ? `; at worst ${worst}` : ""}`;
   const models = ensemble.stages ? "Models deployed" : "Models that run";
   return [
     figure(models, count(ensemble.size), `of ${count(dataset.models.length)}`),
     ensemble.stages
-      ? figure("Mean cost", amount(ensemble.cost), `of ${amount(whole)}; at worst ${worst}`)
-      : hasCosts(dataset) && figure("Cost", amount(ensemble.cost), `of ${amount(whole)}`),
+      ? figure("Mean cost", amount(ensemble.cost), remark)
+      : hasCosts(dataset) && figure("Cost", amount(ensemble.cost), remark),
     figure(job.spec.metric, amount(job.best.score), "on the rows that chose it"),
     estimate && heldOutFigures(job, estimate),
     figure("Search", duration(job.search_seconds), STOPS[job.stop_reason] ?? "so far"),

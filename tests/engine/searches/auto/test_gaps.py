@@ -149,6 +149,16 @@ def test_every_row_keeps_the_limits(share):
     assert (ran @ [costs[name] for name in names(recipe.lineup)]).max() <= 5
 
 
+@pytest.mark.parametrize("max_cost", [None, 7])
+def test_worst_cost_covers_stand_ins_that_cost_more_than_the_members(max_cost):
+    costs = {f"m{m}": 1.0 if m < 4 else 4.0 for m in range(len(NOISE))}
+    library = make(absent=scattered(0.3), costs=costs)
+    recipe = finish(library, max_members=3, max_cost=max_cost).best.ensemble
+    spent = recipe.members_run(library.columns) @ [costs[name] for name in names(recipe.lineup)]
+    assert recipe.cost == sum(costs[name] for name in names(recipe.members))
+    assert recipe.cost < spent.max() <= recipe.worst_cost == (max_cost or 12)
+
+
 @pytest.mark.parametrize("share", [0.02, 0.3])
 def test_checkpoints_and_scaled_series_change_nothing_of_a_run_with_gaps(share):
     library = make(absent=scattered(share), groups=np.arange(ROWS) % 10)
