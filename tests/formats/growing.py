@@ -39,7 +39,8 @@ def grown(parent, adds, predictions, labels=None, caps=NO_CAPS, **options):
         own = Contents(rows=library.rows, blocks=to_blocks(library, pack_keys(parent.roles)))
         batches = [NewBatch.of_new_rows(own, added=False)]
         source = _stored(library, summarise(library), parent.report, parent.options, batches, False)
-    growth = Growth(adds, read_parent(source, None), Options(**options))
+    base = read_parent(source, None, with_sample=adds == "models")
+    growth = Growth(adds, base, Options(**options))
     read = read_values if isinstance(predictions, dict) else read_files
     revision = read(predictions, labels, growth.options, caps, growth.read)
     new = revise(source, growth.base, revision, None, caps)

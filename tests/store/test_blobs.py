@@ -39,7 +39,7 @@ def upload(db, predictions, labels=None, **options):
     return create_dataset(db, TENANT, first_dataset(made)).id
 
 
-def change(db, parent_id, make, sizes=None):
+def change(db, parent_id, make, sizes=None, with_sample=False):
     """Store what `make` makes of the parent. `sizes` gets the size of each read."""
     source = find_stored(db, TENANT, parent_id)
     with reading(db, TENANT, parent_id) as read:
@@ -48,7 +48,7 @@ def change(db, parent_id, make, sizes=None):
             ([] if sizes is None else sizes).append(size)
             return read(blob_id, offset, size)
 
-        parent = read_parent(source, counted)
+        parent = read_parent(source, counted, with_sample=with_sample)
         new = revise(source, parent, make(parent), counted, NO_CAPS)
     return create_dataset(db, TENANT, new).id
 
@@ -69,7 +69,7 @@ def correcting(batch, labels):
 
 def add_model(db, parent_id, name):
     values = np.random.default_rng(0).random(get_dataset(db, TENANT, parent_id).rows)
-    child = change(db, parent_id, adding("models", {name: values}))
+    child = change(db, parent_id, adding("models", {name: values}), with_sample=True)
     return child, load(db, child)
 
 
@@ -134,11 +134,16 @@ def test_hard_labels_stay_codes_in_the_store_beside_a_model_of_probabilities(db)
     first = create_dataset(db, TENANT, new).id
     assert (before := stored_bytes(db)) == (5 * 2 + 8) * hard.rows
     soft = np.full((hard.rows, 300), 1 / 300, np.float32)
-    second = change(db, first, adding("models", {"soft": soft}))
+    second = change(db, first, adding("models", {"soft": soft}), with_sample=True)
     assert stored_bytes(db) - before == soft.nbytes
     np.testing.assert_array_equal(load(db, second).predictions, [*hard.predictions, soft])
     again = {"again": np.array(hard.classes)[hard.predictions.codes[0]]}
-    third = change(db, second, adding("models", again, retire_models=["soft"], values="labels"))
+    third = change(
+        db,
+        second,
+        adding("models", again, retire_models=["soft"], values="labels"),
+        with_sample=True,
+    )
     assert isinstance(load(db, third).predictions, OneHot)
 
 
@@ -206,7 +211,7 @@ def test_any_changes_give_the_library_of_one_upload(db, task, seed, monkeypatch)
             continue
         if keep and kind in ("rows", "models"):
             rows = rows.sort_values("day", kind="stable")[-keep:].sort_index()
-        parent, latest = latest, change(db, latest, make)
+        parent, latest = latest, change(db, latest, make, with_sample=kind == "models")
         delete_dataset(db, TENANT, parent)
         columns = sent(rows[[*models, "label", *ROLES.values()]])
         expected = read_values(columns, None, Options(task=task, **ROLES)).library

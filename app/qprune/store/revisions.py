@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from qprune.engine.arrays import stored
+from qprune.engine.arrays import Bools, stored
 from qprune.engine.batches import is_worth_storing, profile, review
 from qprune.engine.comparison import comparable_losses
 from qprune.engine.findings import Finding
@@ -51,11 +51,17 @@ def first_dataset(reading: Reading) -> NewDataset:
     return NewDataset(library, summary, report, settled, options.name, keys, profiled)
 
 
-def read_parent(source: StoredDataset, read: Read) -> Parent:
-    """All that reading a change needs, which the predictions are not."""
+def read_parent(source: StoredDataset, read: Read, *, with_sample: bool = False) -> Parent:
+    """All that reading a change needs. Only added models need any predictions: a sample."""
     batches = source.matrix.batches
     keys, sizes = [read_keys(batch, read) for batch in batches], [batch.rows for batch in batches]
-    return Parent(source.outline(read), keys, sizes, source.dataset.options)
+    parent = Parent(source.outline(read), keys, sizes, source.dataset.options)
+    if not with_sample:
+        return parent
+    masks = np.split(parent.sampled, np.cumsum(sizes)[:-1])
+    some = [_narrowed(own, kept) for own, kept in zip(batches, masks, strict=True) if kept.any()]
+    outline = parent.library.take(np.flatnonzero(parent.sampled))
+    return replace(parent, sample=_loaded(outline, some, read))
 
 
 def revise(
@@ -90,7 +96,7 @@ def _reviewed(
     for i, own in enumerate(contents):
         if own.profile is None or library.values != parent.library.values:
             rows = library.take(np.arange(start, start + own.rows))
-            batch = _loaded(rows, own, read)
+            batch = _loaded(rows, [own], read)
             if not batch.row_weights.any():
                 batch = replace(batch, weights=None)
             if batch.present is not None and not (batch.present @ batch.row_weights).any():
@@ -141,11 +147,10 @@ def _revised_batches(
         rows, end = slice(end, end + count), end + count
         if own.profile is None:
             found = source.dataset.findings
-            alone = find_findings(_loaded(parent.library, own, read)) if found else []
+            alone = find_findings(_loaded(parent.library, [own], read)) if found else []
             own = _as_uploaded(own, parent.library, parent.options, found, alone)
         if count < own.rows:
-            blocks = [block.narrowed(kept) for block in own.blocks]
-            own = own.model_copy(update={"rows": count, "blocks": blocks, "profile": None})
+            own = _narrowed(own, kept)
         if revision.models or library.models != parent.library.models:
             own = _with_models(own, revision, rows, is_fed=source.manifest.get("fed", False))
             own = own.without(joining).model_copy(update={"backfilled": own.backfilled + joining})
@@ -203,8 +208,13 @@ def _with_models(own: Contents, revision: Revision, rows: slice, *, is_fed: bool
     return own.with_blocks(blocks, models).model_copy(update=changes | {"profile": None})
 
 
-def _loaded(outline: Library, own: Contents, read: Read) -> Library:
-    matrix = Matrix(outline.models, [own])
+def _narrowed(own: Contents, kept: Bools) -> Contents:
+    blocks = [block.narrowed(kept) for block in own.blocks]
+    return own.model_copy(update={"rows": int(kept.sum()), "blocks": blocks, "profile": None})
+
+
+def _loaded(outline: Library, batches: list[Contents], read: Read) -> Library:
+    matrix = Matrix(outline.models, batches)
     return matrix.into(outline, in_memory(matrix.size, matrix.parts(read)))
 
 

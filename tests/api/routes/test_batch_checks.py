@@ -36,8 +36,10 @@ def members(answer):
 
 
 def towards_labels(body, share):
+    """A better `m0`. Without its noise, it would be refused as computed from the labels."""
     truth = np.array(body["labels"]) == "yes"
-    return ((1 - share) * np.array(body["predictions"]["m0"]) + share * truth).tolist()
+    blend = (1 - share) * np.array(body["predictions"]["m0"]) + share * truth
+    return np.random.default_rng(0).normal(blend, 0.02).clip(0.001, 0.999).tolist()
 
 
 def test_lost_labels_hold_one_job_and_never_count(first, feed):

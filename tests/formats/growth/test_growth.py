@@ -116,6 +116,32 @@ def test_rows_that_a_new_model_lacks_are_dropped_on_request():
     assert_same(grown, read(OLD.assign(d=OLD.a)[5:]))
 
 
+@pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
+@pytest.mark.parametrize(("models", "rows"), [(3, 300), (200, 4000)])
+def test_a_column_made_from_the_labels_and_a_stored_model_is_not_added(task, models, rows):
+    rng = np.random.default_rng(2)
+    labels = rng.integers(0, 3 if task == "multiclass" else 2, rows)
+    odds = np.exp(
+        np.eye(labels.max() + 1)[labels] + rng.normal(size=(models + 1, rows, 1 + labels.max()))
+    )
+    values = odds / odds.sum(2, keepdims=True)
+    if task == "multiclass":
+        leak = -np.log(values[1, np.arange(rows), labels])
+    else:
+        labels = labels + rng.normal(size=rows) * (task == "regression")
+        values, leak = values[..., 1], labels - values[1, :, 1]
+    stored, half = {f"m{m}": values[m] for m in range(models)}, rows // 2
+    parent = read_values({m: v[:half] for m, v in stored.items()}, labels[:half], Options())
+    parent = growing.grown(parent, "rows", {m: v[half:] for m, v in stored.items()}, labels[half:])
+    for sent in (leak, np.where(np.arange(rows) < 0.6 * rows, np.nan, leak)):
+        with pytest.raises(InputError, match="computed from the labels and 'm1'"):
+            grow(parent, "models", {"u": sent.round(4)})
+    both = grow(parent, "models", {"u": leak, "honest": values[-1]})
+    assert both.library.models == (*stored, "honest")
+    if task == "regression":
+        assert "u" in grow(parent, "models", {"u": leak}, keep_columns=["u"]).library.models
+
+
 def test_a_parent_without_keys_takes_models_by_position_and_no_rows_in_groups():
     def without_keys(reading):
         return replace(reading, library=replace(reading.library, group_names=()), roles={})

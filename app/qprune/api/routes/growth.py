@@ -91,7 +91,7 @@ def _read(
             "This is the project's only batch. Add other rows first, or delete the project."
         )
     with _reading(service, tenant, parent_id) as read:
-        parent = read_parent(source, read)
+        parent = read_parent(source, read, with_sample=change.kind == "models")
     if change.kind == "rows" or change.kind == "models":
         read_body = partial(read_addition, parent, change.kind, change.has_job)
         spec, revision = read_isolated(read_body, service.caps, body)

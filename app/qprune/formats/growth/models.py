@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from qprune.engine.arrays import Ints, by_model
-from qprune.engine.recipe.inputs import Classes
+from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.plan import Plan
@@ -15,6 +15,8 @@ from qprune.formats.assembly.scales import check_percentages, find_scales
 from qprune.formats.growth.parent import Parent, Revision
 from qprune.formats.growth.predictions import read_added
 from qprune.formats.layouts.joining import is_counter, join, row_keys
+from qprune.formats.layouts.label_leaks import COPY, find_leaks
+from qprune.formats.layouts.sample import take_sample
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
@@ -62,6 +64,7 @@ def add_models(
             f"The parent dataset already has {listing(taken)}. Use another name or, to replace a "
             "model, list it in the option `retire_models`."
         )
+    joined.models[1:] = _without_leaks(base, joined.models[1:], options, report)
     joined = drop_missing(joined, options, report)
     if missing != "keep":
         refuse_missing(joined, options)
@@ -112,6 +115,35 @@ def _checked(
             "the labels or is no prediction. If it is a model, list it in `keep_columns`."
         )
     return [model for model in kept if model is not parent]
+
+
+def _without_leaks(
+    base: Parent, models: list[Column], options: Options, report: Report
+) -> list[Column]:
+    """Without those that are made from the labels and the parent's models, as a residual is."""
+    assert base.sample is not None
+    if base.sample.quantiles:
+        return models
+    rows, classes = np.flatnonzero(base.sampled), base.sample.classes
+    added = {model.take(rows): model for model in models}
+    old = [
+        Column(PARENT, name, np.asarray(values), classes if values.ndim > 1 else None)
+        for name, values in base.sample.columns.items()
+        if name not in options.retire_models
+    ]
+    vouched = set(map(normalise_name, [*options.keep_columns, *(model.name for model in old)]))
+    by_gaps = {np.isnan(m.numbers).tobytes(): m for m in added if m.numbers is not None}
+    for around in (model for model in by_gaps.values() if model.width == 1):
+        sample = take_sample([*old, *added], base.labels().take(rows), vouched, around)
+        for column, what in find_leaks(sample) if sample else ():
+            if what == COPY:  # That was judged on every row.
+                continue
+            fault = f"it is {what}. If it is a model, list it in `keep_columns`."
+            if len(added) == 1:
+                raise InputError(f"{column.place()} cannot be added: {fault}")
+            report.note(f"Column {column.name!r} was left out: {fault}")
+            del added[column]
+    return list(added.values())
 
 
 def new_scales(

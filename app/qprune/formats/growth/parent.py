@@ -17,6 +17,7 @@ from qprune.formats.tables.table import Column, Role, text_cells
 
 GROWN = "The grown dataset"
 FACTS: dict[Role, str] = {"weight": "weights", "group": "groups", "time": "times"}
+_SAMPLED_VALUES, _FEWEST_SAMPLED = 500_000, 1000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Parent:
     sizes: list[int]
     """The keys and the rows of each batch."""
     options: Options
+    sample: Library | None = None
+    """The `sampled` rows with their predictions, if models are to be added."""
 
     def rows_of(self, batch: int) -> slice:
         start = sum(self.sizes[:batch])
@@ -37,6 +40,18 @@ class Parent:
     def labels(self) -> Column:
         labels, classes = self.library.labels, self.library.classes
         return Column(PARENT, "", text_cells(list(classes)).take(labels) if classes else labels)
+
+    @cached_property
+    def sampled(self) -> Bools:
+        """The rows on which added models are compared with these. Each class has its share."""
+        library, mask = self.library, np.zeros(self.library.rows, bool)
+        width = len(library.models) * max(1, len(library.classes), len(library.quantiles))
+        strata = library.labels if library.classes else np.zeros(library.rows)
+        each = max(_FEWEST_SAMPLED, _SAMPLED_VALUES // width) // max(1, len(library.classes)) + 1
+        for stratum in np.unique(strata):
+            rows = np.flatnonzero(strata == stratum)
+            mask[rows[:: len(rows) // each + 1]] = True
+        return mask
 
     @cached_property
     def facts(self) -> Keys:
