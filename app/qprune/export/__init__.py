@@ -1,8 +1,6 @@
 """A recipe as something to deploy without qprune: a Python file, a SQL query, or its JSON."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.file import to_json
@@ -14,19 +12,15 @@ FormatName: TypeAlias = Literal["python", "sql", "json"]
 DialectName: TypeAlias = Literal["postgres", "sqlite", "duckdb", "spark"]
 
 
-@dataclass(frozen=True)
-class Format:
-    """How a recipe is written, and what the file is called."""
-
-    write: Callable[[Recipe], str]
+class Format(NamedTuple):
     media_type: str
     file_name: str
 
 
 FORMATS = {
-    "python": Format(to_python, "text/x-python", "ensemble.py"),
-    "sql": Format(to_sql, "application/sql", "ensemble.sql"),
-    "json": Format(to_json, "application/json", "ensemble.json"),
+    "python": Format("text/x-python", "ensemble.py"),
+    "sql": Format("application/sql", "ensemble.sql"),
+    "json": Format("application/json", "ensemble.json"),
 }
 
 
@@ -42,4 +36,4 @@ def to_source(
     for name, value in (("id_column", id_column), ("dialect", dialect)):
         if value is not None:
             raise InputError(f"Only the format 'sql' takes `{name}`. Leave it out.")
-    return FORMATS[format].write(recipe)
+    return to_python(recipe) if format == "python" else to_json(recipe)

@@ -1,10 +1,8 @@
-"""Each combiner's formula in SQL.
-
-It takes each member's columns, and returns one expression, or one for each class or level. If
-the recipe keeps gaps, a model that a row does not use is NULL, and `factor` rescales the weights.
-"""
+"""Each combiner's formula in SQL."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -12,166 +10,141 @@ import numpy as np
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import TIE_BREAK, TREE_FLOOR
 from qprune.engine.recipe.trees import Split, Tree
-from qprune.engine.tasks import TASKS
-from qprune.errors import InputError
-from qprune.export import query as sql
-from qprune.export.query import Query
+from qprune.export.query import Query, clip, count, total
 
-Members: TypeAlias = list[list[str]]
+Members: TypeAlias = Sequence[Sequence[str]]
+"""For each model, an expression for its one value, or for each class or level."""
 
 
-def _weighted(
-    query: Query,
-    recipe: Recipe,
-    weights: list[float],
-    values: Sequence[str],
-    intercept: float = 0.0,
-) -> str:
-    if recipe.missing != "keep":
-        return query.dot(weights, values, intercept)
-    present = query.dot(weights, [f"COALESCE({value}, 0)" for value in values])
-    return f"({query.as_float(intercept)} + factor * {present})"
+@dataclass
+class Formulas:
+    """Each takes `Members`, and returns one expression, or one for each class or level."""
 
+    query: Query
+    recipe: Recipe
+    factor: str | None
+    """If gaps are kept, it rescales the weights, and a model that a row does not use is NULL."""
 
-def trimmed(query: Query, members: Members, trim: float) -> Members:
-    """Each value within `trim` median absolute deviations of the median of its level."""
-    levels, values = list(zip(*members, strict=True)), _flat(members)
-    medians = query.step("median", map(query.median, levels), keep=values)
-    deviations = [[f"abs({v} - {m})" for v in own] for own, m in zip(levels, medians, strict=True)]
-    reaches = [f"{trim} * {query.median(own)}" for own in deviations]
-    reaches = query.step("reach", reaches, keep=[*values, *medians])
-    ends = [(f"{m} - {reach}", f"{m} + {reach}") for m, reach in zip(medians, reaches, strict=True)]
-    clipped = [[sql.clip(v, *own) for v, own in zip(p, ends, strict=True)] for p in members]
-    return query.step_by_member("trimmed", clipped)
+    def combined(self, members: Members) -> list[str]:
+        """The recipe's formula after `trim`. A bound gives way to a member that crosses it."""
+        query, recipe, inputs = self.query, self.recipe, members
+        if recipe.trim is not None:
+            inputs = list(zip(*map(self.trimmed, zip(*members, strict=True)), strict=True))
+        combined = FORMULAS[recipe.combiner](self, inputs)
+        for bound, inner, outer in ((recipe.lower_bound, -1, 0), (recipe.upper_bound, 0, -1)):
+            if bound is not None:
+                own = query.as_float(bound)
+                limit = query.ranked([*(f"COALESCE({v}, {own})" for (v,) in members), own], outer)
+                combined = [query.ranked(query.columns("bound", [*combined, limit]), inner)]
+        return combined
 
+    def trimmed(self, values: Sequence[str]) -> list[str]:
+        median = self.query.median(values)
+        reach = f"{self.recipe.trim} * {self.query.median(f'abs({v} - {median})' for v in values)}"
+        ends = f"{median} - {reach}", f"{median} + {reach}"
+        return self.query.columns("trimmed", (clip(value, *ends) for value in values))
 
-def _median(query: Query, recipe: Recipe, members: Members) -> list[str]:
-    levels = list(zip(*members, strict=True))
-    medians = query.step("median", map(query.median, levels), keep=_flat(members))
-    if not TASKS[recipe.task].sums_to_one:
-        return medians
-    (whole,) = query.step("sum", [sql.total(medians)], keep=[*medians, *_flat(members)])
-    sums = [sql.total([f"COALESCE({value}, 0)" for value in own]) for own in levels]
-    either = f"CASE WHEN {whole} > 0 THEN {{}} ELSE {{}} END"
-    return sql.normalise(query, list(map(either.format, medians, sums)))
+    def weighted(self, weights: list[float], values: Sequence[str], intercept: float = 0.0) -> str:
+        if self.factor is None:
+            return self.query.dot(weights, values, intercept)
+        present = self.query.dot(weights, [f"COALESCE({value}, 0)" for value in values])
+        return f"({self.query.as_float(intercept)} + {self.factor} * {present})"
 
+    def median(self, members: Members) -> list[str]:
+        levels = list(zip(*members, strict=True))
+        medians = list(map(self.query.median, levels))
+        if self.recipe.task != "multiclass":
+            return medians
+        either = f"CASE WHEN {self.query.column('sum', total(medians))} > 0 THEN {{}} ELSE {{}} END"
+        sums = [total([f"COALESCE({value}, 0)" for value in own]) for own in levels]
+        return self.query.normalise(map(either.format, medians, sums))
 
-def _average(query: Query, recipe: Recipe, members: Members) -> list[str]:
-    largest = max(member.weight for member in recipe.members)
-    weights = [member.weight / largest for member in recipe.lineup]
-    totals = [_weighted(query, recipe, weights, column) for column in zip(*members, strict=True)]
-    if TASKS[recipe.task].sums_to_one:
-        return sql.normalise(query, totals)
-    return [f"{total} / {sum(weights[: len(recipe.members)])}" for total in totals]
+    def average(self, members: Members) -> list[str]:
+        largest = max(member.weight for member in self.recipe.members)
+        weights = [member.weight / largest for member in self.recipe.lineup]
+        totals = [self.weighted(weights, column) for column in zip(*members, strict=True)]
+        if self.recipe.task == "multiclass":
+            return self.query.normalise(totals)
+        return [f"{own} / {sum(weights[: len(self.recipe.members)])}" for own in totals]
 
+    def vote(self, members: Members) -> list[str]:
+        ballot, ballots = (
+            f"(CASE WHEN {{}} THEN {1 - TIE_BREAK} ELSE 0 END + {TIE_BREAK} * {{}})",
+            [],
+        )
+        for p in members:
+            if self.recipe.task == "binary":
+                ballots.append([ballot.format(f"{p[0]} > 0.5", p[0])])
+            else:
+                choice = self.query.column("choice", self.query.first_at(-1, p, range(len(p))))
+                ballots.append([ballot.format(f"{choice} = {k}", own) for k, own in enumerate(p)])
+        return self.average(ballots)
 
-def _vote(query: Query, recipe: Recipe, members: Members) -> list[str]:
-    if recipe.task == "binary":
-        votes = [[f"{p} > 0.5"] for (p,) in members]
-    else:
-        tops = query.step("largest", [query.ranked(p, -1) for p in members], keep=_flat(members))
-        choices = [sql.first_equal(t, p, range(len(p))) for t, p in zip(tops, members, strict=True)]
-        chosen = query.step("choice", choices, keep=_flat(members))
-        votes = [[f"{choice} = {k}" for k in range(len(members[0]))] for choice in chosen]
-    ballots = [
-        [
-            f"(CASE WHEN {vote} THEN {1 - TIE_BREAK} ELSE 0 END + {TIE_BREAK} * {p})"
-            for vote, p in zip(own_votes, member, strict=True)
-        ]
-        for own_votes, member in zip(votes, members, strict=True)
-    ]
-    return _average(query, recipe, ballots)
-
-
-def _linear(query: Query, recipe: Recipe, members: Members) -> list[str]:
-    z = []
-    for k, intercept in enumerate(np.broadcast_to(recipe.intercepts or (), len(members[0]))):
-        if recipe.coefficients is None:
+    def linear(self, members: Members) -> list[str]:
+        recipe, z = self.recipe, []
+        for k, intercept in enumerate(np.broadcast_to(recipe.intercepts or (), len(members[0]))):
             weights, values = [m.weight for m in recipe.lineup], [p[k] for p in members]
+            if recipe.coefficients is not None:
+                weights, values = (
+                    [row[k] for row in chain(*recipe.coefficients)],
+                    [*chain(*members)],
+                )
+            z.append(self.weighted(weights, values, float(intercept)))
+            if recipe.correction is not None:
+                z[k] += f" + {self.correction(members[: len(recipe.members)], k)}"
+        return z if recipe.classes is None else self.query.from_logits(z)
+
+    def correction(self, logs: Members, k: int) -> str:
+        """0 on a row that lacks a member. Centring the slopes does what centring `logs` would."""
+        own = self.recipe.array("correction")[:, k]
+        slopes = own[:-1].reshape(len(logs), -1)
+        centred = (slopes - slopes.mean(1, keepdims=True)).ravel().tolist()
+        return f"COALESCE({self.query.dot(centred, chain(*logs), float(own[-1]))}, 0)"
+
+    def log_linear(self, members: Members) -> list[str]:
+        query, recipe, least = self.query, self.recipe, self.recipe.clip
+        if least is None:
+            values = [*chain(*members)]
+            present = total([count(f"{value} IS NOT NULL") for value in values])
+            centre = query.as_float(recipe.centre or 0.0)
+            median = query.median([*values, f"CASE WHEN {present} & 1 = 0 THEN {centre} END"])
+            low, high = f"{median} - {recipe.reach}", f"{median} + {recipe.reach}"
+            terms = [[clip(value, low, high)] for value in values]
+        elif recipe.task == "binary":
+            terms = [[f"ln({clip(p, least)} / {clip(f'1 - {p}', least)})"] for (p,) in members]
         else:
-            weights, values = [row[k] for c in recipe.coefficients for row in c], _flat(members)
-        z.append(_weighted(query, recipe, weights, values, float(intercept)))
-    if recipe.correction is not None:
-        z = [
-            f"{own} + {added}"
-            for own, added in zip(z, _correction(query, recipe, members), strict=True)
-        ]
-    return z if recipe.classes is None else sql.from_logits(query, z)
+            terms = [[f"ln({clip(p, least)})" for p in member] for member in members]
+        if recipe.correction is not None:  # every class reads every term
+            terms = [query.columns("term", own) for own in terms]
+        return self.linear(terms)
 
+    def model_trees(self, members: Members) -> list[str]:
+        cases = (self.cases(tree, [*chain(*members)]) for tree in self.recipe.trees or ())
+        values = self.query.columns("tree", cases)
+        if self.recipe.task == "multiclass":
+            return self.query.normalise(clip(value, TREE_FLOOR) for value in values)
+        return [clip(values[0], TREE_FLOOR, 1 - TREE_FLOOR)] if self.recipe.classes else values
 
-def _correction(query: Query, recipe: Recipe, logs: Members) -> list[str]:
-    """0 on a row that lacks a member. Centring the matrix does what centring `logs` would."""
-    matrix, count = recipe.array("correction"), len(recipe.members)
-    slopes = matrix[:-1].reshape(count, len(logs[0]), -1)
-    slopes = (slopes - slopes.mean(1, keepdims=True)).reshape(len(matrix) - 1, -1)
-    return [
-        f"COALESCE({query.dot(own, _flat(logs[:count]), constant)}, 0)"
-        for own, constant in zip(slopes.T.tolist(), matrix[-1].tolist(), strict=True)
-    ]
-
-
-def _log_linear(query: Query, recipe: Recipe, members: Members) -> list[str]:
-    if recipe.clip is None:
-        values = _flat(members)
-        count = sql.total([sql.count(f"{value} IS NOT NULL") for value in values])
-        centre = query.as_float(recipe.centre or 0.0)
-        pool = [*values, f"CASE WHEN {count} & 1 = 0 THEN {centre} END"]
-        (median,) = query.step("median", [query.median(pool)], keep=values)
-        low, high = f"{median} - {recipe.reach}", f"{median} + {recipe.reach}"
-        terms = [[sql.clip(value, low, high)] for value in values]
-    elif recipe.task == "binary":
-        least = recipe.clip
-        terms = [[f"ln({sql.clip(p, least)} / {sql.clip(f'1 - {p}', least)})"] for (p,) in members]
-    else:
-        terms = [[f"ln({sql.clip(p, recipe.clip)})" for p in member] for member in members]
-    if recipe.correction is not None:  # every class reads every term
-        terms = query.step_by_member("term", terms)
-    return _linear(query, recipe, terms)
-
-
-def _model_trees(query: Query, recipe: Recipe, members: Members) -> list[str]:
-    values = query.step(
-        "tree", [_cases(query, tree, _flat(members)) for tree in recipe.trees or ()]
-    )
-    if recipe.task == "multiclass":
-        return sql.normalise(query, [sql.clip(value, TREE_FLOOR) for value in values])
-    return values if recipe.classes is None else [sql.clip(values[0], TREE_FLOOR, 1 - TREE_FLOOR)]
-
-
-def _cases(query: Query, tree: Tree, x: list[str]) -> str:
-    """One case for each leaf, as SQLite's parser cannot nest them deeply."""
-    paths: dict[int, list[str]] = {0: []}
-    cases = []
-    for position, node in enumerate(tree):
-        path = paths.pop(position)
-        if isinstance(node, Split):
-            paths[node.below] = [*path, f"{x[node.input]} <= {node.cut}"]
-            paths[node.above] = [*path, f"{x[node.input]} > {node.cut}"]
-        else:
-            leaf = query.dot(node.slopes, [x[i] for i in node.inputs], node.intercept)
-            cases.append(f"\n        WHEN {' AND '.join(path) or 'TRUE'} THEN {leaf}")
-    return f"CASE{''.join(cases)}\n      END"
-
-
-def _cascade(query: Query, recipe: Recipe, members: Members) -> list[str]:
-    raise InputError(
-        "A cascade has no SQL export: a query reads predictions that are already made, so it "
-        "would save no work. Export `python`, or run a job with the method 'auto' for SQL."
-    )
-
-
-def _flat(members: Members) -> list[str]:
-    return [column for member in members for column in member]
+    def cases(self, tree: Tree, x: list[str]) -> str:
+        """One case for each leaf, as SQLite's parser cannot nest them deeply."""
+        paths: dict[int, list[str]] = {0: []}
+        cases = []
+        for position, node in enumerate(tree):
+            path = paths.pop(position)
+            if isinstance(node, Split):
+                paths[node.below] = [*path, f"{x[node.input]} <= {node.cut}"]
+                paths[node.above] = [*path, f"{x[node.input]} > {node.cut}"]
+            else:
+                leaf = self.query.dot(node.slopes, [x[i] for i in node.inputs], node.intercept)
+                cases.append(f"\n        WHEN {' AND '.join(path) or 'TRUE'} THEN {leaf}")
+        return f"CASE{''.join(cases)}\n      END"
 
 
 FORMULAS = {
-    "log_linear": _log_linear,
-    "convex": _average,
-    "vote": _vote,
-    "mean": _average,
-    "weighted_mean": _average,
-    "median": _median,
-    "logistic": _linear,
-    "model_tree": _model_trees,
-    "cascade": _cascade,
+    **dict.fromkeys(("convex", "mean", "weighted_mean"), Formulas.average),
+    "log_linear": Formulas.log_linear,
+    "vote": Formulas.vote,
+    "median": Formulas.median,
+    "logistic": Formulas.linear,
+    "model_tree": Formulas.model_trees,
 }

@@ -1,7 +1,7 @@
 """A SQL query built in steps, from expressions that mean the same in every dialect."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterable, Sequence
 
 from qprune.errors import InputError
 from qprune.export.dialects import Dialect
@@ -16,80 +16,84 @@ _TERMS_A_GROUP = 8
 """Each term adds 1 to an expression's depth. SQLite allows 1,000 over all the steps."""
 
 
-@dataclass
 class Query:
-    """Each step reads the one before it, and passes on the `carried` columns."""
+    """Each column is computed in the first step that can, and passed on until its last use."""
 
-    dialect: Dialect
-    carried: list[str] = field(default_factory=list)
-    steps: list[str] = field(default_factory=list)
-    table: str = "predictions"
+    def __init__(self, dialect: Dialect, id_column: str | None) -> None:
+        self.dialect, self.id_column = dialect, id_column
+        self.expressions: dict[str, str] = {}
+        self.computed_in: dict[str, int] = {}
+        self.last_used_in: dict[str, int] = {}
 
-    def step(
-        self,
-        name: str,
-        expressions: Iterable[str],
-        keep: Iterable[str] = (),
-        carry: Mapping[str, str] | None = None,
-    ) -> list[str]:
-        """Compute the expressions, and return their columns.
+    def read(self, name: str, expression: str, step: int = 0) -> str:
+        """A column from an expression of the table `predictions`, or of the step before `step`."""
+        column = f"{name}_{len(self.expressions)}"
+        self.expressions[column] = expression
+        self.computed_in[column] = self.last_used_in[column] = step
+        return column
 
-        The columns among `keep` stay for one more step. `carry` defines columns that stay for all.
-        """
-        table, carry = f"{name}_{len(self.steps) + 1}", carry or {}
-        columns = {f"{table}_{i}": expression for i, expression in enumerate(expressions)}
-        passed = [c for c in dict.fromkeys([*self.carried, *keep]) if c.isidentifier()]
-        passed = [column for column in passed if column not in carry]
-        self._check_size(len(passed) + len(carry) + len(columns) + 1)
+    def column(self, name: str, expression: str) -> str:
+        """A column from an expression of other columns."""
+        if expression in self.expressions:
+            return expression
+        used = self._columns_in(expression)
+        step = 1 + max((self.computed_in[column] for column in used), default=0)
+        self.last_used_in |= {column: max(step, self.last_used_in[column]) for column in used}
+        return self.read(name, expression, step)
+
+    def columns(self, name: str, expressions: Iterable[str]) -> list[str]:
+        """A column from each expression."""
+        return [self.column(name, expression) for expression in expressions]
+
+    def _columns_in(self, expression: str) -> list[str]:
+        return [word for word in re.findall(r"[a-z]+_\d+", expression) if word in self.expressions]
+
+    def select(self, outputs: dict[str, str]) -> str:
+        """The whole query, which gives the id and then these expressions under their names."""
+        count = 1 + max(self.computed_in.values())
+        if count > _MOST_STEPS:
+            raise InputError(
+                f"The query needs a step for each stand-in, and over {_MOST_STEPS} steps are too "
+                "deep for a database. Set `missing` to 'refuse', or export `python`."
+            )
+        self.last_used_in |= dict.fromkeys(self._columns_in(" ".join(outputs.values())), count)
+        steps = ",\n".join(map(self._step, range(count)))
+        outputs = outputs if self.id_column is None else {self.id_column: "row_id"} | outputs
+        self._check_width(len(outputs))
+        named = ",\n  ".join(f"{e} AS {self.identifier(name)}" for name, e in outputs.items())
+        last = f"SELECT * FROM step_{count - 1}"
+        return f"SELECT\n  {named}\nFROM (\n  WITH\n{steps}\n  {last}\n) AS ensemble\n"
+
+    def _step(self, step: int) -> str:
+        new = {c: self.expressions[c] for c, own in self.computed_in.items() if own == step}
+        selected = [c for c, own in self.computed_in.items() if own < step < self.last_used_in[c]]
+        partition = ""
+        if self.id_column is not None:
+            row_id = "row_id" if step else self.input(self.id_column)
+            selected, partition = [f"{row_id} AS row_id", *selected], f"PARTITION BY {row_id}"
+        self._check_width(len(selected) + len(new) + 1)
         # Merged into one, the steps would repeat each expression wherever its column is used.
         # No engine merges across a window or a generator, yet a filter on the id passes both.
-        computed = [f"{e} AS {column}" for column, e in columns.items()]
         if self.dialect.generator:
-            values = ",\n      ".join(columns.values())
-            computed = [self.dialect.generator.format(values=values, columns=", ".join(columns))]
+            values = ",\n      ".join(new.values())
+            selected.append(self.dialect.generator.format(values=values, columns=", ".join(new)))
         else:
-            row_id = carry.get("row_id", "row_id" if "row_id" in passed else "")
-            computed.append(f"row_number() OVER ({row_id and f'PARTITION BY {row_id}'}) AS fence")
-        selected = [*passed, *(f"{e} AS {column}" for column, e in carry.items()), *computed]
-        self.steps.append(
-            f"  {table} AS (\n    SELECT\n      "
-            + ",\n      ".join(selected)
-            + f"\n    FROM {self.table}\n  )"
-        )
-        self.table = table
-        self.carried = list(dict.fromkeys([*self.carried, *carry]))
-        return list(columns)
+            selected += [f"{expression} AS {column}" for column, expression in new.items()]
+            selected.append(f"row_number() OVER ({partition}) AS fence")
+        listed, table = ",\n      ".join(selected), f"step_{step - 1}" if step else "predictions"
+        return f"  step_{step} AS (\n    SELECT\n      {listed}\n    FROM {table}\n  )"
 
-    def step_by_member(
-        self, name: str, members: Sequence[Sequence[str]], carry: Mapping[str, str] | None = None
-    ) -> list[list[str]]:
-        """A step whose expressions, and so whose columns, are grouped by member."""
-        columns = iter(self.step(name, (e for member in members for e in member), carry=carry))
-        return [[next(columns) for _ in member] for member in members]
-
-    def select(self, outputs: Sequence[str]) -> str:
-        """The whole query."""
-        self._check_size(len(outputs))
-        return (
-            "SELECT\n  "
-            + ",\n  ".join(outputs)
-            + "\nFROM (\n  WITH\n"
-            + ",\n".join(self.steps)
-            + f"\n  SELECT * FROM {self.table}\n) AS ensemble\n"
-        )
-
-    def _check_size(self, columns: int) -> None:
+    def _check_width(self, columns: int) -> None:
         if columns > self.dialect.most_columns:
             raise InputError(
                 f"The query needs {columns:,} columns at once, and the dialect "
                 f"{self.dialect.name!r} allows {self.dialect.most_columns:,}. Choose the dialect "
                 "'duckdb' or 'spark', pick a smaller ensemble, or export `python`."
             )
-        if len(self.steps) > _MOST_STEPS:
-            raise InputError(
-                f"The query needs a step for each stand-in, and over {_MOST_STEPS} steps are too "
-                "deep for a database. Set `missing` to 'refuse', or export `python`."
-            )
+
+    def input(self, name: str) -> str:
+        """Without the table's name, SQLite would read a missing column's name as a string."""
+        return f"predictions.{self.identifier(name)}"
 
     def identifier(self, name: str) -> str:
         """A column's name, quoted."""
@@ -106,10 +110,6 @@ class Query:
             value = value.replace(plain, escaped)
         return f"'{value}'"
 
-    def as_text(self, expression: str) -> str:
-        """A value of any type, as a string."""
-        return f"CAST({expression} AS {self.dialect.text_type})"
-
     def as_float(self, expression: str | float) -> str:
         """Without this, Postgres would compute in integers or decimals."""
         return f"CAST({expression} AS {self.dialect.float_type})"
@@ -124,12 +124,31 @@ class Query:
         """The value at this position when they are sorted. -1 is the largest."""
         return self.dialect.ranked.format(values=self._list(values), rank=rank % len(values))
 
-    def median(self, values: Sequence[str]) -> str:
-        """The median of the values that are not NULL."""
-        return self.dialect.median.format(values=self._list(values))
+    def median(self, values: Iterable[str]) -> str:
+        """A column with the median of the values that are not NULL."""
+        return self.column("median", self.dialect.median.format(values=self._list(values)))
 
-    def _list(self, values: Sequence[str]) -> str:
+    def _list(self, values: Iterable[str]) -> str:
         return ", ".join(map(self.dialect.element.format, values))
+
+    def first_at(self, rank: int, values: Sequence[str], answers: Iterable[object]) -> str:
+        """The answer that goes with the first of the least values (0), or of the largest (-1)."""
+        cases = (f"WHEN {v} THEN {answer}" for v, answer in zip(values, answers, strict=True))
+        return f"CASE {self.column('best', self.ranked(values, rank))} {' '.join(cases)} END"
+
+    def normalise(self, expressions: Iterable[str]) -> list[str]:
+        """Each expression divided by the sum of all."""
+        parts = self.columns("part", expressions)
+        whole = self.column("sum", f"NULLIF({total(parts)}, 0)")
+        return [f"{part} / {whole}" for part in parts]
+
+    def from_logits(self, expressions: Sequence[str]) -> list[str]:
+        """The sigmoid of one expression, or the softmax of several."""
+        z = self.columns("logit", expressions)
+        if len(z) == 1:
+            return [f"1 / (1 + {_exp(f'-{z[0]}')})"]
+        largest = self.column("largest", self.ranked(z, -1))
+        return self.normalise(_exp(f"{value} - {largest}") for value in z)
 
 
 def count(condition: str) -> str:
@@ -151,28 +170,6 @@ def clip(value: str, low: str | float, high: str | float | None = None) -> str:
     return f"CASE WHEN {value} < {low} THEN {low}{above} ELSE {value} END"
 
 
-def exp(value: str) -> str:
+def _exp(value: str) -> str:
     """Postgres raises an error when `exp` overflows or underflows."""
     return f"exp({clip(value, -_LARGEST_EXPONENT, _LARGEST_EXPONENT)})"
-
-
-def first_equal(target: str, values: Sequence[str], answers: Iterable[object]) -> str:
-    """The answer that goes with the first value that equals the target."""
-    cases = " ".join(f"WHEN {v} THEN {answer}" for v, answer in zip(values, answers, strict=True))
-    return f"CASE {target} {cases} END"
-
-
-def normalise(query: Query, expressions: Sequence[str]) -> list[str]:
-    """Each expression divided by the sum of all."""
-    parts = query.step("part", expressions)
-    (whole,) = query.step("sum", [f"NULLIF({total(parts)}, 0)"], keep=parts)
-    return [f"{part} / {whole}" for part in parts]
-
-
-def from_logits(query: Query, expressions: Sequence[str]) -> list[str]:
-    """The sigmoid of one expression, or the softmax of several."""
-    z = query.step("logit", expressions)
-    if len(z) == 1:
-        return [f"1 / (1 + {exp(f'-{z[0]}')})"]
-    (largest,) = query.step("largest", [query.ranked(z, -1)], keep=z)
-    return normalise(query, [exp(f"{value} - {largest}") for value in z])
