@@ -376,6 +376,15 @@ def test_a_mistake_is_named_before_any_model_is_fitted(arguments, message):
         ensemble.predict(quantities()[0])
 
 
+def test_a_refit_that_fails_leaves_no_old_ensemble_under_the_new_labels():
+    X, y = classes()
+    ensemble = averaged(EnsembleSelectionClassifier, LogisticRegression()).fit(X, y)
+    with pytest.raises(ValueError, match="'C' parameter"):
+        ensemble.set_params(only__C=-1).fit(X, np.array(["b", "a"])[y])
+    with pytest.raises(NotFittedError):
+        ensemble.predict(X)
+
+
 def test_an_operating_point_moves_the_decisions_and_not_the_probabilities():
     X, y = classes(flip_y=0.2)
     plain = EnsembleSelectionClassifier(classifiers()).fit(X, y)

@@ -1,7 +1,9 @@
 """What the classifier and the regressor share: predict out of fold, select, refit the members."""
 
+import math
 import warnings
 from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -18,66 +20,47 @@ from qprune.engine.spec.methods import METHODS, parse_params
 from qprune.engine.spec.metrics import METRICS
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
-from qprune.estimators.candidate import Candidate, merge_folds
-from qprune.estimators.costs import with_costs
+from qprune.estimators.folds import Candidate, cv_splits, predict_out_of_fold
 from qprune.estimators.named_models import NamedModels
-from qprune.estimators.splits import cv_splits
 from qprune.formats.assembly.library import Reading, assemble
 from qprune.formats.options import Options
 from qprune.formats.readers.objects import to_column
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import LibraryPart, Role
+from qprune.selection import Selection
 from qprune.selection.arguments import parse
 from qprune.spec import Spec
 
 
+@dataclass(repr=False, eq=False)
 class EnsembleSelection(NamedModels):
     """A subclass says how to read the targets and each model's output."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sample_weight": True, "groups": True}
-    missing: str | None = None  # For pickles from before it existed.
 
-    def __init__(
-        self,
-        estimators: list[tuple[str, Any]],
-        *,
-        method: str = "auto",
-        params: dict[str, Any] | None = None,
-        metric: str | None = None,
-        max_members: int | None = None,
-        max_cost: float | None = None,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-        missing: str | None = None,
-    ) -> None:
-        self.estimators = estimators
-        self.method = method
-        self.params = params
-        self.metric = metric
-        self.max_members = max_members
-        self.max_cost = max_cost
-        self.cv = cv
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.missing = missing
+    estimators: list[tuple[str, Any]]
+    _: KW_ONLY
+    method: str = "auto"
+    params: dict[str, Any] | None = None
+    metric: str | None = None
+    max_members: int | None = None
+    max_cost: float | None = None
+    cv: Any = None
+    n_jobs: int | None = None
+    random_state: int | np.random.RandomState | None = 0
+    missing: str | None = None
 
     @abstractmethod
-    def _learn_targets(self, y: Array, models: dict[str, Any]) -> Array:
-        """Check `y`, and return it as the models are fitted on it."""
-
-    @abstractmethod
-    def _labels_and_options(self, y: Array, models: dict[str, Any]) -> tuple[Array, Options]:
-        """The library's labels, and options that leave nothing to guess."""
+    def _read_targets(self, y: Array, models: dict[str, Any]) -> tuple[Array, Array, Options]:
+        """`y` for the models and for the library, and options that leave nothing to guess."""
 
     @abstractmethod
     def _predict_one(self, model: Any, X: Any) -> Floats:
         """One fitted model's predictions: [rows], or [rows, classes]."""
 
-    def _with_operating_point(self, spec: Spec) -> Spec:
-        """The spec with what only a classifier has, once its classes are known."""
-        return spec
+    def _checked_operating_point(self) -> Any:
+        """Only a classifier has one."""
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, **fit_params: Any) -> Self:
         """Choose the members on out-of-fold predictions, then fit them alone on every row.
@@ -89,30 +72,31 @@ class EnsembleSelection(NamedModels):
         # Imported here, as neither `predict` nor the `n_jobs` processes need the searches.
         from qprune.local import select_library
 
+        vars(self).pop("recipe_", None)  # A fit that fails must not leave it with new `classes_`.
         models = self._checked_models()
-        spec = self._checked_spec(list(models))
         if self._prefit:
             for name, model in models.items():
                 advice = "Fit it, or give `cv` a number of folds."
                 check_is_fitted(model, msg=f"`cv` is 'prefit', but {name!r} is unfitted. {advice}")
         validate_data(self, X, y, skip_check_array=True)
-        X, y, groups = indexable(X, self._learn_targets(column_or_1d(y, warn=True), models), groups)
-        spec = self._with_operating_point(spec)
-        if (sample_weight := fit_params.pop("sample_weight", None)) is not None:
-            sample_weight = self._checked_weights(sample_weight, y)
-        routed = self._route(models, sample_weight, groups, fit_params)
+        y, labels, options = self._read_targets(column_or_1d(y, warn=True), models)
+        X, y, groups = indexable(X, y, groups)
+        spec = self._checked_spec(list(models))
+        if (weights := fit_params.pop("sample_weight", None)) is not None:
+            weights = fit_params["sample_weight"] = self._checked_weights(weights, y)
+        routed = self._route(list(models), groups, fit_params)
         candidates = {
-            name: Candidate(name, model, routed[name], self._prefit, spec.seed)
+            name: Candidate(name, model, routed[name], self._prefit, spec.seed, self._predict_one)
             for name, model in models.items()
         }
 
-        rows, predictions, costs = self._predict_out_of_fold(candidates, X, y, groups, spec.seed)
-        labels, options = self._labels_and_options(y, models)
+        splits = cv_splits(self.cv, X, y, groups, spec.seed, stratify=is_classifier(self))
+        rows, predictions, costs = predict_out_of_fold(candidates, X, y, splits, self.n_jobs)
         # `auto` settles near-ties by cost, and timings differ from run to run. So the search
         # sees them only if it has a limit to keep, or if saving time is its whole purpose.
         if sees_costs := self.max_cost is not None or spec.method == "cascade":
             options.costs = dict(costs)
-        by_role: dict[Role, Any] = {"label": labels, "weight": sample_weight, "group": groups}
+        by_role: dict[Role, Any] = {"label": labels, "weight": weights, "group": groups}
         reading = _to_library(predictions, by_role, rows, options)
         selection = select_library(reading.library, spec, reading.report, reading.options)
 
@@ -120,7 +104,7 @@ class EnsembleSelection(NamedModels):
         fitted = Parallel(self.n_jobs)(delayed(candidates[m].fit)(X, y) for m in members)
         self._keep_members(dict(zip(members, fitted, strict=True)))
         self.costs_ = costs
-        self.selection_ = selection if sees_costs else with_costs(selection, costs)
+        self.selection_ = selection if sees_costs else _with_costs(selection, costs)
         self.recipe_ = self.selection_.best.ensemble
         for warning in selection.warnings:
             warnings.warn(f"qprune: {warning}", UserWarning, stacklevel=2)
@@ -136,25 +120,14 @@ class EnsembleSelection(NamedModels):
 
     def _checked_spec(self, names: list[str]) -> Spec:
         """Refuse a mistyped argument now, and not after every model has been fitted."""
-        if isinstance(self.cv, str) and not self._prefit:
-            raise InputError(
-                f"The 'cv' parameter is {self.cv!r}. Give a number of folds, a splitter, a list "
-                "of splits or 'prefit'."
-            )
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        arguments = {
-            "method": self.method,
-            "params": {} if self.params is None else self.params,
-            "metric": self.metric,
-            "max_members": self.max_members,
-            "max_cost": self.max_cost,
-            "seed": int(seed),
-            # Otherwise a model named like an AutoML tool's own ensemble would be left out.
-            "candidates": names,
-        }
-        spec = parse(Spec, arguments)
+        arguments = {n: getattr(self, n) for n in ("method", "metric", "max_members", "max_cost")}
+        arguments["params"] = {} if self.params is None else self.params
+        arguments["operating_point"] = self._checked_operating_point()
+        # Without `candidates`, a model named like an AutoML tool's ensemble would be left out.
+        spec = parse(Spec, arguments | {"seed": int(seed), "candidates": names})
         if spec.method not in METHODS:
             raise unknown("`method`", "method", spec.method, METHODS)
         if spec.metric is not None and spec.metric not in METRICS:
@@ -178,56 +151,27 @@ class EnsembleSelection(NamedModels):
         if not weights.any():
             raise InputError("Every `sample_weight` is zero. Give some rows a positive weight.")
         if is_classifier(self) and len(np.unique(y[weights > 0])) < 2:
-            raise InputError(
-                "Only one class has a positive `sample_weight`. Give weight to another."
-            )
+            raise InputError("Only one class has a positive `sample_weight`. Weigh another too.")
         return weights
 
-    def _route(
-        self,
-        models: dict[str, Any],
-        weights: Floats | None,
-        groups: Any,
-        fit_params: dict[str, Any],
-    ) -> dict[str, dict[str, Any]]:
+    def _route(self, names: list[str], groups: Any, params: dict[str, Any]) -> dict[str, Any]:
         """What each model's `fit` takes beside the rows."""
-        weight_params = {} if weights is None else {"sample_weight": weights}
         if get_config()["enable_metadata_routing"]:
-            group_params = {} if groups is None else {"groups": groups}
-            routed = process_routing(self, "fit", **weight_params, **group_params, **fit_params)
-            return {name: dict(routed[name]["fit"]) for name in models}
-        if fit_params:
+            params = params if groups is None else params | {"groups": groups}
+            routed = process_routing(self, "fit", **params)
+            return {name: dict(routed[name]["fit"]) for name in names}
+        if others := [name for name in params if name != "sample_weight"]:
             raise InputError(
-                f"`fit` got {listing(fit_params)}, but takes only `sample_weight` and `groups`. To "
+                f"`fit` got {listing(others)}, but takes only `sample_weight` and `groups`. To "
                 "pass more to the models, call `sklearn.set_config(enable_metadata_routing=True)`."
             )
-        return dict.fromkeys(models, weight_params)
+        return dict.fromkeys(names, params)
 
     def get_metadata_routing(self) -> Any:
         """Let each model request what its `fit` takes."""
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        for name, model in self.estimators:
-            router.add(
-                **{name: model}, method_mapping=MethodMapping().add(caller="fit", callee="fit")
-            )
-        return router
-
-    def _predict_out_of_fold(
-        self, candidates: dict[str, Candidate], X: Any, y: Array, groups: Any, seed: int
-    ) -> tuple[Ints, dict[str, Floats], dict[str, float]]:
-        """The rows that some split holds out, and each model's predictions and cost on them."""
-        splits = cv_splits(self.cv, X, y, groups, seed, stratify=is_classifier(self))
-        rows = np.unique(np.concatenate([held for _, held in splits]))
-        folds = Parallel(self.n_jobs, return_as="generator")(
-            delayed(candidate.hold_out)(X, y, split, self._predict_one)
-            for candidate in candidates.values()
-            for split in splits
-        )
-        predictions, costs = {}, {}
-        by_model = zip(*[folds] * len(splits), strict=True)  # `itertools.batched` needs 3.12
-        for name, own in zip(candidates, by_model, strict=True):
-            predictions[name], costs[name] = merge_folds(own, splits, rows)
-        return rows, predictions, costs
+        fit_to_fit = MethodMapping().add(caller="fit", callee="fit")
+        return router.add(**dict(self.estimators), method_mapping=fit_to_fit)
 
     def _combine(self, X: Any) -> Floats:
         check_is_fitted(self)
@@ -256,3 +200,18 @@ def _to_library(
     }
     options = options.model_copy(update={"keep_columns": list(predictions)})  # all are predictions
     return assemble(LibraryPart(source, models, roles), options, Report(layout="mapping"), caps)
+
+
+def _with_costs(selection: Selection, costs: dict[str, float]) -> Selection:
+    """A selection that was made without costs, with each ensemble costing what its members do."""
+    selection = selection.model_copy(deep=True)
+    single = selection.baselines.best_single
+    for point in (selection.best, selection.policy, single, *selection.front):
+        if point is not None and point.ensemble is not None:
+            cost = math.fsum(costs[member.model] for member in point.ensemble.members)
+            point.ensemble = replace(point.ensemble, cost=cost)
+    for point in selection.front:
+        point.cost = point.ensemble.cost
+    single.cost = costs[single.model]
+    selection.baselines.all_models.cost = math.fsum(costs.values())
+    return selection

@@ -1,6 +1,7 @@
 """The classifier: any labels and any kind of model's output, as probabilities in one order."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from qprune.spec import Spec
 from qprune.text import is_storable
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: ignore[misc]
     """The few of many classifiers that are worth running, and how to combine them.
 
@@ -57,36 +59,7 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
     classes_, n_features_in_, feature_names_in_
     """
 
-    operating_point: Mapping[str, Any] | None = None  # For pickles from before it existed.
-
-    def __init__(
-        self,
-        estimators: list[tuple[str, Any]],
-        *,
-        method: str = "auto",
-        params: dict[str, Any] | None = None,
-        metric: str | None = None,
-        max_members: int | None = None,
-        max_cost: float | None = None,
-        operating_point: Mapping[str, Any] | None = None,
-        cv: Any = None,
-        n_jobs: int | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-        missing: str | None = None,
-    ) -> None:
-        super().__init__(
-            estimators,
-            method=method,
-            params=params,
-            metric=metric,
-            max_members=max_members,
-            max_cost=max_cost,
-            cv=cv,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            missing=missing,
-        )
-        self.operating_point = operating_point
+    operating_point: Mapping[str, Any] | None = None
 
     def predict(self, X: Any) -> Array:
         """Each row's class: by the recipe's threshold or error costs, if it has them."""
@@ -98,7 +71,7 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         combined = self._combine(X)
         return self.recipe_.probabilities(combined)
 
-    def _learn_targets(self, y: Array, models: dict[str, Any]) -> Array:
+    def _read_targets(self, y: Array, models: dict[str, Any]) -> tuple[Array, Array, Options]:
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         self.classes_ = np.unique(y)
@@ -106,7 +79,11 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
             raise InputError("`y` has only one class, or none. Add rows of another class.")
         if known := [model.classes_ for model in models.values() if self._is_given_fitted(model)]:
             self.classes_ = unique_labels(self.classes_, *known)
-        return np.searchsorted(self.classes_, y)
+        positions, names = np.searchsorted(self.classes_, y), self._class_names()
+        hard = {name: "labels" for name, own in models.items() if self._method(own) == "predict"}
+        options = Options(classes=names, values="probabilities", values_by_model=hard)
+        options.positive_class = names[1] if len(names) == 2 else None
+        return positions, np.array(names)[positions], options
 
     def _is_given_fitted(self, model: Any) -> bool:
         """If so it knows the user's labels. The others are fitted on positions in `classes_`."""
@@ -119,21 +96,19 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
             return [str(position) for position in range(len(names))]
         return names
 
-    def _with_operating_point(self, spec: Spec) -> Spec:
-        if self.operating_point is None:
-            return spec
+    def _checked_operating_point(self) -> Any:
         point: Any = parse(Spec, {"operating_point": self.operating_point}).operating_point
-        if "error_costs" in point:
+        if self.operating_point and "error_costs" in point:
             rows = self._by_class_name(self.operating_point["error_costs"])
             costs = {true: self._by_class_name(row) for true, row in rows.items()}
             cost_matrix(costs, self._class_names())  # Refuses bad costs before any model is fitted.
-            point = {"error_costs": costs}
-        elif len(self.classes_) > 2:
+            return {"error_costs": costs}
+        if point and len(self.classes_) > 2:
             raise InputError(
                 f"`operating_point`: `{next(iter(point))}` needs two classes, and there are "
                 f"{len(self.classes_)}. Use `error_costs`."
             )
-        return parse(Spec, {**spec.model_dump(exclude_unset=True), "operating_point": point})
+        return point
 
     def _by_class_name(self, by_label: Mapping[Any, Any]) -> dict[str, Any]:
         """A key is one of `classes_`, or its text as in JSON."""
@@ -149,18 +124,7 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
             by_name[names[found[0]]] = value
         return by_name
 
-    def _labels_and_options(self, y: Array, models: dict[str, Any]) -> tuple[Array, Options]:
-        names = self._class_names()
-        return np.array(names)[y], Options(
-            classes=names,
-            positive_class=names[1] if len(names) == 2 else None,
-            values="probabilities",
-            values_by_model={
-                name: "labels" for name, model in models.items() if self._output(model) == "predict"
-            },
-        )
-
-    def _output(self, model: Any) -> str:
+    def _method(self, model: Any) -> str:
         """The method that says most about each class."""
         if hasattr(model, "predict_proba"):
             return "predict_proba"
@@ -176,22 +140,16 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         return np.searchsorted(self.classes_, known) if self._is_given_fitted(model) else known
 
     def _predict_one(self, model: Any, X: Any) -> Floats:
-        method, columns = self._output(model), self._columns(model)
-        return class_probabilities(model, X, method, columns, len(self.classes_))
+        method, columns = self._method(model), self._columns(model)
+        return class_probabilities(model, method, columns, len(self.classes_), X)
 
     def _keep_members(self, members: dict[str, Any]) -> None:
         """Each says what its output means, as `to_sklearn` gets the members and not `self`."""
-
-        def described(model: Any) -> Any:
-            output = Output(
-                method=self._output(model),
-                classes=self.classes_,
-                names=self._class_names(),
-                columns=self._columns(model),
-            )
-            return with_output(model, output)
-
-        super()._keep_members({name: described(model) for name, model in members.items()})
+        classes, names, described = self.classes_, self._class_names(), {}
+        for name, model in members.items():
+            output = Output(self._method(model), classes, names, self._columns(model))
+            described[name] = with_output(model, output)
+        super()._keep_members(described)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A stored member may lack the description of its output."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -12,52 +13,38 @@ from qprune.engine.arrays import Array, Floats
 from qprune.engine.recipe import Recipe, Requires
 from qprune.engine.recipe.file import to_json
 from qprune.engine.recipe.inputs import Classes
-from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
-from qprune.estimators.member import Output, carried_output, class_probabilities
+from qprune.estimators.member import class_probabilities, output_of
 
 
+@dataclass(repr=False, eq=False)
 class _FittedEnsemble(BaseEstimator):  # type: ignore[misc]
     """The recipe is held as JSON values, so that skops has only this one class to trust."""
 
-    requires: Requires | None = None  # For pickles from before it existed.
-    _parsed: tuple[dict[str, Any], Recipe] | None = None
-
-    def __init__(
-        self, recipe: dict[str, Any], models: dict[str, Any], requires: Requires | None = None
-    ) -> None:
-        self.recipe = recipe
-        self.models = models
-        self.requires = requires
+    recipe: dict[str, Any]
+    models: dict[str, Any]
+    requires: Requires | None = None
 
     def _loaded(self) -> Recipe:
         """The recipe, parsed and checked once, and again if `set_params` replaces it."""
-        if self._parsed is None or self._parsed[0] is not self.recipe:
-            self._parsed = self.recipe, Recipe.load(self.recipe)
+        if not hasattr(self, "_parsed") or self._parsed[0] is not self.recipe:
+            self._parsed: tuple[Any, Recipe] = self.recipe, Recipe.load(self.recipe)
         return self._parsed[1]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_parsed"}
 
-    def _stacked(self) -> dict[str, Any]:
-        """The models that are functions."""
-        return {name: self.models[name] for name in self.requires or ()}
+    def __getattr__(self, name: str) -> Any:
+        """The features are those of the first model that knows its own."""
+        if name in ("n_features_in_", "feature_names_in_"):
+            for model in self.models.values():
+                if hasattr(model, name):
+                    return getattr(model, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    @property
-    def n_features_in_(self) -> int:
-        """That of the first model that has one."""
-        return int(self._of_models("n_features_in_"))
-
-    @property
-    def feature_names_in_(self) -> Array:
-        """Those of the first model that has any."""
-        return np.asarray(self._of_models("feature_names_in_"))
-
-    def _of_models(self, attribute: str) -> Any:
-        for model in self.models.values():
-            if hasattr(model, attribute):
-                return getattr(model, attribute)
-        raise AttributeError(f"None of the ensemble's models has `{attribute}`.")
+    def _unstacked(self) -> dict[str, Any]:
+        """The models that read raw features. The others are functions already."""
+        return {name: own for name, own in self.models.items() if name not in (self.requires or ())}
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
         """Do nothing, as the members and the recipe are fitted already."""
@@ -75,71 +62,51 @@ class FittedRegressor(RegressorMixin, _FittedEnsemble):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """A number for each row."""
-        stacked = self._stacked()
-        functions = {
-            name: stacked.get(name) or model.predict for name, model in self.models.items()
-        }
+        functions = self.models | {name: own.predict for name, own in self._unstacked().items()}
         return self._loaded().predict(functions, X=X, requires=self.requires)
 
 
+@dataclass(repr=False, eq=False)
 class FittedClassifier(ClassifierMixin, _FittedEnsemble):  # type: ignore[misc]
-    """What `Recipe.to_sklearn` gives for classification."""
+    """What `Recipe.to_sklearn` gives for classification.
 
-    def __init__(
-        self, recipe: dict[str, Any], models: dict[str, Any], requires: Requires | None = None
-    ) -> None:
-        super().__init__(recipe, models, requires)
-        self._describe_outputs()
+    Its `classes_` are the labels of the first model that is not stacked, in that model's order.
+    """
+
+    def __post_init__(self) -> None:
+        """Keep each model's method and columns, as some drop from their pickles what they carry."""
+        scales = self._loaded().uploaded_scales(self.models)
+        classes = Classes(self._loaded().classes or ())
+        self._outputs: dict[str, tuple[str, Array]] = {}
+        for name, model in self._unstacked().items():
+            output = output_of(name, model, scales[name])
+            positions = np.argsort(classes.columns(repr(name), output.names))  # among the recipe's
+            if not self._outputs:
+                self.classes_, self._positions = output.classes, positions
+                self._labels = output.classes[np.argsort(positions)]
+            self._outputs[name] = output.method, positions[output.columns]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_outputs" not in state:
-            self._describe_outputs()
-
-    def _describe_outputs(self) -> None:
-        """Kept here, as some models drop from their pickles what they carry."""
-        recipe = self._loaded()
-        self._outputs = {
-            name: _output(name, self.models[name], scale)
-            for name, scale in recipe.uploaded_scales(self.models).items()
-            if name not in self._stacked()
-        }
-        classes = Classes(recipe.classes or ())
-        self._orders = {
-            name: np.array(classes.columns(repr(name), output["names"]))
-            for name, output in self._outputs.items()
-        }
-
-    @property
-    def _first(self) -> str:
-        """The first model that is not stacked."""
-        return next(iter(self._outputs))
-
-    @property
-    def classes_(self) -> Array:
-        """The labels of the first model that is not stacked, in its order."""
-        return self._outputs[self._first]["classes"]
+            self.__post_init__()
 
     def predict(self, X: Any) -> Array:
         """One of `classes_` for each row, by the recipe's threshold or error costs."""
-        recipe = self._loaded()
-        labels = self.classes_[self._orders[self._first]]
-        return recipe.decide(self._combine(recipe, X), labels)
+        return self._loaded().decide(self._combine(X), self._labels)
 
     def predict_proba(self, X: Any) -> Floats:
         """[rows, classes] in the order of `classes_`."""
-        recipe, order = self._loaded(), np.argsort(self._orders[self._first])
-        return recipe.probabilities(self._combine(recipe, X)).take(order, axis=1)
+        return self._loaded().probabilities(self._combine(X)).take(self._positions, axis=1)
 
-    def _combine(self, recipe: Recipe, X: Any) -> Floats:
-        def run(name: str, features: Any) -> Floats:
-            model, output, order = self.models[name], self._outputs[name], self._orders[name]
-            columns = np.argsort(order)[output["columns"]]
-            return class_probabilities(model, features, output["method"], columns, len(order))
-
-        functions = {name: partial(run, name) for name in self.models} | self._stacked()
+    def _combine(self, X: Any) -> Floats:
+        recipe, count = self._loaded(), len(self.classes_)
+        functions = self.models | {
+            name: partial(class_probabilities, self.models[name], method, columns, count)
+            for name, (method, columns) in self._outputs.items()
+        }
         # Columns are in the recipe's order, which needs saying only for two classes.
-        classes = recipe.classes if TASKS[recipe.task].has_threshold else ()
+        classes = recipe.classes if count == 2 else ()
         return recipe.apply(functions, classes, X, self.requires).combined
 
 
@@ -148,75 +115,35 @@ def from_recipe(
 ) -> FittedClassifier | FittedRegressor:
     """Check the members now, so that a fault shows before the predictor is deployed."""
     recipe.check_usable()
-    if TASKS[recipe.task].has_levels:
+    if recipe.quantiles:
         raise InputError(
             "A quantile ensemble cannot become a scikit-learn predictor, as models have no common "
             "way to give their quantiles. Run them yourself, and pass each one's [rows, levels] "
             "to the recipe's `predict`."
         )
-    scales = recipe.uploaded_scales()
-    if not hasattr(fitted, "keys"):
-        raise InputError(f"Give the fitted models as a mapping with the keys {listing(scales)}.")
-    stacked = {name: list(inputs) for name, inputs in (requires or {}).items() if inputs}
-    needed = list(scales)
+    needed, requires = [member.model for member in recipe.lineup], requires or {}
     for name in needed:  # It grows by the inputs, and then by theirs.
-        needed += [model for model in dict.fromkeys(stacked.get(name, ())) if model not in needed]
-    stacked = {name: inputs for name, inputs in stacked.items() if name in needed}
-    known = {
-        *(recipe.source or {}).get("stacked", ()),
-        *(m.model for m in recipe.lineup if m.requires),
-    }
+        needed += [model for model in dict.fromkeys(requires.get(name, ())) if model not in needed]
+    stacked = {name: list(requires[name]) for name in needed if requires.get(name)}
+    known = {m.model for m in recipe.lineup if m.requires}
+    known.update((recipe.source or {}).get("stacked", ()))
     if not (known <= stacked.keys() and set(recipe.requires) <= set(needed)):
         raise InputError(
             "The ensemble has a stacked member, which reads other models' predictions and not raw "
             "features. Give it as a function of the rows and its inputs' outputs, and list those "
             "inputs in `requires`. Or `exclude` stacked models."
         )
-    by_name = {str(key).strip(): fitted[key] for key in fitted}
+    by_name = {str(key).strip(): fitted[key] for key in fitted} if hasattr(fitted, "keys") else {}
     if missing := [name for name in needed if name not in by_name]:
         raise InputError(
-            f"The ensemble needs the fitted models {listing(missing)}. Add them under that name, "
-            "or load the recipe with `rename`."
+            f"The ensemble needs the fitted models {listing(missing)}. Give a mapping with them "
+            "under that name, or load the recipe with `rename`."
         )
-    models, fields = {name: by_name[name] for name in needed}, json.loads(to_json(recipe))
+    models = {name: by_name[name] for name in needed}
     for name, model in models.items():
-        if name in stacked:
-            if not callable(model):
-                raise InputError(
-                    f"{name!r} is stacked. Give a function of the rows and its inputs' outputs."
-                )
-        elif not hasattr(model, "predict"):
+        if name in stacked and not callable(model):
+            raise InputError(f"{name!r} is stacked. Give a function of the rows and its inputs.")
+        if name not in stacked and not hasattr(model, "predict"):
             raise InputError(f"{name!r} has no `predict`. Give the fitted model itself.")
-        elif recipe.classes is not None and not hasattr(model, "classes_"):
-            raise InputError(f"{name!r} has no `classes_`. Give a fitted classifier.")
     kind = FittedRegressor if recipe.classes is None else FittedClassifier
-    return kind(fields, models, stacked or None)
-
-
-def _output(name: str, model: Any, scale: str | None) -> Output:
-    """An estimator's member says what its output means. Any other model's labels are its own."""
-    if carried := carried_output(model):
-        return carried if scale is None else carried | {"method": _method(name, model, scale)}
-    labels = np.asarray(model.classes_)
-    return Output(
-        method=_method(name, model, scale),
-        classes=labels,
-        names=[str(label) for label in labels],
-        columns=np.arange(len(labels)),
-    )
-
-
-def _method(name: str, model: Any, scale: str | None) -> str:
-    """The method that gives what the recipe was fitted to."""
-    if scale == "labels":
-        return "predict"
-    if scale == "logits" and hasattr(model, "decision_function"):
-        return "decision_function"
-    if hasattr(model, "predict_proba"):
-        return "predict_proba"
-    if scale in ("logits", "percentages"):
-        raise InputError(
-            f"The uploaded predictions of {name!r} were {scale}, but this model has no "
-            "`predict_proba`. Give the model that made them."
-        )
-    return "predict"
+    return kind(json.loads(to_json(recipe)), models, stacked or None)

@@ -22,12 +22,9 @@ class EnsembleSelectionRegressor(RegressorMixin, EnsembleSelection):  # type: ig
         """Each row's value."""
         return self._combine(X)
 
-    def _learn_targets(self, y: Array, models: dict[str, Any]) -> Array:
-        targets: Array = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        return targets
-
-    def _labels_and_options(self, y: Array, models: dict[str, Any]) -> tuple[Array, Options]:
-        return y, Options(task="regression")
+    def _read_targets(self, y: Array, models: dict[str, Any]) -> tuple[Array, Array, Options]:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        return y, y, Options(task="regression")
 
     def _predict_one(self, model: Any, X: Any) -> Floats:
         return np.asarray(model.predict(X), np.float64).ravel()

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from itertools import chain
 
+import numpy as np
+
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.errors import InputError, unknown
@@ -48,7 +50,8 @@ def _decision(query: Query, recipe: Recipe, p: list[str]) -> str:
     names = [query.text(name) for name in recipe.classes or ()]
     if recipe.error_costs is not None:
         # Each decision's expected cost less 1, so that an error that costs 1 needs no term.
-        costs = [query.dot((column - 1).tolist(), p) for column in recipe.cost_matrix().T]
+        extras, terms = recipe.cost_matrix().T - 1, np.array(p, object)
+        costs = [query.dot(own[own != 0].tolist(), terms[own != 0]) for own in extras]
         return query.first_at(0, costs, names)
     if recipe.task == "multiclass":
         return query.first_at(-1, p, names)
