@@ -5,9 +5,8 @@ import re
 import pytest
 
 from qprune.api import schemas
-from qprune.api.errors.problems import ProblemDetails
+from qprune.api.errors.problems import Problem
 from qprune.api.openapi.examples import EXAMPLES
-from qprune.api.uploads.previews import Preview
 from qprune.engine import results
 from tests.api.calls import binary, ok, problem, submit, upload
 from tests.deployments import serving
@@ -58,7 +57,7 @@ def test_every_body_has_a_schema_and_an_example(api):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_fits_its_schema(name):
-    model = {**vars(results), **vars(schemas), "Problem": ProblemDetails, "Preview": Preview}[name]
+    model = {**vars(results), **vars(schemas), "Problem": Problem}[name]
     assert set(EXAMPLES[name]) <= set(model.model_validate(EXAMPLES[name]).model_dump())
 
 

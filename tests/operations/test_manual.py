@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from qprune.api.monitoring.metrics import RequestMetrics, exposition
+from prometheus_client import generate_latest
+
+from qprune.api.monitoring.metrics import Scrape
 from qprune.settings import Settings
 from qprune.store.statistics import Statistics
 from qprune.workers import WorkersStatus
@@ -22,6 +24,6 @@ def test_the_table_of_settings_has_every_default():
 
 def test_the_table_of_metrics_has_every_metric():
     jobs = Statistics(0, 0, 0, 0, 0, Counter(), {}, 0, 0, [])
-    text = exposition(RequestMetrics(), jobs, WorkersStatus("distributed", "up", 1)).decode()
+    text = generate_latest(Scrape(jobs, WorkersStatus("distributed", "up", 1))).decode()
     listed = re.findall(r"^\| `(qprune_\w+)` \|", PAGE, re.MULTILINE)
     assert set(listed) == set(re.findall(r"# TYPE (qprune_\w+)", text))

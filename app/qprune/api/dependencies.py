@@ -1,46 +1,38 @@
 """What routes are given: the service's resources, the tenant and the shared query parameters."""
 
-import re
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache
 from inspect import signature
-from typing import Annotated, get_args
+from typing import Annotated
 
-from fastapi import Depends, Header, Query, Request, params
-from pydantic import BeforeValidator
+from fastapi import Depends, Query, Request
 
-from qprune.api.polling.changes import Changes
+from qprune.api.monitoring.probes import Probes
+from qprune.api.polling.etags import IfMatch, WithETag
 from qprune.api.polling.polls import Polls
 from qprune.api.polling.qtables import QTables
 from qprune.api.uploads.admission import Uploads
-from qprune.errors import unknown
+from qprune.errors import InputError, unknown
 from qprune.formats.tables.caps import Caps
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.workers import Workers
 
+_CAPS = ("unpacked_bytes", "files", "nesting", "models", "rows", "classes", "cells", "name_length")
 
-@dataclass(frozen=True)
+
 class Resources:
     """What lives as long as the app."""
 
-    settings: Settings
-    db: Database
-    workers: Workers
-    changes: Changes
-    q_tables: QTables
-    caps: Caps
-
-    @cached_property
-    def polls(self) -> Polls:
-        return Polls(self.db)
-
-    @cached_property
-    def uploads(self) -> Uploads:
-        tenants = set(self.settings.tenants_by_key.values())
-        return Uploads(self.settings.max_parallel_uploads, len(tenants), self.caps.bytes)
+    def __init__(self, settings: Settings, db: Database, workers: Workers) -> None:
+        self.settings, self.db, self.workers = settings, db, workers
+        caps = {name: getattr(settings, f"max_{name}") for name in _CAPS}
+        self.caps = Caps(bytes=settings.max_upload_bytes, **caps)
+        tenants = set(settings.tenants_by_key.values())
+        self.uploads = Uploads(settings.max_parallel_uploads, len(tenants), self.caps.bytes)
+        self.polls = Polls(db)
+        self.q_tables = QTables(db)
+        self.probes = Probes(settings, db, workers)
 
 
 # These are coroutines because FastAPI would give a plain function a thread.
@@ -54,49 +46,29 @@ async def _tenant(request: Request) -> str:
     return tenant
 
 
-async def _until_answered() -> AsyncIterator[AsyncExitStack]:
-    async with AsyncExitStack() as stack:
-        yield stack
+async def refuse_ignored_input(request: Request) -> None:
+    """A misspelt filter must not pass for no filter, nor an untested precondition as true."""
+    query, takes_if_match = _inputs(request.scope["endpoint"])
+    for name in request.query_params:
+        if name not in query:
+            raise unknown("The query", "parameter", name, query)
+    if "If-Match" in request.headers and not takes_if_match:
+        raise InputError("This route cannot test If-Match, so it did nothing. Leave it out.")
+    for name in ("If-None-Match", "If-Unmodified-Since"):
+        if name in request.headers and request.method != "GET":
+            raise InputError(f"A write cannot test {name}, so it did nothing. Leave it out.")
 
 
 @cache
-def _query_parameters(endpoint: Callable[..., object]) -> list[str]:
-    """Those of a route's parameters that have a default, and are no header."""
-    return [
-        name
-        for name, parameter in signature(endpoint).parameters.items()
-        if parameter.default is not parameter.empty
-        and not any(isinstance(part, params.Header) for part in get_args(parameter.annotation))
-    ]
-
-
-async def refuse_unknown_query(request: Request) -> None:
-    """A misspelt filter must not pass for no filter."""
-    known = _query_parameters(request.scope["endpoint"])
-    for name in request.query_params:
-        if name not in known:
-            raise unknown("The query", "parameter", name, known)
-
-
-def _unquoted(key: str) -> str:
-    """The header's standard form is a quoted string, and most clients send it bare."""
-    quoted = re.fullmatch(r'"((?:[^"\\]|\\["\\])*)"', key)
-    return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else key
+def _inputs(endpoint: Callable[..., object]) -> tuple[list[str], bool]:
+    """A route's query parameters, which are those with a default, and whether it tests If-Match."""
+    parameters = signature(endpoint).parameters.values()
+    query = [each.name for each in parameters if each.default is not each.empty]
+    return query, any(each.annotation in (IfMatch, WithETag) for each in parameters)
 
 
 Service = Annotated[Resources, Depends(_service)]
 Tenant = Annotated[str, Depends(_tenant)]
-UntilAnswered = Annotated[AsyncExitStack, Depends(_until_answered)]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(
-        alias="Idempotency-Key",
-        min_length=1,
-        max_length=255,
-        description="Any unique text. A repeat with the same key returns what the first created.",
-    ),
-    BeforeValidator(_unquoted),
-]
 Limit = Annotated[
     int,
     Query(ge=1, le=10_000, description="The page size. A page of large items may be shorter."),

@@ -2,10 +2,12 @@
 
 from typing import Any, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic import BaseModel, Field, SkipValidation
 
 from qprune.engine.results import QEntry, Snapshot
+from qprune.engine.summary import Summary
 from qprune.formats.options import Options
+from qprune.formats.preview import ColumnPreview
 from qprune.formats.report import Report
 from qprune.resources import Dataset, Job, Page, Project
 from qprune.spec import Spec
@@ -15,10 +17,8 @@ Columns: TypeAlias = SkipValidation[dict[str, list[float] | list[list[float]] | 
 Labels: TypeAlias = SkipValidation[list[str] | list[float] | list[bool]]
 
 
-class PredictBody(BaseModel):
+class PredictBody(BaseModel, extra="forbid"):
     """The members' predictions for new rows."""
-
-    model_config = ConfigDict(extra="forbid")
 
     predictions: Columns = Field(
         description="For each model, a list with one entry per row: a number, a class name, or a "
@@ -45,18 +45,14 @@ class JobBody(Spec):
     dataset_id: str
 
 
-class PromoteBody(BaseModel):
+class PromoteBody(BaseModel, extra="forbid"):
     """The job to deploy."""
-
-    model_config = ConfigDict(extra="forbid")
 
     job_id: str = Field(description="Any of the project's jobs that succeeded.")
 
 
-class LabelsBody(BaseModel):
+class LabelsBody(BaseModel, extra="forbid"):
     """The right labels of a batch."""
-
-    model_config = ConfigDict(extra="forbid")
 
     labels: Labels = Field(description="For the rows in `ids`, or else for all, in their order.")
     ids: SkipValidation[list[str] | list[int]] | None = Field(None, description="The rows' ids.")
@@ -81,6 +77,21 @@ class SnapshotPage(Page[Snapshot]):
 
 class QTablePage(Page[QEntry]):
     """Values of a Q-table."""
+
+
+class DatasetPreview(Summary):
+    """The dataset that an upload would make."""
+
+    report: Report
+
+
+class Preview(BaseModel):
+    """How an upload would be read. Exactly one of `dataset` and `error` is null."""
+
+    dataset: DatasetPreview | None
+    error: str | None = Field(description="Why the upload would be refused as invalid.")
+    columns: list[ColumnPreview] = Field(description="Empty if the files cannot be parsed.")
+    models: list[str] = Field(description="The models' names, if reading got as far as them.")
 
 
 class Predictions(BaseModel):

@@ -10,7 +10,8 @@ import typer
 import uvicorn
 
 from qprune.api.app import create_app
-from qprune.api.polling.changes import Changes
+from qprune.api.dependencies import Resources
+from qprune.api.polling.polls import Polls
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.workers import Workers
@@ -22,9 +23,9 @@ def run_server(
     settings: Settings, db: Database, listener: socket.socket, workers: Workers, demo: bool
 ) -> None:
     """Serve until SIGINT or SIGTERM."""
-    changes = Changes()
+    resources = Resources(settings, db, workers)
     config = uvicorn.Config(
-        create_app(settings, db, workers, changes),
+        create_app(resources),
         lifespan="on",
         log_config=None,
         # The app writes its own, with ids.
@@ -32,7 +33,7 @@ def run_server(
         timeout_keep_alive=settings.keep_alive_seconds,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
-    server = _Server(config, changes, _url(listener) + settings.path_prefix, demo)
+    server = _Server(config, resources.polls, _url(listener) + settings.path_prefix, demo)
     # Uvicorn raises the signal again once it has shut down in good order.
     with suppress(KeyboardInterrupt):
         server.run([listener])
@@ -41,9 +42,9 @@ def run_server(
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, changes: Changes, url: str, demo: bool) -> None:
+    def __init__(self, config: uvicorn.Config, polls: Polls, url: str, demo: bool) -> None:
         super().__init__(config)
-        self._changes, self._url, self._demo = changes, url, demo
+        self._polls, self._url, self._demo = polls, url, demo
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -61,7 +62,7 @@ class _Server(uvicorn.Server):
             threading.Thread(target=_run_demo, args=[self._url], daemon=True).start()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._changes.close()
+        self._polls.close()
         await super().shutdown(sockets)
 
 

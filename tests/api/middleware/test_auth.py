@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 from starlette.responses import Response
 
-from qprune.api.middleware.auth import RefuseForeignSites
+from qprune.api.middleware.gate import Gate
 from qprune.settings import Settings
 from tests.api.calls import (
     KEYS,
@@ -142,7 +142,7 @@ def test_without_keys_the_server_s_own_pages_pass(api):
     ],
 )
 def test_a_remote_server_answers_to_addresses_and_listed_names(allowed, address, headers, status):
-    guard = RefuseForeignSites(Response(), Settings(allowed_hosts=allowed).host_names)
+    guard = Gate(Response(), Settings(allowed_hosts=allowed))
     # The transport calls the guard in this process: `address` only stands for the server's own.
     client = httpx.AsyncClient(transport=httpx.ASGITransport(guard))
     assert asyncio.run(client.get(f"http://{address}/", headers=headers)).status_code == status

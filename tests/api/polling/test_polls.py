@@ -3,6 +3,7 @@
 import asyncio
 import threading
 
+import pytest
 import sqlalchemy as sa
 from pydantic import ValidationError
 
@@ -51,6 +52,23 @@ def test_a_poll_never_gets_what_was_read_before_it_asked(db, monkeypatch):
         return await polls.job(TENANT, job.id), await asyncio.wrap_future(later[0])
 
     assert [seen.status for seen in asyncio.run(ask_during_a_read())] == ["queued", "cancelled"]
+
+
+@pytest.mark.parametrize("is_announced", [True, False])
+def test_a_waiter_sees_a_change_that_came_during_its_read(db, monkeypatch, is_announced):
+    monkeypatch.setattr(module, "_LOST_WAKE_UP_SECONDS", 3600 if is_announced else 0.001)
+    job, find, polls = submit(db), jobs.find_jobs, Polls(db)
+
+    def find_and_change(*arguments):
+        found = find(*arguments)
+        jobs.cancel_job(db, TENANT, job.id)
+        if is_announced:
+            polls.notify(job.id)
+        return found
+
+    monkeypatch.setattr(jobs, "find_jobs", find_and_change)
+    waiting = polls.wait(TENANT, job.id, 3600)
+    assert asyncio.run(asyncio.wait_for(waiting, 60)).status == "cancelled"
 
 
 def test_a_caller_that_leaves_takes_no_answer_from_the_others(db):

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
+from qprune.api.uploads.bodies import read_preview
 from qprune.api.uploads.isolation import SUBPROCESS_BYTES, read_isolated
-from qprune.api.uploads.multipart import reopen
-from qprune.api.uploads.previews import read_preview
+from qprune.api.uploads.multipart import Body, Part
 from qprune.formats.tables.caps import NO_CAPS
 from tests.api.calls import as_csv, binary, ok, problem, walk
 
@@ -74,6 +74,6 @@ def test_a_refused_upload_has_its_error_and_its_columns(api):
 
 def test_a_large_json_body_is_previewed_in_a_subprocess():
     content = json.dumps(BODY).ljust(SUBPROCESS_BYTES).encode()
-    body = reopen(io.BytesIO(content), ("application/json", [("", None, len(content))]))
+    body = Body("application/json", [Part("", None, 0, len(content))], io.BytesIO(content))
     answer = read_isolated(read_preview, NO_CAPS, body)
     assert (answer.dataset.rows, answer.models) == (60, ["m0", "m1"])

@@ -7,14 +7,14 @@ from contextlib import AsyncExitStack
 import pytest
 from starlette.requests import Request
 
-from qprune.api.errors.problems import ProblemError, answer
+from qprune.api.errors.problems import ProblemError
 from qprune.api.uploads import admission as module
 from qprune.api.uploads.admission import LARGE_BYTES, StreamWithTimeout, Uploads, count_loaded
 
 LARGE = b" " * (LARGE_BYTES + 1)
 
 
-def send(uploads, tenant, chunks, until=None, use=lambda body: body.fields[0].size):
+def send(uploads, tenant, chunks, until=None, use=lambda body: body.parts[0].size):
     """The size of the body that arrives."""
 
     async def receive():
@@ -49,7 +49,7 @@ def test_a_stalled_body_is_a_408_and_frees_its_slot(monkeypatch, slow):
         with pytest.raises(ProblemError) as refusal:
             await send(uploads, "sales", slow())
         assert await send(uploads, "sales", whole()) == len(LARGE)
-        return answer(refusal.value)
+        return refusal.value.response()
 
     response = asyncio.run(scenario())
     assert (response.status_code, response.headers["connection"]) == (408, "close")
@@ -61,7 +61,7 @@ def test_a_small_body_that_loads_much_waits_for_a_slot():
 
     def loading(size):
         def use(body):
-            sent = body.fields[0].stream.read()
+            sent = body.read(body.parts[0])
             count_loaded(size)
             return sent
 

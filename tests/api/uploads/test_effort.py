@@ -6,8 +6,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from qprune.api.uploads.effort import parsing_bytes
-from qprune.api.uploads.multipart import MULTIPART, reopen
+from qprune.api.uploads.isolation import parsing_bytes
+from qprune.api.uploads.multipart import MULTIPART, Body, Part
 
 
 def zipped_text(file, values):
@@ -23,6 +23,5 @@ def test_arrays_count_for_less_than_text_whatever_their_name(save, is_quick):
     file = io.BytesIO()
     save(file, np.arange(100.0))
     data = file.getvalue()
-    [field] = reopen(file, (MULTIPART, [("predictions", "oof.npz", len(data))])).fields
-    assert (parsing_bytes(field) < len(data)) == is_quick
-    assert field.stream.read() == data
+    part = Part("predictions", "oof.npz", 0, len(data))
+    assert (parsing_bytes(Body(MULTIPART, [part], file), part) < len(data)) == is_quick

@@ -41,6 +41,13 @@ def test_json_forms_and_bare_files_may_be_gzipped(api):
     assert ok(post(api, gzip.compress(rows), path=path, **kind)) == plain
 
 
+def test_a_promotion_is_read_like_any_other_body(api):
+    job = finish(api, upload(api, binary()), project="gzipped", **QUICK)["id"]
+    path, field = "/v1/projects/gzipped/promote", f'"job_id": "{job}"'
+    assert ok(post(api, gzip.compress(f"{{{field}}}".encode()), path=path))["job_id"] == job
+    assert "job_id" in problem(post(api, f"{{{field}, {field}}}", "identity", path), 422)
+
+
 def test_a_repeat_may_be_compressed_differently(api):
     key = {"idempotency-key": "compressed"}
     assert ok(post(api, PACKED, **key), 201) == ok(post(api, JSON, "identity", **key), 201)

@@ -12,11 +12,11 @@ import openpyxl
 import pyarrow as pa
 import pytest
 
-from qprune.api.errors.problems import ProblemError
+from qprune.api.errors.problems import Kind, ProblemError
 from qprune.api.uploads import isolation
 from qprune.api.uploads.bodies import read_dataset
 from qprune.api.uploads.isolation import SUBPROCESS_BYTES, read_isolated
-from qprune.api.uploads.multipart import MULTIPART, reopen
+from qprune.api.uploads.multipart import MULTIPART, Body, Part
 from qprune.errors import InputError
 from qprune.formats.tables.caps import Caps, TooLargeError
 from qprune.formats.tables.errors import reporting_damage
@@ -32,8 +32,11 @@ def large_body(tmp_path):
         def build(options, media_type=MULTIPART):
             padded = json.dumps(options).encode().ljust(SUBPROCESS_BYTES)
             file.write(padded + CSV)
-            entries = [("options", None, len(padded)), ("predictions", "oof.csv", len(CSV))]
-            return reopen(file, (media_type, entries))
+            parts = [
+                Part("options", None, 0, len(padded)),
+                Part("predictions", "oof.csv", len(padded), len(CSV)),
+            ]
+            return Body(media_type, parts, file)
 
         yield build
 
@@ -53,7 +56,7 @@ def test_bad_input_keeps_its_message(large_body):
 def test_a_problem_keeps_its_kind(large_body):
     with pytest.raises(ProblemError) as raised:
         read_isolated(read_dataset, Caps(), large_body({}, "image/png"))
-    assert raised.value.kind == "unsupported-media-type"
+    assert raised.value.kind == Kind.UNSUPPORTED_MEDIA_TYPE
 
 
 def test_a_reader_that_is_killed_gives_a_clear_error(large_body):
@@ -73,7 +76,7 @@ def test_a_small_body_that_unpacks_to_much_is_read_in_a_subprocess(tmp_path, mon
     packed = gzip.compress(CSV + b"no,0.1,0.3\n" * 1000)
     with (tmp_path / "body").open("w+b") as file:
         file.write(packed)
-        body = reopen(file, (MULTIPART, [("predictions", "oof.csv.gz", len(packed))]))
+        body = Body(MULTIPART, [Part("predictions", "oof.csv.gz", 0, len(packed))], file)
         assert read_isolated(reader_of, Caps(), body) == (os.getpid(), 1003)
         monkeypatch.setattr(isolation, "_SUBPROCESS_UNPACKED_BYTES", 1000)
         reader, rows = read_isolated(reader_of, Caps(), body)
@@ -101,7 +104,7 @@ def many_zeros():
 @pytest.mark.parametrize("build", [far_cell, many_zeros])
 def test_a_small_file_is_stopped_before_it_unpacks_to_gigabytes(tmp_path, build):
     with (tmp_path / "body").open("w+b") as file:
-        body = reopen(file, (MULTIPART, [("predictions", "oof", file.write(build()))]))
+        body = Body(MULTIPART, [Part("predictions", "oof", 0, file.write(build()))], file)
         with pytest.raises((TooLargeError, ProblemError), match=r"memory.*MAX_UNPACKED_BYTES"):
             read_isolated(read_dataset, Caps(unpacked_bytes=2**20), body)
 
@@ -109,7 +112,7 @@ def test_a_small_file_is_stopped_before_it_unpacks_to_gigabytes(tmp_path, build)
 def test_a_reader_that_exits_is_not_taken_for_a_lack_of_memory(large_body):
     with pytest.raises(ProblemError) as raised:
         read_isolated(exit_at_once, Caps(), large_body({}))
-    assert raised.value.kind == "unavailable"
+    assert raised.value.kind == Kind.UNAVAILABLE
 
 
 def exit_at_once(*_):
@@ -140,4 +143,4 @@ def test_a_reader_without_memory_refuses_the_body(read, subprocess_bytes, large_
     monkeypatch.setattr(isolation, "SUBPROCESS_BYTES", subprocess_bytes)
     with pytest.raises(ProblemError, match=r"out of memory.*Send fewer rows") as raised:
         read_isolated(read, Caps(), large_body({}))
-    assert raised.value.kind == "too-large"
+    assert raised.value.kind == Kind.TOO_LARGE

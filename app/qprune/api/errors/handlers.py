@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import Match
 
-from qprune.api.errors.problems import Kind, ProblemError, answer
+from qprune.api.errors.problems import Kind, ProblemError
 from qprune.api.errors.validation import explain
 from qprune.errors import InputError
 from qprune.formats.tables.caps import TooLargeError
@@ -28,15 +28,15 @@ log = logging.getLogger(__name__)
 
 # A subclass stands before its base.
 _EXPECTED: dict[type[Exception], Kind] = {
-    TooLargeError: "too-large",
-    StorageQuotaError: "too-large",
-    InputError: "invalid-input",
-    NotFoundError: "not-found",
-    NotReadyError: "not-ready",
-    ConflictError: "conflict",
-    TooManyJobsError: "too-many-jobs",
-    RefusedError: "internal",
-    UnavailableError: "unavailable",
+    TooLargeError: Kind.TOO_LARGE,
+    StorageQuotaError: Kind.TOO_LARGE,
+    InputError: Kind.INVALID_INPUT,
+    NotFoundError: Kind.NOT_FOUND,
+    NotReadyError: Kind.NOT_READY,
+    ConflictError: Kind.CONFLICT,
+    TooManyJobsError: Kind.TOO_MANY_JOBS,
+    RefusedError: Kind.INTERNAL,
+    UnavailableError: Kind.UNAVAILABLE,
 }
 
 
@@ -51,14 +51,14 @@ def install_handlers(app: FastAPI) -> None:
 async def _handle(request: Request, error: Exception) -> Response:
     if isinstance(error, UnavailableError):
         log.warning("%s (%s)", error, getattr(error.__cause__, "orig", error.__cause__))
-    return answer(_problem(request, error))
+    return _problem(request, error).response()
 
 
 def _problem(request: Request, error: Exception) -> ProblemError:
     if is_full_disk(error):
         log.error("The disk for temporary files is full. Make room, or set TMPDIR.")
         return ProblemError(
-            "unavailable",
+            Kind.UNAVAILABLE,
             "The server's disk is full, so it cannot take this body. Nothing was stored. "
             "Try again once the operator has made room.",
         )
@@ -69,21 +69,22 @@ def _problem(request: Request, error: Exception) -> ProblemError:
         case ProblemError():
             return error
         case RequestValidationError():
-            return ProblemError("invalid-input", explain(error.errors()))
+            return ProblemError(Kind.INVALID_INPUT, explain(error.errors()))
         case ClientDisconnect():
-            return ProblemError("invalid-input", "The body was cut short. Send it again.")
+            return ProblemError(Kind.INVALID_INPUT, "The body was cut short. Send it again.")
         case HTTPException(status_code=404):
             path = request.scope["path"]
             docs = f"{request.app.state.resources.settings.path_prefix}/docs"
             return ProblemError(
-                "not-found", f"There is no route {path!r}. {docs} lists the routes."
+                Kind.NOT_FOUND, f"There is no route {path!r}. {docs} lists the routes."
             )
         case HTTPException(status_code=405):
             allowed = ", ".join(_allowed_methods(request))
             detail = f"This route does not take {request.method}. Use one of {allowed}."
-            return ProblemError("method-not-allowed", detail, {"Allow": allowed})
+            return ProblemError(Kind.METHOD_NOT_ALLOWED, detail, {"Allow": allowed})
     return ProblemError(
-        "internal", "The server failed unexpectedly. Its log has the cause, under the X-Request-ID."
+        Kind.INTERNAL,
+        "The server failed unexpectedly. Its log has the cause, under the X-Request-ID.",
     )
 
 

@@ -35,36 +35,30 @@ def parse_object(data: bytes, place: str) -> dict[str, Any]:
     return value
 
 
-def validate(model: type[Model], value: object, *within: str) -> Model:
-    """Check a parsed value. `within` is the path to it in the request."""
+def validate(model: type[Model], value: object) -> Model:
+    """Check a parsed value."""
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        raise InputError(explain(error.errors(), model, within)) from error
+        raise InputError(explain(error.errors(), model)) from error
 
 
-def explain(
-    errors: Sequence[Mapping[str, Any]],
-    model: type[BaseModel] | None = None,
-    within: Sequence[str] = (),
-) -> str:
+def explain(errors: Sequence[Mapping[str, Any]], model: type[BaseModel] | None = None) -> str:
     """Put pydantic's errors into words."""
-    sentences = [_sentence(error, model, within) for error in errors[:_SHOWN]]
+    sentences = [_sentence(error, model) for error in errors[:_SHOWN]]
     if len(errors) > _SHOWN:
         sentences.append(f"There are {len(errors) - _SHOWN:,} more errors.")
     return " ".join(sentences)
 
 
-def _sentence(
-    error: Mapping[str, Any], model: type[BaseModel] | None, within: Sequence[str]
-) -> str:
+def _sentence(error: Mapping[str, Any], model: type[BaseModel] | None) -> str:
     path = error["loc"]
-    place = _dotted([*within, *path])
+    place = _dotted(path)
     if error["type"] == "missing":
         return f"{place} is missing. Add it."
     if error["type"] == "extra_forbidden":
         if fields := _fields_at(model, path[:-1]):
-            return str(unknown(_dotted([*within, *path[:-1]]), "field", path[-1], fields))
+            return str(unknown(_dotted(path[:-1]), "field", path[-1], fields))
         return f"{place} is not a field or parameter of this request. Leave it out."
     got = repr(error["input"])
     got = got if len(got) <= 60 else f"{got[:60]}…"

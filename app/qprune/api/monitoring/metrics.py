@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
+from prometheus_client import (
+    Histogram,
     Metric,
+    ProcessCollector,
 )
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
@@ -18,42 +17,29 @@ from qprune.engine.spec.metrics import METRICS
 from qprune.store.statistics import DURATION_BOUNDS, Statistics
 from qprune.workers import WorkersStatus
 
-# A request may wait for a minute on purpose.
-_REQUEST_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 65)
 _LOSS_RATIOS = (1, 1.1, 1.25, 1.5, 2)
+_PROCESS = ProcessCollector(registry=None)
 
-
-class RequestMetrics:
-    """What this process has answered since it started."""
-
-    def __init__(self) -> None:
-        self.registry = CollectorRegistry()
-        ProcessCollector(registry=self.registry)
-        self._seconds = Histogram(
-            "qprune_request_duration_seconds",
-            "The time from a request's headers to the end of its answer.",
-            ["method", "route", "status"],
-            buckets=_REQUEST_BOUNDS,
-            registry=self.registry,
-        )
-
-    def add(self, method: str, route: str, status: int, seconds: float) -> None:
-        self._seconds.labels(method, route, status).observe(seconds)
-
-
-def exposition(requests: RequestMetrics, jobs: Statistics | None, workers: WorkersStatus) -> bytes:
-    """The text of a scrape. Figures that are unknown are left out, since a zero would be false."""
-    return generate_latest(_Scrape(requests, jobs, workers))
+REQUEST_SECONDS = Histogram(
+    "qprune_request_duration_seconds",
+    "The time from a request's headers to the end of its answer.",
+    ["method", "route", "status"],
+    # A request may wait for a minute on purpose.
+    buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 65),
+    registry=None,
+)
 
 
 @dataclass(frozen=True)
-class _Scrape(Collector):
-    requests: RequestMetrics
+class Scrape(Collector):
+    """Figures that are unknown are left out, since a zero would be false."""
+
     jobs: Statistics | None
     workers: WorkersStatus
 
     def collect(self) -> Iterator[Metric]:
-        for family in self.requests.registry.collect():
+        yield from _PROCESS.collect()
+        for family in REQUEST_SECONDS.collect():
             family.samples = [s for s in family.samples if not s.name.endswith("_created")]
             yield family
         yield _gauge("database_up", "1 if the database answers.", self.jobs is not None)

@@ -1,33 +1,14 @@
 """ETags: a caller is sent only what has changed, and changes only what it has seen."""
 
 import hashlib
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated
 
 from fastapi import Depends, Header, Response
 from pydantic import BaseModel
 
-from qprune.api.errors.problems import ProblemError
+from qprune.api.errors.problems import Kind, ProblemError
 from qprune.store.records import Precondition
-
-IfNoneMatch = Annotated[str, Header(description="The `ETag` of an earlier answer.")]
-
-UNCHANGED: dict[int | str, dict[str, Any]] = {
-    304: {"description": "The answer is still the one in If-None-Match"}
-}
-
-
-def with_etag(answer: BaseModel, if_none_match: str) -> Response:
-    """The answer as JSON, or 304 if the caller has it."""
-    body = answer.model_dump_json().encode()
-    etag = _etag(body)
-    headers = {"ETag": etag, "Cache-Control": "private, no-cache"}
-    if {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")} & {etag, "*"}:
-        return Response(status_code=304, headers=headers)
-    return Response(body, headers=headers, media_type="application/json")
-
-
-def _etag(body: bytes) -> str:
-    return f'"{hashlib.blake2b(body, digest_size=16).hexdigest()}"'
 
 
 async def _precondition(
@@ -42,7 +23,7 @@ async def _precondition(
     def check(resource: BaseModel | None) -> None:
         if resource is None or not tags & {_etag(resource.model_dump_json().encode()), "*"}:
             raise ProblemError(
-                "precondition-failed",
+                Kind.PRECONDITION_FAILED,
                 "If-Match does not have the current ETag, so nothing was changed. GET the dataset, "
                 "job or project again, and send its ETag with the quotation marks and without W/.",
             )
@@ -51,3 +32,27 @@ async def _precondition(
 
 
 IfMatch = Annotated[Precondition | None, Depends(_precondition)]
+
+
+async def _with_etag(
+    if_match: IfMatch,
+    if_none_match: Annotated[str, Header(description="The `ETag` of an earlier answer.")] = "",
+) -> Callable[[BaseModel], Response]:
+    def respond(answer: BaseModel) -> Response:
+        if if_match:
+            if_match(answer)
+        body = answer.model_dump_json().encode()
+        headers = {"ETag": (etag := _etag(body)), "Cache-Control": "private, no-cache"}
+        if {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")} & {etag, "*"}:
+            return Response(status_code=304, headers=headers)
+        return Response(body, headers=headers, media_type="application/json")
+
+    return respond
+
+
+WithETag = Annotated[Callable[[BaseModel], Response], Depends(_with_etag)]
+"""Makes a response of an answer: its JSON, or 304 if the caller has it."""
+
+
+def _etag(body: bytes) -> str:
+    return f'"{hashlib.blake2b(body, digest_size=16).hexdigest()}"'

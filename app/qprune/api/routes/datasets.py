@@ -1,92 +1,47 @@
 """The routes under /v1/datasets."""
 
 from functools import partial
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant
-from qprune.api.errors.problems import documented
+from qprune.api.dependencies import Cursor, Limit, Service, Tenant
+from qprune.api.errors.problems import Kind, documented
 from qprune.api.openapi.document import DATASET_REQUEST
-from qprune.api.polling.etags import UNCHANGED, IfMatch, IfNoneMatch, with_etag
-from qprune.api.routes.growth import accept_addition
-from qprune.api.routes.intake import accept_dataset
-from qprune.api.schemas import DatasetPage
+from qprune.api.polling.etags import IfMatch, WithETag
+from qprune.api.routes.growth import Change, change_dataset
+from qprune.api.routes.intake import Intake
+from qprune.api.schemas import DatasetPage, Preview
+from qprune.api.uploads.bodies import read_dataset, read_preview
 from qprune.api.uploads.isolation import read_isolated
-from qprune.api.uploads.previews import Preview, read_preview
+from qprune.formats.growth import Addition
 from qprune.resources import Dataset
 from qprune.store import datasets
 
-router = APIRouter(prefix="/datasets", tags=["datasets"])
-
-_GROWS: dict[str, Any] = {
-    "status_code": 201,
-    "responses": documented(
-        "not-found", "stalled", "not-ready", "too-large", "unsupported-media-type"
-    ),
-    "openapi_extra": DATASET_REQUEST,
-}
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
 
-@router.post(
-    "",
-    status_code=201,
-    responses=documented("stalled", "not-ready", "too-large", "unsupported-media-type"),
-    openapi_extra=DATASET_REQUEST,
-)
-async def create_dataset(
-    request: Request,
-    response: Response,
-    service: Service,
-    tenant: Tenant,
-    key: IdempotencyKey = None,
-) -> Dataset:
+@router.post("", status_code=201, openapi_extra=DATASET_REQUEST)
+async def create_dataset(intake: Intake) -> Dataset:
     """Upload predictions and labels once, for any number of jobs."""
-    dataset = await service.uploads.take(request, partial(accept_dataset, service, tenant, key))
-    response.headers["Location"] = f"{request.url.path}/{dataset.id}"
-    return dataset
+    return await intake.dataset(partial(read_isolated, read_dataset, intake.service.caps))
 
 
-@router.post(
-    "/preview",
-    responses=documented("stalled", "too-large", "unsupported-media-type"),
-    openapi_extra=DATASET_REQUEST,
-)
+@router.post("/preview", openapi_extra=DATASET_REQUEST)
 async def preview_dataset(request: Request, service: Service) -> Preview:
     """Read an upload and store nothing. The columns are listed even if it would be refused."""
     return await service.uploads.take(request, partial(read_isolated, read_preview, service.caps))
 
 
-@router.post("/{dataset_id}/models", **_GROWS)
-async def add_models(
-    dataset_id: str,
-    request: Request,
-    response: Response,
-    service: Service,
-    tenant: Tenant,
-    key: IdempotencyKey = None,
-) -> Dataset:
+@router.post("/{dataset_id}/models", status_code=201, openapi_extra=DATASET_REQUEST)
+async def add_models(dataset_id: str, intake: Intake) -> Dataset:
     """Make a new dataset with more models for this one's rows. The labels may be left out."""
-    accept = partial(accept_addition, service, tenant, key, dataset_id, "models")
-    dataset = await service.uploads.take(request, accept)
-    response.headers["Location"] = _location(request, dataset)
-    return dataset
+    return await _grow(intake, dataset_id, "models")
 
 
-@router.post("/{dataset_id}/rows", **_GROWS)
-async def add_rows(
-    dataset_id: str,
-    request: Request,
-    response: Response,
-    service: Service,
-    tenant: Tenant,
-    key: IdempotencyKey = None,
-) -> Dataset:
+@router.post("/{dataset_id}/rows", status_code=201, openapi_extra=DATASET_REQUEST)
+async def add_rows(dataset_id: str, intake: Intake) -> Dataset:
     """Make a new dataset with more rows for this one's models."""
-    accept = partial(accept_addition, service, tenant, key, dataset_id, "rows")
-    dataset = await service.uploads.take(request, accept)
-    response.headers["Location"] = _location(request, dataset)
-    return dataset
+    return await _grow(intake, dataset_id, "rows")
 
 
 @router.get("")
@@ -98,24 +53,20 @@ def list_datasets(
     return DatasetPage(items=page.items, next=page.next)
 
 
-@router.get("/{dataset_id}", response_model=Dataset, responses=UNCHANGED | documented("not-found"))
-def get_dataset(
-    dataset_id: str, service: Service, tenant: Tenant, if_none_match: IfNoneMatch = ""
-) -> Response:
+@router.get("/{dataset_id}", response_model=Dataset)
+def get_dataset(dataset_id: str, service: Service, tenant: Tenant, with_etag: WithETag) -> Response:
     """A dataset's task, classes and models, and how its files were read."""
-    return with_etag(datasets.get_dataset(service.db, tenant, dataset_id), if_none_match)
+    return with_etag(datasets.get_dataset(service.db, tenant, dataset_id))
 
 
-@router.delete(
-    "/{dataset_id}",
-    status_code=204,
-    responses=documented("not-found", "conflict", "precondition-failed"),
-)
+@router.delete("/{dataset_id}", status_code=204, responses=documented(Kind.CONFLICT))
 def delete_dataset(dataset_id: str, service: Service, tenant: Tenant, if_match: IfMatch) -> None:
     """Remove a dataset and its jobs. Refused while one of them is unfinished or current."""
     datasets.delete_dataset(service.db, tenant, dataset_id, if_match)
     service.q_tables.forget()
 
 
-def _location(request: Request, grown: Dataset) -> str:
-    return f"{request.url.path.rsplit('/', 2)[0]}/{grown.id}"
+async def _grow(intake: Intake, parent_id: str, adds: Addition) -> Dataset:
+    change = Change(adds, has_job=False)
+    read = partial(change_dataset, intake.service, intake.tenant, parent_id, change)
+    return await intake.dataset(lambda body: read(body)[1])

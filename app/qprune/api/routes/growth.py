@@ -1,92 +1,63 @@
-"""Storing a dataset that grows from another, on its own or with a project's next job."""
+"""Reading a request that changes a dataset, on its own or as a project's latest."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager
 from functools import partial
+from typing import Literal, NamedTuple
 
 from qprune.api.dependencies import Resources
-from qprune.api.errors.problems import ProblemError
-from qprune.api.routes.intake import create_once, submit
+from qprune.api.errors.problems import Kind, ProblemError
+from qprune.api.routes.submission import Submission
 from qprune.api.uploads.admission import count_loaded
-from qprune.api.uploads.bodies import Change, Submission, read_addition, read_correction
-from qprune.api.uploads.fingerprints import fingerprint
+from qprune.api.uploads.bodies import read_addition, read_correction
 from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
 from qprune.errors import InputError
-from qprune.formats.growth import Addition
 from qprune.formats.growth.corrections import take_back
-from qprune.resources import Dataset, Job
+from qprune.formats.growth.parent import Revision
 from qprune.spec import Spec
-from qprune.store import datasets, jobs, projects
-from qprune.store.errors import ConflictError, ProjectGrewError
-from qprune.store.idempotency import IdempotentRequest
-from qprune.store.records import Joining, NewDataset, Precondition
+from qprune.store import datasets, projects
+from qprune.store.errors import ConflictError
+from qprune.store.records import NewDataset
 from qprune.store.revisions import read_parent, revise
 from qprune.store.serialization import Read
 
 
-def accept_addition(
-    service: Resources, tenant: str, key: str | None, parent_id: str, adds: Addition, body: Body
-) -> Dataset:
-    """Store the parent with the models or the rows in a request's body, as a new dataset."""
-    db, route = service.db, f"datasets/{parent_id}/{adds}"
-    request = None if key is None else IdempotentRequest(key, fingerprint(route, body))
+class Change(NamedTuple):
+    """What a request does to a dataset."""
 
-    def create() -> Dataset:
-        new = _read(service, tenant, parent_id, Change(adds), body).source
-        assert isinstance(new, NewDataset)
-        return datasets.create_dataset(db, tenant, new, request)
-
-    return create_once(db, tenant, request, create, datasets.get_dataset)
+    kind: Literal["rows", "models", "labels", "take_back"]
+    batch_id: str | None = None
+    """The batch whose labels are corrected, or that is taken back."""
+    has_job: bool = True
+    """Whether the body may hold a spec."""
 
 
-def accept_change(
-    service: Resources,
-    tenant: str,
-    key: str | None,
-    project: str,
-    change: Change,
-    precondition: Precondition | None,
-    body: Body,
-) -> Job:
-    """Change a project's latest dataset, and queue the project's next job on the new one."""
-    db, route = service.db, f"projects/{project}/{change.kind}/{change.batch_id}"
-    request = None if key is None else IdempotentRequest(key, fingerprint(route, body))
-    takes_back = change.batch_id if change.kind == "take_back" else None
-    check = partial(projects.check_project, precondition)
-
-    def create() -> Job:
-        while True:  # Of requests that start from one dataset, one is stored and the rest go again.
-            parent_id = projects.latest_dataset(db, tenant, project)
-            submission = _read(service, tenant, parent_id, change, body)
-            if submission.spec.project not in (None, project):
-                raise InputError("job.project names another project than the path. Leave it out.")
-            submission = replace(
-                submission, spec=submission.spec.model_copy(update={"project": project})
-            )
-            with suppress(ProjectGrewError):
-                return submit(
-                    service, tenant, request, submission, Joining({}, parent_id, takes_back, check)
-                )
-            for field in body.fields:
-                field.stream.seek(0)
-
-    return create_once(db, tenant, request, create, jobs.get_job)
-
-
-def _read(
-    service: Resources, tenant: str, parent_id: str, change: Change, body: Body
+def change_project(
+    service: Resources, tenant: str, project: str, change: Change, body: Body
 ) -> Submission:
+    """The project's next job, on its latest dataset with the change."""
+    parent_id = projects.latest_dataset(service.db, tenant, project)
+    spec, dataset = change_dataset(service, tenant, parent_id, change, body)
+    if spec.project not in (None, project):
+        raise InputError("job.project names another project than the path. Leave it out.")
+    takes_back = change.batch_id if change.kind == "take_back" else None
+    return Submission(spec.model_copy(update={"project": project}), dataset, parent_id, takes_back)
+
+
+def change_dataset(
+    service: Resources, tenant: str, parent_id: str, change: Change, body: Body
+) -> tuple[Spec, NewDataset]:
+    """The spec in the body, and the dataset that the change makes of the parent."""
     source = datasets.find_stored(service.db, tenant, parent_id)
-    batch_ids = list(source.contents)
-    if change.batch_id not in (None, *batch_ids):
+    positions = {batch_id: position for position, batch_id in enumerate(source.contents)}
+    if change.batch_id not in (None, *positions):
         raise ProblemError(
-            "not-found",
+            Kind.NOT_FOUND,
             f"The project's latest dataset, {parent_id}, has no batch {change.batch_id!r}. Its "
             "`batches` list those that it has.",
         )
-    if change.kind == "take_back" and len(batch_ids) == 1:
+    if change.kind == "take_back" and len(positions) == 1:
         raise ConflictError(
             "This is the project's only batch. Add other rows first, or delete the project."
         )
@@ -96,12 +67,13 @@ def _read(
         read_body = partial(read_addition, parent, change.kind, change.has_job)
         spec, revision = read_isolated(read_body, service.caps, body)
     elif change.kind == "labels":
-        read_body = partial(read_correction, parent, batch_ids.index(str(change.batch_id)))
+        read_body = partial(read_correction, parent, positions[str(change.batch_id)])
         spec, revision = read_isolated(read_body, service.caps, body)
     else:
-        spec, revision = Spec(), take_back(parent, batch_ids.index(str(change.batch_id)))
+        spec, revision = Spec(), take_back(parent, positions[str(change.batch_id)])
+    assert isinstance(revision, Revision)
     with _reading(service, tenant, parent_id) as read:
-        return Submission(spec, revise(source, parent, revision, read, service.caps))
+        return spec, revise(source, parent, revision, read, service.caps)
 
 
 @contextmanager

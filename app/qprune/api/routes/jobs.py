@@ -1,70 +1,57 @@
 """The routes that start, watch, stop and remove jobs."""
 
-from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Query, Response
 from starlette.concurrency import run_in_threadpool
 
-from qprune.api.dependencies import Cursor, IdempotencyKey, Limit, Service, Tenant, Wait
-from qprune.api.errors.problems import documented
+from qprune.api.dependencies import Cursor, Limit, Service, Tenant, Wait
+from qprune.api.errors.problems import Kind, documented
 from qprune.api.openapi.document import JOB_REQUEST
-from qprune.api.polling.etags import UNCHANGED, IfMatch, IfNoneMatch, with_etag
-from qprune.api.routes.intake import accept_job
+from qprune.api.polling.etags import IfMatch, WithETag
+from qprune.api.routes.intake import Intake
+from qprune.api.routes.submission import Submission
 from qprune.api.schemas import JobPage
+from qprune.api.uploads.bodies import read_submission
+from qprune.api.uploads.isolation import read_isolated
+from qprune.api.uploads.multipart import Body
 from qprune.resources import Job, Status
 from qprune.store import datasets, jobs
-from qprune.store.errors import UnavailableError
 
-router = APIRouter(prefix="/jobs", tags=["jobs"])
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=documented(Kind.NOT_FOUND))
 
-SUBMITS = documented(
-    "not-found", "stalled", "not-ready", "too-large", "unsupported-media-type", "too-many-jobs"
-)
+NamePart = Annotated[
+    str | None,
+    Query(
+        max_length=1000,
+        description="Any part of the job's name, in any case, or the last six or more "
+        "characters of its id, also as in the title `Job 3fa9c1`.",
+    ),
+]
 
 
-@router.post("", status_code=202, responses=SUBMITS, openapi_extra=JOB_REQUEST)
-async def create_job(
-    request: Request,
-    response: Response,
-    service: Service,
-    tenant: Tenant,
-    wait: Wait = 0,
-    key: IdempotencyKey = None,
-) -> Job:
+@router.post("", status_code=202, openapi_extra=JOB_REQUEST)
+async def create_job(intake: Intake, if_match: IfMatch, wait: Wait = 0) -> Job:
     """Start a search on a stored dataset, or on the data in the same request.
 
-    With `wait`, the answer is held until the job ends or that many seconds pass.
+    With `wait`, the answer is held until the job ends or that many seconds pass. `If-Match` takes
+    the `ETag` of the job's `project`.
     """
-    job = await service.uploads.take(request, partial(accept_job, service, tenant, key))
-    return await accepted(job, response, service, tenant, wait)
+
+    def read(body: Body) -> Submission:
+        return Submission(*read_isolated(read_submission, intake.service.caps, body))
+
+    return await intake.job(read, if_match, wait)
 
 
-async def accepted(job: Job, response: Response, service: Service, tenant: str, wait: float) -> Job:
-    """The answer to a request that has queued a job."""
-    response.headers["Location"] = f"{service.settings.path_prefix}/v1/jobs/{job.id}"
-    try:
-        return await _awaited(job.id, service, tenant, wait) if wait else job
-    except UnavailableError:
-        # The job is stored, and a 503 would make its sender submit it again.
-        return job
-
-
-@router.get("", responses=documented("not-found"))
+@router.get("")
 def list_jobs(
     service: Service,
     tenant: Tenant,
     status: Status | None = None,
     dataset_id: str | None = None,
     project: str | None = None,
-    name: Annotated[
-        str | None,
-        Query(
-            max_length=1000,
-            description="Any part of the job's name, in any case, or the last six or more "
-            "characters of its id, also as in the title `Job 3fa9c1`.",
-        ),
-    ] = None,
+    name: NamePart = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> JobPage:
@@ -85,15 +72,15 @@ def list_jobs(
     return JobPage(items=page.items, next=page.next)
 
 
-@router.get("/{job_id}", response_model=Job, responses={**UNCHANGED, **documented("not-found")})
+@router.get("/{job_id}", response_model=Job)
 async def get_job(
-    job_id: str, service: Service, tenant: Tenant, wait: Wait = 0, if_none_match: IfNoneMatch = ""
+    job_id: str, service: Service, tenant: Tenant, with_etag: WithETag, wait: Wait = 0
 ) -> Response:
     """A job. With `wait`, the answer is held until it ends or that many seconds pass."""
-    return with_etag(await _awaited(job_id, service, tenant, wait), if_none_match)
+    return with_etag(await service.polls.wait(tenant, job_id, wait))
 
 
-@router.post("/{job_id}/cancel", responses=documented("not-found"))
+@router.post("/{job_id}/cancel")
 async def cancel_job(job_id: str, service: Service, tenant: Tenant, wait: Wait = 0) -> Job:
     """Stop a search at its next chunk and keep its best. Repeating this is harmless.
 
@@ -103,20 +90,11 @@ async def cancel_job(job_id: str, service: Service, tenant: Tenant, wait: Wait =
     if not job.ended:
         # A job that has given up its worker to another needs one again, to write its result.
         service.workers.ring()
-    return await _awaited(job_id, service, tenant, wait) if wait else job
+    return await service.polls.wait(tenant, job_id, wait) if wait else job
 
 
-@router.delete(
-    "/{job_id}",
-    status_code=204,
-    responses=documented("not-found", "conflict", "precondition-failed"),
-)
+@router.delete("/{job_id}", status_code=204, responses=documented(Kind.CONFLICT))
 def delete_job(job_id: str, service: Service, tenant: Tenant, if_match: IfMatch) -> None:
     """Stop a job if it runs, and remove all that it produced. Refused for a current job."""
     jobs.delete_job(service.db, tenant, job_id, if_match)
     service.q_tables.forget()
-
-
-async def _awaited(job_id: str, service: Service, tenant: str, wait: float) -> Job:
-    fetch = partial(service.polls.job, tenant, job_id)
-    return await service.changes.wait_for(job_id, wait, fetch, lambda job: job.ended)

@@ -1,65 +1,113 @@
-"""Applying one of a job's ensembles to new rows, here or as an export."""
+"""The routes that apply one of a job's ensembles to new rows, here or as an export."""
 
 import re
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 from functools import partial
+from typing import Annotated, Any, Literal
 
-from fastapi import Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 
-from qprune.api.dependencies import Resources
+from qprune.api.dependencies import Resources, Service, Tenant
+from qprune.api.errors.problems import Kind, documented
+from qprune.api.openapi.document import PREDICT_REQUEST
+from qprune.api.schemas import Predictions
 from qprune.api.uploads.admission import StreamWithTimeout
 from qprune.api.uploads.bodies import read_new_rows
 from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
 from qprune.engine.recipe import Recipe
-from qprune.export import FORMATS, to_source
+from qprune.export import FORMATS, DialectName, FormatName, to_source
 from qprune.export.source import Source
+from qprune.formats.options import Options
 from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
 from qprune.resources import Job
 from qprune.store import datasets, jobs
-from qprune.store.db.database import Database
+
+_TOO_EARLY = documented(Kind.NOT_READY, Kind.CONFLICT)
+router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["ensembles"], responses=_TOO_EARLY)
+
+_FILES: dict[str, Any] = {"content": {f.media_type: {"schema": {}} for f in FORMATS.values()}}
+
+Pick = Annotated[
+    str,
+    Query(
+        description="Which ensemble to use: `best`, `policy`, `best_single`, or an `id` from the "
+        "result's `front`."
+    ),
+]
 
 
-def predict(service: Resources, tenant: str, job_id: str, pick: str, body: Body) -> Answer:
-    """Read the new rows as the job's dataset was read, and combine them."""
-    db = service.db
-    job = jobs.get_job(db, tenant, job_id)
-    recipe = _picked(db, tenant, job, pick)
-    stored = datasets.get_options(db, tenant, job.dataset_id)
-    options = stored.model_copy(update={"missing": recipe.missing})
-    rows = read_isolated(partial(read_new_rows, recipe, options), service.caps, body)
-    return Answer.of(recipe, rows)
+async def _until_answered() -> AsyncIterator[AsyncExitStack]:
+    async with AsyncExitStack() as stack:
+        yield stack
 
 
+@router.get("/export", response_class=Response, responses={200: _FILES})
 def export(
-    db: Database,
-    tenant: str,
     job_id: str,
-    pick: str,
-    format: str,
-    id_column: str | None,
-    missing: str | None,
-    dialect: str | None,
+    service: Service,
+    tenant: Tenant,
+    format: FormatName = "python",
+    pick: Pick = "best",
+    id_column: Annotated[
+        str | None, Query(description="For `sql`: an id column that the query should also return.")
+    ] = None,
+    missing: Annotated[
+        Literal["keep", "refuse"] | None,
+        Query(description="Whether the file answers rows with gaps. The default is the recipe's."),
+    ] = None,
+    dialect: Annotated[
+        DialectName | None,
+        Query(description="For `sql`: the database. The default, `postgres`, also runs on SQLite."),
+    ] = None,
 ) -> Response:
-    """A file that reads new rows as the job's dataset was read, and combines them."""
-    job = jobs.get_job(db, tenant, job_id)
-    options = datasets.get_options(db, tenant, job.dataset_id)
-    recipe = Source(options, job.id, job.dataset_id).attach(_picked(db, tenant, job, pick))
+    """An ensemble to deploy: a Python file that needs only numpy, a SQL query, or the recipe."""
+    job, recipe, options = _picked(service, tenant, job_id, pick)
+    recipe = Source(options, job.id, job.dataset_id).attach(recipe).with_missing(missing)
     return Response(
-        to_source(recipe.with_missing(missing), format, id_column=id_column, dialect=dialect),
+        to_source(recipe, format, id_column=id_column, dialect=dialect),
         media_type=FORMATS[format].media_type,
         headers={"Content-Disposition": f'attachment; filename="{FORMATS[format].file_name}"'},
     )
 
 
-def respond(answer: Answer, accept: str) -> Response:
-    """The answer in the form that an Accept header ranks higher."""
-    if _prefers_csv(accept):
-        media_type, pieces = "text/csv", csv_pieces(answer)
+@router.post("/predict", response_model=Predictions, openapi_extra=PREDICT_REQUEST)
+async def predict(
+    job_id: str,
+    request: Request,
+    service: Service,
+    tenant: Tenant,
+    answered: Annotated[AsyncExitStack, Depends(_until_answered)],
+    pick: Pick = "best",
+) -> Response:
+    """Combine predictions for new rows. Only the ensemble's members need to be sent."""
+
+    def apply(body: Body) -> Response:
+        _, recipe, stored = _picked(service, tenant, job_id, pick)
+        options = stored.model_copy(update={"missing": recipe.missing})
+        rows = read_isolated(partial(read_new_rows, recipe, options), service.caps, body)
+        answer = Answer.of(recipe, rows)
+        if _prefers_csv(request.headers.get("accept", "")):
+            media_type, pieces = "text/csv", csv_pieces(answer)
+        else:
+            media_type, pieces = "application/json", json_pieces(answer)
+        if len(answer.blocks) > 1:
+            return StreamWithTimeout(pieces, media_type=media_type)
+        return Response(b"".join(pieces), media_type=media_type)
+
+    # A large answer is in memory until its last piece is sent.
+    return await service.uploads.take(request, apply, until=answered)
+
+
+def _picked(service: Resources, tenant: str, job_id: str, pick: str) -> tuple[Job, Recipe, Options]:
+    """A job, one of its ensembles, and the options that its dataset was read with."""
+    job = jobs.get_job(service.db, tenant, job_id)
+    if pick == "best":
+        recipe = jobs.best_of(job).ensemble
     else:
-        media_type, pieces = "application/json", json_pieces(answer)
-    if len(answer.blocks) > 1:
-        return StreamWithTimeout(pieces, media_type=media_type)
-    return Response(b"".join(pieces), media_type=media_type)
+        recipe = jobs.get_result(service.db, tenant, job_id).recipe(pick)
+    return job, recipe, datasets.get_options(service.db, tenant, job.dataset_id)
 
 
 def _prefers_csv(accept: str) -> bool:
@@ -68,9 +116,3 @@ def _prefers_csv(accept: str) -> bool:
         quality = re.search(r";\s*q=([01](\.[0-9]*)?)", entry)
         ranks[entry.partition(";")[0].strip()] = float(quality[1]) if quality else 1.0
     return ranks.get("text/csv", 0.0) > ranks.get("application/json", 0.0)
-
-
-def _picked(db: Database, tenant: str, job: Job, pick: str) -> Recipe:
-    if pick == "best":
-        return jobs.best_of(job).ensemble
-    return jobs.get_result(db, tenant, job.id).recipe(pick)

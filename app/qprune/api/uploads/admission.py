@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import StreamingResponse
 from starlette.types import Message, Send
 
-from qprune.api.errors.problems import ProblemError
+from qprune.api.errors.problems import Kind, ProblemError
 from qprune.api.uploads.encodings import decoded
 from qprune.api.uploads.multipart import Body, received
 
@@ -74,8 +74,6 @@ class Uploads:
                         _as_small, use, body, limiter=self._small_threads
                     )
                 await wait_for_slot()
-                for field in body.fields:
-                    field.stream.seek(0)
             return await to_thread.run_sync(use, body, limiter=self._large_threads)
 
 
@@ -118,7 +116,7 @@ async def _with_timeout(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
                 chunk = await anext(chunks, None)
         except TimeoutError:
             raise ProblemError(
-                "stalled",
+                Kind.STALLED,
                 f"The upload is too slow: less than 1 MiB arrived in {_TIMEOUT_SECONDS} seconds. "
                 "Compress the body, or send it again over a faster connection.",
                 {"Connection": "close"},

@@ -1,4 +1,4 @@
-"""Undoing a body's `Content-Encoding` as the body arrives."""
+"""Undoing a body's `Content-Encoding` as the body arrives, and limiting its size."""
 
 import asyncio
 import zlib
@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 from starlette.datastructures import Headers
 
-from qprune.api.errors.problems import ProblemError
+from qprune.api.errors.problems import Kind, ProblemError
 from qprune.errors import InputError
 
 _GZIP = 16 + zlib.MAX_WBITS
@@ -15,16 +15,18 @@ _PIECE_BYTES = 1 << 18
 
 
 def decoded(headers: Headers, chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[bytes]:
-    """The body as it was before compression, which may be up to `limit` bytes."""
+    """The body as it was before compression. Before and after, it may be up to `limit` bytes."""
+    _check_size(int(headers.get("content-length", 0)), limit, "The body")
+    chunks = _within(limit, chunks, "The body")
     named = ",".join(headers.getlist("content-encoding")).lower().split(",")
     match [name for name in map(str.strip, named) if name not in ("", "identity")]:
         case []:
             return chunks
         case ["gzip" | "x-gzip"]:
-            return _within(limit, _gunzipped(chunks))
+            return _within(limit, _gunzipped(chunks), "Decompressed, the body")
         case others:
             raise ProblemError(
-                "unsupported-media-type",
+                Kind.UNSUPPORTED_MEDIA_TYPE,
                 f"The body's Content-Encoding is {', '.join(others)!r}. Compress it once with "
                 "gzip, or send it uncompressed and without that header.",
                 {"Accept-Encoding": "gzip"},
@@ -52,15 +54,18 @@ async def _gunzipped(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         raise InputError("The gzipped body is cut short. Send it again.")
 
 
-async def _within(limit: int, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+async def _within(limit: int, pieces: AsyncIterator[bytes], what: str) -> AsyncIterator[bytes]:
     size = 0
     async for piece in pieces:
         size += len(piece)
-        if size > limit:
-            raise ProblemError(
-                "too-large",
-                f"Decompressed, the body is larger than this server's limit of {limit:,} bytes. "
-                "Send fewer rows or models, use a compact format such as .npz, or raise "
-                "QPRUNE_MAX_UPLOAD_BYTES.",
-            )
+        _check_size(size, limit, what)
         yield piece
+
+
+def _check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise ProblemError(
+            Kind.TOO_LARGE,
+            f"{what} is larger than this server's limit of {limit:,} bytes. Send fewer rows or "
+            "models, use a compact format such as .npz, or raise QPRUNE_MAX_UPLOAD_BYTES.",
+        )

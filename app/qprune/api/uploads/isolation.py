@@ -7,6 +7,7 @@ other request. A process also gives its memory back, and is all that dies if the
 import multiprocessing
 import os
 import pickle
+import re
 import shutil
 import signal
 import sys
@@ -21,9 +22,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn, TypeVar
 
-from qprune.api.errors.problems import ProblemError
-from qprune.api.uploads.effort import parsing_bytes
-from qprune.api.uploads.multipart import Body, Layout, reopen
+from qprune.api.errors.problems import Kind, ProblemError
+from qprune.api.uploads.multipart import Body, Part
 from qprune.errors import InputError
 from qprune.formats.readers.text import encoding_of
 from qprune.formats.tables.caps import Caps, TooLargeError
@@ -36,6 +36,8 @@ _SUBPROCESS_UNPACKED_BYTES = 64 * 2**20
 _SPARE_BYTES = 256 * 2**20
 """For the stacks of a library's threads, and what else it needs for any file."""
 _NICENESS = 10
+_ARRAYS = re.compile(rb"(?s)\x93NUMPY|PK\x03\x04.{26}[^/\0.]{1,200}\.npy")
+_ARRAY_BYTES_PER_TEXT_BYTE = 4
 _LESS_MEMORY = (
     "Send fewer rows or models, use a compact format such as .npz, or give the server more memory "
     "and raise QPRUNE_MAX_UNPACKED_BYTES."
@@ -52,7 +54,7 @@ def _refusing_without_memory() -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         detail = f"The server ran out of memory while it read the body. {_LESS_MEMORY}"
-        raise ProblemError("too-large", detail) from None
+        raise ProblemError(Kind.TOO_LARGE, detail) from None
 
 
 @contextmanager
@@ -81,7 +83,7 @@ def _leave_to_subprocess(room: int) -> NoReturn:
 def read_isolated(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
     """`read(caps, body)`, in a subprocess if the body is large or may unpack to much. It blocks."""
     caps = replace(caps, limit_memory=_limit_memory)
-    if sum(map(parsing_bytes, body.fields)) >= SUBPROCESS_BYTES:
+    if sum(parsing_bytes(body, part) for part in body.parts) >= SUBPROCESS_BYTES:
         return _read_in_subprocess(partial(read, caps), body)
     thread_caps = replace(
         caps,
@@ -96,6 +98,12 @@ def read_isolated(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
         return _read_in_subprocess(partial(read, caps), body)
 
 
+def parsing_bytes(body: Body, part: Part) -> int:
+    """The size of a text that takes as long to read. numpy's arrays are copied, and not parsed."""
+    is_array = _ARRAYS.match(body.read(part, 256))
+    return part.size // _ARRAY_BYTES_PER_TEXT_BYTE if is_array else part.size
+
+
 def _read_in_subprocess(read: Callable[[Body], T], body: Body) -> T:
     # The fork server imports the readers once, so that a child starts in milliseconds.
     context = multiprocessing.get_context("forkserver")
@@ -108,7 +116,8 @@ def _read_in_subprocess(read: Callable[[Body], T], body: Body) -> T:
         with path.open("wb") as copy:
             body.file.seek(0)
             shutil.copyfileobj(body.file, copy)
-        child = context.Process(target=_run, args=(read, path, body.layout(), sender), daemon=True)
+        reopen = partial(Body, body.media_type, body.parts)
+        child = context.Process(target=_run, args=(read, reopen, path, sender), daemon=True)
         child.start()
         sender.close()
         try:
@@ -130,14 +139,16 @@ def _exit_error(child: multiprocessing.process.BaseProcess) -> ProblemError:
     # The system kills a process for its memory, and C++ and Rust abort when they are refused any.
     if child.exitcode in (-signal.SIGKILL, -signal.SIGABRT):
         return ProblemError(
-            "too-large",
+            Kind.TOO_LARGE,
             "The process that read the body was killed, most likely for lack of memory. "
             + _LESS_MEMORY,
         )
-    return ProblemError("unavailable", "The process that read the body stopped. Send it again.")
+    return ProblemError(Kind.UNAVAILABLE, "The process that read the body stopped. Send it again.")
 
 
-def _run(read: Callable[[Body], object], path: Path, layout: Layout, sender: Connection) -> None:
+def _run(
+    read: Callable[[Body], object], reopen: Callable[..., Body], path: Path, sender: Connection
+) -> None:
     # Ctrl-C reaches the whole group, and the server lets open requests finish.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(_NICENESS)
@@ -145,7 +156,7 @@ def _run(read: Callable[[Body], object], path: Path, layout: Layout, sender: Con
         path.unlink()  # Now a server that is killed leaves no copy behind.
         try:
             with _refusing_without_memory():
-                outcome = read(reopen(file, layout))
+                outcome = read(reopen(file))
         except (InputError, ProblemError, OSError) as error:
             outcome = error
         except Exception:
