@@ -72,7 +72,7 @@ class EnsembleSelection(NamedModels):
         # Imported here, as neither `predict` nor the `n_jobs` processes need the searches.
         from qprune.local import select_library
 
-        vars(self).pop("recipe_", None)  # A fit that fails must not leave it with new `classes_`.
+        self.__dict__.pop("recipe_", None)  # A failed fit must not pair it with new `classes_`.
         models = self._checked_models()
         if self._prefit:
             for name, model in models.items():
