@@ -44,7 +44,7 @@ def result_without_worker(
         for size, s in sorted(latest.items())
     ]
     limits, scores = Limits(summary, spec), [math.nan] * len(summary.models)
-    scores[limits.find("members", [single.model])[0]] = single.score
+    scores[limits.positions[single.model]] = single.score
     if spec.metric == TASKS[summary.task].loss and not spec.scale_series:  # as at upload
         scores = list(summary.scores_by_metric().get(spec.metric, scores))
     return Result(

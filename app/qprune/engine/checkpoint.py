@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 """Raise it when a search or its state changes. Every format has the same Q-table."""
 
 State: TypeAlias = dict[str, Any]

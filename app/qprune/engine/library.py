@@ -66,8 +66,7 @@ class Library:
         """[models, rows]: where a model has a prediction. None if there are no gaps."""
         held = self.predictions
         if isinstance(held, OneHot):
-            has_gaps = held.codes.max(initial=0) == held.classes
-            return held.codes != held.classes if has_gaps else None
+            return held.codes != held.classes if held.has_gaps else None
         first = held[..., 0] if held.ndim > 2 else held
         return ~np.isnan(first) if np.isnan(first.max(initial=0)) else None
 
@@ -103,3 +102,13 @@ class Library:
             times=None if self.times is None else self.times[rows],
             known_at=None if self.known_at is None else self.known_at[rows],
         )
+
+    def labelled(self, rows: Ints) -> Self:
+        """Some of the rows without their predictions, for whatever needs only the labels."""
+        return replace(self, predictions=self.predictions[:0]).take(rows)
+
+    def holding(self, values: Array) -> Self:
+        """The same with other predictions, which are codes if its own are."""
+        held = self.predictions
+        is_coded = isinstance(held, OneHot)
+        return replace(self, predictions=OneHot(values, held.shape[-1]) if is_coded else values)

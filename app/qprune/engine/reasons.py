@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from math import isnan
 
-from qprune.engine.arrays import Members
 from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import ModelReason, share_reason
@@ -31,50 +30,26 @@ def model_reasons(
     `measured` is what the predictions show: what a member adds, or that a model is a near-copy.
     `passed_over` is for a model that nothing else explains.
     """
-    members = members_of(ensemble, limits)
-    texts = _left_out(spec, limits, ensemble, scores, lead, measured, passed_over)
-    for model, member in zip(members, ensemble.members, strict=True):
-        if model in measured:
-            text = measured[model]
-        elif len(members) == 1:
-            text = "The only member."
-        elif member.share is not None:
-            text = share_reason(member.share)
-        else:
-            text = f"A member, with weight {number(member.weight)}."
-        texts[model] = text + (" `include` asks for it." if model in limits.include else "")
-    chosen = set(members)
-    return [
-        ModelReason(
-            model=name, selected=m in chosen, score=None if isnan(s) else s, reason=texts[m]
-        )
-        for m, (name, s) in enumerate(zip(limits.names, scores, strict=True))
-    ]
-
-
-def members_of(ensemble: Recipe, limits: Limits) -> Members:
-    return tuple(limits.find("members", [m.model])[0] for m in ensemble.members)
-
-
-def _left_out(
-    spec: Spec,
-    limits: Limits,
-    ensemble: Recipe,
-    scores: Sequence[float],
-    lead: float,
-    measured: Mapping[int, str],
-    passed_over: str,
-) -> list[str]:
-    metric, members = METRICS[str(spec.metric)], members_of(ensemble, limits)
+    metric, members = METRICS[str(spec.metric)], limits.members_of(ensemble)
+    chosen = dict(zip(members, ensemble.members, strict=True))
     candidates, pool, running = set(limits.candidates), set(limits.pool), limits.running(members)
     excluded, fitting = set(limits.find("exclude", spec.exclude)), set(limits.open(members))
     least_sizes, least_costs = limits.with_each(limits.include)
     sizes = limits.with_each(members)[0]
     is_per_row = METHODS[spec.method].is_per_row  # so a costly model could have run on a few rows
-
     stand_ins = {own.model: place for place, own in enumerate(ensemble.stand_ins, 1)}
 
+    def why_chosen(model: int) -> str:
+        if len(members) == 1:
+            return "The only member."
+        if (share := chosen[model].share) is not None:
+            return share_reason(share)
+        return f"A member, with weight {number(chosen[model].weight)}."
+
     def why(model: int, score: float) -> str:
+        if model in chosen:
+            asked_for = " `include` asks for it." if model in limits.include else ""
+            return (measured.get(model) or why_chosen(model)) + asked_for
         if model in running:
             return "Not a member, but it must run: a stacked member reads its predictions."
         if place := stand_ins.get(limits.names[model]):
@@ -111,4 +86,9 @@ def _left_out(
             return passed_over
         return "Too costly: adding it to the members would exceed `max_cost`."
 
-    return [why(model, score) for model, score in enumerate(scores)]
+    return [
+        ModelReason(
+            model=name, selected=m in chosen, score=None if isnan(s) else s, reason=why(m, s)
+        )
+        for m, (name, s) in enumerate(zip(limits.names, scores, strict=True))
+    ]

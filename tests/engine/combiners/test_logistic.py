@@ -44,7 +44,7 @@ def test_a_class_without_rows_gets_no_probability():
 def test_a_forgotten_fit_comes_back_bit_for_bit(task, monkeypatch):
     library = make_library(task)
     expected = combiner_of(library).recipe((3, 1, 4, 0))
-    monkeypatch.setattr(logistic, "_MAX_CACHED_NUMBERS", 0)
+    monkeypatch.setattr(logistic, "CACHED_NUMBERS", 0)
     forgetful = combiner_of(library)
     for members in [(3, 1, 4), (0, 2, 5), (3,)]:
         forgetful.combine(members)

@@ -63,7 +63,7 @@ def test_ridge_is_the_small_fits_in_any_unit(request, monkeypatch, unit, gram_in
 @each_spec
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 def test_it_ends_the_same_after_resuming_inside_every_fit(large, monkeypatch, spec, task):
-    monkeypatch.setattr(logistic, "_MAX_CACHED_NUMBERS", 0)
+    monkeypatch.setattr(logistic, "CACHED_NUMBERS", 0)
     library = make_library(task, models=3)
     resolved_spec = resolved(library, **spec)
     run, last, chunks = Run(library, resolved_spec), None, 0

@@ -10,6 +10,7 @@ from qprune.engine.findings import Finding
 from qprune.engine.library import Library
 from qprune.engine.results import FrontPoint
 from qprune.engine.run import Run
+from qprune.engine.run.outcome import Outcome
 from qprune.engine.run.price import price
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec import Spec
@@ -114,9 +115,10 @@ def test_the_cheapest_pick_is_named_unless_it_is_clearly_worse(noise, pick):
     result = finished(library, **spec).result()
     problem = Problem(library, summarise(library), resolved(library, **spec))
     recipe, score = problem.single(2)
-    front = [FrontPoint(id="cheap", size=1, cost=0.1, score=score, ensemble=recipe)]
-    single = result.baselines.best_single
-    assert f"`pick={pick}`" in price(problem, result.best, single, result.estimate, front)
+    outcome = Outcome(problem, result.best, result.baselines, None, False, False)
+    outcome.estimate = result.estimate
+    outcome.front = [FrontPoint(id="cheap", size=1, cost=0.1, score=score, ensemble=recipe)]
+    assert f"`pick={pick}`" in price(outcome)
 
 
 def test_a_gain_that_comes_only_from_the_single_models_gaps_is_shown_as_such():

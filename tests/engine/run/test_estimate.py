@@ -98,9 +98,9 @@ def test_the_verdict_credits_no_recalibration_that_the_recipe_lacks():
     ("change", "message"),
     [
         ({"classes": ("a", "b")}, "classes"),
-        ({"members": ()}, "no members"),
+        ({"members": ()}, "`baseline`: .* lacks members"),
         ({"combiner": "mode"}, "no combiner 'mode'"),
-        ({"intercepts": None}, "`intercepts`"),
+        ({"intercepts": None}, "numbers that 'log_linear' needs"),
         ({"format": 99}, "Upgrade qprune"),
     ],
 )

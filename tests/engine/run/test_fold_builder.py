@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from qprune.engine.journal import Journal, complete
 from qprune.engine.run import fold_builder
 from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.scoring.folds import folds
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.journal import Journal, complete
 from qprune.engine.searches.auto.reference import fit_references
 from qprune.engine.searches.search import start_search
 from qprune.engine.summary import summarise

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import mean_absolute_error, mean_pinball_loss, root_mean_squared_error
 
+from qprune.engine.journal import complete
 from qprune.engine.library import Library
 from qprune.engine.run import Run
 from qprune.engine.run.coverage import HeldOutCoverage
@@ -13,7 +14,6 @@ from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.scaling import row_scales, scaled
 from qprune.engine.scoring.folds import clusterings, folds
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.journal import complete
 from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import summarise
 from qprune.errors import InputError

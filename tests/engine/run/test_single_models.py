@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from qprune.engine.journal import complete
 from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.journal import complete
 from qprune.engine.summary import summarise
 from tests.libraries import make_library
 from tests.runs import resolved

@@ -38,11 +38,9 @@ def trusted(
     seen = library if is_kept.all() else _renumbered(library.take(np.flatnonzero(is_kept)))
     if not (gaps := gaps[:, is_kept]).any():
         return seen
-    values, classes = stored(seen.predictions).copy(), len(seen.classes)
-    is_coded = isinstance(seen.predictions, OneHot)
-    values[gaps] = classes if is_coded else np.nan
-    predictions = OneHot(values, classes) if is_coded else values
-    return replace(seen, predictions=predictions, sent_whole=library.present is None)
+    values = stored(seen.predictions).copy()
+    values[gaps] = len(seen.classes) if isinstance(seen.predictions, OneHot) else np.nan
+    return replace(seen.holding(values), sent_whole=library.present is None)
 
 
 def _renumbered(library: Library) -> Library:

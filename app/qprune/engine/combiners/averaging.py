@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Members, OneHot
+from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
@@ -32,13 +32,3 @@ class FixedWeights:
         if not self._combiner.weighs_by_score:
             return 1.0
         return max(self._problem.measure.merit(self._problem.own_score(model)), _LEAST_WEIGHT)
-
-
-def mean_of(problem: Problem, members: Members) -> Floats:
-    """The plain mean, in one pass over the members."""
-    if isinstance(problem.predictions, OneHot):
-        return problem.recipe("mean", members, [1.0] * len(members)).combine(problem.columns)
-    total = np.zeros(problem.predictions.shape[1:])
-    for model in members:
-        total += problem.predictions[model]
-    return problem.task.normalise(total, len(members))

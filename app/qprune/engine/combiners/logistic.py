@@ -16,8 +16,6 @@ from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec.fit_size import CACHED_NUMBERS, FitSize
 from qprune.engine.tasks import TASKS
 
-_MAX_CACHED_NUMBERS = CACHED_NUMBERS
-
 
 class Logistic:
     """Fits a subset from its parent's coefficients.
@@ -48,14 +46,14 @@ class Logistic:
 
     def prepare(self, members: Members, deadline: float) -> bool:
         """Fit until at most one small fit is left to make for `members`. False if time runs out."""
-        goal = members[:-1] if self._is_small(members) else members
+        goal = members[:-1] if self.is_small(members) else members
         if goal in self._fits or (goal != members and len(goal) < self._first):
             return True
         size = len(goal)
         while size > self._first and goal[: size - 1] not in self._fits:
             size -= 1
         for end in range(size, len(goal) + 1):
-            if self._is_small(goal[:end]):
+            if self.is_small(goal[:end]):
                 self._fit_small(goal[:end])
             elif not self._fit_large(goal[:end], deadline):
                 return False
@@ -65,7 +63,7 @@ class Logistic:
 
     def combine(self, members: Members) -> Floats:
         self.prepare(members, math.inf)
-        if self._is_small(members):
+        if self.is_small(members):
             return self._fit_small(members)
         return predict(self._problem, members, self._fits[members])
 
@@ -85,7 +83,7 @@ class Logistic:
             state["unfinished"] = {"members": self._unfinished[0], "fit": self._unfinished[1].state}
         return state
 
-    def _is_small(self, members: Members) -> bool:
+    def is_small(self, members: Members) -> bool:
         return FitSize(self._size.rows, len(members), self._size.outputs).is_small
 
     def _parents_fit(self, members: Members) -> Floats | None:
@@ -141,7 +139,7 @@ class Logistic:
     def _warm_start(self, parent: Members, beta: Floats) -> WarmStart:
         if parent not in self._warm_starts:
             weights = self._problem.fitting_weights
-            if len(self._warm_starts) * (len(weights) + beta.size**2) > _MAX_CACHED_NUMBERS:
+            if len(self._warm_starts) * (len(weights) + beta.size**2) > CACHED_NUMBERS:
                 self._warm_starts.clear()
             predictions = self._problem.predictions
             self._warm_starts[parent] = warm_start(predictions, np.array(parent), weights, beta)
@@ -151,7 +149,7 @@ class Logistic:
         self._cached_numbers += 0 if members in self._fits else beta.size
         self._fits[members] = beta
         self._fits.move_to_end(members)
-        while self._cached_numbers > _MAX_CACHED_NUMBERS and len(self._fits) > 2:
+        while self._cached_numbers > CACHED_NUMBERS and len(self._fits) > 2:
             self._cached_numbers -= self._fits.popitem(last=False)[1].size
 
 

@@ -44,6 +44,10 @@ class Scorer:
         self._batch = min(_ROWS_A_BATCH // problem.library.rows + 1, _MOST_IN_A_BATCH)
         self.fitter = make_fitter(problem, combiner, state)
 
+    def is_quick(self, members: Members) -> bool:
+        """Whether the subset's merit needs no long work."""
+        return not isinstance(self.fitter, Logistic) or self.fitter.is_small(members)
+
     def prepare(self, members: Members, deadline: float) -> bool:
         """Do any long work that the subset's merit needs. False if time runs out first."""
         return not isinstance(self.fitter, Logistic) or self.fitter.prepare(members, deadline)

@@ -6,27 +6,34 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import compress
 
+import numpy as np
+
 from qprune.engine import deployability
 from qprune.engine.checkpoint import State, is_resumable, pack, unpack
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Baselines, FrontPoint, Progress, Result, Snapshot, StopReason
-from qprune.engine.run.cascade_front import HeldOutFront, cascade_front
-from qprune.engine.run.cascade_paths import cascade_paths
-from qprune.engine.run.conclusion import Outcome
-from qprune.engine.run.corrections import class_changes
+from qprune.engine.results import (
+    Baselines,
+    CascadePath,
+    FrontPoint,
+    Progress,
+    Result,
+    Snapshot,
+    StopReason,
+)
+from qprune.engine.run.conclusion import conclusion
 from qprune.engine.run.decision import decide
 from qprune.engine.run.estimate import HeldOutEstimate
-from qprune.engine.run.front import front
+from qprune.engine.run.findings import findings_of
+from qprune.engine.run.front import cascade_front, front
+from qprune.engine.run.outcome import Outcome
 from qprune.engine.run.reasons import reasons, scores_if_down, without_each
 from qprune.engine.run.scaling import for_search, scaled
 from qprune.engine.run.single_models import SingleModelScores
-from qprune.engine.run.verdict import Comparison
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.jit import work_clock
 from qprune.engine.scoring.problem import MAX_STATES, Problem
-from qprune.engine.searches.baselines.base import BaselineMethod
 from qprune.engine.searches.search import Found, PerRowSearch, start_search
 from qprune.engine.spec import Spec
 from qprune.engine.spec.methods import METHODS
@@ -88,22 +95,23 @@ class Run:
     def _start_estimate(self, state: State | None) -> HeldOutEstimate:
         assert self._search.best is not None
         found = self._assess(self._search.best)[0]
-        if isinstance(self._search, PerRowSearch):
-            fixed = [recipe for recipe, _ in self._fixed_subsets(self._search)]
-            return HeldOutFront(
-                self._problem, self._search, found, self._singles.leader, state, fixed
-            )
-        return HeldOutEstimate(self._problem, self._search, found, self._singles.leader, state)
+        fixed = [recipe for recipe, _ in self._fixed_subsets()]
+        return HeldOutEstimate(
+            self._problem, self._search, found, self._singles.leader, fixed, state
+        )
 
-    def _fixed_subsets(self, search: PerRowSearch) -> list[tuple[Recipe, float]]:
-        """With the best single model if it may be an answer, as the search's pool can lack it."""
+    def _fixed_subsets(self) -> list[tuple[Recipe, float]]:
+        """A cascade's rivals, with the best single model if it may be an answer."""
+        if not isinstance(self._search, PerRowSearch):
+            return []
         problem, leader = self._problem, self._singles.leader
         single = [problem.single(leader)] if problem.limits.allow_alone(leader) else []
-        return [*map(problem.assess, search.trade_offs()[1]), *single]
+        return [*map(problem.assess, self._search.trade_offs()[1]), *single]
 
     @property
-    def _comparison(self) -> Comparison | None:
-        return self._estimate.comparison if self._estimate and self._estimate.done else None
+    def _held_out(self) -> HeldOutEstimate | None:
+        """The estimate, once it is done."""
+        return self._estimate if self._estimate and self._estimate.done else None
 
     @contextmanager
     def _clock(self) -> Iterator[None]:
@@ -123,8 +131,7 @@ class Run:
 
     @property
     def _estimating(self) -> bool:
-        wanted = bool(self._spec.estimate) and self._interrupted is None
-        return wanted and (self._estimate is None or not self._estimate.done)
+        return bool(self._spec.estimate) and not (self._interrupted or self._held_out)
 
     def advance(self, seconds: float = 0.1) -> None:
         """Do one chunk of work."""
@@ -148,8 +155,7 @@ class Run:
 
     def _interrupt(self, reason: StopReason) -> None:
         self._interrupted = reason
-        if isinstance(self._search, BaselineMethod):
-            self._search.cut_short()
+        self._search.cut_short()
 
     @property
     def stop_reason(self) -> StopReason | None:
@@ -176,7 +182,7 @@ class Run:
 
     def snapshot(self) -> Snapshot | None:
         """The best so far, if there is one and it is not the last snapshot."""
-        if self._comparison and self._comparison.falls_back:
+        if self._held_out and self._held_out.comparison and self._held_out.comparison.falls_back:
             return self._fall_back()
         with self._clock():
             best, last = self._search.best, self._last
@@ -189,7 +195,7 @@ class Run:
         if not (is_better or (last is self._inherited and self._has_final_answer)):
             return None
         with self._clock():
-            snapshot = self._describe(best, seq=1 if last is None else last.seq + 1)
+            snapshot = self._describe(best, *self._assess(best))
         if last is not None and not is_better:
             self._inherited = None
             if snapshot.ensemble == last.ensemble:
@@ -209,32 +215,20 @@ class Run:
 
     def _fall_back(self) -> Snapshot | None:
         """The best single model, in place of an ensemble that did worse on held-out rows."""
-        (single, score), last, found = (
-            self._problem.single(self._singles.leader),
-            self._last,
-            self._search.best,
-        )
-        assert found is not None
-        if last is not None and last.ensemble == single:
+        single, score = self._problem.single(self._singles.leader)
+        assert self._search.best is not None
+        if self._last is not None and self._last.ensemble == single:
             return None
-        self._last = Snapshot(
-            seq=1 if last is None else last.seq + 1,
-            episode=found.episode,
-            elapsed=self.search_seconds,
-            objective=found.objective,
-            score=score,
-            ensemble=single,
-        )
+        self._last = self._describe(self._search.best, single, score)
         return self._last
 
     def _assess(self, found: Found) -> tuple[Recipe, float]:
         assessed = self._problem.assess(self._search.recipe(found.members))
         return self._incumbent.unless_retuned(*assessed) if self._incumbent else assessed
 
-    def _describe(self, found: Found, seq: int) -> Snapshot:
-        ensemble, score = self._assess(found)
+    def _describe(self, found: Found, ensemble: Recipe, score: float) -> Snapshot:
         return Snapshot(
-            seq=seq,
+            seq=1 if self._last is None else self._last.seq + 1,
             episode=found.episode,
             elapsed=self.search_seconds,
             objective=found.objective,
@@ -260,94 +254,71 @@ class Run:
         self._singles.advance(time.perf_counter() + _HURRIED_SECONDS)
         return self._singles.baselines()
 
-    def _why_no_estimate(self) -> str:
-        """What to say if an estimate was wanted and there is none."""
-        if self._estimate is not None and self._estimate.done:
-            return self._estimate.obstacle
-        return "the job was cancelled" if self._interrupted == "cancelled" else "time ran out"
-
     def result(self) -> Result:
         """What the run has to say once it is done."""
         self.snapshot()
-        best, problem, search = self._last, self._problem, self._search
+        best, problem, search, policy = self._last, self._problem, self._search, None
         assert best is not None
-        found, baselines = search.policy(), self.baselines()
-        policy = None if found is None else self._describe(found, best.seq)
-        estimate = None if self._estimate is None else self._estimate.estimate()
-        cancelled = self._interrupted == "cancelled"
+        if found := search.policy():
+            policy = self._describe(found, *self._assess(found))
+            policy.seq = best.seq
+        cancelled, cut_short = self._interrupted == "cancelled", search.stop_reason is None
+        outcome = Outcome(problem, best, self.baselines(), self._held_out, cut_short, cancelled)
         method = METHODS[self._spec.method]
         can_refit = method.learns and not (method.is_per_row or cancelled)
-        cut_short = search.stop_reason is None
-        seconds = _HURRIED_SECONDS if cancelled else _LATE_SECONDS if cut_short else math.inf
         without = without_each(problem, best.ensemble, search.recipe) if can_refit else {}
-        fell_back = bool(estimate and estimate.fell_back)
-        points = self._front(best, policy, without, fell_back, seconds)
-        coverage = self._estimate.coverage if self._estimate and estimate else None
-        outcome = Outcome(
-            problem,
-            best,
-            baselines,
-            estimate,
-            self._comparison,
-            coverage,
-            cut_short,
-            self._why_no_estimate(),
-            points,
-            self._estimate.without_gaps() if self._estimate and estimate else None,
-            corrections=class_changes(problem, best.ensemble),
-        )
-        decision = None
-        if self._incumbent:
-            decision = decide(
-                self._incumbent, best.ensemble, self._spec, fell_back=fell_back, cut_short=cut_short
-            )
-        has_paths = best.ensemble.stages and not cancelled  # a cancel cannot wait for the pass
-        models = reasons(problem, best, self._singles, without, decision, cut_short, fell_back)
-        if_down = {} if cancelled else scores_if_down(problem, best.ensemble)
-        for own in models:
-            own.score_if_down = if_down.get(own.model)
+        outcome.front = self._front(outcome, policy, without)
+        decision = decide(self._incumbent, outcome) if self._incumbent else None
+        models = reasons(outcome, self._singles, without, decision)
+        paths = None
+        if not cancelled:  # which cannot wait for these passes over the rows
+            if_down = scores_if_down(problem, best.ensemble)
+            for own in models:
+                own.score_if_down = if_down.get(own.model)
+            if best.ensemble.stages:
+                rows = problem.library.rows
+                counts = problem.paths(best.ensemble, np.arange(rows)).most_common()
+                paths = [CascadePath(models=list(path), share=n / rows) for path, n in counts]
         return Result(
             best=best,
             policy=policy,
-            baselines=baselines,
-            front=points,
-            estimate=estimate,
+            baselines=outcome.baselines,
+            front=outcome.front,
+            estimate=outcome.estimate,
             models=models,
             decision=decision,
-            conclusion=outcome.conclusion(),
+            conclusion=conclusion(outcome),
             findings=[
                 *deployability.of_dataset(self._findings, problem.limits),
-                *outcome.findings(),
+                *findings_of(outcome),
                 *deployability.of_early_stop(decision if cut_short else None),
             ],
             corrections=outcome.corrections,
-            paths=cascade_paths(problem, best.ensemble) if has_paths else None,
+            paths=paths,
         )
 
     def _front(
-        self,
-        best: Snapshot,
-        policy: Snapshot | None,
-        without: Mapping[int, tuple[Recipe, float]],
-        fell_back: bool,
-        seconds: float,
+        self, outcome: Outcome, policy: Snapshot | None, without: Mapping[int, tuple[Recipe, float]]
     ) -> list[FrontPoint]:
-        problem, search, found = self._problem, self._search, self._search.best
+        problem, search, limits, best = (
+            self._problem,
+            self._search,
+            self._problem.limits,
+            outcome.best,
+        )
         scored = [(policy.ensemble, policy.score)] if policy else []
         if isinstance(search, PerRowSearch):
-            if self._interrupted == "cancelled":  # it cannot wait for a pass for each point
-                return cascade_front([(best.ensemble, best.score)], None)
-            others = [*map(problem.assess, search.trade_offs()[0]), *self._fixed_subsets(search)]
-            return cascade_front([*others, *scored, (best.ensemble, best.score)], self._estimate)
-        scored += [point for model, point in without.items() if model not in problem.limits.include]
+            if outcome.cancelled:  # it cannot wait for a pass for each point
+                return cascade_front([(best.ensemble, best.score)], {})
+            others = [*map(problem.assess, search.trade_offs()[0]), *self._fixed_subsets()]
+            held_out = self._held_out.front_figures() if self._held_out else {}
+            return cascade_front([*others, *scored, (best.ensemble, best.score)], held_out)
+        scored += [point for model, point in without.items() if model not in limits.include]
         subsets = search.alternatives()
-        if fell_back and found is not None:
-            subsets.append(found.members)
-        baselines = self._front_baselines()
-        return front(problem, best, subsets, search.recipe, scored, baselines, seconds)
-
-    def _front_baselines(self) -> list[tuple[Recipe, float]]:
-        """The baselines that keep the limits."""
-        limits = self._problem.limits
+        if outcome.fell_back and search.best is not None:
+            subsets.append(search.best.members)
         allowed = limits.allow_alone(self._singles.leader), limits.allow(limits.candidates)
-        return list(compress(self._singles.baseline_recipes(), allowed))
+        baselines = compress(self._singles.baseline_recipes(), allowed)
+        seconds = _LATE_SECONDS if outcome.cut_short else math.inf
+        seconds = _HURRIED_SECONDS if outcome.cancelled else seconds
+        return front(problem, best, subsets, search.recipe, scored, baselines, seconds)

@@ -11,7 +11,7 @@ from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
 from qprune.engine.spec.metrics import METRICS
-from qprune.engine.tasks import same_levels
+from qprune.engine.spec.recipes import mismatch
 
 
 def batch_scores(batch: Library, spec: Spec, best: Recipe, best_single: Recipe) -> BatchScores:
@@ -29,7 +29,7 @@ def batch_scores(batch: Library, spec: Spec, best: Recipe, best_single: Recipe) 
 def _answered(recipe: Recipe, batch: Library, spec: Spec) -> tuple[Library, Floats, float] | None:
     """The rows that a recipe answers when it is served, its answers, and their score."""
     assert spec.metric is not None
-    if not _applies(recipe, batch):
+    if mismatch(recipe, batch):
         return None
     combined = recipe.combine(batch.columns)
     if batch.present is not None:
@@ -45,11 +45,3 @@ def _answered(recipe: Recipe, batch: Library, spec: Spec) -> tuple[Library, Floa
     if spec.scale_series and batch.groups is not None:
         measure = ScaledMeasure(batch, spec.metric, row_scales(batch, spec.metric))
     return batch, combined, measure.score_recipe(recipe, combined)
-
-
-def _applies(recipe: Recipe, batch: Library) -> bool:
-    return (
-        (recipe.task, recipe.classes or ()) == (batch.task, batch.classes)
-        and same_levels(recipe.quantiles, batch.quantiles)
-        and {member.model for member in recipe.members} <= set(batch.models)
-    )

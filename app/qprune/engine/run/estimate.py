@@ -1,7 +1,7 @@
 """The estimate: what to expect on new rows, from repeating the whole selection in folds."""
 
 import math
-import time
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,9 +10,10 @@ import numpy as np
 
 from qprune.engine.arrays import Array, Ints, OneHot, Predictions, row_blocks
 from qprune.engine.checkpoint import State
+from qprune.engine.journal import Work, work_until
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.results import Achieved, Estimate
+from qprune.engine.results import Estimate
 from qprune.engine.run.coverage import HeldOutCoverage
 from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.scaling import ScaledProblem, for_search, measure_on, unscaled
@@ -31,10 +32,9 @@ from qprune.engine.scoring.resampling import (
     is_large_sample,
     resampler,
 )
-from qprune.engine.searches.auto.journal import Work
 from qprune.engine.searches.search import Search, start_search
 from qprune.engine.spec import Spec
-from qprune.engine.spec.methods import resolve
+from qprune.engine.spec.methods import METHODS, resolve
 from qprune.engine.summary import summarise
 
 FEWEST_ROWS = 50
@@ -51,52 +51,67 @@ class WithoutGaps(NamedTuple):
     model_score: float
 
 
+class _Fold(NamedTuple):
+    """It may hold a copy of most of the library."""
+
+    problem: Problem
+    search: Search
+    singles: SingleModelScores
+
+
 class HeldOutEstimate:
     """Pools each contender's held-out predictions fold by fold, then makes a paired bootstrap.
 
     `found` is the recipe of the `search`, and `leader` the best single model, all on all rows.
+    `fixed` are the subsets on a cascade's front, which each fold refits too.
     """
 
     def __init__(
-        self, problem: Problem, search: Search, found: Recipe, leader: int, state: State | None
+        self,
+        problem: Problem,
+        search: Search,
+        found: Recipe,
+        leader: int,
+        fixed: Sequence[Recipe],
+        state: State | None,
     ) -> None:
-        self._problem, self._found, self._leader = problem, found, leader
-        library, spec = problem.library, problem.spec
-        enough = np.count_nonzero(library.row_weights) >= FEWEST_ROWS
-        self._folds = folds(library, spec.seed) if enough else []
+        self._problem, self._found, self._leader, self._fixed = problem, found, leader, fixed
+        library, spec, saved = problem.library, problem.spec, state or {}
+        self._has_rows = np.count_nonzero(library.row_weights) >= FEWEST_ROWS
+        self._folds = folds(library, spec.seed) if self._has_rows else []
         self._held = np.concatenate([np.empty(0, np.int64), *(held for _, held in self._folds)])
-        self._search: Search | None = None
-        self._saved: State = state or {}
-        trainings = [training for training, _ in self._folds]
-        self._builder = FoldBuilder(problem, trainings, search, self._saved.pop("folds", None))
-        self._training: Problem
-        self._starting: Work[tuple[Problem, Search]] | None = None
-        self._fold: int = self._saved.get("fold", 0)
-        self._resampled: list[list[float]] = self._saved.get("resampled", [])
-        self._contenders = contenders(spec)
-        incumbent = find_incumbent(problem)
+        self._clusterings = clusterings(library, self._held) if self._folds else []
+        # The first period is never held out, and may have all the rows of a rare class.
+        classes = len(np.unique(library.labels[self._held]))
+        self._possible = bool(self._clusterings) and (classes > 1 or not library.classes)
+        self._contenders, incumbent = contenders(spec), find_incumbent(problem)
         self._is_kept = incumbent is not None and found == incumbent.recipe
         keeps_weights = incumbent is not None and incumbent.predicts_as(found)
         self._answer: Contender = "returned" if keeps_weights else "ensemble"
         """The folds select afresh, so they say nothing of an incumbent's decisions or costs."""
-        self._pooled: Array = self._saved.get("pooled", _pool(problem, len(self._contenders)))
-        shape = (len(self._contenders), library.rows if spec.operating_point else 0)
-        self._decisions: Ints = self._saved.get("decisions", np.zeros(shape, np.int32))
-        self._clusterings = clusterings(library, self._held) if self._folds else []
-        self._units = [int(codes.max()) + 1 for codes in self._clusterings]
-        # The first period is never held out, and may have all the rows of a rare class.
-        classes = len(np.unique(library.labels[self._held]))
-        self._possible = bool(self._clusterings) and (classes > 1 or not library.classes)
-        saved = self._saved.pop("series", None)
-        self._series = SeriesScores(problem, self._held, len(self._contenders), saved)
+
+        trainings, count = [training for training, _ in self._folds], len(self._contenders)
+        self._builder = FoldBuilder(problem, trainings, search, saved.get("folds"))
+        self._series = SeriesScores(problem, self._held, count, saved.get("series"))
+        self._saved_fold: State = saved.get("present_fold", {})
+        self._fold: _Fold | None = None
+        self.folds_done: int = saved.get("folds_done", 0)
+        self._refits: int = saved.get("refits", 0)
+        self._cost: float = saved.get("cost", 0.0)
+        """The answer's, summed over the held-out rows."""
+        self._resampled: list[list[float]] = saved.get("resampled", [])
+        self._pooled: Array = saved.get("pooled", _pool(problem, count, np.float64))
+        self._of_fixed: Array = saved.get("of_fixed", _pool(problem, len(fixed), np.float32))
+        shape = (count, library.rows if spec.operating_point else 0)
+        self._decisions: Ints = saved.get("decisions", np.zeros(shape, np.int32))
+        self._work = self._estimate()
 
     @property
     def obstacle(self) -> str:
         """Why there is no estimate, if it is done without one."""
         library = self._problem.library
         times = 0 if library.times is None else len(np.unique(library.times))
-        enough = np.count_nonzero(library.row_weights) >= FEWEST_ROWS
-        if enough and library.known_at is not None and not self._folds:
+        if self._has_rows and library.known_at is not None and not self._folds:
             return (
                 "no target was known yet at a later cutoff that could be held out, so the folds "
                 "have nothing to train on. Send more cutoffs, or cutoffs that are further apart"
@@ -109,54 +124,61 @@ class HeldOutEstimate:
         )
 
     @property
-    def folds_done(self) -> int:
-        return self._fold
-
-    @property
     def done(self) -> bool:
         resampled = len(self._resampled) == _RESAMPLES * len(self._clusterings)
         return not self._possible or (resampled and self._series.done)
 
     def advance(self, deadline: float) -> None:
+        self._deadline = deadline
+        work_until(self._work, deadline)
+
+    def _estimate(self) -> Work[None]:
+        while self._possible and self.folds_done < len(self._folds):
+            yield from self._cross_validate(self._folds[self.folds_done][1])
+            self.folds_done += 1
+            self._fold, self._saved_fold, self._refits = None, {}, 0
+            yield
         while not self.done:
-            if self._fold < len(self._folds):
-                self._advance_fold(deadline)
-            elif not self._series.done:
-                self._series.advance(self._pooled, deadline)
-            else:
+            if self._series.done:
                 self._resample()
-            if time.perf_counter() >= deadline:
-                return
+            else:
+                self._series.advance(self._pooled, self._deadline)
+            yield
 
-    def _advance_fold(self, deadline: float) -> None:
-        held = self._folds[self._fold][1]
-        if self._search is None:
-            self._starting = self._starting or self._builder.start(
-                self._fold, self._saved.get("search")
+    def _cross_validate(self, held: Ints) -> Work[None]:
+        """Select on the next fold's training rows, and predict the rest."""
+        whole, saved = self._problem, self._saved_fold
+        problem, search = yield from self._builder.start(self.folds_done, saved.get("search"))
+        self._fold = fold = _Fold(problem, search, SingleModelScores(problem, saved.get("scores")))
+        saved.clear()
+        while self._refits < len(self._fixed):
+            recipe = self._fixed[self._refits]
+            recipe = (
+                problem.tuned(recipe) if recipe.combiner == "mean" else refitted(problem, recipe)
             )
-            try:
-                next(self._starting)
-                return
-            except StopIteration as started:
-                (self._training, self._search), self._starting = started.value, None
-            self._saved.pop("search", None)
-            scores = self._saved.pop("scores", None)
-            self._singles = SingleModelScores(self._training, scores)
-        if self._search.stop_reason is None:
-            self._search.advance(deadline)
-        elif "single" in self._contenders and not self._singles.done:
-            self._singles.advance(deadline)
-        else:
-            for position, contender in enumerate(self._contenders):
-                self._predict(position, self._recipe(contender), held)
-            self._fold, self._search = self._fold + 1, None
-            del self._training, self._singles  # they hold a copy of most of the library
+            self._of_fixed[self._refits, held] = self._predict(recipe, held)[0]
+            self._refits += 1
+            yield
+        while search.stop_reason is None:
+            search.advance(self._deadline)
+            yield
+        while not fold.singles.done:
+            fold.singles.advance(self._deadline)
+            yield
+        for position, contender in enumerate(self._contenders):
+            recipe = self._recipe(contender, fold)
+            self._pooled[position, held], decisions = self._predict(recipe, held)
+            if whole.spec.operating_point:
+                self._decisions[position, held] = decisions
+            if contender == self._answer and METHODS[whole.spec.method].is_per_row:
+                costed = whole.with_costs(recipe, held) if recipe.stages else recipe
+                self._cost += len(held) * costed.cost
 
-    def _recipe(self, contender: Contender) -> Recipe:
-        """A contender as it is made from the present fold's training rows."""
-        fold, search, baseline = self._training, self._search, self._problem.spec.baseline
+    def _recipe(self, contender: Contender, present: _Fold) -> Recipe:
+        """A contender as it is made from a fold's training rows."""
+        (fold, search, singles), baseline = present, self._problem.spec.baseline
         if contender == "single":
-            return _alone(fold, self._singles.leader)
+            return _alone(fold, singles.leader)
         if contender == "leader":
             return _alone(fold, self._leader)
         if contender == "returned":
@@ -167,17 +189,16 @@ class HeldOutEstimate:
         if contender == "ensemble":
             # What the folds gain by combining or recalibrating is no credit to a lone model.
             if self._lone_model == self._leader:
-                return self._recipe("single")
+                return self._recipe("single", present)
             if self._lone_model is not None:
                 return _alone(fold, self._lone_model)
-            assert search is not None
             assert search.best is not None
             return fold.tuned(search.recipe(search.best.members))
         if isinstance(baseline, str):
-            return _alone(fold, *fold.limits.find("baseline", [baseline]))
+            return _alone(fold, fold.limits.positions[baseline])
         assert baseline is not None
         if baseline == self._found and "baseline_refitted" in self._contenders:
-            return self._recipe("ensemble")
+            return self._recipe("ensemble", present)
         return baseline if contender == "baseline" else refitted(fold, baseline)
 
     @cached_property
@@ -186,30 +207,28 @@ class HeldOutEstimate:
         problem, members = self._problem, self._found.members
         if len(members) > 1 or self._found.stand_ins:
             return None
-        (model,) = problem.limits.find("members", [members[0].model])
-        alone, change, largest = problem.recipe("mean", (model,), [1.0]), 0.0, 0.0
+        (model,) = problem.limits.members_of(self._found)
+        alone, change, largest = problem.mean((model,)), 0.0, 0.0
         for rows in row_blocks(problem.predictions.shape[1:]):
             own = problem.combine(alone, rows)
             change = max(change, np.abs(problem.combine(self._found, rows) - own).max())
             largest = max(largest, np.abs(own).max())
         return model if change <= 1e-9 * largest else None
 
-    def _predict(self, position: int, recipe: Recipe, rows: Ints) -> None:
+    def _predict(self, recipe: Recipe, rows: Ints) -> tuple[Array | OneHot, Array]:
+        """What `_pool` holds of a recipe on these rows, and its decisions."""
         problem = self._problem
         if problem.scores_codes:
-            self._pooled[position, rows] = decisions = problem.decisions(recipe, rows)
-        else:
-            combined = problem.combine(recipe, rows)
-            self._pooled[position, rows] = problem.measure.as_deployed(recipe, combined)
-            decisions = recipe.decisions(combined)
-        if problem.spec.operating_point:
-            self._decisions[position, rows] = decisions
+            decisions = problem.decisions(recipe, rows)
+            return decisions, decisions
+        combined = problem.combine(recipe, rows)
+        return problem.measure.as_deployed(recipe, combined), recipe.decisions(combined)
 
     def _resample(self) -> None:
         """Score every contender in some more bootstrap samples."""
         random = np.random.default_rng([self._problem.spec.seed, len(self._resampled)])
         way, made = divmod(len(self._resampled), _RESAMPLES)
-        units, library = self._units[way], self._problem.library
+        units, library = int(self._clusterings[way].max()) + 1, self._problem.library
         if self._is_large:
             samples = min(_RESAMPLES - made, _COUNTS_A_STEP // self._pooled[0].size + 1)
             counts = draw_double_or_nothing(random, units, samples)
@@ -244,7 +263,14 @@ class HeldOutEstimate:
 
     def _deployed(self, pooled: Array) -> Predictions:
         problem = self._problem
-        return OneHot(pooled, len(problem.library.classes)) if problem.scores_codes else pooled
+        return (
+            OneHot(pooled, len(problem.library.classes))
+            if problem.scores_codes
+            else np.asarray(pooled, np.float64)
+        )
+
+    def _score(self, pooled: Array) -> float:
+        return self._measure.score_deployed(self._deployed(pooled[self._held]))
 
     @cached_property
     def comparison(self) -> Comparison | None:
@@ -252,16 +278,20 @@ class HeldOutEstimate:
         assert self.done
         if not self._possible:
             return None
-        scores = [self._measure.score_deployed(self._deployed(p[self._held])) for p in self._pooled]
-        figures = scores, self._resampled, self._units, self._achieved()
+        rows, point = self._problem.library.labelled(self._held), self._problem.spec.operating_point
+        met = [achieved(point, own[self._held], rows) for own in self._decisions] if point else []
+        units = [int(codes.max()) + 1 for codes in self._clusterings]
+        figures = list(map(self._score, self._pooled)), self._resampled, units, met
         return Comparison(self._problem, self._leader, *figures, self._answer)
 
-    def _achieved(self) -> list[Achieved]:
-        library, point = self._problem.library, self._problem.spec.operating_point
-        if not point:
-            return []
-        rows = replace(library, predictions=library.predictions[:0]).take(self._held)
-        return [achieved(point, decisions[self._held], rows) for decisions in self._decisions]
+    def front_figures(self) -> dict[Recipe, tuple[float, float]]:
+        """Once it is done: the held-out score and mean cost of each fixed subset and the answer."""
+        if not self.comparison:
+            return {}
+        pairs = zip(self._fixed, self._of_fixed, strict=True)
+        figures = {recipe: (self._score(own), recipe.cost) for recipe, own in pairs}
+        figures[self._found] = self.comparison.scores["ensemble"], self._cost / len(self._held)
+        return figures
 
     @cached_property
     def coverage(self) -> HeldOutCoverage | None:
@@ -292,37 +322,46 @@ class HeldOutEstimate:
         return WithoutGaps(library.models[model], 1 - len(rows) / len(held), *scores)
 
     def estimate(self) -> Estimate | None:
-        """None unless it is done, and had enough rows, groups and classes."""
-        if not self.done or self.comparison is None:
+        """Once it is done: None unless it had enough rows, groups and classes."""
+        if self.comparison is None:
             return None
         estimate = self.comparison.estimate(self._series)
         estimate.coverage = self.coverage.by_level() if self.coverage else None
         return estimate
 
     def state(self) -> State:
-        state = {**self._saved, "fold": self._fold, "pooled": self._pooled}
-        state["folds"] = self._builder.journal.state()
-        if self._search is not None:
-            state |= {"search": self._search.state(), "scores": self._singles.scores}
-        state["series"] = self._series.scores
-        return {**state, "decisions": self._decisions, "resampled": self._resampled}
+        present = self._saved_fold
+        if self._fold:
+            present = {"search": self._fold.search.state(), "scores": self._fold.singles.scores}
+        return {
+            "folds": self._builder.journal.state(),
+            "series": self._series.scores,
+            "present_fold": present,
+            "folds_done": self.folds_done,
+            "refits": self._refits,
+            "cost": self._cost,
+            "resampled": self._resampled,
+            "pooled": self._pooled,
+            "of_fixed": self._of_fixed,
+            "decisions": self._decisions,
+        }
 
 
-def _pool(problem: Problem, contenders: int) -> Array:
-    """Each contender's held-out predictions or, where the problem scores codes, its decisions."""
+def _pool(problem: Problem, recipes: int, dtype: type) -> Array:
+    """Each recipe's held-out predictions or, where the problem scores codes, its decisions."""
     if problem.scores_codes:
-        return np.zeros((contenders, problem.library.rows), np.int32)
-    return np.zeros((contenders, *problem.predictions.shape[1:]))
+        return np.zeros((recipes, problem.library.rows), np.int32)
+    return np.zeros((recipes, *problem.predictions.shape[1:]), dtype)
 
 
 def _alone(fold: Problem, model: int) -> Recipe:
-    return fold.tuned(fold.recipe("mean", (model,), [1.0]))
+    return fold.tuned(fold.mean((model,)))
 
 
 def refitted(fold: Problem, recipe: Recipe) -> Recipe:
     """A recipe's members, with weights that `auto` fits to a fold's training rows."""
     names = [member.model for member in recipe.members]
-    models = list(fold.limits.find("members", names))
+    models = sorted(set(fold.limits.members_of(recipe)))
     library = replace(
         unscaled(fold).library,
         models=tuple(fold.library.models[m] for m in models),

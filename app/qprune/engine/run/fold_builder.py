@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, OneHot, stored
+from qprune.engine.arrays import Floats, Ints, stored
 from qprune.engine.checkpoint import State
+from qprune.engine.journal import Journal, Work
 from qprune.engine.library import Library
 from qprune.engine.run.scaling import for_search, scaled, unscaled
 from qprune.engine.run.single_models import CEILING
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.scoring.rank_metrics import roc_auc_ceilings
 from qprune.engine.searches.auto.guide import Guide
-from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.search import Auto
 from qprune.engine.searches.search import Search, start_search
 from qprune.engine.spec.metrics import METRICS, roc_auc
@@ -113,10 +113,7 @@ class FoldBuilder:
             if group.start:
                 yield
             source[group].take(rows, 1, copy[group], "clip")
-        labelled = replace(library, predictions=library.predictions[:0]).take(rows)
-        if isinstance(library.predictions, OneHot):
-            return replace(labelled, predictions=OneHot(copy, library.predictions.classes))
-        return replace(labelled, predictions=copy)
+        return replace(library.labelled(rows), predictions=library.holding(copy).predictions)
 
     def _problem(self, fold: int, library: Library) -> Problem:
         whole = self._whole
@@ -127,5 +124,5 @@ class FoldBuilder:
             scores = dict(zip(self._metrics, self._scores[:, fold].tolist(), strict=True))
             summary = FoldSummary(**dict(whole.summary) | own, scores=scores)
         # These rows may have chosen the incumbent, so a fold selects without it.
-        spec = whole.spec.model_copy(update={"incumbent": None, "incumbent_recipe": None})
+        spec = whole.spec.model_copy(update={"incumbent": None})
         return scaled(Problem(library, summary, spec, whole.max_states, whole.threads))

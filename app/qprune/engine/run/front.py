@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -58,10 +58,24 @@ def front(
                 record = merit(point[1])
                 if point != by_size[point[0].size]:
                     named[f"cost-{len(named) - len(by_size) + 1}"] = point
-    return [
-        FrontPoint(id=name, size=ensemble.size, cost=ensemble.cost, score=score, ensemble=ensemble)
-        for name, (ensemble, score) in named.items()
-    ]
+    return [_point(name, *point) for name, point in named.items()]
+
+
+def cascade_front(
+    points: Iterable[tuple[Recipe, float]], held_out: Mapping[Recipe, tuple[float, float]]
+) -> list[FrontPoint]:
+    """`cascade-N` and then `fixed-N`, each in rising order of cost, with any held-out figures."""
+    scores, front = dict(points), []
+    for kind, has_stages in ("cascade", True), ("fixed", False):
+        recipes = sorted((r for r in scores if bool(r.stages) == has_stages), key=lambda r: r.cost)
+        for number, recipe in enumerate(recipes, 1):
+            front.append(point := _point(f"{kind}-{number}", recipe, scores[recipe]))
+            point.held_out_score, point.held_out_cost = held_out.get(recipe, (None, None))
+    return front
+
+
+def _point(name: str, recipe: Recipe, score: float) -> FrontPoint:
+    return FrontPoint(id=name, size=recipe.size, cost=recipe.cost, score=score, ensemble=recipe)
 
 
 def _thinned(problem: Problem, subsets: list[Members]) -> list[Members]:

@@ -5,7 +5,8 @@ from scipy.special import stdtrit
 
 from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Estimate, FrontPoint, SingleBaseline, Snapshot
+from qprune.engine.results import FrontPoint, SingleBaseline
+from qprune.engine.run.outcome import Outcome
 from qprune.engine.scoring.folds import clusterings
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.scoring.resampling import draw_with_replacement, resampler
@@ -16,20 +17,15 @@ _RESAMPLES = 200
 
 def saving(problem: Problem, cascade: Recipe) -> str:
     """What a cascade saves by skipping members."""
-    names = [member.model for member in cascade.members]
-    whole = problem.limits.cost(problem.limits.find("members", names))
+    whole = problem.limits.cost(problem.limits.members_of(cascade))
     share = number(100 * (1 - cascade.cost / whole), 3)
     return f"That saves {share}% of the {number(whole)} that running them all would cost."
 
 
-def price(
-    problem: Problem,
-    best: Snapshot,
-    single: SingleBaseline,
-    estimate: Estimate | None,
-    front: list[FrontPoint],
-) -> str:
+def price(outcome: Outcome) -> str:
     """The answer's cost beside the best single model's, if the dataset has costs."""
+    problem, best, estimate = outcome.problem, outcome.best, outcome.estimate
+    single = outcome.baselines.best_single
     if not problem.library.costs or (cost := _mean_cost(problem, best.ensemble)) == single.cost:
         return ""
     times = f"{number(cost / single.cost, 3)} times as much as" if single.cost else "more than"
@@ -40,8 +36,8 @@ def price(
     if not estimate or estimate.verdict != "unclear" or cost < _SEVERAL_TIMES * single.cost:
         return text
     text += " The rows show no clear gain for that price."
-    picks: dict[str, FrontPoint | SingleBaseline] = {point.id: point for point in front}
-    if problem.limits.allow_alone(problem.library.models.index(single.model)):
+    picks: dict[str, FrontPoint | SingleBaseline] = {point.id: point for point in outcome.front}
+    if problem.limits.allow_alone(problem.limits.positions[single.model]):
         picks = {"best_single": single} | picks
     costs = {name: _mean_cost(problem, pick.ensemble) for name, pick in picks.items()}
     for name in sorted((name for name in picks if costs[name] < cost), key=costs.__getitem__):
@@ -49,11 +45,10 @@ def price(
         # The verdict has compared that model on held-out rows, where the answer is not flattered.
         is_level = pick is single and problem.spec.baseline is None
         if is_level or not _clearly_beats(problem, best.ensemble, pick.ensemble):
-            scores = number_pair(pick.score, best.score, "against")
             return (
                 f"{text} The cheapest choice that they cannot tell from it is `pick={name}`, which "
-                f"costs {number(costs[name])} and has {problem.spec.metric} {scores} on the "
-                "uploaded rows."
+                f"costs {number(costs[name])} and has {outcome.against(pick.score, best.score)} "
+                "on the uploaded rows."
             )
     return text
 
@@ -62,7 +57,7 @@ def _mean_cost(problem: Problem, recipe: Recipe) -> float:
     """On the uploaded rows. A recipe's own `cost` leaves out its stand-ins."""
     if not recipe.stand_ins:
         return recipe.cost
-    models = np.array([problem.library.models.index(own.model) for own in recipe.lineup])
+    models = np.array([problem.limits.positions[own.model] for own in recipe.lineup])
     ways, rows = np.unique(recipe.outcome(problem.columns).ran, axis=0, return_counts=True)
     costs = [problem.limits.cost(tuple(models[way].tolist())) for way in ways]
     return float(np.average(costs, weights=rows))

@@ -7,9 +7,10 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.numerals import number_pair
-from qprune.engine.reasons import STOPPED_EARLY, members_of, model_reasons
+from qprune.engine.reasons import STOPPED_EARLY, model_reasons
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Decision, ModelReason, Snapshot
+from qprune.engine.results import Decision, ModelReason
+from qprune.engine.run.outcome import Outcome
 from qprune.engine.run.scaling import ScaledProblem
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
@@ -27,7 +28,7 @@ def without_each(
     problem: Problem, ensemble: Recipe, recipe: Callable[[Members], Recipe]
 ) -> dict[int, tuple[Recipe, float]]:
     """For each member, the others as `recipe` refits them. Empty if that would take long."""
-    members = members_of(ensemble, problem.limits)
+    members = problem.limits.members_of(ensemble)
     if len(members) == 1 or not _refits_quickly(problem, len(members)):
         return {}
     return {out: problem.assess(recipe(tuple(m for m in members if m != out))) for out in members}
@@ -39,9 +40,9 @@ def scores_if_down(problem: Problem, ensemble: Recipe) -> dict[str, float]:
         return {}
     measure, limits, scores = problem.measure, problem.limits, {}
     names = [own.model for own in ensemble.lineup]
-    needs = {name: limits.running(limits.find("members", [name])) for name in names}
+    needs = {name: limits.running([limits.positions[name]]) for name in names}
     gap = np.broadcast_to(np.nan, problem.predictions.shape[1:])
-    for member, down in zip(ensemble.members, members_of(ensemble, limits), strict=True):
+    for member, down in zip(ensemble.members, limits.members_of(ensemble), strict=True):
         columns = {name: gap if down in needs[name] else problem.columns[name] for name in names}
         combined = measure.answered(ensemble.combine(columns))
         scores[member.model] = measure.score_recipe(ensemble, combined)
@@ -49,18 +50,18 @@ def scores_if_down(problem: Problem, ensemble: Recipe) -> dict[str, float]:
 
 
 def reasons(
-    problem: Problem,
-    best: Snapshot,
+    outcome: Outcome,
     singles: SingleModelScores,
     without: Mapping[int, tuple[Recipe, float]],
     decision: Decision | None,
-    cut_short: bool,
-    fell_back: bool,
 ) -> list[ModelReason]:
     """`without` is from `without_each`. A member that it lacks is described by its weight."""
-    limits, members = problem.limits, members_of(best.ensemble, problem.limits)
-    weighed = METHODS[problem.spec.method].weighs_every_model and not (cut_short or fell_back)
-    if fell_back:
+    problem, best, limits = outcome.problem, outcome.best, outcome.problem.limits
+    members, cut_short = limits.members_of(best.ensemble), outcome.cut_short
+    weighed = METHODS[problem.spec.method].weighs_every_model and not (
+        cut_short or outcome.fell_back
+    )
+    if outcome.fell_back:
         passed_over = "Left out: on held-out rows, one model did better than the ensemble."
     elif weighed:
         passed_over = "Adds too little to the chosen members."
@@ -80,7 +81,7 @@ def reasons(
     for model, (_, score) in without.items():
         change = number_pair(best.score, score, "to")
         measured[model] = f"Without it, {problem.spec.metric} goes from {change}."
-        is_harmful = problem.measure.metric.gain(score, best.score) > 1e-9 * abs(score)
+        is_harmful = problem.metric.gain(score, best.score) > 1e-9 * abs(score)
         if is_harmful and model not in limits.include:
             measured[model] += f" It stays because {_why_it_stays(problem, decision, cut_short)}."
     scores = singles.scores.tolist()

@@ -52,7 +52,7 @@ def scaled(problem: Problem) -> Problem:
     """The problem with its series scaled by its own rows alone, if its spec asks for that."""
     if not problem.spec.scale_series or problem.library.groups is None:
         return problem
-    return ScaledProblem(problem, row_scales(problem.library, problem.measure.metric.name))
+    return ScaledProblem(problem, row_scales(problem.library, problem.metric.name))
 
 
 def unscaled(problem: Problem) -> Problem:
@@ -78,12 +78,12 @@ def for_search(problem: Problem) -> Problem:
         predictions=np.divide(values, scales, out=np.empty(values.shape, values.dtype)),
         labels=library.labels / problem.scales,
     )
-    return Problem(divided, summarise(divided), problem.spec, problem.max_states, problem.threads)
+    return problem.changed(divided)
 
 
 def measure_on(problem: Problem, rows: Ints) -> Measure:
     """The problem's measure on some of its rows, which may repeat."""
-    library, metric = unscaled(problem).library, problem.measure.metric.name
+    library, metric = unscaled(problem).library, problem.metric.name
     weights = None if library.weights is None else library.weights[rows]
     labelled = replace(library, labels=library.labels[rows], weights=weights)
     if isinstance(problem, ScaledProblem):

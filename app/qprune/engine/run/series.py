@@ -47,7 +47,7 @@ class SeriesScores:
         """Of the contenders at these two positions."""
         if not len(self.scores):
             return None
-        metric, names = self._problem.measure.metric, self._problem.library.group_names
+        metric, names = self._problem.metric, self._problem.library.group_names
         scores, baseline_scores = self.scores[:, ours], self.scores[:, theirs]
         gains = metric.gain(scores, baseline_scores)
         losses = np.array([metric.loss(score) for score in baseline_scores])

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, stored
-from qprune.engine.combiners.averaging import mean_of
+from qprune.engine.arrays import Floats, OneHot, stored
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baseline, Baselines, SingleBaseline
 from qprune.engine.scoring.problem import Problem
@@ -28,12 +27,9 @@ class SingleModelScores:
         self._problem = problem
         models = len(problem.library.models)
         if scores is None:
-            known = (
-                {}
-                if problem.spec.scale_series or problem.summary.has_gaps
-                else problem.upload_scores
-            )
-            scores = np.full(models, known.get(problem.measure.metric.name, np.nan))
+            is_as_uploaded = not (problem.spec.scale_series or problem.summary.has_gaps)
+            known = problem.upload_scores if is_as_uploaded else {}
+            scores = np.full(models, known.get(problem.metric.name, np.nan))
         self.scores = scores
         """NaN until measured."""
         self._allowed = np.array(sorted(problem.limits.include + problem.limits.pool))
@@ -69,21 +65,21 @@ class SingleModelScores:
     @property
     def leader(self) -> int:
         """The best model that the limits allow, the first on a tie."""
-        sign = 1 if self._problem.measure.metric.higher_is_better else -1
+        sign = 1 if self._problem.metric.higher_is_better else -1
         return int(self._allowed[np.nanargmax(sign * self.scores[self._allowed])])
 
     def baselines(self) -> Baselines:
         """The leader, and the mean of all candidates whatever they cost."""
         (single, own), (mean, score) = self.baseline_recipes()
+        best = SingleBaseline(
+            model=single.members[0].model,
+            score=own,
+            size=single.size,
+            cost=single.cost,
+            ensemble=single,
+        )
         return Baselines(
-            best_single=SingleBaseline(
-                model=single.members[0].model,
-                score=own,
-                size=single.size,
-                cost=single.cost,
-                ensemble=single,
-            ),
-            all_models=Baseline(score=score, size=mean.size, cost=mean.cost),
+            best_single=best, all_models=Baseline(score=score, size=mean.size, cost=mean.cost)
         )
 
     def baseline_recipes(self) -> list[tuple[Recipe, float]]:
@@ -93,7 +89,9 @@ class SingleModelScores:
     @cached_property
     def _mean_of_all(self) -> tuple[Recipe, float]:
         problem, models = self._problem, self._problem.limits.candidates
-        recipe = problem.recipe("mean", models, [1 / len(models)] * len(models))
-        if problem.scores_codes or problem.summary.has_gaps:
-            return problem.assess(recipe)
-        return problem.assess(recipe, mean_of(problem, models))
+        if isinstance(problem.predictions, OneHot) or problem.summary.has_gaps:
+            return problem.assess(problem.mean(models))
+        total = np.zeros(problem.predictions.shape[1:])
+        for model in models:
+            total += problem.predictions[model]
+        return problem.assess(problem.mean(models), problem.task.normalise(total, len(models)))

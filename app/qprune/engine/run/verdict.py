@@ -1,7 +1,7 @@
 """From held-out scores to an interval, a verdict, and whether one model is the safer answer."""
 
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.special import stdtrit  # `scipy.stats` takes far longer to import
@@ -33,20 +33,12 @@ correct the standard error of k folds by √(1 + k / (k − 1))."""
 
 def contenders(spec: Spec) -> list[Contender]:
     """Whose held-out predictions an estimate needs. Checkpoints hold them in this order."""
-    return _usual_contenders(spec) + (["returned"] if spec.incumbent else [])
-
-
-def _usual_contenders(spec: Spec) -> list[Contender]:
-    if spec.baseline is None:
-        return ["ensemble", "single", "leader"]
+    rivals: list[Contender] = ["leader" if spec.baseline is None else "baseline"]
     if isinstance(spec.baseline, Recipe) and spec.refit_baseline:
-        return ["ensemble", "single", "baseline", "baseline_refitted", "members_refitted"]
-    return ["ensemble", "single", "baseline"]
-
-
-class _Interval(NamedTuple):
-    low: float
-    high: float
+        rivals += ["baseline_refitted", "members_refitted"]
+    if spec.incumbent:
+        rivals.append("returned")
+    return ["ensemble", "single", *rivals]
 
 
 class Comparison:
@@ -68,7 +60,7 @@ class Comparison:
         answer: Contender,
     ) -> None:
         self._problem, self._leader, self._units = problem, leader, np.array(units)
-        self._metric, names = problem.measure.metric, contenders(problem.spec)
+        self._metric, names = problem.metric, contenders(problem.spec)
         self.scores = dict(zip(names, scores, strict=True))
         self._resampled = dict(zip(names, np.array(resampled).T, strict=True))
         self._achieved = dict(zip(names, achieved, strict=False))
@@ -85,9 +77,7 @@ class Comparison:
     @cached_property
     def loses_to_single(self) -> bool:
         """Whether the search's ensemble is `worse` than the best single model."""
-        if "single" not in self.scores:
-            return False
-        return self._is_worse(self._interval("ensemble", "single").high, "single")
+        return self._is_worse(self._interval("ensemble", "single")[1], "single")
 
     @property
     def loses_on_purpose(self) -> bool:
@@ -101,8 +91,7 @@ class Comparison:
     def falls_back(self) -> bool:
         """Whether the best single model takes the ensemble's place."""
         allowed = self._problem.limits.allow_alone(self._leader)
-        wanted = self.loses_to_single and not self.loses_on_purpose
-        return wanted and allowed
+        return allowed and self.loses_to_single and not self.loses_on_purpose
 
     def estimate(self, series: SeriesScores) -> Estimate:
         baseline = self._problem.spec.baseline
@@ -119,7 +108,7 @@ class Comparison:
             # beat it as it stands, and `worse` must also hold when both sides have that lead.
             refitted: Contender = "baseline_refitted"
             sides: list[Contender] = [ours, "members_refitted"] if ours == "ensemble" else [ours]
-            high = max(high, *(self._interval(side, refitted).high for side in sides))
+            high = max(high, *(self._interval(side, refitted)[1] for side in sides))
             if self._gain(theirs, refitted) > 0:
                 theirs = refitted
         verdict: Verdict = "unclear"
@@ -147,14 +136,14 @@ class Comparison:
         errors = gains.reshape(len(units), -1).std(1, ddof=1) * np.sqrt(units / (units - 1))
         return np.asarray(stdtrit(units - 1, confidence) * errors)
 
-    def _interval(self, ours: Contender, theirs: Contender) -> _Interval:
+    def _interval(self, ours: Contender, theirs: Contender) -> tuple[float, float]:
         gain, reaches = self._gain(ours, theirs), self._reaches(ours, theirs, 0.975)
         reach = reaches.max() if self._horizons_overlap else reaches[0]
         # A clear loss in forward folds is a sign of drift, so it gets no benefit of the doubt.
         drifts = self._problem.library.times is not None and self._is_worse(gain + reach, theirs)
         if not drifts:
             reach = _SELECTION_NOISE * reaches.max()
-        return _Interval(gain - reach, gain + reach)
+        return gain - reach, gain + reach
 
     def _is_worse(self, most_gain: float, theirs: Contender) -> bool:
         """Pruning gives up about one `price` by design, which is no reason to say `worse`.

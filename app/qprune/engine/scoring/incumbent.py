@@ -11,7 +11,7 @@ from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec.methods import METHODS
-from qprune.engine.tasks import same_levels
+from qprune.engine.spec.recipes import mismatch
 from qprune.errors import listing
 
 _THRESHOLD_PRICE = 0.02
@@ -25,13 +25,13 @@ class Incumbent:
 
     def __init__(self, problem: Problem, recipe: Recipe) -> None:
         self._problem, self.recipe = problem, recipe
-        self.names = [member.model for member in recipe.members]
+        names = [member.model for member in recipe.members]
         limits = problem.limits
         positions = {limits.names[model]: model for model in limits.candidates}
         self.survivors: Members = tuple(
-            dict.fromkeys(positions[name] for name in self.names if name in positions)
+            dict.fromkeys(positions[name] for name in names if name in positions)
         )
-        self.obstacle = self._find_obstacle([n for n in self.names if n not in positions])
+        self.obstacle = self._find_obstacle([n for n in names if n not in positions])
         self.gained_bound = False
         """Whether `recipe` has a bound that the deployed one lacks, and crosses on these rows."""
         if self.obstacle is None:  # what it costs, and what must run for it, may have changed
@@ -52,29 +52,16 @@ class Incumbent:
                 if (before != after).any():
                     self.recipe, self.gained_bound = bounded, True
 
-    def suits(self, combiner: str) -> bool:
+    def may_stay(self, combiner: str) -> bool:
         """Whether `auto` may keep its weights. A job that asks for a plain average gets one."""
         is_average = COMBINERS[self.recipe.combiner].formula is COMBINERS["mean"].formula
-        return is_average or COMBINERS[combiner].recalibrates
+        return not self.obstacle and (is_average or COMBINERS[combiner].recalibrates)
 
     def _find_obstacle(self, unusable: list[str]) -> str | None:
         library, limits, spec = self._problem.library, self._problem.limits, self._problem.spec
-        classes = self.recipe.classes or ()
-        if (self.recipe.task, set(classes)) != (library.task, set(library.classes)):
-            return "it is for another task, or for other classes"
-        if classes != library.classes:
-            return (
-                f"its classes are in the order {listing(classes)}, and the dataset's in the order "
-                f"{listing(library.classes)}"
-            )
-        if not same_levels(self.recipe.quantiles, library.quantiles):
-            return (
-                f"it is for the quantiles {list(self.recipe.quantiles or ())}, and the dataset has "
-                f"{list(library.quantiles)}"
-            )
-        if gone := [name for name in unusable if name not in library.models]:
-            return f"the dataset no longer has its member{'s' * (len(gone) > 1)} {listing(gone)}"
-        if stopped := [name for name in unusable if limits.names.index(name) in limits.stopped]:
+        if reason := mismatch(self.recipe, library):
+            return reason
+        if stopped := [name for name in unusable if limits.positions[name] in limits.stopped]:
             return f"the newest rows lack its member{'s' * (len(stopped) > 1)} {listing(stopped)}"
         if len(unusable) > 1:
             return f"its members {listing(unusable)} are excluded, or are not candidates"

@@ -1,6 +1,5 @@
 """A measure: one metric, bound to one set of labels."""
 
-from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 from typing import Self, cast
@@ -55,6 +54,10 @@ class Measure:
         p = cast(Floats, combined) if self.judges_decisions else np.asarray(combined)
         if self.metric.by_row is not None:
             return self.metric.of_mean(self._mean(self.metric.by_row(self.rows, p)))
+        if (area := self.metric.area) is not None:
+            by_class = {1: p} if self.task.has_threshold else p.T
+            areas = [own.area(area, by_class[c]) for c, own in self._rankings.items()]
+            return sum(areas) / len(areas)
         assert self.metric.formula is not None
         return self.metric.formula(self, p)
 
@@ -138,19 +141,6 @@ class Measure:
         given, classes = self.task.decide(p), len(self.support)
         right = np.bincount(given, self.weights * (given == self.labels), classes)
         return right.astype(float), np.bincount(given, self.weights, classes).astype(float)
-
-    def roc_auc(self, p: Floats) -> float:
-        return self._mean_over_classes(Ranking.roc_auc, p)
-
-    def average_precision(self, p: Floats) -> float:
-        return self._mean_over_classes(Ranking.average_precision, p)
-
-    def _mean_over_classes(self, area: Callable[[Ranking, Floats], float], p: Floats) -> float:
-        areas = [
-            area(ranking, p if self.task.has_threshold else p[:, c])
-            for c, ranking in self._rankings.items()
-        ]
-        return sum(areas) / len(areas)
 
     @cached_property
     def _rankings(self) -> dict[int, Ranking]:

@@ -4,24 +4,32 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import compress
+from functools import cached_property, partial
 from typing import Any, Literal, cast
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Members, OneHot, by_model, on_rows, row_blocks
+from qprune.engine.arrays import (
+    Floats,
+    Ints,
+    Members,
+    OneHot,
+    Predictions,
+    by_model,
+    on_rows,
+    row_blocks,
+)
 from qprune.engine.library import Library
 from qprune.engine.recipe import CASCADE_FORMAT, QUANTILES_FORMAT, Member, Recipe
 from qprune.engine.recipe.bounds import BOUNDS_FORMAT, natural_bounds, with_bounds
-from qprune.engine.recipe.cascade import Stage
+from qprune.engine.recipe.cascade import Stage, follow
 from qprune.engine.scoring.attendance import Attendance
 from qprune.engine.scoring.decisions import at_operating_point, with_error_costs
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS
-from qprune.engine.summary import COMPARABLE, Summary
+from qprune.engine.summary import COMPARABLE, Summary, summarise
 from qprune.engine.tasks import TASKS
 
 MAX_STATES = 5_000_000
@@ -40,8 +48,7 @@ class Problem:
     ) -> None:
         assert spec.metric is not None, "the spec must be resolved"
         self.library, self.task = library, TASKS[library.task]
-        self.summary = summary
-        self.spec = spec
+        self.summary, self.spec, self.metric = summary, spec, METRICS[spec.metric]
         self.max_states, self.threads = max_states, threads
         held = library.predictions
         if not isinstance(held, OneHot):  # typed like a memory map, so one compilation serves both
@@ -59,6 +66,12 @@ class Problem:
         expects_gaps = summary.has_gaps and not library.sent_whole
         self._missing: Literal["keep", "refuse"] = "keep" if expects_gaps else "refuse"
         self._own_scores: dict[int, float] = {}
+
+    def changed(self, library: Library | None = None, **fields: Any) -> "Problem":
+        """The problem with another library, or with other values for fields of its spec."""
+        summary = self.summary if library is None else summarise(library, self.threads)
+        spec = self.spec.model_copy(update=fields)
+        return Problem(library or self.library, summary, spec, self.max_states, self.threads)
 
     @cached_property
     def start(self) -> Members:
@@ -96,7 +109,7 @@ class Problem:
     def own_predictions(self, model: int) -> Floats:
         """One model's predictions, as an ensemble of one gives them."""
         if self.summary.has_gaps:
-            return self.combine(self.recipe("mean", (model,), [1.0]))
+            return self.combine(self.mean((model,)))
         return self.task.normalise(self.predictions[model])
 
     def own_score(self, model: int) -> float:
@@ -139,11 +152,14 @@ class Problem:
             ),
             size=limits.size(members),
             cost=limits.cost(members),
-            requires=tuple(names[m] for m in sorted(limits.running(members) - set(members))),
+            requires=limits.inputs_of(members),
             missing=self._missing,
             **numbers,
         )
         return self.bounded(recipe, members)
+
+    def mean(self, members: Members) -> Recipe:
+        return self.recipe("mean", members, [1 / len(members)] * len(members))
 
     def with_stand_ins(self, recipe: Recipe, weights: Mapping[int, float]) -> Recipe:
         """A recipe for rows with gaps, with these stand-ins, in which each row keeps the limits."""
@@ -153,11 +169,11 @@ class Problem:
             return replace(recipe, missing=self._missing, stand_ins=(), worst_cost=worst)
 
         def entry(model: int, weight: float) -> Member:
-            requires = tuple(limits.names[m] for m in sorted(limits.running([model]) - {model}))
+            requires = limits.inputs_of((model,))
             cost = None if spec.max_cost is None else limits.cost((model,))
             return Member(model=limits.names[model], weight=weight, requires=requires, cost=cost)
 
-        members = {limits.names.index(m.model): m.weight for m in recipe.members}
+        members = {limits.positions[m.model]: m.weight for m in recipe.members}
         costs = sorted(limits.cost((model,)) for model in (*members, *weights))
         dearest = min(sum(costs[-len(members) :]), limits.cost((*members, *weights)))
         return replace(
@@ -185,40 +201,49 @@ class Problem:
     def cascade(self, stages: Sequence[Stage], clip: float, doubt_peak: float = 0.5) -> Recipe:
         """A cascade's recipe, as yet without a threshold and before `with_costs`."""
         names = dict.fromkeys(name for stage in stages for name in stage.after)
-        members = tuple(self.limits.find("members", [name])[0] for name in names)
+        members = tuple(self.limits.positions[name] for name in names)
         table = {"stages": tuple(stages), "clip": clip, "doubt_peak": doubt_peak}
         recipe = self.recipe("cascade", members, [1.0] * len(members), **table)
         return replace(recipe, format=CASCADE_FORMAT)
 
     def with_costs(self, cascade: Recipe, rows: Ints) -> Recipe:
         """A cascade with the shares and the mean cost that it has on these rows."""
-        limits, ways = self.limits, self._ways(cascade, rows)
+        limits, ways = self.limits, Counter[Members]()
+        for path, count in self.paths(cascade, rows).items():
+            ways[limits.find("members", path)] += count
 
-        def member(name: str) -> Member:
-            (model,) = limits.find("members", [name])
+        def member(model: int) -> Member:
             # A member also runs as the input of a stacked one.
             share = sum(n for way, n in ways.items() if model in limits.running(way)) / len(rows)
-            requires = tuple(limits.names[m] for m in sorted(limits.running([model]) - {model}))
-            return Member(model=name, weight=share, share=share, requires=requires)
+            requires = limits.inputs_of((model,))
+            return Member(model=limits.names[model], weight=share, share=share, requires=requires)
 
         stages = cascade.stages or ()
         return replace(
             cascade,
-            members=tuple(member(own.model) for own in cascade.members),
-            cost=sum(count / len(rows) * limits.cost(way) for way, count in ways.items()),
+            members=tuple(map(member, limits.members_of(cascade))),
+            cost=sum(count / len(rows) * limits.cost(way) for way, count in sorted(ways.items())),
             worst_cost=max(limits.cost(limits.find("members", stage.after)) for stage in stages),
         )
 
-    def _ways(self, recipe: Recipe, rows: Ints) -> Counter[Members]:
-        """How many of the rows run each set of members."""
-        names = [member.model for member in recipe.members]
-        ways: Counter[Members] = Counter()
-        for block in row_blocks((len(rows), *self.predictions.shape[2:])):
-            ran = recipe.members_run({m: on_rows(self.columns[m], rows[block]) for m in names})
-            keys = np.ascontiguousarray(ran).view(f"V{len(names)}").ravel()
-            for way, count in sorted(Counter(keys.tolist()).items()):
-                ways[self.limits.find("members", list(compress(names, way)))] += count
-        return ways
+    def paths(self, cascade: Recipe, rows: Ints) -> Counter[tuple[str, ...]]:
+        """How many of the rows run each sequence of a cascade's members."""
+        paths: list[tuple[str, ...]] = [()]
+        path_of_row = np.zeros(self.library.rows, np.intp)
+
+        def read(block: Ints, model: str, reaching: Ints) -> Predictions:
+            at = block[reaching]
+            so_far, positions = np.unique(path_of_row[at], return_inverse=True)
+            path_of_row[at] = len(paths) + positions
+            paths.extend([(*paths[path], model) for path in so_far])
+            return on_rows(self.columns[model], at)
+
+        for block in row_blocks((len(rows), *cascade.row_shape)):
+            follow(cascade, len(rows[block]), partial(read, rows[block]))
+        counts = Counter[tuple[str, ...]]()
+        for path, count in zip(paths, np.bincount(path_of_row[rows]).tolist(), strict=False):
+            counts[path] += count
+        return +counts
 
     def assess(self, recipe: Recipe, combined: Floats | None = None) -> tuple[Recipe, float]:
         """Set a recipe's decisions, and score it as a user would apply it.
@@ -253,4 +278,4 @@ class Problem:
 
     def single(self, model: int) -> tuple[Recipe, float]:
         """One model, unchanged, as a recipe with its score."""
-        return self.assess(self.recipe("mean", (model,), [1.0]))
+        return self.assess(self.mean((model,)))

@@ -1,12 +1,12 @@
 """The metrics of one class against the rest that depend only on how the rows are ranked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from qprune.engine.arrays import Array, Bools, Floats, Ints
-from qprune.engine.spec.metrics import average_precision, roc_auc
+from qprune.engine.spec.metrics import roc_auc
 
 _BINS = 256
 
@@ -28,11 +28,11 @@ class Ranking:
         self._weighs_alike = bool((self._weights == self._weights[:1]).all())
         self._positives = int(np.count_nonzero(self._positive))
 
-    def roc_auc(self, probabilities: Floats) -> float:
-        """If the rows weigh alike, by the Mann-Whitney rank sum, which needs no curve."""
-        keys, positives = self._sorted_keys(probabilities[self._rows]), self._positives
-        if keys is None or positives in (0, len(keys)):
-            return roc_auc(*self.curve(probabilities)[1:])
+    def area(self, formula: Callable[[Floats, Floats], float], probabilities: Floats) -> float:
+        """A metric's `area`. If the rows weigh alike, AUC is the Mann-Whitney rank sum."""
+        keys = self._sorted_keys(probabilities[self._rows]) if formula is roc_auc else None
+        if keys is None or (positives := self._positives) in (0, len(keys)):
+            return formula(*self.curve(probabilities)[1:])
         is_positive = (keys.astype(np.uint8) & 1).view(np.bool_)
         ranks = int(is_positive.nonzero()[0].sum())
         # A tie between the classes is a run of negative rows, and then a run of positive ones.
@@ -43,9 +43,6 @@ class Ranking:
         tied_pairs = int(lengths.take(ties) @ lengths.take(ties + 1))
         wins = ranks - positives * (positives - 1) // 2 - tied_pairs / 2
         return wins / (positives * (len(keys) - positives))
-
-    def average_precision(self, probabilities: Floats) -> float:
-        return average_precision(*self.curve(probabilities)[1:])
 
     def curve(self, values: Floats) -> Curve:
         values, weights = values[self._rows], self._weights

@@ -12,19 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, Floats, Ints, Members
+from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.scorer import Scorer
 from qprune.engine.qtable import NO_MODEL, QTable
-from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.jit import kernel
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.best_subsets import BestSubsets
-from qprune.engine.searches.first_fit import after_first_fit
-from qprune.engine.searches.running import start_running, would_add
-from qprune.engine.searches.search import Found
-from qprune.engine.spec.limits import Budget
+from qprune.engine.searches.running import Budget, budget_of, start_running, would_add
+from qprune.engine.searches.scored import ScoredSearch
 from qprune.engine.spec.params import EprlParams
 
 EXCLUDE, INCLUDE = 0, 1
@@ -45,6 +40,13 @@ class Tree(NamedTuple):
     """The score of a state's subset, or NaN until it is scored."""
 
 
+class _Episode(NamedTuple):
+    order: Ints
+    temperature: float
+    draws: Floats
+    path: Ints
+
+
 @kernel
 def _q(tree: Tree, state: int, action: int) -> float:
     child = tree.children[state, action]
@@ -61,18 +63,10 @@ def _softmax(tree: Tree, state: int, temperature: float) -> float:
 
 
 @kernel
-def _walk(
-    tree: Tree,
-    states: int,
-    order: Ints,
-    budget: Budget,
-    running: Bools,
-    temperature: float,
-    draws: Floats,
-    path: Ints,
-) -> int:
-    """Fill `path` with one episode's states, and return how many states there are now."""
-    running, size, cost = running.copy(), 0, 0.0
+def _walk(tree: Tree, states: int, budget: Budget, episode: _Episode) -> int:
+    """Fill the episode's path with its states, and return how many states there are now."""
+    order, temperature, draws, path = episode
+    running, size, cost = budget.included.copy(), 0, 0.0
     for model in range(len(running)):
         size += running[model]
         cost += running[model] * budget.costs[model]
@@ -98,7 +92,7 @@ def _walk(
 
 
 @kernel
-def _learn(tree: Tree, path: Ints, least_reward: float, gamma: float) -> None:
+def _update(tree: Tree, path: Ints, least_reward: float, gamma: float) -> None:
     """Equation 7: Q(s, a) ← reward + γ max Q(s′, ·), where `after` is s′."""
     for after in path:
         if tree.added[after] == NO_MODEL:
@@ -107,50 +101,34 @@ def _learn(tree: Tree, path: Ints, least_reward: float, gamma: float) -> None:
         tree.q[after] = reward + gamma * max(_q(tree, after, EXCLUDE), _q(tree, after, INCLUDE))
 
 
-class Eprl:
-    """See `Search`."""
-
+class Eprl(ScoredSearch):
     def __init__(self, problem: Problem, params: EprlParams, state: State | None) -> None:
         assert params.combiner is not None, "the parameters must be resolved"
-        self._problem, self._params, self._limits = problem, params, problem.limits
-        self._scorer = Scorer(problem, params.combiner, state and state["scorer"])
-        self._least_reward = -math.inf if problem.measure.metric.higher_is_better else 0.0
-        self._order = np.array(self._limits.pool, np.int64)
-        self._running = np.zeros(len(problem.library.models), np.bool_)
-        self._running[list(self._limits.running(self._limits.include))] = True
+        self._params, self._budget = params, budget_of(problem.limits)
+        self._least_reward = -math.inf if problem.metric.higher_is_better else 0.0
+        self._order = np.array(problem.limits.pool, np.int64)
         self._path = np.empty(len(self._order), np.int64)
         self._walked: Members = ()
         """The last walk's models, which the record holds once however many chunks it takes."""
         self._random = np.random.default_rng(problem.spec.seed)
-        if state and "q" in state:
-            self._restore(state)
-            return
-        self._episodes, self._states, self._full = 0, 1, False
         self._draws = self._random.random(len(self._order))
-        self._tree = _empty_tree(1)
-        self._tree.merits[0] = self._scorer.merit(self._limits.include)
-        self._best_subsets = BestSubsets(
-            problem, Found(problem.start, self._scorer.merit(problem.start), 0)
-        )
+        self._episodes, self._states, self._full = 0, 0, False
+        super().__init__(problem, params.combiner, state)
 
-    def advance(self, deadline: float) -> None:
+    def _begin(self, merit: float) -> None:
+        self._tree, self._states = _empty_tree(1), 1
+        self._tree.merits[0] = merit
+
+    def _learn(self, deadline: float) -> None:
         params = self._params
         while self.stop_reason is None:
             temperature = params.temperature * (1 - params.cooling) ** self._episodes
             self._make_room()
-            self._states = _walk(
-                self._tree,
-                self._states,
-                self._order,
-                self._limits.budget,
-                self._running,
-                max(temperature, 1e-300),
-                self._draws,
-                self._path,
-            )
+            episode = _Episode(self._order, max(temperature, 1e-300), self._draws, self._path)
+            self._states = _walk(self._tree, self._states, self._budget, episode)
             if not self._score_path(deadline):
                 return  # the same draws will lead along the same path again
-            _learn(self._tree, self._path, self._least_reward, params.gamma)
+            _update(self._tree, self._path, self._least_reward, params.gamma)
             self._episodes += 1
             self._random.random(out=self._draws)
             self._full = self._states >= self._problem.max_states
@@ -173,13 +151,12 @@ class Eprl:
             found = self._scorer.merits_along(members, known)
             merits[waiting[: len(found)]], waiting = found, waiting[len(found) :]
             for size, merit in enumerate(found, known + 1):
-                self._best_subsets.offer(members, merit, self._episodes + 1, size)
+                self._record.offer(members, merit, self._episodes + 1, size)
             if time.perf_counter() >= deadline:
                 return False
         return True
 
-    @property
-    def stop_reason(self) -> StopReason | None:
+    def _why_it_stops(self) -> StopReason | None:
         if not len(self._order):
             return "converged"
         return "budget" if self._full or self._episodes >= self._params.episodes else None
@@ -193,12 +170,8 @@ class Eprl:
             fraction=min(1.0, self._episodes / self._params.episodes),
         )
 
-    @property
-    def best(self) -> Found:
-        return self._best_subsets.best
-
-    def policy(self) -> Found:
-        """The final greedy walk. A tie excludes; a walk that ends empty gives the first answer."""
+    def _greedy_policy(self) -> Members:
+        """A tie excludes."""
         members, state = self._limits.include, 0
         for model in self._order.tolist():
             better = _q(self._tree, state, INCLUDE) > _q(self._tree, state, EXCLUDE)
@@ -208,16 +181,9 @@ class Eprl:
             state = int(self._tree.children[state, action])
             if state == UNTRIED:
                 break
-        members = members or self._problem.start
-        return Found(members, self._scorer.merit(members), self._episodes)
+        return members
 
-    def alternatives(self) -> list[Members]:
-        return self._best_subsets.alternatives()
-
-    def recipe(self, members: Members) -> Recipe:
-        return self._scorer.fitter.recipe(members)
-
-    def state(self) -> State:
+    def _state(self) -> State:
         tree, n = self._tree, self._states
         parents, added = tree.parents[:n], tree.added[:n]
         table = QTable(
@@ -236,8 +202,6 @@ class Eprl:
             "full": self._full,
             "draws": self._draws,
             "random": self._random.bit_generator.state,
-            "record": self._best_subsets.state(),
-            "scorer": self._scorer.fitter.state(),
         }
 
     def _restore(self, state: State) -> None:
@@ -246,7 +210,6 @@ class Eprl:
         self._states = len(table.parents)
         self._full = state["full"] and self._states >= self._problem.max_states
         self._random.bit_generator.state = state["random"]
-        self._best_subsets = BestSubsets.restore(self._problem, state["record"])
         children = np.zeros((self._states, 2), np.int32)
         actions = np.where(table.actions == NO_MODEL, EXCLUDE, INCLUDE)
         children[table.states, actions] = np.arange(1, self._states)
@@ -260,9 +223,6 @@ class Eprl:
             for new, old in zip(larger, self._tree, strict=True):
                 new[: self._states] = old[: self._states]
             self._tree = larger
-
-
-start = after_first_fit(Eprl)
 
 
 def _empty_tree(room: int) -> Tree:

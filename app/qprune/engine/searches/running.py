@@ -1,8 +1,35 @@
 """For kernels: what starts to run when a model joins an ensemble."""
 
-from qprune.engine.arrays import Bools
+from typing import NamedTuple
+
+import numpy as np
+
+from qprune.engine.arrays import Bools, Floats, Ints
 from qprune.engine.scoring.jit import kernel
-from qprune.engine.spec.limits import Budget
+from qprune.engine.spec.limits import Limits
+
+
+class Budget(NamedTuple):
+    """The limits as arrays. Model m reads `inputs[starts[m]:starts[m + 1]]`."""
+
+    starts: Ints
+    inputs: Ints
+    costs: Floats
+    max_members: int
+    max_cost: float
+    included: Bools
+    """The models that run in every ensemble."""
+    started: Ints
+    """Room for a kernel to list the models that it has started."""
+
+
+def budget_of(limits: Limits) -> Budget:
+    models = np.arange(len(limits.names))
+    inputs = [limits.inputs.get(model, ()) for model in models.tolist()]
+    starts = np.cumsum([0, *map(len, inputs)])
+    flat = np.array([m for of_model in inputs for m in of_model], np.int64)
+    included = np.isin(models, list(limits.running(limits.include)))
+    return Budget(starts, flat, limits.costs, limits.max_members, limits.max_cost, included, models)
 
 
 @kernel

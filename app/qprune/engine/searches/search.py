@@ -37,13 +37,19 @@ class Search(Protocol):
 
     @property
     def best(self) -> Found | None:
-        """The best so far. A baseline has none before its answer."""
+        """The best so far. A baseline has none before its answer, unless it is cut short."""
 
     def policy(self) -> Found | None:
         """Where the learned policy leads, if the method learns one."""
+        return self.best
+
+    def cut_short(self) -> None:
+        """Settle for what there is, because the run ends before the search does."""
+        return
 
     def alternatives(self) -> list[Members]:
         """The best subset found of each size and, with costs, those that nothing cheaper beats."""
+        return []
 
     def recipe(self, members: Members) -> Recipe:
         """The recipe of a subset that this search has found."""

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Members
+from qprune.engine.arrays import Members
+from qprune.engine.recipe import Recipe
 from qprune.engine.spec import Spec
 from qprune.engine.spec.stacks import Stacks
 from qprune.engine.summary import Summary
@@ -17,32 +16,22 @@ _ROUNDING = 1e-12
 """Costs of 0.1 and 0.2 fit a `max_cost` of 0.3."""
 
 
-class Budget(NamedTuple):
-    """The limits as arrays, for kernels. Model m reads `inputs[starts[m]:starts[m + 1]]`."""
-
-    starts: Ints
-    inputs: Ints
-    costs: Floats
-    max_members: int
-    max_cost: float
-    started: Ints
-    """Room for a kernel to list the models that it has started."""
-
-
 class Limits:
     """Size and cost count each model that must run once, the inputs of stacked models too."""
 
     def __init__(self, summary: Summary, spec: Spec, stopped: Iterable[int] = ()) -> None:
         self.names = [model.name for model in summary.models]
         self._spec = spec
-        self._positions = {name: m for m, name in enumerate(self.names)}
+        self.positions = {name: m for m, name in enumerate(self.names)}
         self._costs = [model.cost for model in summary.models]
-        self._inputs = {
-            m: [self._positions[name] for name in model.requires]
+        self.costs = np.array(self._costs, np.float64)
+        self.inputs = {
+            m: [self.positions[name] for name in model.requires]
             for m, model in enumerate(summary.models)
             if model.requires
         }
-        self._stacks = Stacks(self._inputs, self._costs)
+        """The direct inputs of each stacked model."""
+        self._stacks = Stacks(self.inputs, self._costs)
         self.max_members = min(spec.max_members or len(self.names), len(self.names))
         self.max_cost = math.inf if spec.max_cost is None else spec.max_cost * (1 + _ROUNDING)
 
@@ -81,19 +70,27 @@ class Limits:
     def find(self, field: str, names: Iterable[str]) -> Members:
         """The positions of the models that a field of the spec names."""
         for name in names:
-            if name not in self._positions:
+            if name not in self.positions:
                 raise unknown(f"`{field}`", "model", name, self.names)
-        return tuple(sorted({self._positions[name] for name in names}))
+        return tuple(sorted({self.positions[name] for name in names}))
+
+    def members_of(self, recipe: Recipe) -> Members:
+        """The positions of a recipe's members, in its order."""
+        return tuple(self.positions[member.model] for member in recipe.members)
+
+    def inputs_of(self, members: Members) -> tuple[str, ...]:
+        """The names of the other models that must run for the members."""
+        return tuple(self.names[m] for m in sorted(self.running(members) - set(members)))
 
     def running(self, members: Iterable[int]) -> set[int]:
         """The members and every model whose predictions they need."""
         return set(self._stacks.running(tuple(members)))
 
     def size(self, members: Members) -> int:
-        return len(self._stacks.running(members)) if self._inputs else len(members)
+        return len(self._stacks.running(members)) if self.inputs else len(members)
 
     def cost(self, members: Members) -> float:
-        running = self._stacks.running(members) if self._inputs else members
+        running = self._stacks.running(members) if self.inputs else members
         cost = math.fsum(map(self._costs.__getitem__, running))
         limit = self._spec.max_cost
         return limit if limit is not None and limit < cost <= self.max_cost else cost
@@ -120,7 +117,7 @@ class Limits:
     def _fitting(self, models: Members, members: Members) -> list[int]:
         taken = set(members)
         others = [m for m in models if m not in taken]
-        if self._inputs:
+        if self.inputs:
             if self.max_members == len(self.names) and self.max_cost == math.inf:
                 return others
             sizes, costs = self.with_each(members)
@@ -131,18 +128,6 @@ class Limits:
             return others
         spent = self.cost(members)
         return [m for m in others if spent + self._costs[m] <= self.max_cost]
-
-    @cached_property
-    def budget(self) -> Budget:
-        inputs = [self._inputs.get(m, ()) for m in range(len(self.names))]
-        return Budget(
-            starts=np.cumsum([0, *map(len, inputs)]),
-            inputs=np.array([m for of_model in inputs for m in of_model], np.int64),
-            costs=self._stacks.cost_array,
-            max_members=self.max_members,
-            max_cost=self.max_cost,
-            started=np.empty(len(self.names), np.int64),
-        )
 
     def _list(self, models: Iterable[int]) -> str:
         return listing(self.names[m] for m in sorted(models))

@@ -6,10 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.spec import Spec, working_memory
-from qprune.engine.spec.baseline_recipe import check_baseline_recipe, check_incumbent
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS, Metric, fitting_metrics
 from qprune.engine.spec.operating_point import check_operating_point
@@ -24,6 +22,7 @@ from qprune.engine.spec.params import (
     Params,
     StackingParams,
 )
+from qprune.engine.spec.recipes import check_recipes
 from qprune.engine.spec.scale_series import for_scaled_series
 from qprune.engine.spec.working_memory import Shape
 from qprune.engine.summary import Summary
@@ -130,14 +129,14 @@ METHODS = {
         combiner="cascade",
     ),
     "eprl": Method(
-        "eprl:start",
+        "eprl:Eprl",
         EprlParams,
         _decision_metric,
         "Q-learning that includes or excludes each model in turn (Partalas et al. 2006).",
         working_bytes=working_memory.eprl,
     ),
     "lattice": Method(
-        "lattice.search:start",
+        "lattice.search:Lattice",
         LatticeParams,
         _fmax,
         "Q-learning that adds models to a subset, guided by diversity (Stanescu and Pandey).",
@@ -227,10 +226,7 @@ def resolve(spec: Spec, summary: Summary) -> Spec:
     limits = Limits(summary, spec)
     if method.check_limits is not None:
         method.check_limits(spec, limits)
-    if isinstance(spec.baseline, Recipe):
-        check_baseline_recipe(spec.baseline, summary)
-    if spec.incumbent is not None:
-        check_incumbent(spec.incumbent)
+    check_recipes(spec.baseline, spec.incumbent, summary)
     if spec.operating_point is not None:
         check_operating_point(spec.operating_point, summary)
     estimate = method.estimates if spec.estimate is None else spec.estimate

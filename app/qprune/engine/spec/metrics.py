@@ -23,6 +23,7 @@ else:
 
 _Score = TypeVar("_Score", float, Floats)
 _Formula: TypeAlias = Callable[[Measure, Floats], float]
+_ByRow: TypeAlias = Callable[[RowMetrics, Any], Floats]
 _ByCut: TypeAlias = Callable[[Floats, Floats], Floats]
 
 
@@ -44,10 +45,10 @@ class Metric(BaseModel, frozen=True):
         False, description="True if a binary recipe carries the threshold that is best for it."
     )
     formula: SkipJsonSchema[_Formula | None] = _internal()
-    """The score of predictions, if there is no `by_row` and no threshold is tuned."""
+    """The score of predictions, if there is no `by_row` or `area`, and no threshold is tuned."""
     by_cut: SkipJsonSchema[_ByCut | None] = _internal()
     """The score at each threshold, from the true and false positives there."""
-    by_row: SkipJsonSchema[Callable[[RowMetrics, Any], Floats] | None] = _internal()
+    by_row: SkipJsonSchema[_ByRow | None] = _internal()
     """A number for each row, whose mean gives the score."""
     of_mean: SkipJsonSchema[Callable[[float], float]] = _internal(float)
     """The score, from that mean."""
@@ -144,8 +145,12 @@ def _of_decisions(name: str, formula: _Formula, by_cut: _ByCut) -> Metric:
     return Metric(name=name, tasks=_CLASSES, tunes_threshold=True, formula=formula, by_cut=by_cut)
 
 
-def _of_probabilities(name: str, **traits: Any) -> Metric:
-    return Metric(name=name, tasks=_CLASSES, needs_probabilities=True, **traits)
+def _loss(name: str, tasks: tuple[TaskName, ...], by_row: _ByRow, **traits: Any) -> Metric:
+    return Metric(name=name, tasks=tasks, higher_is_better=False, by_row=by_row, **traits)
+
+
+def _twice(mean: float) -> float:
+    return 2 * float(mean)
 
 
 METRICS = {
@@ -162,44 +167,21 @@ METRICS = {
             at_best_threshold=True,
         ),
         _of_decisions("mcc", _mcc, _mcc_by_cut),
-        _of_probabilities("roc_auc", formula=lambda measure, p: measure.roc_auc(p), area=roc_auc),
-        _of_probabilities(
-            "average_precision",
-            formula=lambda measure, p: measure.average_precision(p),
+        Metric(name="roc_auc", tasks=_CLASSES, needs_probabilities=True, area=roc_auc),
+        Metric(
+            name="average_precision",
+            tasks=_CLASSES,
+            needs_probabilities=True,
             area=average_precision,
         ),
-        _of_probabilities("log_loss", higher_is_better=False, by_row=RowMetrics.log_losses),
-        _of_probabilities("brier", higher_is_better=False, by_row=RowMetrics.squared_errors),
-        Metric(
-            name="rmse",
-            tasks=_NUMBERS,
-            higher_is_better=False,
-            by_row=RowMetrics.squared_errors,
-            of_mean=math.sqrt,
-        ),
-        Metric(
-            name="mae",
-            tasks=_NUMBERS,
-            higher_is_better=False,
-            by_row=RowMetrics.absolute_errors,
-            favours_median=True,
-        ),
+        _loss("log_loss", _CLASSES, RowMetrics.log_losses, needs_probabilities=True),
+        _loss("brier", _CLASSES, RowMetrics.squared_errors, needs_probabilities=True),
+        _loss("rmse", _NUMBERS, RowMetrics.squared_errors, of_mean=math.sqrt),
+        _loss("mae", _NUMBERS, RowMetrics.absolute_errors, favours_median=True),
         Metric(name="r2", tasks=_NUMBERS, formula=_r2),
-        Metric(
-            name="pinball",
-            tasks=_QUANTILES,
-            higher_is_better=False,
-            by_row=RowMetrics.pinball_losses,
-        ),
+        _loss("pinball", _QUANTILES, RowMetrics.pinball_losses),
         # Bracher et al. (2021) show that their sum over intervals is twice the mean pinball loss.
-        Metric(
-            name="wis",
-            tasks=_QUANTILES,
-            higher_is_better=False,
-            by_row=RowMetrics.pinball_losses,
-            of_mean=lambda mean: 2 * float(mean),
-            needs_intervals=True,
-        ),
+        _loss("wis", _QUANTILES, RowMetrics.pinball_losses, of_mean=_twice, needs_intervals=True),
     )
 }
 

@@ -79,7 +79,7 @@ class Stacks:
         return [m for m in TopologicalSorter(self.inputs).static_order() if m in self.inputs]
 
     @cached_property
-    def cost_array(self) -> Floats:
+    def _cost_array(self) -> Floats:
         return np.array(self._costs, np.float64)
 
     def _cost_of_bits(self, bits: int) -> float:
@@ -87,7 +87,7 @@ class Stacks:
             return 0.0
         packed = np.frombuffer(bits.to_bytes(len(self._costs) // 8 + 1, "little"), np.uint8)
         chosen = np.unpackbits(packed, count=len(self._costs), bitorder="little")
-        return float(self.cost_array[chosen.view(np.bool_)].sum())
+        return float(self._cost_array[chosen.view(np.bool_)].sum())
 
 
 def _reach(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, on_rows
+from qprune.engine.journal import Journal, Work
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.correction import correction_inputs
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
@@ -13,7 +14,6 @@ from qprune.engine.scoring.folds import clusterings, folds
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.correction import MOST_NUMBERS, RIDGE, fit_correction
-from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.votes import has_many_classes
 
 _LOW_RIDGE = 40.0
@@ -42,8 +42,8 @@ def corrected(problem: Problem, blend: Recipe, journal: Journal) -> Work[Correct
     """
     if not len(rows := _usable_rows(problem, blend)):
         return Corrected(blend)
-    task, metric = problem.task, problem.measure.metric
-    library = replace(problem.library, predictions=problem.library.predictions[:0]).take(rows)
+    task, metric = problem.task, problem.metric
+    library = problem.library.labelled(rows)
     labels, weights = library.labels, library.relative_weights
     pairs = folds(library, problem.spec.seed)
     held = np.concatenate([np.empty(0, np.int64), *(own for _, own in pairs)])
@@ -117,8 +117,7 @@ def _usable_rows(problem: Problem, blend: Recipe) -> Ints:
         return np.empty(0, np.int64)
     is_usable, present = problem.library.row_weights > 0, problem.library.present
     if present is not None:
-        members = problem.limits.find("members", [member.model for member in blend.members])
-        is_usable &= present[list(members)].all(0)
+        is_usable &= present[list(problem.limits.members_of(blend))].all(0)
     most = _MOST_VALUES // (size * classes) if is_usable.sum() >= _FEWEST_ROWS else 0
     random = np.random.default_rng(problem.spec.seed)
     return np.sort(random.permutation(np.flatnonzero(is_usable))[:most])

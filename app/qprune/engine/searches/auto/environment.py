@@ -32,7 +32,7 @@ class Environment:
         self._gains, self._price, self._limits = gains, price, problem.limits
         limits, spec = problem.limits, problem.spec
         self.start = np.arange(len(limits.include))
-        costs = np.array([model.cost for model in problem.summary.models])
+        costs = limits.costs
         self.own_costs = costs[models] if spec.max_cost is not None else None
         """If they are limited."""
         mean_cost = costs[list(limits.candidates)].mean() if problem.library.costs else 0

@@ -1,7 +1,5 @@
 """`auto` on a library with gaps: a ranked list of forecasters who come and go, or the blend."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Members, OneHot, stored
@@ -16,7 +14,6 @@ from qprune.engine.searches.auto.ranked_list import RankedList, ranking
 from qprune.engine.searches.auto.search import Auto
 from qprune.engine.searches.search import Search
 from qprune.engine.spec.params import AutoParams
-from qprune.engine.summary import summarise
 
 _USUAL_ABSENCE = 0.03
 """Gaps are usual if the candidates lack this share of the rows since they joined, on average."""
@@ -50,9 +47,7 @@ class FilledAuto(Auto):
         limits, absence = problem.limits, problem.attendance.absence
         most = np.median(absence[list(limits.pool or limits.include)]) + _OFTEN_ABSENT
         regular = [limits.names[m] for m in limits.candidates if absence[m] <= most]
-        library, spec = filled(problem), problem.spec.model_copy(update={"candidates": regular})
-        summary = summarise(library, problem.threads)
-        whole = Problem(library, summary, spec, problem.max_states, problem.threads)
+        whole = problem.changed(filled(problem), candidates=regular)
         super().__init__(whole, params, state, with_gaps=problem)
 
     def recipe(self, members: Members) -> Recipe:
@@ -86,6 +81,9 @@ def filled(problem: Problem) -> Library:
     donors, values = np.array(limits.include + limits.pool), np.array(source)
     distances = _distances(problem, present)[:, donors]
     constant = problem.measure.constant
+    constant = (
+        np.asarray(constant.argmax()) if isinstance(library.predictions, OneHot) else constant
+    )
     for model in np.flatnonzero(~present.all(1)):
         rows = np.flatnonzero(~present[model])
         for donor in donors[distances[model].argsort(kind="stable")]:
@@ -93,11 +91,8 @@ def filled(problem: Problem) -> Library:
             values[model, rows[has]], rows = source[donor, rows[has]], rows[~has]
             if not len(rows):
                 break
-        is_coded = isinstance(library.predictions, OneHot)
-        values[model, rows] = constant.argmax() if is_coded else constant
-    if isinstance(library.predictions, OneHot):
-        return replace(library, predictions=OneHot(values, library.predictions.classes))
-    return replace(library, predictions=values)
+        values[model, rows] = constant
+    return library.holding(values)
 
 
 def _distances(problem: Problem, present: Bools) -> Floats:

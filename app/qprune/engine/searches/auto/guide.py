@@ -13,13 +13,13 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members, stored
 from qprune.engine.checkpoint import State
+from qprune.engine.journal import Journal, Work, complete
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS, median_with_centre
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.features import Blend, Features, Teacher, gram
 from qprune.engine.searches.auto.gains import Gains, convex_gains
-from qprune.engine.searches.auto.journal import Journal, Work, complete
 from qprune.engine.searches.auto.losses import Mixture, Quantiles, Values
 from qprune.engine.searches.auto.newton import Goal, Quadratic, fit, hessians, quadratic
 from qprune.engine.searches.auto.reference import WILD, Reference

@@ -8,9 +8,9 @@ import numpy as np
 
 from qprune.engine.arrays import Array, Bools, Ints
 from qprune.engine.checkpoint import State
+from qprune.engine.journal import Work
 from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.searches.auto.environment import Environment
-from qprune.engine.searches.auto.journal import Work
 from qprune.engine.spec.working_memory import most_auto_states
 
 WAVE = 150

@@ -145,7 +145,7 @@ class Values(Features):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         labels, weights = problem.library.labels, problem.fitting_weights
-        self.is_robust = problem.measure.metric.favours_median
+        self.is_robust = problem.metric.favours_median
         self.centre = float(np.average(labels, weights=weights))
         spread = np.sqrt(np.average((labels - self.centre) ** 2, weights=weights))
         error = problem.upload_losses[best := _best_model(problem)]

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Ints
+from qprune.engine.journal import Journal, Work
 from qprune.engine.searches.auto.features import Blend, Features, Teacher
-from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.nonnegative import nonnegative
 
 INTERCEPT_RIDGE = 2.0

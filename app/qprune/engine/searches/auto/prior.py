@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
+from qprune.engine.journal import Journal, Work
 from qprune.engine.searches.auto.features import Features, products
-from qprune.engine.searches.auto.journal import Journal, Work
 
 _FADING_NATS = 500.0
 """If the best model's losses on all rows add up to this, the weights add up to a half."""

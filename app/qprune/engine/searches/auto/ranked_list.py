@@ -48,11 +48,11 @@ class RankedList:
             if len(members) < _MOST_MEMBERS and limits.allow((*members, model)):
                 members += (model,)
         self._kept: dict[Members, Recipe] = {}
-        score, loss = problem.assess(self.recipe(members))[1], problem.measure.metric.loss
+        score, loss = problem.assess(self.recipe(members))[1], problem.metric.loss
         alone = problem.assess(self.recipe(members[:1]))[1]
         self.dilutes_leader = loss(alone) < _FAR_AHEAD * loss(score)
         incumbent = find_incumbent(problem)
-        if incumbent and not incumbent.obstacle and incumbent.suits(params.combiner):
+        if incumbent and incumbent.may_stay(params.combiner):
             own = problem.assess(incumbent.recipe)[1]
             if loss(score) >= (1 - params.switch_price) * loss(own):
                 members, score = incumbent.survivors, own
@@ -85,6 +85,9 @@ class RankedList:
         recipe = replace(recipe, trim=_TRIM)
         others = {m: float(weights[m]) for m in self._ranked if m not in members}
         return problem.with_stand_ins(recipe, others)
+
+    def cut_short(self) -> None:
+        pass
 
     def state(self) -> State:
         return {}

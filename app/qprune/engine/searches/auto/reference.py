@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
+from qprune.engine.journal import Journal, Work
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto import losses
 from qprune.engine.searches.auto.features import Blend, Features
-from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.newton import Goal, fit
 from qprune.engine.searches.auto.prior import prior_weights
 from qprune.engine.searches.auto.votes import Votes, has_many_classes

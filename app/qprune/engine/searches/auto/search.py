@@ -4,13 +4,13 @@ This is projection-predictive selection (Piironen, Paasiniemi and Vehtari 2020).
 rows' own score would pick up their noise; the reference has far less of it.
 """
 
-import time
 from dataclasses import replace
 
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.checkpoint import State
+from qprune.engine.journal import Journal, Work, complete, work_until
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
@@ -21,7 +21,6 @@ from qprune.engine.searches.auto.correction import RIDGE
 from qprune.engine.searches.auto.correction_trial import corrected, with_correction
 from qprune.engine.searches.auto.environment import Environment
 from qprune.engine.searches.auto.guide import Guide, guide_type
-from qprune.engine.searches.auto.journal import Journal, Work, complete
 from qprune.engine.searches.auto.learning import Learner
 from qprune.engine.searches.auto.reference import (
     Reference,
@@ -29,14 +28,14 @@ from qprune.engine.searches.auto.reference import (
     make_features,
     shortlist,
 )
-from qprune.engine.searches.search import Found
+from qprune.engine.searches.search import Found, Search
 from qprune.engine.spec.params import AutoParams
 
 _SIZES_PAST_BEST = 2
 
 
-class Auto:
-    """See `Search`. A fold is given its `guide`, from `fold_guides` of the search on all rows."""
+class Auto(Search):
+    """A fold is given its `guide`, from `fold_guides` of the search on all rows."""
 
     guide: Guide
 
@@ -60,7 +59,7 @@ class Auto:
         self._incumbent = incumbent = find_incumbent(problem)
         self._kept: Recipe | None = None
         """The incumbent, if it may stay as it is. It is then the first answer."""
-        if incumbent and not incumbent.obstacle and incumbent.suits(params.combiner):
+        if incumbent and incumbent.may_stay(params.combiner):
             self._kept = incumbent.recipe
         first = incumbent.survivors if incumbent and self._kept else problem.start
         self._best, self._states_seen = Found(first, 0.0, 0), 0
@@ -69,7 +68,7 @@ class Auto:
         self._setting_up = self._set_up(guide, state.get("learner"))
         if guide or "learner" in state:
             complete(self._setting_up)
-        self._correcting, self._is_done = self._correct(), False
+        self._work, self._is_done = self._search(), False
         self._answer: Recipe | None = None
         """The recipe of `best`, if a correction has settled it."""
         self._ridge = RIDGE
@@ -78,7 +77,7 @@ class Auto:
         has_learnt = self._learner is not None and self._learner.is_done
         self._trial = Journal(state.get("trial") if has_learnt else None)
         if has_learnt and state.get("is_done"):
-            complete(self._correcting)
+            complete(self._work)
 
     def _set_up(self, guide: Guide | None, state: State | None) -> Work[None]:
         problem, params = self._problem, self._params
@@ -156,17 +155,15 @@ class Auto:
         return float(self._env.outcomes(self.guide.positions(members)[None]).objectives[0])
 
     def advance(self, deadline: float) -> None:
-        for _ in self._setting_up:
-            if time.perf_counter() >= deadline:
-                return
+        work_until(self._work, deadline)
+
+    def _search(self) -> Work[None]:
+        yield from self._setting_up
         assert self._learner is not None
         while not self._learner.is_done:
             self._learner.advance()
-            if time.perf_counter() >= deadline:
-                return
-        for _ in self._correcting:
-            if time.perf_counter() >= deadline:
-                return
+            yield
+        yield from self._correct()
 
     def _correct(self) -> Work[None]:
         """The last step. Where a correction is at stake, the labels judge the incumbent."""
@@ -195,7 +192,7 @@ class Auto:
     @property
     def progress(self) -> Progress:
         if (learner := self._learner) is None:
-            return Progress(episodes=0, steps=0, states=0, fraction=0.0)
+            return Progress()
         return Progress(
             episodes=learner.episodes,
             steps=learner.steps,

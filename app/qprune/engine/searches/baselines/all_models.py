@@ -23,9 +23,6 @@ class _AllModels(BaselineMethod):
         self._combiner = combiner
         super().__init__(problem, state)
 
-    def _begin(self) -> State:
-        return {}
-
     def _step(self) -> float:
         if not COMBINERS[self._combiner].weighs_by_score:
             return 1.0

@@ -1,7 +1,7 @@
 """What the baselines share: they work in steps towards one answer, and learn no policy."""
 
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from functools import cached_property
 
 from qprune.engine.arrays import Members
@@ -9,11 +9,11 @@ from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.search import Found
+from qprune.engine.searches.search import Found, Search
 
 
-class BaselineMethod(ABC):
-    """A `Search` whose `best` is None until its last step, or until it is cut short."""
+class BaselineMethod(Search):
+    """A search whose `best` is None until its last step, or until it is cut short."""
 
     def __init__(self, problem: Problem, state: State | None) -> None:
         self._problem, self._limits = problem, problem.limits
@@ -23,9 +23,9 @@ class BaselineMethod(ABC):
         self._fraction: float = 0.0 if state is None else state["fraction"]
         self._is_cut_short = False
 
-    @abstractmethod
     def _begin(self) -> State:
         """The work before the first step."""
+        return {}
 
     @abstractmethod
     def _step(self) -> float:
@@ -36,10 +36,7 @@ class BaselineMethod(ABC):
         """The ensemble after the last step."""
 
     def _answer_so_far(self) -> Recipe:
-        return self._mean(self._problem.start)
-
-    def _mean(self, members: Members) -> Recipe:
-        return self._problem.recipe("mean", members, [1 / len(members)] * len(members))
+        return self._problem.mean(self._problem.start)
 
     def advance(self, deadline: float) -> None:
         while self.stop_reason is None:
@@ -49,7 +46,6 @@ class BaselineMethod(ABC):
                 return
 
     def cut_short(self) -> None:
-        """Settle for what there is, because the run ends before the last step."""
         self._is_cut_short = True
 
     @property
@@ -67,15 +63,12 @@ class BaselineMethod(ABC):
     @cached_property
     def _outcome(self) -> tuple[Found, Recipe]:
         recipe = self._answer() if self.stop_reason else self._answer_so_far()
-        members = self._limits.find("members", [member.model for member in recipe.members])
+        members = self._limits.members_of(recipe)
         merit = self._problem.measure.merit(self._problem.assess(recipe)[1])
         return Found(members, merit, 0), recipe
 
     def policy(self) -> Found | None:
         return None
-
-    def alternatives(self) -> list[Members]:
-        return []
 
     def recipe(self, members: Members) -> Recipe:
         return self._outcome[1]

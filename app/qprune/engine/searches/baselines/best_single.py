@@ -25,4 +25,4 @@ class BestSingle(BaselineMethod):
         return (self._steps + 1) / len(self._models)
 
     def _answer(self) -> Recipe:
-        return self._mean((self._models[self._work["merits"].argmax()],))
+        return self._problem.mean((self._models[self._work["merits"].argmax()],))

@@ -56,9 +56,9 @@ class EffectiveVoting(BaselineMethod):
     def _folds(self) -> list[tuple[Ints, Measure]]:
         library, spec = self._problem.library, self._problem.spec
         weights = self._problem.measure.weights  # with `scale_series`, not the library's
-        truth = replace(library, predictions=library.predictions[:0], weights=weights)
+        truth = replace(library, weights=weights)
         return [
-            (rows, Measure(truth.take(rows), self._problem.measure.metric.name))
+            (rows, Measure(truth.labelled(rows), self._problem.metric.name))
             for rows in deal_folds(library, self._params.folds, spec.seed)
         ]
 

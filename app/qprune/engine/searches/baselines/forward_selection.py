@@ -26,7 +26,7 @@ class ForwardSelection(BaselineMethod):
     ) -> None:
         self._rounds = params.rounds
         self._sums = RunningSum(problem, "mean")
-        self._sign = 1 if problem.measure.metric.higher_is_better else -1
+        self._sign = 1 if problem.metric.higher_is_better else -1
         self._block = math.ceil(_NUMBERS_A_STEP / math.prod(problem.predictions.shape[1:]))
         super().__init__(problem, state)
 

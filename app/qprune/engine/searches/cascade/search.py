@@ -14,6 +14,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
+from qprune.engine.journal import Journal, Work
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import doubt
 from qprune.engine.results import Progress, StopReason
@@ -24,7 +25,6 @@ from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.correction_trial import corrected
 from qprune.engine.searches.auto.guide import LogLinear
-from qprune.engine.searches.auto.journal import Journal, Work
 from qprune.engine.searches.auto.reference import shortlist
 from qprune.engine.searches.auto.search import Auto
 from qprune.engine.searches.cascade.learning import BINS, learn, play, positions, subset_of
@@ -32,7 +32,7 @@ from qprune.engine.searches.cascade.pool import ranked_models
 from qprune.engine.searches.cascade.regret import Sample
 from qprune.engine.searches.cascade.tables import Lattice, leading_to, stage_of
 from qprune.engine.searches.cascade.threshold import lowest_threshold, with_threshold
-from qprune.engine.searches.search import Found
+from qprune.engine.searches.search import Found, Search
 from qprune.engine.spec.params import AutoParams, CascadeParams
 
 _POOL = 7
@@ -72,8 +72,8 @@ class Candidate(NamedTuple):
     """If set, this doubt and not the plan says which rows stop after the first stage."""
 
 
-class Cascade:
-    """See `Search` and `PerRowSearch`.
+class Cascade(Search):
+    """It is also a `PerRowSearch`.
 
     After `auto`, the work is one generator. A checkpoint holds the result of each of its steps, so
     that it can be run again from its start, quickly, up to the first step that is new.
@@ -82,7 +82,9 @@ class Cascade:
     def __init__(self, problem: Problem, params: CascadeParams, state: State | None) -> None:
         self._problem, self._params, state = problem, params, state or {}
         self._has_budget = problem.spec.max_cost is not None
-        self._auto = self._start_auto(state.get("auto"))
+        of_auto = AutoParams(price=params.price)
+        for_auto = problem.changed(method="auto", params=of_auto.model_dump(), incumbent=None)
+        self._auto = Auto(for_auto, of_auto, state.get("auto"), corrects=False)
         self._features = self._auto.features
         self._journal = Journal(state.get("journal"), problem.threads)
         self._episodes = 0
@@ -107,16 +109,6 @@ class Cascade:
         self._work = self._search()
         if self._journal.state()["results"]:
             next(self._work, None)
-
-    def _start_auto(self, state: State | None) -> Auto:
-        params = AutoParams(price=self._params.price)
-        changes = {"method": "auto", "params": params.model_dump()}
-        return Auto(self._changed(**changes, incumbent=None), params, state, corrects=False)
-
-    def _changed(self, **fields: object) -> Problem:
-        problem = self._problem
-        spec = problem.spec.model_copy(update=fields)
-        return Problem(problem.library, problem.summary, spec, problem.max_states, problem.threads)
 
     def advance(self, deadline: float) -> None:
         while self.stop_reason is None:
@@ -210,19 +202,17 @@ class Cascade:
 
         A regret is against a reference for all times, so it cannot show that a model has faded.
         """
-        problem, metric = self._problem, self._problem.measure.metric
-        if problem.library.times is None:
-            return []
-        library = replace(problem.library, predictions=problem.library.predictions[:0])
-        if not (later := [own for _, own in folds(library, problem.spec.seed)]):
+        problem, library = self._problem, self._problem.library
+        pairs = [] if library.times is None else folds(library, problem.spec.seed)
+        if not (later := [own for _, own in pairs]):
             return []
         rivals = self._as_cascade(candidate), self.recipe(self._best.members)
         recipes, wins = [problem.tuned(recipe) for recipe in rivals], []
         for rows in np.concatenate(later), later[-1]:
             if np.ptp(library.labels[rows]):  # some metrics need two classes
-                measure = Measure(library.take(rows), metric.name)
+                measure = Measure(library.labelled(rows), problem.metric.name)
                 new, old = (measure.score_recipe(r, problem.combine(r, rows)) for r in recipes)
-                wins.append(float(metric.gain(new, old) > 0))
+                wins.append(float(problem.metric.gain(new, old) > 0))
         return wins
 
     def _widen_shortlist(self) -> Work[None]:
@@ -231,7 +221,7 @@ class Cascade:
         wanted = tuple(self._auto.guide.models.tolist())
         if self._incumbent:
             wanted += self._incumbent.survivors
-        limits = self._changed(max_cost=None).limits
+        limits = self._problem.changed(max_cost=None).limits
         models = shortlist(limits, reference, 2 * LogLinear.shortlist_size, wanted)
         self._guide = LogLinear(reference, models)
         yield from LogLinear.prepare([self._guide], reference, self._journal)
@@ -400,12 +390,6 @@ class Cascade:
     @property
     def best(self) -> Found:
         return self._best
-
-    def policy(self) -> Found:
-        return self._best
-
-    def alternatives(self) -> list[Members]:
-        return []
 
     def recipe(self, members: Members) -> Recipe:
         """That of `best`. The other policies are in `trade_offs`."""

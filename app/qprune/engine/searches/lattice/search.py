@@ -11,25 +11,18 @@ import numpy as np
 
 from qprune.engine.arrays import Members
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.scorer import Scorer
 from qprune.engine.qtable import NO_MODEL
-from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.best_subsets import BestSubsets
-from qprune.engine.searches.first_fit import after_first_fit
 from qprune.engine.searches.lattice.diversity import diversity
 from qprune.engine.searches.lattice.subsets import Subset, Subsets
-from qprune.engine.searches.search import Found
+from qprune.engine.searches.scored import ScoredSearch
 from qprune.engine.spec.params import LatticeParams
 
 
-class Lattice:
-    """See `Search`."""
-
+class Lattice(ScoredSearch):
     def __init__(self, problem: Problem, params: LatticeParams, state: State | None) -> None:
-        self._problem, self._params, self._limits = problem, params, problem.limits
-        self._scorer = Scorer(problem, params.combiner, state and state["scorer"])
+        self._params, self._subsets = params, Subsets(problem.limits.include)
         self._random = Random(problem.spec.seed)
         self._dropped: set[int] = set()
         """The actions that `backtrack` has stepped back from since it came to this state."""
@@ -37,24 +30,19 @@ class Lattice:
         """By state: how much each child differs from it, as far as that has been measured."""
         self._chosen: int | None = None
         """The action of a step that waits for its subset to be fitted."""
-        if state and "q" in state:
-            self._restore(state)
-            return
-        root = self._limits.include
-        self._subsets = Subsets(root)
-        self._state = self._subsets.add(
-            None, NO_MODEL, self._scorer.merit(root), len(self._limits.open(root))
-        )
-        first = Found(problem.start, self._scorer.merit(problem.start), 0)
-        self._best_subsets = BestSubsets(problem, first)
         self._exploring = self._random.random() < params.epsilon
         self._episodes = self._steps = self._last_pick = self._same_picks = 0
+        super().__init__(problem, params.combiner, state)
 
-    def advance(self, deadline: float) -> None:
+    def _begin(self, merit: float) -> None:
+        actions = len(self._limits.open(self._limits.include))
+        self._at = self._subsets.add(None, NO_MODEL, merit, actions)
+
+    def _learn(self, deadline: float) -> None:
         alpha, gamma, strategy = self._params.alpha, self._params.gamma, self._params.strategy
         steps, subsets, is_over = self._params.steps, self._subsets, self.stop_reason is not None
         while not is_over:
-            state = self._state
+            state = self._at
             if (action := self._chosen) is None:
                 action = self._explore(state, deadline) if self._exploring else self._exploit(state)
             if action is None:
@@ -70,7 +58,7 @@ class Lattice:
             state.set_q(action, q + alpha * (reward + gamma * after.max_q() - q))
 
             if strategy == "greedy" or reward >= 0:
-                self._state = after
+                self._at = after
                 self._dropped.clear()
                 ended = after.actions == 0
             else:
@@ -130,12 +118,12 @@ class Lattice:
         if not self._scorer.prepare(members, deadline):
             return None
         merit = self._scorer.merit(members)
-        self._best_subsets.offer(members, merit, self._episodes + 1)
+        self._record.offer(members, merit, self._episodes + 1)
         return self._subsets.add(parent, model, merit, len(self._limits.open(members)))
 
     def _end_episode(self) -> None:
         self._episodes += 1
-        self._state = root = self._subsets.all[0]
+        self._at = root = self._subsets.all[0]
         self._dropped.clear()
         if self._params.patience is None:
             self._same_picks = 0
@@ -158,8 +146,7 @@ class Lattice:
                 pick = state
         return pick
 
-    @property
-    def stop_reason(self) -> StopReason | None:
+    def _why_it_stops(self) -> StopReason | None:
         patience = self._params.patience
         if not self._limits.pool or (patience is not None and self._same_picks >= patience):
             return "converged"
@@ -175,48 +162,31 @@ class Lattice:
             fraction=min(1.0, self._steps / self._params.steps),
         )
 
-    @property
-    def best(self) -> Found:
-        return self._best_subsets.best
+    def _greedy_policy(self) -> Members:
+        return self._subsets.members(self._pick())
 
-    def policy(self) -> Found:
-        members = self._subsets.members(self._pick()) or self._problem.start
-        return Found(members, self._scorer.merit(members), self._episodes)
-
-    def alternatives(self) -> list[Members]:
-        return self._best_subsets.alternatives()
-
-    def recipe(self, members: Members) -> Recipe:
-        return self._scorer.fitter.recipe(members)
-
-    def state(self) -> State:
+    def _state(self) -> State:
         return {
             **self._subsets.state(),
             "counters": [self._episodes, self._steps, self._last_pick, self._same_picks],
-            "at": self._state.index,
+            "at": self._at.index,
             "dropped": sorted(self._dropped),
             "exploring": self._exploring,
             "chosen": self._chosen,
             "measured": [[index, len(known)] for index, known in self._diversities.items()],
             "diversities": np.concatenate([[], *self._diversities.values()]),
             "random": self._random.getstate(),
-            "record": self._best_subsets.state(),
-            "scorer": self._scorer.fitter.state(),
         }
 
     def _restore(self, state: State) -> None:
         self._subsets = Subsets.restore(state)
         self._episodes, self._steps, self._last_pick, self._same_picks = state["counters"]
-        self._state = self._subsets.all[state["at"]]
+        self._at = self._subsets.all[state["at"]]
         self._dropped.update(state["dropped"])
-        self._exploring, self._chosen = state["exploring"], state.get("chosen")
+        self._exploring, self._chosen = state["exploring"], state["chosen"]
         first = 0
         for index, count in state["measured"]:
             self._diversities[index] = state["diversities"][first : first + count].tolist()
             first += count
         version, words, gauss = state["random"]
         self._random.setstate((version, tuple(words), gauss))
-        self._best_subsets = BestSubsets.restore(self._problem, state["record"])
-
-
-start = after_first_fit(Lattice)

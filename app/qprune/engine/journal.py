@@ -4,6 +4,7 @@ The code is a generator that yields between blocks of rows. After a checkpoint i
 its start, and each step that it has made before returns its result at once.
 """
 
+import time
 from collections.abc import Callable, Generator
 from typing import TypeAlias, TypeVar
 
@@ -62,3 +63,10 @@ def complete(work: Work[_T]) -> _T:
     except StopIteration as end:
         result: _T = end.value
         return result
+
+
+def work_until(work: Work[None], deadline: float) -> None:
+    """Do a little of the work, and more until this `time.perf_counter()`."""
+    for _ in work:
+        if time.perf_counter() >= deadline:
+            return

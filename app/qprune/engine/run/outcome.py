@@ -1,0 +1,105 @@
+"""How a run ended: what its conclusion, findings, reasons and decision are drawn from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qprune.engine.numerals import number, number_pair
+from qprune.engine.recipe import Recipe
+from qprune.engine.results import Achieved, Baselines, ClassChange, FrontPoint, Snapshot
+from qprune.engine.run.estimate import HeldOutEstimate
+from qprune.engine.scoring.decisions import achieved
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.spec.operating_point import rule_of
+
+_MOST_CHANGES = 10
+
+
+class Outcome:
+    """How a run ended. `held_out` is its estimate, if that is done."""
+
+    front: list[FrontPoint]
+
+    def __init__(
+        self,
+        problem: Problem,
+        best: Snapshot,
+        baselines: Baselines,
+        held_out: HeldOutEstimate | None,
+        cut_short: bool,
+        cancelled: bool,
+    ) -> None:
+        self.problem, self.best, self.baselines = problem, best, baselines
+        self.held_out, self.cut_short, self.cancelled = held_out, cut_short, cancelled
+        self.estimate = held_out.estimate() if held_out else None
+        self.comparison = held_out.comparison if held_out else None
+        self.fell_back = bool(self.estimate and self.estimate.fell_back)
+        self.corrections = _class_changes(problem, best.ensemble)
+
+    def against(self, ours: float, theirs: float) -> str:
+        """Two scores, for a sentence."""
+        return f"{self.problem.spec.metric} {number_pair(ours, theirs, 'against')}"
+
+    def against_single(self) -> str:
+        assert self.comparison is not None
+        return self.against(self.comparison.scores["ensemble"], self.comparison.scores["single"])
+
+    def trade_off(self) -> str:
+        if not (self.comparison and self.comparison.loses_on_purpose):
+            return ""
+        return (
+            f"It gives up some {self.problem.spec.metric} on purpose, to meet the operating point "
+            "better than the best single model does."
+        )
+
+    def at_operating_point(self) -> tuple[str, bool]:
+        """What the decisions achieve, and whether that is what was asked for."""
+        problem, recipe = self.problem, self.best.ensemble
+        if not (point := problem.spec.operating_point):
+            return "", True
+        rows, figures = "held-out rows", self.estimate and self.estimate.operating_point
+        if not figures:
+            decisions = problem.decisions(recipe)
+            rows, figures = "the uploaded rows", achieved(point, decisions, problem.library)
+        text = f"On {rows} its decisions have {_describe(figures)}."
+        if figures.supported:
+            return text, True
+        rule, target = rule_of(point)
+        if "error_costs" in point:
+            why = "always predicting one class costs no more. Check the costs and the models."
+        elif target == 1 and rule != "alert_rate":
+            why = "no number of rows can prove that there will be no errors. Ask for less than 1."
+        else:
+            why = (
+                f"the decisions miss the target of {target:g}, or there are too few rows to "
+                "confirm it. Change the target, or send more rows."
+            )
+        return f"{text} The rows cannot support this `{rule}`: {why}", False
+
+
+def _class_changes(problem: Problem, recipe: Recipe) -> list[ClassChange] | None:
+    """The most common first. None if the recipe and its stages have no correction."""
+    stages = recipe.stages and tuple(replace(stage, correction=None) for stage in recipe.stages)
+    if recipe.correction is None and stages == recipe.stages:
+        return None
+    plain = replace(recipe, correction=None, stages=stages)
+    names, weights = problem.library.classes, problem.library.row_weights
+    before, after = map(problem.decisions, (plain, recipe))
+    shares = np.bincount(before * len(names) + after, weights * (before != after)) / weights.sum()
+    common = np.argsort(-shares, kind="stable")[: min(_MOST_CHANGES, np.count_nonzero(shares))]
+    return [
+        ClassChange(before=names[i // len(names)], after=names[i % len(names)], share=shares[i])
+        for i in common.tolist()
+    ]
+
+
+def _describe(figures: Achieved) -> str:
+    names = {
+        "cost": "a mean cost",
+        "precision": "a precision",
+        "recall": "a recall",
+        "alert_rate": "an alert rate",
+    }
+    values = {text: getattr(figures, field) for field, text in names.items()}
+    *first, last = (f"{text} of {number(v, 3)}" for text, v in values.items() if v is not None)
+    return f"{', '.join(first)} and {last}" if first else last
