@@ -95,6 +95,22 @@ def test_shuffled_labels_are_seen_although_one_of_two_models_is_broken_already(k
     assert judge(*weeks, broken(fourth)).used == [True, True, False, True]
 
 
+def weak_week(seed, rows, flipped_share=0.0):
+    """Models whose log loss is within a tenth of a constant's."""
+    rng = np.random.default_rng(seed)
+    logits = 0.9 * rng.normal(size=rows)
+    labels = (rng.logistic(size=rows) < logits) ^ (rng.random(rows) < flipped_share)
+    values = 1 / (1 + np.exp(-0.7 * (logits + 0.45 * rng.normal(size=(6, rows)))))
+    return Library("binary", tuple("abcdef"), ("no", "yes"), values, labels.astype(int))
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("share", [0, 0.25, 0.5])
+def test_flipped_labels_are_seen_although_weak_models_have_little_to_lose(share, seed):
+    verdict = judge(weak_week(seed, 4000), weak_week(seed + 5, 1000, share))
+    assert codes(verdict) == ([("suspect_batch", [], True)] if share else [])
+
+
 def test_a_few_rows_neither_confirm_nor_refute_a_suspect():
     weeks = [week(0), week(1, noise=2), week(2, rows=2)]
     assert codes(judge(*weeks)) == [("suspect_batch", [], True)]

@@ -22,7 +22,8 @@ def check_rows(history: History) -> tuple[list[int], list[Finding]]:
     def distance(past: Floats, new: Floats) -> Floats:
         before, now = (changes.pool(own[..., end:, :]).mean for own in (past, new))
         unrelated = now.max(-1) < _LEAST_CORRELATION * np.quantile(before, 0.5, -1, method="lower")
-        losses = changes.all_models(past[..., :edge, :], new[..., :edge, :], unrelated)
+        shares = changes.pool(past[..., edge:end, :]).mean
+        losses = changes.all_models(past[..., :edge, :], new[..., :edge, :], shares, unrelated)
         labels = changes.labels(past[..., edge:end, :], new[..., edge:end, :])
         return np.maximum(abs(losses), labels)
 
@@ -47,7 +48,7 @@ def check_rows(history: History) -> tuple[list[int], list[Finding]]:
     if pending:
         past, new = sums[used].sum(0), sums[pending].sum(0)
         only_better = (
-            changes.all_models(past[:edge], new[:edge]) < 0
+            changes.all_models(past[:edge], new[:edge], changes.pool(past[edge:end]).mean) < 0
             and changes.labels(past[edge:end], new[edge:end]) <= 1
             and may_follow(used, pending)
         )

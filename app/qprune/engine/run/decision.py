@@ -33,9 +33,7 @@ def decide(incumbent: Incumbent, outcome: Outcome) -> Decision:
                 "deploys fewer models."
             )
         if not incumbent.may_stay(combiner := spec.params.get("combiner", "cascade")):
-            return (
-                f"The incumbent cannot stay: it is not the plain average that `{combiner}` gives."
-            )
+            return f"The incumbent cannot stay: `{combiner}` asks for a plain average."
         if decision.removed and not decision.added:
             removed = listing(decision.removed)
             return f"With new weights, {removed} would not pay the `price` of a member."

@@ -12,7 +12,10 @@ def mismatch(recipe: Recipe, data: Library | Summary) -> str | None:
     ours, theirs = recipe.classes or (), tuple(data.classes or ())
     if (recipe.task, set(ours)) != (data.task, set(theirs)):
         own, other = (f" with the classes {listing(c)}" if c else "" for c in (ours, theirs))
-        return f"it is for a {recipe.task} task{own}, and the dataset is {data.task}{other}"
+        return (
+            f"it is for another task, or for other classes. It is {recipe.task}{own}, and the "
+            f"dataset is {data.task}{other}"
+        )
     if ours != theirs:
         return f"its classes are in the order {listing(ours)}, and the dataset's {listing(theirs)}"
     if not same_levels(recipe.quantiles, data.quantiles):
@@ -22,7 +25,7 @@ def mismatch(recipe: Recipe, data: Library | Summary) -> str | None:
         )
     names = {model if isinstance(model, str) else model.name for model in data.models}
     if gone := [member.model for member in recipe.members if member.model not in names]:
-        return f"the dataset lacks its member{'s' * (len(gone) > 1)} {listing(gone)}"
+        return f"the dataset no longer has its member{'s' * (len(gone) > 1)} {listing(gone)}"
     return None
 
 
