@@ -19,14 +19,14 @@ from pathlib import Path
 
 import numpy as np
 
-from qprune.cli.compare.methods import choose_methods
-from qprune.cli.compare.sources import read_libraries
-from qprune.cli.compare.terminal import print_results, progress_bar
+from qprune.cli.compare import parse_method, read_libraries
+from qprune.cli.output import console
 from qprune.compare.curves import to_curves
 from qprune.compare.files import check_folder, write_results
+from qprune.compare.methods import choose
 from qprune.compare.ranks import rank_areas
+from qprune.compare.tables import print_results
 from qprune.compare.trials import Protocol, run_trials
-from qprune.engine.summary import summarise
 
 EXPLORATIONS = ("random", "cosine", "correlation", "euclidean", "yule", "kappa")
 SEARCHES = [f"lattice:exploration={exploration}" for exploration in EXPLORATIONS]
@@ -36,11 +36,8 @@ VALIDATION_ROWS = 6000
 
 
 def run(libraries, methods, protocol, jobs):
-    summaries = {name: summarise(library) for name, library in libraries.items()}
-    with progress_bar() as move:
-        return run_trials(
-            libraries, choose_methods(methods, "fmax", summaries), protocol, jobs, move
-        )
+    specs = choose({text: parse_method(text) for text in methods}, "fmax", libraries)
+    return run_trials(libraries, specs, protocol, jobs)
 
 
 def check_credit(credit, jobs):
@@ -83,7 +80,7 @@ def main():
     check_folder(args.out)
 
     paths = [args.data / "credit180.npz", *sorted((args.data / "libraries").glob("*.npz"))]
-    libraries = {name: reading.library for name, reading in read_libraries(paths).items()}
+    libraries = read_libraries(paths)
     credit = {"credit180": libraries.pop("credit180")}
     binary = {name: library for name, library in libraries.items() if library.task == "binary"}
     check_credit(credit, args.jobs)
@@ -95,7 +92,7 @@ def main():
     rankings = rank_areas(to_curves(t for t in trials if t.method != "best_single"), "fmax")
     comparison = to_curves(trials)
     write_results(args.out, trials, comparison, rankings)
-    print_results(comparison, rankings, "fmax")
+    print_results(console(), comparison, rankings, "fmax")
     print_claims(trials, comparison)
 
 

@@ -19,7 +19,7 @@ def rounded(probability: float) -> str:
 
 
 def main() -> None:
-    library, _ = train_digits()
+    library, _, _ = train_digits()
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     columns = [f"{model}_{digit}" for model in library.models for digit in library.classes]

@@ -8,7 +8,7 @@ import pytest
 
 import qprune
 from qprune.formats.options import Options
-from qprune.selection.arguments import OptionsArguments, SpecArguments, parse
+from qprune.selection.arguments import OptionsDict, SpecDict, parse
 from qprune.spec import Spec
 from tests.libraries import make_library
 
@@ -87,7 +87,7 @@ def test_a_baseline_whose_member_was_retired_is_refused_with_the_way_out():
         qprune.select(predictions, labels, baseline=deployed)
 
 
-@pytest.mark.parametrize(("typed", "model"), [(SpecArguments, Spec), (OptionsArguments, Options)])
+@pytest.mark.parametrize(("typed", "model"), [(SpecDict, Spec), (OptionsDict, Options)])
 def test_every_field_is_a_typed_and_documented_keyword(typed, model):
     keywords = model.model_fields.keys() - {"incumbent_recipe"}
     assert set(typed.__annotations__) == keywords

@@ -1,26 +1,27 @@
 """Prune a library of models to the small ensemble worth deploying.
 
-The names here are the public ones. Each loads on first use, so that importing stays quick.
+These are the public names. All but the errors load on first use, so that importing stays quick.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from qprune.client.errors import ConflictError as ConflictError
+from qprune.client.errors import InvalidInputError as InvalidInputError
+from qprune.client.errors import JobFailedError as JobFailedError
+from qprune.client.errors import NotFoundError as NotFoundError
+from qprune.client.errors import NotReadyError as NotReadyError
+from qprune.client.errors import ServerError as ServerError
+from qprune.client.errors import TooLargeError as TooLargeError
+from qprune.client.errors import TooManyJobsError as TooManyJobsError
+from qprune.client.errors import UnauthorizedError as UnauthorizedError
+from qprune.client.errors import UnavailableError as UnavailableError
+from qprune.client.errors import UnreachableError as UnreachableError
+from qprune.errors import InputError as InputError
+
 if TYPE_CHECKING:
     from qprune.client.client import Client as Client
-    from qprune.client.errors import ConflictError as ConflictError
-    from qprune.client.errors import InvalidInputError as InvalidInputError
-    from qprune.client.errors import JobFailedError as JobFailedError
-    from qprune.client.errors import NotFoundError as NotFoundError
-    from qprune.client.errors import NotReadyError as NotReadyError
-    from qprune.client.errors import ServerError as ServerError
-    from qprune.client.errors import TooLargeError as TooLargeError
-    from qprune.client.errors import TooManyJobsError as TooManyJobsError
-    from qprune.client.errors import UnauthorizedError as UnauthorizedError
-    from qprune.client.errors import UnavailableError as UnavailableError
-    from qprune.client.errors import UnreachableError as UnreachableError
     from qprune.engine.recipe import Recipe as Recipe
-    from qprune.errors import InputError as InputError
     from qprune.estimators import EnsembleSelectionClassifier as EnsembleSelectionClassifier
     from qprune.estimators import EnsembleSelectionRegressor as EnsembleSelectionRegressor
     from qprune.local import select as select
@@ -32,28 +33,16 @@ else:
     # Hidden from type checkers, for which `__getattr__` would make any misspelt name valid.
     _HOMES = {
         "Client": "client.client",
-        "ConflictError": "client.errors",
-        "InvalidInputError": "client.errors",
-        "JobFailedError": "client.errors",
-        "NotFoundError": "client.errors",
-        "NotReadyError": "client.errors",
-        "ServerError": "client.errors",
-        "TooLargeError": "client.errors",
-        "TooManyJobsError": "client.errors",
-        "UnauthorizedError": "client.errors",
-        "UnavailableError": "client.errors",
-        "UnreachableError": "client.errors",
         "Dataset": "resources",
         "Job": "resources",
         "Project": "resources",
         "Recipe": "engine.recipe",
-        "InputError": "errors",
         "EnsembleSelectionClassifier": "estimators",
         "EnsembleSelectionRegressor": "estimators",
         "select": "local",
         "Selection": "selection",
     }
-    __all__ = sorted(_HOMES)
+    __all__ = sorted([*_HOMES, *(name for name in dir() if name.endswith("Error"))])
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

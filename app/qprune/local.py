@@ -11,7 +11,7 @@ from qprune.formats.options import Options
 from qprune.formats.pipeline import read_values
 from qprune.formats.report import Report
 from qprune.selection import Selection, Watch
-from qprune.selection.arguments import SelectArguments, split_arguments
+from qprune.selection.arguments import SelectDict, split_arguments
 from qprune.spec import Spec
 
 
@@ -21,7 +21,7 @@ def select(
     *,
     threads: int = 1,
     watch: Watch | None = None,
-    **arguments: Unpack[SelectArguments],
+    **arguments: Unpack[SelectDict],
 ) -> Selection:
     """Choose an ensemble, with no server.
 
@@ -38,22 +38,15 @@ def select(
     spec, options = split_arguments(arguments)
     if threads < 1:
         raise InputError(f"`threads` is {threads}. Give 1 or more.")
-    _refuse_server_arguments(spec)
-    reading = read_values(predictions, labels, options)
-    return select_library(
-        reading.library, spec, reading.report, reading.options, threads=threads, watch=watch
-    )
-
-
-def _refuse_server_arguments(spec: Spec) -> None:
-    """Whatever would not reach the engine as it was given. A name is only kept."""
-    used = dict(spec.for_engine, name=spec.name)
+    used = dict(spec.for_engine, name=spec.name)  # A name is only kept.
     for field, value in spec:
         if value is not None and used.get(field) is None:
             raise InputError(
                 f"`{field}` needs a server when it is {value!r}. Use a `Client`, or leave it out. "
                 "Without a server, give what is deployed as a recipe in `incumbent`."
             )
+    read = read_values(predictions, labels, options)
+    return select_library(read.library, spec, read.report, read.options, threads, watch)
 
 
 def select_library(
@@ -61,14 +54,13 @@ def select_library(
     spec: Spec,
     report: Report | None = None,
     options: Options | None = None,
-    *,
     threads: int = 1,
     watch: Watch | None = None,
 ) -> Selection:
     """Run a spec on a library to the end. `report` and `options` say how the library was read."""
     summary = summarise(library, threads)
     spec = spec.resolved(summary)
-    report = report or Report()
+    report, options = report or Report(), options or Options()
     run = Run(library, spec.for_engine, summary=summary, threads=threads, findings=report.findings)
     best = None
     while run.stop_reason is None:
@@ -78,11 +70,11 @@ def select_library(
             if watch(run.progress, best) and not run.done:
                 run.cancel()
     return Selection(
-        **dict(Source(options or Options()).stamp(run.result())),
+        **dict(Source(options).stamp(run.result())),
         spec=spec,
         progress=run.progress,
         search_seconds=run.search_seconds,
         stop_reason=run.stop_reason,
         report=report,
-        options=options or Options(),
+        options=options,
     )

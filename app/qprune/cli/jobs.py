@@ -1,50 +1,33 @@
 """`qprune jobs` and `qprune cancel`: a server's jobs."""
 
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-import typer
-
-from qprune.cli.errors import exit_on_error
-from qprune.cli.options import LOCAL_SERVER, AsJson, Server
+import qprune
+from qprune.cli.options import LOCAL_SERVER, AsJson, Server, argument, option
+from qprune.cli.output import print_json, print_table, say
 from qprune.engine.numerals import number
-
-if TYPE_CHECKING:
-    from qprune.resources import Job
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
 def jobs(
     server: Server = LOCAL_SERVER,
-    status: Annotated[Status | None, typer.Option(help="Only jobs in this state.")] = None,
-    dataset: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only jobs on this dataset.")
-    ] = None,
-    project: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only jobs in this project.")
-    ] = None,
-    name: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Only jobs with this in their name.")
-    ] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 20,
+    status: Annotated[Status | None, option("Only jobs in this state.")] = None,
+    dataset: Annotated[str | None, option("Only jobs on this dataset.", "ID")] = None,
+    project: Annotated[str | None, option("Only jobs in this project.", "NAME")] = None,
+    name: Annotated[str | None, option("Only jobs with this in their name.", "TEXT")] = None,
+    limit: Annotated[int, option("How many to list.", min=1, max=10**9)] = 20,
     as_json: AsJson = False,
 ) -> None:
     """List a server's jobs, newest first."""
-    from rich.table import Column
-
-    from qprune.cli.terminal import print_json, print_table, say
-    from qprune.client.client import Client
-
-    with exit_on_error(), Client(server) as client:
+    with qprune.Client(server) as client:
         found = list(islice(client.jobs(status, dataset, project=project, name=name), limit + 1))
-    listed = found[:limit]
     if as_json:
-        print_json([job.model_dump(mode="json") for job in listed])
-    elif listed:
-        columns = [Column(name, no_wrap=True) for name in ("id", "status")]
-        columns += [Column(name, overflow="fold") for name in ("method", "score", "size", "name")]
-        print_table(columns, [_row(job) for job in listed])
+        print_json(found[:limit])
+    elif found:
+        headers = ["id", "status", "method", "score", "size", "name"]
+        print_table([headers, *map(_row, found[:limit])], unwrapped=["id", "status"])
     else:
         filtered = status or dataset or project or name
         say("There are no such jobs." if filtered else "There are no jobs.")
@@ -52,19 +35,23 @@ def jobs(
         say("There are older jobs. Raise --limit to list them.", stderr=True)
 
 
+def _row(job: "qprune.Job") -> list[str]:
+    status = f"running {job.progress.fraction:.0%}" if job.status == "running" else job.status
+    score = f"{job.spec.metric} {number(job.best.score)}" if job.best else ""
+    size = str(job.best.ensemble.size) if job.best else ""
+    return [job.id, status, job.spec.method, score, size, job.spec.name or ""]
+
+
 def cancel(
-    job_id: Annotated[str, typer.Argument(metavar="JOB", help="An id from `qprune jobs`.")],
+    job_id: Annotated[str, argument("An id from `qprune jobs`.", "JOB")],
     server: Server = LOCAL_SERVER,
     as_json: AsJson = False,
 ) -> None:
     """Stop a job on a server. It keeps the best ensemble that it has found."""
-    from qprune.cli.terminal import print_json, say
-    from qprune.client.client import Client
-
-    with exit_on_error(), Client(server) as client:
+    with qprune.Client(server) as client:
         job = client.cancel(job_id)
     if as_json:
-        print_json(job.model_dump(mode="json"))
+        print_json(job)
     elif job.status in ("succeeded", "failed"):
         say(f"{job.id} had already {job.status}.")
     elif job.status != "cancelled":
@@ -74,15 +61,3 @@ def cancel(
     else:
         score = f"{job.spec.metric} {number(job.best.score)}"
         say(f"{job.id} is cancelled. It keeps its best: {score}, size {job.best.ensemble.size}.")
-
-
-def _row(job: "Job") -> list[str]:
-    best = job.best
-    return [
-        job.id,
-        f"running {job.progress.fraction:.0%}" if job.status == "running" else job.status,
-        job.spec.method,
-        f"{job.spec.metric} {number(best.score)}" if best else "",
-        str(best.ensemble.size) if best else "",
-        job.spec.name or "",
-    ]

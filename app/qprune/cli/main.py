@@ -1,46 +1,44 @@
 """The list of commands. Each imports what it needs when it runs, so that --help stays quick."""
 
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from qprune.cli import project
-from qprune.cli.compare.command import compare
-from qprune.cli.export import export
-from qprune.cli.inspect import inspect
-from qprune.cli.jobs import cancel, jobs
-from qprune.cli.predict import predict
-from qprune.cli.projects import projects
-from qprune.cli.select import select
-from qprune.cli.serve import serve
-from qprune.cli.upload import upload
-from qprune.cli.worker import compile_kernels, worker
+from qprune import InputError, ServerError
+from qprune.cli import compare, datasets, jobs, projects, recipes, select, serve
+from qprune.cli.output import fail
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-command: Callable[..., None]
-for command in (select, inspect, predict, export, compare):
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Bad input, or a server's refusal, ends any command without a traceback."""
+        try:
+            return super().invoke(ctx)
+        except (InputError, ServerError) as error:
+            fail(str(error))
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+
+command: Any
+for command in (select.select, datasets.inspect, recipes.predict, recipes.export, compare.compare):
     app.command(rich_help_panel="Ensembles")(command)
-for command in (serve, worker, upload, jobs, cancel, projects):
+for command in (serve.serve, serve.worker, serve.warm_up, datasets.upload, jobs.jobs, jobs.cancel):
     app.command(rich_help_panel="The service")(command)
-app.add_typer(project.app, name="project", rich_help_panel="The service")
-app.command("warm-up", rich_help_panel="The service")(compile_kernels)
+app.command(rich_help_panel="The service")(projects.projects)
+app.add_typer(projects.app, name="project", rich_help_panel="The service")
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"qprune {version('qprune')}")
-        raise typer.Exit
-
-
-@app.callback()
+@app.callback(invoke_without_command=True)
 def main(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """Prune a library of models to the small ensemble worth deploying."""
+    if version:
+        from importlib import metadata
+
+        typer.echo(f"qprune {metadata.version('qprune')}")
+        raise typer.Exit

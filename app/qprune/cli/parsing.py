@@ -1,37 +1,36 @@
 """Options whose text has a form of its own: JSON, and NAME=VALUE."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
-from pydantic import ValidationError
-
 from qprune.errors import InputError
-from qprune.formats.options import Options
 
 
-def parse_options(text: str) -> Options:
-    """The text of --options."""
+def parse_options(text: str | None) -> dict[str, Any]:
+    """The fields of `Options` that --options sets."""
+    from pydantic import ValidationError
+
+    from qprune.formats.options import Options
+
     try:
-        return Options.model_validate_json(text)
+        options = Options() if text is None else Options.model_validate_json(text)
     except ValidationError as error:
         raise InputError.of(error, "--options") from None
+    return options.model_dump(exclude_unset=True)
 
 
 def parse_operating_point(text: str) -> Any:
     """The text of --operating-point: JSON, or one NAME=VALUE."""
-    if not text.lstrip().startswith("{"):
-        return parse_params([text], "--operating-point min_precision=0.9")
+    example = "--operating-point min_precision=0.9"
     try:
-        return json.loads(text)
-    except ValueError as error:
-        raise InputError(
-            f"--operating-point is not valid JSON: {error}. Write it as in "
-            """`--operating-point '{"min_precision": 0.9}'`."""
-        ) from None
+        return json.loads(text) if text.lstrip().startswith("{") else parse_params([text], example)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{text!r} is not valid JSON: {error}. Try `{example}`.") from None
 
 
-def parse_pairs(texts: Sequence[str], example: str) -> dict[str, str]:
+def parse_pairs(texts: Iterable[str], example: str) -> dict[str, str]:
     """NAME=VALUE pairs. An error shows `example`, which names the flag."""
     pairs: dict[str, str] = {}
     for text in texts:
@@ -42,12 +41,10 @@ def parse_pairs(texts: Sequence[str], example: str) -> dict[str, str]:
     return pairs
 
 
-def parse_params(texts: Sequence[str], example: str) -> dict[str, Any]:
-    """A method's parameters. A value is JSON, or else plain text."""
-    params = {}
-    for name, value in parse_pairs(texts, example).items():
-        try:
+def parse_params(texts: Iterable[str], example: str) -> dict[str, Any]:
+    """NAME=VALUE pairs, in which a value is JSON, or else plain text."""
+    params: dict[str, Any] = parse_pairs(texts, example)
+    for name, value in params.items():
+        with suppress(ValueError):
             params[name] = json.loads(value)
-        except ValueError:
-            params[name] = value
     return params

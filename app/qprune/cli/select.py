@@ -2,171 +2,108 @@
 
 import json
 import shlex
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from qprune.cli.errors import BLOCKED, exit_on_error, fail
-from qprune.cli.options import SERVER_HELP, AsJson, Labels, OptionsJson
-from qprune.cli.output import check_out, writing
+import qprune
+from qprune.cli import output
+from qprune.cli.options import FILES, SERVER, AsJson, Labels, OptionsJson, option
+from qprune.cli.output import check_out, fail, say
+from qprune.cli.parsing import parse_operating_point, parse_options, parse_params
+from qprune.errors import unknown
 
-if TYPE_CHECKING:
-    from qprune.selection import Selection
-
-INTERRUPTED = 130
-_OPTIONS_FOR_NEW_ROWS = {
-    "model_column",
-    "encoding",
-    "separator",
-    "decimal",
-    "header_row",
-    "score_of",
-    "keep_columns",
-    "hub_target",
-}
-
-
-def _search(help: str, **more: Any) -> Any:
-    return typer.Option(help=help, rich_help_panel="The search", **more)
-
-
-def _limit(help: str, **more: Any) -> Any:
-    return typer.Option(help=help, rich_help_panel="Limits", **more)
-
-
-def _deployment(help: str, *names: str, **more: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel="Keep or switch", **more)
+_search = partial(option, rich_help_panel="The search")
+_limit = partial(option, rich_help_panel="Limits")
+_DEPLOYMENT = "Keep or switch"
+_deployment = partial(option, rich_help_panel=_DEPLOYMENT)
+Names = list[str] | None
 
 
 def select(
-    files: Annotated[
-        list[Path] | None, typer.Argument(metavar="FILES", help="Files or folders of predictions.")
-    ] = None,
+    context: typer.Context,
+    files: Annotated[list[Path] | None, FILES] = None,
     labels: Labels = None,
-    options: OptionsJson = "{}",
-    out: Annotated[Path | None, typer.Option(help="Save the ensemble here, as JSON.")] = None,
-    pick: Annotated[
-        Literal["best", "best_single"], typer.Option(help="Which ensemble --out saves.")
-    ] = "best",
+    options: OptionsJson = None,
+    out: Annotated[Path | None, option("Save the ensemble here, as JSON.")] = None,
+    pick: Annotated[Literal["best", "best_single"], option("Which ensemble --out saves.")] = "best",
     force: Annotated[
-        bool,
-        typer.Option("--force", help="Replace --out and exit with 0 despite a blocking finding."),
+        bool, typer.Option("--force", help="Replace --out and exit 0 despite a blocking finding.")
     ] = False,
     as_json: AsJson = False,
-    server: Annotated[str | None, typer.Option(metavar="URL", help=SERVER_HELP)] = None,
-    dataset: Annotated[
-        str | None, typer.Option(metavar="ID", help="A dataset on --server, in place of FILES.")
-    ] = None,
-    name: Annotated[str | None, typer.Option(metavar="TEXT", help="The job's name.")] = None,
-    callback_url: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="An address for --server to notify when the job ends."),
-    ] = None,
-    method: Annotated[
-        str | None,
-        _search("Such as auto, lattice, eprl or forward_selection.", show_default="auto"),
-    ] = None,
-    param: Annotated[
-        list[str] | None,
-        _search("A parameter of the method. Can be repeated.", metavar="NAME=VALUE"),
-    ] = None,
-    metric: Annotated[
-        str | None,
-        _search("Such as log_loss, roc_auc or rmse.", show_default="depends on the method"),
-    ] = None,
+    server: Annotated[str | None, SERVER] = None,
+    dataset: Annotated[str | None, option("A dataset on --server, instead of FILES.", "ID")] = None,
+    name: Annotated[str | None, option("The job's name.", "TEXT")] = None,
+    callback_url: Annotated[str | None, option("What --server notifies at the end.", "URL")] = None,
+    method: Annotated[str | None, _search("Such as auto (the default), lattice or eprl.")] = None,
+    param: Annotated[Names, _search("A method's parameter. Can be repeated.", "NAME=VALUE")] = None,
+    metric: Annotated[str | None, _search("Such as roc_auc. The method has a default.")] = None,
     operating_point: Annotated[
         str | None,
         _search(
             "How probabilities become decisions: min_precision=P, min_recall=R, alert_rate=A, "
             'or JSON such as {"error_costs": {"TRUE": {"PREDICTED": 5}}}.',
-            metavar="RULE",
+            "RULE",
             show_default="what suits the metric",
         ),
     ] = None,
     seed: Annotated[int, _search("The same seed gives the same ensemble.")] = 0,
     baseline: Annotated[
         str | None,
-        _search(
-            "What to compare the answer with: a model's name, or a saved ensemble's .json file.",
-            show_default="the best single model",
-        ),
+        _search("A model, or a recipe's .json file, to compare with. Default: the best model."),
     ] = None,
     refit_baseline: Annotated[
-        bool,
-        _search(
-            "Refit a --baseline ensemble in each fold. Turn off if it was chosen on other rows."
-        ),
+        bool, _search("Refit a --baseline recipe in each fold. Turn off if other rows chose it.")
     ] = True,
     estimate: Annotated[
-        bool | None,
-        _search(
-            "Cross-validate the selection, to estimate the score on new rows.",
-            show_default="on for auto and cascade",
-        ),
+        bool | None, _search("Estimate the score on new rows. Default: on for auto and cascade.")
     ] = None,
     scale_series: Annotated[
-        bool | None,
-        _search("For forecasts: scale each series' errors, so that large ones do not dominate."),
+        bool | None, _search("Scale each series' errors, so that large series do not dominate.")
     ] = None,
-    threads: Annotated[int, _search("Threads to use on large inputs.", metavar="N")] = 1,
-    max_members: Annotated[int | None, _limit("The most models that may run.", metavar="N")] = None,
+    threads: Annotated[int, _search("Threads to use on large inputs.", "N")] = 1,
+    max_members: Annotated[int | None, _limit("The most models that may run.", "N")] = None,
     max_cost: Annotated[
-        float | None,
-        _limit(
-            "The most that the models may cost together. Give `costs` in --options.", metavar="COST"
-        ),
+        float | None, _limit("The most the models may cost. Give `costs` in --options.", "COST")
     ] = None,
     time_limit: Annotated[
-        float | None,
-        _limit("Stop the search after this long, and keep its best ensemble.", metavar="SECONDS"),
+        float | None, _limit("Stop the search after this long, and keep its best.", "SECONDS")
     ] = None,
-    include: Annotated[
-        list[str] | None, _limit("Always use this model. Can be repeated.", metavar="MODEL")
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, _limit("Never use this model. Can be repeated.", metavar="MODEL")
-    ] = None,
-    candidates: Annotated[
-        list[str] | None,
-        _limit("Choose only among the models named. Can be repeated.", metavar="MODEL"),
-    ] = None,
+    include: Annotated[Names, _limit("Always use this model. Can be repeated.", "MODEL")] = None,
+    exclude: Annotated[Names, _limit("Never use this model. Can be repeated.", "MODEL")] = None,
+    candidates: Annotated[Names, _limit("Use only these models. Can be repeated.", "MODEL")] = None,
     incumbent: Annotated[
         str | None,
         _deployment(
             "The ensemble that is deployed now, which stays unless a change is worth making. Give "
             "its file or, with --server, its job's id.",
-            metavar="RECIPE",
+            "RECIPE",
             show_default="the project's current job",
         ),
     ] = None,
     no_incumbent: Annotated[
-        bool, _deployment("Ignore the project's current ensemble.", "--no-incumbent")
-    ] = False,
-    project: Annotated[
-        str | None, _deployment("Add the job to this project on --server.", metavar="NAME")
-    ] = None,
-    clear: Annotated[
-        list[str] | None,
-        _deployment(
-            "Drop a setting that --project would pass on, such as max-cost. Can be repeated.",
-            metavar="NAME",
+        bool,
+        typer.Option(
+            "--no-incumbent",
+            help="Ignore the project's current ensemble.",
+            rich_help_panel=_DEPLOYMENT,
         ),
+    ] = False,
+    project: Annotated[str | None, _deployment("The project to join on --server.", "NAME")] = None,
+    clear: Annotated[
+        Names, _deployment("Drop a project's setting, such as max-cost. Can be repeated.", "NAME")
     ] = None,
 ) -> None:
     """Choose an ensemble from validation predictions. Ctrl-C keeps the best so far."""
-    from qprune.cli.parsing import parse_operating_point, parse_options, parse_params
-    from qprune.cli.terminal import console, print_findings, print_json, print_notes, say
     from qprune.cli.watching import Watcher
-    from qprune.client.errors import ConflictError
-    from qprune.engine.recipe import Recipe
-    from qprune.selection import display
 
     if not files and dataset is None:
         raise typer.BadParameter("give files, or --dataset with --server.", param_hint="FILES")
     if dataset is not None and server is None:
         fail("--dataset names a dataset on a server. Add --server.")
-    if dataset is not None and (files or labels or options != "{}"):
+    if dataset is not None and (files or labels or parse_options(options)):
         fail("--dataset is on the server already. Leave out FILES, --labels and --options.")
     if incumbent is not None and no_incumbent:
         fail("--incumbent and --no-incumbent contradict each other. Leave one out.")
@@ -176,118 +113,99 @@ def select(
         fail("a server sets its own threads. Leave out --threads or --server.")
     if pick != "best" and not out:
         fail("--pick chooses the recipe that --out saves. Add --out, or leave out --pick.")
-    if out:
-        check_out(out, [*(files or ()), labels])
-    with exit_on_error(), Watcher() as watcher:
-        is_recipe = baseline is not None and baseline.lower().endswith(".json")
-        flags: dict[str, Any] = {
-            "method": method,
-            "params": parse_params(param, "--param episodes=500") if param else None,
-            "metric": metric,
-            "seed": seed,
-            "baseline": Recipe.load(Path(baseline)) if baseline and is_recipe else baseline,
-            "estimate": estimate,
-            "max_members": max_members,
-            "max_cost": max_cost,
-            "time_limit": time_limit,
-            "include": include or None,
-            "exclude": exclude or None,
-            "candidates": candidates or None,
-            "operating_point": operating_point and parse_operating_point(operating_point),
-            "scale_series": scale_series,
-            "refit_baseline": refit_baseline,
-            "name": name,
-            "project": project,
-            "callback_url": callback_url,
-        }
-        arguments = parse_options(options).model_dump(exclude_unset=True) | _to_send(
-            flags, clear or []
-        )
-        if incumbent is not None or no_incumbent:
-            arguments["incumbent"] = incumbent
+    check_out(out, labels, *files or ())
+    arguments = parse_options(options) | _spec(context.params)
+    with Watcher() as watcher:
         if server is None:
-            from qprune.local import select as select_locally
-
-            result = select_locally(files, labels, threads=threads, watch=watcher, **arguments)
+            result = qprune.select(files, labels, threads=threads, watch=watcher, **arguments)
         else:
-            from qprune.client.client import Client
-
-            with Client(server) as client:
+            with qprune.Client(server) as client:
                 try:
                     if dataset is None:
                         result = client.select(files, labels, watch=watcher, **arguments)
                     else:
                         result = client.wait(client.submit(dataset, **arguments).id, watcher)
-                except ConflictError:
+                except qprune.ConflictError:
                     if not watcher.interrupted:
                         raise
                     say("The job was cancelled before it had an ensemble.", stderr=True)
-                    raise typer.Exit(INTERRUPTED) from None
+                    raise typer.Exit(output.INTERRUPTED) from None
     blocked = not force and _is_blocked(result, pick)
-    is_spared = blocked and out is not None and out.is_file()
+    keeps_out = blocked and out is not None and out.is_file()
     # The recipe is saved first, so that a closed pipe cannot lose it.
     try:
-        if out and not is_spared:
-            with writing(out):
+        if out and not keeps_out:
+            with output.writing(out):
                 result.save(out, pick)
     finally:
-        print_notes(result.report.notes, stderr=True)
-        print_findings(result.findings, stderr=True)
-        if as_json:
-            print_json(result.model_dump(mode="json"))
-        else:
-            console().print(display.for_terminal(result, result.spec))
-    if result.job_id:
-        say(f"The server keeps this as {result.job_id}.", stderr=True)
-    if result.decision and result.decision.action == "hold":
-        say(f"The job is held, so the project {project} does not deploy it.", "yellow", stderr=True)
-    if is_spared:
-        say(
-            f"A finding blocks this answer, so {out} is unchanged. --force replaces it.",
-            stderr=True,
-        )
+        _print_result(result, as_json)
+    if keeps_out:
+        say(f"A finding blocks this answer, so {out} is kept. --force replaces it.", stderr=True)
     elif out:
         saved = "the recipe" if pick == "best" else "the best single model's recipe"
         say(f"Saved {saved}. To apply it: {_predict_command(result, pick, out)}", stderr=True)
     if result.stop_reason == "cancelled":
-        raise typer.Exit(INTERRUPTED)
+        raise typer.Exit(output.INTERRUPTED)
     if blocked:
-        raise typer.Exit(BLOCKED)
+        raise typer.Exit(output.BLOCKED)
 
 
-def _to_send(flags: dict[str, Any], clear: list[str]) -> dict[str, Any]:
-    """The flags that were given, and a null for each setting to clear. A project sets the rest."""
-    from qprune.errors import unknown
+def _spec(flags: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a job's spec that the flags of the same names set. A project sets the rest."""
+    from qprune.spec import Spec
 
-    given = {name: value for name, value in flags.items() if value is not None}
-    for typed in clear:
-        if (name := typed.replace("-", "_")) not in flags:
-            raise unknown("--clear", "setting", typed, list(flags))
-        if flags[name] is not None:
+    unset: tuple[object, ...] = (None, (), [])
+    spec = {name: flags[name] for name in Spec.model_fields if flags.get(name) not in unset}
+    if flags["param"]:
+        spec["params"] = parse_params(flags["param"], "--param episodes=500")
+    if "operating_point" in spec:
+        spec["operating_point"] = parse_operating_point(spec["operating_point"])
+    if spec.get("baseline", "").lower().endswith(".json"):
+        spec["baseline"] = Path(spec["baseline"])
+    if flags["no_incumbent"]:
+        spec["incumbent"] = None
+    settings = ["params", *(name for name in Spec.model_fields if name in flags)]
+    for typed in flags["clear"] or ():
+        if (name := typed.replace("-", "_")) not in settings:
+            raise unknown("--clear", "setting", typed, settings)
+        if spec.get(name) is not None:
             fail(f"--clear {typed} names a setting that this command sets. Leave one out.")
-        given[name] = None
-    return given
+        spec[name] = None
+    return spec
 
 
-def _is_blocked(result: "Selection", pick: str) -> bool:
+def _is_blocked(result: "qprune.Selection", pick: str) -> bool:
     """To pick the best single model is the remedy for an answer that loses to it."""
     remedied = ("worse_than_baseline", [result.baselines.best_single.model])
     return any(pick == "best" or (f.code, f.models) != remedied for f in result.blocking)
 
 
-def _predict_command(result: "Selection", pick: str, out: Path) -> str:
+def _print_result(result: "qprune.Selection", as_json: bool) -> None:
+    """The answer goes to standard output, and all else to standard error."""
+    output.print_report(result.report.model_copy(update={"findings": result.findings}))
+    if as_json:
+        output.print_json(result)
+    else:
+        output.console().print(result.model_copy(update={"findings": []}))
+    if result.job_id:
+        say(f"The server keeps this as {result.job_id}.", stderr=True)
+    if result.decision and result.decision.action == "hold":
+        say(f"The job is held, so {result.spec.project} does not deploy it.", "yellow", stderr=True)
+
+
+def _predict_command(result: "qprune.Selection", pick: str, out: Path) -> str:
     """With the options that a recipe, which takes probabilities in its own order, leaves out."""
     read, recipe = result.options, result.recipe(pick)
-    needed: dict[str, Any] = {}
-    members = [member.model for member in recipe.members]
-    scales = {name: read.values_by_model.get(name, read.values) for name in members}
+    of_text = {"encoding", "separator", "decimal", "header_row"}
+    of_layout = {"model_column", "score_of", "keep_columns", "hub_target"}
+    needed = read.model_dump(include=of_text | of_layout, exclude_defaults=True)
+    scales = {m.model: read.values_by_model.get(m.model, read.values) for m in recipe.lineup}
     if unusual := {k: v for k, v in scales.items() if v not in (None, "probabilities")}:
         needed["values_by_model"] = unusual
     if read.classes and tuple(read.classes) != recipe.classes:
         needed["classes"] = read.classes
     if read.quantiles and tuple(read.quantiles) != recipe.quantiles:
         needed["quantiles"] = read.quantiles
-    needed |= read.model_dump(include=_OPTIONS_FOR_NEW_ROWS, exclude_defaults=True)
     if read.id_column not in (None, "", "id"):
         needed["id_column"] = read.id_column
     options = ["--options", json.dumps(needed)] if needed else []

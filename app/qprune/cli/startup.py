@@ -4,7 +4,7 @@ import errno
 import ipaddress
 import socket
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
 from qprune.callbacks import tls_context
-from qprune.cli.errors import exit_on_error, fail
+from qprune.cli.output import fail, writing
 from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.store.errors import UnavailableError, UnusableDatabaseError
@@ -20,18 +20,21 @@ from qprune.workers import Workers
 
 
 def load_settings(data_dir: Path | None) -> Settings:
-    """The environment's settings, with the command line's data folder."""
+    """The environment's settings, with the command line's data folder. Any broker is tried."""
     try:
         settings = Settings() if data_dir is None else Settings(data_dir=data_dir)
     except ValidationError as invalid:
-        fail(
-            " ".join(
-                error["msg"].removeprefix("Value error, ")
-                if error["type"] == "value_error"
-                else f"QPRUNE_{str(error['loc'][0]).upper()}: {error['msg']}."
-                for error in invalid.errors()
-            )
+        faults = (
+            error["msg"].removeprefix("Value error, ")
+            if error["type"] == "value_error"
+            else f"QPRUNE_{str(error['loc'][0]).upper()}: {error['msg']}."
+            for error in invalid.errors()
         )
+        fail(" ".join(faults))
+    if settings.broker_url:
+        from qprune_worker.broker_check import check_broker
+
+        check_broker(settings)
     return settings
 
 
@@ -60,13 +63,11 @@ def listen(host: str, port: int, allow_remote: bool) -> socket.socket:
 
 
 @contextmanager
-def starting(settings: Settings) -> Iterator[None]:
+def checked_storage(settings: Settings) -> Iterator[None]:
     """Check the data folder, and explain a database that the block cannot use."""
-    try:
+    with writing(settings.data_dir, "--data-dir"):
         settings.data_dir.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=settings.data_dir).close()
-    except OSError as error:
-        fail(f"cannot write to {settings.data_dir}: {error.strerror}. Choose another --data-dir.")
     where = "QPRUNE_DATABASE_URL" if settings.database_url else f"the files in {settings.data_dir}"
     try:
         yield
@@ -78,32 +79,21 @@ def starting(settings: Settings) -> Iterator[None]:
 
 
 @contextmanager
-def migrating(settings: Settings) -> Iterator[None]:
-    """Like `starting`, for a block that brings the tables up to date."""
+def migrating() -> Iterator[None]:
+    """Explain tables that the block cannot bring up to date."""
     from alembic.util import CommandError  # slow to import, so a worker is launched first
 
     try:
-        with starting(settings):
-            yield
+        yield
     except CommandError as error:
         fail(f"cannot migrate the database: {error}. If a newer qprune made it, upgrade this one.")
-
-
-@contextmanager
-def opened_database(settings: Settings) -> Iterator[Database]:
-    """The database, as yet unmigrated."""
-    with starting(settings):
-        db = Database(settings)
-    with closing(db):
-        yield db
 
 
 @contextmanager
 def launched_workers(settings: Settings, db: Database, processes: int) -> Iterator[Workers]:
     """The workers, for the API to start. An embedded one already loads while the API does."""
     if settings.callback_hosts:
-        with exit_on_error():
-            tls_context()
+        tls_context()  # Fails now if the certificates cannot be read.
     if settings.broker_url:
         from qprune_worker.distributed import DistributedWorkers
 

@@ -20,17 +20,11 @@ from qprune.formats.options import Options
 from qprune.formats.writing.uploads import to_files
 from qprune.resources import Dataset, Item, Job, Page, Project, Status
 from qprune.selection import Selection, Watch
-from qprune.selection.arguments import (
-    OptionsArguments,
-    SelectArguments,
-    SpecArguments,
-    parse,
-    split_arguments,
-)
+from qprune.selection.arguments import OptionsDict, SelectDict, SpecDict, parse, split_arguments
 from qprune.spec import Spec
 
 _WATCH_SECONDS = 0.25
-_POLL_SECONDS = 25
+_LONG_POLL_SECONDS = 25
 """Below the time after which proxies commonly drop a silent request."""
 
 
@@ -47,9 +41,9 @@ class Client:
     def __init__(
         self, url: str, api_key: str | None = None, *, retries: int = 4, timeout: float = 300
     ) -> None:
-        key = os.environ.get("QPRUNE_API_KEY") if api_key is None else api_key
-        self._server = Connection(url, key, retries, timeout, self._trust_env)
-        self._poll_seconds = min(_POLL_SECONDS, timeout / 2)
+        key = os.environ.get("QPRUNE_API_KEY", "") if api_key is None else api_key
+        self._server = Connection(url, key.strip(), retries, timeout, self._trust_env)
+        self._long_poll = min(_LONG_POLL_SECONDS, timeout / 2)
 
     def __enter__(self) -> Self:
         return self
@@ -67,7 +61,7 @@ class Client:
         labels: Any = None,
         *,
         watch: Watch | None = None,
-        **arguments: Unpack[SelectArguments],
+        **arguments: Unpack[SelectDict],
     ) -> Selection:
         """As `qprune.select`, on the server, which keeps the dataset and the job."""
         job = self._submit_with("/v1/jobs", predictions, labels, arguments)
@@ -79,58 +73,45 @@ class Client:
                 self.cancel(job.id, wait=0)
             raise
 
-    def _submit_with(
-        self, path: str, predictions: Any, labels: Any, arguments: SelectArguments
-    ) -> Job:
+    def _submit_with(self, path: str, predictions: Any, labels: Any, arguments: SelectDict) -> Job:
         spec, options = split_arguments(arguments)
-        form = _form(predictions, labels, options, job=json.dumps(_set_fields(spec)))
-        return self._server.create(Job, path, form, form.headers)
+        return self._server.ask(Job, "POST", path, _form(predictions, labels, options, job=spec))
 
     def upload(
-        self, predictions: Any, labels: Any = None, **options: Unpack[OptionsArguments]
+        self, predictions: Any, labels: Any = None, **options: Unpack[OptionsDict]
     ) -> Dataset:
         """Store predictions and labels once, for any number of jobs."""
         return self._store("/v1/datasets", predictions, labels, options)
 
     def add_models(
-        self,
-        dataset_id: str,
-        predictions: Any,
-        labels: Any = None,
-        **options: Unpack[OptionsArguments],
+        self, dataset_id: str, predictions: Any, labels: Any = None, **options: Unpack[OptionsDict]
     ) -> Dataset:
         """A new dataset: this one with more models' predictions for the same rows."""
         return self._store(_path("datasets", dataset_id) + "/models", predictions, labels, options)
 
     def add_rows(
-        self,
-        dataset_id: str,
-        predictions: Any,
-        labels: Any = None,
-        **options: Unpack[OptionsArguments],
+        self, dataset_id: str, predictions: Any, labels: Any = None, **options: Unpack[OptionsDict]
     ) -> Dataset:
         """A new dataset: this one with the same models' predictions for more rows."""
         return self._store(_path("datasets", dataset_id) + "/rows", predictions, labels, options)
 
-    def _store(
-        self, path: str, predictions: Any, labels: Any, options: OptionsArguments
-    ) -> Dataset:
+    def _store(self, path: str, predictions: Any, labels: Any, options: OptionsDict) -> Dataset:
         form = _form(predictions, labels, parse(Options, options))
-        return self._server.create(Dataset, path, form, form.headers)
+        return self._server.ask(Dataset, "POST", path, form)
 
-    def submit(self, dataset_id: str, **spec: Unpack[SpecArguments]) -> Job:
+    def submit(self, dataset_id: str, **spec: Unpack[SpecDict]) -> Job:
         """Start a job on a stored dataset, without waiting for it."""
-        body = json.dumps({"dataset_id": dataset_id, **_set_fields(parse(Spec, spec))})
-        return self._server.create(Job, "/v1/jobs", body, {"Content-Type": "application/json"})
+        body = {"dataset_id": dataset_id, **_set_fields(parse(Spec, spec))}
+        return self._server.ask(Job, "POST", "/v1/jobs", body)
 
     def job(self, job_id: str, wait: float = 0) -> Job:
         """A job, once it has ended or `wait` seconds have passed."""
         deadline = time.monotonic() + wait
         while True:
             left = max(0.0, deadline - time.monotonic())
-            held = round(min(left, self._poll_seconds), 3)
+            held = round(min(left, self._long_poll), 3)
             job = self._server.ask(Job, "GET", _path("jobs", job_id), wait=held)
-            if job.ended or left <= self._poll_seconds:
+            if job.ended or left <= self._long_poll:
                 return job
 
     def wait(self, job_id: str, watch: Watch | None = None) -> Selection:
@@ -152,9 +133,7 @@ class Client:
         """Each improvement as it comes, from the first, until the job ends."""
         path, after, ended = _path("jobs", job_id) + "/snapshots", 0, False
         while True:
-            page = self._server.ask(
-                Page[Snapshot], "GET", path, after=after, wait=self._poll_seconds
-            )
+            page = self._server.ask(Page[Snapshot], "GET", path, after=after, wait=self._long_poll)
             yield from page.items
             if page.items:
                 after = page.items[-1].seq
@@ -202,9 +181,8 @@ class Client:
         dialect: str | None = None,
     ) -> str:
         """A job's ensemble as the text of a file that runs without qprune, or as its recipe."""
-        given = {"format": format, "pick": pick, "missing": missing, "dialect": dialect}
-        query = {name: value for name, value in given.items() if value is not None}
-        return self._server.text(_path("jobs", job_id) + "/export", **query)
+        query: Any = {"format": format, "pick": pick, "missing": missing, "dialect": dialect}
+        return self._server.send("GET", _path("jobs", job_id) + "/export", **query).text
 
     def jobs(
         self,
@@ -224,29 +202,19 @@ class Client:
         return self._server.ask(Project, "GET", _project(name))
 
     def add_project_rows(
-        self,
-        project: str,
-        /,
-        predictions: Any,
-        labels: Any = None,
-        **arguments: Unpack[SelectArguments],
+        self, project: str, /, predictions: Any, labels: Any = None, **arguments: Unpack[SelectDict]
     ) -> Job:
         """Add a batch of rows to a project, and start its next job."""
         return self._submit_with(_project(project) + "/rows", predictions, labels, arguments)
 
     def add_project_models(
-        self,
-        project: str,
-        /,
-        predictions: Any,
-        labels: Any = None,
-        **arguments: Unpack[SelectArguments],
+        self, project: str, /, predictions: Any, labels: Any = None, **arguments: Unpack[SelectDict]
     ) -> Job:
         """Add models to a project, and start its next job."""
         return self._submit_with(_project(project) + "/models", predictions, labels, arguments)
 
     def correct_labels(
-        self, project: str, /, batch_id: str, labels: Any, **arguments: Unpack[SelectArguments]
+        self, project: str, /, batch_id: str, labels: Any, **arguments: Unpack[SelectDict]
     ) -> Job:
         """Replace a batch's labels, and start the project's next job.
 
@@ -256,7 +224,7 @@ class Client:
 
     def take_back(self, project: str, batch_id: str) -> Job:
         """Remove a batch from a project, and start its next job."""
-        return self._server.create(Job, _batch(project, batch_id), None, {}, "DELETE")
+        return self._server.ask(Job, "DELETE", _batch(project, batch_id))
 
     def promote(self, project: str, job_id: str) -> Project:
         """Make any of a project's succeeded jobs current. This is also how to roll back."""
@@ -319,9 +287,10 @@ def _batch(project: str, batch_id: str) -> str:
     return _project(project) + _path("batches", batch_id).removeprefix("/v1")
 
 
-def _form(predictions: Any, labels: Any, options: Options, **texts: str) -> Form:
-    files = to_files(predictions, labels, options.ignore_columns)
-    return Form({"options": json.dumps(_set_fields(options)), **texts}, files)
+def _form(predictions: Any, labels: Any, options: Options, **more: Spec) -> Form:
+    fields: dict[str, Spec | Options] = {"options": options, **more}
+    texts = {name: json.dumps(_set_fields(model)) for name, model in fields.items()}
+    return Form(texts, to_files(predictions, labels, options.ignore_columns))
 
 
 def _set_fields(arguments: Spec | Options) -> dict[str, Any]:

@@ -1,9 +1,9 @@
 """Requests to a server, with a bounded number of retries for transient faults."""
 
+import json
 import random
 import time
 import uuid
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
@@ -11,15 +11,8 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel
 
-from qprune.client.errors import (
-    NotReadyError,
-    ServerError,
-    TooManyJobsError,
-    UnavailableError,
-    UnreachableError,
-    error_of,
-    foreign_answer,
-)
+from qprune.client import errors
+from qprune.client.form import Form
 from qprune.errors import InputError
 
 Answer = TypeVar("Answer", bound=BaseModel)
@@ -27,25 +20,21 @@ Answer = TypeVar("Answer", bound=BaseModel)
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 60
 _CONNECT_SECONDS = 10
+_TRANSIENT = (errors.UnreachableError, errors.UnavailableError, errors.TooManyJobsError)
 
 
 class Connection:
-    """Every request here is safe to repeat: those that create carry an idempotency key."""
+    """Every request is safe to repeat, because all its attempts carry one idempotency key."""
 
-    def __init__(
-        self, url: str, api_key: str | None, retries: int, timeout: float, trust_env: bool
-    ) -> None:
+    def __init__(self, url: str, key: str, retries: int, timeout: float, trust_env: bool) -> None:
         try:
             base = httpx.URL(url)
         except httpx.InvalidURL:
             base = httpx.URL()
         if base.scheme not in ("http", "https") or not base.host:
             raise InputError(f"{url!r} is not a server's URL. Give one like http://localhost:8000.")
-        key = (api_key or "").strip()
         if not (key.isascii() and key.isprintable()):
-            raise InputError(
-                "The API key has a character that is not printable ASCII. Copy it again."
-            )
+            raise InputError("The API key is not all printable ASCII. Copy it again.")
         self._retries = retries
         self._http = httpx.Client(
             base_url=base,
@@ -60,58 +49,50 @@ class Connection:
     def ask(
         self, answer: type[Answer], method: str, path: str, body: Any = None, **query: Any
     ) -> Answer:
-        """Make a request that changes nothing more if it is repeated. `body` is sent as JSON."""
-        given = {name: value for name, value in query.items() if value is not None}
-        return _parse(answer, self._send(method, path, params=given, json=body))
-
-    def text(self, path: str, **query: Any) -> str:
-        """Fetch an answer that is a file's text."""
-        return self._send("GET", path, params=query).text
-
-    def create(
-        self,
-        answer: type[Answer],
-        path: str,
-        content: Any,
-        headers: Mapping[str, str],
-        method: str = "POST",
-    ) -> Answer:
-        """Send a body that can be read again. However often it is sent, one resource is made."""
-        headers = {**headers, "Idempotency-Key": str(uuid.uuid4())}
-        return _parse(answer, self._send(method, path, content=content, headers=headers))
+        """Send a request, and read the JSON that answers it."""
+        response = self.send(method, path, body, **query)
+        try:
+            return answer.model_validate(response.json(), extra="ignore")
+        except ValueError as error:  # Not JSON, or not valid.
+            raise errors.ServerError(_foreign_answer(response), response.status_code) from error
 
     def delete(self, path: str) -> None:
-        self._send("DELETE", path, deletes=True)
+        self.send("DELETE", path, may_be_gone=True)
 
-    def _send(
-        self, method: str, path: str, *, deletes: bool = False, **request: Any
+    def send(
+        self, method: str, path: str, body: Any = None, may_be_gone: bool = False, **query: Any
     ) -> httpx.Response:
+        """The body is a `Form` or a JSON value. What is None in the query is left out."""
+        params = {name: value for name, value in query.items() if value is not None}
+        headers = {"Idempotency-Key": str(uuid.uuid4())}
+        if isinstance(body, Form):
+            headers |= body.headers
+        elif body is not None:
+            body, headers["Content-Type"] = json.dumps(body), "application/json"
+        request: dict[str, Any] = {"params": params, "content": body, "headers": headers}
         attempt = 0
         while True:
-            asked = 0.0
             try:
                 response = self._http.request(method, path, **request)
             except httpx.RequestError as fault:
-                error: ServerError = self._unreachable(fault)
+                error, asked = self._unreachable(fault), 0.0
             else:
                 # A delete whose answer was lost finds nothing left when it is repeated.
-                gone = deletes and attempt > 0 and response.status_code == 404
-                if response.is_success or gone:
+                if response.is_success or (may_be_gone and attempt and response.status_code == 404):
                     return response
-                error, asked = error_of(response), _retry_after(response)
-            transient = isinstance(
-                error, UnreachableError | UnavailableError | TooManyJobsError
-            ) or (method == "POST" and isinstance(error, NotReadyError))
-            if not transient or attempt >= self._retries or asked > _LONGEST_PAUSE:
+                error, asked = _error_of(response), _retry_after(response)
+            is_early = method == "POST" and isinstance(error, errors.NotReadyError)
+            is_transient = is_early or isinstance(error, _TRANSIENT)
+            if not is_transient or attempt >= self._retries or asked > _LONGEST_PAUSE:
                 raise error
             # Clients that failed together must not all come back together.
             backoff = min(_FIRST_PAUSE * 2**attempt, _LONGEST_PAUSE) * random.uniform(0.5, 1)
             time.sleep(max(asked, backoff))
             attempt += 1
 
-    def _unreachable(self, fault: httpx.RequestError) -> UnreachableError:
+    def _unreachable(self, fault: httpx.RequestError) -> errors.ServerError:
         url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
-        error = UnreachableError(
+        error = errors.UnreachableError(
             f"No answer came from {url} ({str(fault) or type(fault).__name__}). "
             "Check the URL, and that `qprune serve` runs there."
         )
@@ -119,11 +100,26 @@ class Connection:
         return error
 
 
-def _parse(answer: type[Answer], response: httpx.Response) -> Answer:
+def _error_of(response: httpx.Response) -> errors.ServerError:
+    """The error that a response reports. A proxy's has no problem document."""
+    status = response.status_code
     try:
-        return answer.model_validate(response.json(), extra="ignore")
-    except ValueError as error:  # Not JSON, or not valid.
-        raise ServerError(foreign_answer(response), response.status_code) from error
+        problem = response.json()
+        detail, kind = str(problem["detail"]), str(problem["type"])
+    except (ValueError, LookupError, TypeError):
+        detail, kind = _foreign_answer(response), None
+    if kind == "urn:qprune:problem:not-ready":
+        return errors.NotReadyError(detail, status, kind)
+    return errors.BY_STATUS.get(status, errors.ServerError)(detail, status, kind)
+
+
+def _foreign_answer(response: httpx.Response) -> str:
+    """What to say of an answer that no qprune server would give."""
+    url = response.url.copy_with(userinfo=b"", query=None)
+    return (
+        f"{url} answered {response.status_code} {response.reason_phrase}, but not as qprune does. "
+        "Check the URL, and any proxy in between."
+    )
 
 
 def _retry_after(response: httpx.Response) -> float:

@@ -1,11 +1,6 @@
 """What a call to a server can raise."""
 
-from typing import TYPE_CHECKING
-
 from qprune.errors import InputError
-
-if TYPE_CHECKING:  # A local command catches these errors too, and has no use for httpx.
-    import httpx
 
 
 class ServerError(Exception):
@@ -59,38 +54,12 @@ class JobFailedError(ServerError):
     """The job ended in an error. `Client.best` still gives its best, if it had one."""
 
 
-_BY_STATUS: dict[int, type[ServerError]] = {
-    401: UnauthorizedError,
-    403: UnauthorizedError,
+BY_STATUS: dict[int, type[ServerError]] = {
+    **dict.fromkeys((401, 403), UnauthorizedError),
     404: NotFoundError,
-    408: UnavailableError,
     409: ConflictError,
     413: TooLargeError,
     422: InvalidInputError,
     429: TooManyJobsError,
-    502: UnavailableError,
-    503: UnavailableError,
-    504: UnavailableError,
+    **dict.fromkeys((408, 502, 503, 504), UnavailableError),
 }
-
-
-def error_of(response: "httpx.Response") -> ServerError:
-    """The error that a response reports. A proxy's has no problem document."""
-    status = response.status_code
-    try:
-        problem = response.json()
-        detail, kind = str(problem["detail"]), str(problem["type"])
-    except (ValueError, LookupError, TypeError):
-        detail, kind = foreign_answer(response), None
-    if kind == "urn:qprune:problem:not-ready":
-        return NotReadyError(detail, status, kind)
-    return _BY_STATUS.get(status, ServerError)(detail, status, kind)
-
-
-def foreign_answer(response: "httpx.Response") -> str:
-    """What to say of an answer that no qprune server would give."""
-    url = response.url.copy_with(userinfo=b"", query=None)
-    return (
-        f"{url} answered {response.status_code} {response.reason_phrase}, but not as qprune does. "
-        "Check the URL, and any proxy in between."
-    )

@@ -7,11 +7,14 @@ from qprune.engine.library import Library
 from qprune.engine.scoring.folds import known_before
 from qprune.errors import InputError
 
+Split = tuple[Ints, Ints]
+"""The selection rows and the test rows."""
+
 
 def holdout_split(
     library: Library, test_share: float, selection_rows: int | None, seed: int
-) -> tuple[Ints, Ints]:
-    """The selection rows and the test rows. Rows that weigh nothing are in neither."""
+) -> Split:
+    """Rows that weigh nothing are on neither side."""
     kept = np.flatnonzero(library.row_weights > 0)
     random = np.random.default_rng([seed, 0])
     groups = kept if library.groups is None else library.groups[kept]

@@ -1,16 +1,17 @@
 """The experiment: every method on the same splits and the same growing pools."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before threads can be limited)
 from joblib import Parallel, delayed, parallel_config
+from rich.console import Console
+from rich.progress import track
 from threadpoolctl import threadpool_limits
 
-from qprune.compare.splits import holdout_split
-from qprune.engine.arrays import Ints
+from qprune.compare.splits import Split, holdout_split
 from qprune.engine.library import Library
 from qprune.engine.scoring.measure import held_out_score
 from qprune.engine.spec.limits import Limits
@@ -22,7 +23,7 @@ from qprune.spec import Spec
 _MOST_POOLS = 20
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Protocol:
     """How the trials are drawn. Repeat r takes all its randomness from `seed` + r."""
 
@@ -57,11 +58,7 @@ def pool_sizes(models: int, step: int | None) -> list[int]:
 
 
 def run_trials(
-    libraries: Mapping[str, Library],
-    methods: Mapping[str, Spec],
-    protocol: Protocol,
-    jobs: int = 1,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    libraries: Mapping[str, Library], methods: Mapping[str, Spec], protocol: Protocol, jobs: int = 1
 ) -> list[Trial]:
     """The trials by library, repeat, pool and method, the same for any number of `jobs`."""
     tasks = []
@@ -76,47 +73,36 @@ def run_trials(
             order = np.random.default_rng([seed, 1]).permutation(len(candidates))
             for size in pool_sizes(len(candidates), protocol.pool_step):
                 pool = [candidates[model] for model in order[:size]]
-                tasks.append(
-                    delayed(_try_pool)(name, library, rows, pool, repeat, methods, protocol)
-                )
+                drawn = {"candidates": pool, "seed": seed, "estimate": False}
+                specs = {method: spec.model_copy(update=drawn) for method, spec in methods.items()}
+                tasks.append(delayed(_try_pool)(name, library, rows, specs, repeat, protocol.pick))
 
-    trials: list[Trial] = []
-    total = len(tasks) * len(methods)
-    on_progress(0, total)
     with parallel_config("loky", inner_max_num_threads=1), threadpool_limits(1):
-        for batch in Parallel(min(jobs, len(tasks)), return_as="generator", batch_size=1)(tasks):
-            trials += batch
-            on_progress(len(trials), total)
-    return trials
+        pools = Parallel(min(jobs, len(tasks)), return_as="generator", batch_size=1)(tasks)
+        pools = track(pools, "Trials", len(tasks), console=Console(stderr=True))
+        return [trial for trials in pools for trial in trials]
 
 
 def _try_pool(
-    name: str,
-    library: Library,
-    rows: tuple[Ints, Ints],
-    pool: list[str],
-    repeat: int,
-    methods: Mapping[str, Spec],
-    protocol: Protocol,
+    name: str, library: Library, rows: Split, specs: Mapping[str, Spec], repeat: int, pick: str
 ) -> list[Trial]:
     selection, test = map(library.take, rows)
     summary = summarise(selection)
     trials = []
-    for method, asked in methods.items():
-        drawn = {"candidates": pool, "seed": protocol.seed + repeat, "estimate": False}
+    for method, asked in specs.items():
         try:
-            result = select_library(selection, asked.model_copy(update=drawn))
+            result = select_library(selection, asked)
         except InputError as error:
             raise InputError(f"method {method!r} on {name!r}: {error}") from None
         spec = result.spec
-        answer = result.policy if protocol.pick == "policy" and result.policy else result.best
+        answer = result.policy if pick == "policy" and result.policy else result.best
         limits = Limits(summary, spec)
         assert spec.metric is not None
         trials.append(
             Trial(
                 library=name,
                 method=method,
-                pool=len(pool),
+                pool=len(asked.candidates or ()),
                 repeat=repeat,
                 metric=spec.metric,
                 selection_score=answer.score,

@@ -1,7 +1,7 @@
 """Train a library of real models on data that ships with scikit-learn."""
 
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn import datasets
@@ -15,17 +15,10 @@ from qprune.engine.library import Library
 from qprune.engine.tasks import TASKS, TaskName
 
 
-class TestSet(NamedTuple):
-    """Rows that are in no library: each model's probabilities for them, and their labels."""
+def train_digits(seed: int = 0) -> tuple[Library, dict[str, Floats], Array]:
+    """A library from three quarters of the digits, and the predictions and labels of the rest.
 
-    predictions: dict[str, Floats]
-    labels: Array
-
-
-def train_digits(seed: int = 0) -> tuple[Library, TestSet]:
-    """A library from three quarters of the digits, and a test set from the rest.
-
-    As for a deployment, the models that predict the test set are refitted on the library's rows.
+    As for a deployment, the models that predict the rest are refitted on the library's rows.
     """
     features, labels = datasets.load_digits(return_X_y=True)
     features, test_features, labels, test_labels = train_test_split(
@@ -38,7 +31,7 @@ def train_digits(seed: int = 0) -> tuple[Library, TestSet]:
             name: model.fit(features, labels).predict_proba(test_features)
             for name, model in models.items()
         }
-    return library, TestSet(predictions, test_labels)
+    return library, predictions, test_labels
 
 
 def out_of_fold(
@@ -51,15 +44,14 @@ def out_of_fold(
     seed: int = 0,
 ) -> Library:
     """Seed the models, and predict out of fold. Costs are measured microseconds a row."""
-    splitter = StratifiedKFold if classes else KFold
-    splits = list(splitter(folds, shuffle=True, random_state=seed).split(features, labels))
+    splitter = (StratifiedKFold if classes else KFold)(folds, shuffle=True, random_state=seed)
     predictions, costs = [], {}
     # On so few rows threads only slow the models down, and would blur their costs.
     with threadpool_limits(1):
         for name, model in models.items():
             seeds = [key for key in model.get_params() if key.endswith("random_state")]
             model.set_params(**dict.fromkeys(seeds, seed))
-            values, costs[name] = _cross_predict(model, features, labels, classes, splits)
+            values, costs[name] = _cross_predict(model, features, labels, splitter)
             predictions.append(TASKS[task].from_probabilities(values))
     return Library(
         task=task,
@@ -72,21 +64,15 @@ def out_of_fold(
     )
 
 
-def _cross_predict(
-    model: Any,
-    features: Floats,
-    labels: Array,
-    classes: tuple[str, ...],
-    splits: list[tuple[Array, Array]],
-) -> tuple[Floats, float]:
+def _cross_predict(model: Any, features: Floats, labels: Array, folds: Any) -> tuple[Floats, float]:
     """Each row's prediction by a model that never saw it, and the microseconds a row took."""
-    values = np.empty((len(labels), len(classes)) if classes else len(labels))
-    seconds = []
-    for train, test in splits:
+    rows, values, seconds = [], [], []
+    for train, test in folds.split(features, labels):
         fitted = clone(model).fit(features[train], labels[train])
-        predict = fitted.predict_proba if classes else fitted.predict
+        predict = getattr(fitted, "predict_proba", fitted.predict)
         start = time.perf_counter()
-        values[test] = predict(features[test])
+        values.append(predict(features[test]))
         seconds.append((time.perf_counter() - start) / len(test))
+        rows += test.tolist()
     # The quickest fold is the one that the machine's other work disturbed least.
-    return values, round(min(seconds) * 1e6, 2)
+    return np.concatenate(values)[np.argsort(rows)], round(min(seconds) * 1e6, 2)

@@ -19,7 +19,7 @@ from qprune.spec import Spec
 Model = TypeVar("Model", Spec, Options)
 
 
-class SpecArguments(TypedDict, total=False):
+class SpecDict(TypedDict, total=False):
     """The fields of `Spec`: what a job is asked to do."""
 
     method: str
@@ -67,7 +67,7 @@ class SpecArguments(TypedDict, total=False):
     """On a server, an address that is sent the job in a signed POST when it ends."""
 
 
-class OptionsArguments(TypedDict, total=False):
+class OptionsDict(TypedDict, total=False):
     """The fields of `Options`: how to read the predictions, where they are ambiguous."""
 
     name: str | None
@@ -134,7 +134,7 @@ class OptionsArguments(TypedDict, total=False):
     """Which of a forecast hub's targets to read."""
 
 
-class SelectArguments(SpecArguments, OptionsArguments):
+class SelectDict(SpecDict, OptionsDict):
     """Both, for the calls that read predictions and also search."""
 
 
@@ -151,8 +151,10 @@ def parse(model: type[Model], arguments: Mapping[str, Any]) -> Model:
     """The arguments as a spec alone, or as options alone."""
     _check_names(arguments, model.model_fields)
     arguments = dict(arguments)
-    if "incumbent" in arguments and not _is_job_id(arguments["incumbent"]):
-        arguments["incumbent"] = _recipe("incumbent", arguments["incumbent"])
+    incumbent = arguments.get("incumbent")
+    is_job_id = isinstance(incumbent, str) and re.fullmatch(r"job_\w+", incumbent)
+    if isinstance(incumbent, Result | os.PathLike | str | Mapping) and not is_job_id:
+        arguments["incumbent"] = _recipe("incumbent", incumbent)
     # Text is a model's name here, and a mapping is checked with the rest of the spec.
     if isinstance(arguments.get("baseline"), Result | os.PathLike):
         arguments["baseline"] = _recipe("baseline", arguments["baseline"])
@@ -162,18 +164,9 @@ def parse(model: type[Model], arguments: Mapping[str, Any]) -> Model:
         raise InputError.of(error) from None
 
 
-def _is_job_id(given: Any) -> bool:
-    return isinstance(given, str) and bool(re.fullmatch(r"job_\w+", given))
-
-
-def _recipe(field: str, given: Any) -> Any:
-    """The recipe that `given` holds. Anything else is left for the spec to check."""
-    if isinstance(given, Result):
-        return given.recipe()
-    if not isinstance(given, str | os.PathLike | Mapping):
-        return given
+def _recipe(field: str, given: Result | FilePath | Mapping[str, Any]) -> Recipe:
     try:
-        return Recipe.load(given)
+        return given.recipe() if isinstance(given, Result) else Recipe.load(given)
     except InputError as error:
         raise InputError(f"`{field}`: {error}") from None
 

@@ -1,13 +1,13 @@
 """A result as tables, for a terminal and for a notebook. Names are shown, never interpreted."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from html import escape
 from typing import TypeAlias
 
 from rich import box
-from rich.console import Console, Group, JustifyMethod, RenderableType
-from rich.table import Column, Table
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
 from rich.text import Text
 
 from qprune.engine.findings import Finding
@@ -17,15 +17,26 @@ from qprune.engine.results import Result
 from qprune.spec import Spec
 from qprune.text import visible
 
-_Grid: TypeAlias = list[tuple[str, ...]]
-"""A row of headers, then rows of a name and its numbers."""
+Grid: TypeAlias = list[Sequence[str]]
+"""A row of headers, then the rows of cells."""
 
 _RULE_HEADERS = ("after", "doubt", "then")
 
 
-def rich_table(columns: Iterable[Column], rows: Iterable[Iterable[str]]) -> Table:
-    """A table in the look that every command shares."""
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+def rich_table(
+    grid: Iterable[Sequence[str]], numbers: Container[str] = (), unwrapped: Container[str] = ()
+) -> Table:
+    """A table in the look that every command shares. Its first row holds the headers.
+
+    The columns named in `numbers` are aligned to the right, and are not wrapped either.
+    """
+    headers, *rows = grid
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        if header in numbers or header in unwrapped:
+            table.add_column(header, justify="right" if header in numbers else "left", no_wrap=True)
+        else:
+            table.add_column(header, overflow="fold")
     for row in rows:
         table.add_row(*(Text(visible(cell)) for cell in row))
     return table
@@ -39,10 +50,8 @@ def finding_line(finding: Finding, prefix: str = "") -> Text:
 def for_terminal(result: Result, spec: Spec, findings: Iterable[Finding] = ()) -> RenderableType:
     """The members, the baselines, the decision, the conclusion and these findings, for rich."""
     parts: list[RenderableType] = []
-    for (name, *headers), *rows in _grids(result, spec):
-        side: JustifyMethod = "left" if (name, *headers) == _RULE_HEADERS else "right"
-        numbers = (Column(header, justify=side, overflow="fold") for header in headers)
-        parts += [rich_table([Column(name, overflow="fold"), *numbers], rows), Text()]
+    for grid in _grids(result, spec):
+        parts += [rich_table(grid, () if grid[0] == _RULE_HEADERS else grid[0][1:]), Text()]
     lines = map(finding_line, findings)
     return Group(*parts, *(Text(visible(text)) for text in _paragraphs(result)), *lines)
 
@@ -79,7 +88,7 @@ def _paragraphs(result: Result) -> list[str]:
     return [f"Decision: {action}. {decision.reason}", result.conclusion]
 
 
-def _html_row(tag: str, cells: tuple[str, ...]) -> str:
+def _html_row(tag: str, cells: Sequence[str]) -> str:
     marked = (
         f'<{tag} style="text-align: {"right" if i else "left"}">{escape(visible(cell))}</{tag}>'
         for i, cell in enumerate(cells)
@@ -87,9 +96,9 @@ def _html_row(tag: str, cells: tuple[str, ...]) -> str:
     return f"<tr>{''.join(marked)}</tr>"
 
 
-def _rules(cascade: Recipe) -> _Grid:
+def _rules(cascade: Recipe) -> Grid:
     """A line for each rule. Only a stage's first line names its models."""
-    grid: _Grid = [_RULE_HEADERS]
+    grid: Grid = [_RULE_HEADERS]
     for stage in cascade.stages or ():
         after = ", ".join(stage.after) + " (corrected)" * bool(stage.correction)
         for i, rule in enumerate(stage.rules):
@@ -102,7 +111,7 @@ def _rules(cascade: Recipe) -> _Grid:
     return grid
 
 
-def _grids(result: Result, spec: Spec) -> list[_Grid]:
+def _grids(result: Result, spec: Spec) -> list[Grid]:
     ensemble = result.best.ensemble
     single, everything = result.baselines.best_single, result.baselines.all_models
     alone = {m.model: number(m.score) for m in result.models if m.score is not None}
@@ -130,7 +139,7 @@ def _grids(result: Result, spec: Spec) -> list[_Grid]:
     if ensemble.worst_cost is not None:
         mean = f"{number(ensemble.cost)} (worst {number(ensemble.worst_cost)})"
         scores[0] = (*scores[0][:3], mean)
-    grids: list[_Grid] = [
+    grids: list[Grid] = [
         [("member", "runs on" if ensemble.stages else "weight", f"{spec.metric} alone"), *members],
         *([_rules(ensemble)] if ensemble.stages else []),
         [("on the uploaded rows", str(spec.metric), "size", "cost"), *scores],

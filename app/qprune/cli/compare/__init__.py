@@ -1,1 +1,0 @@
-"""The `qprune compare` command."""
