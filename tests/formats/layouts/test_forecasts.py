@@ -242,7 +242,7 @@ def test_the_last_version_of_an_observation_is_used_and_others_must_agree():
     final = oracle.rename(columns={"oracle_value": "observation"}).assign(as_of="2025-06-01")
     both = pd.concat([final, final.assign(as_of="2025-01-01", observation=0.0)])
     check(values(output, both).library)
-    with pytest.raises(InputError, match=r"'observation' is both .* and 0 for '01 / 2024-11-09'"):
+    with pytest.raises(InputError, match=r"row 73 has the label '0', but .* row 1 has '32.08'"):
         values(output, both.drop(columns="as_of"))
 
 
@@ -312,7 +312,7 @@ def test_a_backtests_one_good_model_is_not_taken_for_in_sample(task):
 
 
 def test_a_baseline_of_quantiles_asks_for_the_task_that_a_frame_does_not_imply():
-    with pytest.raises(InputError, match=r"is regression\. Upload it with the same `task`"):
+    with pytest.raises(InputError, match=r"is regression\. Upload .* with the same `task`"):
         qprune.select(nixtla(MADE), baseline=recipe())
 
 

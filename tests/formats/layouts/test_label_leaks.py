@@ -66,3 +66,14 @@ def test_two_leaks_are_found_among_more_models_than_rows(kind):
     frame, _, y, p = honest_table(random, 80, 300)
     leak, frame = LEAKS[kind](y + 50, p + 50, random), frame + 50
     assert models_of(frame.assign(u=leak.round(2), v=-leak.round(1))) == set(frame) - {"y"}
+
+
+@pytest.mark.parametrize("kind", ["residual", "other units"])
+def test_a_leak_is_found_in_a_large_mapping_and_a_large_array(kind):
+    random = np.random.default_rng(0)
+    frame, _, y, p = honest_table(random, 80, 300)
+    leak, frame = LEAKS[kind](y + 50, p + 50, random), frame + 50
+    sent = frame.drop(columns="y").assign(z=leak.round(2))
+    for predictions in (dict(sent.items()), sent.to_numpy().T):
+        library = read_values(predictions, frame.y, Options()).library
+        np.testing.assert_allclose(library.predictions, sent.drop(columns="z").T)

@@ -17,6 +17,10 @@ MARKS = {
     "holdout": 1 - TRAINED,
     "train_flag": 1 * TRAINED,
     "partition": np.where(TRAINED, "trn", "tst"),
+    "Usage": np.where(TRAINED, "Training", "Leaderboard"),
+    "x": np.where(TRAINED, "Training", np.where(np.arange(ROWS) % 2, "PublicTest", "PrivateTest")),
+    "in_train": np.where(TRAINED, "yes", "no"),
+    "is_valid": np.where(TRAINED, np.nan, 1),
 }
 
 
@@ -36,6 +40,29 @@ def test_a_later_batch_loses_its_training_rows_and_the_groups_that_its_parent_la
     library = grown(reading(table()), "rows", [file("new.csv", batch.to_csv(index=False))]).library
     assert library.labels[ROWS:].tolist() == batch.y[~TRAINED].tolist()
     assert library.groups is None
+
+
+@pytest.mark.parametrize(
+    "split",
+    [TRAINED, 1 * TRAINED, (np.arange(ROWS) % 5 - 2).clip(0), np.where(TRAINED, "test", "build")],
+)
+def test_a_split_that_does_not_name_its_training_rows_is_refused(split):
+    frame = table().assign(split=split)
+    with pytest.raises(InputError, match="Write 'train' and 'test' in it"):
+        reading(frame)
+    assert reading(frame, ignore_columns=["split"]).library.rows == ROWS
+
+
+@pytest.mark.parametrize("split", [np.arange(ROWS) % 3, 0, np.where(TRAINED, "val", "test")])
+def test_folds_and_held_out_sets_under_the_header_split_keep_their_rows(split):
+    library = reading(table().assign(split=split)).library
+    assert (library.rows, library.models) == (ROWS, ("a", "b"))
+
+
+def test_a_predicted_class_named_train_marks_no_rows():
+    y = np.array(["train", "bus", "test tube"])[np.arange(ROWS) % 3]
+    frame = table().assign(y=y, a=np.roll(y, 1), b=np.sort(y)[::-1])
+    assert reading(frame).library.rows == ROWS
 
 
 def test_a_table_of_training_rows_alone_is_refused_until_the_column_is_ignored():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -25,19 +26,14 @@ def find_bounds(sample: Sample) -> Iterator[tuple[Column, str]]:
     """Those that are named so, and pairs that lie evenly around a model."""
     columns, values = sample.columns, sample.values
     sided = np.array([bool(_SIDE.search(header_key(column.name))) for column in columns])
-    found = {
-        c
-        for c in np.flatnonzero(sided).tolist()
-        if _is_bound(columns[c], values[c], values[~sided])
-    }
+    named = np.flatnonzero(sided).tolist()
+    found = {c for c in named if _is_bound(columns[c], values[c], values[~sided])}
     # A constant, or the labels with an offset, is in order with others for no such reason.
     varies = (np.ptp(values, axis=1) > 0) & (np.ptp(values - sample.y, axis=1) > 1e-9)
     rest = np.array([c for c in np.flatnonzero(varies) if columns[c].has_fractions], np.int64)
     uneven = []
     for centre, lows, highs in _enclosed(values, rest[:_MOST_UNNAMED]):
-        if centre in found:
-            continue
-        for low, high in ((low, high) for low in lows for high in highs):
+        for low, high in () if centre in found else product(lows, highs):
             if _are_one_sweep([columns[c] for c in (low, centre, high)]):
                 continue
             # Like models can be in order too, but few labels lie between them.
@@ -57,9 +53,7 @@ def find_bounds(sample: Sample) -> Iterator[tuple[Column, str]]:
                 "interval. If they are, list them in the option `ignore_columns`. If they are "
                 "models, list them in `keep_columns`."
             )
-    for c in sorted(found):
-        if columns[c] not in sample.kept:
-            yield columns[c], "a bound of an interval"
+    yield from ((columns[c], "a bound of an interval") for c in sorted(found))
 
 
 def _are_one_sweep(columns: list[Column]) -> bool:

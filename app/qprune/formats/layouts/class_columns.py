@@ -1,4 +1,4 @@
-"""Columns such as `rf_cat` and `rf_dog`, gathered into one model each."""
+"""Columns such as `rf_cat` and `rf_dog`, or `rf_0.1` and `rf_0.9`, gathered into one model each."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from qprune.engine.recipe.inputs import Classes, class_key, normalise_name, parse_decimal
+from qprune.formats.layouts.columns import replaced
 from qprune.formats.readers.array_axes import SAMPLE_SIZE, sums_to_one
 from qprune.formats.report import Report
+from qprune.formats.tables.forecasters import PLAIN_LEVELS, read_header
 from qprune.formats.tables.table import Column
 from qprune.formats.tables.vocabulary import names_no_model, names_probability
 
@@ -108,6 +110,16 @@ def as_matrix(arrays: list[np.ndarray]) -> np.ndarray | None:
     return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)
 
 
+def gather_levels(columns: list[Column]) -> list[Column]:
+    """The columns, with those whose headers end in levels stacked under their model's name."""
+    models: dict[str, dict[Column, str]] = defaultdict(dict)
+    for column in columns:
+        if column.width == 1 and (read := read_header(column.name, PLAIN_LEVELS)):
+            models[read[0]][column] = str(read[1])
+    stacked = {name: stack(name, own) for name, own in models.items()}
+    return replaced(columns, {c: stacked[name] for name, own in models.items() for c in own})
+
+
 def gather_class_columns(columns: list[Column], classes: Classes, report: Report) -> list[Column]:
     """Replace each model's class columns by one column, in the place of the first."""
     columns = gather_numbered(columns, classes)
@@ -120,14 +132,11 @@ def gather_class_columns(columns: list[Column], classes: Classes, report: Report
             continue
         spare = [c for c in loose if c not in gathered and _owner(c, models) == model]
         group = _with_absent_classes(model, group, spare)
-        if not are_probabilities(list(group)) and not _are_classes(model, group, classes):
-            continue
-        gathered |= dict.fromkeys(group, stack(model, group))
+        if are_probabilities(list(group)) or _are_classes(model, group, classes):
+            gathered |= dict.fromkeys(group, stack(model, group))
     if gathered:
-        report.note(
-            "Columns whose names hold a class were read as one model's values for each class."
-        )
-    return list(dict.fromkeys(gathered.get(column, column) for column in columns))
+        report.note("Columns whose names hold a class were read as one model's values by class.")
+    return replaced(columns, gathered)
 
 
 def _owner(column: Column, models: Collection[str]) -> str:
@@ -171,7 +180,7 @@ def gather_numbered(columns: list[Column], classes: Classes) -> list[Column]:
         if is_free and len(group) == len(classes) > 1 and are_probabilities(list(group.values())):
             own = stack(model, {group[i]: "" for i in range(len(classes))})
             gathered |= dict.fromkeys(group.values(), replace(own, classes=None))
-    return list(dict.fromkeys(gathered.get(column, column) for column in columns))
+    return replaced(columns, gathered)
 
 
 def mark_class(models: list[Column], classes: Classes) -> list[Column]:
@@ -190,19 +199,16 @@ def mark_class(models: list[Column], classes: Classes) -> list[Column]:
             rest, word = _without_class(before, after), re.split(r"[\W_]+", f"{after}_")[1]
             follows, leads = names_probability(before.rstrip(SEPARATORS)), names_probability(word)
             if parse_decimal(name) is None:
-                is_certain = follows or leads
-                is_likely = not after or (not before and len(lone) > 1)
-                keeps_name = (is_certain or not after) and not (
-                    names_no_model(rest) and len(models) == 1
+                is_certain, is_likely = (
+                    follows or leads,
+                    not after or (not before and len(lone) > 1),
                 )
+                is_only_output = names_no_model(rest) and len(models) == 1
+                keeps_name = (is_certain or not after) and not is_only_output
             else:
-                is_class = numbered[re.sub(r"-?\d+", "", model.name)] == 1 and not _COUNTED.search(
-                    before
-                )
-                is_certain, is_likely = is_class and follows, is_class and leads
-                keeps_name = (
-                    class_key(name) == 1 and min(map(class_key, classes.names), key=str) != 1
-                )
+                is_count = numbered[re.sub(r"-?\d+", "", model.name)] > 1 or _COUNTED.search(before)
+                is_certain, is_likely = follows and not is_count, leads and not is_count
+                keeps_name = class_key(name) == 1 != min(map(class_key, classes.names), key=str)
             if is_certain or is_likely:
                 own = model.name if keeps_name else rest
                 marked = replace(model, name=own, classes=(name,), headers=(model.name,))
@@ -210,7 +216,7 @@ def mark_class(models: list[Column], classes: Classes) -> list[Column]:
                 break
     if len({certain.get(m, likely.get(m, m)).classes for m in lone}) == 1:
         certain |= likely
-    return [certain.get(model, model) for model in models]
+    return replaced(models, certain)
 
 
 def parse_lists(column: Column) -> Column:
@@ -229,11 +235,7 @@ def parse_lists(column: Column) -> Column:
 
 
 def _sample(columns: list[Column]) -> np.ndarray | None:
-    numbers = [
-        column.numbers[:: len(column) // SAMPLE_SIZE + 1]
-        for column in columns
-        if column.numbers is not None
-    ]
+    numbers = [c.numbers[:: len(c) // SAMPLE_SIZE + 1] for c in columns if c.numbers is not None]
     if len(numbers) < len(columns):
         return None
     values = np.column_stack(numbers).astype(np.float64)

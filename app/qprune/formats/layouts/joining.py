@@ -5,17 +5,26 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
-from qprune.engine.arrays import Ints
+from qprune.engine.arrays import Bools, Ints
 from qprune.engine.recipe.inputs import class_key, parse_decimal
 from qprune.errors import InputError
+from qprune.formats.layouts.columns import cell, is_discrete, repeated_lines, respelled
 from qprune.formats.layouts.roles import is_index
 from qprune.formats.readers.objects import check_lengths
 from qprune.formats.report import Report
-from qprune.formats.tables.table import Column, LibraryPart, text_cells
+from qprune.formats.tables.table import Column, LibraryPart, Role, text_cells
 
 MISSING_ADVICE = "or set the option `missing` to 'keep', 'drop_models' or 'drop_rows'"
+_ORDER_ADVICE = (
+    "Put the rows in the same order, add an id column to each, or list the wrong column in the "
+    "option `ignore_columns`."
+)
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00:00(\.0+)?")
+
+Placed = tuple[Column, Ints]
+"""Cells, and the row that each is for."""
 
 
 def join(parts: list[LibraryPart], report: Report, missing: str | None = None) -> LibraryPart:
@@ -26,32 +35,108 @@ def join(parts: list[LibraryPart], report: Report, missing: str | None = None) -
     for part in parts:
         check_lengths(part.columns)
     _drop_counters(parts, report)
-    first = parts[0]
-    with_ids = [part for part in parts if "id" in part.roles]
-    if len(parts) > 1 and len(with_ids) == len(parts):
-        report.note("Rows were matched by id.")
-        parts = _by_id(parts, missing)
-    elif len(parts) > 1:
-        for part in parts[1:]:
-            if part.rows != first.rows:
-                raise InputError(
-                    f"{part.source} has {part.rows:,} rows but {first.source} has {first.rows:,}. "
-                    "Give both the same rows. Put them in the same order, or add an id column to "
-                    "each."
-                )
-        if with_ids:
-            _check_one_order(with_ids)
-            report.note(
-                "Not every table in the upload has an id column, so rows were matched by position."
-            )
+    by_id = len(parts) > 1 and all("id" in part.roles for part in parts)
+    places = _match_ids(parts, report, missing) if by_id else _match_positions(parts, report)
+    rows = max(own.max(initial=-1) for own in places) + 1
     sources = list(dict.fromkeys(part.source for part in parts if part.models))
     joined = LibraryPart(sources[0] if len(sources) == 1 else "predictions")
-    for part in parts:
-        joined.models += part.models
+    held: dict[Role, list[Placed]] = defaultdict(list)
+    for part, own in zip(parts, places, strict=True):
+        joined.models += _on_rows(part.models, own, rows)
         for role, column in part.roles.items():
-            if (kept := joined.roles.setdefault(role, column)) is not column and role != "id":
-                _check_agree(role, kept, column)
+            held[role].append((column, own))
+    joined.roles = {role: merge(role, own, rows, _ORDER_ADVICE) for role, own in held.items()}
     return joined
+
+
+def _match_ids(parts: list[LibraryPart], report: Report, missing: str | None) -> list[Ints]:
+    """The row of each line of each part. Every id that any part has makes a row."""
+    report.note("Rows were matched by id.")
+    rows: dict[object, int] = {}
+    places = []
+    for ids in (part.roles["id"] for part in parts):
+        places.append(np.array([rows.setdefault(key, len(rows)) for key in row_keys(ids)], int))
+        if len(twice := repeated_lines(places[-1])):
+            raise InputError(
+                f"{ids.place(twice[0])}: the id {cell(ids, twice[0])!r} appears twice. Keep one "
+                "row for each id, or name another column in the option `id_column`."
+            )
+        if missing in (None, "refuse") and min(len(places[0]), len(ids)) < len(rows):
+            has, lacks = (0, len(places) - 1) if len(ids) < len(rows) else (len(places) - 1, 0)
+            lacking = np.setdiff1d(places[has], places[lacks])
+            advice = f", {MISSING_ADVICE}" if missing else ""
+            raise InputError(
+                f"{parts[lacks].source} lacks {len(lacking):,} of the ids in {parts[has].source}, "
+                f"such as {str(list(rows)[lacking[0]])!r}. Give both the same rows{advice}."
+            )
+    return places
+
+
+def _match_positions(parts: list[LibraryPart], report: Report) -> list[Ints]:
+    first, with_ids = parts[0], [part for part in parts if "id" in part.roles]
+    for part in (part for part in parts if part.rows != first.rows):
+        raise InputError(
+            f"{part.source} has {part.rows:,} rows but {first.source} has {first.rows:,}. Give "
+            "both the same rows. Put them in the same order, or add an id column to each."
+        )
+    if 0 < len(with_ids) < len(parts):
+        report.note(
+            "Not every table in the upload has an id column, so rows were matched by position."
+        )
+        expected = row_keys(with_ids[0].roles["id"])
+        for part in (part for part in with_ids[1:] if row_keys(part.roles["id"]) != expected):
+            raise InputError(
+                f"{part.source} and {with_ids[0].source} differ in their ids or their order, and "
+                "another table in the upload has no ids. Add the id column to every file."
+            )
+    return [np.arange(first.rows)] * len(parts)
+
+
+def _on_rows(columns: list[Column], places: Ints, rows: int) -> list[Column]:
+    """The columns with each row's first cell, or a missing one if `places` lacks that row."""
+    order = np.full(rows, len(places))
+    np.minimum.at(order, places, np.arange(len(places)))
+    if (order == len(places)).any():
+        return [_with_missing_cell(column).take(order) for column in columns]
+    is_in_place = np.array_equal(order, np.arange(len(places)))
+    return columns if is_in_place else [column.take(order) for column in columns]
+
+
+def _with_missing_cell(column: Column) -> Column:
+    if column.is_text:
+        cells = text_cells([*column.cells.to_pylist(), ""])
+    else:
+        numbers = column.cells if column.cells.dtype.kind == "f" else column.cells.astype(float)
+        cells = np.insert(numbers, len(column), np.nan, axis=0)
+    origins = None if column.origins is None else np.append(column.origins, len(column))
+    return replace(column, cells=cells, origins=origins)
+
+
+def merge(role: Role, held: list[Placed], rows: int, advice: str) -> Column:
+    """A cell for each row, which is missing if no column has one. A row's cells must agree."""
+    (first, places), everywhere = held[0], np.concatenate([own for _, own in held])
+    if len(held) > 1 and not np.bincount(places, minlength=rows).all():
+        first, places = _chain([column for column, _ in held], first.source), everywhere
+    [merged] = _on_rows([first], places, rows)
+    if role == "id" or np.bincount(everywhere).max(initial=0) < 2:
+        return merged
+    for column, own in held:
+        if len(wrong := np.flatnonzero(~_agree(merged.take(own), column))):
+            line, row = wrong[0], own[wrong[0]]
+            kept, at = next((c, int(np.argmax(its == row))) for c, its in held if row in its)
+            raise InputError(
+                f"{column.place(line)} has the {role} {cell(column, line)!r}, but {kept.place(at)} "
+                f"has {cell(kept, at)!r}. {advice}"
+            )
+    return merged
+
+
+def _agree(one: Column, other: Column) -> Bools:
+    if one.numbers is not None and other.numbers is not None and one.width == other.width == 1:
+        return np.isclose(one.numbers.flat, other.numbers.flat, rtol=1e-6, atol=0, equal_nan=True)
+    spelled = (one.spellings, other.spellings)
+    keys = [np.array(list(map(class_key, names)), object)[codes] for names, codes in spelled]
+    return np.asarray(keys[0] == keys[1])
 
 
 def chain_folds(
@@ -66,10 +151,7 @@ def chain_folds(
         shape = tuple((m.width, m.classes) for m in part.models)
         groups[names, shape, frozenset(part.roles)].append(part)
     chained = {part: part for part in models}
-    for first, *others in groups.values():
-        if not others or "id" not in first.roles:
-            continue
-        parts = [first, *others]
+    for parts in (own for own in groups.values() if len(own) > 1 and "id" in own[0].roles):
         keys = [key for part in parts for key in row_keys(part.roles["id"])]
         if len(set(keys)) < len(keys):
             continue
@@ -77,46 +159,43 @@ def chain_folds(
             "Files with the same models and no id in common were read as cross-validation folds "
             "and concatenated."
         )
-        chained[first] = LibraryPart(
-            f"{first.source} and its other folds",
-            [chain(list(own)) for own in zip(*(part.models for part in parts), strict=True)],
-            {role: chain([part.roles[role] for part in parts]) for role in first.roles},
+        source = f"{parts[0].source} and its other folds"
+        chained[parts[0]] = LibraryPart(
+            source,
+            [_chain(list(own), source) for own in zip(*(p.models for p in parts), strict=True)],
+            {role: _chain([p.roles[role] for p in parts], source) for role in parts[0].roles},
         )
-        for part in others:
+        for part in parts[1:]:
             del chained[part]
     return chained
 
 
-def chain(columns: list[Column]) -> Column:
-    """The columns, end to end."""
-    source = f"{columns[0].source} and its other folds"
-    if any(c.width > 1 or c.has_fractions for c in columns):
-        cells = np.concatenate([c.finite() if c.numbers is None else c.numbers for c in columns])
+def _chain(columns: list[Column], source: str) -> Column:
+    if all(map(is_discrete, columns)):
+        cells = pa.concat_arrays([respelled(column).cells for column in columns])
     else:
-        spelled = [column.spellings for column in columns]
-        cells = text_cells([names[code] for names, codes in spelled for code in codes])
+        cells = np.concatenate([c.finite() if c.numbers is None else c.numbers for c in columns])
     return replace(columns[0], source=source, cells=cells, origins=None)
 
 
 def _drop_counters(parts: list[LibraryPart], report: Report) -> None:
     """A saved index that only counts lines says nothing about another file's real ids."""
-    ids = [part.roles["id"] for part in parts if "id" in part.roles]
-    real = next((column for column in ids if not is_counter(column)), None)
-    for part in parts:
-        if real is None or "id" not in part.roles or not is_counter(part.roles["id"]):
-            continue
-        counted, keys = row_keys(part.roles["id"]), row_keys(real)
+    counters = [part for part in parts if "id" in part.roles and is_counter(part.roles["id"])]
+    real = [part.roles["id"] for part in parts if "id" in part.roles and part not in counters]
+    for part in counters if real else ():
+        counted, keys = row_keys(part.roles["id"]), row_keys(real[0])
         if set(counted) != set(keys):
             del part.roles["id"]
-        elif counted != keys and not is_index(real):
+        elif counted != keys and not is_index(real[0]):
             report.warn(
                 "misread",
-                f"The index of {part.source} was matched with {real.place()}. If that index only "
-                "numbers the file's lines, the match is wrong: list the index in `ignore_columns`.",
+                f"The index of {part.source} was matched with {real[0].place()}. If that index "
+                "only numbers the file's lines, the match is wrong: list it in `ignore_columns`.",
             )
 
 
 def is_counter(ids: Column) -> bool:
+    """Whether this is a saved index that counts the lines, from 0 or 1."""
     if not is_index(ids) or ids.numbers is None or not len(ids):
         return False
     return bool(ids.numbers.flat[0] in (0, 1) and (np.diff(ids.numbers) == 1).all())
@@ -125,10 +204,7 @@ def is_counter(ids: Column) -> bool:
 def row_keys(ids: Column) -> list[object]:
     """Each row's id, with 7 and 7.0 alike, unless that would make two ids one."""
     names, codes = ids.distinct
-    values = [
-        without_midnight(name) if (value := parse_decimal(name)) is None else value
-        for name in names
-    ]
+    values = [without_midnight(n) if (value := parse_decimal(n)) is None else value for n in names]
     keys = values if len(set(values)) == len(values) else names
     return [keys[code] for code in codes.tolist()]
 
@@ -136,99 +212,3 @@ def row_keys(ids: Column) -> list[object]:
 def without_midnight(name: str) -> str:
     """A date alone: pandas writes its time of 00:00:00 to Parquet, but not to CSV."""
     return found[1] if (found := _MIDNIGHT.fullmatch(name)) else name
-
-
-def _rows_by_id(ids: Column) -> dict[object, int]:
-    rows: dict[object, int] = {}
-    for row, key in enumerate(row_keys(ids)):
-        if rows.setdefault(key, row) != row:
-            raise InputError(
-                f"{ids.place(row)}: the id {str(key)!r} appears twice. Keep one row for each id, "
-                "or name another column in the option `id_column`."
-            )
-    return rows
-
-
-def _by_id(parts: list[LibraryPart], missing: str | None) -> list[LibraryPart]:
-    first = parts[0]
-    wanted = _rows_by_id(first.roles["id"])
-    matched = [first]
-    for part in parts[1:]:
-        rows = _rows_by_id(part.roles["id"])
-        if rows.keys() != wanted.keys():
-            if missing not in (None, "refuse"):
-                return [_on_all_ids(parts)]
-            lacking = [key for key in wanted if key not in rows]
-            has, lacks = (first, part) if lacking else (part, first)
-            lacking = lacking or [key for key in rows if key not in wanted]
-            advice = f", {MISSING_ADVICE}" if missing else ""
-            raise InputError(
-                f"{lacks.source} lacks {len(lacking):,} of the ids in {has.source}, such as "
-                f"{str(lacking[0])!r}. Give both the same rows{advice}."
-            )
-        order: Ints = np.array([rows[key] for key in wanted], np.int64)
-        roles = {role: column.take(order) for role, column in part.roles.items()}
-        matched.append(
-            LibraryPart(part.source, [model.take(order) for model in part.models], roles)
-        )
-    return matched
-
-
-def _on_all_ids(parts: list[LibraryPart]) -> LibraryPart:
-    """A row for every id that any part has, with missing cells where a part lacks it."""
-    rows: dict[object, int] = {}
-    places = [
-        np.array([rows.setdefault(key, len(rows)) for key in _rows_by_id(p.roles["id"])], np.int64)
-        for p in parts
-    ]
-    whole = LibraryPart("predictions")
-    for part, own in zip(parts, places, strict=True):
-        whole.models += [placed(model, own, len(rows)) for model in part.models]
-    for role in dict.fromkeys(role for part in parts for role in part.roles):
-        held = [
-            (p.roles[role], own) for p, own in zip(parts, places, strict=True) if role in p.roles
-        ]
-        chained = replace(chain([column for column, _ in held]), source=held[0][0].source)
-        known, first = np.unique(np.concatenate([own for _, own in held]), return_index=True)
-        whole.roles[role] = placed(replace(chained.take(first), origins=None), known, len(rows))
-        for column, own in held if role != "id" else []:
-            _check_agree(role, whole.roles[role].take(own), column)
-    return whole
-
-
-def placed(column: Column, places: Ints, rows: int) -> Column:
-    """A column of `rows` rows, with these cells at `places` and the others missing."""
-    order = np.full(rows, len(column))
-    order[places] = np.arange(len(column))
-    if column.is_text:
-        cells = text_cells([*column.cells.to_pylist(), ""])
-    else:
-        numbers = column.cells if column.cells.dtype.kind == "f" else column.cells.astype(float)
-        cells = np.insert(numbers, len(column), np.nan, axis=0)
-    origins = None if column.origins is None else np.append(column.origins, len(column))
-    return replace(column, cells=cells, origins=origins).take(order)
-
-
-def _check_one_order(parts: list[LibraryPart]) -> None:
-    expected = row_keys(parts[0].roles["id"])
-    for part in parts[1:]:
-        if row_keys(part.roles["id"]) != expected:
-            raise InputError(
-                f"{part.source} and {parts[0].source} differ in their ids or their order, and "
-                "another table in the upload has no ids. Add the id column to every file."
-            )
-
-
-def _check_agree(role: str, kept: Column, other: Column) -> None:
-    (names, codes), (other_names, other_codes) = kept.spellings, other.spellings
-    keys = np.array([class_key(name) for name in names], object)[codes]
-    same = keys == np.array([class_key(name) for name in other_names], object)[other_codes]
-    if kept.numbers is not None and other.numbers is not None:
-        same |= np.isclose(kept.numbers, other.numbers, rtol=1e-6, atol=0, equal_nan=True)
-    if not same.all():
-        row = int(same.argmin())
-        raise InputError(
-            f"{other.place(row)} has the {role} {other_names[other_codes[row]]!r}, but "
-            f"{kept.place(row)} has {names[codes[row]]!r}. Put the rows in the same order, add an "
-            "id column to each, or list the wrong column in the option `ignore_columns`."
-        )

@@ -134,13 +134,14 @@ def _losses(sample: Sample) -> Iterator[tuple[list[int], Column]]:
     """
     z, pairs = standardised(sample.values), {}
     by_labels = sample.unexplained
-    rough = z.astype(np.float32)  # enough to rule out nearly every pair
+    # Single precision is enough to rule out nearly every pair, and blocks bound the memory.
+    blocks = np.split(z.astype(np.float32), range(_BLOCK, len(z), _BLOCK))
     for models, losses in _loss_tables(sample):
         losses = standardised(losses)
-        fits = rough @ losses.T.astype(np.float32)
-        near = np.square(fits, out=fits) > (1 - by_labels / 4 - 1e-5).astype(np.float32)[:, None]
-        for c in np.flatnonzero(near.any(1) & (by_labels > _FINEST)).tolist():
-            m = int(fits[c].argmax())
+        rough = np.ascontiguousarray(losses.T, np.float32)
+        fits = np.concatenate([np.square(block @ rough).max(1) for block in blocks])
+        for c in np.flatnonzero((fits > 1 - by_labels / 4 - 1e-5) & (by_labels > _FINEST)).tolist():
+            m = int(np.abs(losses @ z[c]).argmax())
             values, model = sample.values[c], sample.positions.get(models[m])
             if model is not None and sample.errors[c] < 1 < sample.errors[model]:
                 continue  # A positive model is also the absolute error of its own residual.

@@ -8,12 +8,13 @@ import numpy as np
 from qprune.engine.arrays import Floats
 from qprune.engine.recipe.inputs import ROUNDING, Classes, class_key
 from qprune.errors import InputError
-from qprune.formats.layouts.class_columns import split_header
+from qprune.formats.layouts.class_columns import are_probabilities, mark_class, split_header, stack
+from qprune.formats.layouts.columns import is_discrete, leave_out, replaced, without
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.names import header_key
 from qprune.formats.tables.numerals import is_missing
-from qprune.formats.tables.table import Column
+from qprune.formats.tables.table import Column, LibraryPart
 from qprune.formats.tables.vocabulary import names_probability
 
 _OUTPUT_WORD = re.compile(
@@ -24,6 +25,18 @@ _CONFIDENCE = re.compile(r"conf|certainty|max|top")
 _ROWS_TO_TELL = 30
 
 
+def settle_classes(
+    part: LibraryPart, classes: Classes, options: Options, report: Report, *, may_be_one_model: bool
+) -> None:
+    """Leave a part one column for each model, which knows its classes if its header names them."""
+    models, part.scores_of = without_predicted_classes(part.models, classes, options, report)
+    are_lone = len(models) > 1 and all(model.width == 1 for model in models)
+    if may_be_one_model and are_lone and are_probabilities(models):
+        # One model's columns, for classes that the labels lack: refused when they are matched.
+        models = [stack("", {m: m.name.removeprefix("prediction_") for m in models})]
+    part.models = mark_class(models, classes)
+
+
 def without_predicted_classes(
     models: list[Column], classes: Classes, options: Options, report: Report
 ) -> tuple[list[Column], set[str]]:
@@ -31,59 +44,46 @@ def without_predicted_classes(
 
     The two belong together if their headers differ only in words such as `pred` and `score`.
     """
-    models = _without_highest(models, classes, report)
+    models, meanings = list(models), set()
+    leave_out(models, _highest(models, classes), "repeats the highest probability", report)
     by_stem: dict[str, list[Column]] = {}
-    for model in [] if all(m.width > 1 or m.has_fractions for m in models) else models:
+    for model in models if any(map(is_discrete, models)) else []:
         by_stem.setdefault(model_stem(model.name, classes), []).append(model)
-    replaced: dict[Column, Column | None] = {}
-    meanings = set()
     for pair in (own for own in by_stem.values() if len(own) == 2):
-        hard, soft = sorted(pair, key=lambda c: (c.width > 1 or c.has_fractions, _is_score(c)))
-        if hard.name in options.keep_columns or not _holds_classes(hard, classes):
+        hard, soft = sorted(pair, key=lambda c: (not is_discrete(c), _is_score(c)))
+        if hard.name in options.keep_columns or not _are_one_model(hard, soft, classes):
             continue
-        if soft.width == 1 and not _holds_shares(soft):
-            continue
-        replaced[hard] = None
         is_lone = soft.width == 1 and not soft.classes
         if is_lone and len(classes) > 2:
-            report.record_role("ignored", soft.name)
-            replaced |= {hard: hard, soft: None}
-            report.note(
-                f"Column {soft.name!r} was left out: it is the probability of the predicted class "
-                "only, and says nothing of the other classes."
-            )
+            why = "is the probability of the predicted class only, and says nothing of the others"
+            leave_out(models, [soft], why, report)
         elif is_lone and _is_confidence(soft, hard, classes, options):
             meanings.add("predicted_class")
             scores, is_second = _shares(soft), hard.find_classes(classes)
             cells = is_second * scores + (1 - is_second) * (1 - scores)
-            replaced[soft] = replace(soft, cells=cells, classes=classes.names[1:])
+            second = replace(soft, cells=cells, classes=classes.names[1:])
+            models = replaced(without(models, [hard]), {soft: second})
             report.note(
                 f"Column {soft.name!r} was read as the probability of the class in {hard.name!r}. "
                 "Set `score_of` to change that."
             )
         else:
-            report.record_role("ignored", hard.name)
             meanings |= {"positive_class"} if is_lone else set()
-            report.note(
-                f"Column {hard.name!r} was left out: it holds predicted classes, and the same "
-                "model's probabilities were used instead."
-            )
-    return [new for m in models if (new := replaced.get(m, m)) is not None], meanings
+            why = "holds predicted classes, and the same model's probabilities were used instead"
+            leave_out(models, [hard], why, report)
+    return models, meanings
 
 
-def _without_highest(models: list[Column], classes: Classes, report: Report) -> list[Column]:
-    """Leave out a column that repeats the highest of its model's class probabilities."""
+def _highest(models: list[Column], classes: Classes) -> list[Column]:
+    """The columns that repeat the highest of their model's class probabilities."""
     wide = {model_stem(m.name, classes): m.numbers for m in models if m.width > 1}
-    repeats = set()
-    for model in (model for model in models if wide and model.width == 1 and model.has_fractions):
-        own = wide.get(model_stem(model.name, classes))
-        if own is None or model.numbers is None or len(own) != len(model):
-            continue
-        if np.allclose(model.numbers.ravel(), own.max(1), rtol=0, atol=0.006, equal_nan=True):
-            report.record_role("ignored", model.name)
-            repeats.add(model)
-            report.note(f"Column {model.name!r} was left out: it repeats the highest probability.")
-    return [model for model in models if model not in repeats]
+    return [
+        model
+        for model in models
+        if wide and model.width == 1 and model.has_fractions and model.numbers is not None
+        if (own := wide.get(model_stem(model.name, classes))) is not None and len(own) == len(model)
+        if np.allclose(model.numbers.ravel(), own.max(1), rtol=0, atol=0.006, equal_nan=True)
+    ]
 
 
 def is_confidence_header(name: str) -> bool:
@@ -104,18 +104,14 @@ def _is_score(column: Column) -> bool:
     return is_confidence_header(column.name) or "prob" in header_key(column.name)
 
 
-def _holds_classes(column: Column, classes: Classes) -> bool:
-    if column.width > 1 or column.has_fractions:
+def _are_one_model(hard: Column, soft: Column, classes: Classes) -> bool:
+    """Whether one holds classes and the other probabilities or percentages."""
+    if soft.numbers is None or not is_discrete(hard):
         return False
-    found = [classes.find(name) for name in column.spellings[0] if not is_missing(name)]
-    return None not in found
-
-
-def _holds_shares(column: Column) -> bool:
-    numbers = column.numbers
-    if numbers is None or not (column.has_fractions or _is_score(column)):
+    if any(classes.find(name) is None and not is_missing(name) for name in hard.spellings[0]):
         return False
-    return not ((numbers < 0) | (numbers > 100)).any()
+    is_score = soft.has_fractions or _is_score(soft)
+    return soft.width > 1 or (is_score and not ((soft.numbers < 0) | (soft.numbers > 100)).any())
 
 
 def _shares(scores: Column) -> Floats:

@@ -1,17 +1,17 @@
 """A few rows of a table as numbers, by which its columns are judged."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Ints
-from qprune.engine.recipe.inputs import Classes, class_key, normalise_name, sorted_classes
+from qprune.engine.recipe.inputs import Classes, class_key, sorted_classes
+from qprune.formats.layouts.columns import FEWEST_ROWS, named
 from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column
 
-FEWEST_ROWS = 10
-"""On fewer rows, columns can fit a pattern by chance."""
 _LEAST_SAMPLED, _MOST_SAMPLED = 64, 2000
 MOST_FITTED = 150
 """Among more columns, a few are chosen for each fit of the labels."""
@@ -20,7 +20,7 @@ _SCANNED_ROWS = 20_000
 _MOST_CLASSES = 100
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sample:
     """Each class has its share of the rows, however rare it is. No value is missing."""
 
@@ -38,48 +38,27 @@ class Sample:
     values: Floats
     """[columns, rows]. Words become numbers as the labels do."""
 
-    @property
-    def has_classes(self) -> bool:
-        return bool(len(self.classes))
-
-    @property
-    def has_words(self) -> bool:
-        return self.labels.numbers is None
-
-    @property
-    def is_binary(self) -> bool:
-        return len(self.classes) == 2
-
-    @cached_property
-    def positions(self) -> dict[Column, int]:
-        return {column: c for c, column in enumerate(self.columns)}
-
-    @cached_property
-    def errors(self) -> Floats:
+    def __post_init__(self) -> None:
+        y, values = self.y, self.values
+        self.has_classes, self.is_binary = len(self.classes) > 0, len(self.classes) == 2
+        self.has_words = self.labels.numbers is None
+        self.positions = {column: c for c, column in enumerate(self.columns)}
+        self.errors: Floats = np.square(values - y).mean(1) / (y.var() or 1)
         """Each column's squared error, as a multiple of that of the best constant."""
-        return np.asarray(np.square(self.values - self.y).mean(1) / (self.y.var() or 1))
-
-    @cached_property
-    def unexplained(self) -> Floats:
+        self.correlations: Floats = standardised(values) @ standardised(y)
+        self.unexplained: Floats = (1 - self.correlations**2).clip(0)
         """The share of each column's variance that a line through the labels leaves."""
-        return np.asarray(1 - (standardised(self.values) @ standardised(self.y)) ** 2).clip(0)
-
-    @cached_property
-    def is_classes(self) -> Bools:
+        self.is_classes: Bools = (values == values.round()).all(1) & self.has_classes
         """Which columns could be predicted classes."""
-        if not self.has_classes:
-            return np.zeros(len(self.values), bool)
-        is_whole = (self.values == self.values.round()).all(1)
-        return np.asarray(is_whole & (np.isin(self.values, self.y).mean(1) > 0.9))
+        self.is_classes[self.is_classes] = np.isin(values[self.is_classes], y).mean(1) > 0.9
 
     @cached_property
     def is_varied(self) -> Bools:
         """Which columns vary; a classifier's must do so within the classes, on many rows."""
         spread = np.ptp(self.values, axis=1)
         if not self.is_binary:
-            return np.asarray(
-                (spread > 0) & (~self.is_classes | (np.mean(self.values != self.y, 1) > 0.3))
-            )
+            is_often_wrong = np.mean(self.values != self.y, 1) > 0.3
+            return np.asarray((spread > 0) & (~self.is_classes | is_often_wrong))
         own = [self.values[:, self.y == label] for label in np.unique(self.y)]
         gaps = np.hstack([np.abs(v - np.median(v, 1, keepdims=True)) for v in own])
         return np.asarray(~self.is_classes & (np.mean(gaps > spread[:, None] / 100, 1) > 0.3))
@@ -108,7 +87,7 @@ class Sample:
 
 
 def take_sample(
-    models: list[Column], labels: Column, kept: set[str], around: Column | None = None
+    models: list[Column], labels: Column, kept: Iterable[str], around: Column | None = None
 ) -> Sample | None:
     """None if too few rows are complete. `around` asks for that model's rows, and its company."""
     if labels.width > 1 or any(len(model) != len(labels) for model in models):
@@ -135,7 +114,7 @@ def take_sample(
     complete = _is_usable(values).all(0) & _is_usable(y)
     if not own or complete.sum() < FEWEST_ROWS:
         return None
-    vouched = {model for model in models if normalise_name(model.name) in kept}
+    vouched = set(named(models, kept))
     rows, y, values = rows[complete], y[complete], values[:, complete]
     return Sample(models, labels, vouched, rows, classes, y, list(own), values)
 
@@ -170,8 +149,3 @@ def standardised(values: Floats) -> Floats:
     lengths = np.linalg.norm(centred, axis=-1, keepdims=True)
     is_constant = lengths <= 1e-12 * np.abs(values).max(-1, keepdims=True)
     return np.asarray(centred / np.where(is_constant, np.inf, lengths))
-
-
-def correlation(one: Floats, other: Floats) -> float:
-    """0 if either is constant."""
-    return float(standardised(one) @ standardised(other))

@@ -6,23 +6,33 @@ from dataclasses import replace
 import numpy as np
 
 from qprune.engine.arrays import Bools
-from qprune.engine.recipe.inputs import Classes, class_key, normalise_name
-from qprune.errors import InputError
+from qprune.engine.recipe.inputs import class_key
+from qprune.errors import InputError, listing
+from qprune.formats.layouts.columns import (
+    cell,
+    cells_where,
+    is_discrete,
+    not_named,
+    on_lines,
+    without,
+)
 from qprune.formats.layouts.joining import is_counter, row_keys
-from qprune.formats.layouts.roles import find_id, stated_roles
+from qprune.formats.layouts.roles import id_of, stated_roles
 from qprune.formats.options import Options
+from qprune.formats.readers.objects import check_lengths
 from qprune.formats.report import Report
 from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column, Table
 from qprune.formats.tables.vocabulary import HELD_OUT, TRAINING, is_bookkeeping, is_label_header
 
 _FLAG = re.compile(f"(i[sn]_?)?(?:({TRAINING})|{HELD_OUT})(_?(?:flag|mask|rows?))?")
+_SPLIT = re.compile(r"(data_?|train_?(test|val(id)?)_?)?(split|(sub)?set|partition)|usage|phase")
+_YES, _NO = {1, "yes", "y", "t"}, {0, "no", "n", "f", ""}
 
 
 def without_training_rows(tables: list[Table], options: Options, report: Report) -> list[Table]:
     """The tables without such rows. One that has no such column follows the first that has."""
-    marks = {table: found for table in tables if (found := _find_mark(table, options))}
-    if not marks:
+    if not (marks := {table: found for table in tables if (found := _find_mark(table, options))}):
         return tables
     first, kept = next(iter(marks)), []
     for table in tables:
@@ -38,50 +48,65 @@ def without_training_rows(tables: list[Table], options: Options, report: Report)
                 f"Column {mark.name!r} marks {training.sum():,} training rows, which were left "
                 "out. If their predictions are out-of-fold, list it in `ignore_columns`."
             )
-        columns = [column for column in table.columns if column is not mark]
-        roles = table.roles
+        rest = replace(table, columns=without(table.columns, [mark]))
         if training.any():
-            rows = np.flatnonzero(~training)
-            both = (*columns, *roles.values())
-            cut = {c: c.take(rows) if len(c) == len(training) else c for c in both}
-            columns, roles = [cut[c] for c in columns], {r: cut[c] for r, c in roles.items()}
-        kept.append(replace(table, columns=columns, roles=roles))
+            check_lengths([*table.columns, *table.roles.values()])
+        kept.append(on_lines(rest, np.flatnonzero(~training)) if training.any() else rest)
     return kept
 
 
 def _find_mark(table: Table, options: Options) -> tuple[Column, Bools] | None:
     """A column of words such as `train` and `test`, or a flag such as `is_train`."""
-    barred = set(map(normalise_name, [*options.ignore_columns, *options.keep_columns]))
-    for column in table.columns if len(table.columns) > 1 else []:
-        is_flag = _FLAG.fullmatch(header_key(column.name))
-        if not (is_flag or column.is_text) or normalise_name(column.name) in barred:
-            continue
-        if column.width > 1 or column.has_fractions or is_label_header(column.name):
-            continue
-        if is_flag and {class_key(name) for name in column.spellings[0]} <= {0, 1}:
-            # A model may be called `test`, but `is_test` is none.
-            if (
-                is_flag[1]
-                or is_flag[3]
-                or ((is_flag[2] or "out" in is_flag[0]) and not table.keyed)
-            ):
-                return column, column.find_classes(Classes(["0", "1"])) == bool(is_flag[2])
-        elif column.numbers is None:
-            first = header_key(str(column.cells[0]))
-            if not (is_bookkeeping(column.name) or re.fullmatch(f"{TRAINING}|{HELD_OUT}", first)):
-                continue
-            names, codes = column.spellings
-            training = np.array([bool(re.fullmatch(TRAINING, header_key(n))) for n in names])
-            held_out = np.array([bool(re.fullmatch(HELD_OUT, header_key(n))) for n in names])
-            is_split = is_bookkeeping(column.name) or (held_out.any() and all(training | held_out))
-            if training.any() and is_split and column not in stated_roles(table, options).values():
-                return column, training[codes]
+    free = not_named(table.columns, [*options.ignore_columns, *options.keep_columns])
+    free = without(free, stated_roles(table, options).values()) if len(table.columns) > 1 else []
+    for column in (c for c in free if len(c) and c.width == 1 and not is_label_header(c.name)):
+        key = header_key(column.name)
+        flag = _FLAG.fullmatch(key)
+        # A model may be called `test`, but `is_test` is none.
+        is_flag = flag and (flag[1] or flag[3] or ((flag[2] or "out" in key) and not table.keyed))
+        if flag and is_flag and _is_boolean(column):
+            return column, cells_where(column, lambda name: class_key(name) in _YES) == bool(
+                flag[2]
+            )
+        is_named_so = _SPLIT.fullmatch(key) or is_bookkeeping(key)
+        if column.is_text and (is_named_so or _side(cell(column, 0))):
+            sides = set(map(_side, column.spellings[0]))
+            if "training" in sides and (is_named_so or sides == {"training", "held out"}):
+                return column, cells_where(column, lambda name: _side(name) == "training")
+    for column in filter(_may_hide_training_rows, free):
+        raise InputError(
+            f"{column.place()} splits the rows into {listing(column.spellings[0])}, and it is not "
+            "clear which the models were trained on. Write 'train' and 'test' in it, or rename a "
+            "flag to 'is_train' or 'is_test'. If all are held out, list it in `ignore_columns`."
+        )
     return None
+
+
+def _side(name: str) -> str | None:
+    """The side of a split that a cell such as `Training` or `PublicTest` names, if any."""
+    words = header_key(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
+    if re.fullmatch(rf"{TRAINING}_?\d*", words):
+        return "training"
+    return "held out" if re.fullmatch(rf"(.+_)?{HELD_OUT}(_.+|\d+)?", words) else None
+
+
+def _is_boolean(column: Column) -> bool:
+    return is_discrete(column) and set(map(class_key, column.spellings[0])) <= _YES | _NO
+
+
+def _may_hide_training_rows(split: Column) -> bool:
+    """Whether a code, or an unknown word beside `test`, has half the rows. A fold has fewer."""
+    if not _SPLIT.fullmatch(header_key(split.name)) or not is_discrete(split):
+        return False
+    names, codes = split.spellings
+    unnamed = [n for name, n in zip(names, np.bincount(codes), strict=True) if not _side(name)]
+    is_unclear = split.numbers is not None or _is_boolean(split) or len(unnamed) < len(names)
+    return is_unclear and len(names) > 1 and max(unnamed, default=0) >= len(split) / 2
 
 
 def _follow(table: Table, marked: Table, training: Bools, options: Options) -> Bools:
     """The same rows in another table, by id or else by position."""
-    own, other = (stated_roles(t, options).get("id") or find_id(t.columns) for t in (table, marked))
+    own, other = id_of(table, options), id_of(marked, options)
     if own and other and not (is_counter(own) or is_counter(other)):
         keys = np.array(row_keys(other), object)
         gone = set(keys[training]) - set(keys[~training])

@@ -21,17 +21,18 @@ from qprune.formats.assembly.missing import rows_without_prediction
 from qprune.formats.assembly.plan import Plan
 from qprune.formats.layouts.class_columns import (
     class_groups,
+    gather_levels,
     gather_numbered,
     mark_class,
     parse_lists,
     stack,
 )
+from qprune.formats.layouts.columns import find_column
 from qprune.formats.layouts.interpret import is_model_header
 from qprune.formats.layouts.joining import chain_folds, join
-from qprune.formats.layouts.levels import gather_levels
 from qprune.formats.layouts.model_names import find_owners
 from qprune.formats.layouts.predicted_classes import is_confidence_header, without_predicted_classes
-from qprune.formats.layouts.roles import find_column, find_id, is_index, named_columns
+from qprune.formats.layouts.roles import find_id, is_index, named_columns
 from qprune.formats.options import Options, Scale
 from qprune.formats.readers.grid import without_blank_rows
 from qprune.formats.report import Report

@@ -1,144 +1,167 @@
-"""Each hub chooses its own headers, so its keys are found by their values."""
+"""A hub's frames: the lines that count, and keys that are found by their values, not by headers."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from qprune.errors import InputError, listing
-from qprune.formats.layouts.forecasts.frames import Frame, join_cells, plain_time
-from qprune.formats.layouts.forecasts.observed import find_labels, other_columns
+from qprune.errors import InputError, listing, unknown
+from qprune.formats.layouts.columns import (
+    cells_where,
+    count_distinct,
+    join_cells,
+    replaced,
+    respelled,
+    without,
+)
+from qprune.formats.layouts.forecasts.frames import Frame, plain_time
 from qprune.formats.layouts.interpret import is_model_header
-from qprune.formats.layouts.long_tables import group_codes
 from qprune.formats.layouts.roles import is_time
-from qprune.formats.options import Options
-from qprune.formats.tables.table import Column, text_cells
+from qprune.formats.report import Report
+from qprune.formats.tables.forecasters import POINTS
+from qprune.formats.tables.numerals import is_missing
+from qprune.formats.tables.table import Column
 
 _AHEAD = re.compile(r"^-?\d+ \w+ ahead ")
+_KINDS = ("quantile", *POINTS)
 
 
-def without_horizons(frames: list[Frame], options: Options) -> list[Frame]:
-    """`1 wk ahead inc case` is the target `inc case`.
+def of_usable_kinds(frame: Frame, report: Report) -> Frame:
+    """A frame without its lines of samples or probabilities."""
+    if not frame.tool.long or (kinds := frame.column(frame.tool.long[0])) is None:
+        return frame
+    for name in (name for name in kinds.distinct[0] if name.lower() not in _KINDS):
+        report.note(f"Lines whose {kinds.name!r} is {name!r} were left out.")
+    return frame.where(kinds, *_KINDS)
+
+
+def find_target(frames: list[Frame], chosen: str | None, report: Report) -> str | None:
+    """The one quantity to combine, among those that the frames name."""
+    dated: dict[str, bool] = {}
+    for target, date in ((f.target, f.date) for f in frames if f.target is not None):
+        names, codes = target.distinct
+        with_date = codes if date is None else codes[~cells_where(date, is_missing)]
+        dated |= {name: dated.get(name) or code in with_date for code, name in enumerate(names)}
+    if not dated:
+        return chosen
+    if chosen is not None and chosen not in dated:
+        raise unknown("options.hub_target", "target", chosen, dated)
+    # A target with no date, such as a season's peak, is no series.
+    choices = [chosen] if chosen else [name for name in dated if dated[name]] or list(dated)
+    if len(choices) > 1:
+        raise InputError(
+            f"The forecasts are for {len(choices)} targets: {listing(choices)}. Each needs an "
+            "ensemble of its own, so name one in the option `hub_target`."
+        )
+    if others := [name for name in dated if name not in choices]:
+        report.note(f"The target is {choices[0]!r}. Lines for {listing(others)} were left out.")
+    return choices[0]
+
+
+def without_horizons(frames: list[Frame]) -> list[Frame]:
+    """`1 wk ahead inc case` is the target `inc case`, unless the option `hub_target` is so long.
 
     In such hubs each team dates its own file, so a round's cutoff is the last of those dates.
     """
-    rounds: dict[Frame, tuple[Column, Column, Column]] = {}
+    older: dict[Frame, tuple[Column, Column, Column]] = {}
     last: dict[str, str] = {}
-    for frame in [] if _AHEAD.match(options.hub_target or "") else frames:
-        target, keys = frame.column(frame.tool.target), frame.keys(options)
-        if (
-            target
-            and {"date", "cutoff"} <= keys.keys()
-            and any(map(_AHEAD.match, target.distinct[0]))
-        ):
-            rounds[frame] = target, frame.joined([target, keys["date"]]), keys["cutoff"]
-            for line in frame.joined([target, keys["date"], keys["cutoff"]]).distinct[0]:
+    for frame in [] if _AHEAD.match(frames[0].options.hub_target or "") else frames:
+        target, date, cutoff = frame.target, frame.date, frame.keys.get("cutoff")
+        if target and date and cutoff and any(map(_AHEAD.match, target.distinct[0])):
+            older[frame] = target, join_cells(target, date), cutoff
+            for line in join_cells(target, date, cutoff).distinct[0]:
                 due, _, made = line.rpartition(" / ")
                 last[due] = max(last.get(due, made), made, key=plain_time)
-
-    def plain(frame: Frame) -> Frame:
-        target, due, cutoff = rounds[frame]
-        cells = {
-            target: text_cells([_AHEAD.sub("", n) for n in target.distinct[0]]).take(
-                target.distinct[1]
-            ),
-            cutoff: text_cells([last[name] for name in due.distinct[0]]).take(due.distinct[1]),
+    plain = {}
+    for frame, (target, rounds, cutoff) in older.items():
+        changes = {
+            target: respelled(target, lambda name: _AHEAD.sub("", name)),
+            cutoff: replace(respelled(rounds, lambda due: last[due]), name=cutoff.name),
         }
-        return frame.with_columns(
-            replace(c, cells=cells[c]) if c in cells else c for c in frame.table.columns
-        )
-
-    return [plain(frame) if frame in rounds else frame for frame in frames]
+        plain[frame] = frame.with_columns(replaced(frame.columns, changes))
+    return [plain.get(frame, frame) for frame in frames]
 
 
-def with_task_ids(
-    frames: list[Frame], truths: list[Frame], options: Options, known_series: Sequence[str]
-) -> list[Frame]:
-    """The frames, in whose series is each further column that tells forecasts or labels apart."""
-    known = {part for name in known_series for part in name.split(" / ")[bool(frames[0].series) :]}
-    hubs = {frame: frame for frame in frames if frame.tool.long}
-    for header in dict.fromkeys(c.name for frame in hubs for c in _spare(frame, options)):
-        own = {old: (f, c) for old, f in hubs.items() if (c := f.column(header)) is not None}
-        lines = [(_lines(f, options), f, c) for f, c in own.values()]
-        without, within = (
-            {
-                (re.sub(f.tool.file_prefix, "", f.table.source), name)
-                for keys, f, c in lines
-                for name in join_cells([*keys, c][: len(keys) + more], whole=False).spellings[0]
+def with_task_ids(frames: list[Frame], truths: list[Frame], series: Sequence[str]) -> list[Frame]:
+    """The frames, in whose series is each further column that tells forecasts or labels apart.
+
+    `series` are those of a dataset that grows.
+    """
+    known = {part for name in series for part in name.split(" / ")[bool(frames[0].series) :]}
+    for header in dict.fromkeys(c.name for f in frames if f.tool.long for c in _spare(f)):
+        held = {f: c for f in frames if f.tool.long and (c := f.column(header)) is not None}
+        values = {name for column in held.values() for name in column.spellings[0]}
+        before = {line for frame in held for line in _distinct_lines(frame)}
+        after = {line for frame, column in held.items() for line in _distinct_lines(frame, column)}
+        splits_labels = any(_splits(truth, header, values) for truth in truths)
+        if len(after) > len(before) or values <= known or splits_labels:
+            tools = {
+                frame: replace(frame.tool, series=(*frame.tool.series, header)) for frame in held
             }
-            for more in (0, 1)
-        )
-        values = {name for _, column in own.values() for name in column.spellings[0]}
-        if (
-            len(within) > len(without)
-            or values <= known
-            or any(_splits(t, header, values, options) for t in truths)
-        ):
-            for old, (frame, _) in own.items():
-                series = (*frame.tool.series, header)
-                hubs[old] = replace(frame, tool=replace(frame.tool, series=series))
-    return [hubs.get(frame, frame) for frame in frames]
+            frames = [replace(f, tool=tools[f]) if f in held else f for f in frames]
+    return frames
 
 
-def _spare(frame: Frame, options: Options) -> list[Column]:
+def _spare(frame: Frame) -> list[Column]:
+    """The columns that could be task ids, as the one that is named as the group could."""
     taken = {*(frame.tool.long or ()), frame.tool.target, *frame.tool.observed, "horizon", "as_of"}
-    labels = find_labels(frame, options, has_forecasts=True)
+    group = None if frame.stated.get("group") in frame.keys.values() else frame.stated.get("group")
     return [
         column
-        for column in other_columns(frame, options.model_copy(update={"group_column": None}))
-        if column.name.lower() not in taken and column is not labels and column.width == 1
-        if not is_model_header(column.name, options) and "" not in column.spellings[0]
+        for column in frame.columns
+        if (column in frame.others or column is group) and column.name.lower() not in taken
+        if not is_model_header(column.name, frame.options)
+        if column.width == 1 and all(column.spellings[0])
     ]
 
 
-def _lines(frame: Frame, options: Options) -> list[Column]:
+def _line_keys(frame: Frame) -> list[Column]:
     """The columns that are known to tell a frame's lines apart."""
     usual = map(frame.column, (*(frame.tool.long or ())[:2], frame.tool.target, "as_of"))
-    models = [c for c in frame.table.columns if is_model_header(c.name, options)]
-    return [*frame.keys(options).values(), *filter(None, usual), *models]
+    models = [c for c in frame.columns if is_model_header(c.name, frame.options)]
+    return [*frame.keys.values(), *filter(None, usual), *models]
 
 
-def _splits(truth: Frame, header: str, values: set[str], options: Options) -> bool:
+def _distinct_lines(frame: Frame, *more: Column) -> list[tuple[str, str]]:
+    team = re.sub(frame.tool.file_prefix, "", frame.source)
+    lines = join_cells(*_line_keys(frame), *more, allow_missing=True)
+    return [(team, line) for line in lines.spellings[0]]
+
+
+def _splits(truth: Frame, header: str, values: set[str]) -> bool:
     """Whether some observed values are for other values of this column than the forecasts'."""
-    if (column := truth.column(header)) is None or "date" not in truth.keys(options):
+    if (column := truth.column(header)) is None or truth.date is None:
         return False
     if len(values) == 1 and values.isdisjoint(column.spellings[0]):
         return True
-    keys = _lines(truth, options)
-    return bool(group_codes([*keys, column]).max(initial=0) > group_codes(keys).max(initial=0))
+    return count_distinct(*_line_keys(truth), column) > count_distinct(*_line_keys(truth))
 
 
-def headed_like(truth: Frame, frames: list[Frame], options: Options) -> Frame:
+def headed_like(truth: Frame, frames: list[Frame]) -> Frame:
     """A table of observed values, with the forecasts' header on each column that has their keys."""
-    tool, keys = frames[0].tool, frames[0].keys(options)
-    truth = replace(truth, tool=tool)
-    if "date" not in keys and truth.column("horizon") and truth.column(*tool.cutoff):
-        return truth.with_columns(c for c in truth.table.columns if c.name.lower() not in tool.date)
-    date = (*tool.date, *([keys["date"].name] if "date" in keys else []))
-    for headers in [
-        date,
-        *((name,) for name in (*tool.series, tool.target) if "scenario" not in name),
-    ]:
-        usual = truth.column(*headers)
-        ours = {v for f in frames if (c := f.column(*headers)) for v in _values(c)}
-        spare = [c for c in _spare(truth, options) if not c.has_fractions]
-        if not ours and headers is date and usual is None:
-            found = list(filter(is_time, spare))
-        elif usual is None or not ours & _values(usual):
-            found = [
-                c for c in spare if 2 * len(ours & (own := _values(c))) > min(len(ours), len(own))
-            ]
-        else:
+    tool, date = frames[0].tool, frames[0].date
+    if date is None and truth.column("horizon") and truth.column(*tool.cutoff):
+        return truth.with_columns(c for c in truth.columns if c.name.lower() not in tool.date)
+    dates = (*tool.date, date.name) if date else tool.date
+    others = [(name,) for name in (*tool.series, tool.target) if "scenario" not in name]
+    for headers in (dates, *others):
+        usual, ours = truth.column(*headers), _values(*(f.column(*headers) for f in frames))
+        if ours & _values(usual):
             continue
+        spare = {c: _values(c) for c in _spare(truth) if not c.has_fractions}
+        found = [c for c, own in spare.items() if 2 * len(ours & own) > min(len(ours), len(own))]
+        if not ours and headers is dates and usual is None:
+            found = list(filter(is_time, spare))
         if len(found) > 1:
             raise InputError(
-                f"{truth.table.source}: any of {listing(c.name for c in found)} could be the "
-                f"forecasts' {headers[0]!r}. Give the right one that header."
+                f"{truth.source}: any of {listing(c.name for c in found)} could be the forecasts' "
+                f"{headers[0]!r}. Give the right one that header."
             )
         if found:
-            others = [c for c in truth.table.columns if c not in (usual, found[0])]
-            truth = truth.with_columns([*others, replace(found[0], name=headers[0])])
+            renamed = replace(found[0], name=headers[0])
+            truth = truth.with_columns([*without(truth.columns, [usual, *found]), renamed])
     return truth
 
 
-def _values(column: Column) -> set[str]:
-    return {plain_time(name).lstrip("0") for name in column.spellings[0] if name}
+def _values(*columns: Column | None) -> set[str]:
+    names = {name for column in filter(None, columns) for name in column.spellings[0] if name}
+    return {plain_time(name).lstrip("0") for name in names}
