@@ -17,9 +17,9 @@ LEVEL_TOLERANCE = 1e-6
 
 
 class Task:
-    """The defaults are those of a number that is predicted as it is."""
+    """Regression, in which a number is predicted as it is. The other tasks say how they differ."""
 
-    name: TaskName
+    name: TaskName = "regression"
     has_classes = False
     has_threshold = False
     """Whether a prediction is one probability, which a threshold turns into a class."""
@@ -92,10 +92,6 @@ class Task:
         return np.take_along_axis(predictions, labels[:, None], 1).ravel()
 
 
-class _Regression(Task):
-    name = "regression"
-
-
 class _Quantile(Task):
     """A prediction is a quantile for each level. An uploaded row may cross; an ensemble's never."""
 
@@ -138,7 +134,8 @@ class _Binary(_Classification):
         return predictions.clip(least, 1 - least)
 
     def to_link(self, predictions: Floats, least: float) -> Floats:
-        return np.asarray(np.log(predictions.clip(least) / (1 - predictions).clip(least)))
+        odds = np.maximum(predictions, least) / np.maximum(1 - predictions, least)
+        return np.asarray(np.log(odds))
 
     def from_link(self, values: Floats) -> Floats:
         return np.asarray(1 / (1 + np.exp(-values.clip(-700))))
@@ -181,7 +178,7 @@ class _Multiclass(_Classification):
         return self.normalise(predictions.clip(least))
 
     def to_link(self, predictions: Floats, least: float) -> Floats:
-        return np.asarray(np.log(predictions.clip(least)))
+        return np.asarray(np.log(np.maximum(predictions, least)))
 
     def from_link(self, values: Floats) -> Floats:
         return self.normalise(np.exp(values - values.max(1, keepdims=True)))
@@ -193,7 +190,7 @@ class _Multiclass(_Classification):
 
 
 TASKS: dict[str, Task] = {
-    task.name: task for task in (_Binary(), _Multiclass(), _Regression(), _Quantile())
+    task.name: task for task in (_Binary(), _Multiclass(), Task(), _Quantile())
 }
 
 

@@ -114,15 +114,12 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
         """A key is one of `classes_`, or its text as in JSON."""
         place, names = "`operating_point.error_costs`", self._class_names()
         texts = [str(label) for label in self.classes_]
-        by_name = {}
-        for key, value in by_label.items():
-            found = [i for i, label in enumerate(self.classes_) if key in (label, texts[i])]
-            if not found:
-                raise unknown(place, "class", str(key), texts)
-            if names[found[0]] in by_name:
-                raise InputError(f"{place} names {texts[found[0]]!r} twice. Name it once.")
-            by_name[names[found[0]]] = value
-        return by_name
+        known = dict(zip([*texts, *self.classes_], names * 2, strict=True))
+        if strays := [key for key in by_label if key not in known]:
+            raise unknown(place, "class", str(strays[0]), texts)
+        if len({known[key] for key in by_label}) < len(by_label):
+            raise InputError(f"{place} names a class twice in {list(by_label)}. Name it once.")
+        return {known[key]: value for key, value in by_label.items()}
 
     def _method(self, model: Any) -> str:
         """The method that says most about each class."""

@@ -1,6 +1,6 @@
 """What differs between the databases that run an exported query."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 
 
@@ -8,7 +8,6 @@ from math import inf
 class Dialect:
     """The templates take `values`, which is a list with commas."""
 
-    name: str
     most_columns: float = inf
     quote: str = '"'
     escapes: tuple[tuple[str, str], ...] = (("'", "''"),)
@@ -27,31 +26,22 @@ class Dialect:
     """What keeps the steps apart, where a window does not."""
 
 
-_POSTGRES = Dialect("postgres", most_columns=1600)
-"""It keeps to SQLite's limits too, so that the default query runs on both."""
-
 DIALECTS = {
-    dialect.name: dialect
-    for dialect in (
-        _POSTGRES,
-        replace(_POSTGRES, name="sqlite", most_columns=1990),
-        Dialect(
-            "duckdb",
-            element="{}",
-            ranked="list_sort([{values}])[{rank} + 1]",
-            median="list_median([{values}])",
-        ),
-        Dialect(
-            "spark",
-            quote="`",
-            escapes=(("\\", "\\\\"), ("'", "\\'"), ("${", "$\\{")),
-            float_type="DOUBLE",
-            text_type="STRING",
-            element="{}",
-            ranked="sort_array(array({values}))[{rank}]",
-            median="transform(array(sort_array(array_compact(array({values})))), s -> "
-            "(get(s, shiftright(size(s) - 1, 1)) + get(s, shiftright(size(s), 1))) / 2)[0]",
-            generator="stack(1, {values}) AS ({columns})",
-        ),
-    )
+    # It keeps to SQLite's limits too, so that the default query runs on both.
+    "postgres": Dialect(most_columns=1600),
+    "sqlite": Dialect(most_columns=1990),
+    "duckdb": Dialect(
+        element="{}", ranked="list_sort([{values}])[{rank} + 1]", median="list_median([{values}])"
+    ),
+    "spark": Dialect(
+        quote="`",
+        escapes=(("\\", "\\\\"), ("'", "\\'"), ("${", "$\\{")),
+        float_type="DOUBLE",
+        text_type="STRING",
+        element="{}",
+        ranked="sort_array(array({values}))[{rank}]",
+        median="transform(array(sort_array(array_compact(array({values})))), s -> "
+        "(get(s, shiftright(size(s) - 1, 1)) + get(s, shiftright(size(s), 1))) / 2)[0]",
+        generator="stack(1, {values}) AS ({columns})",
+    ),
 }

@@ -4,39 +4,12 @@ import ast
 import inspect
 from dataclasses import fields
 from functools import cache
+from importlib import import_module
+from itertools import takewhile
 from pprint import pformat
 
-from qprune import errors
-from qprune.engine import arrays, tasks
-from qprune.engine.recipe import (
-    Recipe,
-    cascade,
-    combiners,
-    correction,
-    ensemble,
-    error_costs,
-    inputs,
-    outputs,
-    stand_ins,
-)
+from qprune.engine.recipe import Member, Recipe
 from qprune.engine.recipe.file import to_fields
-from qprune.export import standalone
-
-MODULES = (
-    errors,
-    arrays,
-    tasks,
-    inputs,
-    outputs,
-    stand_ins,
-    correction,
-    cascade,
-    combiners,
-    error_costs,
-    ensemble,
-    standalone,
-)
-"""Each follows those that it uses. They share one namespace, and must run on Python 3.9."""
 
 _INTRODUCTION = '''"""An ensemble exported by qprune. It needs only numpy.
 
@@ -44,7 +17,8 @@ The code applies any recipe. This one is at the end of the file, as `RECIPE`.
 
 `predict` and `predict_proba` take a mapping from each member's name to its predictions: a number or
 a class for each row, [rows, classes], or [rows, levels] of quantiles. With two classes, one number
-is the second class's, unless the member is in `NEGATIVE`.
+is the second class's. The `options` in the recipe's `source` say where the upload differed: give
+logits, percentages, another class's number or another order of columns as you did then.
 
 A model may be given as a function, which is called on the rows of `X` that need it. If `requires`
 lists its inputs, it also gets a mapping with their outputs on those rows.
@@ -59,57 +33,46 @@ from __future__ import annotations
 
 def to_python(recipe: Recipe) -> str:
     """Names reach the file only as literals, so they stay text."""
-    written = to_fields(recipe)
-    unused = {f.name: getattr(recipe, f.name) for f in fields(recipe) if f.name not in written}
+    every = *fields(Recipe), *fields(Member)
+    defaults = {own.name: own.default for own in every if "exclude_if" in own.metadata}
     return f"""{_code()}
 
 {_heading("This ensemble.")}
 
-{_assignment("RECIPE", written)}
+{_assignment("RECIPE", to_fields(recipe))}
 
-# The fields that the recipe leaves out.
-{_assignment("DEFAULTS", unused)}
+# Of the fields that the recipe, a member or a stage may leave out.
+{_assignment("DEFAULTS", defaults)}
 
-# What each member's values are. None stands for probabilities or classes, or numbers in regression.
-{_assignment("SCALES", recipe.uploaded_scales())}
-
-# The classes of columns that do not name theirs. If empty, they are in the recipe's order.
-{_assignment("COLUMN_ORDER", recipe.upload_options.get("classes") or [])}
-
-# The members whose single number is for the first of two classes.
-{_assignment("NEGATIVE", recipe.negative_members)}
-
-_ensemble = Recipe(DEFAULTS | RECIPE, SCALES, COLUMN_ORDER, NEGATIVE)
+_ensemble = Recipe(RECIPE, DEFAULTS)
 predict, predict_proba, absent = _ensemble.predict, _ensemble.predict_proba, _ensemble.absent
 """
 
 
 @cache
 def _code() -> str:
-    """The modules' imports from outside qprune, and then all that follows each one's imports."""
-    plain: set[str] = set()
-    named: dict[str, set[str]] = {}
-    sections = []
-    for module in MODULES:
-        source = inspect.getsource(module)
-        docstring, *statements = ast.parse(source).body
-        start = docstring.end_lineno
-        for node in statements:
-            if isinstance(node, ast.Import):
-                plain.add(ast.unparse(node))
-            elif isinstance(node, ast.ImportFrom):
-                named.setdefault(str(node.module), set()).update(map(ast.unparse, node.names))
-            elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-                break
-            start = node.end_lineno
-        body = "\n".join(source.splitlines()[start:]).strip()
-        sections.append(f"{_heading(str(module.__doc__).splitlines()[0])}\n\n{body}\n")
-    imports = sorted(plain) + [
-        f"from {name} import {', '.join(sorted(names))}"
-        for name, names in sorted(named.items())
-        if not name.startswith("qprune")
-    ]
-    return "\n\n".join(["\n".join([_INTRODUCTION, *imports, ""]), *sections])
+    imports: set[str] = set()
+    sections: dict[str, str] = {}
+    _add_module("qprune.export.standalone", imports, sections)
+    return "\n\n".join(["\n".join([_INTRODUCTION, *sorted(imports), ""]), *sections.values()])
+
+
+def _add_module(name: str, imports: set[str], sections: dict[str, str]) -> None:
+    """Add a module's code after that of the modules that it uses, and its other imports.
+
+    They share one namespace, and must run on Python 3.9.
+    """
+    source = inspect.getsource(module := import_module(name))
+    kinds = ast.Import, ast.ImportFrom, ast.If  # An `if` here is the one for type checking.
+    header = [*takewhile(lambda node: isinstance(node, kinds), ast.parse(source).body[1:])]
+    for node in header:
+        if isinstance(node, ast.ImportFrom) and str(node.module).startswith("qprune"):
+            if node.module not in sections and not node.names[0].asname:  # which only re-exports
+                _add_module(str(node.module), imports, sections)
+        elif not isinstance(node, ast.If):
+            imports.add(ast.unparse(node))
+    body = "\n".join(source.splitlines()[header[-1].end_lineno :]).strip()
+    sections[name] = f"{_heading(str(module.__doc__).splitlines()[0])}\n\n{body}\n"
 
 
 def _heading(title: str) -> str:

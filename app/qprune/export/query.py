@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from qprune.errors import InputError
-from qprune.export.dialects import Dialect
+from qprune.errors import InputError, unknown
+from qprune.export.dialects import DIALECTS
 
 NEGLIGIBLE = 1e-280
 """Postgres raises an error when a product underflows, so a smaller input counts as 0."""
@@ -19,8 +19,10 @@ _TERMS_A_GROUP = 8
 class Query:
     """Each column is computed in the first step that can, and passed on until its last use."""
 
-    def __init__(self, dialect: Dialect, id_column: str | None) -> None:
-        self.dialect, self.id_column = dialect, id_column
+    def __init__(self, dialect: str, id_column: str | None) -> None:
+        if dialect not in DIALECTS:
+            raise unknown("`dialect`", "dialect", dialect, DIALECTS)
+        self.dialect_name, self.dialect, self.id_column = dialect, DIALECTS[dialect], id_column
         self.expressions: dict[str, str] = {}
         self.computed_in: dict[str, int] = {}
         self.last_used_in: dict[str, int] = {}
@@ -87,7 +89,7 @@ class Query:
         if columns > self.dialect.most_columns:
             raise InputError(
                 f"The query needs {columns:,} columns at once, and the dialect "
-                f"{self.dialect.name!r} allows {self.dialect.most_columns:,}. Choose the dialect "
+                f"{self.dialect_name!r} allows {self.dialect.most_columns:,}. Choose the dialect "
                 "'duckdb' or 'spark', pick a smaller ensemble, or export `python`."
             )
 
@@ -97,7 +99,7 @@ class Query:
 
     def identifier(self, name: str) -> str:
         """A column's name, quoted."""
-        if self.dialect.name == "spark" and "${" in name:
+        if self.dialect_name == "spark" and "${" in name:
             raise InputError(
                 f"Spark would read a variable in {name!r}. Rename it, or export `python`."
             )

@@ -7,8 +7,7 @@ import numpy as np
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.errors import InputError, unknown
-from qprune.export.dialects import DIALECTS
+from qprune.errors import InputError
 from qprune.export.formulas import Formulas
 from qprune.export.members import input_names, read_members
 from qprune.export.query import Query
@@ -19,8 +18,7 @@ _POSTGRES_NAME_BYTES = 63
 
 def to_sql(recipe: Recipe, id_column: str | None, dialect: str) -> str:
     """A row with an invalid input, or with no answer, gets NULL in every column but its id."""
-    if dialect not in DIALECTS:
-        raise unknown("`dialect`", "dialect", dialect, DIALECTS)
+    query = Query(dialect, id_column)
     if recipe.stages:
         raise InputError(
             "A cascade has no SQL export: a query reads predictions that are already made, so it "
@@ -34,7 +32,6 @@ def to_sql(recipe: Recipe, id_column: str | None, dialect: str) -> str:
         names = [f"quantile_{level}" for level in recipe.quantiles]
     _check_names([*ids, *names])
     _check_names([*ids, *chain(*input_names(recipe).values())])
-    query = Query(DIALECTS[dialect], id_column)
     members, valid, factor = read_members(query, recipe)
     combined = Formulas(query, recipe, factor).combined(members)
     values = query.columns("combined", (f"CASE WHEN {valid} THEN {own} END" for own in combined))

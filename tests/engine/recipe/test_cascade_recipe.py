@@ -115,7 +115,7 @@ def test_values_that_a_row_does_not_need_are_never_read(deployed, task):
         predictor.predict(columns)
     with pytest.raises(ValueError, match=r"Row \d+ needs predictions from 'linear'"):
         predictor.predict({"tree": columns["tree"], "forest": columns["tree"]})
-    with pytest.raises(ValueError, match="'linear' gave 99 values for 100 rows"):
+    with pytest.raises(ValueError, match="'linear' has 99 rows but 'tree' has 100"):
         predictor.predict(columns | {"linear": columns["linear"][1:]})
 
 

@@ -1,7 +1,7 @@
 """A recipe: an ensemble's numbers, loaded, checked and saved. It needs only numpy."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -10,24 +10,23 @@ import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Predictions
 from qprune.engine.recipe.cascade import models_run
+from qprune.engine.recipe.checks import faults
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.recipe.ensemble import Ensemble
-from qprune.engine.recipe.ensemble import Requires as Requires
 from qprune.engine.recipe.file import REMEDY, FilePath, decode, read_fields, to_json, unwritten
-from qprune.engine.recipe.inputs import Classes
+from qprune.engine.recipe.outputs import Requires as Requires
 from qprune.engine.recipe.stages import CASCADE_FORMAT as CASCADE_FORMAT
-from qprune.engine.recipe.stages import Stage, first_fault
+from qprune.engine.recipe.stages import Stage
 from qprune.engine.recipe.trees import Tree
-from qprune.engine.tasks import TASKS, TaskName
+from qprune.engine.tasks import TaskName
 from qprune.errors import InputError, listing, unknown
 
 ERROR_COSTS_FORMAT = 2
 """Of a recipe with `error_costs`, so that a version that would ignore them refuses it instead."""
 QUANTILES_FORMAT = 3
 """Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
-GAPS_FORMAT = 6
+GAPS_FORMAT = LATEST_FORMAT = 6
 """Of a recipe with a correction, listed costs, or a rule for gaps or wild values. It sets this."""
-LATEST_FORMAT = GAPS_FORMAT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,28 +112,6 @@ class Recipe(Ensemble):
         """Whether it has a lower or an upper bound."""
         return self.lower_bound is not None or self.upper_bound is not None
 
-    @property
-    def upload_options(self) -> dict[str, Any]:
-        """How the uploaded predictions were read, as far as `source` says."""
-        return (self.source or {}).get("options") or {}
-
-    @property
-    def negative_members(self) -> list[str]:
-        """The members whose single number is for the negative class, as `source` says."""
-        classes, named = (
-            Classes(self.classes or ()),
-            self.upload_options.get("class_by_model") or {},
-        )
-        return [
-            model for model, own in named.items() if len(classes) == 2 and classes.find(own) == 0
-        ]
-
-    def uploaded_scales(self, models: Iterable[str] = ()) -> dict[str, str | None]:
-        """What each member's values, or these models', were at upload. None if not recorded."""
-        by_model = self.upload_options.get("values_by_model") or {}
-        models = models or [member.model for member in self.lineup]
-        return {model: by_model.get(model, self.upload_options.get("values")) for model in models}
-
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the fields, and nothing that was worked out from them."""
         return {own.name: getattr(self, own.name) for own in fields(self)}
@@ -160,30 +137,12 @@ class Recipe(Ensemble):
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """The same ensemble under new names. The map may name other models too, or not all."""
-
-        def now(models: Sequence[str]) -> tuple[str, ...]:
-            return tuple(names.get(model, model) for model in models)
-
-        lineup = tuple(
-            replace(m, model=names.get(m.model, m.model), requires=now(m.requires))
-            for m in self.lineup
-        )
-        members, stand_ins = lineup[: len(self.members)], lineup[len(self.members) :]
-        requires = now(self.requires)
-        stages = self.stages and tuple(stage.renamed(names) for stage in self.stages)
-        new = [*(member.model for member in members), *requires]
-        new += now([m.model for m in self.stand_ins if m.model not in self.requires])
-        if shared := sorted(name for name, count in Counter(new).items() if count > 1):
+        models = [*(member.model for member in self.members), *self.requires]
+        models += [own.model for own in self.stand_ins if own.model not in self.requires]
+        counts = Counter(names.get(model, model) for model in models)
+        if shared := sorted(name for name, count in counts.items() if count > 1):
             raise InputError(f"Two models would be named {listing(shared)}. Use different names.")
-        source = _renamed(self.source, names)
-        return replace(
-            self,
-            members=members,
-            stand_ins=stand_ins,
-            requires=requires,
-            stages=stages,
-            source=source,
-        )
+        return replace(self, **_renamed(self.__getstate__(), names))
 
     def with_missing(self, missing: str | None) -> Self:
         """The same ensemble with this default for `missing`, or with its own."""
@@ -226,64 +185,12 @@ class Recipe(Ensemble):
         self.check_format()
         if self.combiner not in COMBINERS:
             raise unknown("The recipe", "combiner", self.combiner, COMBINERS)
-        count = len(self.classes or ())
-        if not TASKS[self.task].allows(count):
-            raise InputError(f"A {self.task} recipe cannot have {count} classes. {REMEDY}")
-        self._check_levels()
-        if fault := first_fault(self):
-            raise InputError(f"The recipe {fault}. {REMEDY}")
-        if self.stand_ins and not COMBINERS[self.combiner].takes_gaps:
-            raise InputError(f"The combiner {self.combiner!r} cannot use `stand_ins`. {REMEDY}")
-        if self.trim is not None and (self.trim < 0 or self.stages or TASKS[self.task].sums_to_one):
-            raise InputError(
-                f"`trim` must be 0 or more, and is for no multiclass recipe or cascade. {REMEDY}"
-            )
-        is_blend = (self.task, self.combiner) == ("multiclass", "log_linear")
-        shape = [count] * (len(self.members) * count + 1)
-        if self.correction is not None and not (is_blend and [*map(len, self.correction)] == shape):
-            raise InputError(
-                "`correction` is for a multiclass `log_linear` recipe, and needs members × classes "
-                f"+ 1 rows with a number for each class. {REMEDY}"
-            )
-        if not self.is_complete():
-            raise InputError(
-                f"The recipe lacks members or numbers that {self.combiner!r} needs, or has too "
-                f"many. {REMEDY}"
-            )
-
-    def _check_levels(self) -> None:
-        task, levels = TASKS[self.task], list(self.quantiles or ())
-        if task.has_levels != bool(levels):
-            raise InputError(
-                f"A {self.task} recipe cannot have {len(levels)} `quantiles`. {REMEDY}"
-            )
-        if (np.diff([0, *levels, 1]) <= 0).any():
-            raise InputError(
-                f"The recipe's `quantiles` are {levels}, but must increase within (0, 1). {REMEDY}"
-            )
-        if levels and (misfit := COMBINERS[self.combiner].misfit(task)):
-            raise InputError(f"The recipe's combiner {self.combiner!r} {misfit}. {REMEDY}")
+        if fault := next(faults(self), None):
+            raise InputError(f"The recipe is faulty: {fault}. {REMEDY}")
 
     def is_complete(self) -> bool:
-        """Whether it has the numbers that its combiner needs, as a trial on a few rows shows."""
-        if first_fault(self) or (self.is_bounded and self.task != "regression"):
-            return False
-        if self.coefficients is not None and len(self.coefficients) != len(self.members):
-            return False
-        uniform = np.full((3, *self.row_shape), 1 / len(self.classes or (0, 1)))
-        try:
-            with np.errstate(all="ignore"):
-                combined = self.combine({member.model: uniform for member in self.members})
-                count = len(self.classes or ())
-                if (listed := self.listed_costs) is not None:
-                    cells = np.ravel_multi_index((listed.true, listed.predicted), (count, count))
-                    if not count or len(set(cells)) < len(cells):
-                        return False
-                elif self.error_costs is not None and self.cost_matrix().shape != (count, count):
-                    return False
-            return combined.shape == uniform.shape and bool(np.isfinite(combined).all())
-        except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError):
-            return False
+        """Whether it has all the numbers that its combiner needs, and no other fault."""
+        return self.combiner in COMBINERS and not any(faults(self))
 
     def cost_matrix(self) -> Floats:
         """`error_costs` as [true, predicted], whichever form it has."""
@@ -298,18 +205,20 @@ class Recipe(Ensemble):
         return self.outcome(predictions).ran
 
 
-def _renamed(source: dict[str, Any] | None, names: Mapping[str, str]) -> dict[str, Any] | None:
-    """A `source` with the new names wherever it has a value for each model."""
-    if source is None:
-        return None
-    renamed = dict(source)
-    for key, value in source.items():
-        if key in ("models", "values_by_model", "class_by_model") and isinstance(value, dict):
+def _renamed(values: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    """The fields of a recipe or of a part of one, with the new names wherever they name models."""
+    renamed = dict(values)
+    for key, value in values.items():
+        if key in ("model", "run") and isinstance(value, str):
+            renamed[key] = names.get(value, value)
+        elif key in ("requires", "after", "stacked") and isinstance(value, list | tuple):
+            renamed[key] = type(value)(names.get(model, model) for model in value)
+        elif key in ("models", "values_by_model", "class_by_model") and isinstance(value, dict):
             renamed[key] = {names.get(model, model): own for model, own in value.items()}
-        elif key == "stacked" and isinstance(value, list):
-            renamed[key] = [names.get(model, model) for model in value]
-        elif key == "options" and isinstance(value, dict):
+        elif key in ("source", "options") and isinstance(value, dict):
             renamed[key] = _renamed(value, names)
+        elif key in ("members", "stand_ins", "stages", "rules") and isinstance(value, tuple):
+            renamed[key] = tuple(replace(part, **_renamed(vars(part), names)) for part in value)
     return renamed
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from qprune.engine.arrays import Array, Bools, Floats, Ints, Predictions, gap_rows
-from qprune.engine.recipe.correction import correction_logits
+from qprune.engine.recipe.combiners import correction_inputs
 from qprune.engine.recipe.stages import Rule as Rule
 from qprune.engine.recipe.stages import Stage as Stage
 from qprune.engine.recipe.stand_ins import Outcome, rescaled
@@ -78,8 +78,8 @@ def follow(recipe: "Recipe", count: int, read: Callable[[str, Ints], Predictions
                 weights = own.reshape(*own.shape, *(1 for _ in recipe.row_shape))
             terms = (w * linked[m][rows] for m, w in zip(stage.after, weights))
             logits = sum(terms, np.array(stage.intercepts))
-            if matrix := getattr(stage, "correction", None):  # an export leaves out unused fields
-                added = correction_logits([linked[m][rows] for m in stage.after], np.array(matrix))
+            if stage.correction:
+                added = correction_inputs([linked[m][rows] for m in stage.after]) @ stage.correction
                 logits += added * used.T.all(1, keepdims=True) if has_gaps else added
             answer = task.from_link(logits)
             if has_gaps:

@@ -62,7 +62,7 @@ class Combiner(NamedTuple):
 
 def _average(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
     # Equal weights become exactly 1, so that rounding cannot break a tie.
-    shares = np.divide(weights, np.max(weights, 0))
+    shares = np.divide(weights, np.maximum.reduce(weights))
     total = np.asarray(sum(w * column for w, column in zip(shares, columns)))
     return TASKS[recipe.task].normalise(total, sum(shares))
 
@@ -108,6 +108,15 @@ def _log_linear(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -
     values = np.array(list(columns))
     median = median_with_centre(values, recipe.centre)
     return _linear(recipe, weights, values.clip(median - recipe.reach, median + recipe.reach))
+
+
+def correction_inputs(logs: Sequence[Floats]) -> Floats:
+    """[rows, members × classes + 1]: each member's log-probabilities less their mean, then 1.
+
+    Times a `correction`, it gives what the members' confusions add to a blend's logits.
+    """
+    centred = [own - own.mean(1, keepdims=True) for own in logs]
+    return np.column_stack([*centred, np.ones(len(logs[0]))])
 
 
 def _log_linear_of_codes(recipe: "Recipe", columns: list[OneHot]) -> Floats:

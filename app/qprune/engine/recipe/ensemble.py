@@ -3,7 +3,7 @@
 # The methods read the fields of the subclass, which mypy would call an invalid `self`.
 # mypy: disable-error-code="misc"
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,45 +22,57 @@ from qprune.engine.arrays import (
     with_gaps,
 )
 from qprune.engine.recipe.cascade import follow, models_absent
-from qprune.engine.recipe.combiners import COMBINERS, Weights, trimmed
-from qprune.engine.recipe.correction import correction_logits
-from qprune.engine.recipe.error_costs import ListedCosts
-from qprune.engine.recipe.inputs import KEEP_ADVICE, MemberReader, find_gaps
-from qprune.engine.recipe.outputs import AbsentModelError, Outputs, take_rows
+from qprune.engine.recipe.combiners import COMBINERS, Weights, correction_inputs, trimmed
+from qprune.engine.recipe.inputs import Classes, MemberReader, find_gaps
+from qprune.engine.recipe.outputs import Outputs, Requires, take_rows
 from qprune.engine.recipe.stand_ins import Outcome, fill_in, rescaled
 from qprune.engine.tasks import TASKS
-from qprune.errors import InputError, listing
+from qprune.errors import InputError
 
 if TYPE_CHECKING:
     from qprune.engine.recipe import Member, Recipe
-
-Requires = Mapping[str, Sequence[str]]
-"""Each stacked model's own inputs, as in the option of an upload."""
 
 
 class Ensemble:
     """The methods that qprune's `Recipe` shares with an exported one. Each adds the fields."""
 
-    @property
+    @cached_property
     def row_shape(self: "Recipe") -> tuple[int, ...]:
         """The shape of one model's prediction for one row."""
         return TASKS[self.task].row_shape(len(self.classes or self.quantiles or ()))
 
-    @property
+    @cached_property
     def lineup(self: "Recipe") -> tuple["Member", ...]:
         """The members, and then the stand-ins."""
         return (*self.members, *self.stand_ins)
 
+    @property
+    def upload_options(self: "Recipe") -> dict[str, Any]:
+        """How the uploaded predictions were read, as far as `source` says."""
+        return (self.source or {}).get("options") or {}
+
+    @property
+    def negative_members(self: "Recipe") -> list[str]:
+        """The members whose single number is for the negative class, as `source` says."""
+        named = self.upload_options.get("class_by_model") or {}
+        classes = Classes(self.classes if self.task == "binary" and self.classes else ())
+        return [model for model, own in named.items() if classes.find(own) == 0]
+
+    def uploaded_scales(self: "Recipe", models: Iterable[str] = ()) -> dict[str, str | None]:
+        """What each member's values, or these models', were at upload. None if not recorded."""
+        by_model = self.upload_options.get("values_by_model") or {}
+        models = models or [member.model for member in self.lineup]
+        return {model: by_model.get(model, self.upload_options.get("values")) for model in models}
+
     @cached_property
     def _reader(self: "Recipe") -> MemberReader:
-        """What reads the members' predictions."""
         negative, uploaded = self.negative_members, self.uploaded_scales()
         # Their zeros and ones mean opposite things as labels and as probabilities.
         scales = {m: "labels" if uploaded.get(m) == "labels" else "probabilities" for m in negative}
-        return MemberReader(self, scales, (), negative)
+        return MemberReader(self, scales, ())
 
     @cached_property
-    def listed_costs(self: "Recipe") -> ListedCosts | None:
+    def listed_costs(self: "Recipe") -> "ListedCosts | None":
         """`error_costs`, if it is a list and no matrix."""
         costs = self.error_costs
         if costs is None or (len(costs) and not hasattr(costs[0], "cost")):
@@ -125,9 +137,7 @@ class Ensemble:
     def keeps_gaps(self: "Recipe", missing: str | None) -> bool:
         """Whether new rows may have gaps, as a call says or else the recipe."""
         if missing not in (None, "refuse", "keep"):
-            raise InputError(
-                f"`missing` cannot be {missing!r} for new rows. Use 'keep' or 'refuse'."
-            )
+            raise InputError(f"For new rows, `missing` is 'keep' or 'refuse', and not {missing!r}.")
         return (missing or self.missing) == "keep"
 
     def apply(
@@ -139,46 +149,22 @@ class Ensemble:
         missing: str | None = None,
     ) -> Outcome:
         """Run and read the members that each row needs, and combine them."""
-        self.check_format()
-        members = [member.model for member in self.members]
         if not hasattr(predictions, "keys"):
-            raise InputError(
-                f"The predictions are a {type(predictions).__name__}. Give a mapping with the keys "
-                f"{listing(members)}."
-            )
-        outputs = Outputs(predictions, X, requires, self.keeps_gaps(missing))
+            kind = type(predictions).__name__
+            raise InputError(f"The predictions are a {kind}. Give a mapping, by the models' names.")
+        given = {str(key).strip(): predictions[key] for key in predictions}
+        keeps_gaps = self.keeps_gaps(missing)
         order = () if classes is None else tuple(map(str, classes))
-        if not (outputs.keeps_gaps or self.stages):
-            given = [model for model in members if model in outputs.given]
-            whole = {m: self._reader.read(m, outputs.whole(m), order) for m in given}
-            return self.outcome(whole, missing="refuse")
-        first = self.stages[0].after[0] if self.stages else members[0]
-        if outputs.keeps_gaps:
-            held = (m.model for m in self.lineup if outputs.given.get(m.model) is not None)
-            if (first := next(held, "")) == "":
-                raise InputError(f"None of {listing(members)} is given. Add them under that name.")
-        count = outputs.count(first)
 
-        def read(model: str, rows: Ints) -> Predictions:
-            try:
-                values = outputs.on(model, rows, count)
-            except AbsentModelError:
-                if not outputs.keeps_gaps:
-                    raise
-                return self._no_values(len(rows))
-            if not (outputs.keeps_gaps and (gaps := find_gaps(values)).any()):
+        def parse(model: str, values: Any, rows: Ints) -> Predictions | None:
+            if not (keeps_gaps and (gaps := find_gaps(values)).any()):
                 return self._reader.read(model, values, order, rows)
             if gaps.all():
-                return self._no_values(len(rows))
+                return None
             present = take_rows(values, np.flatnonzero(~gaps))
             return with_gaps(self._reader.read(model, present, order, rows[~gaps]), gaps)
 
-        if self.stages:
-            return follow(self, count, read)
-        return self.outcome({model: read(model, np.arange(count)) for model in members}, read)
-
-    def _no_values(self: "Recipe", count: int) -> Floats:
-        return np.broadcast_to(np.nan, (count, *self.row_shape))
+        return self._run(Outputs(given, X, requires, keeps_gaps), parse)
 
     def combine(self: "Recipe", predictions: Mapping[str, Predictions]) -> Floats:
         """Combine the models' predictions, each shaped like one model's in a `Library`.
@@ -188,52 +174,46 @@ class Ensemble:
         return self.outcome(predictions).combined
 
     def outcome(
-        self: "Recipe",
-        predictions: Mapping[str, Predictions],
-        read: Callable[[str, Ints], Predictions] | None = None,
-        missing: str | None = None,
+        self: "Recipe", predictions: Mapping[str, Predictions], missing: str | None = None
     ) -> Outcome:
-        """What `combine` does, in full. `read` gives a stand-in's predictions on rising rows."""
+        """What `combine` does, in full."""
+        given = {m.model: predictions[m.model] for m in self.lineup if m.model in predictions}
+        codes = [own for own in given.values() if isinstance(own, OneHot)] if self.stages else ()
+        if codes and len(blocks := row_blocks(codes[0].shape)) > 1:  # which a cascade expands
+            cut = ({model: on_rows(own, rows) for model, own in given.items()} for rows in blocks)
+            return Outcome(*map(np.concatenate, zip(*(self.outcome(c, missing) for c in cut))))
+        return self._run(Outputs(given, None, None, self.keeps_gaps(missing)))
+
+    def _run(self: "Recipe", outputs: Outputs, parse: Callable[..., Any] | None = None) -> Outcome:
+        """Ask each model for the rows that need it. `parse` turns its output into predictions."""
         self.check_format()
-        if lacking := [m.model for m in self.members if m.model not in predictions]:
-            held = [predictions[m.model] for m in self.lineup if m.model in predictions]
-            if not (held and self.keeps_gaps(missing)):
-                raise InputError(
-                    f"The ensemble needs predictions from {listing(lacking)}. {KEEP_ADVICE}, add "
-                    "them under that name, or rename the recipe's members."
-                )
-            predictions = {**predictions, **dict.fromkeys(lacking, self._no_values(len(held[0])))}
-        columns = [predictions[m.model] for m in self.members]
-        count = len(columns[0])
-        for member, column in zip(self.members, columns):
-            if len(column) != count:
-                raise InputError(
-                    f"{member.model!r} has {len(column):,} rows but {self.members[0].model!r} has "
-                    f"{count:,}. Give every model one value for each row."
-                )
+        first = self.stages[0].after if self.stages else ()
+        count = outputs.start([*first, *(own.model for own in self.lineup)], bool(first))
 
-        def given(model: str, rows: Ints) -> Predictions:
-            if model in predictions:
-                return on_rows(predictions[model], rows)
-            return self._no_values(len(rows))
+        def read(model: str, rows: Ints) -> Any:
+            values = outputs.on(model, rows)
+            if parse and values is not None:
+                values = parse(model, values, rows)
+            if values is None:
+                return np.broadcast_to(np.nan, (len(rows), *self.row_shape))
+            return values
 
-        are_codes = any(isinstance(column, OneHot) for column in columns)
-        if are_codes and len(blocks := row_blocks(columns[0].shape)) > 1 and self.stages:
-            cut = ({m.model: on_rows(c, b) for m, c in zip(self.members, columns)} for b in blocks)
-            return Outcome(*map(np.concatenate, zip(*map(self.outcome, cut))))
-        if self.stages is not None:
-            return follow(self, count, given)
-        if are_codes:
+        if self.stages:
+            return follow(self, count, read)
+        every = np.arange(count)
+        columns = [read(member.model, every) for member in self.members]
+        if any(isinstance(column, OneHot) for column in columns):
             combined: Floats = np.empty(columns[0].shape)
-            for rows in blocks:
+            for rows in row_blocks(combined.shape):
                 combined[rows] = self._of_members([on_rows(c, rows) for c in columns])
         else:
             combined = self._of_members(columns)
-        if not gap_rows(combined).any():
+        if not np.isnan(combined.min(initial=0)):
             ran, absent = np.zeros((2, len(self.lineup), count), bool)
             ran[: len(columns)] = True
             return Outcome(combined, ran.T, absent.T)
-        columns, ran, absent = fill_in(self, columns, read or given)
+        outputs.keeps_gaps = True  # A stand-in may always be left out.
+        columns, ran, absent = fill_in(self, columns, read)
         gaps = np.flatnonzero(absent.any(1))
         combined[gaps] = np.nan
         if COMBINERS[self.combiner].takes_gaps and self.coefficients is None:
@@ -249,7 +229,7 @@ class Ensemble:
         assert self.clip is not None
         task = TASKS[self.task]
         logs = [task.to_link(np.asarray(column, np.float64), self.clip) for column in columns]
-        added = correction_logits(logs, self.array("correction"))
+        added = correction_inputs(logs) @ self.array("correction")
         return task.from_link(task.to_link(combined, 1e-300) + added)
 
     def _with_gaps(self: "Recipe", columns: list[Predictions], rows: Ints, ran: Bools) -> Floats:
@@ -307,3 +287,21 @@ class Ensemble:
             chosen = chosen.astype(object)
             chosen[gaps] = None
         return chosen
+
+
+class ListedCosts:
+    """The costs that differ from the usual 1 for an error and 0 otherwise, by predicted class."""
+
+    def __init__(self, entries: Iterable[Any]) -> None:
+        table = np.array(sorted((e.predicted, e.true, e.cost) for e in entries)).reshape(-1, 3)
+        self.predicted, self.true = table[:, :2].T.astype(np.intp)
+        self.extra = table[:, 2] - (self.true != self.predicted)
+        self.columns, self.starts = np.unique(self.predicted, return_index=True)
+
+    def expected(self, probabilities: Floats) -> Floats:
+        """[rows, classes]: the expected cost of each decision, less 1."""
+        costs = -probabilities
+        for rows in row_blocks((len(costs), len(self.true) + 1)):
+            terms = probabilities[rows, self.true] * self.extra
+            costs[rows, self.columns] += np.add.reduceat(terms, self.starts, 1)
+        return costs

@@ -6,19 +6,15 @@ import os
 import reprlib
 from collections.abc import Mapping
 from dataclasses import MISSING, field, fields, is_dataclass
-from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeAlias, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAlias, get_args, get_origin
 
 from qprune.errors import InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
 REMEDY = "Use a file from `save`, or a snapshot's `ensemble` unchanged."
-
-
-_type_hints = cache(get_type_hints)
 
 
 def unwritten(default: Any) -> Any:
@@ -46,24 +42,19 @@ def to_json(recipe: Any) -> str:
 
 def read_fields(source: FilePath | Mapping[str, Any]) -> Mapping[str, Any]:
     """The recipe in a file or a mapping, which may be a snapshot, a job or a result."""
-    found = source if isinstance(source, Mapping) else _read_json(Path(source))
+    try:
+        found = source if isinstance(source, Mapping) else json.loads(Path(source).read_bytes())
+    except OSError as error:
+        fix = "Give the path of a recipe."
+        raise InputError(f"{str(source)!r} cannot be opened ({error.strerror}). {fix}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{str(source)!r} is not JSON ({error}). {REMEDY}") from None
     for key in ("best", "ensemble"):
         if isinstance(found, Mapping) and key in found:
             found = found[key]
     if not isinstance(found, Mapping):
         raise InputError(f"{reprlib.repr(source)} holds no recipe. {REMEDY}")
     return found
-
-
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(
-            f"{str(path)!r} cannot be opened ({error.strerror}). Give the path of a recipe."
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{str(path)!r} is not JSON ({error}). {REMEDY}") from None
 
 
 def decode(kind: Any, value: Any, place: str) -> Any:
@@ -92,10 +83,10 @@ def decode(kind: Any, value: Any, place: str) -> Any:
 
 
 def _decode_fields(kind: Any, given: Mapping[str, Any], prefix: str) -> Any:
-    hints, values = _type_hints(kind), {}
+    values = {}
     for own in fields(kind):
         if own.name in given:
-            values[own.name] = decode(hints[own.name], given[own.name], prefix + own.name)
+            values[own.name] = decode(own.type, given[own.name], prefix + own.name)
         elif own.default is MISSING:
             raise InputError(f"The recipe has no `{prefix}{own.name}`. {REMEDY}")
     return kind(**values)

@@ -5,7 +5,7 @@ The readers in `qprune.formats` match classes and check probabilities with this 
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -115,20 +115,13 @@ class MemberReader:
     """Reads one recipe's members, each as numbers, quantiles, labels or probabilities.
 
     `scales` says which members give logits, percentages or labels. `order` is that of unnamed
-    class columns, unless a call has its own. A single number from a member in `negative` is for
-    the negative class.
+    class columns, unless a call has its own.
     """
 
-    def __init__(
-        self,
-        recipe: "Recipe",
-        scales: Mapping[str, str | None],
-        order: Sequence[str],
-        negative: Collection[str],
-    ) -> None:
+    def __init__(self, recipe: "Recipe", scales: Mapping[str, Any], order: Sequence[str]) -> None:
         self.task, self.levels = TASKS[recipe.task], recipe.quantiles
-        self.classes = Classes(recipe.classes or ())
-        self.scales, self.order, self.negative = scales, tuple(order), negative
+        self.classes, self.negative = Classes(recipe.classes or ()), recipe.negative_members
+        self.scales, self.order = scales, tuple(order)
         self._positions: dict[tuple[str, ...], Ints] = {}
         # A recipe lists the positive class last, while most models sort their columns.
         names = list(self.classes.names)

@@ -14,7 +14,7 @@ _TOLERANCE = 1e-4
 def fit_correction(
     inputs: Floats, offset: Floats, labels: Ints, weights: Floats, ridge: float
 ) -> Floats:
-    """The matrix for `correction_logits` with the least Σ weight × log loss + ridge ‖matrix‖² / 2.
+    """The `correction` with the least Σ weight × log loss + ridge ‖matrix‖² / 2.
 
     `inputs` come from `correction_inputs` and `offset` is the blend's logits, both without gaps.
     Row weights should be about 1.

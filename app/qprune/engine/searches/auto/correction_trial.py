@@ -8,7 +8,7 @@ import numpy as np
 from qprune.engine.arrays import Floats, Ints, on_rows
 from qprune.engine.journal import Journal, Work
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.correction import correction_inputs
+from qprune.engine.recipe.combiners import correction_inputs
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.folds import clusterings, folds
 from qprune.engine.scoring.measure import Measure

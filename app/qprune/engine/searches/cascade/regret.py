@@ -4,7 +4,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, on_rows
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.correction import correction_inputs, correction_logits
+from qprune.engine.recipe.combiners import correction_inputs
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.correction import RIDGE, fit_correction
@@ -121,7 +121,7 @@ class Sample:
         terms = (member.weight * own for member, own in zip(fixed.members, logs, strict=True))
         logits = sum(terms, np.array(fixed.intercepts))
         if fixed.correction:
-            logits += correction_logits(logs, fixed.array("correction"))
+            logits += correction_inputs(logs) @ fixed.array("correction")
         return logits, logs
 
     def regrets(self, answer: Floats) -> Floats:
