@@ -1,7 +1,6 @@
 """The service's settings, read from QPRUNE_* environment variables."""
 
 import base64
-import binascii
 import re
 from pathlib import Path
 from typing import Literal, Self
@@ -9,7 +8,25 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-_SHORTEST_WEBHOOK_KEY = 24
+# The settings that are lists with commas: an entry's pattern, and that pattern in words.
+_LISTS = {
+    "api_keys": (
+        r"[^:]+: *[!-~]+",
+        "tenant:key. Separate the pairs with commas, and write each key in ASCII, without spaces.",
+    ),
+    "allowed_hosts": (
+        r"\*|[A-Za-z0-9_.-]+",
+        "a host name such as qprune.example.com, without a scheme or a port, or * for any.",
+    ),
+    "webhook_hosts": (
+        r"[A-Za-z0-9_.-]+|\[?([0-9A-Fa-f]*:){2,}[0-9A-Fa-f.]*]?",
+        "a host such as hooks.example.com, in ASCII, without a scheme, a port or a wildcard.",
+    ),
+    "webhook_secret": (
+        r"whsec_([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3})?=*",
+        "whsec_ and at least 24 bytes in base64. Make one: echo whsec_$(openssl rand -base64 32)",
+    ),
+}
 _OWN_PATHS = (
     r"/v1|/(v1/(jobs|datasets|projects|methods|callback-secrets)|assets|docs"
     r"|static-offline-docs|openapi\.json|healthz|readyz|metrics)(/.*)?"
@@ -72,23 +89,6 @@ class Settings(BaseSettings):
     max_crashes: int = Field(3, ge=1, description="Crashes or refusals in a row that fail a job.")
     reconcile_seconds: float = Field(2, gt=0, description="How often to look for lost jobs.")
 
-    @field_validator("api_keys")
-    @classmethod
-    def _require_pairs(cls, pairs: str | None) -> str | None:
-        _tenants_by_key(pairs)
-        return pairs
-
-    @field_validator("allowed_hosts")
-    @classmethod
-    def _require_bare_names(cls, names: str) -> str:
-        for position, name in enumerate(_entries(names), 1):
-            if not re.fullmatch(r"\*|[A-Za-z0-9_.-]+", name):
-                raise ValueError(
-                    f"QPRUNE_ALLOWED_HOSTS: entry {position} is not a host name. Give names such "
-                    "as qprune.example.com, without a scheme or a port, or * for any."
-                )
-        return names
-
     @field_validator("path_prefix")
     @classmethod
     def _require_a_plain_path(cls, path: str) -> str:
@@ -106,45 +106,22 @@ class Settings(BaseSettings):
             )
         return prefix
 
-    @field_validator("webhook_hosts")
-    @classmethod
-    def _require_bare_hosts(cls, hosts: str) -> str:
-        for position, host in enumerate(_entries(hosts), 1):
-            if not re.fullmatch(r"[A-Za-z0-9_.-]+|\[?([0-9A-Fa-f]*:){2,}[0-9A-Fa-f.]*]?", host):
-                raise ValueError(
-                    f"QPRUNE_WEBHOOK_HOSTS: entry {position} is not a host. Give ASCII names or "
-                    "addresses such as hooks.example.com, without a scheme, a port or a wildcard."
-                )
-        return hosts
-
-    @field_validator("database_url")
-    @classmethod
-    def _require_a_database(cls, url: str | None) -> str | None:
-        if url is None or url.startswith("sqlite:///"):
-            if url is not None and url.removeprefix("sqlite:///") in ("", ":memory:"):
-                raise ValueError(
-                    "QPRUNE_DATABASE_URL must name a file, as in sqlite:///qprune.db, because "
-                    "the workers cannot share a database in memory."
-                )
-            return url
-        scheme, separator, _ = url.partition("://")
-        if not separator or scheme not in ("postgres", "postgresql"):
+    @model_validator(mode="after")
+    def _check_urls(self) -> Self:
+        url = self.effective_database_url
+        if url in ("sqlite:///", "sqlite:///:memory:"):
+            raise ValueError(
+                "QPRUNE_DATABASE_URL must name a file, as in sqlite:///qprune.db, because "
+                "the workers cannot share a database in memory."
+            )
+        if not url.startswith(("sqlite:///", "postgres://", "postgresql://")):
             raise ValueError(
                 "QPRUNE_DATABASE_URL must be postgresql://user:password@host/database or "
                 "sqlite:///file. Leave it unset for SQLite in the data folder."
             )
-        return url
-
-    @field_validator("broker_url")
-    @classmethod
-    def _require_redis(cls, url: str | None) -> str | None:
-        if url is not None and not url.startswith(("redis://", "rediss://")):
+        if self.broker_url and not self.broker_url.startswith(("redis://", "rediss://")):
             raise ValueError("QPRUNE_BROKER_URL must start with redis:// or rediss://.")
-        return url
-
-    @model_validator(mode="after")
-    def _require_postgres_with_a_broker(self) -> Self:
-        if self.broker_url and not self.effective_database_url.startswith("postgres"):
+        if self.broker_url and not url.startswith("postgres"):
             raise ValueError(
                 "QPRUNE_BROKER_URL is set, but Celery workers need Postgres. Set "
                 "QPRUNE_DATABASE_URL to a postgresql:// URL, or unset QPRUNE_BROKER_URL."
@@ -152,14 +129,16 @@ class Settings(BaseSettings):
         return self
 
     @model_validator(mode="after")
-    def _require_a_secret_for_callbacks(self) -> Self:
-        is_needed = self.callback_hosts or self.webhook_secret
-        if is_needed and min(map(len, self.webhook_keys), default=0) < _SHORTEST_WEBHOOK_KEY:
-            raise ValueError(
-                "Callbacks need QPRUNE_WEBHOOK_SECRET to be whsec_ and the base64 of at least "
-                f"{_SHORTEST_WEBHOOK_KEY} bytes, or several such secrets with commas. "
-                "Make one: echo whsec_$(openssl rand -base64 32)"
-            )
+    def _check_lists(self) -> Self:
+        # An error gives only the position: in a malformed entry, any part may be a key.
+        for name, (pattern, fault) in _LISTS.items():
+            for position, entry in enumerate(_entries(getattr(self, name)), 1):
+                if not (re.fullmatch(pattern, entry) and entry.isprintable()):
+                    raise ValueError(f"QPRUNE_{name.upper()}: entry {position} is not {fault}")
+        if self.api_keys is not None and not self.tenants_by_key:
+            raise ValueError(f"QPRUNE_API_KEYS: entry 1 is not {_LISTS['api_keys'][1]}")
+        if self.callback_hosts and not self.webhook_secrets:
+            raise ValueError(f"Callbacks need QPRUNE_WEBHOOK_SECRET: {_LISTS['webhook_secret'][1]}")
         return self
 
     @property
@@ -168,15 +147,23 @@ class Settings(BaseSettings):
 
     @property
     def webhook_secrets(self) -> list[str]:
-        return _entries(self.webhook_secret or "")
+        return _entries(self.webhook_secret)
 
     @property
     def webhook_keys(self) -> list[bytes]:
-        return [_webhook_key(secret) for secret in self.webhook_secrets]
+        return [base64.b64decode(f"{s.removeprefix('whsec_')}==") for s in self.webhook_secrets]
 
     @property
     def tenants_by_key(self) -> dict[str, str]:
-        return _tenants_by_key(self.api_keys)
+        tenants: dict[str, str] = {}
+        for position, pair in enumerate(_entries(self.api_keys), 1):
+            tenant, key = map(str.strip, pair.split(":", 1))
+            if tenants.setdefault(key, tenant) != tenant:
+                raise ValueError(
+                    f"QPRUNE_API_KEYS: entry {position} repeats another tenant's key. "
+                    "Give each tenant its own."
+                )
+        return tenants
 
     @property
     def host_names(self) -> set[str]:
@@ -191,34 +178,5 @@ class Settings(BaseSettings):
         return self.data_dir / "cache"
 
 
-def _entries(text: str) -> list[str]:
-    return [entry.strip() for entry in text.split(",") if entry.strip()]
-
-
-def _webhook_key(secret: str) -> bytes:
-    """The bytes that a secret stands for. Empty if it is malformed."""
-    found = re.fullmatch(r"whsec_([A-Za-z0-9+/]+)=*", secret)
-    try:
-        return base64.b64decode(f"{found[1]}==") if found else b""
-    except binascii.Error:
-        return b""
-
-
-def _tenants_by_key(pairs: str | None) -> dict[str, str]:
-    if pairs is None:
-        return {}
-    tenants: dict[str, str] = {}
-    # An error gives only the position: in a malformed entry, any part may be the key.
-    for position, pair in enumerate(_entries(pairs) or [""], 1):
-        tenant, _, key = (part.strip() for part in pair.partition(":"))
-        if not (tenant and tenant.isprintable() and re.fullmatch("[!-~]+", key)):
-            raise ValueError(
-                f"QPRUNE_API_KEYS: entry {position} is not tenant:key. Separate the pairs with "
-                "commas, and write each key in ASCII, without spaces."
-            )
-        if tenants.setdefault(key, tenant) != tenant:
-            raise ValueError(
-                f"QPRUNE_API_KEYS: entry {position} repeats another tenant's key. "
-                "Give each tenant its own."
-            )
-    return tenants
+def _entries(text: str | None) -> list[str]:
+    return [entry.strip() for entry in (text or "").split(",") if entry.strip()]

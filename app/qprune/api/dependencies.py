@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import cache
 from inspect import signature
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Query, Request
 
-from qprune.api.monitoring.probes import Probes
+from qprune.api.monitoring.probes import Probe
 from qprune.api.polling.etags import IfMatch, WithETag
 from qprune.api.polling.polls import Polls
 from qprune.api.polling.qtables import QTables
@@ -16,7 +16,8 @@ from qprune.errors import InputError, unknown
 from qprune.formats.tables.caps import Caps
 from qprune.settings import Settings
 from qprune.store.db.database import Database
-from qprune.workers import Workers
+from qprune.store.statistics import read_statistics
+from qprune.workers import Workers, WorkersStatus
 
 _CAPS = ("unpacked_bytes", "files", "nesting", "models", "rows", "classes", "cells", "name_length")
 
@@ -32,7 +33,18 @@ class Resources:
         self.uploads = Uploads(settings.max_parallel_uploads, len(tenants), self.caps.bytes)
         self.polls = Polls(db)
         self.q_tables = QTables(db)
-        self.probes = Probes(settings, db, workers)
+        self.is_database_down = Probe(db.ping, otherwise=True)
+        self.statistics = Probe(lambda: read_statistics(db), otherwise=None)
+        # The server's own workers are counted without a call that could hang.
+        self.workers_status = Probe(workers.status, WorkersStatus("distributed", "down", 0))
+
+
+class _Caller(NamedTuple):
+    """Who asks, and of which service."""
+
+    tenant: str
+    db: Database
+    service: Resources
 
 
 # These are coroutines because FastAPI would give a plain function a thread.
@@ -41,9 +53,9 @@ async def _service(request: Request) -> Resources:
     return resources
 
 
-async def _tenant(request: Request) -> str:
-    tenant: str = request.state.tenant
-    return tenant
+async def _caller(request: Request) -> _Caller:
+    service = await _service(request)
+    return _Caller(request.state.tenant, service.db, service)
 
 
 async def refuse_ignored_input(request: Request) -> None:
@@ -68,7 +80,7 @@ def _inputs(endpoint: Callable[..., object]) -> tuple[list[str], bool]:
 
 
 Service = Annotated[Resources, Depends(_service)]
-Tenant = Annotated[str, Depends(_tenant)]
+Caller = Annotated[_Caller, Depends(_caller)]
 Limit = Annotated[
     int,
     Query(ge=1, le=10_000, description="The page size. A page of large items may be shorter."),

@@ -1,6 +1,6 @@
 import pytest
 
-from qprune.api.routes.inheritance import continue_spec
+from qprune.api.routes.submission import continue_spec
 from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import summarise
 from qprune.errors import InputError

@@ -14,29 +14,21 @@ from qprune.api.errors.validation import explain
 from qprune.errors import InputError
 from qprune.formats.tables.caps import TooLargeError
 from qprune.formats.tables.errors import is_full_disk
-from qprune.store.errors import (
-    ConflictError,
-    NotFoundError,
-    NotReadyError,
-    RefusedError,
-    StorageQuotaError,
-    TooManyJobsError,
-    UnavailableError,
-)
+from qprune.store import errors as store
 
 log = logging.getLogger(__name__)
 
 # A subclass stands before its base.
 _EXPECTED: dict[type[Exception], Kind] = {
     TooLargeError: Kind.TOO_LARGE,
-    StorageQuotaError: Kind.TOO_LARGE,
+    store.StorageQuotaError: Kind.TOO_LARGE,
     InputError: Kind.INVALID_INPUT,
-    NotFoundError: Kind.NOT_FOUND,
-    NotReadyError: Kind.NOT_READY,
-    ConflictError: Kind.CONFLICT,
-    TooManyJobsError: Kind.TOO_MANY_JOBS,
-    RefusedError: Kind.INTERNAL,
-    UnavailableError: Kind.UNAVAILABLE,
+    store.NotFoundError: Kind.NOT_FOUND,
+    store.NotReadyError: Kind.NOT_READY,
+    store.ConflictError: Kind.CONFLICT,
+    store.TooManyJobsError: Kind.TOO_MANY_JOBS,
+    store.RefusedError: Kind.INTERNAL,
+    store.UnavailableError: Kind.UNAVAILABLE,
 }
 
 
@@ -49,7 +41,7 @@ def install_handlers(app: FastAPI) -> None:
 
 
 async def _handle(request: Request, error: Exception) -> Response:
-    if isinstance(error, UnavailableError):
+    if isinstance(error, store.UnavailableError):
         log.warning("%s (%s)", error, getattr(error.__cause__, "orig", error.__cause__))
     return _problem(request, error).response()
 
@@ -73,31 +65,19 @@ def _problem(request: Request, error: Exception) -> ProblemError:
         case ClientDisconnect():
             return ProblemError(Kind.INVALID_INPUT, "The body was cut short. Send it again.")
         case HTTPException(status_code=404):
-            path = request.scope["path"]
-            docs = f"{request.app.state.resources.settings.path_prefix}/docs"
-            return ProblemError(
-                Kind.NOT_FOUND, f"There is no route {path!r}. {docs} lists the routes."
-            )
+            prefix = request.app.state.resources.settings.path_prefix
+            detail = f"There is no route {request.scope['path']!r}. {prefix}/docs lists the routes."
+            return ProblemError(Kind.NOT_FOUND, detail)
         case HTTPException(status_code=405):
-            allowed = ", ".join(_allowed_methods(request))
+            # Starlette's own Allow header knows only the first route with this path. No route
+            # matches from inside the mount of static files.
+            allowed = ", ".join(m for m in HTTPMethod if _allows(request, m)) or "GET, HEAD"
             detail = f"This route does not take {request.method}. Use one of {allowed}."
             return ProblemError(Kind.METHOD_NOT_ALLOWED, detail, {"Allow": allowed})
-    return ProblemError(
-        Kind.INTERNAL,
-        "The server failed unexpectedly. Its log has the cause, under the X-Request-ID.",
-    )
+    detail = "The server failed unexpectedly. Its log has the cause, under the X-Request-ID."
+    return ProblemError(Kind.INTERNAL, detail)
 
 
-def _allowed_methods(request: Request) -> list[str]:
-    # Starlette's own Allow header knows only the first route with this path.
-    matching = [
-        method
-        for method in HTTPMethod
-        if any(
-            route.matches({**request.scope, "method": method})[0] is Match.FULL
-            for route in request.app.routes
-        )
-    ]
-    # No route matches from inside the mount of static files.
-    allowed: set[str] = {*matching} or {"GET"}
-    return sorted(allowed | {"HEAD"} if "GET" in allowed else allowed)
+def _allows(request: Request, method: str) -> bool:
+    scope = {**request.scope, "method": "GET" if method == "HEAD" else method}
+    return any(route.matches(scope)[0] is Match.FULL for route in request.app.routes)

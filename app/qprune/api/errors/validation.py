@@ -57,7 +57,10 @@ def _sentence(error: Mapping[str, Any], model: type[BaseModel] | None) -> str:
     if error["type"] == "missing":
         return f"{place} is missing. Add it."
     if error["type"] == "extra_forbidden":
-        if fields := _fields_at(model, path[:-1]):
+        fields = _fields_of(model)
+        for step in path[:-1]:
+            fields = _fields_of(fields.get(step))
+        if fields:
             return str(unknown(_dotted(path[:-1]), "field", path[-1], fields))
         return f"{place} is not a field or parameter of this request. Leave it out."
     got = repr(error["input"])
@@ -69,13 +72,6 @@ def _sentence(error: Mapping[str, Any], model: type[BaseModel] | None) -> str:
 def _dotted(path: Iterable[str | int]) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
     return "".join(steps).removeprefix(".") or "The body"
-
-
-def _fields_at(model: type[BaseModel] | None, path: Iterable[str | int]) -> list[str]:
-    fields = _fields_of(model)
-    for step in path:
-        fields = _fields_of(fields.get(str(step)))
-    return list(fields)
 
 
 def _fields_of(kind: Any) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Who is let in: a tenant by its API key, or without keys, anyone but another site's page."""
 
 import hashlib
-import hmac
 import ipaddress
 import re
 import socket
@@ -9,8 +8,6 @@ import socket
 from starlette.datastructures import Headers
 
 from qprune.api.errors.problems import Kind, ProblemError
-
-DEFAULT_TENANT = "default"
 
 _AUTHORITY = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9_.-]+))(?::[0-9]*)?")
 _OWN_NAMES = ("localhost", socket.gethostname().lower())
@@ -25,17 +22,15 @@ def authenticate(headers: Headers, tenants_by_digest: dict[bytes, str]) -> str:
             "This server needs an API key. Send the header 'Authorization: Bearer <key>'.",
             {"WWW-Authenticate": "Bearer"},
         )
-    # Digests are equally long and all are compared, so the time says nothing about a key.
-    given = digest(key.strip())
-    matches = [known for known in tenants_by_digest if hmac.compare_digest(known, given)]
-    if not matches:
+    # Only digests are compared, so the time says nothing about a key.
+    if (tenant := tenants_by_digest.get(digest(key.strip()))) is None:
         raise ProblemError(
             Kind.UNAUTHORIZED,
             "This server does not know that API key. Send one of its QPRUNE_API_KEYS, "
             "without the tenant's name.",
             {"WWW-Authenticate": 'Bearer error="invalid_token"'},
         )
-    return tenants_by_digest[given]
+    return tenant
 
 
 def digest(key: str) -> bytes:

@@ -6,7 +6,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from qprune.api.errors.problems import Kind, ProblemError
-from qprune.api.middleware.auth import DEFAULT_TENANT, authenticate, digest, refuse_foreign_site
+from qprune.api.middleware.auth import authenticate, digest, refuse_foreign_site
 from qprune.settings import Settings
 from qprune.text import is_storable
 
@@ -51,7 +51,7 @@ class Gate:
         state = scope.setdefault("state", {})
         if not self._tenants:
             refuse_foreign_site(headers, scope["server"][0], self._host_names)
-            state["tenant"] = DEFAULT_TENANT
+            state["tenant"] = "default"
         # Probes and pages hold no one's data. They get no tenant, so asking for one fails closed.
         elif f"{scope['path']}/".startswith(f"{self._prefix}/v1/"):
             state["tenant"] = authenticate(headers, self._tenants)

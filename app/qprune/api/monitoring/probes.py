@@ -6,11 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
-from qprune.settings import Settings
-from qprune.store.db.database import Database
 from qprune.store.errors import UnavailableError
-from qprune.store.statistics import read_statistics
-from qprune.workers import Workers, WorkersStatus
 
 T = TypeVar("T")
 
@@ -46,20 +42,3 @@ class Probe(Generic[T]):
             outcome.set_result(self._otherwise)
         except Exception as error:
             outcome.set_exception(error)
-
-
-class Probes:
-    """What `/readyz` and `/metrics` ask."""
-
-    def __init__(self, settings: Settings, db: Database, workers: Workers) -> None:
-        def ping() -> bool:
-            db.ping()
-            return True
-
-        if settings.broker_url:
-            silent = WorkersStatus(mode="distributed", broker="down", workers=0)
-        else:
-            silent = WorkersStatus(mode="embedded", broker=None, workers=0)
-        self.database = Probe(ping, False)
-        self.statistics = Probe(lambda: read_statistics(db), None)
-        self.workers = Probe(workers.status, silent)

@@ -2,7 +2,6 @@
 
 import re
 import threading
-from functools import partial
 
 from cachetools.func import ttl_cache
 
@@ -24,7 +23,7 @@ class QTables:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._load = ttl_cache(_CACHED_TABLES, _TTL_SECONDS)(partial(_load, db))
+        self._load = ttl_cache(_CACHED_TABLES, _TTL_SECONDS)(self._read)
         self._loading = threading.Lock()
 
     def page(self, tenant: str, job_id: str, cursor: str | None, limit: int) -> QTablePage:
@@ -44,10 +43,9 @@ class QTables:
         """Drop what is in memory, after a deletion."""
         self._load.cache_clear()
 
-
-def _load(
-    db: Database, tenant: str, job_id: str, dataset_id: str, _version: int
-) -> tuple[QTable, list[str]]:
-    checkpoint = jobs.get_checkpoint(db, tenant, job_id)
-    models = datasets.get_dataset(db, tenant, dataset_id).models
-    return QTable.from_checkpoint(checkpoint), [model.name for model in models]
+    def _read(
+        self, tenant: str, job_id: str, dataset_id: str, _version: int
+    ) -> tuple[QTable, list[str]]:
+        checkpoint = jobs.get_checkpoint(self._db, tenant, job_id)
+        models = datasets.get_dataset(self._db, tenant, dataset_id).models
+        return QTable.from_checkpoint(checkpoint), [model.name for model in models]

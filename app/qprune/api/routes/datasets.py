@@ -4,7 +4,7 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from qprune.api.dependencies import Cursor, Limit, Service, Tenant
+from qprune.api.dependencies import Caller, Cursor, Limit, Service
 from qprune.api.errors.problems import Kind, documented
 from qprune.api.openapi.document import DATASET_REQUEST
 from qprune.api.polling.etags import IfMatch, WithETag
@@ -23,7 +23,7 @@ router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 @router.post("", status_code=201, openapi_extra=DATASET_REQUEST)
 async def create_dataset(intake: Intake) -> Dataset:
     """Upload predictions and labels once, for any number of jobs."""
-    return await intake.dataset(partial(read_isolated, read_dataset, intake.service.caps))
+    return await intake.dataset(partial(read_isolated, read_dataset, intake.caller.service.caps))
 
 
 @router.post("/preview", openapi_extra=DATASET_REQUEST)
@@ -45,28 +45,26 @@ async def add_rows(dataset_id: str, intake: Intake) -> Dataset:
 
 
 @router.get("")
-def list_datasets(
-    service: Service, tenant: Tenant, limit: Limit = 50, cursor: Cursor = None
-) -> DatasetPage:
+def list_datasets(caller: Caller, limit: Limit = 50, cursor: Cursor = None) -> DatasetPage:
     """A page of datasets, newest first."""
-    page = datasets.list_datasets(service.db, tenant, limit=limit, cursor=cursor)
+    page = datasets.list_datasets(caller.db, caller.tenant, limit=limit, cursor=cursor)
     return DatasetPage(items=page.items, next=page.next)
 
 
 @router.get("/{dataset_id}", response_model=Dataset)
-def get_dataset(dataset_id: str, service: Service, tenant: Tenant, with_etag: WithETag) -> Response:
+def get_dataset(dataset_id: str, caller: Caller, with_etag: WithETag) -> Response:
     """A dataset's task, classes and models, and how its files were read."""
-    return with_etag(datasets.get_dataset(service.db, tenant, dataset_id))
+    return with_etag(datasets.get_dataset(caller.db, caller.tenant, dataset_id))
 
 
 @router.delete("/{dataset_id}", status_code=204, responses=documented(Kind.CONFLICT))
-def delete_dataset(dataset_id: str, service: Service, tenant: Tenant, if_match: IfMatch) -> None:
+def delete_dataset(dataset_id: str, caller: Caller, if_match: IfMatch) -> None:
     """Remove a dataset and its jobs. Refused while one of them is unfinished or current."""
-    datasets.delete_dataset(service.db, tenant, dataset_id, if_match)
-    service.q_tables.forget()
+    datasets.delete_dataset(caller.db, caller.tenant, dataset_id, if_match)
+    caller.service.q_tables.forget()
 
 
 async def _grow(intake: Intake, parent_id: str, adds: Addition) -> Dataset:
     change = Change(adds, has_job=False)
-    read = partial(change_dataset, intake.service, intake.tenant, parent_id, change)
+    read = partial(change_dataset, intake.caller, parent_id, change)
     return await intake.dataset(lambda body: read(body)[1])

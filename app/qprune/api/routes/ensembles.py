@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from starlette.concurrency import run_in_threadpool
 
-from qprune.api.dependencies import Cursor, Limit, Service, Tenant, Wait
+from qprune.api.dependencies import Caller, Cursor, Limit, Wait
 from qprune.api.errors.problems import Kind, documented
 from qprune.api.polling.etags import WithETag
 from qprune.api.schemas import QTablePage, SnapshotPage
@@ -19,19 +19,18 @@ _TOO_EARLY = documented(Kind.NOT_READY, Kind.CONFLICT)
 
 
 @router.get("/best", response_model=Snapshot, responses=_TOO_EARLY)
-async def get_best(job_id: str, service: Service, tenant: Tenant, with_etag: WithETag) -> Response:
+async def get_best(job_id: str, caller: Caller, with_etag: WithETag) -> Response:
     """The best ensemble so far. It stays readable after a cancel or a failure.
 
     If it proves worse than the best single model on held-out rows, the job ends with that model.
     """
-    return with_etag(jobs.best_of(await service.polls.job(tenant, job_id)))
+    return with_etag(jobs.best_of(await caller.service.polls.job(caller.tenant, job_id)))
 
 
 @router.get("/snapshots", response_model=SnapshotPage)
 async def list_snapshots(
     job_id: str,
-    service: Service,
-    tenant: Tenant,
+    caller: Caller,
     with_etag: WithETag,
     after: Annotated[
         int, Query(ge=0, lt=2**31, description="List only the snapshots with a higher `seq`.")
@@ -52,22 +51,22 @@ async def list_snapshots(
         return job.best is not None and job.best.seq > after
 
     if wait:
-        await service.polls.wait(tenant, job_id, wait, has_news)
+        await caller.service.polls.wait(caller.tenant, job_id, wait, has_news)
     page = await run_in_threadpool(
-        jobs.list_snapshots, service.db, tenant, job_id, limit=limit, after=after
+        jobs.list_snapshots, caller.db, caller.tenant, job_id, limit=limit, after=after
     )
     return with_etag(page)
 
 
 @router.get("/result", response_model=Result, responses=_TOO_EARLY)
-def get_result(job_id: str, service: Service, tenant: Tenant, with_etag: WithETag) -> Response:
+def get_result(job_id: str, caller: Caller, with_etag: WithETag) -> Response:
     """An ended job's ensembles, the score to expect on new rows, and why each model was chosen."""
-    return with_etag(jobs.get_result(service.db, tenant, job_id))
+    return with_etag(jobs.get_result(caller.db, caller.tenant, job_id))
 
 
 @router.get("/q-table", responses=_TOO_EARLY)
 def get_q_table(
-    job_id: str, service: Service, tenant: Tenant, limit: Limit = 1000, cursor: Cursor = None
+    job_id: str, caller: Caller, limit: Limit = 1000, cursor: Cursor = None
 ) -> QTablePage:
     """A page of the Q-table in the job's latest checkpoint."""
-    return service.q_tables.page(tenant, job_id, cursor, limit)
+    return caller.service.q_tables.page(caller.tenant, job_id, cursor, limit)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 
-from qprune.api.dependencies import Resources
+from qprune.api.dependencies import Caller
 from qprune.api.errors.problems import Kind, ProblemError
 from qprune.api.routes.submission import Submission
 from qprune.api.uploads.admission import count_loaded
@@ -33,12 +33,10 @@ class Change(NamedTuple):
     """Whether the body may hold a spec."""
 
 
-def change_project(
-    service: Resources, tenant: str, project: str, change: Change, body: Body
-) -> Submission:
+def change_project(caller: Caller, project: str, change: Change, body: Body) -> Submission:
     """The project's next job, on its latest dataset with the change."""
-    parent_id = projects.latest_dataset(service.db, tenant, project)
-    spec, dataset = change_dataset(service, tenant, parent_id, change, body)
+    parent_id = projects.latest_dataset(caller.db, caller.tenant, project)
+    spec, dataset = change_dataset(caller, parent_id, change, body)
     if spec.project not in (None, project):
         raise InputError("job.project names another project than the path. Leave it out.")
     takes_back = change.batch_id if change.kind == "take_back" else None
@@ -46,10 +44,10 @@ def change_project(
 
 
 def change_dataset(
-    service: Resources, tenant: str, parent_id: str, change: Change, body: Body
+    caller: Caller, parent_id: str, change: Change, body: Body
 ) -> tuple[Spec, NewDataset]:
     """The spec in the body, and the dataset that the change makes of the parent."""
-    source = datasets.find_stored(service.db, tenant, parent_id)
+    source = datasets.find_stored(caller.db, caller.tenant, parent_id)
     positions = {batch_id: position for position, batch_id in enumerate(source.contents)}
     if change.batch_id not in (None, *positions):
         raise ProblemError(
@@ -61,25 +59,25 @@ def change_dataset(
         raise ConflictError(
             "This is the project's only batch. Add other rows first, or delete the project."
         )
-    with _reading(service, tenant, parent_id) as read:
+    with _reading(caller, parent_id) as read:
         parent = read_parent(source, read, with_sample=change.kind == "models")
     if change.kind == "rows" or change.kind == "models":
         read_body = partial(read_addition, parent, change.kind, change.has_job)
-        spec, revision = read_isolated(read_body, service.caps, body)
+        spec, revision = read_isolated(read_body, caller.service.caps, body)
     elif change.kind == "labels":
         read_body = partial(read_correction, parent, positions[str(change.batch_id)])
-        spec, revision = read_isolated(read_body, service.caps, body)
+        spec, revision = read_isolated(read_body, caller.service.caps, body)
     else:
         spec, revision = Spec(), take_back(parent, positions[str(change.batch_id)])
     assert isinstance(revision, Revision)
-    with _reading(service, tenant, parent_id) as read:
-        return spec, revise(source, parent, revision, read, service.caps)
+    with _reading(caller, parent_id) as read:
+        return spec, revise(source, parent, revision, read, caller.service.caps)
 
 
 @contextmanager
-def _reading(service: Resources, tenant: str, dataset_id: str) -> Iterator[Read]:
+def _reading(caller: Caller, dataset_id: str) -> Iterator[Read]:
     """Loading much of a dataset counts as a large upload."""
-    with datasets.reading(service.db, tenant, dataset_id) as read:
+    with datasets.reading(caller.db, caller.tenant, dataset_id) as read:
 
         def counted(blob_id: str, offset: int, size: int) -> bytes:
             count_loaded(size)

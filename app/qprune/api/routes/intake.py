@@ -1,5 +1,7 @@
 """Requests that create a dataset or a job, which a repeat with the same key does not do again."""
 
+import hashlib
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,10 +12,11 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, Header, Request, Response
 from pydantic import BeforeValidator
 
-from qprune.api.dependencies import Service, Tenant
+from qprune.api.dependencies import Caller
+from qprune.api.errors.validation import parse_object
 from qprune.api.routes.submission import Submission, submit
-from qprune.api.uploads.fingerprints import fingerprint
-from qprune.api.uploads.multipart import Body
+from qprune.api.uploads.multipart import Body, Part
+from qprune.errors import InputError
 from qprune.resources import Dataset, Job
 from qprune.store import datasets, jobs
 from qprune.store.db.database import Database
@@ -22,6 +25,8 @@ from qprune.store.idempotency import IdempotentRequest, find_created
 from qprune.store.records import NewDataset, Precondition
 
 Created = TypeVar("Created", Dataset, Job)
+# Parsing more than this, only to compare it, would hold up other requests.
+_PARSED_BYTES = 1 << 18
 
 
 def _unquoted(key: str) -> str:
@@ -48,15 +53,14 @@ class _Intake:
 
     request: Request
     response: Response
-    service: Service
-    tenant: Tenant
+    caller: Caller
     key: IdempotencyKey = None
 
     async def dataset(self, read: Callable[[Body], NewDataset]) -> Dataset:
         """Store the dataset in the body."""
 
         def create(body: Body, once: IdempotentRequest | None) -> Dataset:
-            return datasets.create_dataset(self.service.db, self.tenant, read(body), once)
+            return datasets.create_dataset(self.caller.db, self.caller.tenant, read(body), once)
 
         return await self._take("datasets", create, datasets.get_dataset)
 
@@ -68,13 +72,13 @@ class _Intake:
         def create(body: Body, once: IdempotentRequest | None) -> Job:
             while True:  # Of requests that grow one dataset, one is stored and the rest go again.
                 with suppress(ProjectGrewError):
-                    return submit(self.service, self.tenant, read(body), once, if_match)
+                    return submit(self.caller, read(body), once, if_match)
 
         job = await self._take("jobs", create, jobs.get_job)
         if wait:
             # The job is stored, and a 503 would make its sender submit it again.
             with suppress(UnavailableError):
-                return await self.service.polls.wait(self.tenant, job.id, wait)
+                return await self.caller.service.polls.wait(self.caller.tenant, job.id, wait)
         return job
 
     async def _take(
@@ -83,16 +87,18 @@ class _Intake:
         create: Callable[[Body, IdempotentRequest | None], Created],
         get: Callable[[Database, str, str], Created],
     ) -> Created:
-        root = f"{self.service.settings.path_prefix}/v1/"
+        root = f"{self.caller.service.settings.path_prefix}/v1/"
         route = self.request.scope["path"].removeprefix(root)
 
         def use(body: Body) -> Created:
             if self.key is None:
                 return create(body, None)
-            once = IdempotentRequest(self.key, fingerprint(route, body))
-            return create_once(self.service.db, self.tenant, once, partial(create, body, once), get)
+            once = IdempotentRequest(self.key, _fingerprint(route, body))
+            return create_once(
+                self.caller.db, self.caller.tenant, once, partial(create, body, once), get
+            )
 
-        created = await self.service.uploads.take(self.request, use)
+        created = await self.caller.service.uploads.take(self.request, use)
         self.response.headers["Location"] = f"{root}{collection}/{created.id}"
         return created
 
@@ -115,3 +121,21 @@ def create_once(
             if (created := find_created(db, tenant, request)) is None:
                 raise
     return get(db, tenant, created)
+
+
+def _fingerprint(route: str, body: Body) -> str:
+    """A digest that ignores a form's boundary and order, and how small JSON is laid out."""
+    parts = [_identity(body, part) for part in sorted(body.parts, key=lambda part: part.name)]
+    return hashlib.sha256(json.dumps([route, *parts]).encode()).hexdigest()
+
+
+def _identity(body: Body, part: Part) -> object:
+    if part.name in ("", "options", "job") and part.size <= _PARSED_BYTES:
+        with suppress(InputError):
+            fields = parse_object(body.read(part), "The body")
+            if isinstance(models := fields.get("predictions"), dict):
+                # The models' order is part of the data.
+                fields["predictions"] = {"models": list(models.items())}
+            return [part.name, json.dumps(fields, sort_keys=True)]
+    # A file's name may be its model's.
+    return [part.name, part.filename, hashlib.file_digest(body.open(part), "sha256").hexdigest()]

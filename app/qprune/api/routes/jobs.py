@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from starlette.concurrency import run_in_threadpool
 
-from qprune.api.dependencies import Cursor, Limit, Service, Tenant, Wait
+from qprune.api.dependencies import Caller, Cursor, Limit, Wait
 from qprune.api.errors.problems import Kind, documented
 from qprune.api.openapi.document import JOB_REQUEST
 from qprune.api.polling.etags import IfMatch, WithETag
@@ -39,15 +39,14 @@ async def create_job(intake: Intake, if_match: IfMatch, wait: Wait = 0) -> Job:
     """
 
     def read(body: Body) -> Submission:
-        return Submission(*read_isolated(read_submission, intake.service.caps, body))
+        return Submission(*read_isolated(read_submission, intake.caller.service.caps, body))
 
     return await intake.job(read, if_match, wait)
 
 
 @router.get("")
 def list_jobs(
-    service: Service,
-    tenant: Tenant,
+    caller: Caller,
     status: Status | None = None,
     dataset_id: str | None = None,
     project: str | None = None,
@@ -58,10 +57,10 @@ def list_jobs(
     """A page of jobs, newest first."""
     if dataset_id is not None:
         # A mistyped id must not pass for a dataset without jobs.
-        datasets.get_dataset(service.db, tenant, dataset_id)
+        datasets.get_dataset(caller.db, caller.tenant, dataset_id)
     page = jobs.list_jobs(
-        service.db,
-        tenant,
+        caller.db,
+        caller.tenant,
         limit=limit,
         cursor=cursor,
         status=status,
@@ -73,28 +72,26 @@ def list_jobs(
 
 
 @router.get("/{job_id}", response_model=Job)
-async def get_job(
-    job_id: str, service: Service, tenant: Tenant, with_etag: WithETag, wait: Wait = 0
-) -> Response:
+async def get_job(job_id: str, caller: Caller, with_etag: WithETag, wait: Wait = 0) -> Response:
     """A job. With `wait`, the answer is held until it ends or that many seconds pass."""
-    return with_etag(await service.polls.wait(tenant, job_id, wait))
+    return with_etag(await caller.service.polls.wait(caller.tenant, job_id, wait))
 
 
 @router.post("/{job_id}/cancel")
-async def cancel_job(job_id: str, service: Service, tenant: Tenant, wait: Wait = 0) -> Job:
+async def cancel_job(job_id: str, caller: Caller, wait: Wait = 0) -> Job:
     """Stop a search at its next chunk and keep its best. Repeating this is harmless.
 
     With `wait`, the answer is held until the job has stopped.
     """
-    job = await run_in_threadpool(jobs.cancel_job, service.db, tenant, job_id)
+    job = await run_in_threadpool(jobs.cancel_job, caller.db, caller.tenant, job_id)
     if not job.ended:
         # A job that has given up its worker to another needs one again, to write its result.
-        service.workers.ring()
-    return await service.polls.wait(tenant, job_id, wait) if wait else job
+        caller.service.workers.ring()
+    return await caller.service.polls.wait(caller.tenant, job_id, wait) if wait else job
 
 
 @router.delete("/{job_id}", status_code=204, responses=documented(Kind.CONFLICT))
-def delete_job(job_id: str, service: Service, tenant: Tenant, if_match: IfMatch) -> None:
+def delete_job(job_id: str, caller: Caller, if_match: IfMatch) -> None:
     """Stop a job if it runs, and remove all that it produced. Refused for a current job."""
-    jobs.delete_job(service.db, tenant, job_id, if_match)
-    service.q_tables.forget()
+    jobs.delete_job(caller.db, caller.tenant, job_id, if_match)
+    caller.service.q_tables.forget()

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from qprune.api.dependencies import Resources, Service, Tenant
+from qprune.api.dependencies import Caller
 from qprune.api.errors.problems import Kind, documented
 from qprune.api.openapi.document import PREDICT_REQUEST
 from qprune.api.schemas import Predictions
@@ -46,8 +46,7 @@ async def _until_answered() -> AsyncIterator[AsyncExitStack]:
 @router.get("/export", response_class=Response, responses={200: _FILES})
 def export(
     job_id: str,
-    service: Service,
-    tenant: Tenant,
+    caller: Caller,
     format: FormatName = "python",
     pick: Pick = "best",
     id_column: Annotated[
@@ -63,7 +62,7 @@ def export(
     ] = None,
 ) -> Response:
     """An ensemble to deploy: a Python file that needs only numpy, a SQL query, or the recipe."""
-    job, recipe, options = _picked(service, tenant, job_id, pick)
+    job, recipe, options = _picked(caller, job_id, pick)
     recipe = Source(options, job.id, job.dataset_id).attach(recipe).with_missing(missing)
     return Response(
         to_source(recipe, format, id_column=id_column, dialect=dialect),
@@ -76,17 +75,16 @@ def export(
 async def predict(
     job_id: str,
     request: Request,
-    service: Service,
-    tenant: Tenant,
+    caller: Caller,
     answered: Annotated[AsyncExitStack, Depends(_until_answered)],
     pick: Pick = "best",
 ) -> Response:
     """Combine predictions for new rows. Only the ensemble's members need to be sent."""
 
     def apply(body: Body) -> Response:
-        _, recipe, stored = _picked(service, tenant, job_id, pick)
+        _, recipe, stored = _picked(caller, job_id, pick)
         options = stored.model_copy(update={"missing": recipe.missing})
-        rows = read_isolated(partial(read_new_rows, recipe, options), service.caps, body)
+        rows = read_isolated(partial(read_new_rows, recipe, options), caller.service.caps, body)
         answer = Answer.of(recipe, rows)
         if _prefers_csv(request.headers.get("accept", "")):
             media_type, pieces = "text/csv", csv_pieces(answer)
@@ -97,17 +95,17 @@ async def predict(
         return Response(b"".join(pieces), media_type=media_type)
 
     # A large answer is in memory until its last piece is sent.
-    return await service.uploads.take(request, apply, until=answered)
+    return await caller.service.uploads.take(request, apply, until=answered)
 
 
-def _picked(service: Resources, tenant: str, job_id: str, pick: str) -> tuple[Job, Recipe, Options]:
+def _picked(caller: Caller, job_id: str, pick: str) -> tuple[Job, Recipe, Options]:
     """A job, one of its ensembles, and the options that its dataset was read with."""
-    job = jobs.get_job(service.db, tenant, job_id)
+    job = jobs.get_job(caller.db, caller.tenant, job_id)
     if pick == "best":
         recipe = jobs.best_of(job).ensemble
     else:
-        recipe = jobs.get_result(service.db, tenant, job_id).recipe(pick)
-    return job, recipe, datasets.get_options(service.db, tenant, job.dataset_id)
+        recipe = jobs.get_result(caller.db, caller.tenant, job_id).recipe(pick)
+    return job, recipe, datasets.get_options(caller.db, caller.tenant, job.dataset_id)
 
 
 def _prefers_csv(accept: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from qprune.api.dependencies import Cursor, Limit, Service, Tenant, Wait
+from qprune.api.dependencies import Caller, Cursor, Limit, Wait
 from qprune.api.errors.problems import Kind, documented
 from qprune.api.errors.validation import validate
 from qprune.api.openapi.document import ADDITION_REQUEST, LABELS_REQUEST, PROMOTE_REQUEST
@@ -26,22 +26,22 @@ _FEEDS: dict[str, Any] = {"status_code": 202, "responses": _NEEDS_A_JOB}
 
 @router.get("", response_model=ProjectPage)
 def list_projects(
-    service: Service, tenant: Tenant, with_etag: WithETag, limit: Limit = 50, cursor: Cursor = None
+    caller: Caller, with_etag: WithETag, limit: Limit = 50, cursor: Cursor = None
 ) -> Response:
     """A page of the projects that have a current job, sorted by name."""
-    return with_etag(projects.list_projects(service.db, tenant, limit=limit, cursor=cursor))
+    return with_etag(projects.list_projects(caller.db, caller.tenant, limit=limit, cursor=cursor))
 
 
 @router.get("/{name}", response_model=Project, responses=_NEEDS_A_JOB)
-def get_project(name: str, service: Service, tenant: Tenant, with_etag: WithETag) -> Response:
+def get_project(name: str, caller: Caller, with_etag: WithETag) -> Response:
     """The ensemble to deploy now, and how the project is doing. 409 until a job is current."""
-    return with_etag(projects.get_project(service.db, tenant, name))
+    return with_etag(projects.get_project(caller.db, caller.tenant, name))
 
 
 @router.delete("/{name}", status_code=204)
-def delete_project(name: str, service: Service, tenant: Tenant, if_match: IfMatch) -> None:
+def delete_project(name: str, caller: Caller, if_match: IfMatch) -> None:
     """End a project. Its jobs and datasets stay, and can then be deleted."""
-    projects.delete_project(service.db, tenant, name, if_match)
+    projects.delete_project(caller.db, caller.tenant, name, if_match)
 
 
 @router.post("/{name}/rows", openapi_extra=ADDITION_REQUEST, **_FEEDS)
@@ -73,30 +73,28 @@ async def take_back_batch(
 
 
 @router.post("/{name}/promote", responses=_NEEDS_A_JOB, openapi_extra=PROMOTE_REQUEST)
-async def promote(
-    name: str, request: Request, service: Service, tenant: Tenant, if_match: IfMatch
-) -> Project:
+async def promote(name: str, request: Request, caller: Caller, if_match: IfMatch) -> Project:
     """Make a job current, whether it is held or was current before."""
 
     def use(body: Body) -> Project:
         job_id = validate(PromoteBody, json_fields(body)).job_id
-        return projects.promote(service.db, tenant, name, job_id, if_match)
+        return projects.promote(caller.db, caller.tenant, name, job_id, if_match)
 
-    return await service.uploads.take(request, use)
+    return await caller.service.uploads.take(request, use)
 
 
 @router.post("/{name}/pin", responses=_NEEDS_A_JOB)
-def pin(name: str, service: Service, tenant: Tenant, if_match: IfMatch) -> Project:
+def pin(name: str, caller: Caller, if_match: IfMatch) -> Project:
     """Keep the current job. Later jobs run, and are held."""
-    return projects.set_pinned(service.db, tenant, name, if_match, pinned=True)
+    return projects.set_pinned(caller.db, caller.tenant, name, if_match, pinned=True)
 
 
 @router.delete("/{name}/pin", responses=_NEEDS_A_JOB)
-def unpin(name: str, service: Service, tenant: Tenant, if_match: IfMatch) -> Project:
+def unpin(name: str, caller: Caller, if_match: IfMatch) -> Project:
     """Let the next job take over again."""
-    return projects.set_pinned(service.db, tenant, name, if_match, pinned=False)
+    return projects.set_pinned(caller.db, caller.tenant, name, if_match, pinned=False)
 
 
 async def _feed(intake: Intake, name: str, change: Change, if_match: IfMatch, wait: float) -> Job:
-    read = partial(change_project, intake.service, intake.tenant, name, change)
+    read = partial(change_project, intake.caller, name, change)
     return await intake.job(read, if_match, wait)

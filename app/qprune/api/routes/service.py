@@ -6,7 +6,7 @@ import base64
 from fastapi import APIRouter, Response
 from prometheus_client import generate_latest
 
-from qprune.api.dependencies import Service, Tenant
+from qprune.api.dependencies import Caller, Service
 from qprune.api.errors.problems import Kind, ProblemError, documented
 from qprune.api.monitoring.metrics import Scrape
 from qprune.api.schemas import CallbackSecrets, Health, Readiness
@@ -24,10 +24,10 @@ def list_methods() -> Catalogue:
 
 
 @router.get("/callback-secrets", responses=documented(Kind.NOT_FOUND))
-def get_callback_secrets(service: Service, tenant: Tenant, response: Response) -> CallbackSecrets:
+def get_callback_secrets(caller: Caller, response: Response) -> CallbackSecrets:
     """The secrets that sign this tenant's callbacks, and no other tenant's."""
-    keys = signing_keys(service.settings, tenant)
-    if keys and not service.settings.api_keys:
+    keys = signing_keys(caller.service.settings, caller.tenant)
+    if keys and not caller.service.settings.api_keys:
         raise ProblemError(
             Kind.NOT_FOUND,
             "A server without API keys signs with QPRUNE_WEBHOOK_SECRET itself, and shows it to "
@@ -46,8 +46,8 @@ async def get_health() -> Health:
 @probes.get("/readyz", responses=documented(Kind.UNAVAILABLE))
 async def get_readiness(service: Service) -> Readiness:
     """Readiness: answers 200 if the database does. The body reports the broker and the workers."""
-    database, workers = await asyncio.gather(service.probes.database(), service.probes.workers())
-    if not database:
+    is_down, workers = await asyncio.gather(service.is_database_down(), service.workers_status())
+    if is_down:
         raise ProblemError(Kind.UNAVAILABLE, "The database does not answer. Try again shortly.")
     # Still 200: jobs are accepted and results are read, so this server should keep its traffic.
     degraded = workers.broker == "down" or not workers.workers
@@ -57,7 +57,7 @@ async def get_readiness(service: Service) -> Readiness:
 @probes.get("/metrics", include_in_schema=False)
 async def get_metrics(service: Service) -> Response:
     """Metrics in Prometheus's text format. It answers even if the database or broker is down."""
-    jobs, workers = await asyncio.gather(service.probes.statistics(), service.probes.workers())
+    jobs, workers = await asyncio.gather(service.statistics(), service.workers_status())
     # Not in the requests' threads, which a frozen database can use up.
     text = await asyncio.to_thread(generate_latest, Scrape(jobs, workers))
     return Response(text, media_type="text/plain; version=0.0.4")

@@ -1,27 +1,35 @@
-"""Completing and checking a job's spec, and only then queueing the job."""
+"""Completing a job's spec with what it inherits, checking it, and only then queueing the job."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from qprune.api.dependencies import Resources
+from qprune.api.dependencies import Caller
 from qprune.api.errors.problems import Kind, ProblemError
-from qprune.api.routes.inheritance import continue_spec, inherit, settings_of
 from qprune.callbacks import check_url
 from qprune.engine.spec import Spec as EngineSpec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.memory import job_bytes
+from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import Summary
 from qprune.errors import InputError, listing
+from qprune.formats.tables.caps import TooLargeError
 from qprune.resources import Job
 from qprune.settings import Settings
 from qprune.spec import Spec
 from qprune.store import datasets, jobs, projects
-from qprune.store.db.database import Database
 from qprune.store.errors import NotFoundError
 from qprune.store.idempotency import IdempotentRequest
 from qprune.store.records import Joining, NewDataset, Precondition
 from qprune.text import check_text
+
+_INHERITED = {
+    *("method", "params", "metric", "scale_series", "operating_point"),
+    *("max_members", "max_cost", "time_limit", "candidates", "include", "exclude"),
+}
+_EXTENDABLE_PARAMS = {"episodes", "steps", "patience"}
+_OWN_FIELDS = {"continue_from", "time_limit", "name", "project", "callback_url"}
 
 
 class Submission(NamedTuple):
@@ -36,14 +44,13 @@ class Submission(NamedTuple):
 
 
 def submit(
-    service: Resources,
-    tenant: str,
+    caller: Caller,
     submission: Submission,
     once: IdempotentRequest | None,
     if_match: Precondition | None,
 ) -> Job:
     """Complete a submission's spec, and queue the job. `if_match` tests the job's project."""
-    db, settings = service.db, service.settings
+    db, tenant, settings = caller.db, caller.tenant, caller.service.settings
     spec, dataset, grows, takes_back = submission
     summary = (
         datasets.get_dataset(db, tenant, dataset) if isinstance(dataset, str) else dataset.summary
@@ -55,14 +62,15 @@ def submit(
     if spec.incumbent_recipe is not None:
         raise InputError("incumbent_recipe: only the server sets it. Send it as `incumbent`.")
     check_text("The spec", spec.model_dump(include={"incumbent"}))
-    incumbent, inherited = _named_incumbent(db, tenant, spec), {}
+    incumbent, inherited = _named_incumbent(caller, spec), {}
     if spec.project is not None:
         project = projects.get_inheritance(db, tenant, spec.project)
         inherited = project.settings
         if "incumbent" not in spec.model_fields_set:
             incumbent = project.current
     if spec.continue_from is not None:
-        spec = continue_spec(spec, _parent_spec(db, tenant, spec.continue_from))
+        parent = _named_job(caller, "continue_from", spec.continue_from, jobs.get_settled_job)
+        spec = continue_spec(spec, parent.spec)
     else:
         spec = inherit(spec, inherited, summary)
         inherited = settings_of(spec)
@@ -76,7 +84,7 @@ def submit(
     check = partial(projects.check_project, if_match)
     joining = Joining(inherited, grows, takes_back, check) if spec.project else None
     job = jobs.create_job(db, tenant, dataset, spec, once, settings.max_unfinished_jobs, joining)
-    service.workers.ring()
+    caller.service.workers.ring()
     return job
 
 
@@ -92,13 +100,17 @@ def _resolved(spec: Spec, summary: Summary, sent: Spec) -> Spec:
         ) from None
 
 
-def _named_incumbent(db: Database, tenant: str, spec: Spec) -> Job | None:
+def _named_job(caller: Caller, field: str, job_id: str, get: Callable[..., Job]) -> Job:
+    try:
+        return get(caller.db, caller.tenant, job_id)
+    except NotFoundError as error:
+        raise ProblemError(Kind.NOT_FOUND, f"{field}: {error}") from error
+
+
+def _named_incumbent(caller: Caller, spec: Spec) -> Job | None:
     if not isinstance(spec.incumbent, str):
         return None
-    try:
-        job = jobs.get_job(db, tenant, spec.incumbent)
-    except NotFoundError as error:
-        raise ProblemError(Kind.NOT_FOUND, f"incumbent: {error}") from error
+    job = _named_job(caller, "incumbent", spec.incumbent, jobs.get_job)
     if not job.ended:
         raise InputError(
             f"incumbent: job {job.id} is still {job.status}. Cancel it or wait for its end."
@@ -131,16 +143,49 @@ def _check_memory(summary: Summary, spec: EngineSpec, settings: Settings) -> Non
         for fix, change in lighter.items()
         if job_bytes(summary, spec.model_copy(update=change), states) <= limit
     ]
-    raise ProblemError(
-        Kind.TOO_LARGE,
+    raise TooLargeError(
         f"This job would take about {needed:,} bytes of memory, and this server allows "
         f"{limit:,}. To make it fit, {''.join(fixes)}upload fewer rows or models; or raise "
-        "QPRUNE_MAX_JOB_BYTES.",
+        "QPRUNE_MAX_JOB_BYTES."
     )
 
 
-def _parent_spec(db: Database, tenant: str, job_id: str) -> Spec:
-    try:
-        return jobs.get_settled_job(db, tenant, job_id).spec
-    except NotFoundError as error:
-        raise ProblemError(Kind.NOT_FOUND, f"continue_from: {error}") from error
+def inherit(spec: Spec, settings: dict[str, Any], summary: Summary) -> Spec:
+    """The spec, with the project's settings wherever it sets none of its own."""
+    given, default = spec.model_fields_set, Spec.model_fields["method"].default
+    kept = {name: value for name, value in settings.items() if name not in given}
+    if "method" in given and spec.method != settings.get("method", default):
+        kept.pop("params", None)
+    models = {model.name for model in summary.models}
+    for name in kept.keys() & {"candidates", "exclude"}:  # These may name retired models.
+        kept[name] = [model for model in kept[name] if model in models]
+    return Spec.model_validate(kept | {name: getattr(spec, name) for name in given})
+
+
+def settings_of(spec: Spec) -> dict[str, Any]:
+    """What later jobs inherit from a spec that has not been resolved."""
+    return spec.model_dump(mode="json", include=_INHERITED, exclude_defaults=True)
+
+
+def continue_spec(spec: Spec, parent: Spec) -> Spec:
+    """The spec of a job that goes on from `parent`: what it leaves out is inherited."""
+    if not METHODS[parent.method].learns:
+        raise InputError(
+            f"`continue_from`: that job ran {parent.method!r}, a baseline method, which has no "
+            "search to resume. Leave `continue_from` out to run it again."
+        )
+    given = {name: getattr(spec, name) for name in spec.model_fields_set - _OWN_FIELDS}
+    params = given.pop("params", {})
+    before = {**dict(parent), **{f"params.{k}": v for k, v in parent.params.items()}}
+    given |= {f"params.{k}": v for k, v in params.items() if k not in _EXTENDABLE_PARAMS}
+    defaulted = {"metric", "estimate", "params.combiner"}
+    for name, value in given.items():
+        if value != before.get(name, value) and not (value is None and name in defaulted):
+            raise InputError(
+                f"`{name}` is {value!r}, but the job in `continue_from` had {before[name]!r}. "
+                "Only `episodes`, `steps`, `patience`, `time_limit`, `name`, `project` and "
+                "`callback_url` may change."
+            )
+    kept = {k: v for k, v in params.items() if k in _EXTENDABLE_PARAMS or k not in parent.params}
+    own = {name: getattr(spec, name) for name in _OWN_FIELDS}
+    return parent.model_copy(update={**own, "params": parent.params | kept})

@@ -8,6 +8,7 @@ from starlette.datastructures import Headers
 
 from qprune.api.errors.problems import Kind, ProblemError
 from qprune.errors import InputError
+from qprune.formats.tables.caps import TooLargeError
 
 _GZIP = 16 + zlib.MAX_WBITS
 _PIECE_BYTES = 1 << 18
@@ -64,8 +65,7 @@ async def _within(limit: int, pieces: AsyncIterator[bytes], what: str) -> AsyncI
 
 def _check_size(size: int, limit: int, what: str) -> None:
     if size > limit:
-        raise ProblemError(
-            Kind.TOO_LARGE,
+        raise TooLargeError(
             f"{what} is larger than this server's limit of {limit:,} bytes. Send fewer rows or "
-            "models, use a compact format such as .npz, or raise QPRUNE_MAX_UPLOAD_BYTES.",
+            "models, use a compact format such as .npz, or raise QPRUNE_MAX_UPLOAD_BYTES."
         )

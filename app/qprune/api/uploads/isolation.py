@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import pickle
 import re
+import resource
 import shutil
 import signal
 import sys
@@ -59,12 +60,7 @@ def _refusing_without_memory() -> Iterator[None]:
 
 @contextmanager
 def _limit_memory(room: int) -> Iterator[None]:
-    """Let this process grow by so many bytes. Only Linux enforces such a limit."""
-    if sys.platform != "linux":
-        yield
-        return
-    import resource
-
+    """Let this process grow by so many bytes."""
     before = resource.getrlimit(resource.RLIMIT_DATA)
     used = int(Path("/proc/self/statm").read_bytes().split()[5]) * resource.getpagesize()
     most = sys.maxsize if before[0] == resource.RLIM_INFINITY else before[0]
@@ -82,7 +78,8 @@ def _leave_to_subprocess(room: int) -> NoReturn:
 @_refusing_without_memory()
 def read_isolated(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
     """`read(caps, body)`, in a subprocess if the body is large or may unpack to much. It blocks."""
-    caps = replace(caps, limit_memory=_limit_memory)
+    if sys.platform == "linux":  # No other system enforces the limit.
+        caps = replace(caps, limit_memory=_limit_memory)
     if sum(parsing_bytes(body, part) for part in body.parts) >= SUBPROCESS_BYTES:
         return _read_in_subprocess(partial(read, caps), body)
     thread_caps = replace(
