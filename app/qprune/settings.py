@@ -135,6 +135,7 @@ class Settings(BaseSettings):
             for position, entry in enumerate(_entries(getattr(self, name)), 1):
                 if not (re.fullmatch(pattern, entry) and entry.isprintable()):
                     raise ValueError(f"QPRUNE_{name.upper()}: entry {position} is not {fault}")
+        # Reading the tenants also refuses a key that two of them share.
         if self.api_keys is not None and not self.tenants_by_key:
             raise ValueError(f"QPRUNE_API_KEYS: entry 1 is not {_LISTS['api_keys'][1]}")
         if self.callback_hosts and not self.webhook_secrets:

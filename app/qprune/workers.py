@@ -1,18 +1,19 @@
 """What the API knows of the workers, whichever way they are deployed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from pydantic import BaseModel, Field
 
-@dataclass(frozen=True)
-class WorkersStatus:
+
+class WorkersStatus(BaseModel):
     """What `/readyz` reports besides the database."""
 
     mode: Literal["embedded", "distributed"]
-    broker: Literal["up", "down"] | None
-    workers: int
-    """Worker processes that have started and take jobs."""
+    broker: Literal["up", "down"] | None = Field(
+        description="Null if the server runs its own workers."
+    )
+    workers: int = Field(description="Worker processes that take jobs.")
 
 
 class Workers(Protocol):

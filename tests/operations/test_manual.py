@@ -24,6 +24,8 @@ def test_the_table_of_settings_has_every_default():
 
 def test_the_table_of_metrics_has_every_metric():
     jobs = Statistics(0, 0, 0, 0, 0, Counter(), {}, 0, 0, [])
-    text = generate_latest(Scrape(jobs, WorkersStatus("distributed", "up", 1))).decode()
+    text = generate_latest(
+        Scrape(jobs, WorkersStatus(mode="distributed", broker="up", workers=1))
+    ).decode()
     listed = re.findall(r"^\| `(qprune_\w+)` \|", PAGE, re.MULTILINE)
     assert set(listed) == set(re.findall(r"# TYPE (qprune_\w+)", text))

@@ -14,22 +14,17 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
 _WEB = Path(__file__).parents[1] / "web"
-_PLOTLY = "plotly.min.js"
+_PLOTLY = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
 
 # Plotly adds an empty <style> and fills it through the CSSOM, which only a script can do.
 _EMPTY_STYLE = base64.b64encode(hashlib.sha256(b"").digest()).decode()
 _POLICY = (
-    "default-src 'none'",
-    "script-src 'self'",
-    f"style-src 'self' 'sha256-{_EMPTY_STYLE}'",
-    "img-src 'self'",
-    "connect-src 'self'",
-    "base-uri 'none'",
-    "form-action 'none'",
-    "frame-ancestors 'none'",
+    f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{_EMPTY_STYLE}'; "
+    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'"
 )
 _HEADERS = {
-    "Content-Security-Policy": "; ".join(_POLICY),
+    "Content-Security-Policy": _POLICY,
     "X-Content-Type-Options": "nosniff",
     # The files' names carry no version, so a browser must check its copies after an upgrade.
     "Cache-Control": "no-cache",
@@ -49,20 +44,16 @@ def _page(_: Request) -> Response:
 @cache
 def _style_guards() -> str:
     """Plotly inlines a style sheet for maps, unless an element already has that sheet's id."""
-    ids = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', _plotly().read_bytes())
+    ids = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', _PLOTLY.read_bytes())
     return "".join(f'<template id="{name.decode()}"></template>' for name in ids)
-
-
-def _plotly() -> Path:
-    return Path(str(files("plotly") / "package_data" / _PLOTLY))
 
 
 class _Assets(StaticFiles):
     """Our own files, and the script that the plotly package ships."""
 
     def lookup_path(self, path: str) -> tuple[str, os.stat_result | None]:
-        if path == _PLOTLY:
-            return str(_plotly()), _plotly().stat()
+        if path == _PLOTLY.name:
+            return str(_PLOTLY), _PLOTLY.stat()
         return super().lookup_path(path)
 
     async def get_response(self, path: str, scope: Scope) -> Response:

@@ -33,10 +33,13 @@ class Resources:
         self.uploads = Uploads(settings.max_parallel_uploads, len(tenants), self.caps.bytes)
         self.polls = Polls(db)
         self.q_tables = QTables(db)
-        self.is_database_down = Probe(db.ping, otherwise=True)
+        self.is_database_down = Probe[bool | None](db.ping, otherwise=True)
         self.statistics = Probe(lambda: read_statistics(db), otherwise=None)
-        # The server's own workers are counted without a call that could hang.
-        self.workers_status = Probe(workers.status, WorkersStatus("distributed", "down", 0))
+        if settings.broker_url:
+            silent = WorkersStatus(mode="distributed", broker="down", workers=0)
+        else:
+            silent = WorkersStatus(mode="embedded", broker=None, workers=0)
+        self.workers_status = Probe(workers.status, otherwise=silent)
 
 
 class _Caller(NamedTuple):

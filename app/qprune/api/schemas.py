@@ -11,6 +11,7 @@ from qprune.formats.preview import ColumnPreview
 from qprune.formats.report import Report
 from qprune.resources import Dataset, Job, Page, Project
 from qprune.spec import Spec
+from qprune.workers import WorkersStatus
 
 # These types describe the arrays to OpenAPI. `qprune.formats` checks them, an array at a time.
 Columns: TypeAlias = SkipValidation[dict[str, list[float] | list[list[float]] | list[str]]]
@@ -135,15 +136,10 @@ class Health(BaseModel):
     status: Literal["ok"]
 
 
-class Readiness(BaseModel):
+class Readiness(WorkersStatus):
     """The database answers, so jobs are accepted. They wait while no worker can take them."""
 
     status: Literal["ok", "degraded"] = Field(
         description="`degraded` means that jobs wait: the broker is down, or no worker is running."
     )
     database: Literal["up"]
-    mode: Literal["embedded", "distributed"]
-    broker: Literal["up", "down"] | None = Field(
-        description="Null if the server runs its own workers."
-    )
-    workers: int = Field(description="Worker processes that take jobs.")

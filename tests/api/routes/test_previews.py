@@ -1,6 +1,5 @@
 """Reading an upload without storing it."""
 
-import io
 import json
 
 import pytest
@@ -72,8 +71,9 @@ def test_a_refused_upload_has_its_error_and_its_columns(api):
     assert (answer["dataset"], roles(answer)) == (None, ROLES)
 
 
-def test_a_large_json_body_is_previewed_in_a_subprocess():
+def test_a_large_json_body_is_previewed_in_a_subprocess(tmp_path):
     content = json.dumps(BODY).ljust(SUBPROCESS_BYTES).encode()
-    body = Body("application/json", [Part("", None, 0, len(content))], io.BytesIO(content))
-    answer = read_isolated(read_preview, NO_CAPS, body)
+    with (tmp_path / "body").open("w+b") as file:
+        body = Body("application/json", [Part("", None, 0, file.write(content))], file)
+        answer = read_isolated(read_preview, NO_CAPS, body)
     assert (answer.dataset.rows, answer.models) == (60, ["m0", "m1"])

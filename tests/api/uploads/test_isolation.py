@@ -48,6 +48,14 @@ def test_a_large_body_is_read_as_a_small_one_is(large_body):
     np.testing.assert_allclose(reading.library.predictions, [[0.9, 0.2, 0.6], [0.7, 0.4, 0.8]])
 
 
+def test_a_body_reads_the_same_after_a_subprocess_has_read_it(large_body):
+    body = large_body({"name": "big"})
+    options = body.read(body.parts[0])
+    body.read(body.parts[0], 10)
+    read_isolated(read_dataset, Caps(), body)
+    assert [body.read(part) for part in body.parts] == [options, CSV]
+
+
 def test_bad_input_keeps_its_message(large_body):
     with pytest.raises(InputError, match="'absent'"):
         read_isolated(read_dataset, Caps(), large_body({"label_column": "absent"}))

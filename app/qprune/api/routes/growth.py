@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 from qprune.api.dependencies import Caller
 from qprune.api.errors.problems import Kind, ProblemError
-from qprune.api.routes.submission import Submission
 from qprune.api.uploads.admission import count_loaded
 from qprune.api.uploads.bodies import read_addition, read_correction
 from qprune.api.uploads.isolation import read_isolated
@@ -33,14 +32,15 @@ class Change(NamedTuple):
     """Whether the body may hold a spec."""
 
 
-def change_project(caller: Caller, project: str, change: Change, body: Body) -> Submission:
+def change_project(
+    caller: Caller, project: str, change: Change, body: Body
+) -> tuple[Spec, NewDataset]:
     """The project's next job, on its latest dataset with the change."""
     parent_id = projects.latest_dataset(caller.db, caller.tenant, project)
     spec, dataset = change_dataset(caller, parent_id, change, body)
     if spec.project not in (None, project):
         raise InputError("job.project names another project than the path. Leave it out.")
-    takes_back = change.batch_id if change.kind == "take_back" else None
-    return Submission(spec.model_copy(update={"project": project}), dataset, parent_id, takes_back)
+    return spec.model_copy(update={"project": project}), dataset
 
 
 def change_dataset(

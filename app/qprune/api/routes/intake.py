@@ -14,10 +14,11 @@ from pydantic import BeforeValidator
 
 from qprune.api.dependencies import Caller
 from qprune.api.errors.validation import parse_object
-from qprune.api.routes.submission import Submission, submit
+from qprune.api.routes.submission import submit
 from qprune.api.uploads.multipart import Body, Part
 from qprune.errors import InputError
 from qprune.resources import Dataset, Job
+from qprune.spec import Spec
 from qprune.store import datasets, jobs
 from qprune.store.db.database import Database
 from qprune.store.errors import KeyTakenError, ProjectGrewError, StorageQuotaError, UnavailableError
@@ -65,14 +66,18 @@ class _Intake:
         return await self._take("datasets", create, datasets.get_dataset)
 
     async def job(
-        self, read: Callable[[Body], Submission], if_match: Precondition | None, wait: float
+        self,
+        read: Callable[[Body], tuple[Spec, str | NewDataset]],
+        if_match: Precondition | None,
+        wait: float,
+        takes_back: str | None = None,
     ) -> Job:
         """Queue the job in the body, and wait so many seconds for its end."""
 
         def create(body: Body, once: IdempotentRequest | None) -> Job:
             while True:  # Of requests that grow one dataset, one is stored and the rest go again.
                 with suppress(ProjectGrewError):
-                    return submit(self.caller, read(body), once, if_match)
+                    return submit(self.caller, *read(body), once, if_match, takes_back)
 
         job = await self._take("jobs", create, jobs.get_job)
         if wait:
@@ -87,18 +92,17 @@ class _Intake:
         create: Callable[[Body, IdempotentRequest | None], Created],
         get: Callable[[Database, str, str], Created],
     ) -> Created:
-        root = f"{self.caller.service.settings.path_prefix}/v1/"
+        tenant, db, service = self.caller
+        root = f"{service.settings.path_prefix}/v1/"
         route = self.request.scope["path"].removeprefix(root)
 
         def use(body: Body) -> Created:
             if self.key is None:
                 return create(body, None)
             once = IdempotentRequest(self.key, _fingerprint(route, body))
-            return create_once(
-                self.caller.db, self.caller.tenant, once, partial(create, body, once), get
-            )
+            return create_once(db, tenant, once, partial(create, body, once), get)
 
-        created = await self.caller.service.uploads.take(self.request, use)
+        created = await service.uploads.take(self.request, use)
         self.response.headers["Location"] = f"{root}{collection}/{created.id}"
         return created
 

@@ -1,5 +1,6 @@
 """The routes that start, watch, stop and remove jobs."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -10,11 +11,9 @@ from qprune.api.errors.problems import Kind, documented
 from qprune.api.openapi.document import JOB_REQUEST
 from qprune.api.polling.etags import IfMatch, WithETag
 from qprune.api.routes.intake import Intake
-from qprune.api.routes.submission import Submission
 from qprune.api.schemas import JobPage
 from qprune.api.uploads.bodies import read_submission
 from qprune.api.uploads.isolation import read_isolated
-from qprune.api.uploads.multipart import Body
 from qprune.resources import Job, Status
 from qprune.store import datasets, jobs
 
@@ -37,10 +36,7 @@ async def create_job(intake: Intake, if_match: IfMatch, wait: Wait = 0) -> Job:
     With `wait`, the answer is held until the job ends or that many seconds pass. `If-Match` takes
     the `ETag` of the job's `project`.
     """
-
-    def read(body: Body) -> Submission:
-        return Submission(*read_isolated(read_submission, intake.caller.service.caps, body))
-
+    read = partial(read_isolated, read_submission, intake.caller.service.caps)
     return await intake.job(read, if_match, wait)
 
 

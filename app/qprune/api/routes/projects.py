@@ -13,7 +13,7 @@ from qprune.api.polling.etags import IfMatch, WithETag
 from qprune.api.routes.growth import Change, change_project
 from qprune.api.routes.intake import Intake
 from qprune.api.schemas import ProjectPage, PromoteBody
-from qprune.api.uploads.fields import json_fields
+from qprune.api.uploads.bodies import json_fields
 from qprune.api.uploads.multipart import Body
 from qprune.resources import Job, Project
 from qprune.store import projects
@@ -97,4 +97,5 @@ def unpin(name: str, caller: Caller, if_match: IfMatch) -> Project:
 
 async def _feed(intake: Intake, name: str, change: Change, if_match: IfMatch, wait: float) -> Job:
     read = partial(change_project, intake.caller, name, change)
-    return await intake.job(read, if_match, wait)
+    takes_back = change.batch_id if change.kind == "take_back" else None
+    return await intake.job(read, if_match, wait, takes_back)

@@ -51,7 +51,7 @@ async def get_readiness(service: Service) -> Readiness:
         raise ProblemError(Kind.UNAVAILABLE, "The database does not answer. Try again shortly.")
     # Still 200: jobs are accepted and results are read, so this server should keep its traffic.
     degraded = workers.broker == "down" or not workers.workers
-    return Readiness(status="degraded" if degraded else "ok", database="up", **vars(workers))
+    return Readiness(status="degraded" if degraded else "ok", database="up", **dict(workers))
 
 
 @probes.get("/metrics", include_in_schema=False)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from qprune.api.dependencies import Caller
 from qprune.api.errors.problems import Kind, ProblemError
@@ -32,26 +32,16 @@ _EXTENDABLE_PARAMS = {"episodes", "steps", "patience"}
 _OWN_FIELDS = {"continue_from", "time_limit", "name", "project", "callback_url"}
 
 
-class Submission(NamedTuple):
-    """A spec, with the id of its dataset or the dataset that came with it."""
-
-    spec: Spec
-    dataset: str | NewDataset
-    grows: str | None = None
-    """The project's latest dataset, if this one grew from it."""
-    takes_back: str | None = None
-    """The batch that this dataset no longer has."""
-
-
 def submit(
     caller: Caller,
-    submission: Submission,
+    sent: Spec,
+    dataset: str | NewDataset,
     once: IdempotentRequest | None,
     if_match: Precondition | None,
+    takes_back: str | None,
 ) -> Job:
-    """Complete a submission's spec, and queue the job. `if_match` tests the job's project."""
-    db, tenant, settings = caller.db, caller.tenant, caller.service.settings
-    spec, dataset, grows, takes_back = submission
+    """Complete a spec, and queue its job. `if_match` tests the job's project."""
+    db, tenant, settings, spec = caller.db, caller.tenant, caller.service.settings, sent
     summary = (
         datasets.get_dataset(db, tenant, dataset) if isinstance(dataset, str) else dataset.summary
     )
@@ -77,10 +67,11 @@ def submit(
         if incumbent is not None:
             recipe = jobs.best_of(incumbent).ensemble
             spec = spec.model_copy(update={"incumbent": incumbent.id, "incumbent_recipe": recipe})
-    spec = _resolved(spec, summary, submission.spec)
+    spec = _resolved(spec, summary, sent)
     _check_memory(summary, spec.for_engine, settings)
     seconds = min(spec.time_limit or math.inf, settings.max_search_seconds)
     spec = spec.model_copy(update={"time_limit": seconds})
+    grows = None if isinstance(dataset, str) or not dataset.parent else dataset.parent.dataset.id
     check = partial(projects.check_project, if_match)
     joining = Joining(inherited, grows, takes_back, check) if spec.project else None
     job = jobs.create_job(db, tenant, dataset, spec, once, settings.max_unfinished_jobs, joining)

@@ -1,4 +1,4 @@
-"""Reading a large body in a subprocess.
+"""Reading a large body in a subprocess, which is handed the body's open file.
 
 A parser holds the interpreter's lock for as long as it runs, so in a thread it would stall every
 other request. A process also gives its memory back, and is all that dies if there is too little.
@@ -9,8 +9,8 @@ import os
 import pickle
 import re
 import resource
-import shutil
 import signal
+import socket
 import sys
 import threading
 import traceback
@@ -18,9 +18,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from multiprocessing.connection import Connection
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NoReturn, TypeVar
 
 from qprune.api.errors.problems import Kind, ProblemError
@@ -107,25 +105,24 @@ def _read_in_subprocess(read: Callable[[Body], T], body: Body) -> T:
     # Arrow would import pandas, where installed, in every child.
     readers = ["qprune.api.uploads.bodies", "qprune.formats.readers.arrow_file"]
     context.set_forkserver_preload([*readers, "pandas", __name__])
-    receiver, sender = context.Pipe(duplex=False)
-    with receiver, sender, TemporaryDirectory() as folder:
-        path = Path(folder, "body")
-        with path.open("wb") as copy:
-            body.file.seek(0)
-            shutil.copyfileobj(body.file, copy)
-        reopen = partial(Body, body.media_type, body.parts)
-        child = context.Process(target=_run, args=(read, reopen, path, sender), daemon=True)
+    descriptor = body.file.fileno()
+    body.file.flush()
+    ours, theirs = socket.socketpair()
+    with ours, theirs, ours.makefile("rb") as pipe:
+        socket.send_fds(ours, [b"."], [descriptor])
+        args = (read, body.media_type, body.parts, theirs)
+        child = context.Process(target=_run, args=args, daemon=True)
         child.start()
-        sender.close()
+        theirs.close()
         try:
             # As a stream: `recv`, and so any process pool, would hold the matrix twice.
-            with open(receiver.fileno(), "rb", closefd=False) as pipe:
-                outcome: T | Exception = pickle.load(pipe)
-        except (EOFError, pickle.UnpicklingError) as error:
+            outcome: T | Exception = pickle.load(pipe)
+        except (EOFError, ConnectionError, pickle.UnpicklingError) as error:
             raise _exit_error(child) from error
         finally:
             child.kill()
             child.join()
+            body.file.seek(0, os.SEEK_END)  # The child has moved the position that we buffer from.
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
@@ -143,20 +140,17 @@ def _exit_error(child: multiprocessing.process.BaseProcess) -> ProblemError:
     return ProblemError(Kind.UNAVAILABLE, "The process that read the body stopped. Send it again.")
 
 
-def _run(
-    read: Callable[[Body], object], reopen: Callable[..., Body], path: Path, sender: Connection
-) -> None:
+def _run(read: Callable[[Body], object], kind: str, parts: list[Part], link: socket.socket) -> None:
     # Ctrl-C reaches the whole group, and the server lets open requests finish.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(_NICENESS)
-    with path.open("rb") as file:
-        path.unlink()  # Now a server that is killed leaves no copy behind.
-        try:
-            with _refusing_without_memory():
-                outcome = read(reopen(file))
-        except (InputError, ProblemError, OSError) as error:
-            outcome = error
-        except Exception:
-            outcome = RuntimeError(traceback.format_exc())
-    with open(sender.fileno(), "wb", closefd=False) as pipe:
+    _, [descriptor], _, _ = socket.recv_fds(link, 1, 1)
+    try:
+        with _refusing_without_memory(), open(descriptor, "rb") as file:
+            outcome = read(Body(kind, parts, file))
+    except (InputError, ProblemError, OSError) as error:
+        outcome = error
+    except Exception:
+        outcome = RuntimeError(traceback.format_exc())
+    with link.makefile("wb") as pipe:
         pickle.dump(outcome, pipe, protocol=5)

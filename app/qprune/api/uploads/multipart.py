@@ -13,11 +13,11 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
 from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from python_multipart.multipart import MultipartParser, MultipartState, parse_options_header
 from starlette.concurrency import run_in_threadpool
 
-from qprune.api.errors.problems import Kind, ProblemError
 from qprune.errors import InputError
+from qprune.formats.tables.caps import TooLargeError
 
 MULTIPART = "multipart/form-data"
 _MAX_PARTS = 200_000
@@ -114,7 +114,7 @@ class _FormParser:
         self._file = file
         self._parts: list[Part] = []
         self._name, self._value, self._disposition = bytearray(), bytearray(), b""
-        self._start, self._ended = 0, False
+        self._start = 0
 
     async def parse(self, chunks: AsyncIterator[bytes], boundary: bytes | None) -> list[Part]:
         if not boundary:
@@ -128,16 +128,16 @@ class _FormParser:
             "on_header_end": self._end_header,
             "on_part_data": lambda data, start, end: self._file.write(memoryview(data)[start:end]),
             "on_part_end": self._end_part,
-            "on_end": self._end,
         }
         try:
-            await _copy_chunks(chunks, MultipartParser(boundary, callbacks).write)
+            parser = MultipartParser(boundary, callbacks)
+            await _copy_chunks(chunks, parser.write)
         except FormParserError as error:
             raise InputError(
                 f"The body is not valid multipart data ({error}). "
                 "Let your HTTP client build the form."
             ) from error
-        if not self._ended:
+        if parser.state != MultipartState.END:
             raise InputError("The multipart body ends before its closing boundary. Send it again.")
         return self._parts
 
@@ -155,14 +155,10 @@ class _FormParser:
                 "Give it one in its Content-Disposition header."
             )
         if len(self._parts) == _MAX_PARTS:
-            raise ProblemError(
-                Kind.TOO_LARGE,
-                f"The form has more than {_MAX_PARTS:,} parts. Put the predictions in one file.",
+            raise TooLargeError(
+                f"The form has more than {_MAX_PARTS:,} parts. Put the predictions in one file."
             )
         name = parameters[b"name"].decode(errors="replace")
         filename = parameters.get(b"filename", b"").decode(errors="replace") or None
         self._parts.append(Part(name, filename, self._start, self._file.tell() - self._start))
         self._start, self._disposition = self._file.tell(), b""
-
-    def _end(self) -> None:
-        self._ended = True
