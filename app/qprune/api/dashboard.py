@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 from functools import cache
-from importlib.resources import files
+from importlib.metadata import distribution
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -14,7 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
 
 _WEB = Path(__file__).parents[1] / "web"
-_PLOTLY = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
+_PLOTLY = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
 
 # Plotly adds an empty <style> and fills it through the CSSOM, which only a script can do.
 _EMPTY_STYLE = base64.b64encode(hashlib.sha256(b"").digest()).decode()

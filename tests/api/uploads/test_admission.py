@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from qprune.api.errors.problems import ProblemError
 from qprune.api.uploads import admission as module
-from qprune.api.uploads.admission import LARGE_BYTES, StreamWithTimeout, Uploads, count_loaded
+from qprune.api.uploads.admission import LARGE_BYTES, StreamWithTimeout, Uploads, counted
 
 LARGE = b" " * (LARGE_BYTES + 1)
 
@@ -62,7 +62,7 @@ def test_a_small_body_that_loads_much_waits_for_a_slot():
     def loading(size):
         def use(body):
             sent = body.read(body.parts[0])
-            count_loaded(size)
+            counted(lambda *_: b"", "blob", 0, size)
             return sent
 
         return use

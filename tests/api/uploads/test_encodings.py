@@ -91,7 +91,7 @@ def test_members_come_whole_and_in_small_pieces_however_the_body_is_cut(step):
             yield packed[start : start + step]
 
     async def read():
-        return [p async for p in decoded(Headers({"content-encoding": "gzip"}), chunks(), 1 << 30)]
+        return [p async for p in decoded(Headers({"content-encoding": "gzip"}), chunks())]
 
     pieces = asyncio.run(read())
     assert b"".join(pieces) == b"".join(members)

@@ -1,13 +1,11 @@
 """Reading a request that changes a dataset, on its own or as a project's latest."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 
 from qprune.api.dependencies import Caller
 from qprune.api.errors.problems import Kind, ProblemError
-from qprune.api.uploads.admission import count_loaded
+from qprune.api.uploads.admission import counted
 from qprune.api.uploads.bodies import read_addition, read_correction
 from qprune.api.uploads.isolation import read_isolated
 from qprune.api.uploads.multipart import Body
@@ -19,7 +17,6 @@ from qprune.store import datasets, projects
 from qprune.store.errors import ConflictError
 from qprune.store.records import NewDataset
 from qprune.store.revisions import read_parent, revise
-from qprune.store.serialization import Read
 
 
 class Change(NamedTuple):
@@ -59,8 +56,8 @@ def change_dataset(
         raise ConflictError(
             "This is the project's only batch. Add other rows first, or delete the project."
         )
-    with _reading(caller, parent_id) as read:
-        parent = read_parent(source, read, with_sample=change.kind == "models")
+    with datasets.reading(caller.db, caller.tenant, parent_id) as read:
+        parent = read_parent(source, partial(counted, read), with_sample=change.kind == "models")
     if change.kind == "rows" or change.kind == "models":
         read_body = partial(read_addition, parent, change.kind, change.has_job)
         spec, revision = read_isolated(read_body, caller.service.caps, body)
@@ -70,17 +67,5 @@ def change_dataset(
     else:
         spec, revision = Spec(), take_back(parent, positions[str(change.batch_id)])
     assert isinstance(revision, Revision)
-    with _reading(caller, parent_id) as read:
-        return spec, revise(source, parent, revision, read, caller.service.caps)
-
-
-@contextmanager
-def _reading(caller: Caller, dataset_id: str) -> Iterator[Read]:
-    """Loading much of a dataset counts as a large upload."""
-    with datasets.reading(caller.db, caller.tenant, dataset_id) as read:
-
-        def counted(blob_id: str, offset: int, size: int) -> bytes:
-            count_loaded(size)
-            return read(blob_id, offset, size)
-
-        yield counted
+    with datasets.reading(caller.db, caller.tenant, parent_id) as read:
+        return spec, revise(source, parent, revision, partial(counted, read), caller.service.caps)

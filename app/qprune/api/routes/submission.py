@@ -1,7 +1,6 @@
 """Completing a job's spec with what it inherits, checking it, and only then queueing the job."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -59,8 +58,7 @@ def submit(
         if "incumbent" not in spec.model_fields_set:
             incumbent = project.current
     if spec.continue_from is not None:
-        parent = _named_job(caller, "continue_from", spec.continue_from, jobs.get_settled_job)
-        spec = continue_spec(spec, parent.spec)
+        spec = continue_spec(spec, _named_job(caller, "continue_from", spec.continue_from).spec)
     else:
         spec = inherit(spec, inherited, summary)
         inherited = settings_of(spec)
@@ -91,9 +89,9 @@ def _resolved(spec: Spec, summary: Summary, sent: Spec) -> Spec:
         ) from None
 
 
-def _named_job(caller: Caller, field: str, job_id: str, get: Callable[..., Job]) -> Job:
+def _named_job(caller: Caller, field: str, job_id: str) -> Job:
     try:
-        return get(caller.db, caller.tenant, job_id)
+        return jobs.get_job(caller.db, caller.tenant, job_id)
     except NotFoundError as error:
         raise ProblemError(Kind.NOT_FOUND, f"{field}: {error}") from error
 
@@ -101,22 +99,19 @@ def _named_job(caller: Caller, field: str, job_id: str, get: Callable[..., Job])
 def _named_incumbent(caller: Caller, spec: Spec) -> Job | None:
     if not isinstance(spec.incumbent, str):
         return None
-    job = _named_job(caller, "incumbent", spec.incumbent, jobs.get_job)
+    job = _named_job(caller, "incumbent", spec.incumbent)
     if not job.ended:
-        raise InputError(
-            f"incumbent: job {job.id} is still {job.status}. Cancel it or wait for its end."
+        fault = f"is still {job.status}. Cancel it or wait for its end."
+    elif job.held is not None:
+        fault = (
+            "is held, so it was never deployed. Leave `incumbent` out to compare with the "
+            "project's current job, or promote that job first."
         )
-    if job.held is not None:
-        raise InputError(
-            f"incumbent: job {job.id} is held, so it was never deployed. Leave `incumbent` out to "
-            "compare with the project's current job, or promote that job first."
-        )
-    if job.best is None:
-        raise InputError(
-            f"incumbent: job {job.id} ended before it had an ensemble. Name another job, or send "
-            "a recipe."
-        )
-    return job
+    elif job.best is None:
+        fault = "ended before it had an ensemble. Name another job, or send a recipe."
+    else:
+        return job
+    raise InputError(f"incumbent: job {job.id} {fault}")
 
 
 def _check_memory(summary: Summary, spec: EngineSpec, settings: Settings) -> None:

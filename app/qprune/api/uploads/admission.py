@@ -17,6 +17,8 @@ from starlette.types import Message, Send
 from qprune.api.errors.problems import Kind, ProblemError
 from qprune.api.uploads.encodings import decoded
 from qprune.api.uploads.multipart import Body, received
+from qprune.formats.tables.caps import TooLargeError
+from qprune.store.serialization import Read
 
 T = TypeVar("T")
 
@@ -56,10 +58,10 @@ class Uploads:
 
         async def chunks() -> AsyncIterator[bytes]:
             size = 0
-            sent = _with_timeout(request.stream())
-            async for chunk in decoded(request.headers, sent, self._max_bytes):
+            async for chunk in decoded(request.headers, self._arriving(request)):
                 # Counted, since a chunked or compressed body does not declare its length.
                 size += len(chunk)
+                self._check_size(size, "Decompressed, the body")
                 if size > LARGE_BYTES and not has_slot:
                     await wait_for_slot()
                 yield chunk
@@ -76,6 +78,39 @@ class Uploads:
                 await wait_for_slot()
             return await to_thread.run_sync(use, body, limiter=self._large_threads)
 
+    async def _arriving(self, request: Request) -> AsyncIterator[bytes]:
+        """The body as it is sent. A client that is gone, or very slow, must not keep its slot."""
+        self._check_size(int(request.headers.get("content-length", 0)), "The body")
+        chunks, size, waited = request.stream(), 0, 0.0
+        while True:
+            # Only the wait for the client counts, and not the wait for a slot or for the disk.
+            began = time.monotonic()
+            try:
+                async with asyncio.timeout(_TIMEOUT_SECONDS - waited):
+                    chunk = await anext(chunks, None)
+            except TimeoutError:
+                raise ProblemError(
+                    Kind.STALLED,
+                    f"The upload is too slow: under 1 MiB arrived in {_TIMEOUT_SECONDS} seconds. "
+                    "Compress the body, or send it again over a faster connection.",
+                    {"Connection": "close"},
+                ) from None
+            if chunk is None:
+                return
+            is_next_mib = (size + len(chunk)) // LARGE_BYTES > size // LARGE_BYTES
+            waited = 0 if is_next_mib else waited + time.monotonic() - began
+            size += len(chunk)
+            self._check_size(size, "The body")
+            yield chunk
+
+    def _check_size(self, size: int, what: str) -> None:
+        if size > self._max_bytes:
+            raise TooLargeError(
+                f"{what} is larger than this server's limit of {self._max_bytes:,} bytes. Send "
+                "fewer rows or models, use a compact format such as .npz, or raise "
+                "QPRUNE_MAX_UPLOAD_BYTES."
+            )
+
 
 class _NeedsSlotError(Exception):
     pass
@@ -86,11 +121,12 @@ def _as_small(use: Callable[[Body], T], body: Body) -> T:
     return use(body)
 
 
-def count_loaded(size: int) -> None:
-    """Call before loading stored bytes. A request that proves large starts again, with a slot."""
+def counted(read: Read, blob_id: str, offset: int, size: int) -> bytes:
+    """Load stored bytes. A request that proves large by this starts again, with a slot."""
     _room.set(_room.get() - size)
     if _room.get() < 0:
         raise _NeedsSlotError
+    return read(blob_id, offset, size)
 
 
 class StreamWithTimeout(StreamingResponse):
@@ -103,27 +139,3 @@ class StreamWithTimeout(StreamingResponse):
 
         with suppress(TimeoutError):
             await super().stream_response(send_in_time)
-
-
-async def _with_timeout(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    # A client that vanished, or sends a byte now and then, must not keep its slot for ever.
-    # Only the wait for the client counts, and not the wait for a slot or for the disk.
-    waited, size = 0.0, 0
-    while True:
-        began = time.monotonic()
-        try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS - waited):
-                chunk = await anext(chunks, None)
-        except TimeoutError:
-            raise ProblemError(
-                Kind.STALLED,
-                f"The upload is too slow: less than 1 MiB arrived in {_TIMEOUT_SECONDS} seconds. "
-                "Compress the body, or send it again over a faster connection.",
-                {"Connection": "close"},
-            ) from None
-        if chunk is None:
-            return
-        waited, size = waited + time.monotonic() - began, size + len(chunk)
-        if size >= LARGE_BYTES:
-            waited, size = 0.0, 0
-        yield chunk

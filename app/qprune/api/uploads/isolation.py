@@ -146,7 +146,7 @@ def _run(read: Callable[[Body], object], kind: str, parts: list[Part], link: soc
     os.nice(_NICENESS)
     _, [descriptor], _, _ = socket.recv_fds(link, 1, 1)
     try:
-        with _refusing_without_memory(), open(descriptor, "rb") as file:
+        with _refusing_without_memory(), os.fdopen(descriptor, "rb") as file:
             outcome = read(Body(kind, parts, file))
     except (InputError, ProblemError, OSError) as error:
         outcome = error
