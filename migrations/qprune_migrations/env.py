@@ -2,7 +2,6 @@
 
 from alembic import context
 
-from qprune.store import deliveries  # noqa: F401 (It adds its table to the metadata.)
 from qprune.store.tables import VERSION_TABLE, metadata
 
 context.configure(

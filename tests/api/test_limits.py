@@ -14,7 +14,6 @@ from qprune.spec import Spec
 from qprune.store import jobs
 from qprune.store.datasets import create_dataset
 from qprune.store.errors import TooManyJobsError
-from qprune.store.records import NewDataset
 from tests.api.calls import (
     ENDLESS,
     QUICK,
@@ -31,6 +30,7 @@ from tests.api.calls import (
 )
 from tests.deployments import serving
 from tests.libraries import make_library
+from tests.store.samples import new_dataset
 
 
 def test_a_full_queue_is_a_429_but_not_for_a_repeat_or_another_tenant(sales, risk):
@@ -54,7 +54,7 @@ def test_a_full_queue_is_a_429_but_not_for_a_repeat_or_another_tenant(sales, ris
 
 def test_submissions_at_once_cannot_pass_the_quota(db):
     library = make_library()
-    dataset = create_dataset(db, "sales", NewDataset(library, summarise(library), {}, {})).id
+    dataset = create_dataset(db, "sales", new_dataset(library)).id
     spec = Spec().resolved(summarise(library))
 
     def accepted():

@@ -23,7 +23,7 @@ def test_the_table_of_settings_has_every_default():
 
 
 def test_the_table_of_metrics_has_every_metric():
-    jobs = Statistics(0, 0, 0, 0, 0, Counter(), {}, 0, 0, [])
+    jobs = Statistics(0, 0, 0, 0, 0, 0, 0, Counter(), {}, [])
     text = generate_latest(
         Scrape(jobs, WorkersStatus(mode="distributed", broker="up", workers=1))
     ).decode()

@@ -1,26 +1,32 @@
 """Datasets and jobs for the store's and the workers' tests."""
 
+from datetime import datetime
+
 import sqlalchemy as sa
 
 from qprune.engine.recipe import Member, Recipe
 from qprune.engine.results import Baseline, Baselines, Progress, Result, SingleBaseline, Snapshot
 from qprune.engine.summary import summarise
+from qprune.resources import Batch
 from qprune.spec import Spec
 from qprune.store import tables
 from qprune.store.datasets import find_stored, reading
 from qprune.store.jobs import create_job
 from qprune.store.leases import Update
 from qprune.store.records import NewDataset
-from qprune.store.serialization import in_memory
+from qprune.store.serialization import Contents, Manifest, in_memory, to_blocks
 from tests.libraries import make_library
 
 TENANT = "acme"
 ENDLESS = 10**9
 
 
-def new_dataset(library=None, name=None):
+def new_dataset(library=None, name=None, keys=b""):
     library = library or make_library()
-    return NewDataset(library, summarise(library), {"layout": "wide"}, {"task": "binary"}, name)
+    batch = Batch(id="", rows=library.rows, added=False, created_at=datetime.min)
+    own = Contents(rows=library.rows, blocks=to_blocks(library, keys))
+    described = summarise(library), {"layout": "wide"}, {"task": "binary", "name": name}
+    return NewDataset(Manifest.of(library), *described, [batch], [own])
 
 
 def whole(stored, read):
@@ -35,7 +41,7 @@ def load(db, dataset_id, tenant=TENANT):
 
 
 def packed_keys(db, dataset_id):
-    block = find_stored(db, TENANT, dataset_id).contents[dataset_id].last("keys")
+    block = find_stored(db, TENANT, dataset_id).contents[dataset_id].block("keys")
     with reading(db, TENANT, dataset_id) as read:
         return next(block.arrays(read)).tobytes()
 

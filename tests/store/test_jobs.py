@@ -1,6 +1,5 @@
 """Jobs as their tenant sees them."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -9,7 +8,7 @@ from qprune.errors import InputError
 from qprune.store import jobs
 from qprune.store.errors import ConflictError, NotFoundError, NotReadyError
 from qprune.store.leases import claim
-from tests.store.samples import TENANT, backdate, contents, result, snapshot, submit, update
+from tests.store.samples import TENANT, contents, result, snapshot, submit, update
 
 
 def get_best(db, tenant, job_id):
@@ -104,18 +103,3 @@ def test_a_continuation_keeps_the_checkpoint_of_a_deleted_parent(db):
     again()
     jobs.delete_job(db, TENANT, parent.id)
     assert claim(db, "w", 60).checkpoint() == b"state"
-
-
-def test_readers_wait_for_a_checkpoint_that_follows_the_end_until_it_is_overdue(db):
-    job, lease = submit(db), claim(db, "w", 600)
-    lease.finish(update(1), "cancelled", result(1))
-    with ThreadPoolExecutor() as pool:
-        settled = pool.submit(jobs.get_settled_job, db, TENANT, job.id)
-        assert jobs.get_job(db, TENANT, job.id).status == "cancelled"
-        lease.add_checkpoint(b"state")
-        assert settled.result().checkpoint_version == 1
-
-    abandoned = submit(db)
-    claim(db, "w", 600).finish(update(1), "cancelled", result(1))
-    backdate(db, "checkpoint_due")
-    assert jobs.get_settled_job(db, TENANT, abandoned.id).checkpoint_version == 0

@@ -31,7 +31,7 @@ def used(db, tenant=TENANT):
     """As a refusal tells it."""
     limit, db.max_stored_bytes = db.max_stored_bytes, -1
     with db.read() as connection, pytest.raises(StorageQuotaError) as refused:
-        check_quota(db, connection, tenant)
+        check_quota(connection, tenant)
     db.max_stored_bytes = limit
     return int(re.search(r"take ([\d,]+)", str(refused.value))[1].replace(",", ""))
 

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from qprune.store import tables
 from qprune.store.jobs import cancel_job
 from qprune.store.retention import remove_old
-from qprune_worker.reconciler import Reconciler
+from qprune_worker.reconciler import reconciling
 from tests.servers import wait_until
 from tests.store.samples import TENANT, backdate, contents, submit
 
@@ -44,5 +44,5 @@ def test_only_old_ended_jobs_and_old_datasets_without_jobs_go(db):
 def test_the_reconciler_applies_the_setting(db, settings):
     ended_job(db)
     age_everything(db)
-    with Reconciler(db, settings.model_copy(update={"retention_days": HALF_AN_HOUR}), print):
+    with reconciling(db, settings.model_copy(update={"retention_days": HALF_AN_HOUR}), print):
         wait_until(lambda: "datasets" not in contents(db))

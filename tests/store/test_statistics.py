@@ -5,7 +5,7 @@ import pytest
 from qprune.store.jobs import cancel_job, delete_job
 from qprune.store.leases import claim
 from qprune.store.recovery import reconcile
-from qprune.store.statistics import DURATION_BOUNDS, count_recovery, read_statistics
+from qprune.store.statistics import DURATION_BOUNDS, RECOVERED, count_event, read_statistics
 from tests.store.samples import TENANT, backdate, result, submit, update
 
 
@@ -45,10 +45,10 @@ def test_each_ending_counts_once_and_outlives_its_job(db):
 @pytest.mark.parametrize("settings", ["postgres"], indirect=True)
 def test_a_frozen_writer_holds_up_no_other(db):
     with db.write() as connection:
-        count_recovery(connection)
+        count_event(connection, RECOVERED)
     with db.write() as frozen:
-        count_recovery(frozen)
+        count_event(frozen, RECOVERED)
         with db.write() as other:
             other.exec_driver_sql("SET LOCAL lock_timeout = '5s'")
-            count_recovery(other)
+            count_event(other, RECOVERED)
     assert read_statistics(db).recoveries == 3

@@ -120,17 +120,6 @@ def test_a_result_that_cannot_be_completed_does_not_stop_recovery(db, settings, 
     assert "Cannot complete the result" in caplog.text
 
 
-def test_a_large_table_stored_after_the_cancel_is_the_same(db, settings, monkeypatch):
-    def cancelled():
-        job = submit(db, episodes=ENDLESS)
-        run_next(db, settings, after_chunk=3, then=lambda: jobs.cancel_job(db, TENANT, job.id))
-        return outcome(db, job.id)
-
-    together = cancelled()
-    monkeypatch.setattr(runner, "LARGE_TABLE_STATES", 0)
-    assert cancelled() == together
-
-
 def test_a_worker_leaves_a_deleted_job(db, settings):
     job = submit(db, episodes=ENDLESS)
     assert run_next(db, settings, after_chunk=1, then=lambda: jobs.delete_job(db, TENANT, job.id))

@@ -11,10 +11,11 @@ import sqlalchemy as sa
 from standardwebhooks import Webhook
 
 from qprune.settings import Settings
-from qprune.store.deliveries import MAX_ATTEMPTS, Failure, deliveries, due_callbacks, record_attempt
+from qprune.store.deliveries import MAX_ATTEMPTS, Failure, due_callbacks, record_attempt
 from qprune.store.endings import end_job
 from qprune.store.jobs import cancel_job, delete_job, get_job
-from qprune_worker.sender import CallbackSender
+from qprune.store.tables import deliveries
+from qprune_worker.sender import sending_callbacks
 from tests.receivers import CALLBACKS_ON, SECRET, Receiver
 from tests.servers import wait_until
 from tests.store.samples import TENANT, contents, submit
@@ -27,7 +28,7 @@ def receiver():
 
 
 def sending(db, **settings):
-    return CallbackSender(db, Settings(**CALLBACKS_ON | settings))
+    return sending_callbacks(db, Settings(**CALLBACKS_ON | settings))
 
 
 def ended(db, url):
@@ -63,13 +64,13 @@ def test_the_job_arrives_and_the_manuals_snippet_verifies_it(db, receiver):
 def test_a_callback_is_queued_only_if_the_jobs_end_commits(db, receiver):
     job = submit(db, callback_url=receiver.url)
     with db.write() as connection:
-        end_job(db, connection, job.id, error="undone")
+        end_job(connection, job.id, error="undone")
         connection.rollback()
     assert ended(db, None).delivery is None
     assert get_job(db, TENANT, job.id).delivery is None
     assert not due_callbacks(db, 1)
     with db.write() as connection:
-        end_job(db, connection, job.id, error="broken")
+        end_job(connection, job.id, error="broken")
     with sending(db):
         assert json.loads(receiver.received()[0].body)["error"] == "broken"
 

@@ -9,7 +9,7 @@ from redis.exceptions import NoPermissionError
 
 from qprune.errors import InputError
 from qprune.settings import Settings
-from qprune_worker.broker_url import address, parse_broker_url
+from qprune_worker.broker import address, parse_broker_url
 
 _ALERT_SECONDS = 1
 _REFUSED_LOGIN = redis.AuthenticationError | NoPermissionError
@@ -73,25 +73,21 @@ def _lasting_fault(
     if isinstance(_ping(parse_broker_url(other)), _REFUSED_LOGIN | redis.ResponseError | None):
         uses, scheme = ("does not use", "redis") if is_tls else ("uses", "rediss")
         return f"it {uses} TLS on that port. Start QPRUNE_BROKER_URL with {scheme}://."
-    if is_tls and (alert := _tls_alert(url, context)):
-        return (
-            f"it refuses the TLS connection ({alert}). If Redis asks for a client certificate, "
-            "add ssl_certfile and ssl_keyfile to QPRUNE_BROKER_URL."
-        )
-    return None
+    return _tls_refusal(url, context) if is_tls else None
 
 
-def _tls_alert(url: dict[str, Any], context: ssl.SSLContext) -> str | None:
+def _tls_refusal(url: dict[str, Any], context: ssl.SSLContext) -> str | None:
     """Why Redis hangs up. Under TLS 1.3, a client that writes first may see only a broken pipe."""
     # The server's certificate is not in question here, and nothing is sent.
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     try:
-        with (
-            socket.create_connection((url["host"], url["port"]), _ALERT_SECONDS) as plain,
-            context.wrap_socket(plain, server_hostname=url["host"]) as secure,
-        ):
+        plain = socket.create_connection((url["host"], url["port"]), _ALERT_SECONDS)
+        with context.wrap_socket(plain, server_hostname=url["host"]) as secure:
             secure.recv(1)
     except OSError as error:
-        reason = getattr(error, "reason", None) or ""
-        return reason if "ALERT" in reason else None
+        if "ALERT" in (reason := getattr(error, "reason", None) or ""):
+            return (
+                f"it refuses the TLS connection ({reason}). If Redis asks for a client "
+                "certificate, add ssl_certfile and ssl_keyfile to QPRUNE_BROKER_URL."
+            )
     return None

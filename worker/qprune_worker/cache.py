@@ -56,7 +56,6 @@ class DatasetCache:
         self.folder.mkdir(parents=True, exist_ok=True)
         # What a killed worker leaves of this file is evicted like any other.
         descriptor, name = tempfile.mkstemp(prefix=f"{path.name}.", dir=self.folder)
-        partial = Path(name)
         try:
             with os.fdopen(descriptor, "w+b") as file:
                 # At its full size from the start, so that other workers count it too.
@@ -71,10 +70,10 @@ class DatasetCache:
                 # Otherwise a power cut could leave a file of the right size that holds zeros.
                 os.fsync(descriptor)
                 with suppress(FileNotFoundError):  # Another worker has evicted it already.
-                    partial.replace(path)
+                    Path(name).replace(path)
                 return _mapped(descriptor)
         finally:
-            partial.unlink(missing_ok=True)
+            Path(name).unlink(missing_ok=True)
 
     def _shrink(self) -> None:
         files = []

@@ -19,6 +19,7 @@ from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune_worker.broker import PRESENCE_PREFIX, TASK, celery_app, redis_client
 from qprune_worker.cache import cache_sweeper
+from qprune_worker.runner import Runner, prepare_process
 
 _PRESENCE_SECONDS = 5
 
@@ -31,11 +32,7 @@ def run_worker(settings: Settings, concurrency: int) -> int:
     db = Database(settings)
     db.migrate()
     db.close()  # A forked child must inherit no connection.
-
-    from qprune_worker.runner import Runner, prepare_process
-
-    # Before the fork: Celery gives a child 4 s to start.
-    prepare_process(settings)
+    prepare_process(settings)  # Before the fork: Celery gives a child 4 s to start.
     # Shared memory with no lock, which a killed child cannot leave held.
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)
 
@@ -52,10 +49,6 @@ def run_worker(settings: Settings, concurrency: int) -> int:
             signal.signal(signal.SIGTERM, previous)
         if signalled and not stopping.value:
             signal.raise_signal(signal.SIGTERM)
-
-    def sweep_cache(**_: Any) -> None:
-        # In each child: the parent forks, so it must have neither threads nor connections.
-        cache_sweeper(db, settings).start()
 
     def show_presence() -> None:
         with suppress(RedisError):
@@ -83,7 +76,8 @@ def run_worker(settings: Settings, concurrency: int) -> int:
     app.task(name=TASK, shared=False, lazy=False)(run_jobs)
     app.steps["consumer"].add(Presence)
     signals.worker_shutting_down.connect(stop_jobs, weak=False)
-    signals.worker_process_init.connect(sweep_cache, weak=False)
+    # In each child: the parent forks, so it must have neither threads nor connections.
+    signals.worker_process_init.connect(lambda **_: cache_sweeper(db, settings).start(), weak=False)
     signals.setup_logging.connect(_keep_our_logging, weak=False)
     worker = app.Worker(
         hostname=f"qprune@{name}",

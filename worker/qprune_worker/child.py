@@ -5,12 +5,12 @@ import os
 import signal
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import closing, nullcontext, suppress
 from multiprocessing.connection import Connection
 
 from qprune.settings import Settings
 
-READY = b""
+READY = ""
 """Sent to the parent once. Every other message is the id of a job that changed."""
 STOP_SECONDS = 8
 """How long a job has to checkpoint: less than the 10 s that Docker allows."""
@@ -37,9 +37,9 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
             time.sleep(STOP_SECONDS)
         os._exit(0)
 
-    def tell_parent(message: bytes) -> None:
+    def tell_parent(message: str) -> None:
         with suppress(BrokenPipeError):
-            changes.send_bytes(message)
+            changes.send_bytes(message.encode())
 
     threading.Thread(target=watch_parent, name="parent", daemon=True).start()
 
@@ -55,14 +55,11 @@ def run_child(settings: Settings, name: str, rings: Connection, changes: Connect
     prepare_process(settings)
     tell_parent(READY)
     rung.wait()
-    rung.clear()
     db = Database(settings)
     runner = Runner(db, settings, name, stopping.is_set)
-    with ExitStack() as stack:
-        stack.callback(db.close)
-        stack.enter_context(cache_sweeper(db, settings))
-        if not db.is_postgres:  # Postgres tells the parent itself.
-            stack.enter_context(db.watch(lambda job_id: tell_parent(job_id.encode())))
+    # Postgres tells the parent itself.
+    relay = nullcontext() if db.is_postgres else db.watch(tell_parent)
+    with closing(db), cache_sweeper(db, settings), relay:
         while not stopping.is_set():
             may_hold_job.set()
             runner.run_all()

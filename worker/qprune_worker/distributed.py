@@ -2,7 +2,6 @@
 
 import logging
 import queue
-import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
@@ -12,12 +11,13 @@ from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.workers import WorkersStatus
 from qprune_worker.broker import PRESENCE_PREFIX, QUEUE, TASK, celery_app, redis_client
-from qprune_worker.reconciler import Reconciler
+from qprune_worker.periodic import Periodic
+from qprune_worker.reconciler import reconciling
 
-# A rung worker runs jobs until none waits, so a backlog needs no more rings than there are
-# idle workers.
 _MOST_RINGS = 64
+"""A rung worker runs jobs until none waits, so a backlog needs no more rings than idle workers."""
 _RING_EXPIRES_SECONDS = 60
+_STOP_SECONDS = 0.2
 
 log = logging.getLogger(__name__)
 
@@ -26,19 +26,17 @@ class DistributedWorkers:
     """Implements `Workers`. A thread publishes, so no request ever waits for Redis."""
 
     def __init__(self, db: Database, settings: Settings) -> None:
-        self._db, self._settings = db, settings
+        self._db, self._settings, self._stack = db, settings, ExitStack()
         self._redis = redis_client(settings)
-        self._celery = celery_app(settings)
+        self._stack.callback(self._redis.close)
+        self._celery = self._stack.enter_context(celery_app(settings))
         self._celery.conf.broker_transport_options["max_retries"] = 0
-        self._stack = ExitStack()
-        self._stopping = threading.Event()
         self._rings: queue.Queue[None] = queue.Queue(_MOST_RINGS)
-        self._publisher = threading.Thread(target=self._publish, name="publisher", daemon=True)
 
     def start(self, on_change: Callable[[str], None]) -> None:
         self._stack.enter_context(self._db.watch(on_change))
-        self._publisher.start()
-        self._stack.enter_context(Reconciler(self._db, self._settings, self._ring_for))
+        self._stack.enter_context(Periodic("publisher", 0, self._publish))
+        self._stack.enter_context(reconciling(self._db, self._settings, self._ring_for))
 
     def ring(self) -> None:
         with suppress(queue.Full):
@@ -54,11 +52,6 @@ class DistributedWorkers:
 
     def stop(self) -> None:
         self._stack.close()
-        self._stopping.set()
-        self.ring()
-        self._publisher.join()
-        self._celery.close()
-        self._redis.close()
 
     def _ring_for(self, waiting: int) -> None:
         # Rings that nobody has taken yet count, so they do not pile up while no worker runs.
@@ -71,11 +64,9 @@ class DistributedWorkers:
             self.ring()
 
     def _publish(self) -> None:
-        while True:
-            self._rings.get()
-            if self._stopping.is_set():
-                return
-            try:
+        try:
+            with suppress(queue.Empty):
+                self._rings.get(timeout=_STOP_SECONDS)
                 self._celery.send_task(TASK, expires=_RING_EXPIRES_SECONDS, ignore_result=True)
-            except Exception as error:
-                log.warning("Cannot wake the workers through Redis, and will try again: %s", error)
+        except Exception as error:
+            log.warning("Cannot wake the workers through Redis, and will try again: %s", error)

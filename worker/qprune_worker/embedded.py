@@ -13,6 +13,7 @@ from qprune.settings import Settings
 from qprune.store.db.database import Database
 from qprune.workers import WorkersStatus
 from qprune_worker.child import READY, STOP_SECONDS, run_child
+from qprune_worker.periodic import logging_errors
 
 _RESPAWN_SECONDS = 1
 
@@ -28,33 +29,26 @@ class EmbeddedWorkers:
 
     def __init__(self, db: Database, settings: Settings, count: int) -> None:
         self._db, self._settings, self._count = db, settings, count
-        self._started = False
-        self._recover_from: Callable[[str], None] = lambda _: None
         self._stack = ExitStack()
         self._stopping = threading.Event()
         self._lock = threading.Lock()
         self._rings: dict[multiprocessing.process.BaseProcess, Connection] = {}
         self._ready: set[str] = set()
         self._threads: list[threading.Thread] = []
-        self._on_change: Callable[[str], None] = lambda _: None
+        self._on_change: Callable[[str], None] | None = None  # Until `start`.
 
     def launch(self, count: int) -> None:
-        """Start children until there are this many. Until `start` they only load, and so
-        the database need not be migrated yet."""
+        """Start children up to this many. Until `start` they load, and need no database."""
         while len(self._threads) < count:
-            thread = threading.Thread(target=self._keep_child, daemon=True)
-            thread.start()
-            self._threads.append(thread)
+            self._threads.append(threading.Thread(target=self._keep_child, daemon=True))
+            self._threads[-1].start()
 
     def start(self, on_change: Callable[[str], None]) -> None:
-        # Its imports would hold up `launch`.
-        from qprune_worker.reconciler import Reconciler
+        from qprune_worker.reconciler import reconciling  # Its imports would hold up `launch`.
 
-        reconciler = Reconciler(self._db, self._settings, lambda _: self.ring())
-        self._on_change, self._recover_from = on_change, reconciler.recover_from
+        self._on_change = on_change
         self._stack.enter_context(self._db.watch(on_change))
-        self._stack.enter_context(reconciler)
-        self._started = True
+        self._stack.enter_context(reconciling(self._db, self._settings, lambda _: self.ring()))
         self.ring()
         self.launch(self._count)
 
@@ -89,14 +83,17 @@ class EmbeddedWorkers:
     def _keep_child(self) -> None:
         while not self._stopping.is_set():
             name = f"worker-{secrets.token_hex(6)}"
-            try:
+            with logging_errors("worker process"):
                 self._run_child(name)
-            except Exception:
-                log.exception("Cannot run a worker process.")
             if name not in self._ready:  # It cannot even start, so do not spin.
                 self._stopping.wait(_RESPAWN_SECONDS)
             self._ready.discard(name)
-            self._recover_from(name)
+            if self._on_change:
+                from qprune.store.recovery import reconcile
+
+                with logging_errors("reconciler"):  # Sooner than the end of its lease.
+                    reconcile(self._db, self._settings.max_crashes, dead_worker=name)
+                self.ring()
 
     def _run_child(self, name: str) -> None:
         context = multiprocessing.get_context("spawn")
@@ -111,15 +108,15 @@ class EmbeddedWorkers:
             self._rings[process] = rings
             if self._stopping.is_set():
                 rings.close()
-        if self._started:
+        if self._on_change:
             self.ring()
         try:
             with changes, suppress(EOFError):
                 while True:
-                    if (message := changes.recv_bytes()) == READY:
+                    if (message := changes.recv_bytes().decode()) == READY:
                         self._ready.add(name)
-                    else:
-                        self._on_change(message.decode())
+                    elif self._on_change:
+                        self._on_change(message)
         finally:
             with self._lock:
                 self._rings.pop(process).close()

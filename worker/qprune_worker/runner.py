@@ -32,14 +32,12 @@ from qprune.store.leases import Interrupts, Lease, Update, claim
 from qprune.store.track_record import Deployed, score_batches
 from qprune.store.turns import Turn
 from qprune_worker.cache import DatasetCache
-from qprune_worker.heartbeat import Heartbeat
+from qprune_worker.periodic import Periodic
 
 CHUNK_SECONDS = 0.1
 SAVE_SECONDS = 0.25
 CHECKPOINT_SECONDS = 1.0
 RETRY_SECONDS = 0.25
-LARGE_TABLE_STATES = 500_000
-"""A cancel does not wait for the checkpoint of a larger table, which can take over a second."""
 WORK_PER_OVERHEAD = 25
 """Seconds of search for each second of checkpoints: under 5%, with room for a growing table."""
 
@@ -71,6 +69,7 @@ class Runner:
     """Once true, the job at hand is checkpointed and released, and no other is claimed."""
     on_stall: Callable[[], None] = exit_process
     _turn: Turn = field(default_factory=Turn, init=False)
+    _progressed_at: float = field(default=0, init=False)
 
     def run_all(self) -> None:
         """Run jobs until it is time to wait for a ring."""
@@ -103,12 +102,9 @@ class Runner:
             self._give_back(lease, refused=isinstance(error, RefusedError))
             return False
         finally:
+            seconds, is_new = time.monotonic() - began, lease.served_seconds == 0
             self._turn = self._turn.after(
-                lease.tenant,
-                time.monotonic() - began,
-                self.settings.slice_seconds,
-                was_new=lease.served_seconds == 0,
-                yielded=yielded,
+                lease.tenant, seconds, self.settings.slice_seconds, was_new=is_new, yielded=yielded
             )
         return True
 
@@ -127,9 +123,10 @@ class Runner:
                 time.sleep(RETRY_SECONDS)
 
     def _run(self, lease: Lease) -> bool:
+        self._progressed_at, seconds = time.monotonic(), lease.seconds / 4
         try:
-            with Heartbeat(lease, self.settings.stall_seconds, self.on_stall) as heartbeat:
-                return self._drive(lease, heartbeat)
+            with Periodic("heartbeat", seconds, partial(self._beat, lease), delay=seconds):
+                return self._drive(lease)
         except (LeaseLostError, UnavailableError):
             raise
         except Exception as error:
@@ -138,7 +135,21 @@ class Runner:
             _log_event(lease, "ended", "ended: failed")
             return False
 
-    def _drive(self, lease: Lease, heartbeat: Heartbeat) -> bool:
+    def _beat(self, lease: Lease) -> None:
+        """Renew the lease during loads, compiles and long chunks, unless the job has stalled."""
+        job_id, most = lease.job.id, self.settings.stall_seconds
+        with bound_contextvars(job_id=job_id), suppress(LeaseLostError):
+            # This comes first: a process that was only frozen has lost its lease by now, and
+            # leaves quietly instead of as a stall.
+            try:
+                lease.renew()
+            except UnavailableError as error:
+                log.warning("Cannot renew the lease of job %s: %s", job_id, error.__cause__)
+            if time.monotonic() - self._progressed_at > most:
+                log.error("Job %s has made no progress for %g s.", job_id, most)
+                self.on_stall()
+
+    def _drive(self, lease: Lease) -> bool:
         """True means that the job yielded."""
         claimed_at = time.monotonic()
         library, dataset = self._load(lease)
@@ -157,30 +168,29 @@ class Runner:
             threads=self.settings.worker_threads,
             findings=lease.job.findings,
         )
-        has_baselines = lease.has_baselines
         source = Source(dataset.options, lease.job.id, dataset.id)
+        has_baselines = lease.job.checkpoint_version > 0 and not lease.job.has_parents_checkpoint
 
-        def update(*, checkpoint: bool) -> Update:
-            snapshot = source.stamp(run.snapshot())
-            held = time.monotonic() - claimed_at
-            state = Update(run.progress, run.search_seconds, held, snapshot)
-            return replace(state, checkpoint=run.checkpoint()) if checkpoint else state
+        def update(*, checkpoint: bool = False) -> Update:
+            snapshot, held = source.stamp(run.snapshot()), time.monotonic() - claimed_at
+            state = run.checkpoint() if checkpoint else None
+            return Update(run.progress, run.search_seconds, held, snapshot, state)
 
         def resumable() -> Update:
             # The baselines let the reconciler end a cancelled job. They can take a while, so
             # they wait for the first checkpoint, which a short job never reaches.
             nonlocal has_baselines
-            if has_baselines:
-                return update(checkpoint=True)
+            state = update(checkpoint=True)
+            baselines = None if has_baselines else source.stamp(run.baselines())
             has_baselines = True
-            return replace(update(checkpoint=True), baselines=source.stamp(run.baselines()))
+            return replace(state, baselines=baselines)
 
-        lease.save(update(checkpoint=False))
+        lease.save(update())
         started_at = saved_at = checkpointed_at = time.monotonic()
         load_cost, checkpoint_cost = started_at - claimed_at, 0.0
 
         while not run.done:
-            heartbeat.note_progress()
+            self._progressed_at = time.monotonic()
             interrupts = lease.interrupts()
             if interrupts.cancel:
                 run.cancel()
@@ -198,27 +208,22 @@ class Runner:
                 saved_at = checkpointed_at = time.monotonic()
                 checkpoint_cost = checkpointed_at - now
             elif has_news or now - saved_at > SAVE_SECONDS:
-                lease.save(update(checkpoint=False))
+                lease.save(update())
                 saved_at = time.monotonic()
 
-        heartbeat.note_progress()
-        later = run.stop_reason == "cancelled" and run.progress.states > LARGE_TABLE_STATES
-        last = update(checkpoint=not later)
+        self._progressed_at = time.monotonic()
+        last = update(checkpoint=True)
         lease.finish(last, run.stop_reason, source.stamp(_with_benched(run.result(), library)))
         _log_event(lease, "ended", f"ended: {run.stop_reason}")
-        if later:
-            lease.add_checkpoint(run.checkpoint())
         return False
 
     def _load(self, lease: Lease) -> tuple[Library, Dataset]:
         stored = find_stored(self.db, lease.tenant, lease.job.dataset_id)
-        cache, matrix = (
-            DatasetCache(self.settings.cache_dir, self.settings.cache_bytes),
-            stored.matrix,
-        )
-        with reading(self.db, lease.tenant, lease.job.dataset_id) as read:
-            data = cache.get(lease.job.dataset_id, matrix.size, partial(matrix.parts, read))
-            return matrix.into(stored.outline(read), data), stored.dataset
+        cache = DatasetCache(self.settings.cache_dir, self.settings.cache_bytes)
+        dataset, matrix = stored.dataset, stored.matrix
+        with reading(self.db, lease.tenant, dataset.id) as read:
+            data = cache.get(dataset.id, matrix.size, partial(matrix.parts, read))
+            return matrix.into(stored.outline(read), data), dataset
 
     def _should_yield(self, interrupts: Interrupts, ran: float, switch_cost: float) -> bool:
         if self.stopping() or interrupts.cancel_waits:

@@ -1,18 +1,17 @@
-"""The thread in the API's process that delivers the callbacks of ended jobs."""
+"""Delivers the callbacks of ended jobs from the API's process. Any number of servers may do so."""
 
 import asyncio
-import logging
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
-from functools import cached_property
-from typing import TypeVar
+from functools import cache
+from ssl import SSLContext
 
 import httpx
+from anyio.from_thread import start_blocking_portal
 
 from qprune.callbacks import check_url, signed_headers, signing_keys, tls_context
 from qprune.errors import InputError
@@ -20,137 +19,90 @@ from qprune.settings import Settings
 from qprune.store import deliveries
 from qprune.store.db.database import Database
 from qprune.store.deliveries import Callback, Failure
-from qprune.store.errors import NotFoundError, UnavailableError
+from qprune.store.errors import NotFoundError
 from qprune.store.jobs import get_job
-from qprune_worker.periodic import run_logging_errors
-
-T = TypeVar("T")
+from qprune_worker.periodic import Periodic, logging_errors
 
 _POLL_SECONDS = 0.2
 _CLAIM_MARGIN_SECONDS = 5
 _PER_URL, _PER_ORIGIN, _PER_TENANT = 8, 32, 128
 """A tenant's attempts under way. No limit is shared, so a slow receiver uses up only its own."""
 
-log = logging.getLogger(__name__)
 
+@contextmanager
+def sending_callbacks(db: Database, settings: Settings) -> Iterator[None]:
+    """One thread claims callbacks and records their outcomes, and an event loop makes the POSTs."""
+    under_way: dict[Callback, Future[Failure | None]] = {}
+    tls = cache(tls_context)  # Loading the certificates now would delay every start.
 
-class CallbackSender:
-    """Sends while its `with` block lasts. Any number of servers may run one."""
+    def record_outcomes() -> None:
+        for callback in [callback for callback, sent in under_way.items() if sent.done()]:
+            with logging_errors("callbacks"):
+                deliveries.record_attempt(db, callback, under_way.pop(callback).result())
 
-    def __init__(self, db: Database, settings: Settings) -> None:
-        self._db, self._settings = db, settings
-        self._under_way: dict[Callback, asyncio.Task[None]] = {}
-        self._stopping = asyncio.Event()
-
-    @cached_property
-    def _transport(self) -> httpx.AsyncHTTPTransport:
-        """Made for the first callback, as loading the certificates would delay every start."""
-        # A transport has no client's redirects, proxies or cookies.
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-        return httpx.AsyncHTTPTransport(verify=tls_context(), limits=limits)
-
-    def __enter__(self) -> None:
-        self._store_thread = ThreadPoolExecutor(1, "callback-store")
-        self._loop = asyncio.new_event_loop()
-        # These threads look up names, which can be slow too.
-        self._loop.set_default_executor(ThreadPoolExecutor(_PER_TENANT, "callback-lookup"))
-        self._thread = threading.Thread(
-            target=self._loop.run_until_complete, args=[self._run()], name="callbacks", daemon=True
-        )
-        self._thread.start()
-
-    def __exit__(self, *_: object) -> None:
-        self._loop.call_soon_threadsafe(self._stopping.set)
-        self._thread.join()
-        self._store_thread.shutdown()
-        self._loop.close()
-
-    async def _run(self) -> None:
-        while not self._stopping.is_set():
-            seconds = self._settings.reconcile_seconds
-            try:
-                await self._start_due()
-                if self._settings.callback_hosts:
-                    seconds = _POLL_SECONDS
-            except UnavailableError as error:
-                log.warning("Callbacks are postponed. %s (%s)", error, error.__cause__)
-            except Exception:
-                log.exception("Cannot look for callbacks.")
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), seconds)
-        unfinished = dict(self._under_way)
-        for task in unfinished.values():
-            task.cancel()
-        await asyncio.gather(*unfinished.values(), return_exceptions=True)
-        if "_transport" in vars(self):
-            await self._transport.aclose()
-        run_logging_errors("callbacks", lambda: deliveries.release_callbacks(self._db, unfinished))
-
-    async def _start_due(self) -> None:
-        due = await self._in_store(deliveries.due_callbacks, _PER_URL)
-        used = Counter(key for callback in self._under_way for key in _limits(callback))
-        seconds = self._settings.webhook_timeout_seconds + _CLAIM_MARGIN_SECONDS
-        for callback in due:
+    def poll() -> None:
+        record_outcomes()
+        used = Counter(key for callback in under_way for key in _limits(callback))
+        claim_seconds = settings.webhook_timeout_seconds + _CLAIM_MARGIN_SECONDS
+        for callback in deliveries.due_callbacks(db, _PER_URL):
             limits = _limits(callback)
-            if callback in self._under_way or any(used[key] >= limits[key] for key in limits):
+            if callback in under_way or any(used[key] >= limits[key] for key in limits):
                 continue
-            if await self._in_store(deliveries.claim_callback, callback, seconds):
+            if deliveries.claim_callback(db, callback, claim_seconds):
                 used.update(limits.keys())
-                self._under_way[callback] = asyncio.create_task(self._attempt(callback))
+                with logging_errors("callbacks"), suppress(NotFoundError):  # It may be deleted.
+                    body = get_job(db, callback.tenant, callback.job_id).model_dump_json().encode()
+                    under_way[callback] = portal.start_task_soon(
+                        _post, settings, callback, body, tls
+                    )
 
-    async def _attempt(self, callback: Callback) -> None:
-        fields = {"job_id": callback.job_id}
-        try:
-            failure = await self._send(callback)
-            state = await self._in_store(deliveries.record_attempt, callback, failure)
-            level = logging.WARNING if failure else logging.INFO
-            fields["event"] = f"callback_{state.status}"
-            outcome = state.error or "ok"
-            log.log(level, "Callback attempt %d: %s", state.attempts, outcome, extra=fields)
-        except NotFoundError:
-            pass  # The job was deleted, and its callback with it.
-        except Exception:
-            log.exception("Cannot send the callback. It will be tried again.", extra=fields)
-        finally:
-            del self._under_way[callback]
+    seconds = _POLL_SECONDS if settings.callback_hosts else settings.reconcile_seconds
+    with start_blocking_portal() as portal:
+        # These threads look up names, which can be slow too.
+        lookups = ThreadPoolExecutor(_PER_TENANT, "callback-lookup")
+        portal.call(asyncio.get_running_loop).set_default_executor(lookups)
+        with Periodic("callbacks", seconds, poll):
+            yield
+        record_outcomes()
+        for sent in under_way.values():
+            sent.cancel()
+    with logging_errors("callbacks"):
+        for callback in under_way:
+            deliveries.release_callback(db, callback)
 
-    async def _send(self, callback: Callback) -> Failure | None:
-        """What went wrong, if anything. The tenant reads it, so it quotes no answer."""
-        seconds = self._settings.webhook_timeout_seconds
-        try:
-            check_url(callback.url, self._settings)
-            request = await self._request(callback)
-            async with asyncio.timeout(seconds):
-                response = await self._transport.handle_async_request(request)
-                await response.aclose()
-        except InputError as error:
-            return Failure(str(error))
-        except TimeoutError:
-            return Failure(f"The receiver did not answer within {seconds:g} s.")
-        except (httpx.ConnectError, UnicodeError) as error:
-            return Failure(f"Cannot connect to the receiver: {error}")
-        except httpx.TransportError:
-            return Failure("The receiver closed the connection, or did not answer in HTTP.")
-        if response.is_success:
-            return None
-        hint = " Redirects are not followed: give the final URL." if response.is_redirect else ""
-        return Failure(
-            f"The receiver answered {response.status_code}.{hint}",
-            wait_seconds=_seconds_to_wait(response.headers.get("retry-after", "")),
-            is_final=response.status_code == httpx.codes.GONE,
-        )
 
-    async def _request(self, callback: Callback) -> httpx.Request:
-        job = await self._in_store(get_job, callback.tenant, callback.job_id)
-        body = job.model_dump_json().encode()
-        keys = signing_keys(self._settings, callback.tenant)
+async def _post(
+    settings: Settings, callback: Callback, body: bytes, tls: Callable[[], SSLContext]
+) -> Failure | None:
+    """What went wrong, if anything. The tenant reads it, so it quotes no answer."""
+    seconds = settings.webhook_timeout_seconds
+    try:
+        check_url(callback.url, settings)
+        keys = signing_keys(settings, callback.tenant)
         # A job ends once, so its id also names the event.
-        headers = signed_headers(keys, job.id, int(time.time()), body)
+        headers = signed_headers(keys, callback.job_id, int(time.time()), body)
         headers |= {"content-type": "application/json", "user-agent": "qprune"}
-        return httpx.Request("POST", callback.url, content=body, headers=headers)
-
-    async def _in_store(self, function: Callable[..., T], *arguments: object) -> T:
-        return await self._loop.run_in_executor(self._store_thread, function, self._db, *arguments)
+        request = httpx.Request("POST", callback.url, content=body, headers=headers)
+        # A transport has no client's redirects, proxies or cookies.
+        async with httpx.AsyncHTTPTransport(verify=tls()) as transport, asyncio.timeout(seconds):
+            response = await transport.handle_async_request(request)
+            await response.aclose()
+    except InputError as error:
+        return Failure(str(error))
+    except TimeoutError:
+        return Failure(f"The receiver did not answer within {seconds:g} s.")
+    except (httpx.ConnectError, UnicodeError) as error:
+        return Failure(f"Cannot connect to the receiver: {error}")
+    except httpx.TransportError:
+        return Failure("The receiver closed the connection, or did not answer in HTTP.")
+    if response.is_success:
+        return None
+    hint = " Redirects are not followed: give the final URL." if response.is_redirect else ""
+    return Failure(
+        f"The receiver answered {response.status_code}.{hint}",
+        wait_seconds=_seconds_to_wait(response.headers.get("retry-after", "")),
+        is_final=response.status_code == httpx.codes.GONE,
+    )
 
 
 def _seconds_to_wait(retry_after: str) -> float:

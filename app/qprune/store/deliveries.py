@@ -1,14 +1,14 @@
 """The callbacks that are still to be delivered. A job's `delivery` shows how its own stands."""
 
+import logging
 import random
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from qprune.resources import Delivery
-from qprune.store.db.database import Database
-from qprune.store.tables import UtcTime, jobs, metadata
+from qprune.store.db.database import Condition, Database
+from qprune.store.tables import deliveries, jobs
 
 MAX_ATTEMPTS = 36
 """With waits that double from a second to an hour, these span about a day."""
@@ -16,17 +16,7 @@ _LONGEST_WAIT_SECONDS = 3600
 _LONGEST_ASKED_WAIT_SECONDS = 24 * 3600
 _JITTER = 0.2
 
-deliveries = sa.Table(
-    "deliveries",
-    metadata,
-    sa.Column("job_id", sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
-    sa.Column("tenant", sa.Text, nullable=False),
-    sa.Column("url", sa.Text, nullable=False),
-    sa.Column("attempts", sa.Integer, nullable=False),
-    # A claim moves it past the attempt's deadline, so a killed server's callbacks fall due again.
-    sa.Column("due_at", UtcTime, nullable=False),
-    sa.Index("ix_deliveries_due", "due_at"),
-)
+log = logging.getLogger(__name__)
 
 
 class Callback(NamedTuple):
@@ -46,70 +36,51 @@ class Failure(NamedTuple):
     is_final: bool = False
 
 
-def queue_callback(db: Database, connection: sa.Connection, job_id: str) -> None:
-    """As part of the transaction that ends a job, queue its callback, if it has one."""
-    job = connection.execute(sa.select(jobs.c.tenant, jobs.c.spec).where(jobs.c.id == job_id)).one()
-    if url := job.spec.get("callback_url"):
-        insert = sa.insert(deliveries).values(job_id=job_id, tenant=job.tenant, url=url)
-        connection.execute(insert.values(attempts=0, due_at=db.now()))
-        _show(connection, job_id, Delivery(status="pending", attempts=0, error=None))
-
-
 def due_callbacks(db: Database, per_url: int) -> list[Callback]:
     """The first few that are due at each of a tenant's URLs, oldest first."""
     row = deliveries.c
     place = sa.func.row_number().over(partition_by=(row.tenant, row.url), order_by=row.due_at)
     due = sa.select(deliveries, place.label("place")).where(row.due_at <= db.now()).subquery()
     query = sa.select(*(due.c[name] for name in Callback._fields)).where(due.c.place <= per_url)
-    with db.read_once() as connection:
-        return [Callback(*found) for found in connection.execute(query.order_by(due.c.due_at))]
+    with db.read_once() as tx:
+        return [Callback(*found) for found in tx.execute(query.order_by(due.c.due_at))]
 
 
 def claim_callback(db: Database, callback: Callback, seconds: float) -> bool:
     """Keep other servers from sending it for so long. False means that one was quicker."""
-    update = sa.update(deliveries).where(_unchanged(callback), deliveries.c.due_at <= db.now())
-    with db.write() as connection:
-        return bool(connection.execute(update.values(due_at=db.now(seconds))).rowcount)
+    with db.write() as tx:
+        is_due = deliveries.c.due_at <= db.now()
+        return tx.update(deliveries, _unchanged(callback), is_due, due_at=db.now(seconds))
 
 
-def release_callbacks(db: Database, callbacks: Iterable[Callback]) -> None:
-    """Give up claims, without that counting as an attempt."""
-    for callback in callbacks:
-        update = sa.update(deliveries).where(_unchanged(callback))
-        with db.write() as connection:
-            connection.execute(update.values(due_at=db.now()))
+def release_callback(db: Database, callback: Callback) -> None:
+    """Give up a claim, without that counting as an attempt."""
+    with db.write() as tx:
+        tx.update(deliveries, _unchanged(callback), due_at=db.now())
 
 
-def record_attempt(db: Database, callback: Callback, failure: Failure | None) -> Delivery:
+def record_attempt(db: Database, callback: Callback, failure: Failure | None) -> None:
     """Count an attempt, and schedule the next if this one failed and was not the last."""
-    error = failure.error if failure else None
-    state = Delivery(
-        status="failed" if failure else "delivered", attempts=callback.attempts + 1, error=error
-    )
-    change: sa.Update | sa.Delete = sa.delete(deliveries)
-    if failure and not failure.is_final and state.attempts < MAX_ATTEMPTS:
-        state.status = "pending"
-        wait = max(
-            min(2**callback.attempts, _LONGEST_WAIT_SECONDS),
-            min(failure.wait_seconds, _LONGEST_ASKED_WAIT_SECONDS),
-        )
-        # Callbacks that failed together must not all come back together.
-        due_at = db.now(wait * random.uniform(1, 1 + _JITTER))
-        change = sa.update(deliveries).values(attempts=state.attempts, due_at=due_at)
-    with db.write() as connection:
+    attempts, error = callback.attempts + 1, failure.error if failure else None
+    state = Delivery(status="failed" if failure else "delivered", attempts=attempts, error=error)
+    with db.write() as tx:
         # The job first, as its deletion locks them, so that the two cannot deadlock.
-        connection.execute(
-            sa.select(jobs.c.id).where(jobs.c.id == callback.job_id).with_for_update()
-        )
-        if connection.execute(change.where(_unchanged(callback))).rowcount:
-            _show(connection, callback.job_id, state)
-    return state
+        tx.execute(sa.select(jobs.c.id).filter_by(id=callback.job_id).with_for_update())
+        if failure and not failure.is_final and attempts < MAX_ATTEMPTS:
+            state.status = "pending"
+            backoff = min(2**callback.attempts, _LONGEST_WAIT_SECONDS)
+            wait = max(backoff, min(failure.wait_seconds, _LONGEST_ASKED_WAIT_SECONDS))
+            # Callbacks that failed together must not all come back together.
+            due_at = db.now(wait * random.uniform(1, 1 + _JITTER))
+            is_news = tx.update(deliveries, _unchanged(callback), attempts=attempts, due_at=due_at)
+        else:
+            is_news = tx.delete(deliveries, _unchanged(callback))
+        if is_news:
+            tx.update(jobs, jobs.c.id == callback.job_id, delivery=state.model_dump())
+    fields = {"job_id": callback.job_id, "event": f"callback_{state.status}"}
+    level = logging.WARNING if failure else logging.INFO
+    log.log(level, "Callback attempt %d: %s", attempts, error or "ok", extra=fields)
 
 
-def _unchanged(callback: Callback) -> sa.ColumnElement[bool]:
+def _unchanged(callback: Callback) -> Condition:
     return (deliveries.c.job_id == callback.job_id) & (deliveries.c.attempts == callback.attempts)
-
-
-def _show(connection: sa.Connection, job_id: str, state: Delivery) -> None:
-    update = sa.update(jobs).where(jobs.c.id == job_id)
-    connection.execute(update.values(delivery=state.model_dump()))

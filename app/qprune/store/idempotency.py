@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from qprune.errors import InputError
-from qprune.store.db.database import Database
+from qprune.store.db.database import Database, Transaction
 from qprune.store.errors import KeyTakenError
 from qprune.store.tables import idempotency_keys
 
@@ -20,14 +20,10 @@ class IdempotentRequest:
 
 def find_created(db: Database, tenant: str, request: IdempotentRequest) -> str | None:
     """The id of what the same request created before, if it did."""
-    keys = idempotency_keys.c
-    query = sa.select(idempotency_keys).where(keys.tenant == tenant, keys.key == request.key)
-    with db.read() as connection:
-        row = connection.execute(query).first()
-    if row is None:
-        return None
-    created: str = row.job_id or row.dataset_id
-    if row.fingerprint != request.fingerprint:
+    with db.read_once() as tx:
+        row = tx.first(sa.select(idempotency_keys).filter_by(tenant=tenant, key=request.key))
+    created: str | None = row and (row.job_id or row.dataset_id)
+    if created and row.fingerprint != request.fingerprint:
         raise InputError(
             f"Idempotency-Key: {request.key!r} was used for another request, which made {created}. "
             "Repeat that request unchanged, or send a new key."
@@ -35,16 +31,10 @@ def find_created(db: Database, tenant: str, request: IdempotentRequest) -> str |
     return created
 
 
-def store_key(
-    connection: sa.Connection, tenant: str, request: IdempotentRequest | None, **created: str
-) -> None:
+def store_key(tx: Transaction, tenant: str, request: IdempotentRequest, **created: str) -> None:
     """Tie a key to a `dataset_id` or a `job_id`. Of two transactions that do, one fails."""
-    if request is None:
-        return
     try:
-        connection.execute(
-            sa.insert(idempotency_keys).values(tenant=tenant, **vars(request), **created)
-        )
+        tx.insert(idempotency_keys, tenant=tenant, **vars(request), **created)
     except sa.exc.IntegrityError as error:
         raise KeyTakenError(
             f"Idempotency-Key: another request is using {request.key!r}. Send this one again."

@@ -1,35 +1,42 @@
-"""Ids that sort by age, so that the last id of a page is its cursor."""
+"""The ids of datasets and jobs. They sort by age, so the last id of a page is its cursor."""
 
 import re
 import secrets
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from qprune.errors import InputError
+import sqlalchemy as sa
+
+from qprune.store.db.database import Condition, Transaction
 from qprune.store.errors import NotFoundError
 
-_PREFIXES = {"dataset": "ds", "job": "job"}
+_PREFIXES = {"datasets": "ds", "jobs": "job"}
 
 
-def new_id(kind: str, now: datetime | None = None) -> str:
-    """Microseconds since 1970, then 56 random bits. `now` defaults to this machine's clock."""
-    age = (now or datetime.now(UTC)) - datetime.fromtimestamp(0, UTC)
-    return f"{_PREFIXES[kind]}_{age // timedelta(microseconds=1):014x}{secrets.token_hex(7)}"
+def new_id(table: sa.Table, now: datetime) -> str:
+    """Microseconds since 1970, then 56 random bits."""
+    age = (now - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+    return f"{_PREFIXES[table.name]}_{age:014x}{secrets.token_hex(7)}"
 
 
-def checked_id(kind: str, id: str) -> str:
-    """Keep text that is no id, which may hold a NUL, away from the database."""
-    if not is_id(kind, id):
-        raise NotFoundError(kind, id)
-    return id
+def is_id(table: sa.Table, text: str) -> bool:
+    """Whether `new_id` could have made this. Other text may hold a NUL, which Postgres refuses."""
+    return re.fullmatch(rf"{_PREFIXES[table.name]}_[0-9a-f]{{28}}", text) is not None
 
 
-def checked_cursor(kind: str, cursor: str) -> str:
-    """Refuse a cursor that no page of this kind gave."""
-    if not is_id(kind, cursor):
-        raise InputError(f"cursor: {cursor!r} is not valid. Pass the previous page's `next`.")
-    return cursor
+def owned(table: sa.Table, tenant: str, id: str) -> Condition:
+    return (table.c.tenant == tenant) & (table.c.id == id) if is_id(table, id) else sa.false()
 
 
-def is_id(kind: str, text: str) -> bool:
-    """Whether `new_id` could have made this."""
-    return re.fullmatch(rf"{_PREFIXES[kind]}_[0-9a-f]{{28}}", text) is not None
+def find(tx: Transaction, query: sa.Select[Any], tenant: str, id: str) -> Any:
+    """The query's row for a tenant's dataset or job, whose table has the first column."""
+    table = query.selected_columns[0].table
+    if (row := tx.first(query.where(owned(table, tenant, id)))) is None:
+        raise NotFoundError(table.name.removesuffix("s"), id)
+    return row
+
+
+def among(column: sa.ColumnElement[str], ids: Iterable[str]) -> Condition:
+    """IN, for any number of ids: a database limits only how many parameters a statement has."""
+    return column.in_(sa.bindparam(None, list(ids), sa.Text, literal_execute=True))

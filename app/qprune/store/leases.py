@@ -1,42 +1,22 @@
-"""The workers' side of a job: claim it, then write under a fencing token."""
+"""The workers' side of a job: claim it, and write under a fencing token."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import ValidationError
 
 from qprune.engine.results import Baselines, Progress, Result, Snapshot, StopReason
-from qprune.store.chunks import read_chunks, write_chunks
-from qprune.store.db.database import Database
-from qprune.store.endings import end_job
+from qprune.store.chunks import read_checkpoint, write_chunks
+from qprune.store.db.database import Condition, Database, Transaction
+from qprune.store.endings import NO_WORKER, end_job
 from qprune.store.errors import LeaseLostError
 from qprune.store.jobs import read_job
-from qprune.store.records import UNFINISHED, StoredJob
-from qprune.store.tables import checkpoint_chunks, jobs, results, snapshots
-from qprune.store.turns import JOBS_WITH_LOAD, Turn
-
-WAITING = jobs.c.status.in_(UNFINISHED) & jobs.c.worker.is_(None)
-HAS_BASELINES = sa.exists().where(results.c.job_id == jobs.c.id)
-# Built once: building these costs more than running them.
-_OTHERS = (
-    sa.select(
-        sa.func.count(jobs.c.cancel_requested_at).label("cancels"),
-        sa.func.min(jobs.c.served_seconds).label("least_served"),
-    )
-    .where(WAITING)
-    .subquery()
-)
-_INTERRUPTS = sa.select(jobs.c.cancel_requested_at, _OTHERS).join_from(jobs, _OTHERS, sa.true())
-_NEXT = (
-    sa.select(jobs.c.id, jobs.c.tenant, jobs.c.token, jobs.c.served_seconds)
-    .select_from(JOBS_WITH_LOAD)
-    .where(WAITING)
-    .limit(1)
-    .with_for_update(skip_locked=True, of=jobs)
-)
+from qprune.store.records import StoredJob
+from qprune.store.tables import WAITING, checkpoint_chunks, jobs, results, snapshots
+from qprune.store.turns import Turn
 
 
 @dataclass(frozen=True)
@@ -53,8 +33,7 @@ class Update:
     """Stored once, so that a cancel needs no worker to give a result."""
 
 
-@dataclass(frozen=True)
-class Interrupts:
+class Interrupts(NamedTuple):
     """What the rest of the service wants of a worker between two chunks."""
 
     cancel: bool
@@ -66,7 +45,7 @@ class Interrupts:
 
 @dataclass(frozen=True)
 class Lease:
-    """The right to run one job. Once it is lost, every write raises `LeaseLostError`."""
+    """The right to run one job. Once it is lost, every call raises `LeaseLostError`."""
 
     db: Database
     job: StoredJob
@@ -75,163 +54,140 @@ class Lease:
     token: int
     seconds: float
     served_seconds: float
-    has_baselines: bool
 
     def checkpoint(self) -> bytes | None:
         """The checkpoint to go on from, if there is one."""
         if not self.job.checkpoint_version:
             return None
-        with self.db.read() as connection:
-            self._one(connection, sa.select(jobs.c.id).where(self._held))
-            return b"".join(read_chunks(connection, checkpoint_chunks, self.job.id))
+        with self.db.read() as tx:
+            self._interrupts(tx)  # Only as a test of the token.
+            return read_checkpoint(tx, self.job.id)
 
     def interrupts(self) -> Interrupts:
         """Look for a cancel and for waiting jobs."""
-        with self.db.read_once() as connection:
-            row = self._one(connection, self._interrupts)
-        return Interrupts(row.cancel_requested_at is not None, row.cancels > 0, row.least_served)
+        with self.db.read_once() as tx:
+            return self._interrupts(tx)
 
     def renew(self) -> None:
         """Keep the job for another `seconds`."""
-        with self.db.write() as connection:
-            self._set(connection, {"lease_until": self.db.now(self.seconds)})
+        with self.db.write() as tx:
+            self._renew(tx)
 
     def save(self, update: Update) -> None:
         """Record an update and go on."""
-        with self.db.write() as connection:
-            self._record(connection, update, {"lease_until": self.db.now(self.seconds)})
+        with self.db.write() as tx:
+            self._record(tx, update)
 
     def release(self, update: Update) -> None:
         """Record an update and leave the job for the next claim."""
-        with self.db.write() as connection:
-            self._record(connection, update, {"worker": None, "lease_until": None})
+        with self.db.write() as tx:
+            self._record(tx, update, **NO_WORKER)
 
     def give_back(self) -> None:
         """Leave the job as it was last saved, without that counting as a crash."""
-        with self.db.write() as connection:
-            self._set(connection, {"worker": None, "lease_until": None})
+        with self.db.write() as tx:
+            self._renew(tx, **NO_WORKER)
 
     def give_back_refused(self, max_crashes: int) -> bool:
         """Like `give_back`, but it counts as a crash. True means that the job has now failed."""
-        crashes = sa.select(jobs.c.crashes).where(self._held)
-        with self.db.read() as connection:
-            count = self._one(connection, crashes).crashes + 1
-        if count >= max_crashes:
-            self.fail(
-                f"The job was interrupted {count} times in a row, the last time because the "
-                "database refused a statement. The worker's log has the database's reason."
-            )
-            return True
-        with self.db.write() as connection:
-            self._set(connection, {"worker": None, "lease_until": None, "crashes": count})
-        return False
+        cause = "the database refused a statement. The worker's log has the database's reason."
+        with self.db.write() as tx:
+            self._renew(tx)
+            return count_crash(tx, self.job.id, max_crashes, cause) >= max_crashes
 
     def finish(self, update: Update, reason: StopReason | None, result: Result) -> None:
-        """End the job with its result. If `update` has no checkpoint, `add_checkpoint` follows."""
-        due = self.db.now(self.seconds) if update.checkpoint is None else None
-        stored = result.model_dump(mode="json")
-        with self.db.write() as connection:
-            self._record(
-                connection, update, {"checkpoint_due": due, "findings": stored["findings"]}
-            )
-            self._put_result(connection, stored)
-            end_job(self.db, connection, self.job.id, stop_reason=reason)
-
-    def add_checkpoint(self, checkpoint: bytes) -> None:
-        """Store the last checkpoint of a job that this lease finished without it."""
-        owed = sa.update(jobs).where(
-            jobs.c.id == self.job.id, jobs.c.token == self.token, jobs.c.checkpoint_due.isnot(None)
-        )
-        values = {"checkpoint_due": None, "checkpoint_version": jobs.c.checkpoint_version + 1}
-        with self.db.write() as connection:
-            if not connection.execute(owed.values(values)).rowcount:
-                raise LeaseLostError(self.job.id)
-            self._put_checkpoint(connection, checkpoint)
+        """End the job with its result."""
+        with self.db.write() as tx:
+            self._record(tx, update)
+            end_with_result(tx, self.job.id, reason, result)
 
     def fail(self, error: str) -> None:
         """End the job with an error. What it has stored stays readable."""
         storable = error.replace("\0", "\\0").encode(errors="backslashreplace").decode()
-        with self.db.write() as connection:
-            if not end_job(self.db, connection, self.job.id, self._held, error=storable):
-                raise LeaseLostError(self.job.id)
+        with self.db.write() as tx:
+            self._renew(tx)
+            end_job(tx, self.job.id, error=storable)
 
     @cached_property
-    def _interrupts(self) -> sa.Executable:
-        return _INTERRUPTS.where(self._held)
-
-    @cached_property
-    def _held(self) -> sa.ColumnElement[bool]:
+    def _held(self) -> Condition:
         return (jobs.c.id == self.job.id) & (jobs.c.token == self.token) & jobs.c.worker.isnot(None)
 
-    def _one(self, connection: sa.Connection, query: sa.Executable) -> Any:
-        row = connection.execute(query).first()
-        if row is None:
+    @cached_property  # Building it costs more than running it.
+    def _interrupts_query(self) -> sa.Executable:
+        cancel = jobs.c.cancel_requested_at
+        others = sa.select(sa.func.count(cancel) > 0, sa.func.min(jobs.c.served_seconds))
+        waiting = others.where(WAITING).subquery()
+        own = sa.select(cancel.is_not(None), waiting).where(self._held)
+        return own.join_from(jobs, waiting, sa.true())
+
+    def _interrupts(self, tx: Transaction) -> Interrupts:
+        if (row := tx.first(self._interrupts_query)) is None:
             raise LeaseLostError(self.job.id)
-        return row
+        return Interrupts(*row)
 
-    def _set(self, connection: sa.Connection, values: dict[str, Any]) -> None:
-        # Comes first in every write: the row's lock then keeps the token true until the commit.
-        if not connection.execute(sa.update(jobs).where(self._held).values(values)).rowcount:
+    def _renew(self, tx: Transaction, **values: Any) -> None:
+        """Comes first in every write: the row's lock then keeps the token true until the commit."""
+        values.setdefault("lease_until", self.db.now(self.seconds))
+        if not tx.update(jobs, self._held, **values):
             raise LeaseLostError(self.job.id)
 
-    def _put_checkpoint(self, connection: sa.Connection, checkpoint: bytes) -> None:
-        old = checkpoint_chunks.c.owner_id == self.job.id
-        connection.execute(sa.delete(checkpoint_chunks).where(old))
-        write_chunks(connection, checkpoint_chunks, self.job.id, [checkpoint])
-
-    def _put_result(self, connection: sa.Connection, result: dict[str, Any]) -> None:
-        connection.execute(sa.delete(results).where(results.c.job_id == self.job.id))
-        connection.execute(sa.insert(results), {"job_id": self.job.id, "result": result})
-
-    def _record(self, connection: sa.Connection, update: Update, values: dict[str, Any]) -> None:
-        values = values | {
-            "progress": update.progress.model_dump(),
-            "search_seconds": update.search_seconds,
-            "served_seconds": self.served_seconds + update.held_seconds,
-        }
+    def _record(self, tx: Transaction, update: Update, **values: Any) -> None:
+        job_id, served = self.job.id, self.served_seconds + update.held_seconds
+        values |= {"progress": update.progress.model_dump(), "served_seconds": served}
         if update.snapshot is not None:
             values["best_seq"] = update.snapshot.seq
         if update.checkpoint is not None:
             # Only crashes with no progress between them count against a job.
             values |= {"checkpoint_version": jobs.c.checkpoint_version + 1, "crashes": 0}
-        self._set(connection, values)
+        self._renew(tx, search_seconds=update.search_seconds, **values)
         if update.snapshot is not None:
-            row = {"job_id": self.job.id, **update.snapshot.model_dump(mode="json")}
-            connection.execute(sa.insert(snapshots), row)
+            tx.insert(snapshots, job_id=job_id, **update.snapshot.model_dump(mode="json"))
+            tx.announce(job_id)
         if update.checkpoint is not None:
-            self._put_checkpoint(connection, update.checkpoint)
+            tx.delete(checkpoint_chunks, checkpoint_chunks.c.owner_id == job_id)
+            write_chunks(tx, checkpoint_chunks, job_id, [update.checkpoint])
         if update.baselines is not None:
-            self._put_result(connection, {"baselines": update.baselines.model_dump(mode="json")})
-        if update.snapshot is not None:
-            self.db.announce(connection, self.job.id)
+            _put_result(tx, job_id, {"baselines": update.baselines.model_dump(mode="json")})
 
 
 def claim(db: Database, worker: str, seconds: float, turn: Turn | None = None) -> Lease | None:
     """Lease the job whose turn it is."""
-    query = _NEXT.order_by(*(turn or Turn()).order())
-    with db.write() as connection:
-        row = connection.execute(query).first()
-        if row is None:
+    with db.write() as tx:
+        if (row := tx.first((turn or Turn()).next_job())) is None:
             return None
-        connection.execute(
-            sa.update(jobs)
-            .where(jobs.c.id == row.id)
-            .values(
-                status="running",
-                worker=worker,
-                token=row.token + 1,
-                lease_until=db.now(seconds),
-                started_at=sa.func.coalesce(jobs.c.started_at, db.now()),
-            )
-        )
-        db.announce(connection, row.id)
-        stored = sa.select(jobs.c.id).where(jobs.c.id == row.id, HAS_BASELINES)
-        has_baselines = connection.scalar(stored) is not None
+        token, started_at = row.token + 1, sa.func.coalesce(jobs.c.started_at, db.now())
+        lease = {"worker": worker, "token": token, "lease_until": db.now(seconds)}
+        tx.update(jobs, jobs.c.id == row.id, status="running", started_at=started_at, **lease)
+        tx.announce(row.id)
         with suppress(ValidationError):
-            job = read_job(connection, row.tenant, row.id)
-            token, served = row.token + 1, row.served_seconds
-            return Lease(db, job, row.tenant, token, seconds, served, has_baselines)
+            job = read_job(tx, row.tenant, row.id)
+            return Lease(db, job, row.tenant, token, seconds, row.served_seconds)
         # Left waiting, it would stand first in the queue for ever.
         error = "A worker could not read this job. Run one version of qprune everywhere."
-        end_job(db, connection, row.id, error=error)
+        end_job(tx, row.id, error=error)
     return claim(db, worker, seconds, turn)
+
+
+def count_crash(tx: Transaction, job_id: str, max_crashes: int, cause: str) -> int:
+    """Take a locked job from its worker, and return its crashes in a row. Too many fail it."""
+    crashes: int = tx.value(jobs.c.crashes, job_id) + 1
+    tx.update(jobs, jobs.c.id == job_id, crashes=crashes, **NO_WORKER)
+    tx.announce(job_id)
+    if crashes >= max_crashes:
+        error = f"The job was interrupted {crashes} times in a row, the last time because {cause}"
+        end_job(tx, job_id, error=error)
+    return crashes
+
+
+def end_with_result(
+    tx: Transaction, job_id: str, reason: StopReason | None, result: Result
+) -> None:
+    """End a locked job."""
+    _put_result(tx, job_id, stored := result.model_dump(mode="json"))
+    tx.update(jobs, jobs.c.id == job_id, findings=stored["findings"])
+    end_job(tx, job_id, reason)
+
+
+def _put_result(tx: Transaction, job_id: str, result: dict[str, Any]) -> None:
+    if not tx.update(results, results.c.job_id == job_id, result=result):
+        tx.insert(results, job_id=job_id, result=result)

@@ -6,7 +6,10 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from pydantic import BaseModel
 
+from qprune.errors import InputError
 from qprune.resources import Page
+from qprune.store.db.database import Database, Transaction
+from qprune.store.ids import is_id
 
 Row = TypeVar("Row")
 Item = TypeVar("Item", bound=BaseModel)
@@ -37,13 +40,21 @@ def fill_page(
 
 
 def query_page(
-    connection: sa.Connection,
-    query: sa.Select[Any],
-    limit: int,
-    read: Callable[[Any], Item],
-    cursor_after: Callable[[Any], str],
+    tx: Transaction, query: sa.Select[Any], limit: int, read: Callable[[Any], Item], key: str
 ) -> Page[Item]:
-    """A page of an ordered query. A row may hold megabytes, so few are fetched at a time."""
-    streamed = query.limit(limit + 1).execution_options(yield_per=_ROWS_A_FETCH)
-    with connection.execute(streamed) as rows:
-        return fill_page(rows, limit, read, cursor_after)
+    """A page of a query in the order of `key`. A row may hold megabytes, so few come at a time."""
+    with tx.execute(query.limit(limit + 1).execution_options(yield_per=_ROWS_A_FETCH)) as rows:
+        return fill_page(rows, limit, read, lambda row: str(getattr(row, key)))
+
+
+def newest_first(
+    db: Database, query: sa.Select[Any], limit: int, cursor: str | None, read: Callable[[Any], Item]
+) -> Page[Item]:
+    """A page of datasets or jobs, whose id is the query's first column."""
+    id = query.selected_columns[0]
+    if cursor is not None:
+        if not is_id(id.table, cursor):
+            raise InputError(f"cursor: {cursor!r} is not valid. Pass the previous page's `next`.")
+        query = query.where(id < cursor)
+    with db.read() as tx:
+        return query_page(tx, query.order_by(id.desc()), limit, read, "id")

@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from qprune.errors import InputError
 from qprune.resources import Page, Project
 from qprune.store.db.database import Database
-from qprune.store.errors import ConflictError, NotFoundError, NotReadyError
-from qprune.store.ids import checked_id
+from qprune.store.endings import make_current
+from qprune.store.errors import ConflictError, NotReadyError
+from qprune.store.ids import find
 from qprune.store.jobs import best_of, read_job
 from qprune.store.pages import fill_page
 from qprune.store.project_rows import ProjectRows
-from qprune.store.records import UNFINISHED, Precondition, StoredJob
-from qprune.store.tables import jobs, project_history, projects, track_records
-from qprune.store.takeover import make_current
+from qprune.store.records import Precondition, StoredJob
+from qprune.store.tables import UNFINISHED, jobs, project_history, projects, track_records
 from qprune.text import check_text
 
 _HISTORY_LENGTH = 100
@@ -32,18 +32,18 @@ class Inheritance:
 
 
 def get_inheritance(db: Database, tenant: str, name: str) -> Inheritance:
-    with db.read() as connection:
-        rows = ProjectRows(connection, tenant, name)
+    with db.read() as tx:
+        rows = ProjectRows(tx, tenant, name)
         job_id = (project := rows.read()) and project.job_id
-        return Inheritance(
-            read_job(connection, tenant, job_id) if job_id else None, rows.settings()
-        )
+        current = read_job(tx, tenant, job_id) if job_id else None
+        return Inheritance(current, rows.settings())
 
 
 def latest_dataset(db: Database, tenant: str, name: str) -> str:
     """The id of the dataset that an addition to the project grows."""
-    with db.read() as connection:
-        _existing(rows := ProjectRows(connection, tenant, name))
+    with db.read() as tx:
+        rows = ProjectRows(tx, tenant, name)
+        rows.existing()
         if (dataset_id := rows.latest_dataset()) is None:
             raise ConflictError(
                 f"The project {name!r} has no dataset left. Submit a job with data and its name."
@@ -53,8 +53,8 @@ def latest_dataset(db: Database, tenant: str, name: str) -> str:
 
 def get_project(db: Database, tenant: str, name: str) -> Project:
     """One project, which exists from its first submission. It is a conflict until it has a job."""
-    with db.read() as connection:
-        return _read_project(ProjectRows(connection, tenant, name))
+    with db.read() as tx:
+        return _read_project(ProjectRows(tx, tenant, name))
 
 
 def list_projects(
@@ -63,14 +63,11 @@ def list_projects(
     """A page of those with a current job, by name. Each takes queries, so a page is short."""
     check_text("cursor", cursor)
     limit = min(limit, _PROJECTS_A_PAGE)
-    query = sa.select(projects.c.name).where(
-        projects.c.tenant == tenant,
-        projects.c.job_id.is_not(None),
-        projects.c.name > (cursor or ""),
-    )
-    with db.read() as connection:
-        names = connection.scalars(query.order_by(projects.c.name).limit(limit + 1)).all()
-        rows = [ProjectRows(connection, tenant, name) for name in names]
+    query = sa.select(projects.c.name).filter_by(tenant=tenant).order_by(projects.c.name)
+    query = query.where(projects.c.job_id.is_not(None), projects.c.name > (cursor or ""))
+    with db.read() as tx:
+        names = tx.scalars(query.limit(limit + 1)).all()
+        rows = [ProjectRows(tx, tenant, name) for name in names]
         return fill_page(rows, limit, _read_project, lambda own: own.name)
 
 
@@ -78,13 +75,11 @@ def promote(
     db: Database, tenant: str, name: str, job_id: str, precondition: Precondition | None = None
 ) -> Project:
     """Make any of the project's succeeded jobs current, even while the project is pinned."""
-    with db.write() as connection:
-        rows = ProjectRows(connection, tenant, name)
-        _existing(rows)
-        own = (jobs.c.tenant == tenant) & (jobs.c.id == checked_id("job", job_id))
-        query = sa.select(jobs.c.project, jobs.c.status).where(own)
-        if (job := connection.execute(query.with_for_update(key_share=True)).first()) is None:
-            raise NotFoundError("job", job_id)
+    with db.write() as tx:
+        rows = ProjectRows(tx, tenant, name)
+        rows.existing()
+        query = sa.select(jobs.c.project, jobs.c.status).with_for_update(key_share=True)
+        job = find(tx, query, tenant, job_id)
         if job.project != name:
             raise InputError(
                 f"job_id: {job_id} is not in the project {name!r}. "
@@ -92,10 +87,10 @@ def promote(
             )
         if job.status != "succeeded":
             raise ConflictError(f"Job {job_id} is {job.status}. Promote one that has succeeded.")
-        before = _existing(rows, lock=True).job_id
+        before = rows.existing(lock=True).job_id
         check_project(precondition, rows)
         if before != job_id:
-            make_current(db, rows, job_id, before, promoted=True)
+            make_current(rows, job_id, before, promoted=True)
         return _read_project(rows)
 
 
@@ -103,8 +98,8 @@ def set_pinned(
     db: Database, tenant: str, name: str, precondition: Precondition | None = None, *, pinned: bool
 ) -> Project:
     """Freeze or free the current job. Freeing it promotes none of those that were held."""
-    with db.write() as connection:
-        rows = ProjectRows(connection, tenant, name)
+    with db.write() as tx:
+        rows = ProjectRows(tx, tenant, name)
         check_project(precondition, rows)
         rows.update(pinned=pinned)
         return _read_project(rows)
@@ -114,34 +109,28 @@ def delete_project(
     db: Database, tenant: str, name: str, precondition: Precondition | None = None
 ) -> None:
     """Remove a project with its history and track record. Its jobs stay, in no project."""
-    with db.write() as connection:
-        rows = ProjectRows(connection, tenant, name)
+    with db.write() as tx:
+        rows = ProjectRows(tx, tenant, name)
         own = sa.select(jobs.c.id).where(rows.of(jobs)).order_by(jobs.c.id)
-        connection.execute(own.with_for_update(key_share=True))
-        _existing(rows, lock=True)
+        tx.execute(own.with_for_update(key_share=True))
+        rows.existing(lock=True)
         check_project(precondition, rows)
-        connection.execute(sa.update(jobs).where(rows.of(jobs)).values(project=None))
-        connection.execute(sa.delete(projects).where(rows.of(projects)))
+        tx.update(jobs, rows.of(jobs), project=None)
+        tx.delete(projects, rows.of(projects))
 
 
 def check_project(precondition: Precondition | None, rows: ProjectRows) -> None:
     """If there is a precondition, lock the project and test it."""
     if precondition:
-        precondition(_read_project(rows) if _existing(rows, lock=True).job_id else None)
-
-
-def _existing(rows: ProjectRows, *, lock: bool = False) -> Any:
-    if (project := rows.read(lock=lock)) is None:
-        raise NotFoundError("project", rows.name)
-    return project
+        precondition(_read_project(rows) if rows.existing(lock=True).job_id else None)
 
 
 def _read_project(rows: ProjectRows) -> Project:
-    project, connection = _existing(rows), rows.connection
-    held = connection.scalar(sa.select(jobs.c.held).where(jobs.c.id == project.held_job_id))
+    project, tx = rows.existing(), rows.tx
+    held = tx.value(jobs.c.held, project.held_job_id)
     if project.job_id is None:
         raise _no_current_job(rows, held)
-    job = read_job(connection, rows.tenant, project.job_id)
+    job = read_job(tx, rows.tenant, project.job_id)
     return Project(
         name=rows.name,
         job_id=job.id,
@@ -158,8 +147,8 @@ def _read_project(rows: ProjectRows) -> Project:
 
 def _no_current_job(rows: ProjectRows, held: dict[str, Any] | None) -> ConflictError:
     nothing = f"The project {rows.name!r} has nothing to deploy yet."
-    unfinished = sa.select(jobs.c.id).where(rows.of(jobs), jobs.c.status.in_(UNFINISHED))
-    if job_id := rows.connection.scalar(unfinished.limit(1)):
+    unfinished = sa.select(jobs.c.id).where(rows.of(jobs), UNFINISHED)
+    if job_id := rows.tx.scalar(unfinished.limit(1)):
         return NotReadyError(f"{nothing} Job {job_id} has not ended. Ask again.")
     why = f" Job {held['job_id']} is held. {held['reason']}" if held else ""
     return ConflictError(

@@ -1,18 +1,15 @@
 """What the store takes and returns besides `qprune.resources`, free of SQL."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, TypeAlias
 
 from pydantic import BaseModel, Field
 
 from qprune.engine.library import Library
 from qprune.engine.summary import Summary
-from qprune.resources import Batch, Dataset, Job, Status
+from qprune.resources import Batch, Dataset, Job
 from qprune.store.serialization import Contents, Manifest, Matrix, Read, read_outline
-
-UNFINISHED: tuple[Status, ...] = ("queued", "running")
 
 Precondition: TypeAlias = Callable[[BaseModel | None], None]
 """It sees what is about to change, under its lock, and may raise. None is nothing to show yet."""
@@ -29,41 +26,25 @@ class StoredDataset:
 
     @property
     def matrix(self) -> Matrix:
-        return Matrix(self.manifest["models"], list(self.contents.values()))
+        return Matrix(self.manifest.models, list(self.contents.values()))
 
     def outline(self, read: Read) -> Library:
         """The library without its predictions."""
         return read_outline(self.manifest, self.matrix.batches, self.dataset.options, read)
 
 
-class NewBatch(NamedTuple):
-    """A batch of a dataset that is yet to be stored."""
-
-    batch: Batch
-    contents: Contents
-
-    @classmethod
-    def of_new_rows(cls, contents: Contents, *, added: bool) -> Self:
-        """It gets its id and its time when it is stored."""
-        return cls(Batch(id="", rows=contents.rows, added=added, created_at=datetime.min), contents)
-
-
 @dataclass(frozen=True)
 class NewDataset:
-    """A library to store, with how it was read, as JSON values."""
+    """A dataset to store, with how it was read, as JSON values."""
 
-    library: Library
+    manifest: Manifest
     summary: Summary
     report: dict[str, Any]
     options: dict[str, Any]
-    name: str | None = None
-    keys: bytes = b""
-    """The rows' ids, groups and times, as `formats.row_keys` packs them."""
-    profiled: Contents | None = None
-    """An upload's one batch, without its blocks."""
+    batches: list[Batch]
+    """One of new rows has no id and no time until it is stored."""
+    contents: list[Contents]
     parent: StoredDataset | None = None
-    """What it grew from. If so, `batches` hold its values, and `library` has no predictions."""
-    batches: Sequence[NewBatch] = ()
     is_newer: bool = True
     """False if only its models differ from its parent's."""
 

@@ -5,17 +5,22 @@ import logging
 import sqlalchemy as sa
 
 from qprune.engine.cancelled import result_without_worker
-from qprune.engine.results import Baselines
+from qprune.engine.results import Baselines, Result
 from qprune.engine.summary import Summary
-from qprune.store.db.database import Database
+from qprune.store.db.database import Database, Transaction
 from qprune.store.endings import end_job
 from qprune.store.jobs import read_job, read_snapshot
-from qprune.store.leases import HAS_BASELINES, WAITING
-from qprune.store.statistics import count_recovery
-from qprune.store.tables import datasets, jobs, results, snapshots
+from qprune.store.leases import count_crash, end_with_result
+from qprune.store.statistics import RECOVERED, count_event
+from qprune.store.tables import WAITING, datasets, jobs, results, snapshots
 
 _CANCEL_GRACE_SECONDS = 2
 _FRONT_SNAPSHOTS = 50
+_LOST_WORKER = (
+    "its worker died or hung, most likely for lack of memory. "
+    "Use fewer candidates, or give the workers more memory."
+)
+_RUNNING = sa.select(jobs.c.id).where(jobs.c.status == "running").with_for_update(skip_locked=True)
 
 log = logging.getLogger(__name__)
 
@@ -26,70 +31,45 @@ def reconcile(db: Database, max_crashes: int, dead_worker: str | None = None) ->
     The lease of a `dead_worker` expires at once. Any number of processes may call this.
     """
     events: list[tuple[str, str, str]] = []
-    with db.write() as connection:
-        lost = jobs.c.lease_until < db.now()
-        if dead_worker is not None:
-            lost |= jobs.c.worker == dead_worker
-        for job_id, crashes in _lock(connection, lost):
-            count = f"lost its worker ({crashes + 1} of {max_crashes} in a row)"
+    with db.write() as tx:
+        lost = (jobs.c.lease_until < db.now()) | (jobs.c.worker == (dead_worker or ""))
+        for job_id in tx.scalars(_RUNNING.where(lost)).all():
+            count_event(tx, RECOVERED)
+            crashes = count_crash(tx, job_id, max_crashes, _LOST_WORKER)
+            count = f"lost its worker ({crashes} of {max_crashes} in a row)"
             events.append((job_id, "lease_expired", count))
-            values = {"worker": None, "lease_until": None, "crashes": crashes + 1}
-            connection.execute(sa.update(jobs).where(jobs.c.id == job_id).values(values))
-            count_recovery(connection)
-            if crashes + 1 >= max_crashes:
-                error = (
-                    f"The job was interrupted {crashes + 1} times in a row, the last time because "
-                    "its worker died or hung, most likely for lack of memory. "
-                    "Use fewer candidates, or give the workers more memory."
-                )
-                end_job(db, connection, job_id, error=error)
+            if crashes >= max_crashes:
                 events.append((job_id, "ended", "ended: failed"))
             else:
-                db.announce(connection, job_id)
                 events.append((job_id, "recovered", "is recovered and waits for a worker"))
 
-        # No worker came to end this job. Its best and its baselines make a result without one.
-        overdue = WAITING & (jobs.c.cancel_requested_at < db.now(-_CANCEL_GRACE_SECONDS))
-        for job_id, _ in _lock(connection, overdue & HAS_BASELINES):
+        # No worker came to end these. A job's best and its baselines make a result without one.
+        overdue = jobs.c.cancel_requested_at < db.now(-_CANCEL_GRACE_SECONDS)
+        has_baselines = sa.exists().where(results.c.job_id == jobs.c.id)
+        for job_id in tx.scalars(_RUNNING.where(WAITING, overdue, has_baselines)).all():
             try:
-                _complete_result(connection, job_id)
+                result = _result_so_far(tx, job_id)
             except sa.exc.DBAPIError:
                 raise
-            except Exception:
-                # One job must not hold up the recovery of all the others.
+            except Exception:  # One job must not hold up the recovery of all the others.
                 log.exception("Cannot complete the result of job %s, which has none.", job_id)
-                connection.execute(sa.delete(results).where(results.c.job_id == job_id))
-            end_job(db, connection, job_id, stop_reason="cancelled")
+                tx.delete(results, results.c.job_id == job_id)
+                end_job(tx, job_id, "cancelled")
+            else:
+                end_with_result(tx, job_id, "cancelled", result)
             events.append((job_id, "ended", "ended: cancelled"))
 
-        waiting = connection.execute(sa.select(sa.func.count()).where(WAITING)).scalar_one()
-    # Only now are they facts.
-    for job_id, event, what in events:
+        waiting = tx.execute(sa.select(sa.func.count()).where(WAITING)).scalar_one()
+    for job_id, event, what in events:  # Only now are they facts.
         level = logging.WARNING if event == "lease_expired" else logging.INFO
         log.log(level, "Job %s %s.", job_id, what, extra={"job_id": job_id, "event": event})
     return waiting
 
 
-def _complete_result(connection: sa.Connection, job_id: str) -> None:
-    own = sa.select(jobs.c.tenant, datasets.c.summary, results.c.result).where(jobs.c.id == job_id)
-    row = connection.execute(own.join_from(jobs, datasets).join(results)).one()
-    latest = sa.select(snapshots).where(snapshots.c.job_id == job_id)
-    latest = latest.order_by(snapshots.c.seq.desc()).limit(_FRONT_SNAPSHOTS)
-    job = read_job(connection, row.tenant, job_id)
-    result = result_without_worker(
-        job.spec.for_engine,
-        Summary.model_validate(row.summary),
-        [read_snapshot(snapshot) for snapshot in reversed(connection.execute(latest).all())],
-        Baselines.model_validate(row.result["baselines"]),
-        job.findings,
-    )
-    stored = result.model_dump(mode="json")
-    connection.execute(sa.update(results).where(results.c.job_id == job_id).values(result=stored))
-    own_row = sa.update(jobs).where(jobs.c.id == job_id)
-    connection.execute(own_row.values(findings=stored["findings"]))
-
-
-def _lock(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[tuple[str, int]]:
-    query = sa.select(jobs.c.id, jobs.c.crashes).where(jobs.c.status == "running", which)
-    rows = connection.execute(query.with_for_update(skip_locked=True))
-    return [(row.id, row.crashes) for row in rows]
+def _result_so_far(tx: Transaction, job_id: str) -> Result:
+    job = read_job(tx, tx.value(jobs.c.tenant, job_id), job_id)
+    summary = Summary.model_validate(tx.value(datasets.c.summary, job.dataset_id))
+    query = sa.select(snapshots).filter_by(job_id=job_id).order_by(snapshots.c.seq.desc())
+    latest = [read_snapshot(row) for row in tx.execute(query.limit(_FRONT_SNAPSHOTS)).all()][::-1]
+    baselines = Baselines.model_validate(tx.value(results.c.result, job_id)["baselines"])
+    return result_without_worker(job.spec.for_engine, summary, latest, baselines, job.findings)

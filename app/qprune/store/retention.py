@@ -1,17 +1,15 @@
 """Removes what is past its age, and tells the caches which datasets are gone."""
 
 import logging
-from collections.abc import Collection
 
 import sqlalchemy as sa
 
 from qprune.store.blobs import remove_datasets
-from qprune.store.db.database import Database
+from qprune.store.db.database import Condition, Database, Transaction
+from qprune.store.ids import among
 from qprune.store.tables import datasets, jobs, projects
 
-_JOBS_AT_ONCE = 100
-_DATASETS_AT_ONCE = 10
-_IDS_AT_ONCE = 10_000
+_AT_ONCE = {jobs: 100, datasets: 10}
 _LONGEST_DAYS = 36_500
 """Nothing is older, and a far longer time would reach back past the first date there is."""
 
@@ -19,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def remove_old(db: Database, days: float) -> int:
-    """Remove a batch of jobs that ended `days` ago, and of datasets that old with no job left.
+    """Remove some jobs that ended `days` ago, and datasets that old with no job left.
 
     A project's current job, held job and latest dataset stay. Returns how many went. Any number of
     processes may call this.
@@ -29,34 +27,24 @@ def remove_old(db: Database, days: float) -> int:
     unused &= ~sa.exists().where(projects.c.dataset_id == datasets.c.id)
     unneeded = ~sa.exists().where(projects.c.job_id == jobs.c.id)
     unneeded &= ~sa.exists().where(projects.c.held_job_id == jobs.c.id)
-    with db.deleting() as connection:
-        expired = (jobs.c.finished_at < cutoff) & unneeded
-        job_ids = _lock(connection, jobs, expired, _JOBS_AT_ONCE)
-        connection.execute(sa.delete(jobs).where(jobs.c.id.in_(job_ids), unneeded))
-        old = (datasets.c.created_at < cutoff) & unused
-        dataset_ids = _lock(connection, datasets, old, _DATASETS_AT_ONCE)
-        # Asked again under the lock: a job may have been committed while the first query ran.
-        still_unused = sa.select(datasets.c.id).where(datasets.c.id.in_(dataset_ids), unused)
-        dataset_ids = list(connection.scalars(still_unused))
-        remove_datasets(connection, dataset_ids)
-        removed = len(dataset_ids)
-    if job_ids or removed:
-        log.info("Retention removed %d jobs and %d datasets.", len(job_ids), removed)
-    return len(job_ids) + removed
+    with db.write(deletes=True) as tx:
+        job_ids = _lock(tx, jobs, (jobs.c.finished_at < cutoff) & unneeded)
+        tx.delete(jobs, jobs.c.id.in_(job_ids))
+        dataset_ids = _lock(tx, datasets, (datasets.c.created_at < cutoff) & unused)
+        remove_datasets(tx, dataset_ids)
+    if job_ids or dataset_ids:
+        log.info("Retention removed %d jobs and %d datasets.", len(job_ids), len(dataset_ids))
+    return len(job_ids) + len(dataset_ids)
 
 
-def deleted_datasets(db: Database, ids: Collection[str]) -> set[str]:
+def deleted_datasets(db: Database, ids: set[str]) -> set[str]:
     """Those of the ids that no dataset has."""
-    asked, gone = list(ids), set(ids)
-    for start in range(0, len(asked), _IDS_AT_ONCE):
-        among = datasets.c.id.in_(asked[start : start + _IDS_AT_ONCE])
-        with db.read() as connection:
-            gone.difference_update(connection.scalars(sa.select(datasets.c.id).where(among)))
-    return gone
+    with db.read_once() as tx:
+        return ids - set(tx.scalars(sa.select(datasets.c.id).where(among(datasets.c.id, ids))))
 
 
-def _lock(
-    connection: sa.Connection, table: sa.Table, which: sa.ColumnElement[bool], limit: int
-) -> list[str]:
-    query = sa.select(table.c.id).where(which).limit(limit)
-    return list(connection.scalars(query.with_for_update(skip_locked=True, of=table)))
+def _lock(tx: Transaction, table: sa.Table, which: Condition) -> list[str]:
+    query = sa.select(table.c.id).where(which).limit(_AT_ONCE[table])
+    locked = tx.scalars(query.with_for_update(skip_locked=True, of=table)).all()
+    # Asked again under the lock: a use of one may have been committed while the first query ran.
+    return list(tx.scalars(query.where(table.c.id.in_(locked))))

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import replace
+from datetime import datetime
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -22,10 +23,12 @@ from qprune.formats.growth.parent import GROWN, Parent, Revision
 from qprune.formats.options import Options
 from qprune.formats.row_keys import pack_keys
 from qprune.formats.tables.caps import NO_CAPS, Caps
-from qprune.store.records import NewBatch, NewDataset, StoredDataset
+from qprune.resources import Batch
+from qprune.store.records import NewDataset, StoredDataset
 from qprune.store.serialization import (
     Block,
     Contents,
+    Manifest,
     Matrix,
     Read,
     in_memory,
@@ -40,15 +43,15 @@ _NO_MODEL_LEFT = (
 
 def first_dataset(reading: Reading) -> NewDataset:
     """An upload. A large one is profiled while it is in memory, so that new rows never load it."""
-    library, options, profiled = reading.library, reading.options, None
-    summary = summarise(library)
+    library, options, summary = reading.library, reading.options, summarise(reading.library)
+    own = Contents(rows=library.rows, blocks=to_blocks(library, pack_keys(reading.roles)))
     if is_worth_storing(library):
-        own, alone = Contents(rows=library.rows, blocks=[]), find_findings(library)
+        alone = find_findings(library)
         own = _as_uploaded(own, library, options, reading.report.findings, alone)
-        profiled = _profiled(own, library, summary, alone, float(library.row_weights.sum()))
+        own = _profiled(own, library, summary, alone, float(library.row_weights.sum()))
     report, settled = reading.report.model_dump(mode="json"), options.model_dump(mode="json")
-    keys = pack_keys(reading.roles)
-    return NewDataset(library, summary, report, settled, options.name, keys, profiled)
+    batch = Batch(id="", rows=own.rows, added=False, created_at=datetime.min)
+    return NewDataset(Manifest.of(library), summary, report, settled, [batch], [own])
 
 
 def read_parent(source: StoredDataset, read: Read, *, with_sample: bool = False) -> Parent:
@@ -71,8 +74,8 @@ def revise(
     new = _reviewed(source, parent, revision, read, caps)
     if (whole := revision.untrimmed) is None:
         return new
-    verdicts = {batch.id: batch for batch, _ in _reviewed(source, parent, whole, read).batches}
-    pairs = [(batch, verdicts[batch.id]) for batch, _ in new.batches if batch.used]
+    verdicts = {batch.id: batch for batch in _reviewed(source, parent, whole, read).batches}
+    pairs = [(batch, verdicts[batch.id]) for batch in new.batches if batch.used]
     if all(before.used and {*before.distrusted} <= {*now.distrusted} for now, before in pairs):
         return new
     whole.report.note("The option `keep_rows` was not applied, as it would have hidden a fault.")
@@ -83,9 +86,9 @@ def _reviewed(
     source: StoredDataset, parent: Parent, revision: Revision, read: Read, caps: Caps = NO_CAPS
 ) -> NewDataset:
     """Profile the batches that a revision touches, and review them all."""
-    batches = _revised_batches(source, parent, revision, read)
-    library, contents = revision.library, [own for _, own in batches]
-    if not all(own.last("predictions") for own in contents):
+    batches, contents = _revised_batches(source, parent, revision, read)
+    library = revision.library
+    if not all(own.block("predictions") for own in contents):
         raise InputError(_NO_MODEL_LEFT)
     caps.check("models", len(library.models), GROWN)
     caps.check("rows", library.rows, GROWN)
@@ -117,28 +120,25 @@ def _reviewed(
     # A model's new rows are read as its newest were.
     scales = {model: scale for own in contents for model, scale in own.scales.items()}
     options = revision.options.model_copy(update=scale_options(scales) if scales else {})
+    for judged, used, models in zip(batches, verdict.used, verdict.distrusted, strict=True):
+        judged.used, judged.distrusted = used, list(models)
     return NewDataset(
-        library,
+        Manifest.of(library, grown=True, fed=source.manifest.fed or batches[-1].added),
         _summary(library, contents),
         revision.report.model_copy(update={"findings": findings}).model_dump(mode="json"),
         options.model_dump(mode="json"),
-        options.name,
+        batches,
+        contents,
         parent=source,
-        batches=[
-            NewBatch(batch.model_copy(update={"used": used, "distrusted": list(models)}), own)
-            for (batch, _), own, used, models in zip(
-                batches, contents, verdict.used, verdict.distrusted, strict=True
-            )
-        ],
         is_newer=not revision.models,
     )
 
 
 def _revised_batches(
     source: StoredDataset, parent: Parent, revision: Revision, read: Read
-) -> list[NewBatch]:
+) -> tuple[list[Batch], list[Contents]]:
     """One that has changed has no profile."""
-    library, batches, end = revision.library, [], 0
+    library, batches, contents, end = revision.library, [], [], 0
     joining = [model for model in revision.senders if model not in parent.library.models]
     for number, batch in enumerate(source.dataset.batches):
         if not (kept := revision.kept[parent.rows_of(number)]).any():
@@ -152,14 +152,13 @@ def _revised_batches(
         if count < own.rows:
             own = _narrowed(own, kept)
         if revision.models or library.models != parent.library.models:
-            own = _with_models(own, revision, rows, is_fed=source.manifest.get("fed", False))
-            own = own.without(joining).model_copy(update={"backfilled": own.backfilled + joining})
+            own = _with_models(own, revision, rows, joining, is_fed=source.manifest.fed)
+        batches.append(batch.model_copy(update={"rows": count}))
         if number == revision.corrected:
             own = own.with_blocks([Block.of("labels", library.labels[rows])], library.models)
-            findings = [*own.findings, *revision.report.findings]
-            own = own.model_copy(update={"findings": findings, "profile": None})
-            batch = batch.model_copy(update={"corrections": batch.corrections + 1})
-        batches.append(NewBatch(batch.model_copy(update={"rows": count}), own))
+            own.findings = [*own.findings, *revision.report.findings]
+            batches[-1].corrections += 1
+        contents.append(own)
     if end < library.rows:
         assert revision.added is not None
         new = library.take(np.arange(end, library.rows))
@@ -172,8 +171,9 @@ def _revised_batches(
             scales=revision.plan.scales,
             findings=revision.report.findings,
         )
-        batches.append(NewBatch.of_new_rows(own, added=True))
-    return batches
+        batches.append(Batch(id="", rows=own.rows, added=True, created_at=datetime.min))
+        contents.append(own)
+    return batches, contents
 
 
 def _as_uploaded(
@@ -183,16 +183,17 @@ def _as_uploaded(
     codes, messages = {f.code for f in alone}, {f.message for f in alone}
     findings = [f for f in findings if f.code not in codes and f.message not in messages]
     scales = Plan.of(library, library.models, options).scales
-    return own.model_copy(update={"values": library.values, "scales": scales, "findings": findings})
+    return own.but(values=library.values, scales=scales, findings=findings)
 
 
-def _with_models(own: Contents, revision: Revision, rows: slice, *, is_fed: bool) -> Contents:
-    """A batch with the models that were added, and without those that were retired."""
-    models, blocks = set(revision.library.models), []
-    staying = models.difference(revision.models)
+def _with_models(
+    own: Contents, revision: Revision, rows: slice, joining: list[str], *, is_fed: bool
+) -> Contents:
+    """A batch with the added models and without the retired. The `joining` have gaps in it."""
+    staying, blocks = set(revision.library.models).difference(revision.models), []
     scales = {model: scale for model, scale in own.scales.items() if model in staying}
     findings = [f for f in own.findings if not f.models or staying.intersection(f.models)]
-    backfilled = [model for model in own.backfilled if model in staying]
+    backfilled = [model for model in own.backfilled if model in staying] + joining
     if revision.models:
         assert revision.added is not None
         blocks.append(Block.of("predictions", stored(revision.added)[:, rows], revision.models))
@@ -204,13 +205,13 @@ def _with_models(own: Contents, revision: Revision, rows: slice, *, is_fed: bool
         backfilled += revision.models if is_fed else []
     # An upload that had grown before it had batches may mix scales within a model.
     values = values_of(scales) if own.values == values_of(own.scales) and scales else own.values
-    changes = {"scales": scales, "values": values, "findings": findings, "backfilled": backfilled}
-    return own.with_blocks(blocks, models).model_copy(update=changes | {"profile": None})
+    own = own.but(scales=scales, values=values, findings=findings, backfilled=backfilled)
+    return own.with_blocks(blocks, staying.difference(joining))
 
 
 def _narrowed(own: Contents, kept: Bools) -> Contents:
     blocks = [block.narrowed(kept) for block in own.blocks]
-    return own.model_copy(update={"rows": int(kept.sum()), "blocks": blocks, "profile": None})
+    return own.but(rows=int(kept.sum()), blocks=blocks, profile=None)
 
 
 def _loaded(outline: Library, batches: list[Contents], read: Read) -> Library:
@@ -233,8 +234,9 @@ def _profiled(
         # Counts are whole, so that models which are right equally often stay tied.
         is_count = metric == "accuracy" and batch.weights is None
         sums[metric] = (total.round() if is_count else total).tolist()
-    made = {"profile": profile(batch, alone), "weight": weight, "sums": sums}
-    return own.model_copy(update=made | {"shares": shares, "counts": counts})
+    return own.but(
+        profile=profile(batch, alone), weight=weight, sums=sums, shares=shares, counts=counts
+    )
 
 
 def _summary(library: Library, contents: list[Contents]) -> Summary:

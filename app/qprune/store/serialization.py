@@ -1,7 +1,7 @@
 """A library as batches of rows, each a list of blocks that never change.
 
-A block holds one column, or some models' predictions, for the rows of one batch. A later block
-overrides an earlier one, and leaving rows out only narrows which of a block's rows are kept.
+A block holds one column, or some models' predictions, for the rows of one batch. Leaving out
+rows or models only narrows which of a block's are kept.
 """
 
 import base64
@@ -18,12 +18,12 @@ from qprune.engine.arrays import Array, Bools, OneHot, as_codes, by_model, row_b
 from qprune.engine.batches import Profile
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library, Values
+from qprune.engine.tasks import TaskName
 from qprune.formats.assembly.row_facts import with_row_facts
 from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
 from qprune.formats.row_keys import Keys, common_keys, unpack_keys
 
-Manifest: TypeAlias = dict[str, Any]
 Read: TypeAlias = Callable[[str, int, int], bytes]
 """Some bytes of a blob, by its id, their offset and their size."""
 Parts: TypeAlias = Iterable[tuple[int, memoryview]]
@@ -33,12 +33,40 @@ _COLUMNS = ("labels", "weights", "groups", "times", "known_at")
 _BYTES_A_READ = 4 * 2**20
 
 
+class Manifest(BaseModel):
+    """All of a library but its arrays, and then three facts about its batches."""
+
+    task: TaskName
+    models: tuple[str, ...]
+    classes: tuple[str, ...]
+    values: Values | None
+    costs: dict[str, float]
+    requires: dict[str, tuple[str, ...]]
+    withheld: frozenset[str]
+    benched: frozenset[str] = frozenset()
+    quantiles: tuple[float, ...] = ()
+    group_names: tuple[str, ...] = ()
+    recodes: bool = False
+    """Codes of groups and times are relative to all the rows, so a growth outdates stored ones."""
+    fed: bool = False
+    """Whether rows were ever added."""
+    revised: dict[str, str] = {}
+    """See `blobs`."""
+
+    @classmethod
+    def of(cls, library: Library, *, grown: bool = False, fed: bool = False) -> Self:
+        recodes = grown and (library.groups is not None or library.times is not None)
+        facts = {"group_names": () if grown else library.group_names, "recodes": recodes}
+        return cls.model_validate(vars(library) | facts | {"fed": fed})
+
+
 class Block(BaseModel):
     """An array, and where it is stored."""
 
     column: str
     """One of `_COLUMNS`, `predictions`, or `keys`: bytes that `formats.row_keys` packed."""
     models: list[str] = []
+    """A model that was retired or replaced has an empty name."""
     dtype: str
     shape: tuple[int, ...]
     """Of the column, or of each model's predictions. Unsigned predictions are hard labels."""
@@ -55,10 +83,6 @@ class Block(BaseModel):
         return cls(column=column, models=list(models), dtype=dtype, shape=shape, unwritten=array)
 
     @property
-    def names(self) -> list[tuple[str, str]]:
-        return [(self.column, model) for model in self.models or [""]]
-
-    @property
     def mask(self) -> Bools | None:
         if not self.kept:
             return None
@@ -73,11 +97,11 @@ class Block(BaseModel):
         return self.model_copy(update={"kept": packed})
 
     def arrays(self, read: Read) -> Iterator[Array]:
-        """For each of `names`, with every row that was stored."""
+        """For each model, or for the column, with every row that was stored."""
         if self.unwritten is not None:
             yield from self.unwritten if self.models else [self.unwritten]
             return
-        size, count = math.prod(self.shape) * np.dtype(self.dtype).itemsize, len(self.names)
+        size, count = math.prod(self.shape) * np.dtype(self.dtype).itemsize, len(self.models) or 1
         step = max(1, _BYTES_A_READ // size)
         for first in range(0, count, step):
             data = read(self.blob_id, self.offset + first * size, min(step, count - first) * size)
@@ -104,28 +128,20 @@ class Contents(BaseModel):
     counts: list[int] = []
     """How many rows each model has. Empty without gaps."""
 
-    @property
-    def sources(self) -> dict[tuple[str, str], Block]:
-        """The block that counts, for each column and model."""
-        return {name: block for block in self.blocks for name in block.names}
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
 
-    def with_blocks(self, added: list[Block], models: Collection[str]) -> Self:
-        """With these too, and without any that no longer count for a dataset of these models."""
-        blocks = [*self.blocks, *added]
-        sources = self.model_copy(update={"blocks": blocks}).sources
-        used = {id(own) for (_, model), own in sources.items() if not own.models or model in models}
-        return self.model_copy(update={"blocks": [b for b in blocks if id(b) in used]})
+    def with_blocks(self, added: list[Block], staying: Collection[str]) -> Self:
+        """With these blocks in place of their columns, and of all models but the `staying`."""
+        replaced, blocks = {block.column for block in added if not block.models}, []
+        for block in self.blocks:
+            names = [model if model in staying else "" for model in block.models]
+            if any(names) or not (names or block.column in replaced):
+                blocks.append(block.model_copy(update={"models": names}))
+        return self.but(blocks=blocks + added, profile=None)
 
-    def without(self, models: Collection[str]) -> Self:
-        """A block may still hold a retired model, whose values must not pass for a namesake's."""
-        blocks = [
-            block.model_copy(update={"models": ["" if m in models else m for m in block.models]})
-            for block in self.blocks
-        ]
-        return self.model_copy(update={"blocks": blocks})
-
-    def last(self, column: str) -> Block | None:
-        return next((block for block in self.blocks[::-1] if block.column == column), None)
+    def block(self, column: str) -> Block | None:
+        return next((block for block in self.blocks if block.column == column), None)
 
 
 class Matrix(NamedTuple):
@@ -161,13 +177,12 @@ class Matrix(NamedTuple):
         row_bytes, start = math.prod(row_shape) * dtype.itemsize, 0
         positions = {model: m for m, model in enumerate(self.models)}
         for batch in self.batches:
-            sources = batch.sources
             for block in (block for block in batch.blocks if block.models):
                 mask = block.mask
-                for name, own in zip(block.names, block.arrays(read), strict=True):
-                    if name[1] not in positions or sources[name] is not block:
+                for model, own in zip(block.models, block.arrays(read), strict=True):
+                    if model not in positions:
                         continue
-                    offset = (positions[name[1]] * rows + start) * row_bytes
+                    offset = (positions[model] * rows + start) * row_bytes
                     for part in _converted(own if mask is None else own[mask], dtype, row_shape):
                         yield offset, part.data.cast("B")
                         offset += part.nbytes
@@ -215,27 +230,9 @@ def to_blocks(library: Library, keys: bytes) -> list[Block]:
     ]
 
 
-def to_manifest(library: Library, *, grown: bool) -> Manifest:
-    """All of a library but its arrays."""
-    return {
-        "task": library.task,
-        "models": library.models,
-        "classes": library.classes,
-        "values": library.values,
-        "costs": dict(library.costs),
-        "requires": dict(library.requires),
-        "withheld": sorted(library.withheld),
-        "benched": sorted(library.benched),
-        "quantiles": library.quantiles,
-        "group_names": () if grown else library.group_names,
-        # Codes are relative to all the rows, so those that were stored with some no longer hold.
-        "recodes": grown and (library.groups is not None or library.times is not None),
-    }
-
-
 def read_keys(batch: Contents, read: Read) -> Keys:
     """The ids, groups and times of a batch's rows, as they were sent."""
-    if (block := batch.last("keys")) is None:
+    if (block := batch.block("keys")) is None:
         return {}
     return unpack_keys(next(block.arrays(read)).data, block.mask)
 
@@ -246,25 +243,13 @@ def read_outline(
     """The library without its predictions, which `Matrix.into` adds."""
     columns: dict[str, Any] = {}
     for name in _COLUMNS:
-        blocks = [block for batch in batches if (block := batch.last(name))]
+        blocks = [block for batch in batches if (block := batch.block(name))]
         if len(blocks) == len(batches):
             arrays = ((next(block.arrays(read)), block.mask) for block in blocks)
             columns[name] = np.concatenate([a if mask is None else a[mask] for a, mask in arrays])
-    library = Library(
-        task=manifest["task"],
-        models=tuple(manifest["models"]),
-        classes=tuple(manifest["classes"]),
-        predictions=np.empty((0, len(columns["labels"]))),
-        values=manifest["values"],
-        costs=manifest["costs"],
-        requires={name: tuple(inputs) for name, inputs in manifest["requires"].items()},
-        withheld=frozenset(manifest["withheld"]),
-        benched=frozenset(manifest.get("benched", ())),
-        quantiles=tuple(manifest.get("quantiles", ())),
-        group_names=tuple(manifest.get("group_names", ())),
-        **columns,
-    )
-    if not manifest.get("recodes"):
+    described = manifest.model_dump(exclude={"recodes", "fed", "revised"})
+    library = Library(**described, **columns, predictions=np.empty((0, len(columns["labels"]))))
+    if not manifest.recodes:
         return library
     # A dataset without keys has its groups and times only as codes.
     for name in columns.keys() & {"groups", "times"}:

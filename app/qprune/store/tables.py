@@ -102,8 +102,7 @@ jobs = sa.Table(
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("started_at", UtcTime),
     sa.Column("cancel_requested_at", UtcTime),
-    # Until when readers wait for a last checkpoint that is written after the job's end.
-    sa.Column("checkpoint_due", UtcTime),
+    sa.Column("checkpoint_due", UtcTime),  # Unused.
     sa.Column("finished_at", UtcTime),
     sa.CheckConstraint(
         "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", name="status"
@@ -124,6 +123,8 @@ jobs = sa.Table(
     sa.Index("ix_jobs_project", "tenant", "project", "id"),
     sa.Index("ix_jobs_status", "status", "tenant"),
 )
+UNFINISHED = jobs.c.status.in_(("queued", "running"))
+WAITING = UNFINISHED & jobs.c.worker.is_(None)
 
 snapshots = sa.Table(
     "snapshots",
@@ -181,6 +182,18 @@ track_records = _project_table(
     # What to score, and the batch's count of corrections when that was last done.
     sa.Column("deployed", sa.JSON, nullable=False),
     sa.Column("scored_corrections", sa.Integer),
+)
+
+deliveries = sa.Table(
+    "deliveries",
+    metadata,
+    sa.Column("job_id", sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("tenant", sa.Text, nullable=False),
+    sa.Column("url", sa.Text, nullable=False),
+    sa.Column("attempts", sa.Integer, nullable=False),
+    # A claim moves it past the attempt's deadline, so a killed server's callbacks fall due again.
+    sa.Column("due_at", UtcTime, nullable=False),
+    sa.Index("ix_deliveries_due", "due_at"),
 )
 
 idempotency_keys = sa.Table(

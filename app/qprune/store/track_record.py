@@ -10,12 +10,13 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.results import BatchScores, Result
 from qprune.engine.spec import Spec
 from qprune.resources import Batch, BatchRecord
-from qprune.store.db.database import Database
+from qprune.store.db.database import Condition, Database
 from qprune.store.project_rows import ProjectRows
-from qprune.store.quota import count, json_bytes
-from qprune.store.tables import datasets, jobs, results, track_records
+from qprune.store.quota import json_bytes
+from qprune.store.tables import datasets, jobs, results, sizes, track_records
 
 _SCORING = {"metric", "operating_point", "scale_series"}
+_SCORED = sa.func.coalesce(track_records.c.scored_corrections, -1)
 
 
 class Deployed(BaseModel):
@@ -26,23 +27,21 @@ class Deployed(BaseModel):
     best_single: Recipe
 
 
+def entry_of(rows: ProjectRows, batch_id: str) -> Condition:
+    return rows.of(track_records) & (track_records.c.batch_id == batch_id)
+
+
 def record_batches(rows: ProjectRows, current: str, dataset_id: str) -> None:
     """Open an entry for each batch of the project's latest dataset that is new to the project."""
-    connection = rows.connection
-    job = connection.execute(sa.select(jobs).where(jobs.c.id == current)).one()
-    seen, entries = {batch.id for batch in _batches(connection, job.dataset_id)}, _entries(rows)
-    for batch in _batches(connection, dataset_id):
-        if (stored := entries.get(batch.id)) is not None:
-            if stored.entry["used"] != batch.used:
-                _update(rows, batch.id, entry=stored.entry | {"used": batch.used})
-        elif batch.added and batch.id not in seen:
-            _open_entry(rows, job, batch)
-
-
-def forget_batch(rows: ProjectRows, batch_id: str) -> None:
-    """Remove the entry of a batch that was taken back."""
-    own = rows.of(track_records) & (track_records.c.batch_id == batch_id)
-    rows.connection.execute(sa.delete(track_records).where(own))
+    tx, entries = rows.tx, _by_batch(rows, track_records.c.entry)
+    job = tx.first(sa.select(jobs).filter_by(id=current))
+    seen = {batch["id"] for batch in tx.value(datasets.c.batches, job.dataset_id)}
+    for batch in map(Batch.model_validate, tx.value(datasets.c.batches, dataset_id)):
+        if (entry := entries.get(batch.id)) is None:
+            if batch.added and batch.id not in seen:
+                _open_entry(rows, job, batch)
+        elif entry["used"] != batch.used:
+            tx.update(track_records, entry_of(rows, batch.id), entry=entry | {"used": batch.used})
 
 
 def score_batches(
@@ -53,33 +52,26 @@ def score_batches(
     score: Callable[[slice, Deployed], BatchScores],
 ) -> None:
     """Score those of a dataset's batches that have no score yet, or have had labels corrected."""
-    with db.read() as connection:
-        entries = _entries(ProjectRows(connection, tenant, project))
-    end = 0
-    for batch in batches:
-        start, end = end, end + batch.rows
-        stored = entries.get(batch.id)
-        if stored is None or stored.scored >= batch.corrections:
-            continue
-        own = track_records.c.batch_id == batch.id
-        with db.read() as connection:
-            of_project = ProjectRows(connection, tenant, project).of(track_records)
-            deployed = connection.scalar(sa.select(track_records.c.deployed).where(of_project, own))
-        if deployed is None:
-            continue
-        scores = score(slice(start, end), Deployed.model_validate(deployed)).model_dump()
-        with db.write() as connection:
-            rows = ProjectRows(connection, tenant, project)
-            rows.read(lock=True)
-            stored = _entries(rows, own).get(batch.id)
-            if stored is not None and stored.scored < batch.corrections:
-                entry = stored.entry | scores | {"rows": batch.rows}
-                _update(rows, batch.id, entry=entry, scored_corrections=batch.corrections)
+    due, end = [], 0
+    with db.read() as tx:
+        scored = _by_batch(rows := ProjectRows(tx, tenant, project), _SCORED)
+        for batch in batches:
+            part, end = slice(end, end + batch.rows), end + batch.rows
+            if batch.id in scored and scored[batch.id] < batch.corrections:
+                own = entry_of(rows, batch.id) & (batch.corrections > _SCORED)
+                deployed = tx.scalar(sa.select(track_records.c.deployed).where(own))
+                due.append((batch, part, own, Deployed.model_validate(deployed)))
+    for batch, part, own, deployed in due:
+        scores = score(part, deployed).model_dump() | {"rows": batch.rows}
+        with db.write() as tx:
+            ProjectRows(tx, tenant, project).read(lock=True)
+            if entry := tx.scalar(sa.select(track_records.c.entry).where(own)):
+                corrections = batch.corrections
+                tx.update(track_records, own, entry=entry | scores, scored_corrections=corrections)
 
 
 def _open_entry(rows: ProjectRows, job: Any, batch: Batch) -> None:
-    stored = rows.connection.execute(sa.select(results).where(results.c.job_id == job.id)).one()
-    result = Result.model_validate(stored.result)
+    result = Result.model_validate(rows.tx.value(results.c.result, job.id))
     single = result.baselines.best_single
     entry = BatchRecord(
         **batch.model_dump(include={"rows", "used", "created_at"}),
@@ -94,22 +86,9 @@ def _open_entry(rows: ProjectRows, job: Any, batch: Batch) -> None:
     values = {"entry": entry.model_dump(mode="json"), "deployed": deployed.model_dump(mode="json")}
     position = rows.append(track_records, batch_id=batch.id, **values)
     size = json_bytes(*values.values())
-    count(rows.connection, rows.tenant, size, project=rows.name, position=position)
+    rows.tx.insert(sizes, tenant=rows.tenant, bytes=size, project=rows.name, position=position)
 
 
-def _batches(connection: sa.Connection, dataset_id: str) -> list[Batch]:
-    stored = connection.execute(sa.select(datasets.c.batches).where(datasets.c.id == dataset_id))
-    return list(map(Batch.model_validate, stored.scalar_one()))
-
-
-def _entries(rows: ProjectRows, *conditions: sa.ColumnElement[bool]) -> dict[str, Any]:
-    """By batch. `scored` is -1 until the batch has been scored."""
-    scored = sa.func.coalesce(track_records.c.scored_corrections, -1).label("scored")
-    query = sa.select(track_records.c.batch_id, track_records.c.entry, scored)
-    found = rows.connection.execute(query.where(rows.of(track_records), *conditions))
-    return {row.batch_id: row for row in found}
-
-
-def _update(rows: ProjectRows, batch_id: str, **values: Any) -> None:
-    own = rows.of(track_records) & (track_records.c.batch_id == batch_id)
-    rows.connection.execute(sa.update(track_records).where(own).values(values))
+def _by_batch(rows: ProjectRows, column: sa.ColumnElement[Any]) -> dict[str, Any]:
+    query = sa.select(track_records.c.batch_id, column).where(rows.of(track_records))
+    return {row.batch_id: row[1] for row in rows.tx.execute(query)}

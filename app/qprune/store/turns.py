@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from qprune.store.tables import jobs
+from qprune.store.tables import WAITING, jobs
 
 _held = jobs.alias("held")
 _RUNNING = (
@@ -15,8 +15,12 @@ _RUNNING = (
     .group_by(_held.c.tenant)
     .subquery()
 )
-JOBS_WITH_LOAD = jobs.outerjoin(_RUNNING, _RUNNING.c.tenant == jobs.c.tenant)
-"""What `Turn.order` sorts."""
+_NEXT = (
+    sa.select(jobs.c.id, jobs.c.tenant, jobs.c.token, jobs.c.served_seconds)
+    .outerjoin(_RUNNING, _RUNNING.c.tenant == jobs.c.tenant)
+    .where(WAITING)
+    .with_for_update(skip_locked=True, of=jobs)
+)
 _SLICES_BEFORE_THE_OLDEST = 3
 """After so many, a tenant's oldest job goes on, or a stream of later jobs would starve it."""
 
@@ -36,12 +40,12 @@ class Turn:
     since_oldest: Mapping[str, float] = field(default_factory=dict)
     """For each tenant, the slices that have passed since it was its oldest job's turn."""
 
-    def order(self) -> list[sa.ColumnElement[Any]]:
-        """A cancelled job goes first, as it only needs its result."""
+    def next_job(self) -> sa.Select[Any]:
+        """The query that locks it. A cancelled job goes first, as it only needs its result."""
         tenant = jobs.c.tenant
         newest = sa.case((jobs.c.served_seconds == 0, jobs.c.id)).desc().nulls_last()
         due = [name for name in self.since_oldest if self._is_due(name)]
-        return [
+        return _NEXT.limit(1).order_by(
             jobs.c.cancel_requested_at.is_(None),
             *([newest] if self.newest_first else []),
             sa.func.coalesce(_RUNNING.c.count, 0),
@@ -50,7 +54,7 @@ class Turn:
             *([sa.case((tenant.in_(due), jobs.c.id))] if due else []),
             jobs.c.served_seconds,
             jobs.c.id,
-        ]
+        )
 
     def after(
         self, tenant: str, seconds: float, slice_seconds: float, *, was_new: bool, yielded: bool

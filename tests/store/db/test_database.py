@@ -75,14 +75,14 @@ def test_only_a_committed_change_is_announced(db):
 
     def announce_and_fail():
         with db.write() as connection:
-            db.announce(connection, "undone")
+            connection.announce("undone")
             raise RuntimeError
 
     with db.watch(heard.put):
         with pytest.raises(RuntimeError):
             announce_and_fail()
         with db.write() as connection:
-            db.announce(connection, "done")
+            connection.announce("done")
         assert heard.get(timeout=60) == "done"
 
 
@@ -92,7 +92,7 @@ def test_a_stopped_postgres_is_unavailable_and_is_heard_again_once_back():
 
         def announcement_arrives():
             with db.write() as connection:
-                db.announce(connection, "back")
+                connection.announce("back")
             return heard
 
         with db.watch(heard.append):

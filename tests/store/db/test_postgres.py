@@ -9,7 +9,6 @@ import pytest
 import sqlalchemy as sa
 
 from qprune.settings import Settings
-from qprune.store.db import listener
 from qprune.store.db import postgres as pool
 from qprune.store.db.database import Database
 from qprune.store.db.postgres import postgres_engine
@@ -66,7 +65,7 @@ def port_of(db):
 
 def is_heard(db, heard):
     with db.write() as connection:
-        db.announce(connection, "job")
+        connection.announce("job")
     return heard
 
 
@@ -75,7 +74,7 @@ def test_the_pool_and_the_listener_leave_a_frozen_server_for_the_urls_next(
     server, postgres, monkeypatch, by_socket
 ):
     monkeypatch.setattr(pool, "_SILENT_SECONDS", 0.1)
-    monkeypatch.setattr(listener, "_RENEW_SECONDS", 0.1)
+    monkeypatch.setattr(pool, "_RENEW_SECONDS", 0.1)
     first = quote(str(server.folder), safe="") if by_socket else "127.0.0.1"
     hosts = f"{first}:{server.port},127.0.0.1:{postgres.port}"
     url, heard = f"postgresql://qprune@{hosts}/postgres?connect_timeout=2", []
@@ -84,7 +83,7 @@ def test_the_pool_and_the_listener_leave_a_frozen_server_for_the_urls_next(
             assert connection.scalar(sa.text("SELECT 7 FROM pg_sleep(0.4)")) == 7
         assert port_of(db) == server.port
         with db.write() as connection:
-            db.announce(connection, "first")
+            connection.announce("first")
         wait_until(lambda: heard)
         heard.clear()
         with server.frozen():
@@ -140,7 +139,7 @@ def test_a_pooler_in_session_mode_carries_announcements(server):
         db.migrate()
         with db.watch(heard.append):
             with db.write() as connection:
-                db.announce(connection, "job")
+                connection.announce("job")
             assert wait_until(lambda: heard) == ["job"]
 
 

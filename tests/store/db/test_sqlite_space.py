@@ -4,7 +4,6 @@ import lzma
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -19,7 +18,7 @@ from qprune.store.db.sqlite_space import RESERVE_BYTES
 from qprune.store.errors import DiskFullError
 from qprune.store.jobs import delete_job
 from qprune.store.retention import remove_old
-from qprune_worker.reconciler import Reconciler
+from qprune_worker.reconciler import reconciling
 from tests.releases.fixtures import RELEASES
 from tests.servers import wait_until
 from tests.store.samples import TENANT, contents, new_dataset, packed_keys, submit
@@ -61,7 +60,7 @@ def released(settings):
 
 
 def large_dataset(db, fill=b"a"):
-    return create_dataset(db, TENANT, replace(new_dataset(), keys=fill * LARGE)).id
+    return create_dataset(db, TENANT, new_dataset(keys=fill * LARGE)).id
 
 
 def test_deleting_a_dataset_gives_its_space_back_and_keeps_a_later_one(db, on_disk):
@@ -97,7 +96,7 @@ def test_a_reader_only_delays_the_space_and_a_deletion_writes_little(db, setting
         backup.execute(sa.select(tables.datasets)).all()
         delete_dataset(db, TENANT, dataset_id)
         assert LARGE < on_disk() < before + MB / 4
-    with Reconciler(db, settings, print):
+    with reconciling(db, settings, print):
         wait_until(lambda: on_disk() < MB)
 
 
@@ -114,7 +113,7 @@ def test_an_upload_that_would_leave_no_room_for_deleting_is_refused(db, on_disk,
 
 
 def test_the_file_soon_takes_the_room_for_what_the_log_holds(db, tmp_path):
-    create_dataset(db, TENANT, replace(new_dataset(), keys=bytes(MB)))
+    create_dataset(db, TENANT, new_dataset(keys=bytes(MB)))
     db.tidy()
     assert (tmp_path / "qprune.db").stat().st_size > MB
 

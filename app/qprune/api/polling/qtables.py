@@ -30,7 +30,7 @@ class QTables:
         """A page of the table in the job's latest checkpoint."""
         if cursor is not None and not re.fullmatch("[0-9]{1,15}", cursor):
             raise InputError(f"cursor: {cursor!r} is not valid. Pass the previous page's `next`.")
-        job = jobs.get_settled_job(self._db, tenant, job_id)
+        job = jobs.get_job(self._db, tenant, job_id)
         # One load at a time, so that concurrent requests do not each hold a copy.
         with self._loading:
             table, models = self._load(tenant, job.id, job.dataset_id, job.checkpoint_version)

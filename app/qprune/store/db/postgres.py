@@ -1,11 +1,13 @@
-"""The pool of connections to Postgres, which notices a server that has gone or frozen."""
+"""Connections to Postgres, pooled or listening, which notice a server that is gone or frozen."""
 
+import logging
 import re
 import select
+import threading
 import time
 import uuid
-from collections.abc import Callable, Generator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any, TypeVar
 
 import psycopg
@@ -29,6 +31,11 @@ _SILENT_SECONDS = 3
 """A statement may take any time, but after so long the server must show that it lives."""
 _BACKOFF_SECONDS = 1
 """After a timeout, connections fail at once, so that waiting requests do not each sit one out."""
+_RETRY_SECONDS = 0.5
+_STOP_SECONDS = 0.2
+_RENEW_SECONDS = 5
+
+log = logging.getLogger(__name__)
 
 
 def _parameters(url: str) -> dict[str, str]:
@@ -99,6 +106,45 @@ def postgres_engine(url: str) -> sa.Engine:
             raise sa.exc.DisconnectionError
 
     return engine
+
+
+@contextmanager
+def listening(engine: sa.Engine, channel: str, on_change: Callable[[str], None]) -> Iterator[None]:
+    """While the block lasts, a thread passes on a channel's notifications."""
+    tried, stopping = threading.Event(), threading.Event()
+
+    def listen(connection: Any) -> None:
+        connection.autocommit, renew_at = True, 0.0
+        while not stopping.is_set():
+            if time.monotonic() > renew_at:  # Only a statement shows that the server has frozen.
+                connection.execute(f"LISTEN {channel}")
+                renew_at = time.monotonic() + _RENEW_SECONDS
+                tried.set()
+            # A notification arrives at once; the timeout is for noticing the stop.
+            for notification in connection.notifies(timeout=_STOP_SECONDS):
+                on_change(notification.payload)
+
+    def keep_listening() -> None:
+        while not stopping.is_set():
+            try:
+                pooled = engine.raw_connection()
+                connection: Any = pooled.driver_connection
+                pooled.detach()
+                with closing(connection):
+                    listen(connection)
+            except Exception as error:
+                log.warning("Cannot listen for changes to jobs. Reconnecting: %s", error)
+                tried.set()
+                stopping.wait(_RETRY_SECONDS)
+
+    thread = threading.Thread(target=keep_listening, name="listener", daemon=True)
+    thread.start()
+    try:
+        tried.wait()
+        yield
+    finally:
+        stopping.set()
+        thread.join()
 
 
 def _refuse_a_transaction_pooler(connection: "_Connection", _: object) -> None:

@@ -5,7 +5,6 @@ import logging
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
-from alembic.script import ScriptDirectory
 
 from qprune.store.errors import UnusableDatabaseError
 from qprune.store.tables import VERSION_TABLE, metadata
@@ -40,12 +39,9 @@ def _carry_over(connection: sa.Connection, config: Config, tables: set[str]) -> 
     # The revision alone proves nothing: another application's may be called 0001 too.
     if not tables >= {old.name, *_FIRST_TABLES}:
         return False
-    ours = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    revision = connection.scalar(sa.select(old).where(old.c.version_num.in_(ours)))
-    if revision is None:
+    if not connection.execute(sa.delete(old).where(old.c.version_num == "0001")).rowcount:
         return False
-    command.stamp(config, revision)
-    connection.execute(sa.delete(old).where(old.c.version_num == revision))
+    command.stamp(config, "0001")
     if connection.scalar(sa.select(old)) is None:
         old.drop(connection)
     return True

@@ -18,10 +18,10 @@ def sqlite_file(url: sa.URL) -> Path:
     """The database's file, which `?uri=true` lets the URL name as `file:PATH`."""
     name = str(url.database)
     is_uri = "uri" in url.query and name.startswith("file:")
-    return Path(unquote(urlsplit(name).path) if is_uri else name)
+    return Path(unquote(urlsplit(name).path) if is_uri else name).resolve()
 
 
-def sqlite_engine(url: sa.URL) -> sa.Engine:
+def sqlite_engine(url: str, file: Path) -> sa.Engine:
     """An engine that connects on first use."""
     if sqlite3.sqlite_version_info < _OLDEST_VERSION:
         raise UnusableDatabaseError(
@@ -29,7 +29,7 @@ def sqlite_engine(url: sa.URL) -> sa.Engine:
             f"{'.'.join(map(str, _OLDEST_VERSION))} or later. Use a Python with a newer SQLite, or "
             "set QPRUNE_DATABASE_URL to a Postgres database."
         )
-    sqlite_file(url).parent.mkdir(parents=True, exist_ok=True)
+    file.parent.mkdir(parents=True, exist_ok=True)
     engine = sa.create_engine(
         url,
         # With no isolation level the driver leaves BEGIN to `read` and `write`.
@@ -50,16 +50,20 @@ def sqlite_engine(url: sa.URL) -> sa.Engine:
     return engine
 
 
-def use_write_ahead_log(connection: sa.Connection) -> None:
-    """Let readers and a writer work at once. The file remembers it."""
+def begin_migration(connection: sa.Connection) -> None:
+    """Turn on the write-ahead log, so that readers and a writer work at once, and lock the file."""
     # This pragma does not wait for the busy timeout when another process is setting it too.
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+            break
         except sa.exc.OperationalError as error:
             if "locked" not in str(error.orig) or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-        else:
-            return
+    # SQLite alters a table by dropping it, which would cascade. The connection leaves the pool so
+    # that nothing else runs without foreign keys.
+    connection.detach()
+    connection.exec_driver_sql("PRAGMA foreign_keys = OFF")
+    connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -7,8 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-
-import sqlalchemy as sa
+from typing import Any
 
 from qprune.store.errors import DiskFullError
 
@@ -26,85 +25,58 @@ _INCREMENTAL = 2
 log = logging.getLogger(__name__)
 
 
-class SqliteSpace:
-    """The disk space of one database file and its write-ahead log."""
+@contextmanager
+def keeping_reserve(file: Path, connection: Any) -> Iterator[None]:
+    """Refuse a transaction that fits only in the log, which could then never be emptied."""
+    before = _pragma(connection, "page_count")
+    yield
+    if (pages := _pragma(connection, "page_count")) > before:
+        growth = pages * _pragma(connection, "page_size") - file.stat().st_size
+        if shutil.disk_usage(file.parent).free < growth + RESERVE_BYTES:
+            raise DiskFullError from OSError(f"too little room in {file.parent}")
 
-    def __init__(self, file: Path) -> None:
-        self._file = file.resolve()
-        self._log = self._file.with_name(f"{self._file.name}-wal")
 
-    @contextmanager
-    def keeping_reserve(self, connection: sa.Connection) -> Iterator[None]:
-        """Refuse a transaction that fits in the log, but not also in the file.
-
-        Once committed, it would fill the disk with a log that can never be emptied.
-        """
-        driver = connection.connection.driver_connection
-        assert driver is not None
-        before = _pragma(driver, "page_count")
-        yield
-        if (pages := _pragma(driver, "page_count")) > before:
-            growth = pages * _pragma(driver, "page_size") - self._file.stat().st_size
-            if self._free_bytes() < growth + RESERVE_BYTES:
-                raise DiskFullError from OSError(f"too little room in {self._file.parent}")
-
-    def prepare(self) -> None:
-        """At start, rewrite a file that cannot shrink yet."""
-        with _unless_busy_or_full(), self._connect() as connection:
-            if _pragma(connection, "auto_vacuum") != _INCREMENTAL and not self._rewrite(connection):
-                log.warning(
-                    "%s cannot shrink until it has been rewritten, which takes up to %s free "
-                    "bytes. Delete datasets or make room, and restart.",
-                    self._file,
-                    f"{2 * _used_bytes(connection) + RESERVE_BYTES:,}",
-                )
-
-    def shrink(self) -> None:
-        """After a deletion, give back what a moment's work can. `tidy` does the rest."""
-        with _unless_busy_or_full(), self._connect() as connection:
-            cannot_shrink = _pragma(connection, "auto_vacuum") != _INCREMENTAL
-            if cannot_shrink and _used_bytes(connection) <= _REWRITE_WHILE_SERVING_BYTES:
-                self._rewrite(connection)
-            _release_pages(connection)
-
-    def tidy(self) -> None:
-        """Give space back for a moment, if there is enough of it to be worth the writes."""
-        with _unless_busy_or_full(), self._connect() as connection:
+def shrink(file: Path, *, is_serving: bool = True) -> None:
+    """Give back what a moment's work can, after rewriting a file that cannot shrink yet."""
+    # A busy or full database only puts this off: the caller's own work has been committed.
+    with suppress(sqlite3.OperationalError), closing(_connect(file)) as connection:
+        if _pragma(connection, "auto_vacuum") != _INCREMENTAL:
             used = _used_bytes(connection)
-            if self._file.stat().st_size + self._log.stat().st_size > used + _SLACK_BYTES:
-                _release_pages(connection)
-            elif self._file.stat().st_size < used:
-                # Take the room for what the log holds now, before something else fills the disk.
-                _pragma(connection, "wal_checkpoint(PASSIVE)")
+            may_rewrite = not is_serving or used <= _REWRITE_WHILE_SERVING_BYTES
+            if not (may_rewrite and _rewrite(file, connection)):
+                log.warning(
+                    f"{file} cannot shrink until it has been rewritten, which takes up to "
+                    f"{2 * used + RESERVE_BYTES:,} free bytes. Make room, and restart."
+                )
+        _release_pages(connection)
 
-    def _rewrite(self, connection: sqlite3.Connection) -> bool:
-        # VACUUM writes one copy among the temporary files and one in the log, or changes nothing.
-        _empty_log(connection)
-        if self._free_bytes() < _used_bytes(connection) * 1.01:
-            return False
-        try:
+
+def tidy(file: Path) -> None:
+    """Give space back for a moment, if there is enough of it to be worth the writes."""
+    with suppress(sqlite3.OperationalError), closing(_connect(file)) as connection:
+        used, size = _used_bytes(connection), file.stat().st_size
+        if size + Path(f"{file}-wal").stat().st_size > used + _SLACK_BYTES:
+            _release_pages(connection)
+        elif size < used:
+            # Take the room for what the log holds now, before something else fills the disk.
+            _pragma(connection, "wal_checkpoint(PASSIVE)")
+
+
+def _connect(file: Path) -> sqlite3.Connection:
+    uri = f"{file.as_uri()}?mode=rw"
+    connection = sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, uri=True)
+    connection.execute("PRAGMA secure_delete = FAST")
+    return connection
+
+
+def _rewrite(file: Path, connection: sqlite3.Connection) -> bool:
+    # VACUUM writes one copy among the temporary files and one in the log, or changes nothing.
+    _empty_log(connection)
+    if shutil.disk_usage(file.parent).free >= _used_bytes(connection) * 1.01:
+        with suppress(sqlite3.OperationalError):
             connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
-        except sqlite3.OperationalError:
-            return False
-        finally:
-            _empty_log(connection)
-        return True
-
-    def _free_bytes(self) -> int:
-        return shutil.disk_usage(self._file.parent).free
-
-    @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
-        uri = f"{self._file.as_uri()}?mode=rw"
-        opened = sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, uri=True)
-        with closing(opened):
-            opened.execute("PRAGMA secure_delete = FAST")
-            yield opened
-
-
-def _unless_busy_or_full() -> suppress:
-    """Either only puts this work off: the caller's own has been committed."""
-    return suppress(sqlite3.OperationalError)
+            return True
+    return False
 
 
 def _release_pages(connection: sqlite3.Connection) -> None:
