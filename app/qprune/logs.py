@@ -78,7 +78,7 @@ def _redact(value: object, secrets: list[str]) -> object:
 
 
 def _secrets(settings: Settings) -> list[str]:
-    keys = [*settings.tenants_by_key, *(s.removeprefix("whsec_") for s in settings.webhook_secrets)]
+    keys = [*settings.tenants_by_key, *settings.webhook_secrets]
     passwords = [os.environ.get("PGPASSWORD", "")]
     for url in (settings.database_url, settings.broker_url):
         passwords += [found[2] or found[4] for found in _PASSWORD.finditer(url or "")]

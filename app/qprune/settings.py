@@ -55,18 +55,14 @@ class Settings(BaseSettings):
     log_level: Literal["info", "warning"] = Field(
         "info", description="`warning` leaves out requests and jobs' steps."
     )
-    retention_days: float | None = Field(
-        None, gt=0, description="Remove ended jobs, and datasets without jobs, at this age."
-    )
+    retention_days: float | None = Field(None, gt=0, description="How long ended jobs are kept.")
 
     webhook_hosts: str = Field("", description="The hosts that callbacks may go to, with commas.")
     webhook_secret: str | None = Field(None, repr=False, description="Secrets, with commas.")
     webhook_timeout_seconds: float = Field(15, gt=0, description="The longest wait for a receiver.")
 
     max_unfinished_jobs: int = Field(1000, gt=0, description="Queued and running, for a tenant.")
-    max_stored_bytes: int | None = Field(
-        None, gt=0, description="A tenant's datasets and its jobs' checkpoints."
-    )
+    max_stored_bytes: int | None = Field(None, gt=0, description="All that a tenant stores.")
     max_search_seconds: float = Field(3600, gt=0, description="The time limit of every job.")
     max_job_bytes: int = Field(16 * 2**30, gt=0, description="A job's estimated memory.")
     max_parallel_uploads: int = Field(4, gt=0, description="Large bodies that are read at once.")
@@ -148,11 +144,11 @@ class Settings(BaseSettings):
 
     @property
     def webhook_secrets(self) -> list[str]:
-        return _entries(self.webhook_secret)
+        return [secret.removeprefix("whsec_") for secret in _entries(self.webhook_secret)]
 
     @property
     def webhook_keys(self) -> list[bytes]:
-        return [base64.b64decode(f"{s.removeprefix('whsec_')}==") for s in self.webhook_secrets]
+        return [base64.b64decode(f"{secret}==") for secret in self.webhook_secrets]
 
     @property
     def tenants_by_key(self) -> dict[str, str]:

@@ -15,7 +15,7 @@ from qprune.api.errors.handlers import install_handlers
 from qprune.api.middleware.gate import Gate
 from qprune.api.middleware.request_log import RequestLog
 from qprune.api.openapi.document import completed
-from qprune.api.routes import datasets, ensembles, jobs, predicting, projects, service
+from qprune.api.routes import datasets, ensembles, jobs, projects, service
 from qprune.formats.tables.table import warm_up
 
 _DESCRIPTION = """
@@ -47,7 +47,7 @@ def create_app(resources: Resources) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.resources = resources
-    for routes in (jobs, ensembles, predicting, datasets, projects, service):
+    for routes in (jobs, ensembles, datasets, projects, service):
         app.include_router(routes.router, dependencies=[Depends(refuse_ignored_input)])
     app.include_router(service.probes)
     install_dashboard(app)

@@ -18,13 +18,12 @@ _PLOTLY = Path(str(distribution("plotly").locate_file("plotly/package_data/plotl
 
 # Plotly adds an empty <style> and fills it through the CSSOM, which only a script can do.
 _EMPTY_STYLE = base64.b64encode(hashlib.sha256(b"").digest()).decode()
-_POLICY = (
-    f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{_EMPTY_STYLE}'; "
-    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'"
-)
 _HEADERS = {
-    "Content-Security-Policy": _POLICY,
+    "Content-Security-Policy": (
+        f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{_EMPTY_STYLE}'; "
+        "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     # The files' names carry no version, so a browser must check its copies after an upgrade.
     "Cache-Control": "no-cache",

@@ -1,4 +1,4 @@
-"""What routes are given: the service's resources, the tenant and the shared query parameters."""
+"""What routes are given: the service's resources, the caller and the shared query parameters."""
 
 from collections.abc import Callable
 from functools import cache

@@ -53,9 +53,7 @@ def change_dataset(
             "`batches` list those that it has.",
         )
     if change.kind == "take_back" and len(positions) == 1:
-        raise ConflictError(
-            "This is the project's only batch. Add other rows first, or delete the project."
-        )
+        raise ConflictError("This is the only batch. Add other rows first, or delete the project.")
     with datasets.reading(caller.db, caller.tenant, parent_id) as read:
         parent = read_parent(source, partial(counted, read), with_sample=change.kind == "models")
     if change.kind == "rows" or change.kind == "models":

@@ -25,7 +25,9 @@ from qprune.store.errors import KeyTakenError, ProjectGrewError, StorageQuotaErr
 from qprune.store.idempotency import IdempotentRequest, find_created
 from qprune.store.records import NewDataset, Precondition
 
-Created = TypeVar("Created", Dataset, Job)
+T = TypeVar("T", Dataset, Job)
+Create = Callable[[Body, IdempotentRequest | None], T]
+Get = Callable[[Database, str, str], T]
 # Parsing more than this, only to compare it, would hold up other requests.
 _PARSED_BYTES = 1 << 18
 
@@ -86,17 +88,12 @@ class _Intake:
                 return await self.caller.service.polls.wait(self.caller.tenant, job.id, wait)
         return job
 
-    async def _take(
-        self,
-        collection: str,
-        create: Callable[[Body, IdempotentRequest | None], Created],
-        get: Callable[[Database, str, str], Created],
-    ) -> Created:
+    async def _take(self, collection: str, create: Create[T], get: Get[T]) -> T:
         tenant, db, service = self.caller
         root = f"{service.settings.path_prefix}/v1/"
         route = self.request.scope["path"].removeprefix(root)
 
-        def use(body: Body) -> Created:
+        def use(body: Body) -> T:
             if self.key is None:
                 return create(body, None)
             once = IdempotentRequest(self.key, _fingerprint(route, body))
@@ -111,12 +108,8 @@ Intake = Annotated[_Intake, Depends()]
 
 
 def create_once(
-    db: Database,
-    tenant: str,
-    request: IdempotentRequest,
-    create: Callable[[], Created],
-    get: Callable[[Database, str, str], Created],
-) -> Created:
+    db: Database, tenant: str, request: IdempotentRequest, create: Callable[[], T], get: Get[T]
+) -> T:
     """Call `create`, unless the same request has already created something."""
     if (created := find_created(db, tenant, request)) is None:
         try:

@@ -26,7 +26,8 @@ LARGE_BYTES = 1 << 20
 _SMALL_THREADS = 8
 _TIMEOUT_SECONDS = 60
 """For each `LARGE_BYTES` of a body, and each piece of a streamed answer."""
-_room = ContextVar[float]("room", default=math.inf)
+_room = ContextVar[float]("room")
+"""The stored bytes that this request may still load."""
 
 
 class Uploads:
@@ -49,12 +50,14 @@ class Uploads:
         Its slot is free on return, or when `until` closes.
         """
         has_slot = False
+        _room.set(LARGE_BYTES)
 
         async def wait_for_slot() -> None:
             nonlocal has_slot
             for limit in (self._shares[request.state.tenant], self._slots):
                 await (until or held).enter_async_context(limit)
             has_slot = True
+            _room.set(math.inf)
 
         async def chunks() -> AsyncIterator[bytes]:
             size = 0
@@ -72,9 +75,7 @@ class Uploads:
         ):
             if not has_slot:
                 with suppress(_NeedsSlotError):
-                    return await to_thread.run_sync(
-                        _as_small, use, body, limiter=self._small_threads
-                    )
+                    return await to_thread.run_sync(use, body, limiter=self._small_threads)
                 await wait_for_slot()
             return await to_thread.run_sync(use, body, limiter=self._large_threads)
 
@@ -113,12 +114,7 @@ class Uploads:
 
 
 class _NeedsSlotError(Exception):
-    pass
-
-
-def _as_small(use: Callable[[Body], T], body: Body) -> T:
-    _room.set(LARGE_BYTES)  # Each call in a thread has a context of its own.
-    return use(body)
+    """A request without a slot would load more than a small body holds."""
 
 
 def counted(read: Read, blob_id: str, offset: int, size: int) -> bytes:

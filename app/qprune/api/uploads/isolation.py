@@ -79,7 +79,7 @@ def read_isolated(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
     if sys.platform == "linux":  # No other system enforces the limit.
         caps = replace(caps, limit_memory=_limit_memory)
     if sum(parsing_bytes(body, part) for part in body.parts) >= SUBPROCESS_BYTES:
-        return _read_in_subprocess(partial(read, caps), body)
+        return _read_in_subprocess(read, caps, body)
     thread_caps = replace(
         caps,
         unpacked_bytes=min(caps.unpacked_bytes, _SUBPROCESS_UNPACKED_BYTES),
@@ -90,7 +90,7 @@ def read_isolated(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
         return read(thread_caps, body)
     # Such a body may be too small to have waited for a slot among the large uploads.
     with _one_at_a_time:
-        return _read_in_subprocess(partial(read, caps), body)
+        return _read_in_subprocess(read, caps, body)
 
 
 def parsing_bytes(body: Body, part: Part) -> int:
@@ -99,7 +99,7 @@ def parsing_bytes(body: Body, part: Part) -> int:
     return part.size // _ARRAY_BYTES_PER_TEXT_BYTE if is_array else part.size
 
 
-def _read_in_subprocess(read: Callable[[Body], T], body: Body) -> T:
+def _read_in_subprocess(read: Callable[[Caps, Body], T], caps: Caps, body: Body) -> T:
     # The fork server imports the readers once, so that a child starts in milliseconds.
     context = multiprocessing.get_context("forkserver")
     # Arrow would import pandas, where installed, in every child.
@@ -110,7 +110,7 @@ def _read_in_subprocess(read: Callable[[Body], T], body: Body) -> T:
     ours, theirs = socket.socketpair()
     with ours, theirs, ours.makefile("rb") as pipe:
         socket.send_fds(ours, [b"."], [descriptor])
-        args = (read, body.media_type, body.parts, theirs)
+        args = (partial(read, caps), body.media_type, body.parts, theirs)
         child = context.Process(target=_run, args=args, daemon=True)
         child.start()
         theirs.close()
@@ -132,11 +132,8 @@ def _exit_error(child: multiprocessing.process.BaseProcess) -> ProblemError:
     child.join(5)
     # The system kills a process for its memory, and C++ and Rust abort when they are refused any.
     if child.exitcode in (-signal.SIGKILL, -signal.SIGABRT):
-        return ProblemError(
-            Kind.TOO_LARGE,
-            "The process that read the body was killed, most likely for lack of memory. "
-            + _LESS_MEMORY,
-        )
+        cause = "The process that read the body was killed, most likely for lack of memory."
+        return ProblemError(Kind.TOO_LARGE, f"{cause} {_LESS_MEMORY}")
     return ProblemError(Kind.UNAVAILABLE, "The process that read the body stopped. Send it again.")
 
 
