@@ -99,11 +99,7 @@ def stack(name: str, columns: dict[Column, str]) -> Column:
 def as_matrix(arrays: list[np.ndarray]) -> np.ndarray | None:
     """A view of arrays as columns, if they are evenly spaced in one matrix, as a CSV file's are."""
     first, steps = arrays[0], set(np.diff([array.ctypes.data for array in arrays]).tolist())
-    alike = all(
-        a.base is first.base
-        and (a.shape, a.strides, a.dtype) == (first.shape, first.strides, first.dtype)
-        for a in arrays
-    )
+    alike = len({(id(a.base), a.shape, a.strides, a.dtype) for a in arrays}) == 1
     if first.base is None or first.ndim > 1 or not alike or len(steps) != 1:
         return None
     shape, strides = (len(first), len(arrays)), (*first.strides, *steps)
@@ -199,10 +195,8 @@ def mark_class(models: list[Column], classes: Classes) -> list[Column]:
             rest, word = _without_class(before, after), re.split(r"[\W_]+", f"{after}_")[1]
             follows, leads = names_probability(before.rstrip(SEPARATORS)), names_probability(word)
             if parse_decimal(name) is None:
-                is_certain, is_likely = (
-                    follows or leads,
-                    not after or (not before and len(lone) > 1),
-                )
+                is_certain = follows or leads
+                is_likely = not after or (not before and len(lone) > 1)
                 is_only_output = names_no_model(rest) and len(models) == 1
                 keeps_name = (is_certain or not after) and not is_only_output
             else:

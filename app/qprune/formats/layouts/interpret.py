@@ -9,15 +9,9 @@ from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
 from qprune.formats.layouts import long_tables, roles, tools
+from qprune.formats.layouts.cells import cells_where, count_distinct, is_discrete
 from qprune.formats.layouts.class_columns import gather_class_columns, gather_levels, parse_lists
-from qprune.formats.layouts.columns import (
-    cells_where,
-    count_distinct,
-    find_column,
-    is_discrete,
-    not_named,
-    without,
-)
+from qprune.formats.layouts.columns import find_column, not_named, without
 from qprune.formats.layouts.joining import join
 from qprune.formats.layouts.model_names import name_models
 from qprune.formats.layouts.predicted_classes import settle_classes

@@ -10,7 +10,7 @@ import pyarrow as pa
 from qprune.engine.arrays import Bools, Ints
 from qprune.engine.recipe.inputs import class_key, parse_decimal
 from qprune.errors import InputError
-from qprune.formats.layouts.columns import cell, is_discrete, repeated_lines, respelled
+from qprune.formats.layouts.cells import cell, is_discrete, repeated_lines, respelled
 from qprune.formats.layouts.roles import is_index
 from qprune.formats.readers.objects import check_lengths
 from qprune.formats.report import Report
@@ -74,19 +74,17 @@ def _match_ids(parts: list[LibraryPart], report: Report, missing: str | None) ->
 
 def _match_positions(parts: list[LibraryPart], report: Report) -> list[Ints]:
     first, with_ids = parts[0], [part for part in parts if "id" in part.roles]
-    for part in (part for part in parts if part.rows != first.rows):
+    if odd := next((part for part in parts if part.rows != first.rows), None):
         raise InputError(
-            f"{part.source} has {part.rows:,} rows but {first.source} has {first.rows:,}. Give "
+            f"{odd.source} has {odd.rows:,} rows but {first.source} has {first.rows:,}. Give "
             "both the same rows. Put them in the same order, or add an id column to each."
         )
     if 0 < len(with_ids) < len(parts):
-        report.note(
-            "Not every table in the upload has an id column, so rows were matched by position."
-        )
+        report.note("Not every table has an id column, so rows were matched by position.")
         expected = row_keys(with_ids[0].roles["id"])
-        for part in (part for part in with_ids[1:] if row_keys(part.roles["id"]) != expected):
+        if odd := next((p for p in with_ids[1:] if row_keys(p.roles["id"]) != expected), None):
             raise InputError(
-                f"{part.source} and {with_ids[0].source} differ in their ids or their order, and "
+                f"{odd.source} and {with_ids[0].source} differ in their ids or their order, and "
                 "another table in the upload has no ids. Add the id column to every file."
             )
     return [np.arange(first.rows)] * len(parts)
@@ -151,14 +149,12 @@ def chain_folds(
         shape = tuple((m.width, m.classes) for m in part.models)
         groups[names, shape, frozenset(part.roles)].append(part)
     chained = {part: part for part in models}
-    for parts in (own for own in groups.values() if len(own) > 1 and "id" in own[0].roles):
-        keys = [key for part in parts for key in row_keys(part.roles["id"])]
-        if len(set(keys)) < len(keys):
+    for parts in groups.values():
+        ids = [part.roles["id"] for part in parts if len(parts) > 1 and "id" in part.roles]
+        keys = [key for column in ids for key in row_keys(column)]
+        if not ids or len(set(keys)) < len(keys):
             continue
-        report.note(
-            "Files with the same models and no id in common were read as cross-validation folds "
-            "and concatenated."
-        )
+        report.note("Files with the same models and no id in common were concatenated as folds.")
         source = f"{parts[0].source} and its other folds"
         chained[parts[0]] = LibraryPart(
             source,

@@ -4,28 +4,16 @@ from dataclasses import replace
 from itertools import combinations
 
 from qprune.errors import listing
-from qprune.formats.layouts.columns import (
-    FEWEST_ROWS,
-    count_distinct,
-    join_cells,
-    not_named,
-    respelled,
-    without,
-)
+from qprune.formats.layouts.cells import count_distinct, join_cells, respelled
+from qprune.formats.layouts.columns import FEWEST_ROWS, not_named, without
 from qprune.formats.layouts.joining import is_counter, row_keys, without_midnight
 from qprune.formats.layouts.roles import find_id, is_index, is_time, stated_roles
 from qprune.formats.options import Options
 from qprune.formats.report import Report
+from qprune.formats.tables import vocabulary
 from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column, Table
 from qprune.formats.tables.times import check_zones
-from qprune.formats.tables.vocabulary import (
-    OPTIONAL_HEADERS,
-    is_id_header,
-    is_label_header,
-    may_be_label_header,
-    names_no_model,
-)
 
 _MOST_TRIED = 4
 """Every combination of this many shared columns with unknown names is tried as a key."""
@@ -70,14 +58,16 @@ def _shared_fractions(tables: list[Table]) -> set[str]:
     for column in (c for t in tables for c in t.columns if c.name in common and c.has_fractions):
         ranges.setdefault(column.name, set()).add(column.extremes)
     found = {name for name, own in ranges.items() if len(own) == 1 and own != {(0, 1)}}
-    weights = OPTIONAL_HEADERS["weight"]
-    return {n for n in found if not may_be_label_header(n) and header_key(n) not in weights}
+    weights = vocabulary.OPTIONAL_HEADERS["weight"]
+    return {
+        n for n in found if not vocabulary.may_be_label_header(n) and header_key(n) not in weights
+    }
 
 
 def _could_identify(column: Column, shared_fractions: set[str]) -> bool:
-    if column.width > 1 or is_label_header(column.name) or is_counter(column):
+    if column.width > 1 or vocabulary.is_label_header(column.name) or is_counter(column):
         return False
-    is_output = names_no_model(column.name) and not is_index(column)
+    is_output = vocabulary.names_no_model(column.name) and not is_index(column)
     return not is_output and (column.name in shared_fractions or not column.has_fractions)
 
 
@@ -132,8 +122,8 @@ def _hold_the_same_series(keys: list[list[Column]]) -> bool:
 
 
 def _places_a_row(column: Column) -> bool:
-    is_group = header_key(column.name) in OPTIONAL_HEADERS["group"]
-    return is_group or is_id_header(column.name) or is_time(column)
+    is_group = header_key(column.name) in vocabulary.OPTIONAL_HEADERS["group"]
+    return is_group or vocabulary.is_id_header(column.name) or is_time(column)
 
 
 def _as_id(key: list[Column]) -> Column:

@@ -7,15 +7,15 @@ import numpy as np
 
 from qprune.engine.arrays import Ints
 from qprune.errors import InputError
-from qprune.formats.layouts.columns import (
+from qprune.formats.layouts.cells import (
     cell,
     cells_where,
     first_lines,
     group_codes,
     lines_by_code,
-    on_lines,
     repeated_lines,
 )
+from qprune.formats.layouts.columns import on_lines
 from qprune.formats.layouts.joining import merge
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps

@@ -24,7 +24,9 @@ def name_models(tables: dict[LibraryPart, Table], report: Report) -> list[Librar
     headers = Counter(part.models[0].name for part in tables if len(part.models) == 1)
     choices: dict[LibraryPart, list[str]] = {}
     keys = {part: tuple(model.name for model in part.models) for part in tables}
-    for part, table in (own for own in tables.items() if _has_name(own[1])):
+    for part, table in tables.items():
+        if not _has_name(table):
+            continue
         nameless = [model for model in part.models if names_no_model(model.name)]
         is_one = table.whole or any(len(tables) > 1 or model.width > 1 for model in nameless)
         if is_one and len(part.models) > 1:
@@ -116,15 +118,13 @@ def distinct_names(choices: list[list[str]]) -> list[str]:
 def find_owners(tables: list[Table], members: list[str]) -> dict[str, list[Table]]:
     """The tables of new rows that are named for each member, exactly or else nearly."""
     exact, near = defaultdict(list), defaultdict(list)
+    stems = Counter(map(model_stem, members))
     for table in filter(_has_name, tables):
         names = candidate_names(table)
         if table.alias:
             names += [table.alias, *(f"{place}_{table.alias}" for place in place_names(table))]
         for name in {*names, *map(without_fold, names)}:
             exact[name].append(table)
-        for name in set(map(model_stem, names)) - {""}:
-            near[name].append(table)
-    stems = Counter(map(model_stem, members))
-    return {
-        m: exact[m] or (near[model_stem(m)] if stems[model_stem(m)] == 1 else []) for m in members
-    }
+        for stem in {stem for stem in map(model_stem, names) if stem and stems[stem] == 1}:
+            near[stem].append(table)
+    return {member: exact[member] or near[model_stem(member)] for member in members}

@@ -8,8 +8,9 @@ import numpy as np
 from qprune.engine.arrays import Floats
 from qprune.engine.recipe.inputs import ROUNDING, Classes, class_key
 from qprune.errors import InputError
+from qprune.formats.layouts.cells import is_discrete
 from qprune.formats.layouts.class_columns import are_probabilities, mark_class, split_header, stack
-from qprune.formats.layouts.columns import is_discrete, leave_out, replaced, without
+from qprune.formats.layouts.columns import leave_out, replaced, without
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.names import header_key

@@ -1,38 +1,20 @@
 """Which column of a table is the id, the label, a weight and so on, and which are left."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 
 import numpy as np
 
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing, unknown
-from qprune.formats.layouts.columns import (
-    FEWEST_ROWS,
-    find_column,
-    group_codes,
-    is_discrete,
-    leave_out,
-    named,
-    not_named,
-    without,
-)
+from qprune.formats.layouts.cells import group_codes, is_discrete
+from qprune.formats.layouts.columns import FEWEST_ROWS, find_column, leave_out, not_named, without
 from qprune.formats.options import Options
 from qprune.formats.report import Report
+from qprune.formats.tables import vocabulary
 from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column, LibraryPart, Role, Table
-from qprune.formats.tables.vocabulary import (
-    BOOKKEEPING_HEADER,
-    FOLD_HEADER,
-    ID_HEADERS,
-    INDEX_HEADER,
-    OPTIONAL_HEADERS,
-    is_id_header,
-    is_label_header,
-    may_be_label_header,
-    names_no_model,
-    says_prediction,
-)
 
 _NAMED_ROLES: tuple[Role, ...] = ("id", "label", "weight", "group", "time", "target_time")
 _AS_LABELS = "was read as the labels. Set `label_column` to change that"
@@ -57,9 +39,9 @@ def check_named_columns(tables: list[Table], options: Options) -> None:
     folded = set(map(normalise_name, headers))
     given = {f"{r}_column": [getattr(options, f"{r}_column")] for r in (*_NAMED_ROLES, "model")}
     given |= {"ignore_columns": options.ignore_columns, "keep_columns": options.keep_columns}
-    for option, name in ((option, name) for option, names in given.items() for name in names):
-        if name is not None and normalise_name(name) not in folded:
-            raise unknown(f"options.{option}", "column", name, headers)
+    for option, names in given.items():
+        if absent := [n for n in names if n is not None and normalise_name(n) not in folded]:
+            raise unknown(f"options.{option}", "column", absent[0], headers)
 
 
 def assign_roles(table: Table, options: Options, report: Report, *, labelled: bool) -> LibraryPart:
@@ -71,23 +53,23 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
     columns = without(not_named(table.columns, options.ignore_columns), roles.values())
     # A mapping's keys are models, whatever they are called, once the labels are known.
     if table.keyed and (labelled or "label" in table.roles):
-        ids = list(filter(is_discrete, _headed(columns, ID_HEADERS)))
+        ids = list(filter(is_discrete, _headed(columns, vocabulary.ID_HEADERS)))
         part = LibraryPart(table.source, without(columns, ids), roles)
         _guess(part, "id", ids, "was read as the row id", report)
         return part
 
     part = LibraryPart(table.source, not_named(columns, options.keep_columns), roles)
-    rest = part.models
+    rest, unvouched = part.models, set(part.models)
     horizons = list(filter(is_discrete, _headed(rest, ["horizon"]))) if "time" in roles else []
     if horizons and "target_time" not in roles:
         roles["horizon"] = rest.pop(rest.index(horizons.pop(0)))
     _find_labels(part, options, report)
     leave_out(rest, [*horizons, *filter(_is_bookkeeping, rest)], "is not a model", report)
-    groups = list(filter(is_discrete, _headed(rest, OPTIONAL_HEADERS["group"])))
+    groups = list(filter(is_discrete, _headed(rest, vocabulary.OPTIONAL_HEADERS["group"])))
     if groups and len(groups[0].spellings[0]) > 1:
         how = "was read as each row's group. To leave it out, list it in `ignore_columns`"
         _guess(part, "group", groups, how, report)
-    for role, headers in OPTIONAL_HEADERS.items():
+    for role, headers in vocabulary.OPTIONAL_HEADERS.items():
         why = f"is not a model. To use it as the {role}, name it in `{role}_column`"
         leave_out(rest, _headed(rest, headers), why, report)
     ids = _likely_ids(rest) if len(table.columns) > 1 else []
@@ -97,10 +79,9 @@ def assign_roles(table: Table, options: Options, report: Report, *, labelled: bo
         how = "differs on every row, so it was read as the row id"
         _guess(part, "id", list(filter(_is_key, rest)), how, report)
     if len(dates := list(filter(is_time, rest))) < len(rest):
-        leave_out(
-            rest, dates, "holds dates. To use it as the time, name it in `time_column`", report
-        )
-    part.models = without(columns, without(not_named(columns, options.keep_columns), rest))
+        why = "holds dates. To use it as the time, name it in `time_column`"
+        leave_out(rest, dates, why, report)
+    part.models = without(columns, unvouched - set(rest))
     return part
 
 
@@ -114,13 +95,13 @@ def _guess(part: LibraryPart, role: Role, found: list[Column], how: str, report:
 
 def _find_labels(part: LibraryPart, options: Options, report: Report) -> None:
     """By the usual headers, unless an option names the column."""
-    labels = [column for column in part.models if is_label_header(column.name)]
+    labels = [column for column in part.models if vocabulary.is_label_header(column.name)]
     if _headed(part.models, ["false"]):
         labels = without(labels, _headed(labels, ["true"]))  # It is a class.
     if options.label_column is not None:
         if "label" in part.roles:
             leave_out(part.models, labels, "is named like labels", report)
-    elif not _are_equal(labels):
+    elif not all(_are_equal(labels[0], other) for other in labels[1:]):
         raise InputError(
             f"{part.source} has several columns that could hold the labels: "
             f"{listing(c.name for c in labels)}. Name the right one in the option `label_column`."
@@ -149,8 +130,8 @@ def labels_part(table: Table, options: Options, report: Report) -> LibraryPart:
 
 def guess_labels_by_name(part: LibraryPart, report: Report) -> None:
     """Take a column such as `True Values` for the labels, if all such columns are equal."""
-    found = [column for column in part.models if may_be_label_header(column.name)]
-    if "label" not in part.roles and _are_equal(found):
+    found = [column for column in part.models if vocabulary.may_be_label_header(column.name)]
+    if "label" not in part.roles and all(_are_equal(found[0], other) for other in found[1:]):
         _guess(part, "label", found, _AS_LABELS, report)
         part.models = without(part.models, found)
 
@@ -158,7 +139,7 @@ def guess_labels_by_name(part: LibraryPart, report: Report) -> None:
 def guess_labels_by_values(part: LibraryPart, report: Report) -> None:
     """Take the one column of classes among columns of fractions for the labels."""
     found = list(filter(is_discrete, part.models))
-    if len(found) != 1 or len(part.models) < 2 or says_prediction(found[0].name):
+    if len(found) != 1 or len(part.models) < 2 or vocabulary.says_prediction(found[0].name):
         return
     if len(found[0].spellings[0]) <= part.rows / 2 and _is_predicted(found[0], part.models):
         how = f"is the only one that holds classes, so it {_AS_LABELS}"
@@ -190,24 +171,29 @@ def _is_predicted(labels: Column, columns: list[Column]) -> bool:
 
 def drop_shared_columns(parts: list[LibraryPart], options: Options, report: Report) -> None:
     """Leave out features: columns that several tables have with the same header and values."""
-    alike: dict[str, list[tuple[LibraryPart, Column]]] = {}
-    for part in (part for part in parts if len(part.models) > 1):
-        for column in part.models:
-            alike.setdefault(column.name, []).append((part, column))
+    alike: dict[str, dict[LibraryPart, Column]] = defaultdict(dict)
+    for part in parts:
+        for column in part.models if len(part.models) > 1 else []:
+            alike[column.name][part] = column
     why = "is the same in several files. If it is a model, list it in `keep_columns`"
     for name, held in alike.items():
-        if len({part for part, _ in held}) < 2 or names_no_model(name) or says_prediction(name):
+        is_output = vocabulary.names_no_model(name) or vocabulary.says_prediction(name)
+        have_others = len(held) > 1 and all(len(part.models) > 1 for part in held)
+        if is_output or not have_others or not _have_the_same_values(list(held.values())):
             continue
-        cells = (np.asarray(c.cells, str) if c.numbers is None else c.numbers for _, c in held)
-        first, *others = (np.sort(own, None) for own in cells)
-        # A class that is never predicted has the same column in every file too.
-        varies = len(first) >= FEWEST_ROWS and first[0] != first[-1]
-        is_shared = varies and all(own.tobytes() == first.tobytes() for own in others)
-        for part, column in held if is_shared and all(len(p.models) > 1 for p, _ in held) else ():
-            if not named([column], options.keep_columns):
+        for i, (part, column) in enumerate(held.items()):
+            if not_named([column], options.keep_columns):
                 leave_out(part.models, [column], why, report)
-            elif part is not held[0][0]:
+            elif i > 0:
                 part.models.remove(column)
+
+
+def _have_the_same_values(columns: list[Column]) -> bool:
+    """In any order. A constant does not count, as a class that is never predicted has one."""
+    cells = (np.asarray(c.cells, str) if c.numbers is None else c.numbers for c in columns)
+    first, *others = (np.sort(own, None) for own in cells)
+    varies = len(first) >= FEWEST_ROWS and first[0] != first[-1]
+    return varies and all(own.tobytes() == first.tobytes() for own in others)
 
 
 def id_of(table: Table, options: Options) -> Column | None:
@@ -221,33 +207,31 @@ def find_id(columns: list[Column]) -> Column | None:
 
 
 def _likely_ids(columns: list[Column]) -> list[Column]:
-    ids = [c for c in columns if is_id_header(c.name) and is_discrete(c)]
-    return sorted(ids, key=lambda c: (is_index(c), not c.is_unique, not _headed([c], ID_HEADERS)))
+    ids = [c for c in columns if vocabulary.is_id_header(c.name) and is_discrete(c)]
+    usual = _headed(ids, vocabulary.ID_HEADERS)
+    return sorted(ids, key=lambda c: (is_index(c), not c.is_unique, c not in usual))
 
 
 def _headed(columns: list[Column], headers: Collection[str]) -> list[Column]:
     return [column for column in columns if header_key(column.name) in headers]
 
 
-def _are_equal(columns: list[Column]) -> bool:
-    return all(
-        np.array_equal(columns[0].numbers, other.numbers, equal_nan=True)
-        if columns[0].numbers is not None and other.numbers is not None
-        else columns[0].is_text and other.is_text and columns[0].cells.equals(other.cells)
-        for other in columns[1:]
-    )
+def _are_equal(one: Column, other: Column) -> bool:
+    if one.numbers is not None and other.numbers is not None:
+        return np.array_equal(one.numbers, other.numbers, equal_nan=True)
+    return one.is_text and other.is_text and bool(one.cells.equals(other.cells))
 
 
 def _is_bookkeeping(column: Column) -> bool:
     key = header_key(column.name)
-    is_fold = FOLD_HEADER.fullmatch(key) and is_discrete(column)
-    return bool(is_fold or BOOKKEEPING_HEADER.fullmatch(key)) and not is_index(column)
+    is_fold = vocabulary.FOLD_HEADER.fullmatch(key) and is_discrete(column)
+    return bool(is_fold or vocabulary.BOOKKEEPING_HEADER.fullmatch(key)) and not is_index(column)
 
 
 def is_time(column: Column) -> bool:
     """Whether a column is named like times, or starts with a date."""
     starts_with_date = column.is_text and len(column) and _DATE.fullmatch(str(column.cells[0]))
-    return bool(starts_with_date) or header_key(column.name) in OPTIONAL_HEADERS["time"]
+    return bool(starts_with_date) or header_key(column.name) in vocabulary.OPTIONAL_HEADERS["time"]
 
 
 def _is_key(column: Column) -> bool:
@@ -259,4 +243,4 @@ def _is_key(column: Column) -> bool:
 
 def is_index(column: Column) -> bool:
     """Whether this is a data frame's saved index, which may be no more than a counter."""
-    return bool(INDEX_HEADER.fullmatch(header_key(column.name)))
+    return bool(vocabulary.INDEX_HEADER.fullmatch(header_key(column.name)))

@@ -8,7 +8,8 @@ import numpy as np
 
 from qprune.errors import listing
 from qprune.formats.layouts.bounds import find_bounds
-from qprune.formats.layouts.columns import count_distinct, not_named, without
+from qprune.formats.layouts.cells import count_distinct
+from qprune.formats.layouts.columns import not_named, without
 from qprune.formats.layouts.label_leaks import COPY, find_leaks
 from qprune.formats.layouts.sample import Sample, take_sample
 from qprune.formats.options import Options
@@ -75,9 +76,8 @@ def _passing(check: Check, sample: Sample, report: Report, *, keyed: bool) -> li
     for column, what in found.items():
         report.record_role("ignored", column.name)
         message = f"Column {column.name!r} was left out: it is {what}. {_KEEP_ADVICE}"
-        if what == COPY and not (
-            is_label_header(_header(column)) or may_be_label_header(_header(column))
-        ):
+        is_named_so = is_label_header(_header(column)) or may_be_label_header(_header(column))
+        if what == COPY and not is_named_so:
             report.warn("leak", message, [column.name])
         else:
             report.note(message)
@@ -96,10 +96,8 @@ def _copies(sample: Sample) -> Iterator[tuple[Column, str]]:
         if not sample.has_classes:
             found += [column] if error > 0.5 and _same_order(values, y) else []
         elif len(set(values)) == len(set(y)) == len(set(values + 1j * y)):
-            is_copy = (
-                count_distinct(column) == count_distinct(labels) == count_distinct(column, labels)
-            )
-            found += [column] if is_copy else []
+            sizes = {count_distinct(column), count_distinct(labels), count_distinct(column, labels)}
+            found += [column] if len(sizes) == 1 else []
     others = without(sample.models, found) if found and sample.has_classes else []
     may_be_honest = any(sample.count_errors(model) <= _LUCKY_ERRORS for model in others)
     yield from ((c, COPY) for c in found if not may_be_honest or is_label_header(_header(c)))
@@ -136,9 +134,8 @@ def _counters(sample: Sample) -> Iterator[tuple[Column, str]]:
                 yield column, "a row number or an id"
         elif is_run and 1 < len(levels) <= min(_MOST_FOLDS, len(numbers) / 2):
             # A poor model's 0s and 1s can be spread roughly evenly, but seldom exactly so.
-            exact = len(levels) == 2
             chi_squared = ((counts - counts.mean()) ** 2).sum() / counts.mean()
-            if np.ptp(counts) <= 1 or (not exact and chi_squared < 10 + 2 * len(levels)):
+            if np.ptp(counts) <= 1 or (len(levels) > 2 and chi_squared < 10 + 2 * len(levels)):
                 yield column, "a fold number"
 
 

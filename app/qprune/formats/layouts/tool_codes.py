@@ -9,15 +9,9 @@ import pyarrow.compute as pc
 
 from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError
+from qprune.formats.layouts.cells import cells_where, respelled
 from qprune.formats.layouts.class_columns import are_probabilities
-from qprune.formats.layouts.columns import (
-    FEWEST_ROWS,
-    cells_where,
-    matching,
-    replaced,
-    respelled,
-    without,
-)
+from qprune.formats.layouts.columns import FEWEST_ROWS, matching, replaced, without
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.table import Column, text_cells

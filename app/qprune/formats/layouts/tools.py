@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from qprune.engine.recipe.inputs import Classes, normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.layouts import long_tables
+from qprune.formats.layouts.cells import count_distinct
 from qprune.formats.layouts.class_columns import are_probabilities
-from qprune.formats.layouts.columns import count_distinct, matching, named, without
+from qprune.formats.layouts.columns import matching, named, without
 from qprune.formats.layouts.roles import find_id, stated_roles
 from qprune.formats.options import Options
 from qprune.formats.report import Report
@@ -95,15 +96,9 @@ TOOLS = (
         values=("probability", "prediction"),
         label="label",
     ),
-    Tool(
-        "H2O",
-        signature=("predict", r"p-?\d+"),
-        values=(r"p(-?\d+)",),
-        model=("model|model_name|model_id",),
-    ),
+    Tool("H2O", ("predict", r"p-?\d+"), values=(r"p(-?\d+)",), model=("model(_name|_id)?",)),
 )
 """Tables that match none are read by the general rules, as AutoGluon's and eipy's are."""
-
 
 SIDE_TABLES = (
     ("name", "model_type", "metric_value"),  # mljar's leaderboard
@@ -145,10 +140,11 @@ def to_plain_tables(
 
     if "id" not in roles and (ids := find_id(rest)) is not None:
         names_folds = matching([ids], tool.repeat) and count_distinct(*by, ids) < len(ids)
-        roles |= {} if names_folds else {"id": rest.pop(rest.index(ids))}
+        if not names_folds:
+            roles["id"] = rest.pop(rest.index(ids))
     if "label" not in roles and len(found := _outcomes(rest, roles.get("id"), values, tool)) == 1:
         roles["label"] = rest.pop(rest.index(found[0]))
-    for role in (role for role in usual if role in roles):
+    for role in sorted(usual.keys() & roles.keys()):
         what = "row id" if role == "id" else "labels"
         report.note(f"Column {roles[role].name!r} was read as the {what}.")
     if rest and not tool.tunes:
@@ -171,15 +167,13 @@ def _values(
     if tool.class_headers and (found := _class_columns(columns, label, tool, options)):
         return {c: replace(c, name=f"prediction_{c.name}") for c in found}
     for pattern in tool.values:
-        classes = {
-            c: m.groups() for c in columns if (m := re.fullmatch(pattern, c.name, re.IGNORECASE))
-        }
-        if len(classes) == 1 and all(own and c.has_fractions for c, own in classes.items()):
-            return {c: replace(c, name="prediction", classes=own) for c, own in classes.items()}
-        if classes:
-            return {
-                c: replace(c, name="_".join(["prediction", *own])) for c, own in classes.items()
-            }
+        if not (found := matching(columns, pattern)):
+            continue
+        match = re.compile(pattern, re.IGNORECASE).fullmatch
+        group = {column: own.groups() for column in found if (own := match(column.name))}
+        if len(found) == 1 and group[found[0]] and found[0].has_fractions:
+            return {found[0]: replace(found[0], name="prediction", classes=group[found[0]])}
+        return {c: replace(c, name="_".join(["prediction", *group[c]])) for c in found}
     return {}
 
 

@@ -8,25 +8,21 @@ import numpy as np
 from qprune.engine.arrays import Bools
 from qprune.engine.recipe.inputs import class_key
 from qprune.errors import InputError, listing
-from qprune.formats.layouts.columns import (
-    cell,
-    cells_where,
-    is_discrete,
-    not_named,
-    on_lines,
-    without,
-)
+from qprune.formats.layouts.cells import cell, cells_where, is_discrete
+from qprune.formats.layouts.columns import not_named, on_lines, without
 from qprune.formats.layouts.joining import is_counter, row_keys
 from qprune.formats.layouts.roles import id_of, stated_roles
 from qprune.formats.options import Options
-from qprune.formats.readers.objects import check_lengths
 from qprune.formats.report import Report
 from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column, Table
 from qprune.formats.tables.vocabulary import HELD_OUT, TRAINING, is_bookkeeping, is_label_header
 
 _FLAG = re.compile(f"(i[sn]_?)?(?:({TRAINING})|{HELD_OUT})(_?(?:flag|mask|rows?))?")
-_SPLIT = re.compile(r"(data_?|train_?(test|val(id)?)_?)?(split|(sub)?set|partition)|usage|phase")
+_SPLIT = re.compile(
+    rf"(data_?|train_?{HELD_OUT}_?)?(split|(sub)?set|partition)|usage|phase"
+    rf"|is_?({TRAINING}|{HELD_OUT})"
+)
 _YES, _NO = {1, "yes", "y", "t"}, {0, "no", "n", "f", ""}
 
 
@@ -49,8 +45,6 @@ def without_training_rows(tables: list[Table], options: Options, report: Report)
                 "out. If their predictions are out-of-fold, list it in `ignore_columns`."
             )
         rest = replace(table, columns=without(table.columns, [mark]))
-        if training.any():
-            check_lengths([*table.columns, *table.roles.values()])
         kept.append(on_lines(rest, np.flatnonzero(~training)) if training.any() else rest)
     return kept
 
@@ -65,17 +59,16 @@ def _find_mark(table: Table, options: Options) -> tuple[Column, Bools] | None:
         # A model may be called `test`, but `is_test` is none.
         is_flag = flag and (flag[1] or flag[3] or ((flag[2] or "out" in key) and not table.keyed))
         if flag and is_flag and _is_boolean(column):
-            return column, cells_where(column, lambda name: class_key(name) in _YES) == bool(
-                flag[2]
-            )
+            is_set = cells_where(column, lambda name: class_key(name) in _YES)
+            return column, is_set if flag[2] else ~is_set
         is_named_so = _SPLIT.fullmatch(key) or is_bookkeeping(key)
         if column.is_text and (is_named_so or _side(cell(column, 0))):
             sides = set(map(_side, column.spellings[0]))
             if "training" in sides and (is_named_so or sides == {"training", "held out"}):
                 return column, cells_where(column, lambda name: _side(name) == "training")
-    for column in filter(_may_hide_training_rows, free):
+    if split := next(filter(_may_hide_training_rows, free), None):
         raise InputError(
-            f"{column.place()} splits the rows into {listing(column.spellings[0])}, and it is not "
+            f"{split.place()} splits the rows into {listing(split.spellings[0])}, and it is not "
             "clear which the models were trained on. Write 'train' and 'test' in it, or rename a "
             "flag to 'is_train' or 'is_test'. If all are held out, list it in `ignore_columns`."
         )

@@ -7,17 +7,10 @@ from dataclasses import dataclass, replace
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.layouts.columns import named, not_named, without
-from qprune.formats.layouts.forecasts import hubs
+from qprune.formats.layouts.forecasts import hubs, pivot
 from qprune.formats.layouts.forecasts.frames import Frame, with_keys_spelled_alike
 from qprune.formats.layouts.forecasts.observed import look_up
-from qprune.formats.layouts.forecasts.pivot import (
-    AS_POINT,
-    Levels,
-    Rows,
-    common_levels,
-    find_models,
-    usable_models,
-)
+from qprune.formats.layouts.joining import MISSING_ADVICE
 from qprune.formats.layouts.model_names import file_names, find_owners
 from qprune.formats.layouts.roles import find_id, is_index
 from qprune.formats.layouts.tools import is_side_table
@@ -67,24 +60,25 @@ def read_forecasts(
     are_wide = all(tool.others_are_models for tool in tools)
     if not are_wide or options.task == "quantile" or any(map(_has_levels, frames)):
         names = file_names([frame.table for frame in frames])
-        models = find_models(dict(zip(frames, names, strict=True)), report)
+        models = pivot.find_models(dict(zip(frames, names, strict=True)), report)
         models = {name: own for name, own in models.items() if name not in earlier.retired}
         options = options.model_copy(update={"task": options.task or _task(models, report)})
     if are_wide and options.task != "quantile":
-        plain = [
-            _of_points(frame, truths, options, report, is_alone=not others) for frame in frames
-        ]
+        plain = [_of_points(f, truths, options, report, is_alone=not others) for f in frames]
         return [*plain, *tables], label_tables, options
     if others:
         raise InputError(
             f"{others[0].source} holds neither forecasts nor observed values by series and date. "
             f"Leave it out, or give it the same headers as {frames[0].source}."
         )
-    rows = Rows(models := usable_models(models, options, report))
+    rows = pivot.Rows(models := pivot.usable_models(models, options, report))
     if options.task == "quantile" and not options.quantiles:
-        options = options.model_copy(update={"quantiles": common_levels(models, options, report)})
+        options = options.model_copy(
+            update={"quantiles": pivot.common_levels(models, options, report)}
+        )
     roles = rows.roles(truths, options, report)
-    table = rows.table(models, options, caps, is_new=False)
+    choose = ", choose levels in the option `quantiles`" if options.quantiles else ""
+    table = rows.table(models, options, caps, f"{choose}, {MISSING_ADVICE}")
     return [replace(table, roles=table.roles | roles), *tables], label_tables, options
 
 
@@ -101,17 +95,16 @@ def read_new_forecasts(
     frames = _prepared(hubs.with_task_ids(hubs.without_horizons(frames), [], ()), [], (), report)[0]
     tables = [frame.table for frame in frames]
     names = dict(zip(tables, file_names(tables), strict=True))
-    names |= {
-        table: member for member, own in find_owners(tables, members).items() for table in own
-    }
-    models = find_models({frame: names[frame.table] for frame in frames}, report)
+    for member, own in find_owners(tables, members).items():
+        names |= dict.fromkeys(own, member)
+    models = pivot.find_models({frame: names[frame.table] for frame in frames}, report)
     wanted = set(map(normalise_name, members))
     if not (used := {name: own for name, own in models.items() if normalise_name(name) in wanted}):
         return []
-    used = usable_models(used, options, report)
+    used = pivot.usable_models(used, options, report)
     # Where gaps are kept, a row that no member forecast is answered too, with null.
-    rows = Rows(models if options.missing == "keep" else used)
-    return [rows.table(used, options, caps, is_new=True)]
+    rows = pivot.Rows(models if options.missing == "keep" else used)
+    return [rows.table(used, options, caps, advice="")]
 
 
 def _as_frame(table: Table, tool: Forecaster, options: Options, *, has_forecasts: bool) -> Frame:
@@ -141,9 +134,7 @@ def _as_truth(table: Table, frames: list[Frame], *, is_labels: bool) -> Frame | 
         if not is_labels and truth.labels is None:
             continue
         if tool.long:
-            truth = hubs.headed_like(
-                replace(truth, tool=tool), [f for f in frames if f.tool == tool]
-            )
+            truth = hubs.headed_like(truth, [frame for frame in frames if frame.tool == tool])
         is_placed = "date" in truth.keys or {"horizon", "cutoff"} <= truth.keys.keys()
         # A hub may have one series, and no column for it.
         if is_placed and (truth.series or tool.long):
@@ -161,13 +152,10 @@ def _prepared(
     frames = [hubs.of_usable_kinds(frame, report) for frame in frames]
     truths = [hubs.of_usable_kinds(truth, Report()) for truth in truths]
     if target := hubs.find_target(frames, frames[0].options.hub_target, report):
-        frames, truths = (
-            [f.where(f.target, target.lower()) for f in own] for own in (frames, truths)
-        )
+        frames = [frame.where(frame.target, target.lower()) for frame in frames]
+        truths = [truth.where(truth.target, target.lower()) for truth in truths]
     if not (filled := list(filter(len, frames))):
-        raise InputError(
-            f"{frames[0].source} has no lines of quantiles, means or medians. Add some."
-        )
+        raise InputError(f"{frames[0].source} has no quantiles, means or medians. Add some.")
     if empty := [truth.source for truth in truths if not len(truth)]:
         raise InputError(f"{listing(empty)} has no observed values of {target!r}. Add them.")
     alike = with_keys_spelled_alike([*filled, *truths], known_series)
@@ -194,8 +182,8 @@ def _has_levels(frame: Frame) -> bool:
     return any(level > 0 for _, level in filter(None, found))
 
 
-def _task(models: dict[str, Levels], report: Report) -> str:
-    with_intervals = [own for own in models.values() if own.keys() - AS_POINT]
+def _task(models: dict[str, pivot.Levels], report: Report) -> str:
+    with_intervals = [own for own in models.values() if own.keys() - pivot.AS_POINT]
     if any(min(levels) > 0 for levels in with_intervals):
         report.note("Some models have only quantiles, so the task was read as quantile.")
         return "quantile"
@@ -216,11 +204,9 @@ def _of_points(
     """
     read = {c: read_header(c.name, frame.tool.values) or (c.name, POINT) for c in frame.columns}
     held = set(read.values())
-    best = {model: next((q for q in AS_POINT if (model, q) in held), None) for model, _ in held}
-    spent = not_named(
-        [c for c, (m, level) in read.items() if level != best[m]], options.keep_columns
-    )
-    if spent:
+    best = {model: next((q for q in pivot.AS_POINT if (model, q) in held), 0) for model, _ in held}
+    spent = [column for column, (model, level) in read.items() if level != best[model]]
+    if spent := not_named(spent, options.keep_columns):
         report.note(
             "These columns were left out, because they are the bounds of prediction intervals or "
             f"a model's second point forecast: {listing(c.name for c in spent)}."

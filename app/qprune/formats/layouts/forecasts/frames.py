@@ -10,14 +10,9 @@ from functools import cache
 import numpy as np
 
 from qprune.engine.recipe.inputs import parse_decimal
-from qprune.formats.layouts.columns import (
-    cells_where,
-    find_column,
-    join_cells,
-    replaced,
-    respelled,
-    without,
-)
+from qprune.formats.layouts.cells import cells_where, join_cells, respelled
+from qprune.formats.layouts.columns import find_column, replaced, without
+from qprune.formats.layouts.interpret import is_model_header
 from qprune.formats.layouts.joining import without_midnight
 from qprune.formats.layouts.roles import is_index, stated_roles
 from qprune.formats.options import Options
@@ -57,7 +52,9 @@ class Frame:
         usual = [name for name in usual if name.lower() not in taken]
         self.labels = self.column(*filter(None, [self.options.label_column]), *usual)
         placing = [*self.keys.values(), *self.stated.values(), *filter(is_index, self.columns)]
-        self.others = without(self.columns, [*placing, self.labels])
+        rest = without(self.columns, [*placing, self.labels])
+        self.model = next((c for c in rest if is_model_header(c.name, self.options)), None)
+        self.others = without(rest, [self.model])
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -86,6 +83,9 @@ class Frame:
 
     def with_columns(self, columns: Iterable[Column]) -> "Frame":
         return replace(self, table=replace(self.table, columns=list(columns)))
+
+    def with_series(self, *headers: str) -> "Frame":
+        return replace(self, tool=replace(self.tool, series=headers))
 
     def where(self, column: Column | None, *words: str) -> "Frame":
         """The frame on the lines where this column, if there is one, holds one of the words."""

@@ -5,14 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from qprune.errors import InputError, listing, unknown
-from qprune.formats.layouts.columns import (
-    cells_where,
-    count_distinct,
-    join_cells,
-    replaced,
-    respelled,
-    without,
-)
+from qprune.formats.layouts.cells import cells_where, count_distinct, join_cells, respelled
+from qprune.formats.layouts.columns import replaced, without
 from qprune.formats.layouts.forecasts.frames import Frame, plain_time
 from qprune.formats.layouts.interpret import is_model_header
 from qprune.formats.layouts.roles import is_time
@@ -94,10 +88,7 @@ def with_task_ids(frames: list[Frame], truths: list[Frame], series: Sequence[str
         after = {line for frame, column in held.items() for line in _distinct_lines(frame, column)}
         splits_labels = any(_splits(truth, header, values) for truth in truths)
         if len(after) > len(before) or values <= known or splits_labels:
-            tools = {
-                frame: replace(frame.tool, series=(*frame.tool.series, header)) for frame in held
-            }
-            frames = [replace(f, tool=tools[f]) if f in held else f for f in frames]
+            frames = [f.with_series(*f.tool.series, header) if f in held else f for f in frames]
     return frames
 
 
@@ -139,6 +130,7 @@ def _splits(truth: Frame, header: str, values: set[str]) -> bool:
 def headed_like(truth: Frame, frames: list[Frame]) -> Frame:
     """A table of observed values, with the forecasts' header on each column that has their keys."""
     tool, date = frames[0].tool, frames[0].date
+    truth = truth.with_series(*tool.series)
     if date is None and truth.column("horizon") and truth.column(*tool.cutoff):
         return truth.with_columns(c for c in truth.columns if c.name.lower() not in tool.date)
     dates = (*tool.date, date.name) if date else tool.date

@@ -8,7 +8,7 @@ import numpy as np
 
 from qprune.engine.arrays import Ints
 from qprune.errors import InputError, listing
-from qprune.formats.layouts.columns import cell, cells_where, count_distinct
+from qprune.formats.layouts.cells import cell, cells_where, count_distinct
 from qprune.formats.layouts.forecasts.frames import Frame
 from qprune.formats.layouts.joining import Placed, merge
 from qprune.formats.options import Options

@@ -10,11 +10,10 @@ import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Ints
 from qprune.errors import InputError, listing
-from qprune.formats.layouts.columns import first_lines, group_codes, lines_by_code, repeated_lines
+from qprune.formats.layouts.cells import first_lines, group_codes, lines_by_code, repeated_lines
 from qprune.formats.layouts.forecasts.frames import Frame
 from qprune.formats.layouts.forecasts.observed import look_up, merge_known
-from qprune.formats.layouts.interpret import is_model_header
-from qprune.formats.layouts.joining import MISSING_ADVICE, Placed
+from qprune.formats.layouts.joining import Placed
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
@@ -44,10 +43,10 @@ def find_models(frames: dict[Frame, str], report: Report) -> dict[str, Levels]:
     """All that the frames hold. Each has a name for a model that no header or cell names."""
     found: dict[str, Levels] = defaultdict(lambda: defaultdict(list))
     for frame, name in frames.items():
-        by = next((c for c in frame.others if is_model_header(c.name, frame.options)), None)
-        names, models = by.distinct if by else ([""], np.zeros(len(frame), np.int64))
-        rest = [c for c in frame.others if c is not by and not is_bookkeeping(c.name)]
-        for column, header, levels in _values(frame, rest, report):
+        names, models = (
+            frame.model.distinct if frame.model else ([""], np.zeros(len(frame), np.int64))
+        )
+        for column, header, levels in _values(frame, report):
             unnamed = header or re.sub(f"^{frame.tool.file_prefix}", "", name)
             kinds, codes = np.unique(levels, return_inverse=True)
             for lines in lines_by_code(models * len(kinds) + codes):
@@ -57,9 +56,7 @@ def find_models(frames: dict[Frame, str], report: Report) -> dict[str, Levels]:
     return {model: dict(levels) for model, levels in found.items()}
 
 
-def _values(
-    frame: Frame, rest: list[Column], report: Report
-) -> Iterator[tuple[Column, str, Floats]]:
+def _values(frame: Frame, report: Report) -> Iterator[tuple[Column, str, Floats]]:
     """Each column of values, the model that its header names, and each line's level."""
     if frame.tool.long:
         kinds, levels, values = map(frame.column, frame.tool.long)
@@ -67,16 +64,17 @@ def _values(
         assert values is not None
         yield values, "", _line_levels(kinds, levels, report)
         return
-    for column in rest:
-        if read := read_header(column.name, frame.tool.values):
+    for column in frame.others:
+        name = column.name
+        if read := read_header(name, frame.tool.values):
             yield column, read[0], np.full(len(frame), read[1])
-        elif is_id_header(column.name) or column.name.lower() == "horizon":
+        elif is_id_header(name) or is_bookkeeping(name) or name.lower() == "horizon":
             continue
         elif frame.tool.others_are_models:
-            yield column, column.name, np.full(len(frame), POINT)
+            yield column, name, np.full(len(frame), POINT)
         else:
             tell = partial(report.warn, "left_out") if column.has_fractions else report.note
-            tell(f"Column {column.name!r} was left out: it is neither `mean` nor a quantile.")
+            tell(f"Column {name!r} was left out: it is neither `mean` nor a quantile.")
 
 
 def _line_levels(kinds: Column | None, ids: Column, report: Report) -> Floats:
@@ -98,24 +96,22 @@ def usable_models(models: dict[str, Levels], options: Options, report: Report) -
     """The models that have what the task needs, with their median or point forecast at 0.5."""
     has_levels = options.task == "quantile"
     needed = "intervals or quantiles" if has_levels else "point forecasts"
-    kept = [
-        n
-        for n, own in models.items()
-        if (own.keys() - AS_POINT if has_levels else own.keys() & AS_POINT)
-    ]
-    if not (kept := kept or [name for name, own in models.items() if 0.5 in own]):
+    kept = [name for name, own in models.items() if own.keys() & AS_POINT]
+    if has_levels:
+        with_intervals = [name for name, own in models.items() if own.keys() - AS_POINT]
+        kept = with_intervals or [name for name in kept if 0.5 in models[name]]
+    if not kept:
         raise InputError(f"There are no {needed} from {listing(models)}. Add them.")
     if left := [name for name in models if name not in kept]:
         message = f"These models were left out, because they have no {needed}: {listing(left)}."
         report.warn("left_out", message, left)
     usable = {}
-    for name, own in ((name, models[name]) for name in kept):
+    for name in kept:
+        own = models[name]
         best = next((q for q in (AS_MEDIAN if has_levels else AS_POINT) if q in own), None)
         usable[name] = {q: own[q] for q in own if q > 0} | ({0.5: own[best]} if best else {})
         if has_levels and best == POINT:
-            report.note(
-                "Where a model has no median, its point forecast was used as the 0.5 quantile."
-            )
+            report.note("For lack of a median, a point forecast was used as the 0.5 quantile.")
         elif not has_levels and best == 0.5:
             report.note("Where a model has no point forecast, its 0.5 quantile was used as one.")
     return usable
@@ -159,18 +155,17 @@ class Rows:
                 held[role].append((column.take(lines), places[lines]))
         return {r: merge_known(r, own, len(self.ids)) for r, own in held.items() if r != "id"}
 
-    def table(
-        self, models: dict[str, Levels], options: Options, caps: Caps, *, is_new: bool
-    ) -> Table:
-        """The models on these rows, at the levels that the options list."""
+    def table(self, models: dict[str, Levels], options: Options, caps: Caps, advice: str) -> Table:
+        """The models on these rows, at the options' levels. `advice` ends a refusal of gaps."""
         levels = sorted(options.quantiles or []) if options.task == "quantile" else []
         caps.check("models", len(models), self.source)
         caps.check("cells", len(models) * len(self.ids) * max(1, len(levels)), self.source)
         columns = []
         for name, own in models.items():
             values = np.column_stack([self._values(name, own.get(q, [])) for q in levels or [0.5]])
-            if options.missing == "refuse":
-                self._refuse_gaps(name, np.isnan(values), levels, is_new=is_new)
+            if options.missing == "refuse" and (gaps := np.isnan(values)).any():
+                fault = self._describe_gaps(gaps, levels)
+                raise InputError(f"{self.source}, {name!r} lacks {fault}. Add them{advice}.")
             cells = values if len(levels) > 1 else values[:, 0]
             columns.append(Column(self.source, name, cells, tuple(map(str, levels)) or None))
         ids = Column(self.source, "", text_cells(self.ids))
@@ -194,16 +189,9 @@ class Rows:
             filled[at] = True
         return values
 
-    def _refuse_gaps(self, model: str, gaps: Bools, levels: list[float], *, is_new: bool) -> None:
-        place, advice = f"{self.source}, {model!r}", "" if is_new else f", {MISSING_ADVICE}"
-        if levels and (lacking := [f"{q:g}" for q in np.array(levels)[gaps.all(0)]]):
-            choose = "" if is_new else ", choose levels in the option `quantiles`"
-            raise InputError(
-                f"{place} lacks the levels {listing(lacking)}. Add them{choose}{advice}."
-            )
-        if len(rows := np.flatnonzero(gaps.any(1))):
-            level = f" at the level {levels[gaps[rows[0]].argmax()]:g}" if levels else ""
-            raise InputError(
-                f"{place} lacks {len(rows):,} of the {len(gaps):,} forecasts, such as "
-                f"{self.ids[rows[0]]!r}{level}. Add them{advice}."
-            )
+    def _describe_gaps(self, gaps: Bools, levels: list[float]) -> str:
+        if levels and gaps.all(0).any():
+            return f"the levels {listing(f'{q:g}' for q in np.array(levels)[gaps.all(0)])}"
+        rows = np.flatnonzero(gaps.any(1))
+        at = f" at the level {levels[gaps[rows[0]].argmax()]:g}" if levels else ""
+        return f"{len(rows):,} of the {len(gaps):,} forecasts, such as {self.ids[rows[0]]!r}{at}"
