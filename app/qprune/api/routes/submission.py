@@ -91,8 +91,7 @@ def _resolved(spec: Spec, summary: Summary, sent: Spec) -> Spec:
 
 def _named_job(caller: Caller, field: str, job_id: str) -> Job:
     try:
-        get = jobs.get_settled_job if field == "continue_from" else jobs.get_job
-        return get(caller.db, caller.tenant, job_id)
+        return jobs.get_job(caller.db, caller.tenant, job_id)
     except NotFoundError as error:
         raise ProblemError(Kind.NOT_FOUND, f"{field}: {error}") from error
 
