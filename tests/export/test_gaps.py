@@ -98,7 +98,7 @@ def with_nulls(column):
 
 
 def as_json(recipe, rows):
-    return json.loads(b"".join(json_pieces(Answer.of(recipe, rows))))
+    return json.loads(b"".join(json_pieces(Answer(recipe, rows))))
 
 
 @pytest.mark.parametrize(("combiner", "task"), CASES)
@@ -124,7 +124,7 @@ def test_the_recipe_the_module_and_the_readers_agree_with_the_twin(combiner, tas
             assert_same(answer["probabilities"] or answer["predictions"], numbers)
             assert (answer["absent"], answer["predictions"][0]) == (absent, None)
             assert not recipe.classes or answer["predictions"] == decided
-        table = b"".join(csv_pieces(Answer.of(recipe, rows))).decode()
+        table = b"".join(csv_pieces(Answer(recipe, rows))).decode()
         header, first, *_ = csv.reader(io.StringIO(table))
         assert (header[-1], first[1], json.loads(first[-1])) == ("absent", "", absent[0])
 

@@ -55,7 +55,7 @@ def predict(
     for by_model in ("values_by_model", "class_by_model"):
         merged[by_model] = {names.get(name, name): own for name, own in merged[by_model].items()}
     rows = read_new_values(files, recipe, stored.model_copy(update=merged))
-    answer = Answer.of(recipe, rows)
+    answer = Answer(recipe, rows)
     print_report(rows.report)
     as_json = as_json or (out is not None and out.suffix.lower() == ".json")
     data = b"".join([*json_pieces(answer), b"\n"] if as_json else csv_pieces(answer))

@@ -26,9 +26,9 @@ from qprune.formats.layouts.training_rows import without_training_rows
 from qprune.formats.new_rows import NewRows, pick_members, wanted_models, with_blank_rows
 from qprune.formats.new_rows.cascade import follow_cascade
 from qprune.formats.options import Options
-from qprune.formats.readers.archives import as_paths, path_entries, upload_entries
+from qprune.formats.readers.archives import as_paths, path_entries
 from qprune.formats.readers.array_axes import orient, orient_labels, orient_new
-from qprune.formats.readers.dispatch import read_tables
+from qprune.formats.readers.dispatch import FileReader
 from qprune.formats.readers.objects import (
     array_models,
     check_indexes,
@@ -40,7 +40,7 @@ from qprune.formats.readers.objects import (
     with_index_keys,
 )
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import NO_CAPS, Caps, CapUsage
+from qprune.formats.tables.caps import NO_CAPS, Caps
 from qprune.formats.tables.table import File, LibraryPart, Table
 from qprune.formats.tables.vocabulary import is_id_header
 
@@ -56,9 +56,9 @@ def read_files(
     read: Reader | None = None,
 ) -> Reading:
     """Read an upload."""
-    report, usage = Report(), CapUsage(caps)
-    tables = _file_tables(predictions, options, report, usage)
-    label_tables = _file_tables([labels], options, report, usage) if labels else []
+    reader = FileReader(options, report := Report(), caps)
+    tables = reader.read_uploads(predictions)
+    label_tables = reader.read_uploads([labels]) if labels else []
     return (read or read_library)(tables, label_tables, options, report, caps)
 
 
@@ -71,21 +71,21 @@ def read_values(
 ) -> Reading:
     """Read a mapping from model name to values, a data frame, an array, or paths."""
     caps = caps.ignoring(options.ignore_columns)
-    report, usage = Report(), CapUsage(caps)
+    reader = FileReader(options, report := Report(), caps)
     labels = with_index_keys(labels)
     check_indexes(predictions, labels)
     own = Path(labels) if isinstance(labels, str | os.PathLike) else None
     if labels is None:
         label_tables = []
     elif own:
-        label_tables = read_tables(path_entries([own], usage), options, report, usage)
+        label_tables = reader.read(path_entries([own]))
     elif is_frame(labels):
         label_tables = [named_table("labels", labels, caps)]
     else:
         label_tables = [Table("labels", [to_column("labels", "", labels, caps)])]
     rows = len(label_tables[0].columns[0]) if label_tables and label_tables[0].columns else None
     if paths := as_paths(predictions):
-        tables = read_tables(path_entries(paths, usage, own), options, report, usage)
+        tables = reader.read(path_entries(paths, own))
     else:
         tables = _value_tables(predictions, lambda _: True, rows, report, caps)
     return (read or read_library)(tables, label_tables, options, report, caps)
@@ -97,7 +97,7 @@ def read_new_files(
     """Read an ensemble's members from files. `options` are those of the upload's `Reading`."""
     options, caps = _for_new_rows(recipe, options, caps)
     report = Report()
-    tables = _file_tables(files, options, report, CapUsage(caps))
+    tables = FileReader(options, report, caps).read_uploads(files)
     return _read_new(tables, recipe, options, report, caps)
 
 
@@ -114,8 +114,7 @@ def read_new_values(
             if own is not None and not (isinstance(own, list) and not own)
         }
     if paths := as_paths(predictions):
-        usage = CapUsage(caps)
-        tables = read_tables(path_entries(paths, usage), options, report, usage)
+        tables = FileReader(options, report, caps).read(path_entries(paths))
         return _read_new(tables, recipe, options, report, caps)
     members = {normalise_name(member.model) for member in recipe.lineup}
     # A member's score may be for the predicted class, which is then needed too.
@@ -256,9 +255,3 @@ def _value_tables(
     report.layout = "array"
     report.note("The array's models were named model_0, model_1 and so on.")
     return [Table("predictions", array_models("predictions", value, rows, caps), keyed=True)]
-
-
-def _file_tables(
-    files: Sequence[File], options: Options, report: Report, usage: CapUsage
-) -> list[Table]:
-    return read_tables(upload_entries(files, usage), options, report, usage)

@@ -23,7 +23,7 @@ def pack_keys(roles: Mapping[Role, Column]) -> bytes:
     keys = {role: roles[role] for role in KEY_ROLES if role in roles and roles[role].width == 1}
     if not keys:
         return b""
-    arrays = [_to_arrow(column) for column in keys.values()]
+    arrays = [column.to_arrow() for column in keys.values()]
     schema = pa.schema(
         pa.field(role, array.type, metadata={"name": column.name, "decimal": column.decimal})
         for (role, column), array in zip(keys.items(), arrays, strict=True)
@@ -77,7 +77,7 @@ def find_keys(known: Column, sent: Column) -> tuple[Ints, Ints]:
     """For each known key its first row in `sent` or -1, and the same for each key of `sent`."""
     sent.distinct  # noqa: B018 (It refuses a key that is missing.)
     both = append_keys(known, sent)
-    cells = pc.utf8_trim_whitespace(both.cells) if both.is_text else _to_arrow(both)
+    cells = pc.utf8_trim_whitespace(both.cells) if both.is_text else both.to_arrow()
     rows = pc.index_in(cells, cells[len(known) :]).fill_null(-1).to_numpy()
     return rows[: len(known)], rows[len(known) :]
 
@@ -92,16 +92,7 @@ def _unusual_numerals(texts: Any) -> dict[object, str]:
 
 def _as_text(column: Column, spelled: dict[object, str]) -> Any:
     if column.is_text or (column.cells.dtype.kind in "iu" and not spelled):
-        return _to_arrow(column).cast(pa.string())
+        return column.to_arrow().cast(pa.string())
     names, codes = column.spellings
-    return text_cells([spelled.get(parse_decimal(name), name) for name in names]).take(
-        codes.ravel()
-    )
-
-
-def _to_arrow(column: Column) -> Any:
-    if column.is_text:
-        return column.cells
-    cells = column.cells.ravel()
-    is_rare_float = cells.dtype.kind == "f" and cells.itemsize not in (4, 8)
-    return pa.array(cells.astype(float if is_rare_float else cells.dtype.newbyteorder("=")))
+    texts = text_cells([spelled.get(parse_decimal(name), name) for name in names])
+    return texts.take(codes.ravel())

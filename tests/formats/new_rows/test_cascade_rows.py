@@ -67,7 +67,7 @@ LAYOUTS = {
 
 def answer_to(recipe, given, **options):
     read = read_new_files if isinstance(given, list) else read_new_values
-    return Answer.of(recipe, read(given, recipe, Options(values="probabilities", **options)))
+    return Answer(recipe, read(given, recipe, Options(values="probabilities", **options)))
 
 
 @pytest.mark.parametrize("task", CLASSES)
@@ -81,7 +81,7 @@ def test_values_that_a_row_does_not_need_change_nothing(task, layout, missing):
         given = LAYOUTS[layout](spoiled(columns, ran, junk), task, ran)
         answer = answer_to(recipe, given, missing=missing)
         assert answer.probabilities == pytest.approx(recipe.predict_proba(columns), abs=1e-12)
-        assert list(map(list, answer.ran)) == ran
+        assert list(map(list, answer.model_lists["ran"])) == ran
         assert not answer.report.warnings
 
 
@@ -107,14 +107,15 @@ def test_numbered_columns_that_cannot_be_read_do_not_pass_for_an_absent_model():
 def test_a_model_that_no_row_needs_may_be_absent():
     for others in ({}, {"linear": None, "forest": []}, {"linear": [[], []]}):
         answer = answer_to(make_cascade("binary"), {"tree": [0.001, 0.999], **others})
-        assert answer.ran.tolist() == [("tree",), ("tree",)]
+        assert answer.model_lists["ran"].tolist() == [("tree",), ("tree",)]
 
 
 def test_words_on_the_first_line_of_values_are_no_part_of_the_header():
     file = File(
         "new.csv", io.BytesIO(b"tree,linear,forest\n1,skipped,unused\n0.5,0.6,0.7\n0.5,0.4,0.3\n")
     )
-    assert [len(models) > 1 for models in answer_to(make_cascade("binary"), [file]).ran] == [
+    ran = answer_to(make_cascade("binary"), [file]).model_lists["ran"]
+    assert [len(models) > 1 for models in ran] == [
         False,
         True,
         True,

@@ -1,13 +1,15 @@
 """Headers: under titles, in several rows, like data, or absent."""
 
+import io
+
+import openpyxl
 import pytest
 
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.readers.csv_file import read_csv
-from qprune.formats.readers.grid import grid_table
+from qprune.formats.readers.dispatch import FileReader
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import NO_CAPS, CapUsage
+from qprune.formats.tables.caps import NO_CAPS
 from tests.formats.uploads import file, read
 
 ROWS = "7,0.25,0.75,0.4,0.6\n8,0.5,0.5,0.9,0.1\n9,0.3,0.7,1,0\n"
@@ -41,8 +43,17 @@ HEADERS = {
 }
 
 
-def columns(text):
-    return read_csv(file("oof.csv", text), Options(), Report(), CapUsage(NO_CAPS))[0].columns
+def columns(content):
+    reader = FileReader(Options(), Report(), NO_CAPS)
+    return reader.read_uploads([file("oof", content)])[0].columns
+
+
+def sheet(grid):
+    book, stream = openpyxl.Workbook(), io.BytesIO()
+    for row in grid:
+        book.active.append(row)
+    book.save(stream)
+    return stream.getvalue()
 
 
 def typed(cell):
@@ -64,14 +75,14 @@ def test_a_header_names_the_columns_and_takes_no_row(form):
 def test_a_grid_of_typed_cells_has_the_same_header(form):
     header, names = HEADERS[form]
     grid = [list(map(typed, line.split(","))) for line in (header + ROWS).splitlines()]
-    found = grid_table("sheet", grid, None, Options(), Report(), NO_CAPS).columns
+    found = columns(sheet(grid))
     assert [column.name for column in found] == names
     assert found[1].numbers.tolist() == [0.25, 0.5, 0.3]
 
 
 def test_a_grid_may_mix_numbers_with_typed_text():
     grid = [["Title"], [], [None, "y", "rf"], [None, True, "12,5%"], [], [None, False, 0.5]]
-    labels, model = grid_table("sheet", grid, None, Options(), Report(), NO_CAPS).columns
+    labels, model = columns(sheet(grid))
     assert (labels.distinct[0], model.numbers.tolist()) == (["True", "False"], [0.125, 0.5])
 
 

@@ -144,7 +144,7 @@ async def predict(
         _, recipe, stored = _picked(caller, job_id, pick)
         options = stored.model_copy(update={"missing": recipe.missing})
         rows = read_isolated(partial(read_new_rows, recipe, options), caller.service.caps, body)
-        answer = Answer.of(recipe, rows)
+        answer = Answer(recipe, rows)
         if _prefers_csv(request.headers.get("accept", "")):
             media_type, pieces = "text/csv", csv_pieces(answer)
         else:

@@ -103,7 +103,7 @@ def _read_in_subprocess(read: Callable[[Caps, Body], T], caps: Caps, body: Body)
     # The fork server imports the readers once, so that a child starts in milliseconds.
     context = multiprocessing.get_context("forkserver")
     # Arrow would import pandas, where installed, in every child.
-    readers = ["qprune.api.uploads.bodies", "qprune.formats.readers.arrow_file"]
+    readers = ["qprune.api.uploads.bodies", "pyarrow.parquet"]
     context.set_forkserver_preload([*readers, "pandas", __name__])
     descriptor = body.file.fileno()
     body.file.flush()

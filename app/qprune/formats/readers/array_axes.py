@@ -10,12 +10,14 @@ import numpy as np
 from qprune.engine.arrays import Array
 from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE
 from qprune.errors import InputError
+from qprune.formats.readers.input_file import InputFile
 from qprune.formats.readers.objects import check_lengths, to_column
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table
 from qprune.formats.tables.vocabulary import is_label_header, names_no_model
+from qprune.text import printable
 
 SAMPLE_SIZE = 2000
 """The rows by which values are judged to be probabilities."""
@@ -27,15 +29,17 @@ class Arrays(Table):
     """A table whose columns are arrays as they were saved, until `orient` has seen the labels."""
 
 
-def bare_column(source: str, name: str, array: Array, caps: Caps) -> Column:
-    """An array of up to three axes as a column of `Arrays`."""
-    column = Column(source, name, array)
-    if not 1 <= array.ndim <= 3 or not array.size:
-        raise InputError(
-            f"{column.place()} has the shape {list(array.shape)}. Save [rows], [rows, classes], "
-            "[models, rows] or [models, rows, classes]."
-        )
-    return to_column(source, name, array, caps) if array.ndim == 1 else column
+def bare_arrays(file: InputFile, arrays: dict[str, Array]) -> Arrays:
+    """Arrays of up to three axes, by name."""
+    columns = [Column(file.name, printable(name), array) for name, array in arrays.items()]
+    for column in columns:
+        if not 1 <= column.cells.ndim <= 3 or not column.cells.size:
+            raise InputError(
+                f"{column.place()} has the shape {list(column.cells.shape)}. Save [rows], "
+                "[rows, classes], [models, rows] or [models, rows, classes]."
+            )
+    columns = [file.column(c.name, c.cells) if c.cells.ndim == 1 else c for c in columns]
+    return Arrays(file.name, columns, file.stem)
 
 
 def sum_tolerance(classes: int) -> float:

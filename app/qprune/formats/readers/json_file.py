@@ -7,12 +7,11 @@ from typing import Any
 import jiter
 
 from qprune.errors import InputError
-from qprune.formats.options import Options
+from qprune.formats.readers.input_file import InputFile
 from qprune.formats.readers.json_shapes import to_tables
-from qprune.formats.report import Report
-from qprune.formats.tables.caps import CapUsage, TooLargeError
-from qprune.formats.tables.errors import NotATableError
-from qprune.formats.tables.table import File, Table
+from qprune.formats.readers.skipping import NotATableError
+from qprune.formats.tables.caps import TooLargeError
+from qprune.formats.tables.table import Table
 from qprune.text import printable
 
 JSON_START = re.compile(rb'\s*(\{\s*["}]|\[\s*([\[\]{"\d-]|true|false|null|NaN))')
@@ -25,20 +24,17 @@ _VALUE_BYTES, _CONTAINER_BYTES = 32, 128
 _FEWEST_ROWS = 10
 
 
-def read_json(file: File, options: Options, report: Report, usage: CapUsage) -> list[Table]:
+def read_json(file: InputFile) -> list[Table]:
     """The tables in a JSON document, or in several that follow one another."""
     data = file.stream.read()
     values, containers = data.count(b","), data.count(b"[") + data.count(b"{")
-    usage.check("cells", values, file.name)
-    usage.check("unpacked_bytes", values * _VALUE_BYTES + containers * _CONTAINER_BYTES, file.name)
+    file.check("cells", values)
+    file.check("unpacked_bytes", values * _VALUE_BYTES + containers * _CONTAINER_BYTES)
     document = _parse(file.name, data)
     try:
-        return to_tables(file, document, report, usage)
+        return to_tables(file, document)
     except RecursionError:
-        raise InputError(
-            f"{file.name} is nested too deeply. Save one object that maps each model's name to a "
-            "list of its predictions."
-        ) from None
+        raise InputError(f"{file.name} is nested too deeply. Save a list for each model.") from None
     except InputError as error:
         if isinstance(error, TooLargeError) or _has_rows(document):
             raise

@@ -1,11 +1,13 @@
 """Python values and parsed JSON as tables: mappings, data frames and arrays."""
 
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from qprune.engine.arrays import Ints
 from qprune.engine.recipe.inputs import class_headers
 from qprune.errors import InputError
 from qprune.formats.tables.caps import Caps
@@ -15,6 +17,8 @@ from qprune.formats.tables.table import Column, Table, text_cells
 from qprune.text import is_storable, printable
 
 _SHAPES = "Give each row one number, one class name or one list of class probabilities."
+_ONE_EACH = "Give every row one value for each class."
+_LISTS = (list, tuple, np.ndarray)
 
 
 def is_frame(value: object) -> bool:
@@ -113,68 +117,29 @@ def array_models(source: str, value: Any, rows: int | None, caps: Caps) -> list[
 
 def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
     """One model's values, or the labels, as a column."""
-    if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "biuf":
-        column = Column(source, name, value)
-        caps.check("rows", len(value), column.place())
-        return column
-    if caps.ignores(name) and not isinstance(value, str | Mapping) and hasattr(value, "__len__"):
-        return _unparsed(source, name, value)
-    column = Column(source, name, np.empty(0))
+    column = Column(source, name, ())
     if is_frame(value):
         whole = to_column(source, name, value.to_numpy(), caps)
-        named = class_headers(value) is not None
+        named = class_headers(value) is not None and not caps.ignores(name)
         return replace(whole, classes=tuple(map(cell_text, value.columns))) if named else whole
-    if hasattr(value, "isna") and (gaps := np.asarray(value.isna())).any():
-        value = [None if gap else cell for gap, cell in zip(gaps.flat, value, strict=False)]
-    if isinstance(value, np.ma.MaskedArray):
-        value = value.tolist()
-    if hasattr(value, "__array__"):
-        value = np.asarray(value)
-    if isinstance(value, str | bytes) or not (
-        isinstance(value, Sequence) or getattr(value, "shape", ()) != ()
-    ):
+    if (rows := _as_rows(value)) is None:
         raise InputError(f"{column.place()} is not a list. {_SHAPES}")
-    caps.check("rows", len(value), column.place())
-    cells: Any
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        cells = _check_shape(column, value)
-    elif isinstance(value, np.ndarray) and value.dtype.kind in "Mm":
-        cells = _text(column, [None if np.isnat(v) else str(v) for v in value.ravel()])
-    else:
-        is_text = isinstance(value, np.ndarray) and value.dtype.kind in "US"
-        rows = value.tolist() if is_text else list(value)
-        try:
-            cells = _check_shape(column, _from_rows(column, rows))
-        except InputError:
-            if not caps.partly_read:
-                raise
-            cells = text_cells([_as_written(cell) for cell in rows])
-    return replace(column, cells=cells)
-
-
-def _unparsed(source: str, name: str, value: Any) -> Column:
-    """An ignored column. Its plain cells stay, for a preview to show."""
-    if isinstance(kind := getattr(value, "dtype", None), np.dtype) and kind.kind in "biuf":
-        return Column(source, name, np.asarray(value) if value.ndim == 1 else np.zeros(len(value)))
-    rows = value.to_numpy() if is_frame(value) else value
-    texts = [_as_written(cell) if np.isscalar(cell) else "" for cell in rows]
-    return Column(source, name, text_cells(texts))
-
-
-def _check_shape(column: Column, cells: Any) -> Any:
-    """Text as it is, and numbers as [rows] or [rows, classes]."""
-    if not isinstance(cells, np.ndarray):
-        return cells
-    if cells.ndim > 2 or 0 in cells.shape[1:]:
-        raise InputError(f"{column.place()} has the shape {list(cells.shape)}. {_SHAPES}")
-    return cells[:, 0] if cells.shape[1:] == (1,) else cells
+    caps.check("rows", len(rows), column.place())
+    if caps.ignores(name):
+        return Column(source, name, _unparsed(rows))
+    try:
+        return Column(source, name, _cells(column, rows))
+    except InputError:
+        if isinstance(rows, np.ndarray) or not caps.partly_read:
+            raise
+        return Column(source, name, text_cells([_as_written(cell) for cell in rows]))
 
 
 def check_lengths(columns: list[Column]) -> None:
     """Refuse columns of one table that differ in length, blaming the odd one."""
     lengths = [len(column) for column in columns]
     if len(set(lengths)) > 1:
-        usual = columns[lengths.index(max(dict.fromkeys(lengths), key=lengths.count))]
+        usual = columns[lengths.index(statistics.mode(lengths))]
         odd = next(column for column in columns if len(column) != len(usual))
         raise InputError(
             f"{odd.place()} has {len(odd):,} rows but {usual.name or usual.source!r} has "
@@ -182,78 +147,98 @@ def check_lengths(columns: list[Column]) -> None:
         )
 
 
+def check_widths(place: str, widths: Ints, advice: str = _ONE_EACH) -> None:
+    """Refuse rows whose lists differ in length. A missing row has the width -1."""
+    rows = np.flatnonzero(widths >= 0)
+    if len(odd := rows[widths[rows] != widths[rows[:1]]]):
+        raise InputError(
+            f"{place}, row {odd[0] + 1} has {widths[odd[0]] or 'no list of'} values but row "
+            f"{rows[0] + 1} has {widths[rows[0]] or 'no list'}. {advice}"
+        )
+
+
 def header(name: object) -> str:
     """A column's name. pandas has a tuple for a column of a two-level header."""
-    return (
-        "_".join(filter(None, map(cell_text, name))) if isinstance(name, tuple) else cell_text(name)
-    )
+    levels = name if isinstance(name, tuple | list) else [name]
+    return "_".join(filter(None, map(cell_text, levels)))
 
 
-def _from_rows(column: Column, rows: list[Any]) -> Any:
-    kinds = set(map(type, rows))
-    if not any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
-        if all(
-            issubclass(kind, int | float | np.integer | np.floating | np.bool_) for kind in kinds
-        ):
-            cells = np.array(rows)
-            if cells.dtype.kind in "biuf":
-                return cells
-        return _text(column, rows)
-    if kinds & {type(None), float}:  # One None or NaN stands for a whole row.
-        first = next(row for row in rows if isinstance(row, list | tuple | np.ndarray))
-        gap = np.full(len(first) if np.iterable(first) else 1, np.nan)
-        rows = [gap if r is None or (isinstance(r, float) and np.isnan(r)) else r for r in rows]
-    widths = [len(row) if isinstance(row, list | tuple) or np.ndim(row) else None for row in rows]
-    if len(set(widths)) > 1:
-        row = next(i for i, width in enumerate(widths) if width != widths[0])
-        raise InputError(
-            f"{column.place(row)} has {widths[row] or 'no list of'} values but row 1 has "
-            f"{widths[0] or 'a single one'}. Give every row one value for each class."
-        )
-    if widths[0] == 1:
-        return _from_rows(column, [row[0] for row in rows]) if _flat(rows) else _refuse(column, 0)
-    kind = np.float32 if getattr(rows[0], "dtype", None) == np.float32 else np.float64
-    if (cells := _floats(rows, kind)) is None:
-        _refuse(column, next((i for i, row in enumerate(rows) if _floats(row, kind) is None), 0))
-    return cells
-
-
-def _as_written(cell: Any) -> str:
-    """Any cell as text, from which `parse_lists` gets a list of numbers back."""
-    if isinstance(cell, list | tuple) or np.ndim(cell):
-        numbers = _floats(cell, np.float64)
-        return "[?]" if numbers is None or numbers.ndim != 1 else str(numbers.tolist())
-    try:
-        return printable(cell_text(cell))
-    except ValueError:  # str() refuses a huge integer.
-        return "?"
-
-
-def _flat(rows: list[Any]) -> bool:
-    return not any(isinstance(row[0], list | tuple | np.ndarray) for row in rows)
-
-
-def _floats(rows: Any, kind: type) -> Any:
+def as_floats(rows: Any, kind: type = np.float64) -> Any:
+    """Nested lists as an array, or None if they are ragged or not numbers."""
     try:
         return np.array(rows, kind)
     except (ValueError, TypeError, OverflowError):
         return None
 
 
-def _refuse(column: Column, row: int) -> None:
-    raise InputError(f"{column.place(row)} is not a usable value. {_SHAPES}")
+def _as_rows(value: Any) -> Any:
+    """An array of numbers; or a sequence, with None for what is missing; or None if neither."""
+    if not hasattr(value, "__array__"):
+        return value if isinstance(value, Sequence) and not isinstance(value, str | bytes) else None
+    if not (array := np.asarray(value)).ndim:
+        return None
+    if isinstance(value, np.ma.MaskedArray):
+        return value.tolist()
+    is_plain = array.dtype.kind in "biuf" and isinstance(getattr(value, "dtype", None), np.dtype)
+    if not is_plain and hasattr(value, "isna") and (gaps := np.asarray(value.isna())).any():
+        return [None if gap else cell for gap, cell in zip(gaps, value, strict=True)]
+    if array.dtype.kind in "Mm":
+        return [None if np.isnat(moment) else str(moment) for moment in array.ravel()]
+    return array if array.dtype.kind in "biuf" else array.tolist()
 
 
-def _text(column: Column, rows: list[Any]) -> Any:
-    texts = []
-    for row, cell in enumerate(rows):
-        huge = isinstance(cell, int) and cell.bit_length() > 4000  # str() refuses those.
-        if huge or isinstance(cell, Mapping | set):
-            _refuse(column, row)
-        if not is_storable(text := cell_text(cell)):
-            raise InputError(
-                f"{column.place(row)} holds a NUL character or invalid Unicode (a lone surrogate). "
-                "Remove that character."
-            )
-        texts.append(text)
-    return text_cells(texts)
+def _unparsed(rows: Any) -> Any:
+    """An ignored column's plain cells, for a preview to show."""
+    if isinstance(rows, np.ndarray):
+        return rows if rows.ndim == 1 else np.zeros(len(rows))
+    return text_cells([_as_written(cell) if np.isscalar(cell) else "" for cell in rows])
+
+
+def _cells(column: Column, rows: Any) -> Any:
+    """Numbers as [rows] or [rows, classes], and anything else as text."""
+    if isinstance(rows, np.ndarray):
+        if rows.ndim > 2 or 0 in rows.shape[1:]:
+            raise InputError(f"{column.place()} has the shape {list(rows.shape)}. {_SHAPES}")
+        return rows[:, 0] if rows.shape[1:] == (1,) else rows
+    kinds = set(map(type, rows))
+    if not any(issubclass(kind, _LISTS) for kind in kinds):
+        are_numbers = all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds)
+        if are_numbers and (cells := np.array(rows)).dtype.kind in "biuf":
+            return cells
+        return text_cells([_text(column, row, cell) for row, cell in enumerate(rows)])
+    if kinds & {type(None), float}:  # One None or NaN stands for a whole row.
+        first = next(row for row in rows if isinstance(row, _LISTS))
+        gap = np.full(len(first) if np.iterable(first) else 1, np.nan)
+        rows = [gap if r is None or (isinstance(r, float) and np.isnan(r)) else r for r in rows]
+    widths = [len(row) if isinstance(row, list | tuple) or np.ndim(row) else 0 for row in rows]
+    check_widths(column.place(), np.array(widths))
+    if widths[0] == 1 and not any(isinstance(row[0], _LISTS) for row in rows):
+        return _cells(column, [row[0] for row in rows])
+    kind = np.float32 if getattr(rows[0], "dtype", None) == np.float32 else np.float64
+    if (cells := as_floats(rows, kind)) is None:
+        row = next((i for i, row in enumerate(rows) if as_floats(row, kind) is None), 0)
+        raise InputError(f"{column.place(row)} is not a usable value. {_SHAPES}")
+    return _cells(column, cells)
+
+
+def _text(column: Column, row: int, cell: object) -> str:
+    huge = isinstance(cell, int) and cell.bit_length() > 4000  # str() refuses those.
+    if huge or isinstance(cell, Mapping | set):
+        raise InputError(f"{column.place(row)} is not a usable value. {_SHAPES}")
+    if not is_storable(text := cell_text(cell)):
+        raise InputError(
+            f"{column.place(row)} holds a NUL character or invalid Unicode (a lone surrogate). "
+            "Remove that character."
+        )
+    return text
+
+
+def _as_written(cell: Any) -> str:
+    """Any cell as text, from which `parse_lists` gets a list of numbers back."""
+    if isinstance(cell, list | tuple) or np.ndim(cell):
+        numbers = as_floats(cell)
+        return "[?]" if numbers is None or numbers.ndim != 1 else str(numbers.tolist())
+    try:
+        return printable(cell_text(cell))
+    except ValueError:  # str() refuses a huge integer.
+        return "?"

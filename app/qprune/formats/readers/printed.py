@@ -9,9 +9,9 @@ from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.readers.csv_file import read_csv
-from qprune.formats.report import Report
-from qprune.formats.tables.caps import CapUsage
-from qprune.formats.tables.table import Column, File, Table, text_cells
+from qprune.formats.readers.input_file import InputFile
+from qprune.formats.readers.objects import check_widths
+from qprune.formats.tables.table import Column, Table, text_cells
 
 LIBSVM_START = re.compile(rb"\s*labels( [+-]?\d+){2,} *[\r\n]")
 WEKA_HEADER = re.compile(
@@ -28,13 +28,11 @@ _CLASSIFIED = re.compile(
 _REGRESSED = re.compile(rf"\d+ +({_NUMBER}) +({_NUMBER}) +({_NUMBER}){_ATTRIBUTES}")
 
 
-def read_libsvm(file: File, options: Options, report: Report, usage: CapUsage) -> list[Table]:
+def read_libsvm(file: InputFile) -> list[Table]:
     """`svm-predict -b 1` lists the classes, then each row's predicted class and probabilities."""
-    start = file.stream.tell()
-    above = file.stream.read(4096).partition(b"labels")[0]
-    file.stream.seek(start + len(above))
-    (table,) = read_csv(file, Options(separator=" ", header_row=1), report, usage)
-    if options.label_column == "labels":
+    file.stream.seek(file.stream.tell() + len(file.stream.read(4096).partition(b"labels")[0]))
+    (table,) = read_csv(replace(file, options=Options(separator=" ", header_row=1)))
+    if file.options.label_column == "labels":
         return [table]
     first, *rest = table.columns
     classes = tuple(column.name for column in rest)
@@ -42,44 +40,42 @@ def read_libsvm(file: File, options: Options, report: Report, usage: CapUsage) -
     chosen = cells[np.arange(len(cells)), first.class_positions(Classes(classes))]
     if (chosen < cells.max(axis=1)).any():
         return [table]  # These are true labels, as LIBSVM always predicts the likeliest class.
-    report.note(
+    file.report.note(
         "Files that begin with 'labels' and the classes were read as LIBSVM output, whose first "
         "field is the predicted class. If that field is the true class, set `label_column` to "
         "'labels'."
     )
-    return [replace(table, columns=[Column(file.name, "", cells, classes)])]
+    return [file.table([Column(file.name, "", cells, classes)])]
 
 
-def read_weka(file: File, options: Options, report: Report, usage: CapUsage) -> list[Table]:
+def read_weka(file: InputFile) -> list[Table]:
     """Weka's plain text, as the table that its CSV output would be."""
     text = file.stream.read()
-    headers = list(WEKA_HEADER.finditer(text))
-    if len(headers) != 1:
+    if len(headers := list(WEKA_HEADER.finditer(text))) != 1:
         raise InputError(
             f"{file.name} holds {len(headers)} tables of Weka's predictions. Keep the one of "
             "the test or cross-validation rows, and save each run to a file of its own."
         )
-    header = headers[0]
-    kind = (header["kind"] or b"error").decode()
-    lines = [own for line in text[header.end() :].splitlines() if (own := line.decode().strip())]
-    usage.caps.check("rows", len(lines), file.name)
-    rows = _weka_rows(file.name, lines, _REGRESSED if kind == "error" else _CLASSIFIED)
+    kind, listed = (name.decode() for name in headers[0].groups(b""))
+    lines = [
+        own for line in text[headers[0].end() :].splitlines() if (own := line.decode().strip())
+    ]
+    file.check("rows", len(lines))
+    rows = _weka_rows(file.name, lines, _CLASSIFIED if kind else _REGRESSED)
     actual, predicted, numbers, attributes = zip(*rows, strict=True)
-    spread = _fields(file.name, numbers, ",| +")
+    first, *others = _fields(file.name, numbers, ",| +")
     named = [("inst#", [""] * len(rows)), ("actual", actual), ("predicted", predicted)]
-    named += zip([kind, *[""] * (len(spread) - 1)], spread, strict=True)
-    if header["attributes"]:
-        names = header["attributes"].decode().split(",")
-        named += zip(names, _fields(file.name, attributes, ","), strict=False)
-    usage.spend("cells", len(rows) * len(named), file.name)
-    columns = [Column(file.name, name, text_cells(list(cells))) for name, cells in named]
-    return [Table(file.name, columns, file.stem)]
+    named += [(kind or "error", first), *(("", cells) for cells in others)]
+    if listed:
+        named += zip(listed.split(","), _fields(file.name, attributes, ","), strict=False)
+    file.spend("cells", len(rows) * len(named))
+    return [file.table([Column(file.name, name, text_cells(list(own))) for name, own in named])]
 
 
 def _weka_rows(name: str, lines: list[str], row: re.Pattern[str]) -> list[tuple[str, ...]]:
     """The cells of the table's lines, without the summary that may follow them."""
     matches = [row.fullmatch(line) for line in lines]
-    end = next((i for i, match in enumerate(matches) if not match), len(lines))
+    end = [*matches, None].index(None)
     if end < len(lines) and (lines[end][0].isdigit() or any(matches[end:])):
         raise InputError(
             f"{name}, row {end + 1}: {lines[end][:60]!r} is not one of Weka's predictions. "
@@ -93,10 +89,6 @@ def _weka_rows(name: str, lines: list[str], row: re.Pattern[str]) -> list[tuple[
 def _fields(name: str, cells: tuple[str, ...], separator: str) -> list[tuple[str, ...]]:
     """Cells that each hold a list, as columns."""
     rows = [re.split(separator, cell) for cell in cells]
-    for at, row in enumerate(rows):
-        if len(row) != len(rows[0]):
-            raise InputError(
-                f"{name}, row {at + 1} has {len(row)} values in {cells[at][:60]!r} but row 1 has "
-                f"{len(rows[0])}. Correct it, or save the predictions again with Weka's CSV output."
-            )
+    advice = "Correct it, or save the predictions again with Weka's CSV output."
+    check_widths(name, np.array(list(map(len, rows))), advice)
     return list(zip(*rows, strict=True))

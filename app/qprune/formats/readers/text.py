@@ -4,13 +4,14 @@ import codecs
 import io
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import BinaryIO
 
 import chardet
 
 from qprune.errors import InputError
-from qprune.formats.tables.table import File
+from qprune.formats.readers.input_file import InputFile
 
 # With more code pages to choose from, chardet takes a short French file for a Russian one.
 _ENCODINGS = ("ascii", "utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
@@ -32,7 +33,7 @@ def encoding_of(data: bytes, among: Sequence[str] = _ENCODINGS) -> str:
     return "utf-8" if found is None or found == "ascii" else found
 
 
-def to_utf8(file: File, encoding: str) -> File:
+def to_utf8(file: InputFile, encoding: str) -> InputFile:
     """The file as UTF-8, its stream just past any byte order mark. UTF-8 is not copied."""
     utf8 = file.stream if encoding == "utf-8" else io.BytesIO()
     file.stream.seek(0)
@@ -53,4 +54,4 @@ def to_utf8(file: File, encoding: str) -> File:
     utf8.seek(0)
     head = utf8.read(64)
     utf8.seek(len(head) - len(re.sub(rb"^(\xef\xbb\xbf)+", b"", head)))
-    return File(file.name, utf8)
+    return replace(file, stream=utf8)

@@ -1,10 +1,9 @@
 """Limits on an upload's size."""
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from qprune.engine.recipe.inputs import normalise_name
@@ -56,24 +55,3 @@ NO_CAPS = Caps()
 
 USUAL_MOST_CLASSES = 2_000
 """No cap, but evidence: more different numbers than this are features or quantities, as a rule."""
-
-
-@dataclass
-class CapUsage:
-    """What all the files of one request have used of the caps."""
-
-    caps: Caps
-    used: Counter[str] = field(default_factory=Counter)
-
-    def check(self, cap: str, count: int, place: str) -> None:
-        """Refuse a count for which there is no room left."""
-        self.caps.check(cap, self.used[cap] + count, place)
-
-    def unpacking(self) -> AbstractContextManager[object]:
-        """Limit memory to the unpacked bytes that are left."""
-        return self.caps.limit_memory(self.caps.unpacked_bytes - self.used["unpacked_bytes"])
-
-    def spend(self, cap: str, count: int, place: str) -> None:
-        """Take a count from what is left."""
-        self.check(cap, count, place)
-        self.used[cap] += count

@@ -1,4 +1,4 @@
-"""What can be wrong with a file as a whole: it is damaged, or it is no table."""
+"""What a library's error says about a file: it is damaged, or there was no room for it."""
 
 import errno
 from collections.abc import Iterator
@@ -11,10 +11,6 @@ from qprune.formats.tables.caps import TooLargeError
 from qprune.text import printable
 
 _NO_THREAD = "Unknown error: Failed to launch worker thread"
-
-
-class NotATableError(InputError):
-    """A file of another kind, which is skipped in an archive and refused elsewhere."""
 
 
 def is_full_disk(error: BaseException) -> bool:

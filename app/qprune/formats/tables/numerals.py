@@ -9,26 +9,18 @@ import pyarrow.compute as pc
 
 from qprune.engine.arrays import Floats
 from qprune.engine.recipe.inputs import parse_decimal
-from qprune.errors import InputError
-from qprune.formats.report import Report
 
 _MISSING = r"^(|na|#?n/a|<na>|null|none|\?|-)$"
 _PLAIN_POINT = r"^[+-]?0?\.\d|\.(\d{1,2}|\d{4,})$"
 """A point that marks no thousands. In a column that has one, 1.234 is not 1234."""
 _PROBE = 32
-_COMMA_NUMBER = re.compile(r"[(+\-−]?[\d.' \u00a0\u202f]*\d,\d+(e[+-]?\d+)?\s*[%)]?", re.IGNORECASE)
-_DOT_NUMBER = re.compile(r"[(+\-−]?[\d,' \u00a0\u202f]*\.\d+(e[+-]?\d+)?\s*[%)]?", re.IGNORECASE)
-_EITHER = re.compile(r"[(+\-−]?[1-9]\d{0,2}([.,]\d{3})+\s*[%)]?")
-
-
-def has_decimal_comma(cell: str) -> bool:
-    """Whether a cell could be a number with a decimal comma."""
-    return bool(_COMMA_NUMBER.fullmatch(cell))
+COMMA_NUMBER = re.compile(r"[(+\-−]?[\d.' \u00a0\u202f]*\d,\d+(e[+-]?\d+)?\s*[%)]?", re.IGNORECASE)
+DOT_NUMBER = re.compile(r"[(+\-−]?[\d,' \u00a0\u202f]*\.\d+(e[+-]?\d+)?\s*[%)]?", re.IGNORECASE)
 
 
 def has_decimals(cell: str) -> bool:
     """Whether a cell is a number written with decimals, be they zeros."""
-    return bool(_DOT_NUMBER.fullmatch(cell) or _COMMA_NUMBER.fullmatch(cell))
+    return bool(DOT_NUMBER.fullmatch(cell) or COMMA_NUMBER.fullmatch(cell))
 
 
 def is_numeric(cell: str) -> bool:
@@ -46,46 +38,6 @@ def is_fraction(cell: str) -> bool:
 def is_missing(cell: str) -> bool:
     """Whether a cell stands for a missing or infinite number."""
     return bool(re.match(_MISSING, cell.lower())) or cell.lower().lstrip("+-") in {"nan", "inf"}
-
-
-def find_decimal_mark(
-    name: str, sample: list[list[str]], stated: str | None, report: Report, *, comma_likely: bool
-) -> str:
-    """The decimal mark of a table's first rows. `comma_likely` settles the doubt in 1,234."""
-    cells = [cell for row in sample for cell in row[:100]]
-    unclear = [cell for cell in cells if _EITHER.fullmatch(cell)]
-    clear = set(cells) - set(unclear)
-    commas = sum(bool(_COMMA_NUMBER.fullmatch(cell)) for cell in clear)
-    dots = sum(bool(_DOT_NUMBER.fullmatch(cell)) and cell.count(".") == 1 for cell in clear)
-    if stated:
-        own, other = (commas, dots) if stated == "," else (dots, commas)
-        if other and not own and not any(stated in cell for cell in unclear):
-            example = next(cell for cell in cells if cell in clear and has_decimals(cell))
-            raise InputError(
-                f"{name} has numbers such as {example!r}, but the option `decimal` is {stated!r}. "
-                "Correct the option, or leave it out if the files differ."
-            )
-        return stated
-    doubtful = [cell for cell in unclear if "," in cell]
-    if (
-        not commas
-        and not dots
-        and doubtful
-        and not comma_likely
-        and all(c.count(",") == 1 for c in doubtful)
-    ):
-        raise InputError(
-            f"{name}: the comma in {doubtful[0]!r} could mark decimals or thousands. "
-            "Set the option `decimal` to ',' or '.', or save the numbers with a decimal point "
-            "and no thousands mark."
-        )
-    if commas > dots or (not dots and doubtful and comma_likely):
-        report.note(
-            f"Commas in the numbers of {name} were read as decimal marks. Set `decimal` to change "
-            "that."
-        )
-        return ","
-    return "."
 
 
 def parse_numbers(cells: Any, decimal: str) -> Floats | None:

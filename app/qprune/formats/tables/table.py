@@ -1,6 +1,6 @@
 """Columns, the tables that files are read into, and the parts that a library is joined from."""
 
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, BinaryIO, Literal, Self, TypeAlias
@@ -29,11 +29,6 @@ class File:
 
     name: str
     stream: BinaryIO
-
-    @property
-    def stem(self) -> str:
-        """The name without its folders and its extension."""
-        return re.sub(r"(?s).*[/\\]|\.[A-Za-z]\w{0,6}$", "", self.name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,6 +182,14 @@ class Column:
                 )
         return names, codes
 
+    def to_arrow(self) -> Any:
+        """The cells as an Arrow array, with a list for a row of several numbers."""
+        if self.is_text:
+            return self.cells
+        cells = self.numbers if self.cells.dtype.kind == "f" else self.cells
+        flat = pa.array(np.asarray(cells, np.asarray(cells).dtype.newbyteorder("=")).ravel())
+        return flat if self.width == 1 else pa.FixedSizeListArray.from_arrays(flat, self.width)
+
     def find_classes(self, classes: Classes) -> Floats:
         """The position of each row's class, or NaN if it has none of these."""
         names, codes = self.spellings
@@ -209,6 +212,14 @@ class Column:
 def text_cells(texts: list[str]) -> Any:
     """Strings as the cells of a `Column`."""
     return pa.array(texts, pa.string())
+
+
+def written_cells(cells: Iterable[object], decimal: str) -> Any:
+    """Any cells as text, with that decimal mark in the numbers."""
+    pairs = ((cell_text(cell), isinstance(cell, float | np.floating)) for cell in cells)
+    return text_cells(
+        [text.replace(".", decimal) if is_float else text for text, is_float in pairs]
+    )
 
 
 def warm_up() -> None:
