@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -10,24 +9,21 @@ import numpy as np
 from pydantic import ValidationError
 
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.inputs import KEEP_ADVICE, Classes, normalise_name
+from qprune.engine.recipe.inputs import KEEP_ADVICE
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.column_patterns import with_planned_columns
 from qprune.formats.assembly.library import Reading, assemble
-from qprune.formats.layouts.class_columns import split_header
-from qprune.formats.layouts.forecasts import Earlier, read_forecasts, read_new_forecasts
+from qprune.formats.layouts.forecasts import Earlier, read_forecasts
 from qprune.formats.layouts.interpret import is_model_header, split_by_model, to_parts
 from qprune.formats.layouts.joining import join
 from qprune.formats.layouts.keys import with_shared_key
-from qprune.formats.layouts.predicted_classes import model_stem
 from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.layouts.training_rows import without_training_rows
-from qprune.formats.new_rows import NewRows, pick_members, wanted_models, with_blank_rows
-from qprune.formats.new_rows.cascade import follow_cascade
+from qprune.formats.new_rows import NewRows, NewRowsReader
+from qprune.formats.new_rows.members import header_test
 from qprune.formats.options import Options
 from qprune.formats.readers.archives import as_paths, path_entries
-from qprune.formats.readers.array_axes import orient, orient_labels, orient_new
+from qprune.formats.readers.array_axes import orient, orient_labels
 from qprune.formats.readers.dispatch import FileReader
 from qprune.formats.readers.objects import (
     array_models,
@@ -95,49 +91,35 @@ def read_new_files(
     files: Sequence[File], recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from files. `options` are those of the upload's `Reading`."""
-    options, caps = _for_new_rows(recipe, options, caps)
-    report = Report()
-    tables = FileReader(options, report, caps).read_uploads(files)
-    return _read_new(tables, recipe, options, report, caps)
+    reader = NewRowsReader(recipe, options, caps)
+    tables = FileReader(reader.options, reader.report, reader.caps).read_uploads(files)
+    return _read_new(tables, reader)
 
 
 def read_new_values(
     predictions: Any, recipe: Recipe, options: Options, caps: Caps = NO_CAPS
 ) -> NewRows:
     """Read an ensemble's members from what `read_values` takes."""
-    options, caps = _for_new_rows(recipe, options, caps)
-    report = Report()
-    if caps.partly_read and isinstance(predictions, Mapping):  # Such a model is absent.
+    reader = NewRowsReader(recipe, options, caps)
+    if reader.caps.partly_read and isinstance(predictions, Mapping):  # Such a model is absent.
         predictions = {
             model: own
             for model, own in predictions.items()
             if own is not None and not (isinstance(own, list) and not own)
         }
-    if paths := as_paths(predictions):
-        tables = FileReader(options, report, caps).read(path_entries(paths))
-        return _read_new(tables, recipe, options, report, caps)
-    members = {normalise_name(member.model) for member in recipe.lineup}
-    # A member's score may be for the predicted class, which is then needed too.
-    classes = Classes(recipe.classes or ())
-    stems = {model_stem(member.model, classes) for member in recipe.lineup if len(classes)}
-    long = is_frame(predictions) and any(
-        is_model_header(str(header), options) for header in predictions.columns
-    )
-
-    placed = is_forecast_frame(predictions)
+    headers = map(str, predictions.columns) if is_frame(predictions) else ()
+    is_long = is_forecast_frame(predictions) or any(is_model_header(h, options) for h in headers)
+    is_members = header_test(reader.members, reader.classes, loose=is_frame(predictions))
 
     def wanted(name: str) -> bool:
-        own = (
-            normalise_name(name).startswith(tuple(members)) or model_stem(name, classes) in stems
-            if is_frame(predictions)
-            else normalise_name(name) in members
-        )
-        own = own or any(normalise_name(m) in members for m, _ in split_header(name, classes))
-        own = own or name.startswith(".pred_")
-        return own or long or placed or is_id_header(name) or name == options.id_column
+        is_id = is_id_header(name) or name == options.id_column
+        return is_long or is_id or is_members(name) or name.startswith(".pred_")
 
-    tables = _value_tables(predictions, wanted, None, report, caps)
-    return _read_new(tables, recipe, options, report, caps)
+    if paths := as_paths(predictions):
+        tables = FileReader(reader.options, reader.report, reader.caps).read(path_entries(paths))
+    else:
+        tables = _value_tables(predictions, wanted, None, reader.report, reader.caps)
+    return _read_new(tables, reader)
 
 
 def read_library(
@@ -152,7 +134,7 @@ def read_library(
     """Give the tables' columns their roles and join them, for `finish` to make a library of."""
     options = with_stated(options, tables)
     if options.quantiles and options.task is None:
-        options = options.model_copy(update={"task": "quantile"})
+        options = options.changed(task="quantile")
     label_tables = orient_labels(label_tables, caps)
     tables = orient(tables, label_tables, report, caps)
     if len(label_tables) > 1:
@@ -199,49 +181,22 @@ def with_stated(options: Options, tables: list[Table]) -> Options:
     return options
 
 
-def _for_new_rows(recipe: Recipe, options: Options, caps: Caps) -> tuple[Options, Caps]:
-    """New rows are never dropped, and nor are members."""
-    if options.missing not in ("keep", "refuse"):
-        options = options.model_copy(update={"missing": recipe.missing})
-    if recipe.stages or options.missing == "keep":
-        caps = replace(caps, partly_read=tuple(wanted_models(recipe, options)))
-    return options, caps
-
-
-def _read_new(
-    tables: list[Table], recipe: Recipe, options: Options, report: Report, caps: Caps
-) -> NewRows:
+def _read_new(tables: list[Table], reader: NewRowsReader) -> NewRows:
     """If only gaps keep the rows from being read, the refusal says how to keep them."""
+    if stated := [table for table in tables if "quantiles" in table.options]:
+        levels = with_stated(Options(), stated[:1]).quantiles
+        reader.options = reader.options.changed(quantiles=levels)
     try:
-        return _read_members(tables, recipe, options, report, caps)
+        return reader.read(tables)
     except InputError as error:
-        if options.missing == "keep":
+        if reader.keeps_gaps:
             raise
-        keeping = options.model_copy(update={"missing": "keep"})
+        keeping = NewRowsReader(reader.recipe, reader.options.changed(missing="keep"), reader.caps)
         try:
-            _read_members(tables, recipe, keeping, Report(), caps)
+            keeping.read(tables)
         except InputError:
             raise error from None
         raise InputError(f"The rows have gaps. {KEEP_ADVICE}, or correct this: {error}") from None
-
-
-def _read_members(
-    tables: list[Table], recipe: Recipe, options: Options, report: Report, caps: Caps
-) -> NewRows:
-    members = wanted_models(recipe, options)
-    tables = orient_new(tables, members, caps)
-    if options.missing == "keep":
-        tables = [with_blank_rows(table, options) for table in tables]
-    if stated := next((t for t in tables if "quantiles" in t.options), None):
-        levels = with_stated(Options(), [stated]).quantiles
-        options = options.model_copy(update={"quantiles": levels})
-    needed = options.model_copy(update={"task": recipe.task, "quantiles": recipe.quantiles})
-    with np.errstate(invalid="ignore"):
-        tables = read_new_forecasts(tables, members, needed, report, caps)
-        tables = [own for t in tables for own in split_by_model(t, options, report, caps)]
-        tables = [with_planned_columns(t, members, recipe.classes or (), options) for t in tables]
-        read = follow_cascade if recipe.stages and options.missing != "keep" else pick_members
-        return read(with_shared_key(tables, options, report), recipe, options, report, caps)
 
 
 def _value_tables(

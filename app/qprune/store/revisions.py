@@ -16,8 +16,8 @@ from qprune.engine.library import Library
 from qprune.engine.summary import COMPARABLE, Summary, describe, from_means, summarise
 from qprune.errors import InputError
 from qprune.formats.assembly.library import Reading
-from qprune.formats.assembly.plan import Plan, scale_options
-from qprune.formats.assembly.scales import values_of
+from qprune.formats.assembly.plan import Plan, values_of
+from qprune.formats.assembly.stored_options import usual_and_exceptions
 from qprune.formats.assembly.warnings import find_findings
 from qprune.formats.growth.parent import GROWN, Parent, Revision
 from qprune.formats.options import Options
@@ -119,7 +119,7 @@ def _reviewed(
     findings = [*{found.message: found for found in of_files}.values(), *verdict.findings]
     # A model's new rows are read as its newest were.
     scales = {model: scale for own in contents for model, scale in own.scales.items()}
-    options = revision.options.model_copy(update=scale_options(scales) if scales else {})
+    options = revision.options.changed(**usual_and_exceptions("values", scales) if scales else {})
     for judged, used, models in zip(batches, verdict.used, verdict.distrusted, strict=True):
         judged.used, judged.distrusted = used, list(models)
     return NewDataset(
@@ -167,8 +167,8 @@ def _revised_batches(
             rows=new.rows,
             backfilled=joining,
             blocks=to_blocks(replace(new, models=revision.senders), pack_keys(revision.roles)),
-            values=values_of(revision.plan.scales) if library.classes else None,
-            scales=revision.plan.scales,
+            values=values_of(revision.scales) if library.classes else None,
+            scales=revision.scales,
             findings=revision.report.findings,
         )
         batches.append(Batch(id="", rows=own.rows, added=True, created_at=datetime.min))
@@ -200,7 +200,7 @@ def _with_models(
         own_rows = np.arange(rows.start, rows.stop)
         if keys := pack_keys({role: c.take(own_rows) for role, c in revision.roles.items()}):
             blocks.append(Block.of("keys", np.frombuffer(keys, np.uint8)))
-        scales |= revision.plan.scales
+        scales |= revision.scales
         findings += revision.report.findings
         backfilled += revision.models if is_fed else []
     # An upload that had grown before it had batches may mix scales within a model.

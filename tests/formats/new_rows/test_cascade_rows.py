@@ -76,8 +76,7 @@ def answer_to(recipe, given, **options):
 def test_values_that_a_row_does_not_need_change_nothing(task, layout, missing):
     recipe, columns = make_cascade(task), cascade_rows(task)
     ran = recipe.ran(columns)
-    is_stacked = (missing, task) == ("keep", "multiclass") and layout in ("wide", "numbered")
-    for junk in [[None]] if is_stacked else JUNK:
+    for junk in JUNK:
         given = LAYOUTS[layout](spoiled(columns, ran, junk), task, ran)
         answer = answer_to(recipe, given, missing=missing)
         assert answer.probabilities == pytest.approx(recipe.predict_proba(columns), abs=1e-12)
@@ -99,7 +98,9 @@ def test_a_missing_value_that_a_row_needs_is_refused(task, layout):
 
 def test_numbered_columns_that_cannot_be_read_do_not_pass_for_an_absent_model():
     recipe, columns = make_cascade("multiclass"), cascade_rows("multiclass")
-    given = spoiled(columns, recipe.ran(columns), [70.0])
+    given = spoiled(columns, recipe.ran(columns), [None]) | {
+        "linear": [70.0] * len(columns["tree"])
+    }
     with pytest.raises(InputError, match=r"'linear_0'.* not probabilities"):
         answer_to(recipe, LAYOUTS["numbered"](given, "multiclass", None), missing="keep")
 

@@ -23,44 +23,39 @@ class Block(NamedTuple):
 
     rows: Array
     value: float
+    is_sure: bool
 
 
 def find_filled_rows(part: LibraryPart) -> Block | None:
-    """Rows, in any order, on which the models share a value that cannot be their prediction."""
-    models = _numbers(part)
-    if not models or (len(models) == 1 and models[0].ndim == 1):
+    """Rows on which the models share a value that can hardly be their prediction."""
+    models, labels = [m.numbers for m in part.models if m.numbers is not None], part.roles["label"]
+    if not models:
         return None
+    is_alone = len(models) == 1 and models[0].ndim == 1
     shared = _shared_values(models)
-    values, counts = np.unique(shared[np.isfinite(shared)], return_counts=True)
+    values, counts = np.unique([] if is_alone else shared[np.isfinite(shared)], return_counts=True)
     for value in values[np.argsort(-counts)[:3]].tolist():
-        block = Block(shared == value, value)
+        rows = shared == value
         if value <= 0 and all(own.ndim > 1 for own in models):
             # Class columns that sum to nothing need no further evidence.
-            empty = block.rows & (models[0][:, 0] == value)
+            empty = rows & (models[0][:, 0] == value)
             if empty.any() and not empty.all():
-                return Block(empty, value)
+                return Block(empty, value, is_sure=True)
         if (
             len(models) > 1
-            and block.rows.sum() >= max(_FEWEST_ROWS, part.rows / 200)
-            and np.isnan(shared[~block.rows]).sum() > (~block.rows).sum() / 2
-            and any(_stands_out(block, own) for own in models)
-            and _ignores_labels(block, part.roles["label"], models)
+            and rows.sum() >= max(_FEWEST_ROWS, part.rows / 200)
+            and np.isnan(shared[~rows]).sum() > (~rows).sum() / 2
+            and any(_stands_out(rows, value, own) for own in models)
+            and _ignores_labels(rows, value, labels, models)
         ):
-            return block
-    return None
-
-
-def find_leading_block(part: LibraryPart) -> Block | None:
-    """First rows that are 0 for too long, among models that often give 0, as trees do."""
-    models = _numbers(part)
-    if not models or (_shared_values([m[:_FEWEST_ROWS] for m in models]) != 0).any():
-        return None
-    zero = _shared_values(models) == 0
-    length = int(zero.argmin())
+            # A positive value can be a prediction, such as the base rate for rows with no features.
+            return Block(rows, value, is_sure=value <= 0)
+    # Among models that often give 0, as trees do, only a long run at the start stands out.
+    length = int((zero := shared == 0).argmin())
     if length < max(_FEWEST_ROWS, part.rows / 50) or zero[length:].mean() ** length > _CHANCE:
         return None
-    block = Block(np.arange(part.rows) < length, 0.0)
-    return block if _ignores_labels(block, part.roles["label"], models) else None
+    rows = np.arange(part.rows) < length
+    return Block(rows, 0, is_sure=False) if _ignores_labels(rows, 0, labels, models) else None
 
 
 def with_zeros_as_gaps(part: LibraryPart, options: Options) -> LibraryPart:
@@ -77,7 +72,7 @@ def with_zeros_as_gaps(part: LibraryPart, options: Options) -> LibraryPart:
         if not max(_FEWEST_ROWS, len(own) / 50) <= zero.sum() <= len(own) - _FEWEST_ROWS:
             continue
         others = list(islice((v for m, v in sampled.items() if m is not model), 9))
-        if not others or model.name in options.keep_columns or not _stands_out(Block(zero, 0), own):
+        if not others or model.name in options.keep_columns or not _stands_out(zero, 0, own):
             continue
         usual = median_of_present(np.array(others))
         elsewhere = ~zero & np.isfinite(usual + own)
@@ -99,10 +94,6 @@ def with_zeros_as_gaps(part: LibraryPart, options: Options) -> LibraryPart:
             cells[rows] = np.nan
             models[models.index(model)] = replace(model, cells=cells)
     return replace(part, models=models)
-
-
-def _numbers(part: LibraryPart) -> list[Floats]:
-    return [model.numbers for model in part.models if model.numbers is not None]
 
 
 def _one_value(model: Floats) -> Floats:
@@ -130,24 +121,24 @@ def _shared_values(models: list[Floats]) -> Floats:
     return shared
 
 
-def _stands_out(block: Block, model: Floats) -> bool:
+def _stands_out(rows: Array, value: float, model: Floats) -> bool:
     """Whether elsewhere the model hardly gives the value, nor any other nearly as often."""
-    size, elsewhere = block.rows.sum(), _one_value(model)[~block.rows]
-    if (elsewhere == block.value).sum() > size / 10:
+    size, elsewhere = rows.sum(), _one_value(model)[~rows]
+    if (elsewhere == value).sum() > size / 10:
         return False
     counts = np.unique(elsewhere, return_counts=True, equal_nan=False)[1]
     return bool(len(counts) > _FEWEST_ROWS and counts.max() <= size / 3)
 
 
-def _ignores_labels(block: Block, labels: Column, models: list[Floats]) -> bool:
+def _ignores_labels(rows: Array, value: float, labels: Column, models: list[Floats]) -> bool:
     """Models that rightly agree have found rows of one label, or err little on them."""
     names, codes = labels.spellings
-    differs = codes != np.bincount(codes[block.rows]).argmax()
-    if differs[block.rows].mean() <= differs[~block.rows].mean() / 2:
+    differs = codes != np.bincount(codes[rows]).argmax()
+    if differs[rows].mean() <= differs[~rows].mean() / 2:
         return False
     if labels.numbers is None or len(names) <= 2 or any(model.ndim > 1 for model in models):
         return True
     targets = labels.numbers.ravel().astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
-        least = min(np.square(model - targets)[~block.rows].mean() for model in models)
-        return bool(np.square(targets[block.rows] - block.value).mean() > least / 2)
+        least = min(np.square(model - targets)[~rows].mean() for model in models)
+        return bool(np.square(targets[rows] - value).mean() > least / 2)

@@ -2,36 +2,20 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from qprune.engine.arrays import by_model
 from qprune.engine.library import Library
-from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.column_patterns import pattern_options
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
-from qprune.formats.assembly.plan import Plan, options_to_store
-from qprune.formats.assembly.quantiles import find_levels
+from qprune.formats.assembly.plan import values_of
 from qprune.formats.assembly.requires import check_model_options, find_withheld
 from qprune.formats.assembly.row_facts import with_row_facts
-from qprune.formats.assembly.scales import (
-    check_percentages,
-    find_scales,
-    values_of,
-)
-from qprune.formats.assembly.task import (
-    check_class_codes,
-    check_task_options,
-    find_classes,
-    find_positive,
-    find_task,
-    is_regression,
-)
+from qprune.formats.assembly.stored_options import options_to_store, usual_and_exceptions
+from qprune.formats.assembly.task import check_task_options, find_plan
 from qprune.formats.assembly.warnings import find_findings
 from qprune.formats.options import LABELS_ADVICE, Options
 from qprune.formats.report import Report
+from qprune.formats.row_keys import Keys
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column, LibraryPart, Role
+from qprune.formats.tables.table import Column, LibraryPart
 from qprune.text import is_storable
 
 
@@ -43,7 +27,7 @@ class Reading:
     report: Report
     options: Options
     """The caller's, with the plan filled in, so that new rows are read as the upload was."""
-    roles: dict[Role, Column] = field(default_factory=dict)
+    roles: Keys = field(default_factory=dict)
     """The columns that are no models, as they were sent."""
 
 
@@ -56,36 +40,31 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
         )
     if not part.models:
         raise InputError(f"{part.source} holds no model. Add each model's predictions by name.")
-    if "label" not in part.roles:
-        raise InputError(
-            f"There are no labels: {part.source} has only {listing(m.name for m in part.models)}. "
-            + LABELS_ADVICE
-        )
+    if (column := part.roles.get("label")) is None:
+        models = listing(model.name for model in part.models)
+        raise InputError(f"There are no labels: {part.source} has only {models}. {LABELS_ADVICE}")
+    if column.width > 1:
+        raise InputError(f"{column.place()} has {column.width} values per row. Give one label.")
     if part.rows < 2:
         raise InputError(f"{part.source} has too few rows to compare models on. Send two or more.")
     caps.check("models", len(part.models), part.source)
     caps.check("rows", part.rows, part.source)
     check_names(part.models, caps)
     check_model_options([model.name for model in part.models], options)
-
-    labels = part.roles["label"]
-    if labels.width > 1:
-        raise InputError(
-            f"{labels.place()} has {labels.width} values per row. Give each row one label."
-        )
     check_task_options(options)
-    sent, part = part, drop_missing(part, options, report)
+    part = drop_missing(part, options, report)
     try:
-        library, plan = _read_values(part, options, report, caps)
+        plan, labels = find_plan(part.roles["label"], part.models, options, report, caps)
+        predictions = plan.read_all(part, report, caps)
     except InputError:
-        # Looking only now spares a sound upload one more pass over its values.
-        if options.missing != "keep":
-            refuse_missing(part, options)
+        refuse_missing(part, options)  # Looking only now spares a sound upload one more pass.
         raise
-    gone = {model.name for model in sent.models}.difference(library.models)
-    planned = plan.as_options() | pattern_options((), options, part.models)
-    stored = options_to_store(options, planned, sent, gone)
-    library = with_facts(library, part.roles, stored, report)
+    names, classes = tuple(model.name for model in part.models), plan.classes.names
+    values = values_of(plan.scales) if classes else None
+    library = Library(plan.task, names, classes, predictions, labels, values, quantiles=plan.levels)
+    options = plan.options.changed(task=plan.task, **usual_and_exceptions("values", plan.scales))
+    options = options_to_store(options, part, names)
+    library = with_facts(library, part.roles, options, report)
     if (ids := part.roles.get("id")) is not None and not ids.is_unique:
         report.warn(
             "misread",
@@ -93,12 +72,10 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
             "with the same id belong together, name that column in the option `group_column`.",
         )
     report.findings += find_findings(library)
-    return Reading(library, report, stored, part.roles)
+    return Reading(library, report, options, part.roles)
 
 
-def with_facts(
-    library: Library, roles: dict[Role, Column], options: Options, report: Report
-) -> Library:
+def with_facts(library: Library, roles: Keys, options: Options, report: Report) -> Library:
     """The library with what these columns say of its rows, and the options of its models."""
     return replace(
         with_row_facts(library, roles, options, report),
@@ -123,47 +100,3 @@ def check_names(models: list[Column], caps: Caps) -> None:
         if (first := seen.setdefault(model.name, model)) is not model:
             where = " and ".join(dict.fromkeys([first.source, model.source]))
             raise InputError(f"Two models in {where} are named {model.name!r}. Rename one.")
-
-
-def _read_values(
-    part: LibraryPart, options: Options, report: Report, caps: Caps
-) -> tuple[Library, Plan]:
-    if options.task == "quantile":
-        order = tuple(find_levels(part.models, options))
-        plan = Plan("quantile", level_order=order, levels=tuple(sorted(order)))
-    elif is_regression(part.roles["label"], part.models, options, report):
-        plan = Plan("regression")
-    else:
-        check_class_codes(part.roles["label"], part.models, options, report)
-        return _classification(part, options, report, caps)
-    names = tuple(model.name for model in part.models)
-    targets = np.array(part.roles["label"].finite(), np.float64)
-    predictions = plan.read_all(part, report, caps)
-    return Library(plan.task, names, (), predictions, targets, quantiles=plan.levels), plan
-
-
-def _classification(
-    part: LibraryPart, options: Options, report: Report, caps: Caps
-) -> tuple[Library, Plan]:
-    models, label_column = part.models, part.roles["label"]
-    order, labels = find_classes(label_column, models, options, report, caps)
-    task = find_task(label_column, order, options)
-    scales = find_scales(models, order, options, report)
-    unnamed = [m for m in models if not m.classes and scales[m.name] != "labels"]
-    if not options.classes and any(model.width > 1 for model in unnamed):
-        report.note(
-            "The probability columns do not name their classes, so they were read in the order "
-            f"{listing(order.names)}. Set `classes` to change that."
-        )
-    classes = order
-    scores = [m for m in models if m.width == 1 and scales[m.name] != "labels"]
-    if task.has_threshold and find_positive(order, labels, scores, options, report) == 0:
-        classes, labels = Classes(order.names[::-1]), 1 - labels
-
-    positive = classes.names[1] if task.has_threshold else None
-    plan = Plan(task.name, classes, order, positive, scales, options.class_by_model)
-    plan = plan.with_classes_of(models)
-    predictions = plan.read_all(part, report, caps)
-    check_percentages(models, scales, by_model(predictions), labels, options)
-    values = values_of(scales)
-    return Library(task.name, tuple(scales), classes.names, predictions, labels, values), plan

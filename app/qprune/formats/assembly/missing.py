@@ -1,17 +1,13 @@
 """The option `missing`: refuse gaps, keep them, or leave out the models or rows that have them."""
 
-import graphlib
 from dataclasses import replace
 
 import numpy as np
 
 from qprune.engine.arrays import Array
 from qprune.errors import InputError, listing
-from qprune.formats.assembly.fill_values import (
-    find_filled_rows,
-    find_leading_block,
-    with_zeros_as_gaps,
-)
+from qprune.formats.assembly.fill_values import find_filled_rows, with_zeros_as_gaps
+from qprune.formats.assembly.requires import with_stacks_on
 from qprune.formats.assembly.task import NO_LABEL
 from qprune.formats.layouts.joining import MISSING_ADVICE
 from qprune.formats.options import Options
@@ -30,12 +26,9 @@ def drop_missing(part: LibraryPart, options: Options, report: Report) -> Library
         part = _drop_models(part, options, report)
     elif options.missing == "drop_rows":
         unlabelled, gaps = _find_gaps(part, options)
-        causes = [f"{unlabelled.sum():,} with no label"] if unlabelled.any() else []
-        if gaps:
-            causes.append(f"{_union(gaps).sum():,} with no prediction from {listing(gaps)}")
-        if causes:
-            dropped = unlabelled | _union(gaps)
-            part = _drop_rows(part, dropped, ", and ".join(causes), report)
+        lacking = np.any(list(gaps.values()), axis=0)
+        causes = {"with no label": unlabelled, f"with no prediction from {listing(gaps)}": lacking}
+        part = _drop_rows(part, causes, report)
     part = _without_filled_rows(part, options, report)
     return _keep_gaps(part, options, report) if options.missing == "keep" else part
 
@@ -51,7 +44,9 @@ def refuse_unlabelled(part: LibraryPart, options: Options) -> None:
 
 
 def refuse_missing(part: LibraryPart, options: Options) -> None:
-    """Refuse the first missing label or prediction, if there is one."""
+    """Refuse the first missing label or prediction, unless gaps are kept."""
+    if options.missing == "keep":
+        return
     refuse_unlabelled(part, options)
     gaps = _find_gaps(part, options)[1]
     if model := next((model for model in part.models if model.name in gaps), None):
@@ -82,44 +77,30 @@ def rows_without_prediction(model: Column, classes: set[str]) -> Array:
     return np.array([is_missing(name) and name not in classes for name in names])[codes]
 
 
-def _union(gaps: dict[str, Array]) -> Array:
-    return np.asarray(np.any(list(gaps.values()), axis=0))
-
-
 def _keep_gaps(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
     """Without the rows and models that are all gaps, and with the other gaps cut out."""
     unlabelled, gaps = _find_gaps(part, options)
     empty = np.all(list(gaps.values()), 0) & (len(gaps) == len(part.models)) & ~unlabelled
-    if (dropped := unlabelled | empty).any():
-        counts = {"label": unlabelled.sum(), "prediction from any model": empty.sum()}
-        causes = ", and ".join(f"{n:,} with no {what}" for what, n in counts.items() if n)
-        part = _drop_rows(part, dropped, causes, report)
-    gaps = {name: own for name, rows in gaps.items() if (own := rows[~dropped]).any()}
-    absent = [name for name, rows in gaps.items() if rows.all()]
-    if absent:
+    causes = {"with no label": unlabelled, "with no prediction from any model": empty}
+    part = _drop_rows(part, causes, report)
+    gaps = {name: own for name, rows in gaps.items() if (own := rows[~(unlabelled | empty)]).any()}
+    if absent := [name for name, rows in gaps.items() if rows.all()]:
         message = f"Left out, for want of any whole prediction: {listing(absent)}."
         report.warn("left_out", message, absent)
-    if partial := [name for name in gaps if name not in absent]:
-        count = sum(int(gaps[name].sum()) for name in partial)
+    if partial := {name: rows.sum() for name, rows in gaps.items() if name not in absent}:
+        count = sum(partial.values())
         report.note(f"{count:,} missing predictions were kept as gaps, in {listing(partial)}.")
-    models = [
-        replace(m.take(np.flatnonzero(~gaps[m.name])), covers=~gaps[m.name])
-        if m.name in gaps
-        else m
-        for m in part.models
-        if m.name not in absent
-    ]
-    return replace(part, models=models)
+    models = {model.name: model for model in part.models if model.name not in absent}
+    for name in partial:
+        models[name] = replace(models[name].take(np.flatnonzero(~gaps[name])), covers=~gaps[name])
+    return replace(part, models=list(models.values()))
 
 
 def _drop_models(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
     refuse_unlabelled(part, options)
     if not (gaps := _find_gaps(part, options)[1]):
         return part
-    gone = set(gaps)
-    for name in graphlib.TopologicalSorter(options.requires).static_order():
-        if not gone.isdisjoint(options.requires.get(name, ())):
-            gone.add(name)
+    gone = with_stacks_on(gaps, options.requires)
     causes = f"some predictions are missing or infinite in {listing(gaps)}"
     if stacked := [m.name for m in part.models if m.name in gone and m.name not in gaps]:
         causes += f", without which {listing(stacked)} cannot run"
@@ -128,18 +109,23 @@ def _drop_models(part: LibraryPart, options: Options, report: Report) -> Library
             f"No model is left: {causes}. Fill them in, or set the option `missing` to 'drop_rows'."
         )
     _tell(len(gone), len(part.models), "models", causes, report)
-    return LibraryPart(part.source, kept, part.roles)
+    return replace(part, models=kept)
 
 
-def _drop_rows(part: LibraryPart, dropped: Array, causes: str, report: Report) -> LibraryPart:
-    if len(kept := np.flatnonzero(~dropped)) < 2:
-        other = ", or set the option `missing` to 'keep' or 'drop_models'" * ("from '" in causes)
+def _drop_rows(part: LibraryPart, causes: dict[str, Array], report: Report) -> LibraryPart:
+    """Without the rows that any of these masks marks."""
+    if not (causes := {cause: rows for cause, rows in causes.items() if rows.any()}):
+        return part
+    kept = np.flatnonzero(~np.any(list(causes.values()), axis=0))
+    counts = ", and ".join(f"{rows.sum():,} {cause}" for cause, rows in causes.items())
+    if len(kept) < 2:
         raise InputError(
-            f"Too few rows are left: of {part.rows:,}, there are {causes}. Fill them in{other}."
+            f"Too few rows are left: of {part.rows:,}, there are {counts}. Fill them in. To keep "
+            "rows that only some models lack, set the option `missing` to 'keep' or 'drop_models'."
         )
-    _tell(int(dropped.sum()), part.rows, "rows", causes, report)
+    _tell(part.rows - len(kept), part.rows, "rows", counts, report)
     roles = {role: column.take(kept) for role, column in part.roles.items()}
-    return LibraryPart(part.source, [model.take(kept) for model in part.models], roles)
+    return replace(part, models=[model.take(kept) for model in part.models], roles=roles)
 
 
 def _tell(count: int, total: int, things: str, causes: str, report: Report) -> None:
@@ -151,20 +137,18 @@ def _tell(count: int, total: int, things: str, causes: str, report: Report) -> N
 
 
 def _without_filled_rows(part: LibraryPart, options: Options, report: Report) -> LibraryPart:
-    if options.task == "quantile":
-        return part  # Every quantile of a rare count can well be 0.
-    filled = find_filled_rows(part)
-    if (block := filled or find_leading_block(part)) is None:
+    # Every quantile of a rare count can well be 0.
+    if options.task == "quantile" or (block := find_filled_rows(part)) is None:
         return part
-    rows = f"{block.rows.sum():,} rows on which every model is exactly {block.value:g}"
-    # A positive value can be a real prediction, such as the base rate for rows with no features.
-    is_sure = filled and block.value <= 0 and part.models[0].name not in options.keep_columns
+    cause = f"rows on which every model is exactly {block.value:g}"
+    is_sure = block.is_sure and part.models[0].name not in options.keep_columns
     if options.missing == "drop_rows" or (options.missing == "keep" and is_sure):
-        return _drop_rows(part, block.rows, rows, report)
+        return _drop_rows(part, {cause: block.rows}, report)
     sentence = (
-        f"{part.models[0].place(int(block.rows.argmax()))}: this is the first of {rows}, out of "
-        f"{part.rows:,} rows. They look like rows that were never predicted, such as the first "
-        "rows of a time-series split. Remove them, or set the option `missing` to 'drop_rows'."
+        f"{part.models[0].place(int(block.rows.argmax()))}: this is the first of "
+        f"{block.rows.sum():,} {cause}, out of {part.rows:,}. They look like rows that were never "
+        "predicted, such as the first rows of a time-series split. Remove them, or set the option "
+        "`missing` to 'drop_rows'."
     )
     if is_sure:
         raise InputError(f"{sentence} If they are predictions, list the models in `keep_columns`.")

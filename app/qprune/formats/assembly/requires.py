@@ -2,6 +2,7 @@
 
 import graphlib
 import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.options import Options
@@ -22,16 +23,9 @@ _COMPOSITE = re.compile(
 
 def check_model_options(models: list[str], options: Options) -> None:
     """Refuse options about models that do not exist, negative costs and circular stacks."""
-    known = set(models)
-    mentioned = {
-        "costs": list(options.costs),
-        "metadata": list(options.metadata),
-        "values_by_model": list(options.values_by_model),
-        "class_by_model": list(options.class_by_model),
-        "requires": [name for key, inputs in options.requires.items() for name in (key, *inputs)],
-    }
-    for option, names in mentioned.items():
-        for name in names:
+    known, inputs = set(models), [name for own in options.requires.values() for name in own]
+    for option in ("costs", "metadata", "values_by_model", "class_by_model", "requires"):
+        for name in [*getattr(options, option), *(inputs if option == "requires" else ())]:
             if name not in known:
                 raise unknown(f"options.{option}", "model", name, models)
     for name, cost in options.costs.items():
@@ -58,14 +52,20 @@ def find_withheld(models: list[str], options: Options, report: Report) -> frozen
             "only if the job names it. To make them candidates, list their inputs in the option "
             "`requires`."
         )
-    withheld = set(names)
-    for model in graphlib.TopologicalSorter(options.requires).static_order():
-        if not withheld.isdisjoint(options.requires.get(model, ())):
-            withheld.add(model)
+    withheld = with_stacks_on(names, options.requires)
     if above := [m for m in models if m in withheld and m in options.requires]:
         report.note(
             f"These models need a stacked model whose own inputs are not known: {listing(above)}. "
             "Their size and cost would be understated, so a job uses them only if it names them. "
             "Complete `requires` to make them candidates."
         )
-    return frozenset(withheld)
+    return withheld
+
+
+def with_stacks_on(models: Iterable[str], requires: Mapping[str, Sequence[str]]) -> frozenset[str]:
+    """These models, and those that cannot run without them."""
+    found = set(models)
+    for model in graphlib.TopologicalSorter(requires).static_order():
+        if not found.isdisjoint(requires.get(model, ())):
+            found.add(model)
+    return frozenset(found)

@@ -1,19 +1,21 @@
 """Infer the task from the labels, with its classes and which of them is positive."""
 
 from collections import Counter
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Array, Floats, Ints
 from qprune.engine.recipe.inputs import Classes, class_key, parse_decimal, sorted_classes
-from qprune.engine.tasks import TASKS, Task
+from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
+from qprune.formats.assembly.plan import Plan, named_levels
+from qprune.formats.assembly.scales import check_percentages, find_scales
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import cell_text
-from qprune.formats.tables.table import Column
+from qprune.formats.tables.table import Column, text_cells
 
 _POSITIVE = {"yes", "y", "t", "pos", "positive", "ja", "oui", "si", "sí", "sim"}
 _NEGATIVE = {"no", "n", "f", "neg", "negative", "nein", "non", "não", Decimal(0), Decimal(-1)}
@@ -22,26 +24,27 @@ _MOST_GUESSED_CLASSES = 100
 _MOST_GRADES = 10
 """So few whole numbers may be classes even if they have an order, as ratings do."""
 _FEWEST_MISSES = 10
-_STRAY_SHARE = 0.2
-"""A third label may be a typing error if it has at most this share of the second one's rows."""
 _CLEAR_EVIDENCE = 3.0
 """Standard errors between the two classes' mean predictions."""
 
 
-def find_task(labels: Column, classes: Classes, options: Options) -> Task:
-    """The task that has this many classes, if the options agree."""
-    task = TASKS[options.task or ("binary" if len(classes) == 2 else "multiclass")]
-    found = f"{labels.place()} has {len(classes)} classes: {listing(classes.names)}"
-    if not task.allows(len(classes)):
-        raise InputError(
-            f"options.task is {task.name!r}, but {found}. Correct the labels, or leave `task` out."
-        )
-    if options.positive_class is not None and not task.has_threshold:
-        raise InputError(
-            f"options.positive_class needs two classes, but {found}. Correct the labels, or leave "
-            "`positive_class` out."
-        )
-    return task
+def find_plan(
+    labels: Column, models: list[Column], options: Options, report: Report, caps: Caps
+) -> tuple[Plan, Array]:
+    """What an upload's values mean, and its labels as a library holds them."""
+    if options.task == "quantile":
+        named = {level for model in models for level in named_levels(model) if level}
+        if not (order := options.quantiles or sorted(named)):
+            raise InputError(
+                "The task is 'quantile', but the quantile levels are not given. List them in the "
+                "option `quantiles`, in the order of each row's values, such as [0.1, 0.5, 0.9]."
+            )
+        plan = Plan("quantile", options.changed(quantiles=order), levels=tuple(sorted(order)))
+    elif _is_regression(labels, models, options, report):
+        plan = Plan("regression", options)
+    else:
+        return _classification(labels, models, options, report, caps)
+    return plan, np.array(labels.finite(), np.float64)
 
 
 def check_task_options(options: Options) -> None:
@@ -49,25 +52,56 @@ def check_task_options(options: Options) -> None:
     if options.task is None:
         return
     task = TASKS[options.task]
-    if not task.has_classes and (_asks_classes(options) or options.values_by_model):
+    unfit = ["quantiles"] if options.quantiles and not task.has_levels else []
+    if not task.has_classes:
+        unfit += _given(options, "classes", "positive_class", "values", "values_by_model")
+    if unfit:
         raise InputError(
-            "options: `classes`, `positive_class` and `values` do not apply to the task "
-            f"{task.name!r}. Leave them out, or change `task`."
-        )
-    if options.quantiles and not task.has_levels:
-        raise InputError(
-            f"`quantiles` do not apply to the task {task.name!r}. Leave them out, or set `task` "
-            "to 'quantile'."
+            f"The options {listing(unfit)} do not apply to the task {task.name!r}. Leave them out, "
+            "or upload a dataset with another `task`."
         )
 
 
-def _asks_classes(options: Options) -> bool:
-    return bool(options.classes or options.positive_class is not None or options.values)
+def _given(options: Options, *names: str) -> list[str]:
+    return [name for name in names if getattr(options, name) not in (None, [], {})]
 
 
-def is_regression(labels: Column, models: list[Column], options: Options, report: Report) -> bool:
+def _classification(
+    column: Column, models: list[Column], options: Options, report: Report, caps: Caps
+) -> tuple[Plan, Ints]:
+    _check_class_codes(column, models, options, report)
+    order, labels = _find_classes(column, models, options, report, caps)
+    scales, classes = find_scales(models, order, options, report, None), order
+    soft = [model for model in models if scales[model.name] != "labels"]
+    are_numbers = all(model.width == 1 and model.numbers is not None for model in models)
+    if are_numbers and soft and np.count_nonzero(np.bincount(labels)) > 2:
+        raise _stray_label(column)
+    task = TASKS[options.task or ("binary" if len(order) == 2 else "multiclass")]
+    is_wrong_task = not task.allows(len(order))
+    if is_wrong_task or (options.positive_class is not None and not task.has_threshold):
+        option = "task" if is_wrong_task else "positive_class"
+        raise InputError(
+            f"options.{option} is {getattr(options, option)!r}, but {column.place()} has "
+            f"{len(order)} classes: {listing(order.names)}. Correct the labels, or leave it out."
+        )
+    if not options.classes and any(model.width > 1 and not model.classes for model in soft):
+        report.note(
+            "The probability columns do not name their classes, so they were read in the order "
+            f"{listing(order.names)}. Set `classes` to change that."
+        )
+    singles = [model for model in soft if model.width == 1]
+    if task.has_threshold and _find_positive(order, labels, singles, options, report) == 0:
+        classes, labels = Classes(order.names[::-1]), 1 - labels
+    positive = classes.names[1] if task.has_threshold else None
+    options = options.changed(classes=list(order.names), positive_class=positive)
+    plan = Plan(task.name, options, classes, scales=scales).with_classes_of(models)
+    check_percentages(models, plan, labels)
+    return plan, labels
+
+
+def _is_regression(labels: Column, models: list[Column], options: Options, report: Report) -> bool:
     """Whether the labels are quantities, and not classes."""
-    if options.task or _asks_classes(options):
+    if options.task or _given(options, "classes", "positive_class", "values"):
         return options.task == "regression"
     if wide := next((model for model in models if model.width > 1), None):
         if labels.has_fractions and not wide.classes and len(labels.spellings[0]) > wide.width:
@@ -93,30 +127,32 @@ def is_regression(labels: Column, models: list[Column], options: Options, report
             report.note("The labels take two values, so the task was read as binary.")
         return False
     if whole and len(targets) <= _MOST_GUESSED_CLASSES:
-        numbers = [m.numbers[np.isfinite(m.numbers)] for m in models if m.numbers is not None]
         if _are_predicted_classes(labels, targets, models):
             report.note(
                 "Labels and predictions are the same few whole numbers, so they were read as "
                 "classes. Set `task` to 'regression' if they are amounts or counts."
             )
             return False
-        if all(((n >= 0) & (n <= 1)).all() for n in numbers):
-            names, codes = labels.distinct
-            counts = np.bincount(codes)
-            rarest = min(
-                range(len(names)), key=lambda i: (parse_decimal(names[i]) in (0, 1), counts[i])
-            )
-            raise InputError(
-                f"{labels.place(int(np.argmax(codes == rarest)))} has the label {names[rarest]!r}. "
-                f"That makes {len(names)} classes, but the models give one probability per row, "
-                "which is enough for only two. Correct the labels, give a probability for each "
-                "class, or set the option `task` to 'regression'."
-            )
+        numbers = (m.numbers[np.isfinite(m.numbers)] for m in models if m.numbers is not None)
+        if all(((own >= 0) & (own <= 1)).all() for own in numbers):
+            raise _stray_label(labels)
     report.note(
         "The labels are numbers with many values, so the task was read as regression. Set `task` "
         "to change that."
     )
     return True
+
+
+def _stray_label(labels: Column) -> InputError:
+    """Blames the rarest label, and not the models that give one number a row for two classes."""
+    names, codes = labels.distinct
+    counts = np.bincount(codes) + [len(codes) * (class_key(name) in (0, 1)) for name in names]
+    row = int(counts[codes].argmin())
+    return InputError(
+        f"{labels.place(row)} has the label {names[codes[row]]!r}, one of {listing(names)}. The "
+        "models give one number per row, which is enough for only two classes. Correct the labels, "
+        "give a probability for each class, or set the option `task` to 'regression'."
+    )
 
 
 def _are_predicted_classes(labels: Column, targets: Floats, models: list[Column]) -> bool:
@@ -155,14 +191,14 @@ def _other_codes(y: Floats, numbers: Floats) -> Floats | None:
     return None
 
 
-def check_class_codes(
+def _check_class_codes(
     labels: Column, models: list[Column], options: Options, report: Report
 ) -> None:
     """Refuse predicted classes that are numbered otherwise than the labels: 0 to 2 for 1 to 3."""
-    if options.values or (y := labels.numbers) is None or labels.has_fractions:
+    if (y := labels.numbers) is None or labels.has_fractions or not np.isfinite(y).all():
         return
-    for model in (m for m in models if m.width == 1 and m.name not in options.values_by_model):
-        if model.numbers is None or model.has_fractions or not np.isfinite(y).all():
+    for model in (m for m in models if m.width == 1 and not options.scale_of(m.name)):
+        if model.numbers is None or model.has_fractions:
             continue
         if (codes := _other_codes(y.ravel(), model.on_all_rows(model.numbers).ravel())) is None:
             continue
@@ -198,15 +234,13 @@ def _predict_between(targets: Floats, models: list[Column]) -> bool:
     )
 
 
-def find_classes(
+def _find_classes(
     labels: Column, models: list[Column], options: Options, report: Report, caps: Caps
 ) -> tuple[Classes, Ints]:
     """The classes, in the order of unnamed columns, and each row's class."""
-    spellings, codes = labels.distinct
-    caps.check("classes", len(options.classes or ()), "The option `classes`")
-    if len(spellings) > caps.classes:
+    if (count := len(labels.distinct[0])) > caps.classes:
         raise InputError(
-            f"{labels.place()} has {len(spellings):,} different values, but at most "
+            f"{labels.place()} has {count:,} different values, but at most "
             f"{caps.classes:,} classes are allowed. If they are not classes, set the option `task` "
             "to 'regression'."
         )
@@ -218,37 +252,44 @@ def find_classes(
         classes = _from_upload(labels, models, report)
     caps.check("classes", len(classes), "The upload")
     caps.check("name_length", max(map(len, classes.names)), "A class's name")
-    indices = [parse_decimal(name) for name in spellings]
-    if (
-        all(classes.find(name) is None for name in spellings)
-        and all(i is not None and i in range(len(classes)) for i in indices)
-        and options.classes
-    ):
+    if options.classes and (named := named_labels(labels, classes)) is not labels:
         report.note("The labels were read as positions in `classes`, counting from 0.")
-        positions = np.array([int(i or 0) for i in indices], np.int64)[codes]
-    else:
-        positions = labels.class_positions(classes)
-    if len(present := np.unique(positions)) < 2:
+        labels = named
+    positions = labels.class_positions(classes)
+    counts, names = np.bincount(positions, minlength=len(classes)), np.array(classes.names, object)
+    if counts.max() == len(labels):
         raise InputError(
-            f"{labels.place()} has a single class, {classes.names[present[0]]!r}. Models can be "
+            f"{labels.place()} has a single class, {names[positions[0]]!r}. Models can be "
             "compared only on two or more classes, so add rows of another class."
         )
-    if absent := [classes.names[i] for i in np.setdiff1d(range(len(classes)), present)]:
+    if absent := list(names[counts == 0]):
         report.warn(
             "rare_class",
             f"No row has the label {listing(absent)}. The models cannot be judged on such a class, "
             "so add rows of it or check its spelling.",
         )
-    lone = [classes.names[i] for i in np.flatnonzero(np.bincount(positions) == 1)]
-    if lone and len(positions) > 5 * len(classes):
+    if (lone := list(names[counts == 1])) and len(positions) > 5 * len(classes):
         report.warn("rare_class", f"Only one row has the label {listing(lone)}. Is it misspelled?")
     return classes, positions
+
+
+def named_labels(labels: Column, classes: Classes) -> Column:
+    """The labels as names, if they are positions in `classes` and none is a class itself."""
+    names, codes = labels.spellings
+    by_position: dict[object, str] = dict(enumerate(classes.names))
+    if any(parse_decimal(n) not in by_position or classes.find(n) is not None for n in names):
+        return labels
+    found = [by_position[parse_decimal(name)] for name in names]
+    return replace(labels, cells=text_cells(found).take(codes))
 
 
 def _from_upload(labels: Column, models: list[Column], report: Report) -> Classes:
     spellings, codes = labels.distinct
     named = [model.classes for model in models if model.classes and model.width > 1]
-    _check_present(labels, models)
+    for name in (name for name in spellings if name.lower() in NO_LABEL):
+        # `NA` marks a missing label, unless a model knows it as a class.
+        if not any(name in (m.classes or (m.distinct[0] if m.is_text else ())) for m in models):
+            raise InputError(f"{labels.place()}: {name!r} marks a missing label. Correct it.")
     commonest: dict[object, str] = {}
     counts = np.bincount(codes)
     for i in sorted(range(len(spellings)), key=lambda i: (-counts[i], spellings[i])):
@@ -269,7 +310,6 @@ def _from_upload(labels: Column, models: list[Column], report: Report) -> Classe
     ):
         report.note(f"The {width} columns of each model were read as the classes 0 to {width - 1}.")
         return Classes([commonest.get(Decimal(i), str(i)) for i in range(width)])
-    _check_stray_label(labels, models)
     # A class that the models agree on is real, even if these rows happen to lack it.
     hard = [m for m in models if m.width == 1 and m.is_text and m.numbers is None]
     if len(commonest) > 2 and len(hard) == len(models):
@@ -280,47 +320,14 @@ def _from_upload(labels: Column, models: list[Column], report: Report) -> Classe
     return Classes(sorted_classes(list(commonest.values())))
 
 
-def _check_stray_label(labels: Column, models: list[Column]) -> None:
-    """Blame a rare third label, and not the models that give one number a row for two classes."""
-    if not all(m.width == 1 and m.numbers is not None and m.has_fractions for m in models):
-        return
-    spellings, codes = labels.distinct
-    keys = [class_key(name) for name in spellings]
-    counts = Counter[Decimal | str]()
-    for key, count in zip(keys, np.bincount(codes).tolist(), strict=True):
-        counts[key] += count
-    ranked = counts.most_common()
-    if len(ranked) > 2 and ranked[2][1] <= _STRAY_SHARE * ranked[1][1]:
-        first, second, stray = (keys.index(key) for key, _ in ranked[:3])
-        raise InputError(
-            f"{labels.place(int(np.argmax(codes == stray)))} has the label {spellings[stray]!r}, "
-            f"and most rows have {spellings[first]!r} or {spellings[second]!r}. The models give "
-            "one number per row, which is enough for only two classes. Correct the label, or give "
-            "a probability for each class."
-        )
-
-
-def _check_present(labels: Column, models: list[Column]) -> None:
-    """`NA` marks a missing label, unless a model knows it as a class."""
-    spellings, codes = labels.distinct
-    for code, name in enumerate(spellings):
-        if name.lower() in NO_LABEL and not any(
-            name in (m.classes or ()) or (m.is_text and name in m.distinct[0]) for m in models
-        ):
-            raise InputError(
-                f"{labels.place(int(np.argmax(codes == code)))}: {name!r} marks a missing or "
-                "infinite label. Correct it or, if it is a class, list it in the option `classes`."
-            )
-
-
-def find_positive(
+def _find_positive(
     classes: Classes, labels: Ints, singles: list[Column], options: Options, report: Report
 ) -> int:
     """Which of two classes is positive. `singles` are the models with one number a row."""
     scores = [model for model in singles if not model.classes]
     named = {classes.find(model.classes[0]) for model in singles if model.classes}
     if options.positive_class is not None:
-        if (found := classes.find(cell_text(options.positive_class))) is None:
+        if (found := classes.find(options.positive_class)) is None:
             raise unknown("options.positive_class", "class", options.positive_class, classes.names)
         return found
     keys = [class_key(name) for name in classes.names]

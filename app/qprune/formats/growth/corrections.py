@@ -6,8 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Ints
 from qprune.errors import InputError, listing
-from qprune.formats.growth.parent import Parent, Revision, settled
-from qprune.formats.growth.predictions import named_labels, read_labels, usable_options
+from qprune.formats.growth.parent import Parent, Revision, as_names, take_keys, usable_options
 from qprune.formats.layouts.joining import is_counter
 from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.options import Options
@@ -22,12 +21,11 @@ _OPTIONS = {"id_column", "label_column", "ignore_columns"}
 
 def take_back(parent: Parent, batch: int) -> Revision:
     """The parent without one of its batches."""
-    kept, report = np.ones(parent.library.rows, bool), Report()
+    kept = np.ones(parent.library.rows, bool)
     kept[parent.rows_of(batch)] = False
     rows = np.flatnonzero(kept)
-    facts = {role: column.take(rows) for role, column in parent.facts.items()}
-    library = settled(parent.library.take(rows), facts, parent.options, report)
-    return Revision(library, report, parent.options, kept=kept, plan=parent.plan)
+    library, facts = parent.library.take(rows), take_keys(parent.facts, rows)
+    return Revision(library, Report(), parent.options, kept=kept, facts=facts).settled()
 
 
 def correct_labels(
@@ -47,7 +45,7 @@ def correct_labels(
         )
     if len(tables := orient_labels(tables, caps)) != 1:
         raise InputError(f"The labels were sent as {len(tables):,} tables. Send one.")
-    options = usable_options(parent.options.model_copy(update=given.overrides()), given, tables)
+    options = usable_options(parent.options.changed(**given.overrides()), given, tables)
     check_named_columns(tables, options)
     part = labels_part(tables[0], options, report)
     if not part.rows:
@@ -68,10 +66,10 @@ def correct_labels(
         )
     rows = np.arange(len(column)) if sent is None else _rows_with(known, sent)
     labels = parent.library.labels.copy()
-    labels[parent.rows_of(batch)][rows] = read_labels(parent, named_labels(column, options.classes))
-    library = settled(replace(parent.library, labels=labels), parent.facts, parent.options, report)
-    kept = np.ones(library.rows, bool)
-    return Revision(library, report, parent.options, kept=kept, plan=parent.plan, corrected=batch)
+    labels[parent.rows_of(batch)][rows] = parent.read_labels(as_names(column, options))
+    library, kept = replace(parent.library, labels=labels), np.ones(len(labels), bool)
+    revision = Revision(library, report, parent.options, kept=kept, facts=parent.facts)
+    return replace(revision, corrected=batch).settled()
 
 
 def _rows_with(known: Column | None, sent: Column) -> Ints:

@@ -1,22 +1,29 @@
 """What a change needs to know of a dataset, and what it makes of it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from qprune.engine.arrays import Bools, Predictions
+from qprune.engine.arrays import Array, Bools, Predictions
 from qprune.engine.library import Library
+from qprune.engine.recipe.inputs import Classes, normalise_name, parse_decimal
 from qprune.errors import InputError
 from qprune.formats.assembly.library import Reading, with_facts
-from qprune.formats.assembly.plan import Plan
-from qprune.formats.options import Options
+from qprune.formats.assembly.plan import Plan, to_quantities
+from qprune.formats.assembly.scales import find_scales
+from qprune.formats.assembly.task import named_labels
+from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
 from qprune.formats.row_keys import PARENT, Keys, common_keys
-from qprune.formats.tables.table import Column, Role, text_cells
+from qprune.formats.tables.table import Column, Role, Table, text_cells
+from qprune.formats.tables.times import read_times
 
 GROWN = "The grown dataset"
-FACTS: dict[Role, str] = {"weight": "weights", "group": "groups", "time": "times"}
+FACTS: tuple[Role, ...] = ("weight", "group", "time")
+"""In the plural, these are fields of a `Library`."""
 _SAMPLED_VALUES, _FEWEST_SAMPLED = 500_000, 1000
 
 
@@ -36,6 +43,11 @@ class Parent:
     def rows_of(self, batch: int) -> slice:
         start = sum(self.sizes[:batch])
         return slice(start, start + self.sizes[batch])
+
+    def kept(self, options: Options) -> list[str]:
+        """The models that these options do not retire."""
+        retired = set(options.retire_models)
+        return [name for name in self.library.models if name not in retired]
 
     def labels(self) -> Column:
         labels, classes = self.library.labels, self.library.classes
@@ -61,9 +73,30 @@ class Parent:
             facts["weight"] = Column(PARENT, "", self.library.weights)
         return facts
 
-    @cached_property
-    def plan(self) -> Plan:
-        return Plan.of(self.library, self.library.models, self.options)
+    def read_labels(self, column: Column) -> Array:
+        """Labels as this dataset holds its own."""
+        if classes := self.library.classes:
+            return column.class_positions(Classes(classes))
+        return np.asarray(to_quantities(column), np.float64)
+
+    def plan_for(self, models: list[Column], options: Options, report: Report) -> Plan:
+        """The stored plan for the models that are kept, and an upload's guesses for any others."""
+        plan, kept = Plan.of(self.library, (), options), set(self.kept(options))
+        if not plan.classes:
+            return plan
+        is_turned = plan.classes.find(options.positive_class or "") == 0
+        if is_turned or plan.class_order != (self.options.classes or list(plan.classes.names)):
+            report.note(
+                "These values were read with their own `classes` and `positive_class`. The "
+                "dataset keeps the parent's, also for the rows that it is asked to predict."
+            )
+        for name in (model.name for model in models if model.name in kept):
+            plan.scales[name] = (
+                options.scale_of(name) or self.options.scale_of(name) or "probabilities"
+            )
+        new = [model for model in models if model.name not in kept]
+        plan.scales.update(find_scales(new, plan.classes, options, report, self.options.values))
+        return plan.with_classes_of(new)
 
 
 @dataclass(kw_only=True)
@@ -77,19 +110,63 @@ class Revision(Reading):
     senders: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     """The models that were added."""
-    plan: Plan
-    """How `added` was read."""
+    scales: dict[str, Scale] = field(default_factory=dict)
+    """Of `added`."""
+    facts: Keys
+    """The weights and keys of all its rows, until it is `settled`."""
     corrected: int | None = None
     """The position of the batch that has new labels."""
     untrimmed: "Revision | None" = None
     """The same addition without `keep_rows`, if that left any out."""
 
+    def settled(self) -> Self:
+        """Checked, and with what its rows' facts and its options say."""
+        library = self.library
+        if library.rows < 2 or (library.classes and not np.ptp(library.labels)):
+            single = "class" if library.classes else "row"
+            raise InputError(f"The dataset would be left with a single {single}. Keep two.")
+        library = with_facts(library, self.facts, self.options, self.report)
+        library = replace(library, predictions=np.empty((0, library.rows)), benched=frozenset())
+        return replace(self, library=library, facts={})
 
-def settled(library: Library, facts: Keys, options: Options, report: Report) -> Library:
-    """A changed library, checked, with what its rows' facts and its options say."""
-    if library.classes and library.labels.min() == library.labels.max():
-        raise InputError("The dataset would be left with a single class. It needs two or more.")
-    if library.rows < 2:
-        raise InputError("The dataset would be left with a single row. It needs two or more.")
-    library = with_facts(library, facts, options, report)
-    return replace(library, predictions=np.empty((0, library.rows)), benched=frozenset())
+    def newest(self, count: int) -> Self:
+        """With the latest rows by time, or else the last ones, in the order that they have."""
+        library, kept, report = self.library, self.kept.copy(), self.report.model_copy(deep=True)
+        times = read_times(self.facts["time"]) if "time" in self.facts else library.times
+        order = np.arange(library.rows) if times is None else np.argsort(times, kind="stable")
+        rows, inherited = np.sort(order[-count:]), int(kept.sum())
+        report.note(f"The option `keep_rows` left out the oldest {library.rows - count:,} rows.")
+        kept[self.kept] = np.isin(np.arange(inherited), rows)
+        own = rows if self.models else rows[rows >= inherited] - inherited
+        assert self.added is not None
+        added, roles = self.added.take(own, axis=1), take_keys(self.roles, own)
+        newest = replace(self, library=library.take(rows), facts=take_keys(self.facts, rows))
+        return replace(newest, report=report, kept=kept, added=added, roles=roles)
+
+
+def take_keys(keys: Keys, rows: Array) -> Keys:
+    return {role: column.take(rows) for role, column in keys.items()}
+
+
+def usable_options(
+    merged: Options, own: Options, tables: list[Table], models: Sequence[str] = ()
+) -> Options:
+    """The options, without the inherited names of columns that the tables do not have."""
+    headers = {normalise_name(column.name) for table in tables for column in table.columns}
+
+    def present(*names: str) -> list[str]:
+        return [name for name in names if normalise_name(name) in headers]
+
+    named = {option: name for option, name in merged if option.endswith("_column") and name}
+    return merged.changed(
+        **{option: getattr(own, option) for option, name in named.items() if not present(name)},
+        ignore_columns=own.ignore_columns or present(*merged.ignore_columns),
+        keep_columns=(own.keep_columns or present(*merged.keep_columns)) + present(*models),
+    )
+
+
+def as_names(labels: Column, options: Options) -> Column:
+    """Labels may be positions in `classes`, unless a few wrong numbers could pass for those."""
+    if not options.classes or any(parse_decimal(name) is not None for name in options.classes):
+        return labels
+    return named_labels(labels, Classes(options.classes))

@@ -9,76 +9,61 @@ import numpy as np
 from qprune.engine.library import Library
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
-from qprune.formats.assembly.plan import Plan, to_quantities
-from qprune.formats.growth.models import new_scales
-from qprune.formats.growth.parent import FACTS, Parent, Revision
-from qprune.formats.growth.predictions import read_added, read_labels
+from qprune.formats.assembly.plan import to_quantities
+from qprune.formats.growth.parent import FACTS, GROWN, Parent, Revision
 from qprune.formats.layouts.joining import is_counter
-from qprune.formats.options import Options
+from qprune.formats.options import LABELS_ADVICE, Options
 from qprune.formats.report import Report
 from qprune.formats.row_keys import Keys, append_keys, find_keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart, Role
 
 _NUMBER = re.compile(r"\d+")
-_TARGET_TIMES: tuple[Role, ...] = ("target_time", "horizon")
 
 
 def add_rows(
-    base: Parent, kept: list[str], part: LibraryPart, options: Options, report: Report, caps: Caps
-) -> tuple[Revision, Keys]:
-    """The parent's rows and then the new ones, for the models that are kept, and their facts."""
-    parent, old = base.library, base.facts
-    _check_rows(base, part, old)
-    sent = {model.name for model in part.models}
-    part = drop_missing(
-        replace(part, models=_senders(base, kept, part, options, report)), options, report
-    )
-    if options.missing != "keep":
-        refuse_missing(part, options)
+    base: Parent, part: LibraryPart, options: Options, report: Report, caps: Caps
+) -> Revision:
+    """The parent's rows and then the new ones, for the models that are kept."""
+    parent, kept, sent = base.library, base.kept(options), {model.name for model in part.models}
+    _check_rows(base, part)
+    part = replace(part, models=_senders(kept, part, options, report))
+    part = drop_missing(part, options, report)
+    refuse_missing(part, options)
     senders = tuple(model.name for model in part.models)
-    if not set(senders) & set(kept):
+    if set(senders).isdisjoint(kept):
         raise InputError(
             f"The new rows have no prediction from {listing(kept)}. Add some, or upload them anew."
         )
-    joining = [model for model in part.models if model.name not in kept]
-    plan = Plan.of(parent, (name for name in senders if name in kept), options)
-    scales = {
-        model: options.values_by_model.get(model, options.values) or base.plan.scales[model]
-        for model in plan.scales
-    }
-    scales |= new_scales(base, joining, options, report)
-    plan = replace(plan, scales=scales).with_classes_of(joining)
-    added = read_added(base, part.models, plan, report, caps)
+    plan = base.plan_for(part.models, options, report)
+    added = plan.read_all(LibraryPart(GROWN, part.models), report, caps)
     if options.missing == "drop_models":
         kept = [name for name in kept if name in senders or name not in sent]
-    labels = np.concatenate([parent.labels, read_labels(base, part.roles["label"])])
-    new = {role: part.roles[role] for role in old.keys() & part.roles.keys()}
-    if "weight" in new:
-        new["weight"] = replace(new["weight"], cells=to_quantities(new["weight"]))
-    facts = {role: append_keys(old[role], column) for role, column in new.items()}
-    library = Library(
-        parent.task,
-        (*kept, *(model.name for model in joining)),
-        parent.classes,
-        np.empty((0, len(labels))),
-        labels,
-        quantiles=parent.quantiles,
+    labels = np.concatenate([parent.labels, base.read_labels(part.roles["label"])])
+    keys = {role: part.roles[role] for role in base.facts if role in part.roles}
+    if "weight" in keys:
+        keys["weight"] = replace(keys["weight"], cells=to_quantities(keys["weight"]))
+    models, none = tuple(dict.fromkeys([*kept, *senders])), np.empty((0, len(labels)))
+    return Revision(
+        Library(parent.task, models, parent.classes, none, labels, quantiles=parent.quantiles),
+        report,
+        plan.options,
+        keys | _new_ids(base, part.roles.get("id"), report),
+        kept=np.ones(parent.rows, bool),
+        added=added,
+        senders=senders,
+        scales=plan.scales,
+        facts={role: append_keys(base.facts[role], column) for role, column in keys.items()},
     )
-    keys, every = new | _new_ids(base, part.roles.get("id"), report), np.ones(parent.rows, bool)
-    revision = Revision(library, report, options, keys, kept=every, added=added, plan=plan)
-    return replace(revision, senders=senders), facts
 
 
-def _senders(
-    base: Parent, kept: list[str], part: LibraryPart, options: Options, report: Report
-) -> list[Column]:
+def _senders(kept: list[str], part: LibraryPart, options: Options, report: Report) -> list[Column]:
     """The batch's models: those that the dataset keeps, in its order, and then new ones."""
     if not kept:
         raise InputError("options.retire_models leaves no model. Keep one or more.")
     sent = {model.name: model for model in part.models}
     lacking = [name for name in kept if name not in sent]
-    new = [name for name in sent if name not in base.library.models]
+    new = [name for name in sent if name not in kept and name not in options.retire_models]
     if len(lacking) == len(kept) or (lacking and options.missing == "refuse"):
         raise InputError(
             f"The new rows lack {listing(lacking)}. Add their predictions, or list them in "
@@ -117,23 +102,21 @@ def _check_spelling(lacking: list[str], new: list[str], report: Report) -> None:
     )
 
 
-def _check_rows(base: Parent, part: LibraryPart, old: Keys) -> None:
+def _check_rows(base: Parent, part: LibraryPart) -> None:
+    old = base.facts
     if not part.rows:
         raise InputError(f"{part.source} has no rows. Send one or more.")
     if "label" not in part.roles:
-        raise InputError(
-            "The new rows have no labels. Send them as `labels`, or name their column in the "
-            "option `label_column`."
-        )
-    for role, facts in FACTS.items():
-        if role not in old and getattr(base.library, facts) is not None:
+        raise InputError(f"The new rows have no labels. {LABELS_ADVICE}")
+    for role in FACTS:
+        if role not in old and getattr(base.library, f"{role}s") is not None:
             raise InputError(
-                f"The parent's {facts} are stored as codes only, so those of "
-                "new rows cannot be compared with them. Upload all the rows as a new dataset."
+                f"The parent's {role}s are stored as codes only, so those of new rows cannot be "
+                "compared with them. Upload all the rows as a new dataset."
             )
         if role in old and role not in part.roles:
             raise InputError(
-                f"The parent dataset has {facts}, but the new rows have none. Add them, and name "
+                f"The parent dataset has {role}s, but the new rows have none. Add them, and name "
                 f"their column in the option `{role}_column`."
             )
     if "target_time" in part.roles and "target_time" not in old:
@@ -142,10 +125,10 @@ def _check_rows(base: Parent, part: LibraryPart, old: Keys) -> None:
             "the parent dataset has only one time per row. Send only one time column, or upload "
             "all the rows as a new dataset with both."
         )
-    held = [role for role in _TARGET_TIMES if role in old]
-    if base.library.known_at is not None and held[0] not in part.roles:
+    due: Role = "target_time" if "target_time" in old else "horizon"
+    if base.library.known_at is not None and due not in part.roles:
         raise InputError(
-            f"The parent's {old[held[0]].name!r} says when each label became known, but the new "
+            f"The parent's {old[due].name!r} says when each label became known, but the new "
             "rows have no such column. Add it, and the time at which each forecast was made."
         )
 
@@ -161,26 +144,18 @@ def _new_ids(base: Parent, new: Column | None, report: Report) -> Keys:
         if len(known) == len(base.keys):
             report.warn("misread", f"The new rows have {unchecked}")
         return {}
+    repeats = f"{new.place()} repeats some ids. Each line was read as a row of its own."
     if not known:
         report.note(f"The parent's rows have {unchecked}")
         if not new.is_unique:
-            report.warn(
-                "misread",
-                f"{new.place()} repeats some ids. Each line was read as a row of its own.",
-            )
+            report.warn("misread", repeats)
         return {"id": new}
-    old = append_keys(*known)
-    matches, firsts = find_keys(old, new)
+    matches, firsts = find_keys(old := append_keys(*known), new)
     is_repeat = firsts != np.arange(len(new))
     is_repeat[matches[matches >= 0]] = True
-    if not is_repeat.any():
-        return {"id": new}
-    if not old.is_unique:
-        report.warn(
-            "misread",
-            f"{new.place()} repeats some ids, as the parent dataset does. Each line was read as a "
-            "row of its own.",
-        )
+    if not (is_repeat.any() and old.is_unique):
+        if is_repeat.any():
+            report.warn("misread", repeats)
         return {"id": new}
     if is_counter(old) or is_counter(new):
         report.note(

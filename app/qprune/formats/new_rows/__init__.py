@@ -1,5 +1,6 @@
 """An ensemble's members, picked from tables of new rows and read as the upload was."""
 
+from bisect import bisect
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,45 +8,28 @@ import numpy as np
 from qprune.engine.arrays import Ints, Predictions, stored, with_gaps
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.cascade import follow
-from qprune.engine.recipe.inputs import (
-    WIDEST_SUM_TOLERANCE,
-    Classes,
-    are_labels,
-    normalise_name,
-    parse_decimal,
-)
+from qprune.engine.recipe.inputs import WIDEST_SUM_TOLERANCE, Classes, are_labels, normalise_name
 from qprune.engine.recipe.stand_ins import Outcome
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.library import check_names
 from qprune.formats.assembly.missing import rows_without_prediction
 from qprune.formats.assembly.plan import Plan
-from qprune.formats.layouts.class_columns import (
-    class_groups,
-    gather_levels,
-    gather_numbered,
-    mark_class,
-    parse_lists,
-    stack,
-)
-from qprune.formats.layouts.columns import find_column
-from qprune.formats.layouts.interpret import is_model_header
-from qprune.formats.layouts.joining import chain_folds, join
+from qprune.formats.assembly.stored_options import with_planned_columns
+from qprune.formats.layouts.class_columns import gather_levels, parse_lists
+from qprune.formats.layouts.forecasts import read_new_forecasts
+from qprune.formats.layouts.interpret import is_model_header, split_by_model
+from qprune.formats.layouts.joining import chain_folds, is_counter, join
+from qprune.formats.layouts.keys import with_shared_key
 from qprune.formats.layouts.model_names import find_owners
-from qprune.formats.layouts.predicted_classes import is_confidence_header, without_predicted_classes
-from qprune.formats.layouts.roles import find_id, is_index, named_columns
+from qprune.formats.new_rows.members import header_test, id_column, members_in, numbered
 from qprune.formats.options import Options, Scale
+from qprune.formats.readers.array_axes import orient_new
 from qprune.formats.readers.grid import without_blank_rows
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.forecasters import find_forecaster
 from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, LibraryPart, Table
-from qprune.formats.tables.vocabulary import (
-    is_bookkeeping,
-    is_id_header,
-    is_label_header,
-    names_no_model,
-)
 
 
 @dataclass
@@ -55,215 +39,173 @@ class NewRows:
     ids: list[str] | None
     predictions: dict[str, Predictions]
     report: Report
+    keeps_gaps: bool
     outcome: Outcome | None = None
     """In place of `predictions`, for a cascade, which is followed while it is read."""
-    keeps_gaps: bool = False
 
     def apply(self, recipe: Recipe) -> Outcome:
         """The answers of the recipe that the rows were read for."""
-        if self.outcome is not None:
-            return self.outcome
-        return recipe.outcome(self.predictions, missing="keep")
+        return self.outcome or recipe.outcome(self.predictions, missing="keep")
 
 
-def wanted_models(recipe: Recipe, options: Options) -> list[str]:
-    """The members, and their stand-ins if gaps are kept."""
-    return [m.model for m in (recipe.lineup if options.missing == "keep" else recipe.members)]
+class NewRowsReader:
+    """Finds and checks one recipe's members. No other model is looked at."""
+
+    def __init__(self, recipe: Recipe, options: Options, caps: Caps) -> None:
+        # New rows are never dropped, and nor are members.
+        missing = options.missing if options.missing in ("keep", "refuse") else recipe.missing
+        self.recipe, self.options = recipe, options.changed(missing=missing)
+        self.keeps_gaps, self.classes = missing == "keep", Classes(recipe.classes or ())
+        self.members = [m.model for m in (recipe.lineup if self.keeps_gaps else recipe.members)]
+        is_partly_read = recipe.stages or self.keeps_gaps
+        self.caps = replace(caps, partly_read=tuple(self.members)) if is_partly_read else caps
+        self.report = Report()
+
+    def read(self, tables: list[Table]) -> NewRows:
+        """Read the members from these tables."""
+        with np.errstate(invalid="ignore"):
+            owned = self._owned(self._plain(tables))
+            return self._follow_cascade(owned) if self.recipe.stages else self._read_all(owned)
+
+    def _plain(self, tables: list[Table]) -> list[Table]:
+        """The tables with a line for each row, whatever their layouts."""
+        recipe, options, report, caps = self.recipe, self.options, self.report, self.caps
+        tables = orient_new(tables, self.members, caps)
+        if self.keeps_gaps:
+            tables = [_with_blank_rows(table, options) for table in tables]
+        needed = options.changed(task=recipe.task, quantiles=recipe.quantiles)
+        tables = read_new_forecasts(tables, self.members, needed, report, caps)
+        tables = [own for t in tables for own in split_by_model(t, options, report, caps)]
+        tables = [
+            with_planned_columns(t, self.members, self.classes.names, options) for t in tables
+        ]
+        tables = with_shared_key(tables, options, report)
+        if recipe.quantiles:
+            return [t if t.keyed else replace(t, columns=gather_levels(t.columns)) for t in tables]
+        return tables
+
+    def _owned(self, tables: list[Table]) -> dict[Table, list[str]]:
+        """Each table, with the members that it is named for and that no column names."""
+        headers = {normalise_name(c.name) for t in tables if not t.whole for c in t.columns}
+        owned: dict[Table, list[str]] = {table: [] for table in tables}
+        for member, owners in find_owners(tables, self.members).items():
+            for table in owners if normalise_name(member) not in headers else []:
+                owned[table].append(member)
+        return owned
+
+    def _find(self, table: Table, members: list[str], owned: list[str]) -> LibraryPart:
+        return members_in(table, members, owned, self.classes, self.options, self.report)
+
+    def _join(self, parts: list[LibraryPart], lacking: list[str], may_differ: bool) -> LibraryPart:
+        """`may_differ` says whether the parts may have different ids."""
+        if lacking and not (parts and self.keeps_gaps):
+            raise InputError(
+                f"The ensemble needs predictions from {listing(lacking)}. Add them under that name."
+            )
+        if not (part := join(parts, self.report, "keep" if may_differ else None)).rows:
+            raise InputError(f"{part.source} has no rows. Send one or more.")
+        width = max(1, len(self.classes), len(self.recipe.quantiles or ()))
+        self.caps.check("cells", part.rows * width, f"The answer to {part.source}")
+        return part
+
+    def _read_all(self, owned: dict[Table, list[str]]) -> NewRows:
+        parts = [self._find(table, self.members, own) for table, own in owned.items()]
+        held = {part: tuple(model.name for model in part.models) for part in parts if part.models}
+        found, parts = set().union(*held.values()), list(chain_folds(held, self.report).values())
+        part = self._join(parts, [m for m in self.members if m not in found], self.keeps_gaps)
+        check_names(part.models, self.caps)
+        predictions = {model.name: self._values(model) for model in part.models}
+        self.caps.check("cells", sum(stored(own).size for own in predictions.values()), part.source)
+        return NewRows(_id_texts(part), predictions, self.report, self.keeps_gaps)
+
+    def _follow_cascade(self, owned: dict[Table, list[str]]) -> NewRows:
+        """Each member is found and read on the rows that need it, so no other value matters."""
+        tables, lines = self._match_lines(owned)
+        shape, ids = self.recipe.row_shape, _id_texts(lines)
+        cells = lines.rows * len(self.members) * int(np.prod(shape))
+        self.caps.check("cells", cells, f"The answer to {lines.source}")
+
+        def read(member: str, rows: Ints) -> Predictions:
+            values, found = np.full((len(rows), *shape), np.nan), np.zeros(len(rows), int)
+            concerns = header_test([member], self.classes, loose=True)
+            for table, own in zip(tables, lines.models, strict=True):
+                columns = [c for c in table.columns if member in owned[table] or concerns(c.name)]
+                if not (held := ~np.isnan(own.cells[rows])).any():
+                    continue
+                at = own.cells[rows[held]].astype(np.intp)
+                some = replace(table, columns=[parse_lists(c.take(at)) for c in columns], roles={})
+                for model in self._find(
+                    some, [member], [m for m in owned[table] if m == member]
+                ).models:
+                    values[held], found = np.asarray(self._values(model)), found + held
+            if (is_wrong := found > 1 if self.keeps_gaps else found != 1).any():
+                row, count = rows[is_wrong][0], found[is_wrong][0]
+                raise InputError(
+                    f"Row {row + 1}{f' (id {ids[row]!r})' if ids else ''} needs one prediction "
+                    f"from {member!r}, but has {count}. Send exactly one, under that name."
+                )
+            return values
+
+        return NewRows(ids, {}, self.report, self.keeps_gaps, follow(self.recipe, lines.rows, read))
+
+    def _match_lines(self, owned: dict[Table, list[str]]) -> tuple[list[Table], LibraryPart]:
+        """The tables that name a member, and a column for each: every row's line, or NaN."""
+        assert self.recipe.stages
+
+        def naming(members: list[str]) -> list[Table]:
+            tests = [
+                header_test(members, c, loose=False) for c in (self.classes, numbered(self.classes))
+            ]
+            return [
+                table
+                for table, own in owned.items()
+                if set(own) & set(members)
+                or (not table.whole and any(test(c.name) for c in table.columns for test in tests))
+            ]
+
+        # Unless gaps are kept, the rows are those of the first model, which every row needs.
+        first = self.members if self.keeps_gaps else [self.recipe.stages[0].after[0]]
+        tables, parts = list(dict.fromkeys(naming(first) + naming(self.members))), []
+        for table in tables:
+            lines = Column(table.source, "", np.arange(len(table.columns[0]), dtype=np.float64))
+            others = [column for column in table.columns if column.name not in self.members]
+            ids = id_column(table, others, self.options)
+            parts.append(LibraryPart(table.source, [lines], {} if ids is None else {"id": ids}))
+        # A saved index that counts a shorter file's lines says nothing about which rows they are.
+        are_counted = any(is_counter(ids) for part in parts[1:] for ids in part.roles.values())
+        lacking = [] if naming(first) else first
+        return tables, self._join(parts, lacking, self.keeps_gaps or not are_counted)
+
+    def _values(self, model: Column) -> Predictions:
+        """A member's column as `Recipe.combine` takes it."""
+        model = parse_lists(model)
+        if (
+            self.keeps_gaps
+            and (gaps := rows_without_prediction(model, {*self.classes.names})).any()
+        ):
+            if gaps.all():
+                return np.full((len(model), *self.recipe.row_shape), np.nan)
+            return with_gaps(self._values(model.take(np.flatnonzero(~gaps))), gaps)
+        plan = Plan.of(self.recipe, [model.name], self.options)
+        if plan.scales:
+            plan.scales[model.name] = _possible_scale(model, self.classes, plan.scales[model.name])
+        return plan.read(model, self.report, WIDEST_SUM_TOLERANCE)
 
 
-def with_blank_rows(table: Table, options: Options) -> Table:
+def _with_blank_rows(table: Table, options: Options) -> Table:
     """The table keeps its rows of empty cells if only their place says which row is which."""
-    if table.keyed or not table.columns:
+    if table.keyed or table.roles or not table.columns:
         return table
     filled = replace(table, columns=without_blank_rows(table.columns))
     names = [column.name for column in table.columns]
     is_long = find_forecaster(names) or any(is_model_header(name, options) for name in names)
-    has_ids = id_column(filled, filled.columns, options) is not None
-    return filled if (is_long or has_ids) and not table.roles else table
+    return filled if is_long or id_column(filled, filled.columns, options) is not None else table
 
 
-def pick_members(
-    tables: list[Table], recipe: Recipe, options: Options, report: Report, caps: Caps
-) -> NewRows:
-    """Find and check the members. No other model is looked at."""
-    members = wanted_models(recipe, options)
-    if recipe.quantiles:
-        tables = [t if t.keyed else replace(t, columns=gather_levels(t.columns)) for t in tables]
-    part = find_members(owned_members(tables, members), members, recipe, options, report, caps)
-    if recipe.stages:  # It reads a member only on the rows that need it.
-        models = {model.name: model for model in part.models}
-
-        def read(member: str, rows: Ints) -> Predictions:
-            if member not in models:
-                return np.full((len(rows), *recipe.row_shape), np.nan)
-            return read_member(models[member].take(rows), recipe, options, report)
-
-        cells = part.rows * len(members) * int(np.prod(recipe.row_shape))
-        caps.check("cells", cells, f"The answer to {part.source}")
-        return NewRows(id_texts(part), {}, report, follow(recipe, part.rows, read), keeps_gaps=True)
-    predictions = {model.name: read_member(model, recipe, options, report) for model in part.models}
-    caps.check("cells", sum(stored(own).size for own in predictions.values()), part.source)
-    return NewRows(id_texts(part), predictions, report, keeps_gaps=options.missing == "keep")
-
-
-def owned_members(tables: list[Table], members: list[str]) -> dict[Table, list[str]]:
-    """Each table, with the members that it is named for and that no column names."""
-    headers = {
-        normalise_name(column.name)
-        for table in tables
-        if not table.whole
-        for column in table.columns
-    }
-    owned: dict[Table, list[str]] = {table: [] for table in tables}
-    for member, owners in find_owners(tables, members).items():
-        for table in owners if normalise_name(member) not in headers else []:
-            owned[table].append(member)
-    return owned
-
-
-def find_members(
-    owned: dict[Table, list[str]],
-    members: list[str],
-    recipe: Recipe,
-    options: Options,
-    report: Report,
-    caps: Caps,
-) -> LibraryPart:
-    """A column for each of these members, with their rows matched."""
-    classes = Classes(recipe.classes or ())
-    parts = [members_in(t, members, own, classes, options, report) for t, own in owned.items()]
-    held = {part: tuple(model.name for model in part.models) for part in parts if part.models}
-    parts = list(chain_folds(held, report).values())
-    found = {model.name for part in parts for model in part.models}
-    keeps_gaps = options.missing == "keep"
-    if (missing := [name for name in members if name not in found]) and not (found and keeps_gaps):
-        raise InputError(
-            f"The ensemble needs predictions from {listing(missing)}. Add them under that name."
-        )
-    part = join(parts, report, "keep" if keeps_gaps else None)
-    check_names(part.models, caps)
-    if not part.rows:
-        raise InputError(f"{part.source} has no rows. Send one or more.")
-    width = max(1, len(classes), len(recipe.quantiles or ()))
-    caps.check("cells", part.rows * width, f"The answer to {part.source}")
-    return part
-
-
-def read_member(model: Column, recipe: Recipe, options: Options, report: Report) -> Predictions:
-    """A member's column as `Recipe.combine` takes it."""
-    if options.missing == "keep":
-        model = parse_lists(model)
-        if (gaps := rows_without_prediction(model, set(recipe.classes or ()))).all():
-            return np.full((len(model), *recipe.row_shape), np.nan)
-        if gaps.any():
-            present = model.take(np.flatnonzero(~gaps))
-            return with_gaps(read_member(present, recipe, options, report), gaps)
-    plan = Plan.of(recipe, [model.name], options)
-    if plan.scales:
-        scale = _possible_scale(model, plan.classes, plan.scales[model.name])
-        plan = replace(plan, scales={model.name: scale})
-    return plan.read(model, report, WIDEST_SUM_TOLERANCE)
-
-
-def id_texts(part: LibraryPart) -> list[str] | None:
-    """The rows' ids, if they have any."""
+def _id_texts(part: LibraryPart) -> list[str] | None:
     if (ids := part.roles.get("id")) is None:
         return None
     return [cell_text(c) for c in (ids.cells.to_pylist() if ids.is_text else ids.cells)]
-
-
-def id_column(table: Table, columns: list[Column], options: Options) -> Column | None:
-    """The rows' ids: as the options or the table say, or else among these columns."""
-    others = [*table.roles.values(), *columns]
-    named = None if options.id_column is None else find_column(others, options.id_column)
-    ids = named if named is not None else table.roles.get("id", find_id(others))
-    return ids if ids is not None and ids.width == 1 else None
-
-
-def members_in(
-    table: Table,
-    members: list[str],
-    owned: list[str],
-    classes: Classes,
-    options: Options,
-    report: Report,
-) -> LibraryPart:
-    """The members that a table's columns name, and those that the table itself is named for."""
-    columns = table.columns if table.keyed else gather_numbered(table.columns, classes)
-    if len(classes) and not table.keyed:
-        aside = [c for c in columns if is_label_header(c.name) or _is_saved_index(c)]
-        outputs = [column for column in columns if column not in aside]
-        columns = aside + without_predicted_classes(outputs, classes, options, report)[0]
-    groups = class_groups(columns, classes)
-    part = LibraryPart(table.source)
-    used: set[Column] = set()
-    for member in owned if table.whole and table.model is not None else members:
-        single = find_column(columns, member)
-        group = groups.get(normalise_name(member), {})
-        if member in owned and single is None and len(group) < 2:
-            group = max(
-                (g for name, g in groups.items() if names_no_model(name)), key=len, default={}
-            )
-            single = _sole_values(columns, members, options) if len(group) < 2 else None
-        if single is None and not table.keyed and len(group) == 1 and len(classes) == 2:
-            ((column, name),) = group.items()  # `no_rf` for `rf`, or `rf_prob_0` for `rf_prob`
-            if parse_decimal(name) is None or mark_class([column], classes)[0].name == member:
-                single = replace(column, classes=(name,))
-        if single is not None:
-            marked = single if table.keyed else _marked(single, member, classes, options)
-            part.models.append(replace(marked, name=member))
-            used.add(single)
-        elif len(group) > 1:
-            part.models.append(stack(member, group))
-        elif options.missing == "keep" and len(classes) > 1:
-            _refuse_numbered(columns, member, len(classes))
-    if (ids := id_column(table, [c for c in columns if c not in used], options)) is not None:
-        part.roles["id"] = ids
-    return part
-
-
-def _refuse_numbered(columns: list[Column], member: str, count: int) -> None:
-    """A member whose numbered columns hold no probabilities must not pass for absent."""
-    groups = class_groups(columns, Classes([str(i) for i in range(count)]))
-    if len(group := groups.get(normalise_name(member), {})) == count:
-        raise InputError(
-            f"The columns {listing(column.name for column in group)} are not probabilities that "
-            f"sum to 1. Correct them, or leave the cells empty where {member!r} has no prediction."
-        )
-
-
-def _is_saved_index(column: Column) -> bool:
-    return is_index(column) and column.width == 1 and not column.has_fractions
-
-
-def _marked(column: Column, member: str, classes: Classes, options: Options) -> Column:
-    """A member's one column, with the class that it is for."""
-    if column.classes or column.width > 1:
-        return column
-    if options.score_of == "predicted_class" and is_confidence_header(column.name):
-        raise InputError(
-            f"{column.place()} is the probability of the predicted class, as in the upload. "
-            "Add the column of predicted classes, or set the option `score_of`."
-        )
-    marked = mark_class([column], classes)[0]
-    # A member that kept a number in its name was not read as that class's.
-    is_number = marked.classes and parse_decimal(marked.classes[0]) is not None
-    return column if column.name == member and is_number else marked
-
-
-def _sole_values(columns: list[Column], members: list[str], options: Options) -> Column | None:
-    """The predictions in a table of one model."""
-    taken = {*named_columns(options).values(), *members}
-    rest = [
-        c
-        for c in columns
-        if len(columns) == 1
-        or c.width > 1
-        or not (is_id_header(c.name) or is_bookkeeping(c.name) or c.name in taken)
-    ]
-    rest = [c for c in rest if not is_label_header(c.name)] or rest
-    rest = [c for c in rest if names_no_model(c.name)] or rest
-    return rest[0] if len(rest) == 1 else None
 
 
 def _possible_scale(model: Column, classes: Classes, scale: Scale) -> Scale:
@@ -271,8 +213,20 @@ def _possible_scale(model: Column, classes: Classes, scale: Scale) -> Scale:
     if model.width > 1 or (model.classes and scale != "labels"):
         return scale
     if model.numbers is None or np.isnan(model.numbers).any():
-        named = all(classes.find(name) is not None for name in model.distinct[0])
-        return "labels" if named else scale
+        names, codes = model.distinct
+        if all(classes.find(name) is not None for name in names):
+            return "labels"
+        if any(name.startswith("[") for name in names):  # Name the row that spoils the lists.
+
+            def is_spoilt_by(row: int) -> bool:
+                return parse_lists(model.take(np.arange(row + 1))).width != len(classes)
+
+            row = bisect(range(len(model) - 1), False, key=is_spoilt_by)
+            raise InputError(
+                f"{model.place(row)}: {names[codes[row]][:60]!r} is not a list of {len(classes)} "
+                "numbers. Give one value for each class."
+            )
+        return scale
     if are_labels(model.numbers, scale, classes):
         return "labels"
     return "probabilities" if scale == "labels" else scale

@@ -1,14 +1,15 @@
-"""The plan's record of each model's columns: a pattern such as `{model}_{class}`."""
+"""The options that a dataset stores, so that later rows are read as its upload was."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from qprune.formats.layouts.class_columns import stack
 from qprune.formats.options import Options
-from qprune.formats.tables.table import Column, Table
+from qprune.formats.tables.table import Column, LibraryPart, Table
+from qprune.formats.tables.vocabulary import is_label_header
 
 _OWN_NAME = "{model}"
 _ORDERS = (
@@ -17,17 +18,38 @@ _ORDERS = (
 )
 
 
-def pattern_options(
-    kept: Iterable[str], options: Options, sent: Iterable[Column]
-) -> dict[str, Any]:
-    """The usual pattern and its exceptions, so that the options do not grow with the library."""
-    patterns = {model.name: _pattern_of(model) for model in sent}
-    patterns |= {model: _stored(options, model) for model in kept}
-    usual = Counter(patterns.values()).most_common(1)[0][0]
-    return {
-        "column_pattern": None if usual == _OWN_NAME else usual,
-        "column_pattern_by_model": {m: own for m, own in patterns.items() if own != usual},
+def options_to_store(
+    given: Options, part: LibraryPart, models: Sequence[str], earlier: Iterable[str] = ()
+) -> Options:
+    """With the part's columns filled in. The `earlier` of the models keep their patterns."""
+    patterns = {m.name: _pattern_of(m) for m in part.models} | {
+        m: _stored(given, m) for m in earlier
     }
+    filled, kept = (
+        usual_and_exceptions("column_pattern", {m: patterns[m] for m in models}),
+        {*models},
+    )
+    if filled["column_pattern"] == _OWN_NAME:
+        filled["column_pattern"] = None
+    for option in ("costs", "metadata", "values_by_model", "class_by_model"):
+        filled[option] = {m: own for m, own in getattr(given, option).items() if m in kept}
+    filled["requires"] = {m: inputs for m, inputs in given.requires.items() if {m, *inputs} <= kept}
+    if "id" in part.roles and part.roles["id"].name:
+        filled["id_column"] = given.id_column or part.roles["id"].name
+    label = part.roles.get("label")
+    # Among the models and under no usual header, it was told by its values.
+    is_inline = label is not None and all(model.source == label.source for model in part.models)
+    if label is not None and is_inline and label.name and not is_label_header(label.name):
+        filled["label_column"] = given.label_column or label.name
+    if len(part.scores_of) == 1:
+        (filled["score_of"],) = part.scores_of
+    return given.changed(**filled)
+
+
+def usual_and_exceptions(option: str, by_model: Mapping[str, str]) -> dict[str, Any]:
+    """An option and its `_by_model`, which then does not grow with the library."""
+    usual = statistics.mode(by_model.values()) if by_model else None
+    return {option: usual, f"{option}_by_model": {m: v for m, v in by_model.items() if v != usual}}
 
 
 def with_planned_columns(
