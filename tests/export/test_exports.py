@@ -168,6 +168,12 @@ def test_the_query_reads_each_member_on_its_scale(database, task):
     assert_answers(([row[0] for row in answer], [row[1:] for row in answer]), expected)
 
 
+def test_names_like_the_querys_own_columns_are_only_names(database):
+    models, classes = ["input_0", "row_id", "valid_6"], ["probability_1", "input_2"]
+    recipe = make_recipe("log_linear", "binary", models, classes=classes)
+    assert_agree(database, recipe, new_rows("binary", models))
+
+
 def test_the_query_can_return_an_id(database):
     query = to_source(make_recipe("mean", "regression", "a"), "sql", id_column="user id")
     assert run_sql(database, query, {"user id": [7], "a": [2.0]}) == [(7, 2.0)]

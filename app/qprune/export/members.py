@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from itertools import compress
+from typing import Any
 
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE, class_key
@@ -21,44 +22,47 @@ def input_names(recipe: Recipe) -> dict[str, list[str]]:
 
 def read_members(query: Query, recipe: Recipe) -> tuple[Members, str, str | None]:
     """The lineup's numbers or probabilities, whether a row is valid, and `Formulas.factor`."""
-    classes, scales, negative = (
-        recipe.classes or (),
-        recipe.uploaded_scales(),
-        recipe.negative_members,
-    )
-    members, checks, gaps, factor = [], [], [], None
+    classes, scales, factor = recipe.classes or (), recipe.uploaded_scales(), None
+    members, checks, gaps = [], [], []
     for model, names in input_names(recipe).items():
-        columns, are_labels = list(map(query.input, names)), scales[model] == "labels"
-        if are_labels:
-            values = [query.read("label", _position(query, columns[0], classes))]
-        else:
-            values = [query.read("input", _number(query, column)) for column in columns]
-        if classes and not are_labels:
-            values = _probabilities(query, values, scales[model], model in negative)
+        columns = [query.input(name) for name in names]
+        members.append(values := _read(query, recipe, model, scales[model], columns))
         check = f"{total(values)} IS NOT NULL"
         if classes and len(values) > 1:
             check = f"abs({total(values)} - 1) <= {WIDEST_SUM_TOLERANCE}"
         if recipe.missing == "keep":
-            gaps.append(query.read("gap", _is_gap(query, columns, are_labels)))
+            gaps.append(query.read("gap", _is_gap(query, columns, scales[model] == "labels")))
             check = f"({gaps[-1]} OR {check})"
-        members.append(values)
         checks.append(check)
     valid = query.column("valid", total(checks, " AND "))
     if gaps:
         used, factor = _fill_in(query, recipe, gaps)
-        members = [
-            query.columns(
-                "present", (f"CASE WHEN {valid} AND {flag} = 1 THEN {v} END" for v in own)
-            )
-            for flag, own in zip(used, members, strict=True)
-        ]
+        for i, flag in enumerate(used):
+            masked = (f"CASE WHEN {valid} AND {flag} = 1 THEN {value} END" for value in members[i])
+            members[i] = query.columns("present", masked)
         valid += f" AND {factor} IS NOT NULL"
-    for own in members:
-        if len(own) == 1 and len(classes) > 2:
-            own[:] = [
-                query.as_float(f"CAST({own[0]} = {k} AS INTEGER)") for k in range(len(classes))
-            ]
+    for i, values in enumerate(members):
+        if len(values) == 1 and len(classes) > 2:  # Only now does a label become 0s and 1s.
+            flags = (f"CAST({values[0]} = {k} AS INTEGER)" for k in range(len(classes)))
+            members[i] = [query.as_float(flag) for flag in flags]
     return members, valid, factor
+
+
+def _read(query: Query, recipe: Recipe, model: str, scale: Any, columns: list[str]) -> list[str]:
+    """One model's numbers, probabilities or class position. NULL stands for an invalid value."""
+    if scale == "labels":
+        return [query.read("label", _position(query, columns[0], recipe.classes or ()))]
+    values = [query.read("input", _number(query, column)) for column in columns]
+    if recipe.classes is None:
+        return values
+    if scale == "logits":
+        values = query.from_logits(values)
+    else:
+        values = [f"{value} / 100" for value in values] if scale == "percentages" else values
+        within = f"BETWEEN {-ROUNDING} AND {1 + ROUNDING}"
+        values = [f"CASE WHEN {p} {within} THEN {clip(p, 0, 1)} END" for p in values]
+    is_negative = model in recipe.negative_members
+    return query.columns("probability", [f"1 - {values[0]}"] if is_negative else values)
 
 
 def _number(query: Query, column: str) -> str:
@@ -68,18 +72,6 @@ def _number(query: Query, column: str) -> str:
         f"CASE WHEN {value} <> {column} THEN NULL WHEN abs({value}) < {NEGLIGIBLE} THEN 0 "
         f"WHEN abs({value}) < 1e300 THEN {value} END"
     )
-
-
-def _probabilities(
-    query: Query, values: list[str], scale: str | None, is_negative: bool
-) -> list[str]:
-    if scale == "logits":
-        values = query.from_logits(values)
-    else:
-        values = [f"{value} / 100" for value in values] if scale == "percentages" else values
-        within = f"BETWEEN {-ROUNDING} AND {1 + ROUNDING}"
-        values = [f"CASE WHEN {p} {within} THEN {clip(p, 0, 1)} END" for p in values]
-    return query.columns("probability", [f"1 - {values[0]}"] if is_negative else values)
 
 
 def _position(query: Query, column: str, classes: tuple[str, ...]) -> str:

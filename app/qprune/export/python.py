@@ -39,10 +39,10 @@ def to_python(recipe: Recipe) -> str:
 
 {_heading("This ensemble.")}
 
-{_assignment("RECIPE", to_fields(recipe))}
+RECIPE = {pformat(to_fields(recipe), width=100, compact=True, sort_dicts=False)}
 
 # Of the fields that the recipe, a member or a stage may leave out.
-{_assignment("DEFAULTS", defaults)}
+DEFAULTS = {pformat(defaults, sort_dicts=False)}
 
 _ensemble = Recipe(RECIPE, DEFAULTS)
 predict, predict_proba, absent = _ensemble.predict, _ensemble.predict_proba, _ensemble.absent
@@ -77,8 +77,3 @@ def _add_module(name: str, imports: set[str], sections: dict[str, str]) -> None:
 
 def _heading(title: str) -> str:
     return f"# {'-' * 98}\n# {title}"
-
-
-def _assignment(name: str, value: object) -> str:
-    literal = pformat(value, width=90, compact=True, sort_dicts=False)
-    return f"{name} = " + literal.replace("\n", "\n" + " " * len(f"{name} = "))

@@ -100,9 +100,8 @@ def _linear(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Fl
 
 def _log_linear(recipe: "Recipe", weights: Weights, columns: Iterable[Floats]) -> Floats:
     if recipe.clip is not None:
-        return _linear(
-            recipe, weights, (TASKS[recipe.task].to_link(p, recipe.clip) for p in columns)
-        )
+        linked = (TASKS[recipe.task].to_link(p, recipe.clip) for p in columns)
+        return _linear(recipe, weights, linked)
     assert recipe.centre is not None
     assert recipe.reach is not None
     values = np.array(list(columns))

@@ -51,7 +51,7 @@ class Ensemble:
         """How the uploaded predictions were read, as far as `source` says."""
         return (self.source or {}).get("options") or {}
 
-    @property
+    @cached_property
     def negative_members(self: "Recipe") -> list[str]:
         """The members whose single number is for the negative class, as `source` says."""
         named = self.upload_options.get("class_by_model") or {}

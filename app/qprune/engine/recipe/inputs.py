@@ -24,6 +24,9 @@ WIDEST_SUM_TOLERANCE = 0.1 + ROUNDING
 """How far from 1 the probabilities of a new row may sum. No upload's may be further off."""
 KEEP_ADVICE = 'Set `missing: "keep"` to answer with the models that are present'
 
+Place = Callable[[int], str]
+"""Names a row in a message."""
+
 _KEPT_ORDERS = 32
 _NUMBER = re.compile(r"[+-]?(\d{1,40}([.,]\d{0,40})?|\.\d{1,40})(e[+-]?\d{1,3})?", re.ASCII)
 _TRUTH = {"true": "1", "false": "0"}
@@ -83,11 +86,11 @@ class Classes:
 def from_scale(
     values: Floats,
     scale: str | None,
-    place: Callable[[int], str],
+    place: Place,
     fix: str,
     tolerance: float = WIDEST_SUM_TOLERANCE,
 ) -> Floats:
-    """Finite values, [rows] or [rows, classes], as probabilities. `place` names a faulty row."""
+    """Finite values, [rows] or [rows, classes], as probabilities."""
     if scale == "logits":
         return from_logits(values)
     if scale == "percentages":
@@ -128,59 +131,58 @@ class MemberReader:
         if not order and (len(names) > 2 or names == sorted_classes(names)):
             self.order = self.classes.names
 
-    def read(
-        self, model: str, given: Any, order: tuple[str, ...], rows: Ints | None = None
-    ) -> Predictions:
-        """Shaped like one model's in a library. `rows` says which these are, if not all."""
-        place, count, scale = repr(model), len(self.classes), self.scales.get(model)
-        values = _array(place, given)
-        if values.dtype.kind == "O" and values.ndim == 1:  # A data frame's column may hold lists.
-            values = _array(place, values.tolist())
+    def read(self, model: str, given: Any, order: tuple[str, ...], rows: Ints) -> Predictions:
+        """Shaped like one model's in a library. `rows` says which rows these are."""
+        name, count, scale = repr(model), len(self.classes), self.scales.get(model)
+
+        def place(row: int) -> str:
+            return f"{name}, row {rows[row] + 1}"
+
+        values = _array(name, given, place)
         if self.levels:
-            return _quantiles(place, values, class_headers(given) or (), self.levels)
+            headers = class_headers(given) or ()
+            return _numbers(name, _quantiles(name, values, headers, self.levels), place)
         if values.dtype.kind == "O":
-            _refuse_gaps(place, np.equal(values, np.array(None)), rows)
+            _refuse_gaps(np.equal(values, np.array(None)), place)
         values = values[:, 0] if values.shape[1:] == (1,) else values
         if not (values.ndim == 1 or (count and values.shape[1:] == (count,))):
             shapes = f"[rows, {count}], or [rows]" if count else "[rows]"
-            raise InputError(f"{place} has the shape {list(values.shape)}. Give {shapes}.")
+            raise InputError(f"{name} has the shape {list(values.shape)}. Give {shapes}.")
         if not count:
-            return _numbers(place, values, rows)
+            return _numbers(name, values, place)
         if values.ndim == 1 and are_labels(values, scale, self.classes):
-            return self._labels(place, values, rows)
+            return self._labels(values, place)
         fix = "A recipe takes probabilities: convert logits or percentages first."
         if scale == "percentages":
             fix = "That is after dividing by 100: give percentages."
-        numbers = _numbers(place, values, rows)
-        table = from_scale(numbers, scale, lambda row: _row(place, row, rows), fix)
+        table = from_scale(_numbers(name, values, place), scale, place, fix)
         if table.ndim == 1:
             return 1 - table if model in self.negative else table
         if not (headers := class_headers(given) or order or self.order):
             raise InputError(
-                f"{place} has two columns, and either could be the positive class "
+                f"{name} has two columns, and either could be the positive class "
                 f"{self.classes.names[1]!r}. Pass their order as `classes`, or give that class's "
                 "probability alone."
             )
         if headers != self.classes.names:
-            table = table.take(self._columns(place, headers), axis=1)
+            table = table.take(self._columns(name, headers), axis=1)
         return self.task.from_probabilities(table)
 
-    def _columns(self, place: str, headers: tuple[str, ...]) -> Ints:
+    def _columns(self, name: str, headers: tuple[str, ...]) -> Ints:
         """Matching many classes takes longer than a formula, so the first few orders are kept."""
         if (positions := self._positions.get(headers)) is None:
-            positions = np.array(self.classes.columns(place, headers))
+            positions = np.array(self.classes.columns(name, headers))
             if len(self._positions) < _KEPT_ORDERS:
                 self._positions[headers] = positions
         return positions
 
-    def _labels(self, place: str, values: Array, rows: Ints | None) -> Predictions:
+    def _labels(self, values: Array, place: Place) -> Predictions:
         names, codes = np.unique(values.astype(str), return_inverse=True)
         if None in (found := [self.classes.find(name) for name in names]):
             row = int((codes == found.index(None)).argmax())
             raise InputError(
-                f"{_row(place, row, rows)}: {str(values[row])!r} is not one of the classes "
-                f"{listing(self.classes.names)}. Give each row a class, or a probability for each "
-                "class."
+                f"{place(row)}: {str(values[row])!r} is not one of the classes "
+                f"{listing(self.classes.names)}. Give a class, or a probability for each class."
             )
         return self.task.from_decisions(np.array(found, np.intp)[codes], len(self.classes))
 
@@ -234,28 +236,26 @@ def _is_gap(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "NAType"
 
 
-def _array(place: str, given: Any) -> Array:
+def _array(name: str, given: Any, place: Place) -> Array:
     try:
-        return np.asarray(given)
+        values = np.asarray(given)
+        # A data frame's column may hold lists.
+        return np.array(values.tolist()) if values.dtype == object and values.ndim == 1 else values
     except ValueError:
-        _refuse_gaps(place, find_gaps(given), None)
-        raise InputError(
-            f"{place} has rows of different lengths. Make them the same length."
-        ) from None
+        _refuse_gaps(find_gaps(given), place)
+        raise InputError(f"{name} has rows of different lengths. Make them equal.") from None
 
 
-def _quantiles(
-    place: str, values: Array, headers: Sequence[str], levels: Sequence[float]
-) -> Floats:
+def _quantiles(name: str, values: Array, headers: Sequence[str], levels: Sequence[float]) -> Array:
     """[rows, levels]. A data frame's columns are found by their level, if they name any."""
     named = [parse_decimal(header) for header in headers]
-    if any(name is not None and 0 < name < 1 for name in named):
+    if any(level is not None and 0 < level < 1 for level in named):
         gaps = np.abs(np.array(named, float) - np.array(levels)[:, None])
         found = gaps < LEVEL_TOLERANCE
         for level, count in zip(levels, found.sum(1)):
             if count != 1:
                 raise InputError(
-                    f"{place} has {count} columns for the quantile {level:g}. Give one for each of "
+                    f"{name} has {count} columns for the quantile {level:g}. Give one for each of "
                     f"{list(levels)}."
                 )
         values = values[:, found.argmax(1)]
@@ -263,10 +263,10 @@ def _quantiles(
         values = values[:, None]
     if values.shape[1:] != (len(levels),):
         raise InputError(
-            f"{place} has the shape {list(values.shape)}. Give [rows, {len(levels)}], for the "
+            f"{name} has the shape {list(values.shape)}. Give [rows, {len(levels)}], for the "
             f"quantiles {list(levels)}."
         )
-    return _numbers(place, values)
+    return values
 
 
 def class_headers(values: Any) -> tuple[str, ...] | None:
@@ -276,23 +276,19 @@ def class_headers(values: Any) -> tuple[str, ...] | None:
     return None if unnamed else tuple(str(header) for header in values.columns)
 
 
-def _numbers(place: str, values: Array, rows: Ints | None = None) -> Floats:
+def _numbers(name: str, values: Array, place: Place) -> Floats:
     try:
         numbers = values.astype(np.float64, copy=False)
     except (TypeError, ValueError):
-        raise InputError(f"{place} holds values that are not numbers. Correct them.") from None
+        raise InputError(f"{name} holds values that are not numbers. Correct them.") from None
     if not (finite := np.isfinite(numbers)).all():
-        _refuse_gaps(place, ~finite, rows)
+        _refuse_gaps(~finite, place)
     return numbers
 
 
-def _refuse_gaps(place: str, gaps: Array, rows: Ints | None) -> None:
+def _refuse_gaps(gaps: Array, place: Place) -> None:
     if gaps.any():
         raise InputError(
-            f"{_row(place, np.argwhere(gaps)[0][0], rows)}: the value is missing or infinite. "
-            f"{KEEP_ADVICE}, fill it in, or leave out that row."
+            f"{place(np.argwhere(gaps)[0][0])}: the value is missing or infinite. {KEEP_ADVICE}, "
+            "fill it in, or leave out that row."
         )
-
-
-def _row(place: str, row: int, rows: Ints | None) -> str:
-    return f"{place}, row {(row if rows is None else rows[row]) + 1}"
