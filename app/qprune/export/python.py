@@ -66,11 +66,13 @@ def _add_module(name: str, imports: set[str], sections: dict[str, str]) -> None:
     kinds = ast.Import, ast.ImportFrom, ast.If  # An `if` here is the one for type checking.
     header = [*takewhile(lambda node: isinstance(node, kinds), ast.parse(source).body[1:])]
     for node in header:
-        if isinstance(node, ast.ImportFrom) and str(node.module).startswith("qprune"):
-            if node.module not in sections and not node.names[0].asname:  # which only re-exports
-                _add_module(str(node.module), imports, sections)
-        elif not isinstance(node, ast.If):
+        if isinstance(node, ast.Import):
             imports.add(ast.unparse(node))
+        elif isinstance(node, ast.ImportFrom) and (origin := node.module):
+            if not origin.startswith("qprune"):
+                imports.update(f"from {origin} import {ast.unparse(own)}" for own in node.names)
+            elif origin not in sections and not node.names[0].asname:  # `as` only re-exports
+                _add_module(origin, imports, sections)
     body = "\n".join(source.splitlines()[header[-1].end_lineno :]).strip()
     sections[name] = f"{_heading(str(module.__doc__).splitlines()[0])}\n\n{body}\n"
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def faults(recipe: "Recipe") -> Iterator[str]:
-    """Of a recipe whose combiner is known."""
+    """Each fault of a recipe whose combiner is known, as a clause for a message."""
     task, combiner = TASKS[recipe.task], COMBINERS[recipe.combiner]
     count, levels = len(recipe.classes or ()), list(recipe.quantiles or ())
     if not task.allows(count):
