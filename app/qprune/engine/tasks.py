@@ -138,7 +138,7 @@ class _Binary(_Classification):
         return np.asarray(np.log(odds))
 
     def from_link(self, values: Floats) -> Floats:
-        return np.asarray(1 / (1 + np.exp(-values.clip(-700))))
+        return np.asarray(1 / (1 + np.exp(-np.maximum(values, -700))))
 
     def decide(self, predictions: Predictions, threshold: float | None = None) -> Array:
         return (np.asarray(predictions) > (0.5 if threshold is None else threshold)).astype(np.intp)
