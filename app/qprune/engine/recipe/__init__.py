@@ -21,12 +21,7 @@ from qprune.engine.recipe.trees import Tree
 from qprune.engine.tasks import TaskName
 from qprune.errors import InputError, listing, unknown
 
-ERROR_COSTS_FORMAT = 2
-"""Of a recipe with `error_costs`, so that a version that would ignore them refuses it instead."""
-QUANTILES_FORMAT = 3
-"""Of a recipe with `quantiles`, so that a version without that task asks for an upgrade."""
-GAPS_FORMAT = LATEST_FORMAT = 6
-"""Of a recipe with a correction, listed costs, or a rule for gaps or wild values. It sets this."""
+LATEST_FORMAT = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,11 +96,17 @@ class Recipe(Ensemble):
     """Where it came from, and how the members' predictions were read."""
 
     def __post_init__(self) -> None:
-        newest = self.max_row_size, self.max_row_cost, self.trim, self.correction
+        """Raise `format`, so that a version that would ignore a field refuses it instead."""
+        newest = self.max_row_size, self.max_row_cost, self.trim, self.correction, self.listed_costs
         of_stages = (stage.correction for stage in self.stages or ())
-        is_set = any(own is not None for own in (*newest, *of_stages, self.listed_costs))
-        if is_set or self.stand_ins or self.missing == "keep" or self.combiner == "median":
-            object.__setattr__(self, "format", max(self.format, GAPS_FORMAT))
+        has_newest = any(own is not None for own in (*newest, *of_stages))
+        is_needed = {
+            2: self.error_costs is not None,
+            3: self.quantiles,
+            5: self.is_bounded,
+            6: has_newest or self.stand_ins or self.missing == "keep" or self.combiner == "median",
+        }
+        object.__setattr__(self, "format", max([self.format, *filter(is_needed.get, is_needed)]))
 
     @property
     def is_bounded(self) -> bool:
@@ -187,10 +188,6 @@ class Recipe(Ensemble):
             raise unknown("The recipe", "combiner", self.combiner, COMBINERS)
         if fault := next(faults(self), None):
             raise InputError(f"The recipe is faulty: {fault}. {REMEDY}")
-
-    def is_complete(self) -> bool:
-        """Whether it has all the numbers that its combiner needs, and no other fault."""
-        return self.combiner in COMBINERS and not any(faults(self))
 
     def cost_matrix(self) -> Floats:
         """`error_costs` as [true, predicted], whichever form it has."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.library import Library
-from qprune.engine.recipe import ERROR_COSTS_FORMAT, ErrorCost, Recipe
+from qprune.engine.recipe import ErrorCost, Recipe
 from qprune.engine.results import Achieved
 from qprune.engine.scoring.rank_metrics import Ranking, threshold_of
 from qprune.engine.spec.operating_point import (
@@ -51,7 +51,7 @@ def with_error_costs(recipe: Recipe, point: OperatingPoint) -> Recipe:
         entries = (ErrorCost(true=t, predicted=p, cost=c) for (t, p), c in sorted(listed.items()))
         return replace(recipe, error_costs=tuple(entries))
     table = tuple(map(tuple, cost_matrix(point["error_costs"], classes).tolist()))
-    return replace(recipe, format=max(recipe.format, ERROR_COSTS_FORMAT), error_costs=table)
+    return replace(recipe, error_costs=table)
 
 
 def _threshold(point: OperatingPoint, combined: Floats, library: Library) -> float:

@@ -1,6 +1,5 @@
 """A problem: everything that a search is given."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,10 +19,10 @@ from qprune.engine.arrays import (
     row_blocks,
 )
 from qprune.engine.library import Library
-from qprune.engine.recipe import CASCADE_FORMAT, QUANTILES_FORMAT, Member, Recipe
-from qprune.engine.recipe.bounds import BOUNDS_FORMAT, natural_bounds, with_bounds
+from qprune.engine.recipe import CASCADE_FORMAT, Member, Recipe
 from qprune.engine.recipe.cascade import Stage, follow
 from qprune.engine.scoring.attendance import Attendance
+from qprune.engine.scoring.bounds import with_bounds
 from qprune.engine.scoring.decisions import at_operating_point, with_error_costs
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
@@ -62,7 +61,6 @@ class Problem:
         self.columns = dict(zip(library.models, by_model(self.predictions), strict=True))
         self.scores_codes = isinstance(held, OneHot) and self.measure.judges_decisions
         """Whether an ensemble is scored by its `decisions`, with no array of rows × classes."""
-        self._format = QUANTILES_FORMAT if self.task.has_levels else 1
         expects_gaps = summary.has_gaps and not library.sent_whole
         self._missing: Literal["keep", "refuse"] = "keep" if expects_gaps else "refuse"
         self._own_scores: dict[int, float] = {}
@@ -141,7 +139,6 @@ class Problem:
         """An ensemble's recipe, as yet without a threshold."""
         names, limits = self.library.models, self.limits
         recipe = Recipe(
-            format=self._format,
             task=self.library.task,
             quantiles=self.library.quantiles or None,
             classes=self.library.classes or None,
@@ -190,13 +187,7 @@ class Problem:
         """The recipe with the labels' natural bounds, except any that a member crosses."""
         if recipe.task != "regression" or not (recipe.intercepts or recipe.trees):
             return recipe
-        labels, own = self.library.labels, [self.predictions[model] for model in members]
-        lower, upper = natural_bounds(labels.min(), labels.max())
-        return with_bounds(
-            recipe,
-            -math.inf if any((values < lower).any() for values in own) else lower,
-            math.inf if any((values > upper).any() for values in own) else upper,
-        )
+        return with_bounds(recipe, self.library.labels, [self.predictions[m] for m in members])
 
     def cascade(self, stages: Sequence[Stage], clip: float, doubt_peak: float = 0.5) -> Recipe:
         """A cascade's recipe, as yet without a threshold and before `with_costs`."""
@@ -251,7 +242,7 @@ class Problem:
         `combined` is its predictions, if they are at hand.
         """
         # An incumbent may come with error costs.
-        recipe = self._without_error_costs(recipe)
+        recipe = _without_error_costs(recipe)
         if combined is None and self.scores_codes:
             recipe, point = replace(recipe, threshold=None), self.spec.operating_point
             tuned = with_error_costs(recipe, point) if point else recipe
@@ -269,13 +260,12 @@ class Problem:
         """The recipe that `assess` gives, without a pass over the rows unless that takes one."""
         if self.spec.operating_point or self.measure.tunes_threshold:
             return self.assess(recipe)[0]
-        return replace(self._without_error_costs(recipe), threshold=None)
-
-    def _without_error_costs(self, recipe: Recipe) -> Recipe:
-        number = CASCADE_FORMAT if recipe.stages else self._format
-        number = BOUNDS_FORMAT if recipe.is_bounded else number
-        return replace(recipe, format=number, error_costs=None)
+        return replace(_without_error_costs(recipe), threshold=None)
 
     def single(self, model: int) -> tuple[Recipe, float]:
         """One model, unchanged, as a recipe with its score."""
         return self.assess(self.mean((model,)))
+
+
+def _without_error_costs(recipe: Recipe) -> Recipe:
+    return replace(recipe, format=CASCADE_FORMAT if recipe.stages else 1, error_costs=None)

@@ -2,16 +2,12 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from qprune.engine.recipe import Recipe
-
-BOUNDS_FORMAT = 5
-"""Of a recipe with a bound, so that a version that would ignore it refuses it instead."""
+from qprune.engine.arrays import Array, Floats
+from qprune.engine.recipe import Recipe
 
 
-def natural_bounds(least: float, most: float) -> tuple[float, float]:
+def _natural_bounds(least: float, most: float) -> tuple[float, float]:
     """The bounds of labels with this range. Never the range itself, which a trend would leave."""
     if least < 0:
         return -math.inf, 0.0 if most <= 0 else math.inf
@@ -19,8 +15,11 @@ def natural_bounds(least: float, most: float) -> tuple[float, float]:
     return 0.0, 1.0 if most <= 1 else 100.0 if most == 100 else math.inf
 
 
-def with_bounds(recipe: "Recipe", lower: float, upper: float) -> "Recipe":
-    """The recipe with each of these bounds that it could cross while its members keep to both."""
+def with_bounds(recipe: Recipe, labels: Array, members: list[Floats]) -> Recipe:
+    """The recipe with each natural bound that it could cross, and that its members keep to."""
+    lower, upper = _natural_bounds(labels.min(), labels.max())
+    lower = -math.inf if any((values < lower).any() for values in members) else lower
+    upper = math.inf if any((values > upper).any() for values in members) else upper
     least, most = -math.inf, math.inf
     if recipe.intercepts:
         ends = [(m.weight * lower, m.weight * upper) for m in recipe.members if m.weight]
@@ -29,7 +28,6 @@ def with_bounds(recipe: "Recipe", lower: float, upper: float) -> "Recipe":
         return recipe
     return replace(
         recipe,
-        format=BOUNDS_FORMAT,
         lower_bound=lower if least < lower else None,
         upper_bound=upper if most > upper else None,
     )
