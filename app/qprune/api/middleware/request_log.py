@@ -13,7 +13,6 @@ from structlog.contextvars import bound_contextvars
 from qprune.api.monitoring.metrics import REQUEST_SECONDS
 
 _SANE_ID = re.compile(r"[\w.:/+=-]{1,128}", re.ASCII)
-_METHODS = frozenset(HTTPMethod)
 _PROBES = ("/healthz", "/readyz", "/metrics")
 
 # Operators filter on this name.
@@ -54,7 +53,7 @@ class RequestLog:
 
 def _record(scope: Scope, status: int, location: str, seconds: float) -> None:
     # No label holds a caller's text, which would show to others and add series without end.
-    method = scope["method"] if scope["method"] in _METHODS else "other"
+    method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
     route = getattr(scope.get("route"), "path", "other")
     REQUEST_SECONDS.labels(method, route, status).observe(seconds)
     if status == 200 and route in _PROBES:

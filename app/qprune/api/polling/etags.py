@@ -10,12 +10,12 @@ from pydantic import BaseModel
 from qprune.api.errors.problems import Kind, ProblemError
 from qprune.store.records import Precondition
 
+_IfMatchHeader = Annotated[
+    str | None, Header(description="Act only if the dataset, job or project has this `ETag`.")
+]
 
-async def _precondition(
-    if_match: Annotated[
-        str | None, Header(description="Act only if the dataset, job or project has this `ETag`.")
-    ] = None,
-) -> Precondition | None:
+
+async def _precondition(if_match: _IfMatchHeader = None) -> Precondition | None:
     if if_match is None:
         return None
     tags = {tag.strip() for tag in if_match.split(",")}
@@ -35,12 +35,14 @@ IfMatch = Annotated[Precondition | None, Depends(_precondition)]
 
 
 async def _with_etag(
-    if_match: IfMatch,
+    if_match: _IfMatchHeader = None,
     if_none_match: Annotated[str, Header(description="The `ETag` of an earlier answer.")] = "",
 ) -> Callable[[BaseModel], Response]:
+    check = await _precondition(if_match)
+
     def respond(answer: BaseModel) -> Response:
-        if if_match:
-            if_match(answer)
+        if check:
+            check(answer)
         body = answer.model_dump_json().encode()
         headers = {"ETag": (etag := _etag(body)), "Cache-Control": "private, no-cache"}
         if {tag.strip().removeprefix("W/") for tag in if_none_match.split(",")} & {etag, "*"}:
