@@ -77,3 +77,13 @@ def test_a_leak_is_found_in_a_large_mapping_and_a_large_array(kind):
     for predictions in (dict(sent.items()), sent.to_numpy().T):
         library = read_values(predictions, frame.y, Options()).library
         np.testing.assert_allclose(library.predictions, sent.drop(columns="z").T)
+
+
+def test_a_leak_is_found_among_gaps_although_another_model_has_few_rows():
+    frame, _, y, p = honest_table(np.random.default_rng(0), 400, 4)
+    frame, (first, *_, last) = frame + 50, frame.columns[:4]
+    frame["z"] = (y - p[0]).round(2)
+    frame.loc[:199, [first, "z"]] = np.nan
+    frame.loc[205:, last] = np.nan
+    frame.insert(0, "rare", frame.y[-11:] + np.random.default_rng(1).normal(size=11))
+    assert models_of(frame, missing="keep") == set(frame) - {"y", "z"}

@@ -147,11 +147,12 @@ def to_parts(
         if classes and not table.keyed:
             part.models = gather_class_columns(part.models, classes, report)
         may_be_one_model = not table.keyed and (table.whole or len(tables) > 1)
-        if (own := part.roles.get("label")) is not None:
+        own = part.roles.get("label")
+        if own is None and apart and may_be_one_model and len(part.models) > 1:
+            own = _labels_on_rows_of(part, apart[0])
+        if own is not None:
             keyed = table.keyed and "label" in table.roles
             part.models = without_side_columns(part.models, own, options, report, keyed=keyed)
-        elif apart and may_be_one_model and len(part.models) > 1:
-            part.models = _judged_by_labels(part, apart[0], options, report)
         if classes and not table.keyed:
             settle_classes(part, classes, options, report, may_be_one_model=may_be_one_model)
     try:
@@ -188,20 +189,12 @@ def _with_roles(
     return parts
 
 
-def _judged_by_labels(
-    part: LibraryPart, labels: LibraryPart, options: Options, report: Report
-) -> list[Column]:
-    """A part's models without its side columns, where the labels are in another table."""
-    copies = [replace(own, roles=dict(own.roles)) for own in (part, labels)]
-    try:
-        both = join(copies, Report(), "drop_rows")
+def _labels_on_rows_of(part: LibraryPart, labels: LibraryPart) -> Column | None:
+    copies = [LibraryPart(p.source, p.models[:1], dict(p.roles)) for p in (part, labels)]
+    try:  # Rows that only the labels have come last.
+        return join(copies, Report(), "drop_rows").roles["label"].take(np.arange(part.rows))
     except InputError:  # It is raised again when all the parts are joined.
-        return part.models
-    own = np.arange(part.rows)  # Rows that only the labels have come last.
-    lined_up = {model.take(own): old for model, old in zip(both.models, part.models, strict=True)}
-    truth = both.roles["label"].take(own)
-    kept = without_side_columns(list(lined_up), truth, options, report, keyed=False)
-    return [lined_up[model] for model in kept]
+        return None
 
 
 def _class_names(

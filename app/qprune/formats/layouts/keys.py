@@ -106,9 +106,8 @@ def _several_columns(columns: dict[Table, list[Column]]) -> dict[Table, list[Col
     others = [name for name in shared if name not in usual][:_MOST_TRIED]
     for added in (own for size in range(len(others) + 1) for own in combinations(others, size)):
         keys = {table: [own[name] for name in (*usual, *added)] for table, own in named.items()}
-        if all(len(key) > 1 and count_distinct(*key) == len(key[0]) for key in keys.values()) and (
-            not added or _hold_the_same_series(list(keys.values()))
-        ):
+        unique = all(len(key) > 1 and count_distinct(*key) == len(key[0]) for key in keys.values())
+        if unique and (not added or _hold_the_same_series(list(keys.values()))):
             return keys
     return {}
 

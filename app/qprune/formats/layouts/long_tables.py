@@ -76,9 +76,7 @@ def average_repeats(table: Table, repeats: list[Column], report: Report) -> Tabl
 def _first_line_of_each(table: Table, rows: Ints) -> Table:
     """The lines of one row must have one label."""
     if "label" in table.roles:
-        advice = (
-            "Both have one id. Correct it, or name the column of ids in the option `id_column`."
-        )
+        advice = "Both have one id. Correct the label, or name the ids in the option `id_column`."
         merge("label", [(table.roles["label"], rows)], rows.max() + 1, advice)
     return on_lines(table, first_lines(rows))
 

@@ -22,7 +22,8 @@ _ERROR_HEADER = re.compile(r"(^|[_.])(resid(uals?)?|err(ors?)?|(in)?correct)$")
 _SPREAD = re.compile(
     r"(^|[_.])(std(_?(dev|err))?|stdev|s[de]|var(iance)?|sigma|spread|uncertainty)($|[_.])"
 )
-_MOST_FOLDS = _MOST_GAP_PATTERNS = 100
+_MOST_FOLDS = 100
+_MOST_SAMPLES, _MOST_SAMPLED_COLUMNS = 100, 100_000
 _KEEP_ADVICE = "If it is a model, list it in `keep_columns`."
 _FEWEST_STEPS = 8
 _CLEAR_EVIDENCE = 2.5
@@ -44,17 +45,20 @@ def without_side_columns(
     if len(models) < 2 or options.task == "quantile":
         return models
     checks = (_copies, find_leaks, _counters, _unlike_predictions, find_bounds)
-    sample = take_sample(models, labels, options.keep_columns)
+    kept = options.keep_columns
+    sample = take_sample(models, labels, kept)
     for check in (find_leaks, _counters, find_bounds) if keyed else checks:
         if sample and (models := _passing(check, sample, report, keyed=keyed)) != sample.models:
-            sample = take_sample(models, labels, options.keep_columns)
-    # Few rows may have every model, so each pattern of gaps gets a sample of its own.
+            sample = take_sample(models, labels, kept)
+    # Few rows may have every model, so each must be in a sample of rows that it has.
     lone = [m for m in models if m.width == 1] if options.missing == "keep" else []
-    patterns = {np.isnan(m.numbers).tobytes(): m for m in lone if m.numbers is not None}
-    for around in list(patterns.values())[:_MOST_GAP_PATTERNS] if len(patterns) > 1 else ():
-        if sample := take_sample(models, labels, options.keep_columns, around):
+    gaps = {model: np.isnan(model.numbers).sum() for model in lone if model.numbers is not None}
+    unchecked = sorted(gaps, key=lambda model: gaps[model]) if any(gaps.values()) else []
+    for _ in range(min(_MOST_SAMPLES, _MOST_SAMPLED_COLUMNS // len(models))):
+        if unchecked and (sample := take_sample(models, labels, kept, unchecked.pop(0))):
             models = _passing(find_leaks, sample, report, keyed=keyed)
-    names = [] if keyed else [model.name for model in not_named(models, options.keep_columns)]
+            unchecked = without(unchecked, sample.columns)
+    names = [] if keyed else [model.name for model in not_named(models, kept)]
     if suspects := [name for name in names if _ERROR_HEADER.search(header_key(name))]:
         report.warn(
             "leak",

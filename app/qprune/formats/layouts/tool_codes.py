@@ -95,15 +95,8 @@ def _decode_weka(columns: list[Column], options: Options, report: Report) -> lis
         return columns
     coded = matching(columns, "actual|predicted")
     known = _whole_names(_weka_names(coded), options.classes or [], report)
-
-    def class_name(spelling: str) -> str:
-        number, name = _weka_class(spelling)
-        return name if number is None else known[number]
-
-    plain, spread = (
-        {c: respelled(c, class_name) for c in coded},
-        matching(columns, "|distribution.*"),
-    )
+    plain = {c: respelled(c, lambda cell: known.get(*_weka_class(cell))) for c in coded}
+    spread = matching(columns, "|distribution.*")
     if "distribution" in named:
         spread = spread[spread.index(named["distribution"]) :]
         order = _weka_order(spread, known, options.classes or [])
@@ -114,9 +107,7 @@ def _decode_weka(columns: list[Column], options: Options, report: Report) -> lis
     if "prediction" in named and known and max(*known, len(options.classes or ())) <= 2:
         report.note("Weka's `prediction` was read as the probability of the predicted class.")
         name, sure = known[max(known)], named["prediction"].finite()
-        cells = np.where(
-            cells_where(predicted, lambda own: class_name(own) == name), sure, 1 - sure
-        )
+        cells = np.where(cells_where(plain[predicted], lambda own: own == name), sure, 1 - sure)
         plain[predicted] = replace(predicted, cells=cells, classes=(name,))
     else:
         report.note(
@@ -126,18 +117,18 @@ def _decode_weka(columns: list[Column], options: Options, report: Report) -> lis
     return replaced(without(columns, spread), plain)
 
 
-def _weka_class(spelling: str) -> tuple[int | None, str]:
-    """A class's number and name. Weka quotes and escapes them in some columns only."""
+def _weka_class(spelling: str) -> tuple[int, str]:
+    """A class's number, or 0, and its name. Weka quotes and escapes in some columns only."""
     if not (match := _WEKA_CLASS.fullmatch(re.sub(r"""\\([%'"\\])""", r"\1", spelling))):
-        return None, spelling
-    return None if match["name"] == "?" else int(match["number"]), match["name"]
+        return 0, spelling
+    return 0 if match["name"] == "?" else int(match["number"]), match["name"]
 
 
 def _weka_names(columns: list[Column]) -> dict[int, str]:
     known: dict[int, str] = {}
     for column in columns:
         for number, name in map(_weka_class, column.distinct[0]):
-            if number is not None and known.setdefault(number, name) != name:
+            if number and known.setdefault(number, name) != name:
                 raise InputError(
                     f"{column.place()}: class {number} is both {known[number]!r} and "
                     f"{name!r}. Save each run to a file of its own."

@@ -46,6 +46,7 @@ def read_forecasts(
     tools = {frame.tool for frame in frames}
     if any(tool.long for tool in tools) and "missing" not in options.model_fields_set:
         options = options.model_copy(update={"missing": "keep"})  # A hub's teams come and go.
+        frames = [replace(frame, options=options) for frame in frames]
     sides = [table for table in (*label_tables, *tables) if table not in found]
     unsure = [_as_frame(table, frames[0].tool, options, has_forecasts=False) for table in sides]
     frames = hubs.with_task_ids(hubs.without_horizons(frames), unsure, earlier.series)
@@ -64,7 +65,7 @@ def read_forecasts(
         models = {name: own for name, own in models.items() if name not in earlier.retired}
         options = options.model_copy(update={"task": options.task or _task(models, report)})
     if are_wide and options.task != "quantile":
-        plain = [_of_points(f, truths, options, report, is_alone=not others) for f in frames]
+        plain = [_of_points(f, truths, report, is_alone=not others) for f in frames]
         return [*plain, *tables], label_tables, options
     if others:
         raise InputError(
@@ -76,7 +77,7 @@ def read_forecasts(
         options = options.model_copy(
             update={"quantiles": pivot.common_levels(models, options, report)}
         )
-    roles = rows.roles(truths, options, report)
+    roles = rows.roles(truths, report)
     choose = ", choose levels in the option `quantiles`" if options.quantiles else ""
     table = rows.table(models, options, caps, f"{choose}, {MISSING_ADVICE}")
     return [replace(table, roles=table.roles | roles), *tables], label_tables, options
@@ -195,9 +196,7 @@ def _task(models: dict[str, pivot.Levels], report: Report) -> str:
     return "regression"
 
 
-def _of_points(
-    frame: Frame, truths: list[Frame], options: Options, report: Report, *, is_alone: bool
-) -> Table:
+def _of_points(frame: Frame, truths: list[Frame], report: Report, *, is_alone: bool) -> Table:
     """A frame with a column for each model, among which the general rules may find others.
 
     If it is not alone, they also have to find what it shares with the other tables.
@@ -206,12 +205,12 @@ def _of_points(
     held = set(read.values())
     best = {model: next((q for q in pivot.AS_POINT if (model, q) in held), 0) for model, _ in held}
     spent = [column for column, (model, level) in read.items() if level != best[model]]
-    if spent := not_named(spent, options.keep_columns):
+    if spent := not_named(spent, frame.options.keep_columns):
         report.note(
             "These columns were left out, because they are the bounds of prediction intervals or "
             f"a model's second point forecast: {listing(c.name for c in spent)}."
         )
-    roles = frame.roles | (look_up(frame, truths, options, report) if truths else {})
+    roles = frame.roles | (look_up(frame, truths, report) if truths else {})
     own_id = find_id(without(frame.columns, frame.keys.values()))
     if is_alone and (own_id is None or is_index(own_id)):
         roles.setdefault("id", frame.ids)

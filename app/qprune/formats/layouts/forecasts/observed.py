@@ -11,7 +11,6 @@ from qprune.errors import InputError, listing
 from qprune.formats.layouts.cells import cell, cells_where, count_distinct
 from qprune.formats.layouts.forecasts.frames import Frame
 from qprune.formats.layouts.joining import Placed, merge
-from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column, Role, text_cells
@@ -21,9 +20,7 @@ _DAYS = {"day": 1, "wk": 7, "week": 7, "month": 30}
 _ADVICE = "Keep one for each series and date, or name the series in the option `group_column`."
 
 
-def look_up(
-    frame: Frame, truths: list[Frame], options: Options, report: Report
-) -> dict[Role, Column]:
+def look_up(frame: Frame, truths: list[Frame], report: Report) -> dict[Role, Column]:
     """The labels for a frame's lines, and what else the options name in the tables of labels."""
     lines = np.arange(len(frame))
     found: dict[Role, list[Placed]] = defaultdict(list)
@@ -33,7 +30,7 @@ def look_up(
         for role, column in _matched(frame, truth, report).items():
             found[role].append((column, lines))
     roles = {role: merge_known(role, held, len(frame)) for role, held in found.items()}
-    needs_all = truths and options.missing not in ("keep", "drop_rows")
+    needs_all = truths and frame.options.missing not in ("keep", "drop_rows")
     if needs_all and len(gaps := frame.ids.take(lines[cells_where(roles["label"], is_missing)])):
         raise InputError(
             f"{listing(truth.source for truth in truths)} has no observed value for "
@@ -72,9 +69,8 @@ def _matched(frame: Frame, truth: Frame, report: Report) -> dict[Role, Column]:
     given = {r: c for r, c in truth.stated.items() if r != "id" and r not in frame.roles}
     given["label"] = truth.labels or truth.others[0]
     for role, column in given.items():
-        found[role] = merge_known(role, [(column.take(lines), places[lines])], len(names)).take(
-            codes
-        )
+        by_key = merge_known(role, [(column.take(lines), places[lines])], len(names))
+        found[role] = by_key.take(codes)
     report.note(
         f"The labels are {given['label'].name!r} in {truth.source}, matched with the forecasts by "
         f"{listing(column.name for column in shared.values())}."
@@ -85,7 +81,8 @@ def _matched(frame: Frame, truth: Frame, report: Report) -> dict[Role, Column]:
 def merge_known(role: Role, held: list[Placed], rows: int) -> Column:
     """A cell for each row, from those that are not missing."""
     # As a series, `NA` is Namibia or North America.
-    is_known, known = bool if role == "group" else lambda name: not is_missing(name), []
+    is_known = bool if role == "group" else lambda name: not is_missing(name)
+    known = []
     for column, places in held:
         lines = np.flatnonzero(cells_where(column, is_known))
         known.append((column.take(lines), places[lines]))

@@ -143,11 +143,11 @@ class Rows:
         self.ids = list(numbers)
         self.source = next(iter(used)).source if len(used) == 1 else "predictions"
 
-    def roles(self, truths: list[Frame], options: Options, report: Report) -> dict[Role, Column]:
+    def roles(self, truths: list[Frame], report: Report) -> dict[Role, Column]:
         """Each row's label, group and times."""
         held: dict[Role, list[Placed]] = defaultdict(list)
         for frame, places in self.places.items():
-            roles = frame.roles | look_up(frame, truths, options, report)
+            roles = frame.roles | look_up(frame, truths, report)
             lines = np.flatnonzero(places >= 0)
             # A row has many lines, which as a rule all say the same.
             lines = lines[first_lines(group_codes(frame.ids, *roles.values())[lines])]
