@@ -58,10 +58,8 @@ def _shared_fractions(tables: list[Table]) -> set[str]:
     for column in (c for t in tables for c in t.columns if c.name in common and c.has_fractions):
         ranges.setdefault(column.name, set()).add(column.extremes)
     found = {name for name, own in ranges.items() if len(own) == 1 and own != {(0, 1)}}
-    weights = vocabulary.OPTIONAL_HEADERS["weight"]
-    return {
-        n for n in found if not vocabulary.may_be_label_header(n) and header_key(n) not in weights
-    }
+    found = {name for name in found if not vocabulary.may_be_label_header(name)}
+    return {name for name in found if header_key(name) not in vocabulary.OPTIONAL_HEADERS["weight"]}
 
 
 def _could_identify(column: Column, shared_fractions: set[str]) -> bool:

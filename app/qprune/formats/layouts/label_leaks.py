@@ -185,9 +185,8 @@ def _is_no_chance(sample: Sample, values: Floats, loss: Floats) -> bool:
     classes = sample.y if sample.has_classes else np.zeros(len(values))
     counts = [np.unique(own, return_counts=True)[1] for own in (classes, classes + 1j * values)]
     information = counts[0] @ np.log(counts[0]) - counts[1] @ np.log(counts[1])
-    return bool(
-        abs(z[0] @ z[1]) > 0.8 and information > 2 * np.log(len(sample.columns)) + _LOSS_EVIDENCE
-    )
+    chance = 2 * np.log(len(sample.columns)) + _LOSS_EVIDENCE
+    return bool(abs(z[0] @ z[1]) > 0.8 and information > chance)
 
 
 def _blame(suspects: list[int], sample: Sample) -> int | None:

@@ -82,13 +82,10 @@ def _first_line_of_each(table: Table, rows: Ints) -> Table:
 
 
 def _average(column: Column, rows: Ints, label: Column | None) -> Column:
-    numbers, classes = column.numbers, None if label is None else label.numbers
-    is_prediction = column.name == "prediction" and column.width == 1
-    if numbers is None or (
-        is_prediction
-        and classes is not None
-        and np.isin(numbers[np.isfinite(numbers)], classes).all()
-    ):
+    numbers, is_vote = column.numbers, False
+    if label and label.numbers is not None and numbers is not None and column.name == "prediction":
+        is_vote = column.width == 1 and all(np.isin(numbers[np.isfinite(numbers)], label.numbers))
+    if numbers is None or is_vote:
         names = set((column if label is None else label).spellings[0]) - {""}
         gaps = cells_where(column, lambda name: is_missing(name) and name not in names)
         pairs = rows * len(rows) + column.spellings[1]

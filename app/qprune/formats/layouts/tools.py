@@ -148,10 +148,8 @@ def to_plain_tables(
         what = "row id" if role == "id" else "labels"
         report.note(f"Column {roles[role].name!r} was read as the {what}.")
     if rest and not tool.tunes:
-        report.note(
-            "These columns were left out, because they are not predictions: "
-            f"{listing(c.name for c in rest)}."
-        )
+        names = listing(column.name for column in rest)
+        report.note(f"These columns were left out, because they are not predictions: {names}.")
     plain = replace(table, columns=[*values.values(), *repeats], roles=roles, headed=bool(heads))
     tables = []
     for own in long_tables.split(plain, by, rest if tool.tunes else [], report, caps):

@@ -74,9 +74,8 @@ def read_forecasts(
         )
     rows = pivot.Rows(models := pivot.usable_models(models, options, report))
     if options.task == "quantile" and not options.quantiles:
-        options = options.model_copy(
-            update={"quantiles": pivot.common_levels(models, options, report)}
-        )
+        levels = pivot.common_levels(models, options, report)
+        options = options.model_copy(update={"quantiles": levels})
     roles = rows.roles(truths, report)
     choose = ", choose levels in the option `quantiles`" if options.quantiles else ""
     table = rows.table(models, options, caps, f"{choose}, {MISSING_ADVICE}")
@@ -123,10 +122,10 @@ def _as_forecasts(table: Table, options: Options) -> Frame | None:
         return None
     frame = _as_frame(table, tool, options, has_forecasts=True)
     # With no quantiles, `mean` may be one model among others, as in a table of item ratings.
-    is_table = not (tool.long or tool.others_are_models or _has_levels(frame)) and any(
-        c.has_fractions and not read_header(c.name, tool.values) for c in frame.others
-    )
-    return frame if frame.others and len(frame) and frame.keys and not is_table else None
+    unknown = [c for c in frame.others if not read_header(c.name, tool.values)]
+    is_clear = tool.long or tool.others_are_models or _has_levels(frame)
+    is_frame = is_clear or not any(column.has_fractions for column in unknown)
+    return frame if is_frame and frame.others and len(frame) and frame.keys else None
 
 
 def _as_truth(table: Table, frames: list[Frame], *, is_labels: bool) -> Frame | None:
@@ -167,10 +166,8 @@ def _note_roles(frame: Frame, report: Report) -> None:
     for role, column in frame.roles.items():
         if role in _ROLE_WORDS and role not in frame.stated:
             name = column.name or " / ".join(own.name for own in frame.series)
-            report.note(
-                f"Column {name!r} was read as the {_ROLE_WORDS[role]}. Set `{role}_column` to "
-                "change that."
-            )
+            read = f"Column {name!r} was read as the {_ROLE_WORDS[role]}"
+            report.note(f"{read}. Set `{role}_column` to change that.")
     if "cutoff" not in frame.keys:
         report.note(
             f"There is no column {frame.tool.cutoff[0]!r}, so every forecast was taken to look one "

@@ -52,13 +52,15 @@ def find_target(frames: list[Frame], chosen: str | None, report: Report) -> str 
 
 
 def without_horizons(frames: list[Frame]) -> list[Frame]:
-    """`1 wk ahead inc case` is the target `inc case`, unless the option `hub_target` is so long.
+    """`1 wk ahead inc case` is the target `inc case`, unless `hub_target` names the horizon too.
 
     In such hubs each team dates its own file, so a round's cutoff is the last of those dates.
     """
+    if _AHEAD.match(frames[0].options.hub_target or ""):
+        return frames
     older: dict[Frame, tuple[Column, Column, Column]] = {}
     last: dict[str, str] = {}
-    for frame in [] if _AHEAD.match(frames[0].options.hub_target or "") else frames:
+    for frame in frames:
         target, date, cutoff = frame.target, frame.date, frame.keys.get("cutoff")
         if target and date and cutoff and any(map(_AHEAD.match, target.distinct[0])):
             older[frame] = target, join_cells(target, date), cutoff
@@ -67,11 +69,9 @@ def without_horizons(frames: list[Frame]) -> list[Frame]:
                 last[due] = max(last.get(due, made), made, key=plain_time)
     plain = {}
     for frame, (target, rounds, cutoff) in older.items():
-        changes = {
-            target: respelled(target, lambda name: _AHEAD.sub("", name)),
-            cutoff: replace(respelled(rounds, lambda due: last[due]), name=cutoff.name),
-        }
-        plain[frame] = frame.with_columns(replaced(frame.columns, changes))
+        short = respelled(target, lambda name: _AHEAD.sub("", name))
+        latest = replace(respelled(rounds, lambda due: last[due]), name=cutoff.name)
+        plain[frame] = frame.with_columns(replaced(frame.columns, {target: short, cutoff: latest}))
     return [plain.get(frame, frame) for frame in frames]
 
 

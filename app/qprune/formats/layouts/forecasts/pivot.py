@@ -43,9 +43,7 @@ def find_models(frames: dict[Frame, str], report: Report) -> dict[str, Levels]:
     """All that the frames hold. Each has a name for a model that no header or cell names."""
     found: dict[str, Levels] = defaultdict(lambda: defaultdict(list))
     for frame, name in frames.items():
-        names, models = (
-            frame.model.distinct if frame.model else ([""], np.zeros(len(frame), np.int64))
-        )
+        names, models = frame.model.distinct if frame.model else ([""], np.zeros(len(frame), int))
         for column, header, levels in _values(frame, report):
             unnamed = header or re.sub(f"^{frame.tool.file_prefix}", "", name)
             kinds, codes = np.unique(levels, return_inverse=True)
@@ -85,10 +83,8 @@ def _line_levels(kinds: Column | None, ids: Column, report: Report) -> Floats:
         if np.isin(given, (0, 1)).any():
             report.note("The levels 0 and 1 were left out, because they cannot be scored.")
         if len(outside := lines[(given < 0) | (given > 1)]):
-            raise InputError(
-                f"{ids.place(outside[0])}: {levels[outside[0]]:g} is not a quantile level. Give a "
-                "number between 0 and 1, such as 0.975."
-            )
+            fault = f"{ids.place(outside[0])}: {levels[outside[0]]:g} is not a quantile level"
+            raise InputError(f"{fault}. Give a number between 0 and 1, such as 0.975.")
     return levels
 
 
