@@ -34,8 +34,10 @@ def join(parts: list[LibraryPart], report: Report, missing: str | None = None) -
     """
     for part in parts:
         check_lengths(part.columns)
+    if len(parts) == 1:
+        return LibraryPart(parts[0].source, list(parts[0].models), dict(parts[0].roles))
     _drop_counters(parts, report)
-    by_id = len(parts) > 1 and all("id" in part.roles for part in parts)
+    by_id = all("id" in part.roles for part in parts)
     places = _match_ids(parts, report, missing) if by_id else _match_positions(parts, report)
     rows = max(own.max(initial=-1) for own in places) + 1
     sources = list(dict.fromkeys(part.source for part in parts if part.models))
@@ -79,7 +81,7 @@ def _match_positions(parts: list[LibraryPart], report: Report) -> list[Ints]:
             f"{odd.source} has {odd.rows:,} rows but {first.source} has {first.rows:,}. Give "
             "both the same rows. Put them in the same order, or add an id column to each."
         )
-    if 0 < len(with_ids) < len(parts):
+    if with_ids:
         report.note("Not every table has an id column, so rows were matched by position.")
         expected = row_keys(with_ids[0].roles["id"])
         if odd := next((p for p in with_ids[1:] if row_keys(p.roles["id"]) != expected), None):

@@ -45,7 +45,7 @@ def read_forecasts(
         return tables, label_tables, options
     tools = {frame.tool for frame in frames}
     if any(tool.long for tool in tools) and "missing" not in options.model_fields_set:
-        options = options.model_copy(update={"missing": "keep"})  # A hub's teams come and go.
+        options = options.changed(missing="keep")  # A hub's teams come and go.
         frames = [replace(frame, options=options) for frame in frames]
     sides = [table for table in (*label_tables, *tables) if table not in found]
     unsure = [_as_frame(table, frames[0].tool, options, has_forecasts=False) for table in sides]
@@ -54,7 +54,7 @@ def read_forecasts(
     tables = [table for table in tables if table not in found and table not in observed]
     label_tables = [table for table in label_tables if table not in observed]
     frames, truths, target = _prepared(frames, list(observed.values()), earlier.series, report)
-    options = options.model_copy(update={"hub_target": target} if target else {})
+    options = options.changed(hub_target=target) if target else options
     _note_roles(frames[0], report)
     others = [t for t in (*tables, *label_tables) if len(t.columns) > 1 and not is_side_table(t)]
 
@@ -63,7 +63,7 @@ def read_forecasts(
         names = file_names([frame.table for frame in frames])
         models = pivot.find_models(dict(zip(frames, names, strict=True)), report)
         models = {name: own for name, own in models.items() if name not in earlier.retired}
-        options = options.model_copy(update={"task": options.task or _task(models, report)})
+        options = options.changed(task=options.task or _task(models, report))
     if are_wide and options.task != "quantile":
         plain = [_of_points(f, truths, report, is_alone=not others) for f in frames]
         return [*plain, *tables], label_tables, options
@@ -74,8 +74,7 @@ def read_forecasts(
         )
     rows = pivot.Rows(models := pivot.usable_models(models, options, report))
     if options.task == "quantile" and not options.quantiles:
-        levels = pivot.common_levels(models, options, report)
-        options = options.model_copy(update={"quantiles": levels})
+        options = options.changed(quantiles=pivot.common_levels(models, options, report))
     roles = rows.roles(truths, report)
     choose = ", choose levels in the option `quantiles`" if options.quantiles else ""
     table = rows.table(models, options, caps, f"{choose}, {MISSING_ADVICE}")
