@@ -6,8 +6,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
-from qprune.demo.models import classifiers
-from qprune.demo.training import out_of_fold
+from qprune.demo.training import classifiers, out_of_fold
 
 
 def train_library(task):

@@ -14,19 +14,15 @@ Departures from the paper, with whose text we compare, since we read no values o
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from qprune.cli.compare import parse_method, read_libraries
-from qprune.cli.output import console
-from qprune.compare.curves import to_curves
-from qprune.compare.files import check_folder, write_results
-from qprune.compare.methods import choose
-from qprune.compare.ranks import rank_areas
-from qprune.compare.tables import print_results
-from qprune.compare.trials import Protocol, run_trials
+from qprune.cli.output import console, make_folder
+from qprune.compare.report import check_unused, print_results, write_results
+from qprune.compare.results import Results
+from qprune.compare.trials import Protocol, choose_methods, run_trials
 
 EXPLORATIONS = ("random", "cosine", "correlation", "euclidean", "yule", "kappa")
 SEARCHES = [f"lattice:exploration={exploration}" for exploration in EXPLORATIONS]
@@ -36,7 +32,7 @@ VALIDATION_ROWS = 6000
 
 
 def run(libraries, methods, protocol, jobs):
-    specs = choose({text: parse_method(text) for text in methods}, "fmax", libraries)
+    specs = choose_methods({text: parse_method(text) for text in methods}, "fmax", libraries)
     return run_trials(libraries, specs, protocol, jobs)
 
 
@@ -56,17 +52,22 @@ def check_credit(credit, jobs):
         print(f"{method:32} {score:.4f} {gap:+.4f} {size:6.1f}  {verdict}", flush=True)
 
 
-def print_claims(trials, comparison):
+def areas(curves, method):
+    return np.array([own[method].area.value for own in curves.values()])
+
+
+def print_claims(results):
     """The figures behind the paper's claims that its two plots do not show."""
     outcomes = {
-        method: [(t.test_score, t.size) for t in trials if t.method == method] for method in METHODS
+        method: [(t.test_score, t.size) for t in results.trials if t.method == method]
+        for method in METHODS
     }
     print("\nMean auEPC, mean auESC, libraries ahead of best_single, trials that end as random's")
     for method in METHODS:
-        areas = np.array([[c.area.value for c in own[method]] for own in comparison.values()])
-        ahead = areas[:, 0] > [own["best_single"].score.area.value for own in comparison.values()]
+        scores, sizes = areas(results.scores, method), areas(results.sizes, method)
+        ahead = scores > areas(results.scores, "best_single")
         same = np.equal(outcomes[method], outcomes[SEARCHES[0]]).all(1).mean()
-        score, size = areas.mean(0)
+        score, size = scores.mean(), sizes.mean()
         print(f"{method:32} {score:.4f} {size:.3f} {ahead.sum():3} of {len(ahead)} {same:5.0%}")
 
 
@@ -77,7 +78,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=4)
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
-    check_folder(args.out)
+    make_folder(args.out)
+    check_unused(args.out)
 
     paths = [args.data / "credit180.npz", *sorted((args.data / "libraries").glob("*.npz"))]
     libraries = read_libraries(paths)
@@ -86,14 +88,13 @@ def main():
     check_credit(credit, args.jobs)
 
     protocol = Protocol(repeats=args.repeats, pick="policy")
-    trials = run(credit, METHODS, replace(protocol, selection_rows=VALIDATION_ROWS), args.jobs)
+    trials = run(credit, METHODS, protocol._replace(selection_rows=VALIDATION_ROWS), args.jobs)
     trials += run(binary, METHODS, protocol, args.jobs)
     # Figure 5 ranks the ensembles alone.
-    rankings = rank_areas(to_curves(t for t in trials if t.method != "best_single"), "fmax")
-    comparison = to_curves(trials)
-    write_results(args.out, trials, comparison, rankings)
-    print_results(console(), comparison, rankings, "fmax")
-    print_claims(trials, comparison)
+    results = Results(trials, unranked=["best_single"])
+    write_results(args.out, results)
+    print_results(console(), results)
+    print_claims(results)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from sklearn.datasets import load_breast_cancer
 
-from qprune.demo.models import classifiers
-from qprune.demo.training import out_of_fold
+from qprune.demo.training import classifiers, out_of_fold
 
 
 def main() -> None:

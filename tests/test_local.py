@@ -83,7 +83,7 @@ def test_a_baseline_whose_member_was_retired_is_refused_with_the_way_out():
     predictions, labels = upload("binary")
     deployed = qprune.select(predictions, labels, include=["m0"])
     del predictions["m0"]
-    with pytest.raises(qprune.InputError, match=r"lacks 'm0'.*leave out `baseline`"):
+    with pytest.raises(qprune.InputError, match=r"member 'm0'.*leave out `baseline`"):
         qprune.select(predictions, labels, baseline=deployed)
 
 

@@ -5,6 +5,9 @@ import pytest
 import qprune
 from qprune.engine.findings import Finding
 from qprune.engine.numerals import number
+from qprune.formats.assembly.library import Reading
+from qprune.formats.options import Options
+from qprune.formats.report import Report
 from qprune.local import select_library
 from qprune.spec import Spec
 from tests.api.calls import binary
@@ -80,7 +83,8 @@ def test_a_doubt_about_new_rows_is_raised_as_a_warning(tmp_path):
 
 
 def test_quantiles_show_their_coverage():
-    result = select_library(make_library("quantile"), Spec(method="best_single", estimate=True))
+    reading = Reading(make_library("quantile"), Report(), Options())
+    result = select_library(reading, Spec(method="best_single", estimate=True))
     shares = [coverage.share for coverage in result.estimate.coverage]
     assert f"{shares[0]:.3f}" in str(result).partition("held-out coverage")[2]
     assert list(result.plot().axes[2].lines[1].get_ydata()) == shares

@@ -6,8 +6,6 @@ from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from typing import Self
-
     from pydantic import ValidationError
 
 _LISTED = 12
@@ -17,7 +15,7 @@ class InputError(ValueError):
     """Bad data or a bad spec. The message names the place and the fix."""
 
     @classmethod
-    def of(cls, error: "ValidationError", *within: str) -> "Self":
+    def of(cls, error: "ValidationError", *within: str) -> "InputError":
         """The first fault that pydantic found."""
         fault = error.errors()[0]
         place = ".".join(map(str, (*within, *fault["loc"])))

@@ -2,14 +2,12 @@
 
 from typing import Any, Unpack
 
-from qprune.engine.library import Library
 from qprune.engine.run import Run
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
 from qprune.export.source import Source
-from qprune.formats.options import Options
+from qprune.formats.assembly.library import Reading
 from qprune.formats.pipeline import read_values
-from qprune.formats.report import Report
 from qprune.selection import Selection, Watch
 from qprune.selection.arguments import SelectDict, split_arguments
 from qprune.spec import Spec
@@ -45,22 +43,16 @@ def select(
                 f"`{field}` needs a server when it is {value!r}. Use a `Client`, or leave it out. "
                 "Without a server, give what is deployed as a recipe in `incumbent`."
             )
-    read = read_values(predictions, labels, options)
-    return select_library(read.library, spec, read.report, read.options, threads, watch)
+    return select_library(read_values(predictions, labels, options), spec, threads, watch)
 
 
 def select_library(
-    library: Library,
-    spec: Spec,
-    report: Report | None = None,
-    options: Options | None = None,
-    threads: int = 1,
-    watch: Watch | None = None,
+    reading: Reading, spec: Spec, threads: int = 1, watch: Watch | None = None
 ) -> Selection:
-    """Run a spec on a library to the end. `report` and `options` say how the library was read."""
+    """Run a spec on a library to the end."""
+    library, report, options = reading.library, reading.report, reading.options
     summary = summarise(library, threads)
     spec = spec.resolved(summary)
-    report, options = report or Report(), options or Options()
     run = Run(library, spec.for_engine, summary=summary, threads=threads, findings=report.findings)
     best = None
     while run.stop_reason is None:

@@ -83,7 +83,9 @@ def test_a_mistake_is_one_line_that_names_the_fix(tmp_path, arguments, settings,
 def test_a_port_in_use_is_named_and_nothing_is_created(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert f"port {port} is in use" in refusal(run(tmp_path, "serve", f"--port={port}"))
+        assert f"{port}: Address already in use" in refusal(
+            run(tmp_path, "serve", f"--port={port}")
+        )
     assert not list(tmp_path.iterdir())
 
 

@@ -77,3 +77,18 @@ def test_a_job_brings_its_own_options(cli, result, server):
 @pytest.mark.parametrize("recipe", ["absent.json", "new.csv"])
 def test_a_file_that_is_no_recipe_is_named(cli, result, recipe):
     assert recipe in cli("predict", recipe, "new.csv", code=1).stderr
+
+
+def test_the_printed_command_names_the_scale_of_a_stand_in(cli):
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 2, 600)
+    logits = 2 * labels - 1 + random.normal(0, [[1.5], [2.5], [2.5]], (3, 600))
+    models = dict(zip("abc", logits.tolist(), strict=True))
+    models["a"][::5] = [None] * 120
+    Path("oof.json").write_text(json.dumps({"predictions": models, "labels": labels.tolist()}))
+    options = json.dumps({"missing": "keep", "values": "logits"})
+    printed = cli("select", "oof.json", "--options", options, "--max-members=1", "--out=r.json")
+    recipe = qprune.Recipe.load("r.json")
+    assert recipe.stand_ins
+    needed = json.loads(shlex.split(printed.stderr.partition("To apply it: ")[2])[-1])
+    assert needed["values_by_model"] == {member.model: "logits" for member in recipe.lineup}

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from qprune.cli.main import app
-from qprune.compare.methods import DEFAULT_METHODS
+from qprune.compare.trials import DEFAULT_METHODS
 from tests.libraries import make_library
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from qprune.compare.curves import Curves, PoolCurve
-from qprune.compare.ranks import rank, rank_areas
+from qprune.compare.results import Curve, Results, rank
+from qprune.compare.trials import Trial
 
 
 def test_the_area_weighs_uneven_pools_and_has_a_standard_error():
-    curve = PoolCurve([10, 20, 25], np.array([[0.0, 0.2], [0.6, 0.8], [0.6, 0.8]]))
+    curve = Curve([10, 20, 25], [0.0, 0.2, 0.6, 0.8, 0.6, 0.8])
     assert curve.area == pytest.approx(((10 * 0.4 + 5 * 0.7) / 15, 0.1))
-    assert PoolCurve([7], np.array([[0.3]])).area == (0.3, None)
+    assert Curve([7], [0.3]).area == (0.3, None)
 
 
 def test_friedman_and_nemenyi():
@@ -34,8 +34,11 @@ def test_equal_methods_tie_despite_rounding():
 
 @pytest.mark.parametrize(("metric", "winner"), [("fmax", "high"), ("log_loss", "low")])
 def test_ranks_follow_the_metrics_direction_and_need_two_libraries(metric, winner):
-    low, high = (PoolCurve([10], np.array([[value]])) for value in (0.1, 0.9))
-    row = {"low": Curves(low, low), "high": Curves(high, high)}
-    rankings = rank_areas({"x": row, "y": row}, metric)
+    trials = [
+        Trial(library, method, 10, 0, metric, 0, test_score=x, size=1, relative_size=x, cost=1)
+        for library in "xy"
+        for method, x in (("low", 0.1), ("high", 0.9))
+    ]
+    rankings = Results(trials).rankings
     assert rankings["auEPC"].ranks[winner] == rankings["auESC"].ranks["low"] == 1
-    assert rank_areas({"x": row}, metric) == {}
+    assert Results(trials[:2]).rankings == Results(trials, unranked=["low"]).rankings == {}

@@ -23,7 +23,7 @@ def test_methods_share_their_pools_and_any_number_of_jobs_agrees():
     libraries, methods = {"x": make_library(models=12)}, {"a": LATTICE, "b": LATTICE}
     protocol = Protocol(repeats=3, pool_step=4)
     trials = run_trials(libraries, methods, protocol)
-    assert [replace(trial, method="b") for trial in trials[::2]] == trials[1::2]
+    assert [trial._replace(method="b") for trial in trials[::2]] == trials[1::2]
     assert len({trial.test_score for trial in trials if trial.pool == 4}) == 3
     assert run_trials(libraries, methods, protocol, jobs=2) == trials
 

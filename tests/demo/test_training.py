@@ -5,8 +5,7 @@ import pytest
 from sklearn import datasets
 
 from benchmarks.bundled import regressors
-from qprune.demo.models import classifiers
-from qprune.demo.training import out_of_fold
+from qprune.demo.training import classifiers, out_of_fold
 
 DATA = {
     "binary": (tuple("01"), classifiers, datasets.load_breast_cancer),

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from qprune.cli.options import PROCESSES, OptionsJson, argument, default_processes, option
-from qprune.cli.output import console, fail, print_report, say, writing
+from qprune.cli.output import console, fail, make_folder, print_report, say, writing
 from qprune.cli.parsing import parse_options, parse_params
 from qprune.errors import InputError
 from qprune.text import printable
@@ -51,24 +51,24 @@ def compare(
     out: Annotated[Path, option("The folder for the results.")] = Path("comparison"),
 ) -> None:
     """Find out which method suits your libraries, by testing each on held-out rows."""
-    from qprune.compare import curves, files, methods, ranks, tables, trials
+    from qprune.compare import report, results, trials
 
     if not 0 < test_share < 1:
         fail(f"--test-share is {test_share}. Give a share between 0 and 1.")
     protocol = trials.Protocol(repeats, pool_step, test_share, selection_rows, pick, seed)
     libraries = read_libraries(paths, labels or (), options)
-    specs = methods.choose({text: parse_method(text) for text in method or ()}, metric, libraries)
-    with writing(out):
-        files.check_folder(out)
+    asked = {text: parse_method(text) for text in method or ()}
+    specs = trials.choose_methods(asked, metric, libraries)
+    make_folder(out)
+    report.check_unused(out)
     try:
         done = trials.run_trials(libraries, specs, protocol, jobs or default_processes())
     except (BrokenExecutor, MemoryError):
         fail("a process died or ran out of memory. Try fewer --jobs.")
-    comparison = curves.to_curves(done)
-    rankings = ranks.rank_areas(comparison, done[0].metric)
-    tables.print_results(console(), comparison, rankings, done[0].metric)
+    found = results.Results(done)
+    report.print_results(console(), found)
     with writing(out):
-        files.write_results(out, done, comparison, rankings)
+        report.write_results(out, found)
     say(stderr=True)
     say(f"The tables and pictures are in {str(out)!r}.", stderr=True)
 

@@ -26,8 +26,16 @@ def run_server(
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
-            if self.started:
-                _begin(url, demo)
+            if not self.started:
+                return
+            # Otherwise each full collection would walk every imported object, and stall requests.
+            gc.freeze()
+            # A poll needs the interpreter's lock a dozen times, and by default waits 5 ms for each
+            # while an upload's thread computes.
+            sys.setswitchinterval(0.001)
+            typer.echo(f"qprune listens on {url} (the dashboard; the API's reference is at /docs)")
+            if demo:
+                threading.Thread(target=_run_demo, args=[url], daemon=True).start()
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             resources.polls.close()  # Answers the long polls, which uvicorn would wait for.
@@ -48,17 +56,6 @@ def run_server(
         server.run([listener])
     if not server.started:
         raise typer.Exit(1)
-
-
-def _begin(url: str, demo: bool) -> None:
-    # Otherwise each full collection would walk every imported object, and stall requests.
-    gc.freeze()
-    # A poll needs the interpreter's lock a dozen times, and by default waits 5 ms for each while
-    # an upload's thread computes.
-    sys.setswitchinterval(0.001)
-    typer.echo(f"qprune listens on {url} (the dashboard; the API's reference is at /docs)")
-    if demo:
-        threading.Thread(target=_run_demo, args=[url], daemon=True).start()
 
 
 def _url(listener: socket.socket) -> str:

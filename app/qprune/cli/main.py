@@ -8,14 +8,15 @@ from typer.core import TyperGroup
 from qprune import InputError, ServerError
 from qprune.cli import compare, datasets, jobs, projects, recipes, select, serve
 from qprune.cli.output import fail
+from qprune.store.errors import UnusableDatabaseError
 
 
 class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
-        """Bad input, or a server's refusal, ends any command without a traceback."""
+        """An error whose message names the fix ends any command without a traceback."""
         try:
             return super().invoke(ctx)
-        except (InputError, ServerError) as error:
+        except (InputError, ServerError, UnusableDatabaseError) as error:
             fail(str(error))
 
 
@@ -32,13 +33,19 @@ app.command(rich_help_panel="The service")(projects.projects)
 app.add_typer(projects.app, name="project", rich_help_panel="The service")
 
 
-@app.callback(invoke_without_command=True)
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"qprune {version('qprune')}")
+        raise typer.Exit
+
+
+@app.callback()
 def main(
-    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
 ) -> None:
     """Prune a library of models to the small ensemble worth deploying."""
-    if version:
-        from importlib import metadata
-
-        typer.echo(f"qprune {metadata.version('qprune')}")
-        raise typer.Exit

@@ -1,14 +1,15 @@
 """The arguments and options that several commands share."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 
-def option(help: str, metavar: str | None = None, **more: Any) -> Any:
-    return typer.Option(help=help, metavar=metavar, **more)
+def option(help: str, metavar: str | None = None, names: Sequence[str] = (), **more: Any) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, **more)
 
 
 def argument(help: str, metavar: str) -> Any:
@@ -21,7 +22,7 @@ Labels = Annotated[Path | None, option("A file of labels, if they are not among 
 OptionsJson = Annotated[
     str | None, option('How to read the files, such as {"label_column": "churned"}.', "JSON")
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+AsJson = Annotated[bool, option("Print JSON, for scripts.", names=["--json"])]
 
 SERVER = option("A server's address. If it needs a key, set QPRUNE_API_KEY.", "URL")
 Server = Annotated[str, SERVER]

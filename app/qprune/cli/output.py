@@ -78,6 +78,13 @@ def check_out(out: Path | None, *inputs: Path | None) -> None:
             out.open("a").close()
 
 
+def make_folder(folder: Path, flag: str = "--out") -> None:
+    """Find out before the work whether the folder can be written."""
+    with writing(folder, flag):
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+
+
 @contextmanager
 def writing(path: Path, flag: str = "--out") -> Iterator[None]:
     """Explain why the block could not write."""

@@ -63,8 +63,10 @@ def _print_history(project: "qprune.Project") -> None:
         print_table(rows, unwrapped=["batch"])
 
 
-@app.command()
-def add_rows(
+@app.command("add-models", help="Add models, and wait for the project's next job.")
+@app.command("add-rows", help="Add a batch of rows, and wait for the project's next job.")
+def add(
+    context: typer.Context,
     name: Name,
     files: Files,
     labels: Labels = None,
@@ -72,24 +74,9 @@ def add_rows(
     server: Server = LOCAL_SERVER,
     as_json: AsJson = False,
 ) -> None:
-    """Add a batch of rows, and wait for the project's next job."""
     with qprune.Client(server) as client:
-        job = client.add_project_rows(name, files, labels, **parse_options(options))
-        _wait(client, job.id, as_json)
-
-
-@app.command()
-def add_models(
-    name: Name,
-    files: Files,
-    labels: Labels = None,
-    options: OptionsJson = None,
-    server: Server = LOCAL_SERVER,
-    as_json: AsJson = False,
-) -> None:
-    """Add models, and wait for the project's next job."""
-    with qprune.Client(server) as client:
-        job = client.add_project_models(name, files, labels, **parse_options(options))
+        send = {"add-rows": client.add_project_rows, "add-models": client.add_project_models}
+        job = send[str(context.info_name)](name, files, labels, **parse_options(options))
         _wait(client, job.id, as_json)
 
 

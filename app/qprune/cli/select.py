@@ -17,8 +17,7 @@ from qprune.errors import unknown
 
 _search = partial(option, rich_help_panel="The search")
 _limit = partial(option, rich_help_panel="Limits")
-_DEPLOYMENT = "Keep or switch"
-_deployment = partial(option, rich_help_panel=_DEPLOYMENT)
+_deployment = partial(option, rich_help_panel="Keep or switch")
 Names = list[str] | None
 
 
@@ -30,13 +29,15 @@ def select(
     out: Annotated[Path | None, option("Save the ensemble here, as JSON.")] = None,
     pick: Annotated[Literal["best", "best_single"], option("Which ensemble --out saves.")] = "best",
     force: Annotated[
-        bool, typer.Option("--force", help="Replace --out and exit 0 despite a blocking finding.")
+        bool, option("Replace --out and exit with 0 despite a blocking finding.", names=["--force"])
     ] = False,
     as_json: AsJson = False,
     server: Annotated[str | None, SERVER] = None,
     dataset: Annotated[str | None, option("A dataset on --server, instead of FILES.", "ID")] = None,
     name: Annotated[str | None, option("The job's name.", "TEXT")] = None,
-    callback_url: Annotated[str | None, option("What --server notifies at the end.", "URL")] = None,
+    callback_url: Annotated[
+        str | None, option("An address for --server to notify when the job ends.", "URL")
+    ] = None,
     method: Annotated[str | None, _search("Such as auto (the default), lattice or eprl.")] = None,
     param: Annotated[Names, _search("A method's parameter. Can be repeated.", "NAME=VALUE")] = None,
     metric: Annotated[str | None, _search("Such as roc_auc. The method has a default.")] = None,
@@ -84,12 +85,7 @@ def select(
         ),
     ] = None,
     no_incumbent: Annotated[
-        bool,
-        typer.Option(
-            "--no-incumbent",
-            help="Ignore the project's current ensemble.",
-            rich_help_panel=_DEPLOYMENT,
-        ),
+        bool, _deployment("Ignore the project's current ensemble.", names=["--no-incumbent"])
     ] = False,
     project: Annotated[str | None, _deployment("The project to join on --server.", "NAME")] = None,
     clear: Annotated[

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from qprune.cli.options import PROCESSES, default_processes, option
-from qprune.cli.output import fail
+from qprune.cli.output import fail, make_folder
 
 DataDir = Annotated[
     Path | None,
@@ -23,11 +23,13 @@ def serve(
     host: Annotated[str, option("The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, option("0 picks a free port.", min=0, max=65535)] = 8000,
     data_dir: DataDir = None,
-    workers: Annotated[int | None, option("Own worker processes.", **PROCESSES)] = None,
+    workers: Annotated[
+        int | None, option("Worker processes, when there is no broker.", **PROCESSES)
+    ] = None,
     allow_remote: Annotated[
         bool, option("Permit a --host open to others, without keys.", envvar="QPRUNE_ALLOW_REMOTE")
     ] = False,
-    demo: Annotated[bool, typer.Option("--demo", help="Also run a job on sample data.")] = False,
+    demo: Annotated[bool, option("Also run a job on sample data.", names=["--demo"])] = False,
 ) -> None:
     """Migrate the database and serve the API.
 
@@ -43,17 +45,15 @@ def serve(
         settings = settings.model_copy(update={"log_level": "warning"})
     if workers and settings.broker_url:
         typer.echo("--workers is ignored: with a broker, `qprune worker` runs the jobs.", err=True)
-    with (
-        startup.listen(host, port, allow_remote or bool(settings.api_keys)) as listener,
-        startup.checked_storage(settings),
-        closing(Database(settings)) as db,
-        startup.launched_workers(settings, db, workers or default_processes()) as pool,
-    ):
-        with startup.migrating():
-            db.migrate()
-        from qprune.cli.http_server import run_server
+    with startup.listen(host, port, allow_remote or bool(settings.api_keys)) as listener:
+        make_folder(settings.data_dir, "--data-dir")
+        processes = workers or default_processes()
+        with closing(Database(settings)) as db, startup.launch(settings, db, processes) as pool:
+            with startup.migrating(settings):
+                db.migrate()
+            from qprune.cli.http_server import run_server
 
-        run_server(settings, db, listener, pool, demo)
+            run_server(settings, db, listener, pool, demo)
 
 
 def worker(
@@ -70,7 +70,8 @@ def worker(
             "a worker needs QPRUNE_DATABASE_URL (Postgres) and QPRUNE_BROKER_URL (Redis). "
             "Without them, `qprune serve` runs jobs itself."
         )
-    with startup.checked_storage(settings), startup.migrating():
+    make_folder(settings.data_dir, "--data-dir")
+    with startup.migrating(settings):
         raise typer.Exit(run_worker(settings, concurrency or default_processes()))
 
 

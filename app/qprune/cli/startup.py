@@ -1,21 +1,19 @@
 """The steps before a server runs. A user's mistake in any of them ends in one line."""
 
-import errno
 import ipaddress
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 
 from qprune.callbacks import tls_context
-from qprune.cli.output import fail, writing
+from qprune.cli.output import fail
 from qprune.settings import Settings
 from qprune.store.db.database import Database
-from qprune.store.errors import UnavailableError, UnusableDatabaseError
+from qprune.store.errors import UnavailableError
 from qprune.workers import Workers
 
 
@@ -42,55 +40,39 @@ def listen(host: str, port: int, allow_remote: bool) -> socket.socket:
     """Take the port first, so that a mistake shows before anything is started."""
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        fail(f"--host {host!r} is no address. Give one of this machine's, such as 127.0.0.1.")
-    # IPv4 first: that is where the clients of "localhost" look.
-    family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
-    if not allow_remote and not ipaddress.ip_address(address[0]).is_loopback:
-        fail(
-            f"on {host}, anyone who can reach this machine could read and delete every dataset. "
-            "Set QPRUNE_API_KEYS=tenant:key; or, if the network is trusted, add --allow-remote "
-            "or set QPRUNE_ALLOW_REMOTE=true."
-        )
-    try:
+        # IPv4 first: that is where the clients of "localhost" look.
+        family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        if not allow_remote and not ipaddress.ip_address(address[0]).is_loopback:
+            fail(
+                f"on {host}, anyone who can reach this machine could read and delete every "
+                "dataset. Set QPRUNE_API_KEYS=tenant:key; or, if the network is trusted, add "
+                "--allow-remote or set QPRUNE_ALLOW_REMOTE=true."
+            )
         listener = socket.create_server(address, family=family, backlog=2048)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            fail(f"port {port} is in use. Stop what listens there, or choose another with --port.")
-        fail(f"cannot listen on {host}:{port}: {error.strerror}. Choose another --host or --port.")
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", error)
+        fail(f"cannot listen on {host}:{port}: {cause}. Choose another --host or --port.")
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 @contextmanager
-def checked_storage(settings: Settings) -> Iterator[None]:
-    """Check the data folder, and explain a database that the block cannot use."""
-    with writing(settings.data_dir, "--data-dir"):
-        settings.data_dir.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=settings.data_dir).close()
+def migrating(settings: Settings) -> Iterator[None]:
+    """Explain a database that the block cannot bring up to date."""
+    from alembic.util import CommandError  # slow to import, so a worker is launched first
+
     where = "QPRUNE_DATABASE_URL" if settings.database_url else f"the files in {settings.data_dir}"
     try:
         yield
-    except UnusableDatabaseError as error:
-        fail(str(error))
+    except CommandError as error:
+        fail(f"cannot migrate the database: {error}. If a newer qprune made it, upgrade this one.")
     except (UnavailableError, DBAPIError) as error:
         cause = getattr(error.__cause__, "orig", error.__cause__)
         fail(f"cannot use the database: {str(cause).splitlines()[0]}. Check {where}.")
 
 
 @contextmanager
-def migrating() -> Iterator[None]:
-    """Explain tables that the block cannot bring up to date."""
-    from alembic.util import CommandError  # slow to import, so a worker is launched first
-
-    try:
-        yield
-    except CommandError as error:
-        fail(f"cannot migrate the database: {error}. If a newer qprune made it, upgrade this one.")
-
-
-@contextmanager
-def launched_workers(settings: Settings, db: Database, processes: int) -> Iterator[Workers]:
+def launch(settings: Settings, db: Database, processes: int) -> Iterator[Workers]:
     """The workers, for the API to start. An embedded one already loads while the API does."""
     if settings.callback_hosts:
         tls_context()  # Fails now if the certificates cannot be read.

@@ -64,7 +64,7 @@ class Client:
         **arguments: Unpack[SelectDict],
     ) -> Selection:
         """As `qprune.select`, on the server, which keeps the dataset and the job."""
-        job = self._submit_with("/v1/jobs", predictions, labels, arguments)
+        job = self._submit("/v1/jobs", predictions, labels, arguments)
         try:
             return self.wait(job.id, watch)
         except KeyboardInterrupt:
@@ -73,7 +73,7 @@ class Client:
                 self.cancel(job.id, wait=0)
             raise
 
-    def _submit_with(self, path: str, predictions: Any, labels: Any, arguments: SelectDict) -> Job:
+    def _submit(self, path: str, predictions: Any, labels: Any, arguments: SelectDict) -> Job:
         spec, options = split_arguments(arguments)
         return self._server.ask(Job, "POST", path, _form(predictions, labels, options, job=spec))
 
@@ -87,13 +87,13 @@ class Client:
         self, dataset_id: str, predictions: Any, labels: Any = None, **options: Unpack[OptionsDict]
     ) -> Dataset:
         """A new dataset: this one with more models' predictions for the same rows."""
-        return self._store(_path("datasets", dataset_id) + "/models", predictions, labels, options)
+        return self._store(_path("datasets/{}/models", dataset_id), predictions, labels, options)
 
     def add_rows(
         self, dataset_id: str, predictions: Any, labels: Any = None, **options: Unpack[OptionsDict]
     ) -> Dataset:
         """A new dataset: this one with the same models' predictions for more rows."""
-        return self._store(_path("datasets", dataset_id) + "/rows", predictions, labels, options)
+        return self._store(_path("datasets/{}/rows", dataset_id), predictions, labels, options)
 
     def _store(self, path: str, predictions: Any, labels: Any, options: OptionsDict) -> Dataset:
         form = _form(predictions, labels, parse(Options, options))
@@ -110,28 +110,28 @@ class Client:
         while True:
             left = max(0.0, deadline - time.monotonic())
             held = round(min(left, self._long_poll), 3)
-            job = self._server.ask(Job, "GET", _path("jobs", job_id), wait=held)
+            job = self._server.ask(Job, "GET", _path("jobs/{}", job_id), wait=held)
             if job.ended or left <= self._long_poll:
                 return job
 
     def wait(self, job_id: str, watch: Watch | None = None) -> Selection:
         """A job's result, however long it takes. `watch` is as for `qprune.select`."""
-        while watch is not None:
+        ended = False
+        while watch is not None and not ended:
             job = self.job(job_id, _WATCH_SECONDS)
             if watch(job.progress, job.best):
                 self.cancel(job_id, wait=0)
                 break
-            if job.ended:
-                break
+            ended = job.ended
         return self._selection(self.job(job_id, math.inf))
 
     def best(self, job_id: str) -> Snapshot:
         """The best ensemble so far. Raises `NotReadyError` before the first."""
-        return self._server.ask(Snapshot, "GET", _path("jobs", job_id) + "/best")
+        return self._server.ask(Snapshot, "GET", _path("jobs/{}/best", job_id))
 
     def snapshots(self, job_id: str) -> Iterator[Snapshot]:
         """Each improvement as it comes, from the first, until the job ends."""
-        path, after, ended = _path("jobs", job_id) + "/snapshots", 0, False
+        path, after, ended = _path("jobs/{}/snapshots", job_id), 0, False
         while True:
             page = self._server.ask(Page[Snapshot], "GET", path, after=after, wait=self._long_poll)
             yield from page.items
@@ -150,7 +150,7 @@ class Client:
     def _selection(self, job: Job) -> Selection:
         if job.status == "failed":
             raise JobFailedError(f"{job.id} failed. {job.error}")
-        result = self._server.ask(Result, "GET", _path("jobs", job.id) + "/result")
+        result = self._server.ask(Result, "GET", _path("jobs/{}/result", job.id))
         job = job if job.ended else self.job(job.id)
         if job.stop_reason is None:
             raise ConflictError(f"{job.id} is {job.status}, and has no result.")
@@ -168,7 +168,7 @@ class Client:
 
     def cancel(self, job_id: str, wait: float = 30) -> Job:
         """Stop a job, which keeps its best, and wait up to `wait` seconds until it has stopped."""
-        job = self._server.ask(Job, "POST", _path("jobs", job_id) + "/cancel")
+        job = self._server.ask(Job, "POST", _path("jobs/{}/cancel", job_id))
         return job if job.ended or not wait else self.job(job_id, wait)
 
     def export(
@@ -182,7 +182,7 @@ class Client:
     ) -> str:
         """A job's ensemble as the text of a file that runs without qprune, or as its recipe."""
         query: Any = {"format": format, "pick": pick, "missing": missing, "dialect": dialect}
-        return self._server.send("GET", _path("jobs", job_id) + "/export", **query).text
+        return self._server.send("GET", _path("jobs/{}/export", job_id), **query).text
 
     def jobs(
         self,
@@ -193,25 +193,24 @@ class Client:
         name: str | None = None,
     ) -> Iterator[Job]:
         """Jobs, newest first, fetched as they are needed. `name` matches part of a name."""
-        return self._paginate(
-            Page[Job], "/v1/jobs", status=status, dataset_id=dataset_id, project=project, name=name
-        )
+        filters = {"status": status, "dataset_id": dataset_id, "project": project, "name": name}
+        return self._paginate(Page[Job], "/v1/jobs", **filters)
 
     def project(self, name: str) -> Project:
         """A project. Until a job is current, raises `NotReadyError` or `ConflictError`."""
-        return self._server.ask(Project, "GET", _project(name))
+        return self._server.ask(Project, "GET", _path("projects/{}", name))
 
     def add_project_rows(
         self, project: str, /, predictions: Any, labels: Any = None, **arguments: Unpack[SelectDict]
     ) -> Job:
         """Add a batch of rows to a project, and start its next job."""
-        return self._submit_with(_project(project) + "/rows", predictions, labels, arguments)
+        return self._submit(_path("projects/{}/rows", project), predictions, labels, arguments)
 
     def add_project_models(
         self, project: str, /, predictions: Any, labels: Any = None, **arguments: Unpack[SelectDict]
     ) -> Job:
         """Add models to a project, and start its next job."""
-        return self._submit_with(_project(project) + "/models", predictions, labels, arguments)
+        return self._submit(_path("projects/{}/models", project), predictions, labels, arguments)
 
     def correct_labels(
         self, project: str, /, batch_id: str, labels: Any, **arguments: Unpack[SelectDict]
@@ -220,27 +219,29 @@ class Client:
 
         With ids, as in a file or a data frame, the labels may be for any of the batch's rows.
         """
-        return self._submit_with(_batch(project, batch_id) + "/labels", None, labels, arguments)
+        path = _path("projects/{}/batches/{}/labels", project, batch_id)
+        return self._submit(path, None, labels, arguments)
 
     def take_back(self, project: str, batch_id: str) -> Job:
         """Remove a batch from a project, and start its next job."""
-        return self._server.ask(Job, "DELETE", _batch(project, batch_id))
+        return self._server.ask(Job, "DELETE", _path("projects/{}/batches/{}", project, batch_id))
 
     def promote(self, project: str, job_id: str) -> Project:
         """Make any of a project's succeeded jobs current. This is also how to roll back."""
-        return self._server.ask(Project, "POST", _project(project) + "/promote", {"job_id": job_id})
+        path = _path("projects/{}/promote", project)
+        return self._server.ask(Project, "POST", path, {"job_id": job_id})
 
     def pin(self, name: str) -> Project:
         """Keep a project's current job. Later jobs run, and are held."""
-        return self._server.ask(Project, "POST", _project(name) + "/pin")
+        return self._server.ask(Project, "POST", _path("projects/{}/pin", name))
 
     def unpin(self, name: str) -> Project:
         """Let a project's next job take over again."""
-        return self._server.ask(Project, "DELETE", _project(name) + "/pin")
+        return self._server.ask(Project, "DELETE", _path("projects/{}/pin", name))
 
     def delete_project(self, name: str) -> None:
         """End a project. Its jobs and datasets stay."""
-        self._server.delete(_project(name))
+        self._server.delete(_path("projects/{}", name))
 
     def projects(self) -> Iterator[Project]:
         """Projects, by name."""
@@ -248,7 +249,7 @@ class Client:
 
     def dataset(self, dataset_id: str) -> Dataset:
         """A dataset's task, classes and models, and how it was read."""
-        return self._server.ask(Dataset, "GET", _path("datasets", dataset_id))
+        return self._server.ask(Dataset, "GET", _path("datasets/{}", dataset_id))
 
     def datasets(self) -> Iterator[Dataset]:
         """Datasets, newest first."""
@@ -256,11 +257,11 @@ class Client:
 
     def delete_job(self, job_id: str) -> None:
         """Stop a job and remove all that it produced. Its dataset stays."""
-        self._server.delete(_path("jobs", job_id))
+        self._server.delete(_path("jobs/{}", job_id))
 
     def delete_dataset(self, dataset_id: str) -> None:
         """Remove a dataset and its jobs, unless one is unfinished or is a project's current job."""
-        self._server.delete(_path("datasets", dataset_id))
+        self._server.delete(_path("datasets/{}", dataset_id))
 
     def _paginate(self, kind: type[Page[Item]], path: str, **query: Any) -> Iterator[Item]:
         cursor = None
@@ -271,20 +272,12 @@ class Client:
                 return
 
 
-def _path(collection: str, name: str, field: str = "id") -> str:
-    if not isinstance(name, str) or not name.strip("."):
-        raise InputError(
-            f"{name!r:.60} is not a valid {field}. Give the `{field}` of one of the {collection}."
-        )
-    return f"/v1/{collection}/{quote(name, safe='')}"
-
-
-def _project(name: str) -> str:
-    return _path("projects", name, "name")
-
-
-def _batch(project: str, batch_id: str) -> str:
-    return _project(project) + _path("batches", batch_id).removeprefix("/v1")
+def _path(route: str, *names: str) -> str:
+    """The route with ids or names in its braces, where none can lead to another route."""
+    for name in names:
+        if not isinstance(name, str) or not name.strip("."):
+            raise InputError(f"{name!r:.60} is not a valid id or name. Give one as the server did.")
+    return "/v1/" + route.format(*(quote(name, safe="") for name in names))
 
 
 def _form(predictions: Any, labels: Any, options: Options, **more: Spec) -> Form:

@@ -18,23 +18,22 @@ class Form:
     """Text fields and files, as `content` and `headers` for httpx."""
 
     def __init__(self, texts: Mapping[str, str], files: Mapping[str, Sequence[Entry]]) -> None:
-        self._boundary = secrets.token_hex(16)
+        boundary = secrets.token_hex(16)
+        head = f"--{boundary}\r\nContent-Disposition: form-data"
         self._parts: list[bytes | Entry] = []
         for field, text in texts.items():
-            self._parts += [self._head(f'name="{field}"'), text.encode(), b"\r\n"]
+            self._parts.append(f'{head}; name="{field}"\r\n\r\n{text}\r\n'.encode())
         for field, entries in files.items():
             for entry in entries:
                 name = re.sub(r"[\r\n]", " ", entry.name).replace('"', '\\"')
-                self._parts += [self._head(f'name="{field}"; filename="{name}"'), entry, b"\r\n"]
-        self._parts.append(f"--{self._boundary}--\r\n".encode())
+                start = f'{head}; name="{field}"; filename="{name}"\r\n\r\n'
+                self._parts += [start.encode(), entry, b"\r\n"]
+        self._parts.append(f"--{boundary}--\r\n".encode())
         # With the length known, a server refuses too large a body before it is sent.
         self.headers = {
-            "Content-Type": f"multipart/form-data; boundary={self._boundary}",
+            "Content-Type": f"multipart/form-data; boundary={boundary}",
             "Content-Length": str(sum(map(_size, self._parts))),
         }
-
-    def _head(self, names: str) -> bytes:
-        return f"--{self._boundary}\r\nContent-Disposition: form-data; {names}\r\n\r\n".encode()
 
     def __iter__(self) -> Iterator[bytes]:
         for part in self._parts:

@@ -4,6 +4,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 
 import matplotlib as mpl
@@ -11,11 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from qprune.compare.curves import Curves
-from qprune.compare.ranks import MeanRanks
-from qprune.engine.spec.metrics import METRICS
+from qprune.compare.results import MeanRanks, Results
 
-_MARKERS = "osD^vPX"
 _MEANINGS = {"auEPC": "Test score (auEPC)", "auESC": "Relative size (auESC)"}
 
 
@@ -30,36 +28,26 @@ def _figure(path: Path, width: float, height: float) -> Iterator[Figure]:
         figure.savefig(path, bbox_inches="tight")
 
 
-def draw_curves(path: Path, library: str, methods: Mapping[str, Curves], metric: str) -> None:
+def draw_curves(path: Path, results: Results, library: str) -> None:
     """Test score and relative size by pool, with standard errors."""
-    better = "higher" if METRICS[metric].higher_is_better else "lower"
+    methods, markers = results.scores[library], cycle("osD^vPX")
     with _figure(path, 10, 4 + 0.07 * len(methods)) as figure:
         panels = figure.subplots(1, 2, sharex=True)
-        for index, (method, curves) in enumerate(methods.items()):
-            pools = curves.score.pools
+        for index, (method, scores) in enumerate(methods.items()):
+            pools, curves = scores.pools, (scores, results.sizes[library][method])
             # A small shift apart keeps equal results and their error bars visible.
-            room = (
-                min(0.3 * (pools[1] - pools[0]), (pools[-1] - pools[0]) / 50) if pools[1:] else 0.3
-            )
+            room = min(0.3 * pools[0], (pools[-1] - pools[0]) / 50) or 0.3
             shift = room * (index - (len(methods) - 1) / 2) / len(methods)
+            x, style = [pool + shift for pool in pools], f"C{index % 10}{next(markers)}-"
             for axes, curve in zip(panels, curves, strict=True):
-                axes.errorbar(
-                    [pool + shift for pool in pools],
-                    [point.value for point in curve.points],
-                    [point.error or 0 for point in curve.points],
-                    label=method,
-                    color=f"C{index % 10}",
-                    marker=_MARKERS[index % len(_MARKERS)],
-                    markersize=3.5,
-                    linewidth=1.2,
-                    elinewidth=0.6,
-                )
+                y, errors = [p.value for p in curve.points], [p.error or 0 for p in curve.points]
+                axes.errorbar(x, y, errors, fmt=style, label=method, ms=3.5, lw=1.2, elinewidth=0.6)
         for axes in panels:
             axes.set_xlabel("models in the pool")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5]))
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(axis="y", alpha=0.25)
-        panels[0].set_ylabel(f"test {metric} ({better} is better)")
+        panels[0].set_ylabel(results.score_label)
         panels[1].set(ylabel="relative size (members / pool)", ylim=(0, 1.04))
         figure.suptitle(textwrap.fill(library, 110))
         handles = panels[0].get_legend_handles_labels()

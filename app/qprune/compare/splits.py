@@ -11,10 +11,8 @@ Split = tuple[Ints, Ints]
 """The selection rows and the test rows."""
 
 
-def holdout_split(
-    library: Library, test_share: float, selection_rows: int | None, seed: int
-) -> Split:
-    """Rows that weigh nothing are on neither side."""
+def holdout_split(library: Library, share: float, selection_rows: int | None, seed: int) -> Split:
+    """Test on this share of the rows. Rows that weigh nothing are on neither side."""
     kept = np.flatnonzero(library.row_weights > 0)
     random = np.random.default_rng([seed, 0])
     groups = kept if library.groups is None else library.groups[kept]
@@ -25,18 +23,18 @@ def holdout_split(
         fix = f"Choose another number of selection rows: there are {library.rows:,} rows."
     elif library.times is not None and library.known_at is not None:
         # Every series goes on, so only the cutoff divides forecasts.
-        testing = _is_late(library.times[kept], test_share)
+        testing = _is_late(library.times[kept], share)
         selecting = np.isin(kept, known_before(library, kept[~testing], kept[testing]))
         fix = (
             "Only targets that were known at the first test cutoff can select. "
             "Lower the test share, or give more cutoffs."
         )
     elif library.times is not None:
-        selecting, testing = _by_time(library.times[kept], groups, test_share, random)
+        selecting, testing = _by_time(library.times[kept], groups, share, random)
         fix = "Change the test share, or give rows from more times."
     else:
         strata = library.labels[kept] if library.classes else np.zeros_like(kept)
-        testing = _stratified(strata, groups, test_share, random)
+        testing = _stratified(strata, groups, share, random)
         selecting = ~testing
         fix = "Change the test share, or give more rows or groups."
     for side, rows in (("selection", kept[selecting]), ("test", kept[testing])):

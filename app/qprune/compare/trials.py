@@ -1,8 +1,8 @@
 """The experiment: every method on the same splits and the same growing pools."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from itertools import product
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before threads can be limited)
@@ -15,16 +15,26 @@ from qprune.compare.splits import Split, holdout_split
 from qprune.engine.library import Library
 from qprune.engine.scoring.measure import held_out_score
 from qprune.engine.spec.limits import Limits
+from qprune.engine.spec.metrics import fitting_metrics
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
+from qprune.formats.assembly.library import Reading
+from qprune.formats.options import Options
+from qprune.formats.report import Report
 from qprune.local import select_library
 from qprune.spec import Spec
 
+DEFAULT_METHODS = {
+    **{name: Spec(method=name) for name in ("auto", "best_single", "all_models")},
+    "stacking:penalty=l2": Spec(method="stacking", params={"penalty": "l2"}),
+    "stacking:penalty=l1": Spec(method="stacking", params={"penalty": "l1"}),
+    **{name: Spec(method=name) for name in ("forward_selection", "eprl", "lattice")},
+}
+_DEFAULT_METRICS = ("fmax", "log_loss", "accuracy", "rmse", "pinball")
 _MOST_POOLS = 20
 
 
-@dataclass(frozen=True)
-class Protocol:
+class Protocol(NamedTuple):
     """How the trials are drawn. Repeat r takes all its randomness from `seed` + r."""
 
     repeats: int = 10
@@ -35,8 +45,7 @@ class Protocol:
     seed: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Trial:
+class Trial(NamedTuple):
     """One method's ensemble from one pool."""
 
     library: str
@@ -49,6 +58,29 @@ class Trial:
     size: int
     relative_size: float
     cost: float
+
+
+def choose_methods(
+    asked: Mapping[str, Spec], metric: str | None, libraries: Mapping[str, Library]
+) -> dict[str, Spec]:
+    """The methods asked for, or else the usual ones that fit every library, with one metric."""
+    summaries = {name: summarise(library) for name, library in libraries.items()}
+    if metric is None:
+        common = set.intersection(*(set(fitting_metrics(s)) for s in summaries.values()))
+        metric = next((usual for usual in _DEFAULT_METRICS if usual in common), None)
+    if metric is None:
+        raise InputError("no metric fits every library's task. Compare each task separately.")
+    shared = {"metric": metric, "estimate": False}
+    specs = {m: spec.model_copy(update=shared) for m, spec in (asked or DEFAULT_METHODS).items()}
+    misfits: dict[str, str] = {}
+    for method, name in product(specs, summaries):
+        try:
+            specs[method].resolved(summaries[name])
+        except InputError as error:
+            misfits.setdefault(method, f"method {method!r} does not fit {name!r}: {error}")
+    if misfits and (asked or len(misfits) == len(specs)):
+        raise InputError(next(iter(misfits.values())))
+    return {method: spec for method, spec in specs.items() if method not in misfits}
 
 
 def pool_sizes(models: int, step: int | None) -> list[int]:
@@ -89,28 +121,16 @@ def _try_pool(
     selection, test = map(library.take, rows)
     summary = summarise(selection)
     trials = []
-    for method, asked in specs.items():
+    for method, spec in specs.items():
         try:
-            result = select_library(selection, asked)
+            result = select_library(Reading(selection, Report(), Options()), spec)
         except InputError as error:
             raise InputError(f"method {method!r} on {name!r}: {error}") from None
-        spec = result.spec
         answer = result.policy if pick == "policy" and result.policy else result.best
-        limits = Limits(summary, spec)
-        assert spec.metric is not None
-        trials.append(
-            Trial(
-                library=name,
-                method=method,
-                pool=len(asked.candidates or ()),
-                repeat=repeat,
-                metric=spec.metric,
-                selection_score=answer.score,
-                test_score=held_out_score(answer.ensemble, test, spec.metric),
-                size=answer.ensemble.size,
-                # A stacked model's inputs count in both sizes, so the ratio stays within 1.
-                relative_size=answer.ensemble.size / limits.size(limits.candidates),
-                cost=answer.ensemble.cost,
-            )
-        )
+        recipe, metric, pool = answer.ensemble, str(result.spec.metric), len(spec.candidates or ())
+        scores = answer.score, held_out_score(recipe, test, metric)
+        # A stacked model's inputs count in both sizes, so the ratio stays within 1.
+        limits = Limits(summary, result.spec)
+        sizes = recipe.size, recipe.size / limits.size(limits.candidates)
+        trials.append(Trial(name, method, pool, repeat, metric, *scores, *sizes, recipe.cost))
     return trials

@@ -53,7 +53,9 @@ def _tour(client: Client, console: Console, url: str) -> None:
 
     result = client.result(job.id)
     mean = client.submit(dataset.id, method="all_models", name="demo: the mean of all models")
-    test = _test_scores(result, client.wait(mean.id), test_predictions, test_labels)
+    recipes = {"ensemble": result.recipe(), "best single": result.recipe("best_single")}
+    recipes["all models"] = client.wait(mean.id).recipe()
+    test = _test_scores(recipes, test_predictions, test_labels)
     for part in (result, _front(result), _reasons(result), test):
         console.print("", part, soft_wrap=False)
     console.print("\nThe server keeps running until Ctrl-C. Try next:", style="bold")
@@ -64,17 +66,11 @@ def _tour(client: Client, console: Console, url: str) -> None:
     console.print(f"  {url}/docs in a browser\n")
 
 
-def _test_scores(
-    answer: Selection, mean: Selection, new: dict[str, Floats], labels: Array
-) -> Table:
+def _test_scores(recipes: dict[str, Recipe], new: dict[str, Floats], labels: Array) -> Table:
     """Score the answer and both baselines on new rows."""
     numbers = (Column(name, justify="right") for name in ("log_loss", "errors", "size", "cost"))
     table = Table("", *numbers, title=f"On {len(labels)} rows that the search never saw")
-    for name, recipe in (
-        ("ensemble", answer.recipe()),
-        ("best single", answer.recipe("best_single")),
-        ("all models", mean.recipe()),
-    ):
+    for name, recipe in recipes.items():
         probabilities = recipe.predict_proba(new)
         loss, errors = log_loss(labels, probabilities), sum(probabilities.argmax(1) != labels)
         figures = f"{loss:.4f}", str(errors), str(recipe.size), f"{recipe.cost:.1f}"

@@ -98,7 +98,7 @@ class EnsembleSelection(NamedModels):
             options.costs = dict(costs)
         by_role: dict[Role, Any] = {"label": labels, "weight": weights, "group": groups}
         reading = _to_library(predictions, by_role, rows, options)
-        selection = select_library(reading.library, spec, reading.report, reading.options)
+        selection = select_library(reading, spec)
 
         members = [member.model for member in selection.best.ensemble.lineup]
         fitted = Parallel(self.n_jobs)(delayed(candidates[m].fit)(X, y) for m in members)

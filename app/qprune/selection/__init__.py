@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from rich.console import RenderableType
+from rich.console import Group
 
 from qprune.engine.arrays import Array, Floats
 from qprune.engine.recipe import Recipe
@@ -12,7 +12,6 @@ from qprune.engine.recipe.cascade import models_absent, models_run
 from qprune.engine.recipe.file import FilePath
 from qprune.engine.recipe.stand_ins import Outcome
 from qprune.engine.results import Progress, Result, Snapshot, StopReason
-from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.pipeline import read_new_values
@@ -54,7 +53,7 @@ class Selection(Result):
     ) -> Floats:
         """[rows, classes] for new rows, in the order of the recipe's `classes`."""
         recipe = self.recipe(pick)
-        if not TASKS[recipe.task].has_classes:
+        if recipe.classes is None:
             raise InputError(f"A {recipe.task} ensemble has no probabilities. Use `predict`.")
         return recipe.probabilities(self._apply(recipe, predictions, missing).combined)
 
@@ -80,7 +79,7 @@ class Selection(Result):
         """Draw the score at each size, and the members' weights. With `path`, also save that."""
         from qprune.selection.plot import draw  # matplotlib is slow to import.
 
-        figure = draw(self, self.spec)
+        figure = draw(self, str(self.spec.metric))
         if path is not None:
             figure.savefig(path)
         return figure
@@ -92,16 +91,19 @@ class Selection(Result):
         self.spec.__setstate__(pickled.__getstate__())
         self.findings = self.findings or list(self.report.findings)
 
-    def __rich__(self) -> RenderableType:
-        return display.for_terminal(self, self.spec, self.findings)
+    def __rich__(self) -> Group:
+        return display.page(self, str(self.spec.metric))
 
     def __repr__(self) -> str:
-        return display.as_text(self, self.spec, self.findings)
+        text = display.recorded(self.__rich__()).export_text()
+        return "\n".join(line.rstrip() for line in text.splitlines())
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return display.as_html(self, self.spec, self.findings)
+        # MathJax skips <pre>, and so reads no dollar sign in a name as a formula.
+        frame = '<pre style="white-space: pre; overflow-x: auto">{code}</pre>'
+        return display.recorded(self.__rich__()).export_html(code_format=frame, inline_styles=True)
 
     def _apply(self, recipe: Recipe, predictions: Any, missing: str | None) -> Outcome:
         own = {"missing": "keep" if recipe.keeps_gaps(missing) else "refuse"}

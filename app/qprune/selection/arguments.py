@@ -141,10 +141,8 @@ class SelectDict(SpecDict, OptionsDict):
 def split_arguments(arguments: Mapping[str, Any]) -> tuple[Spec, Options]:
     """The arguments as a spec and as options. `name` goes to both."""
     _check_names(arguments, Spec.model_fields | Options.model_fields)
-    return (
-        parse(Spec, {k: v for k, v in arguments.items() if k in Spec.model_fields}),
-        parse(Options, {k: v for k, v in arguments.items() if k in Options.model_fields}),
-    )
+    spec = parse(Spec, {k: v for k, v in arguments.items() if k in Spec.model_fields})
+    return spec, parse(Options, {k: v for k, v in arguments.items() if k in Options.model_fields})
 
 
 def parse(model: type[Model], arguments: Mapping[str, Any]) -> Model:

@@ -2,11 +2,9 @@
 
 import io
 from collections.abc import Container, Iterable, Sequence
-from html import escape
-from typing import TypeAlias
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
@@ -14,30 +12,24 @@ from qprune.engine.findings import Finding
 from qprune.engine.numerals import number
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Result
-from qprune.spec import Spec
 from qprune.text import visible
-
-Grid: TypeAlias = list[Sequence[str]]
-"""A row of headers, then the rows of cells."""
-
-_RULE_HEADERS = ("after", "doubt", "then")
 
 
 def rich_table(
-    grid: Iterable[Sequence[str]], numbers: Container[str] = (), unwrapped: Container[str] = ()
+    rows: Iterable[Sequence[str]], numbers: Container[str] = (), unwrapped: Container[str] = ()
 ) -> Table:
     """A table in the look that every command shares. Its first row holds the headers.
 
     The columns named in `numbers` are aligned to the right, and are not wrapped either.
     """
-    headers, *rows = grid
+    headers, *body = rows
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:
         if header in numbers or header in unwrapped:
             table.add_column(header, justify="right" if header in numbers else "left", no_wrap=True)
         else:
             table.add_column(header, overflow="fold")
-    for row in rows:
+    for row in body:
         table.add_row(*(Text(visible(cell)) for cell in row))
     return table
 
@@ -47,58 +39,51 @@ def finding_line(finding: Finding, prefix: str = "") -> Text:
     return Text(visible(line), "red" if finding.blocking else "yellow")
 
 
-def for_terminal(result: Result, spec: Spec, findings: Iterable[Finding] = ()) -> RenderableType:
-    """The members, the baselines, the decision, the conclusion and these findings, for rich."""
-    parts: list[RenderableType] = []
-    for grid in _grids(result, spec):
-        parts += [rich_table(grid, () if grid[0] == _RULE_HEADERS else grid[0][1:]), Text()]
-    lines = map(finding_line, findings)
-    return Group(*parts, *(Text(visible(text)) for text in _paragraphs(result)), *lines)
+def page(result: Result, metric: str) -> Group:
+    """The members, the baselines, the decision, the conclusion and the findings."""
+    tables = [_members(result, metric)]
+    if result.best.ensemble.stages:
+        tables.append(_rules(result.best.ensemble))
+    tables.append(_scores(result, metric))
+    if result.estimate and result.estimate.coverage:
+        shares = ((f"{c.level:g}", f"{c.share:.3f}") for c in result.estimate.coverage)
+        tables.append(_numbers(("quantile", "held-out coverage"), *shares))
+    texts = [result.conclusion]
+    if decision := result.decision:
+        changes = {"adds": decision.added, "removes": decision.removed}
+        listed = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
+        action = f"{decision.action} ({listed})" if listed else decision.action
+        texts.insert(0, f"Decision: {action}. {decision.reason}")
+    lines = *(Text(visible(text)) for text in texts), *map(finding_line, result.findings)
+    return Group(*(Group(table, "") for table in tables), *lines)
 
 
-def as_text(result: Result, spec: Spec, findings: Iterable[Finding]) -> str:
-    """The same without colour."""
-    page = io.StringIO()
-    console = Console(file=page, width=100, color_system=None, force_jupyter=False)
-    console.print(for_terminal(result, spec, findings))
-    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+def recorded(page: Group) -> Console:
+    """A console from which the page can be exported as text or HTML."""
+    console = Console(file=io.StringIO(), width=100, record=True, force_jupyter=False)
+    console.print(page)
+    return console
 
 
-def as_html(result: Result, spec: Spec, findings: Iterable[Finding]) -> str:
-    """The same for a notebook."""
-    tables = "".join(
-        f"<table><thead>{_html_row('th', headers)}</thead>"
-        f"<tbody>{''.join(_html_row('td', row) for row in rows)}</tbody></table>"
-        for headers, *rows in _grids(result, spec)
-    )
-    paragraphs = "".join(f"<p>{escape(visible(text))}</p>" for text in _paragraphs(result))
-    lines = "".join(
-        f"<p><strong>{f.heading}:</strong> {escape(visible(f.message))}</p>" for f in findings
-    )
-    # The classes keep MathJax from reading dollar signs in names as formulas.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{tables}{paragraphs}{lines}</div>'
+def _numbers(headers: Sequence[str], *rows: Sequence[str]) -> Table:
+    """A table whose rows are a name and its numbers."""
+    return rich_table([headers, *rows], numbers=headers[1:])
 
 
-def _paragraphs(result: Result) -> list[str]:
-    if (decision := result.decision) is None:
-        return [result.conclusion]
-    changes = {"adds": decision.added, "removes": decision.removed}
-    listed = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
-    action = f"{decision.action} ({listed})" if listed else decision.action
-    return [f"Decision: {action}. {decision.reason}", result.conclusion]
+def _members(result: Result, metric: str) -> Table:
+    recipe = result.best.ensemble
+    parts = {
+        member.model: f"{member.weight:.3f}" if member.share is None else f"{member.share:.1%}"
+        for member in recipe.members
+    } | dict.fromkeys(recipe.requires, "input")
+    alone = {m.model: number(m.score) for m in result.models if m.score is not None}
+    rows = ((model, part, alone.get(model, "")) for model, part in parts.items())
+    return _numbers(("member", "runs on" if recipe.stages else "weight", f"{metric} alone"), *rows)
 
 
-def _html_row(tag: str, cells: Sequence[str]) -> str:
-    marked = (
-        f'<{tag} style="text-align: {"right" if i else "left"}">{escape(visible(cell))}</{tag}>'
-        for i, cell in enumerate(cells)
-    )
-    return f"<tr>{''.join(marked)}</tr>"
-
-
-def _rules(cascade: Recipe) -> Grid:
+def _rules(cascade: Recipe) -> Table:
     """A line for each rule. Only a stage's first line names its models."""
-    grid: Grid = [_RULE_HEADERS]
+    rows = [("after", "doubt", "then")]
     for stage in cascade.stages or ():
         after = ", ".join(stage.after) + " (corrected)" * bool(stage.correction)
         for i, rule in enumerate(stage.rules):
@@ -107,44 +92,17 @@ def _rules(cascade: Recipe) -> Grid:
             else:
                 doubt = f"above {number(stage.rules[i - 1].doubt, 3)}" if i else "any"
             action = "stop" if rule.run is None else f"run {rule.run}"
-            grid.append(("" if i else after, doubt, action))
-    return grid
+            rows.append(("" if i else after, doubt, action))
+    return rich_table(rows)
 
 
-def _grids(result: Result, spec: Spec) -> list[Grid]:
-    ensemble = result.best.ensemble
-    single, everything = result.baselines.best_single, result.baselines.all_models
-    alone = {m.model: number(m.score) for m in result.models if m.score is not None}
-    members: list[tuple[str, ...]] = [
-        *(
-            (
-                m.model,
-                f"{m.weight:.3f}" if m.share is None else f"{m.share:.1%}",
-                alone.get(m.model, ""),
-            )
-            for m in ensemble.members
-        ),
-        *((model, "input", alone.get(model, "")) for model in ensemble.requires),
-    ]
+def _scores(result: Result, metric: str) -> Table:
+    recipe = result.best.ensemble
+    single, every = result.baselines.best_single, result.baselines.all_models
     fell_back = result.estimate is not None and result.estimate.fell_back
-    answer = "this answer (best single)" if fell_back else f"this ensemble ({ensemble.combiner})"
-    compared = [
-        (answer, result.best.score, ensemble.size, ensemble.cost),
-        (f"best single ({single.model})", single.score, single.size, single.cost),
-        ("all models", everything.score, everything.size, everything.cost),
-    ]
-    scores = [
-        (name, number(score), f"{size:,}", number(cost)) for name, score, size, cost in compared
-    ]
-    if ensemble.worst_cost is not None:
-        mean = f"{number(ensemble.cost)} (worst {number(ensemble.worst_cost)})"
-        scores[0] = (*scores[0][:3], mean)
-    grids: list[Grid] = [
-        [("member", "runs on" if ensemble.stages else "weight", f"{spec.metric} alone"), *members],
-        *([_rules(ensemble)] if ensemble.stages else []),
-        [("on the uploaded rows", str(spec.metric), "size", "cost"), *scores],
-    ]
-    if result.estimate and result.estimate.coverage:
-        shares = ((f"{c.level:g}", f"{c.share:.3f}") for c in result.estimate.coverage)
-        grids.append([("quantile", "held-out coverage"), *shares])
-    return grids
+    answer = "this answer (best single)" if fell_back else f"this ensemble ({recipe.combiner})"
+    worst = "" if recipe.worst_cost is None else f" (worst {number(recipe.worst_cost)})"
+    rows = [(answer, number(result.best.score), f"{recipe.size:,}", number(recipe.cost) + worst)]
+    for name, baseline in ((f"best single ({single.model})", single), ("all models", every)):
+        rows.append((name, number(baseline.score), f"{baseline.size:,}", number(baseline.cost)))
+    return _numbers(("on the uploaded rows", metric, "size", "cost"), *rows)

@@ -9,7 +9,6 @@ from matplotlib.ticker import MaxNLocator
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Coverage, Result
 from qprune.engine.spec.metrics import METRICS
-from qprune.spec import Spec
 from qprune.text import visible
 
 _MOST_BARS = 20
@@ -25,13 +24,13 @@ class _NotebookFigure(Figure):
         return image.getvalue()
 
 
-def draw(result: Result, spec: Spec) -> Figure:
+def draw(result: Result, metric: str) -> Figure:
     """Two panels side by side, and a third for the coverage of quantiles."""
     coverage = result.estimate.coverage if result.estimate else None
     widths = (3, 2, 2) if coverage else (3, 2)
     figure = _NotebookFigure((2 * sum(widths), 4), layout="constrained")
     panels = figure.subplots(1, len(widths), width_ratios=widths)
-    _draw_scores(panels[0], result, str(spec.metric))
+    _draw_scores(panels[0], result, metric)
     _draw_weights(panels[1], result.best.ensemble)
     if coverage:
         _draw_coverage(panels[2], coverage)
@@ -43,12 +42,21 @@ def draw(result: Result, spec: Spec) -> Figure:
 def _draw_scores(axes: Axes, result: Result, metric: str) -> None:
     known = metric in METRICS  # A newer server may have more.
     higher = not known or METRICS[metric].higher_is_better
-    best, baselines = result.best, result.baselines
-    if best.ensemble.stages or any(point.ensemble.stages for point in result.front):
-        _draw_by_cost(axes, result)
+    best, baselines, front = result.best, result.baselines, result.front
+    if best.ensemble.stages or any(point.ensemble.stages for point in front):
+        for label, style, staged in (("cascades", "o-", True), ("fixed subsets", "C2x-", False)):
+            own = sorted((p.cost, p.score) for p in front if bool(p.ensemble.stages) == staged)
+            axes.plot([cost for cost, _ in own], [score for _, score in own], style, label=label)
+        axes.set_xlabel("mean cost of a row")
         chosen = best.ensemble.cost
     else:
-        _draw_by_size(axes, result, higher)
+        # Of the points of one size, the best comes last and so stays.
+        ranked = sorted(front, key=lambda point: point.score, reverse=not higher)
+        by_size = {point.size: point.score for point in ranked}
+        sizes = sorted(by_size)
+        axes.plot(sizes, [by_size[size] for size in sizes], "o-", label="best of each size")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.set_xlabel("models that run")
         chosen = best.ensemble.size
     axes.plot(chosen, best.score, "*", color="C1", markersize=16, label="chosen")
     axes.axhline(baselines.best_single.score, color="0.4", linestyle="--", label="best single")
@@ -56,23 +64,6 @@ def _draw_scores(axes: Axes, result: Result, metric: str) -> None:
     axes.set_ylabel(f"{metric} ({'higher' if higher else 'lower'} is better)" if known else metric)
     axes.set_title("Score on the uploaded rows")
     axes.legend(frameon=False)
-
-
-def _draw_by_size(axes: Axes, result: Result, higher: bool) -> None:
-    # Of the points of one size, the best comes last and so stays.
-    ranked = sorted(result.front, key=lambda point: point.score, reverse=not higher)
-    by_size = {point.size: point.score for point in ranked}
-    sizes = sorted(by_size)
-    axes.plot(sizes, [by_size[size] for size in sizes], "o-", label="best of each size")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.set_xlabel("models that run")
-
-
-def _draw_by_cost(axes: Axes, result: Result) -> None:
-    for label, style, staged in (("cascades", "o-", True), ("fixed subsets", "C2x-", False)):
-        own = sorted((p.cost, p.score) for p in result.front if bool(p.ensemble.stages) == staged)
-        axes.plot([cost for cost, _ in own], [score for _, score in own], style, label=label)
-    axes.set_xlabel("mean cost of a row")
 
 
 def _draw_weights(axes: Axes, recipe: Recipe) -> None:
@@ -90,8 +81,7 @@ def _draw_weights(axes: Axes, recipe: Recipe) -> None:
 def _draw_coverage(axes: Axes, coverage: list[Coverage]) -> None:
     axes.plot([0, 1], [0, 1], color="0.4", linestyle="--", label="calibrated")
     axes.plot([c.level for c in coverage], [c.share for c in coverage], "o-", label="chosen")
-    axes.set_xlabel("quantile level")
-    axes.set_ylabel("share of labels at or below")
+    axes.set(xlabel="quantile level", ylabel="share of labels at or below")
     axes.set_title("Coverage on held-out rows")
     axes.legend(frameon=False)
 
