@@ -27,13 +27,12 @@ from qprune.formats.readers.array_axes import orient, orient_labels
 from qprune.formats.readers.dispatch import FileReader
 from qprune.formats.readers.objects import (
     array_models,
-    check_indexes,
+    checked_labels,
     forecasts_by_model,
     is_forecast_frame,
     is_frame,
     named_table,
     to_column,
-    with_index_keys,
 )
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import NO_CAPS, Caps
@@ -68,8 +67,7 @@ def read_values(
     """Read a mapping from model name to values, a data frame, an array, or paths."""
     caps = caps.ignoring(options.ignore_columns)
     reader = FileReader(options, report := Report(), caps)
-    labels = with_index_keys(labels)
-    check_indexes(predictions, labels)
+    labels = checked_labels(predictions, labels)
     own = Path(labels) if isinstance(labels, str | os.PathLike) else None
     if labels is None:
         label_tables = []

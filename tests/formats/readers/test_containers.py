@@ -115,6 +115,10 @@ FILES = {
     "json list of models": json.dumps(
         {"y": Y, "models": [{"name": m, "predictions": LISTS[m]} for m in MODELS]}
     ),
+    "json rows under headers": json.dumps([list(WIDE), *WIDE.to_numpy().tolist()]),
+    "json table by model": json.dumps(
+        {"id": IDS, "y": Y} | {m: {"id": IDS[::-1], "proba": LISTS[m][::-1]} for m in MODELS}
+    ),
     "parquet index": WIDE.to_parquet(),
     "parquet levels": pd.concat([LEVELS, pd.DataFrame({("y", ""): Y}, IDS)], axis=1).to_parquet(),
     "parquet lists": parquet(LISTS | {"y": pa.array(Y).dictionary_encode()}),
@@ -124,6 +128,7 @@ FILES = {
     "arrow": arrow(by_model(lambda p: pa.array(p.tolist(), pa.list_(pa.float32(), 3)))),
     "arrow stream": arrow(LISTS | {"y": pa.array(Y).dictionary_encode()}, pa.ipc.new_stream),
     "npz by model": saved(np.savez_compressed, y_true=Y, **MODELS),
+    "npz coded labels": saved(np.savez, y=[0, 1, 2] * 4, classes=CLASSES, **MODELS),
     "npz rows first": saved(np.savez, oof=P.swapaxes(0, 1), models=list(MODELS), y=Y),
     "npy in folders": zipped(
         {f"run/{k}.npy": saved(np.save, v) for k, v in by_model(np.float16).items()}
@@ -151,6 +156,7 @@ FILES = {
         per_model("{}.csv")
         | {"README.md": "# Run", "rf.pkl": pickle.dumps(1), "roc.png": b"\x89PNG"}
         | {"status.txt": "ALL OK!", "params.json": '{"depth": 3, "eta": 0.1}'}
+        | {"config.json": '{"layers": [64, 32], "metrics": ["auc"]}'}
     ),
     "mljar": zipped(
         per_model("run/{}/predictions_out_of_folds.csv")
@@ -184,6 +190,15 @@ def test_the_labels_find_the_axes_of_an_array(axes):
     assert_is_the_library(read(saved(np.save, array), saved(np.save, Y)).library)
 
 
+def test_a_json_array_is_read_as_an_array():
+    assert_is_the_library(read(json.dumps(P.tolist()), json.dumps(Y)).library)
+
+
+def test_a_part_with_only_whole_numbers_does_not_hide_the_decimal_comma():
+    parts = {"a/part-0.csv": "y;rf\n1;1\n2;3\n", "a/part-1.csv": "y;rf\n4;1,125\n5;2,375\n"}
+    assert read(zipped(parts)).library.predictions.tolist() == [[1, 3, 1.125, 2.375]]
+
+
 def test_a_folder_and_a_list_of_paths_are_read(tmp_path):
     for name, data in per_model("{}/oof.csv").items():
         (tmp_path / name).parent.mkdir()
@@ -200,6 +215,7 @@ REFUSED = {
     "its end is missing": tarred({"a.csv": CSV, "b.csv": CSV})[: 1024 + len(CSV) // 512 * 512],
     "row 2 has 1 values": parquet({"y": [0, 1], "rf": [[0.5, 0.5], [1.0]]}),
     "row 2: the value is missing": parquet({"y": [0, 1], "rf": [[0.5, 0.5], None]}),
+    "is not text": parquet({"y": ["a", "b"], "rf": [{"a": 0.5, "b": 0.5, "c\0": 0}] * 2}),
     "differ in name": zipped({"a/part-0.csv": "y,a\n1,0.5\n", "a/part-1.csv": "y,b\n0,0.5\n"}),
 }
 

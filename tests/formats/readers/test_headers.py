@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import openpyxl
 import pytest
 
@@ -9,7 +10,7 @@ from qprune.errors import InputError
 from qprune.formats.options import Options
 from qprune.formats.readers.dispatch import FileReader
 from qprune.formats.report import Report
-from qprune.formats.tables.caps import NO_CAPS
+from qprune.formats.tables.caps import NO_CAPS, Caps
 from tests.formats.uploads import file, read
 
 ROWS = "7,0.25,0.75,0.4,0.6\n8,0.5,0.5,0.9,0.1\n9,0.3,0.7,1,0\n"
@@ -105,6 +106,13 @@ def test_one_column_may_have_row_names():
 def test_the_zero_above_an_unnamed_series_is_its_header():
     assert columns("0\n0.25\n0.0\n0.5\n")[0].numbers.tolist() == [0.25, 0, 0.5]
     assert columns("0\n0.25\n1\n0.5\n")[0].numbers.tolist() == [0, 0.25, 1, 0.5]
+
+
+@pytest.mark.parametrize("header", ["", "rf\n"])
+def test_a_list_of_new_rows_may_begin_with_a_gap(header):
+    reader = FileReader(Options(missing="keep"), Report(), Caps(partly_read=("rf",)))
+    (table,) = reader.read_uploads([file("rf.csv", header + "\n0.25\n\n0.5\n")])
+    np.testing.assert_array_equal(table.columns[0].numbers, [np.nan, 0.25, np.nan, 0.5])
 
 
 def test_bare_rows_that_sum_to_one_are_one_model():

@@ -33,6 +33,7 @@ def test_columns_keep_their_names_shapes_and_classes(tmp_path):
         ({"column_1": None}, "does not fit 'column_1'"),
         ({"column_2": [0, 1]}, "does not fit 'column_2'"),
         ({"classes_0": ["yes"]}, "one class for each value"),
+        ({"classes_0": ["y\0s", "no"]}, "is not text"),
         ({"column_1": ["no"]}, "has 1 rows"),
     ],
 )

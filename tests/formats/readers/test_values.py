@@ -72,6 +72,11 @@ def test_other_scales_become_probabilities_and_are_reported(values, scale):
     assert scale in " ".join(reading.report.notes)
 
 
+def test_a_float32_series_with_a_gap_stays_float32():
+    series = {"a": pd.Series([*P[:3], None], dtype="f4"), "b": pd.Series(P, dtype="f4")}
+    assert read(series, missing="drop_rows").library.predictions.dtype == "f4"
+
+
 def test_hard_labels_become_zeros_and_ones():
     library = read({"a": ["cat", "Dog", "cat"]}, ["cat", "dog", "eel"]).library
     assert library.values == "labels"

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from qprune.formats.readers.input_file import InputFile
 from qprune.formats.readers.objects import check_lengths, to_column
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Table
 from qprune.formats.tables.vocabulary import is_label_header, names_no_model
 from qprune.text import printable
@@ -59,41 +57,36 @@ def sums_to_one(array: Array, axis: int, total: float = 1) -> bool:
 
 def orient_labels(tables: list[Table], caps: Caps) -> list[Table]:
     """Tables of labels, whose arrays have rows first or are one row vector."""
-    return _oriented(tables, lambda _, column: [_one_model(_rows_first(column), caps)])
+    return _oriented(tables, lambda _, column: [_rows_first(column)], caps)
 
 
 def orient(tables: list[Table], labels: list[Table], report: Report, caps: Caps) -> list[Table]:
     """Tables with a column for each model of their arrays. The labels' length finds the rows."""
     if not any(isinstance(table, Arrays) for table in tables):
         return tables
-    truth = _labels(tables, labels)
-    rows = len(truth) if truth else None
-    classes = _class_count(truth) if truth else None
+    rows, classes = _rows_and_classes(tables, labels)
     alone = sum(_may_be_stack(column) for table in tables for column in table.columns) == 1
 
     def models(table: Table, column: Column) -> list[Column]:
         if not _may_be_stack(column):
-            return [_one_model(_rows_first(column), caps)]
-        array = column.cells
-        sizes = list(array.shape)
+            return [_rows_first(column)]
+        array, sizes = column.cells, list(column.cells.shape)
         row_axes = [axis for axis in (1, 0, 2)[: array.ndim] if sizes[axis] == rows]
         if array.ndim == 2:
             if sums_to_one(array, 1) and row_axes != [1]:
-                return [_one_model(column, caps)]
+                return [column]
             row_axis = row_axes[0] if row_axes else int(rows is None and sizes[1] > sizes[0])
-            array = array.T if row_axis else array
-            several = alone and array.shape[1] not in (1, classes) and not sums_to_one(array, 1)
+            stack = np.moveaxis(array, row_axis, 1)
+            several = alone and len(stack) not in (1, classes) and not sums_to_one(stack, 0)
             if not several or (rows and not row_axes):
                 if row_axis and sizes[0] > 1:
                     report.note(f"{column.place()} was read as [classes, rows].")
-                return [_one_model(replace(column, cells=array), caps)]
-            stack = array.T
+                return [replace(column, cells=stack.T)]
         else:
-            row_axis = row_axes[0] if row_axes else 1
-            stack = np.moveaxis(array, row_axis, 1)
+            stack = np.moveaxis(array, row_axis := row_axes[0] if row_axes else 1, 1)
             by_sum = sums_to_one(stack, 0) and not sums_to_one(stack, 2)
             if by_sum or (len(stack) == classes and stack.shape[2] not in (1, classes)):
-                stack = stack.transpose(2, 1, 0)
+                stack = stack.T
         prefix = "" if alone else f"{_own_name(table, column)}_"
         prefix += "model" if row_axis else "column"
         report.note(
@@ -102,7 +95,7 @@ def orient(tables: list[Table], labels: list[Table], report: Report, caps: Caps)
         )
         return _unstacked(column, stack, prefix, caps)
 
-    return _oriented(tables, models)
+    return _oriented(tables, models, caps)
 
 
 def orient_new(tables: list[Table], members: Sequence[str], caps: Caps) -> list[Table]:
@@ -113,11 +106,11 @@ def orient_new(tables: list[Table], members: Sequence[str], caps: Caps) -> list[
         own = _own_name(table, column)
         kind = stacks.get(own) or stacks.get(None)
         if column.is_text or column.cells.ndim == 1 or own in members or kind is None:
-            return [_one_model(column, caps)]
+            return [column]
         stack = column.cells if kind == "model" else column.cells.swapaxes(0, 1)
         return _unstacked(column, stack, f"{own}_{kind}" if own in stacks else kind, caps)
 
-    return _oriented(tables, models)
+    return _oriented(tables, models, caps)
 
 
 def _own_name(table: Table, column: Column) -> str:
@@ -128,47 +121,36 @@ def _may_be_stack(column: Column) -> bool:
     return not column.is_text and column.cells.ndim > 1 and not is_label_header(column.name)
 
 
-def _labels(tables: list[Table], labels: list[Table]) -> Column | None:
-    named = [
-        column
-        for table in [*labels, *tables]
-        for column in table.columns
-        if is_label_header(column.name or table.model or "")
-    ]
-    stated = [table.roles["label"] for table in tables if "label" in table.roles]
-    others = [table.columns[-1] for table in labels if table.columns]
-    return next(map(_rows_first, [*stated, *named, *others]), None)
-
-
-def _class_count(labels: Column) -> int | None:
-    if labels.width > 1:
-        return labels.width
-    if (numbers := labels.numbers) is None:
-        return len({cell_text(name).casefold() for name in labels.cells.unique().to_pylist()})
-    return len(np.unique(numbers)) if (numbers == numbers.round()).all() else None
+def _rows_and_classes(tables: list[Table], labels: list[Table]) -> tuple[int | None, int | None]:
+    """How many of each the labels have, wherever they were sent."""
+    found = [table.roles["label"] for table in tables if "label" in table.roles]
+    for table in [*labels, *tables]:
+        found += [c for c in table.columns if is_label_header(c.name or table.model or "")]
+    found += [table.columns[-1] for table in labels if table.columns]
+    if not (truth := next(map(_rows_first, found), None)):
+        return None, None
+    if truth.width > 1 or truth.has_fractions:  # One-hot rows, or quantities.
+        return len(truth), truth.width if truth.width > 1 else None
+    return len(truth), len({name.casefold() for name in truth.spellings[0] if name})
 
 
 def _rows_first(column: Column) -> Column:
-    if not column.is_text and column.cells.ndim == 2 and len(column) == 1:
-        return replace(column, cells=column.cells.T)
-    return column
+    is_row_vector = not column.is_text and column.cells.ndim == 2 and len(column) == 1
+    return replace(column, cells=column.cells.T) if is_row_vector else column
 
 
-def _one_model(column: Column, caps: Caps) -> Column:
-    if column.is_text or column.cells.ndim == 1:
-        return column
-    return replace(column, cells=to_column(column.source, column.name, column.cells, caps).cells)
-
-
-def _unstacked(column: Column, stack: Any, prefix: str, caps: Caps) -> list[Column]:
+def _unstacked(column: Column, stack: Array, prefix: str, caps: Caps) -> list[Column]:
     caps.check("models", len(stack), column.place())
-    return [to_column(column.source, f"{prefix}_{i}", own, caps) for i, own in enumerate(stack)]
+    return [Column(column.source, f"{prefix}_{i}", cells) for i, cells in enumerate(stack)]
 
 
-def _oriented(tables: list[Table], models: Callable[[Table, Column], list[Column]]) -> list[Table]:
+def _oriented(
+    tables: list[Table], models: Callable[[Table, Column], list[Column]], caps: Caps
+) -> list[Table]:
     def plain(table: Table) -> Table:
-        columns = [own for column in table.columns for own in models(table, column)]
-        check_lengths([*columns, *table.roles.values()])
+        found = [own for column in table.columns for own in models(table, column)]
+        columns = [c if c.is_text else to_column(c.source, c.name, c.cells, caps) for c in found]
+        check_lengths(columns)
         return Table(**vars(replace(table, columns=columns)))
 
     return [plain(table) if isinstance(table, Arrays) else table for table in tables]

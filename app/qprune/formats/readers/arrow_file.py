@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from qprune.engine.arrays import Ints
 from qprune.formats.readers.input_file import InputFile
-from qprune.formats.readers.json_shapes import columns_of, flatten_fields
+from qprune.formats.readers.json_file import columns_of, flatten_fields
 from qprune.formats.readers.objects import check_widths, header
 from qprune.formats.tables.caps import USUAL_MOST_CLASSES
 from qprune.formats.tables.errors import reporting_damage

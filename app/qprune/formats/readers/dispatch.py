@@ -77,12 +77,10 @@ class FileReader:
     def _read_all(self, entries: list[Entry], depth: int) -> list[Table]:
         if len(entries) > 1 or depth:
             entries = [entry for entry in entries if not skipping.SYSTEM_FILE.search(entry.name)]
-        tables = []
         beside_runs = skipping.beside_run_files([entry.name for entry in entries])
-        for entry in entries:
-            if entry.name in beside_runs:
-                self._why_skipped[entry.name] = SEND
-                continue
+        self._why_skipped |= dict.fromkeys(sorted(beside_runs), SEND)
+        tables = []
+        for entry in (entry for entry in entries if entry.name not in beside_runs):
             try:
                 tables += self._read(entry, depth)
             except NotATableError as error:

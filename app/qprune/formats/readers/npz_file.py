@@ -21,6 +21,7 @@ from qprune.formats.tables.errors import reporting_damage
 from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.table import Column, Role, Table, text_cells
 from qprune.formats.tables.vocabulary import is_label_header
+from qprune.text import check_text
 
 _ROLES: dict[str, Role] = {"labels": "label", "weights": "weight", "groups": "group"}
 _TIMES: tuple[Role, ...] = ("time", "target_time", "horizon")
@@ -112,6 +113,7 @@ def _mapping(file: InputFile, arrays: dict[str, Array]) -> Table:
                     f"the shape {list(classes.shape)}. Name one class for each value."
                 )
             columns[i] = replace(column, classes=tuple(map(cell_text, classes)))
+            check_text(f"{file.name}, 'classes_{i}'", columns[i].classes)
     check_lengths(columns)
     return Table(file.name, columns, keyed=True)
 

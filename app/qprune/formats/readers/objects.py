@@ -63,12 +63,6 @@ def forecasts_by_model(value: Any, caps: Caps) -> list[Table]:
     return tables
 
 
-def with_index_keys(labels: Any) -> Any:
-    """Labels as a data frame, if they are a pandas series whose index holds series and dates."""
-    frame = labels.to_frame() if hasattr(labels, "iloc") and not is_frame(labels) else None
-    return frame if _index_keys(frame) else labels
-
-
 def _index_keys(frame: Any) -> list[str]:
     """The levels of a pandas index that hold series or dates, in a frame that has both."""
     if not hasattr(frame, "iloc"):
@@ -78,10 +72,14 @@ def _index_keys(frame: Any) -> list[str]:
     return keys if headers & SERIES_HEADERS and len(headers & KEY_HEADERS) > 1 else []
 
 
-def check_indexes(predictions: Any, labels: Any) -> None:
-    """Refuse pandas values whose indexes show the same rows in different orders."""
-    if is_frame(labels) and _index_keys(labels):
-        return  # Such rows are matched by series and date.
+def checked_labels(predictions: Any, labels: Any) -> Any:
+    """The labels, as a frame if their index has series and dates by which rows are matched.
+
+    Other pandas values are refused if their indexes show the same rows in different orders.
+    """
+    frame = labels.to_frame() if hasattr(labels, "iloc") and not is_frame(labels) else labels
+    if _index_keys(frame):
+        return frame
     named = dict(predictions) if isinstance(predictions, Mapping) else {"predictions": predictions}
     indexed = [(k, v.index) for k, v in [("labels", labels), *named.items()] if hasattr(v, "iloc")]
     for name, index in indexed[1:]:
@@ -93,6 +91,7 @@ def check_indexes(predictions: Any, labels: Any) -> None:
                 f"{name!r} and {first!r} have the same index in different orders. "
                 "Call `.sort_index()` on each, so that their rows match."
             )
+    return labels
 
 
 def array_models(source: str, value: Any, rows: int | None, caps: Caps) -> list[Column]:
@@ -117,22 +116,21 @@ def array_models(source: str, value: Any, rows: int | None, caps: Caps) -> list[
 
 def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
     """One model's values, or the labels, as a column."""
-    column = Column(source, name, ())
     if is_frame(value):
         whole = to_column(source, name, value.to_numpy(), caps)
         named = class_headers(value) is not None and not caps.ignores(name)
         return replace(whole, classes=tuple(map(cell_text, value.columns))) if named else whole
-    if (rows := _as_rows(value)) is None:
+    column = Column(source, name, rows := _as_rows(value))
+    if rows is None:
         raise InputError(f"{column.place()} is not a list. {_SHAPES}")
     caps.check("rows", len(rows), column.place())
-    if caps.ignores(name):
-        return Column(source, name, _unparsed(rows))
     try:
-        return Column(source, name, _cells(column, rows))
+        cells = _unparsed(rows) if caps.ignores(name) else _cells(column, rows)
     except InputError:
         if isinstance(rows, np.ndarray) or not caps.partly_read:
             raise
-        return Column(source, name, text_cells([_as_written(cell) for cell in rows]))
+        cells = text_cells([_as_written(cell) for cell in rows])
+    return column if cells is rows else replace(column, cells=cells)
 
 
 def check_lengths(columns: list[Column]) -> None:
@@ -179,8 +177,9 @@ def _as_rows(value: Any) -> Any:
         return None
     if isinstance(value, np.ma.MaskedArray):
         return value.tolist()
-    is_plain = array.dtype.kind in "biuf" and isinstance(getattr(value, "dtype", None), np.dtype)
-    if not is_plain and hasattr(value, "isna") and (gaps := np.asarray(value.isna())).any():
+    # With gaps, pandas' own types would turn long ids into floats, or hold `pd.NA`.
+    may_hide_gaps = hasattr(value, "isna") and value.dtype not in (np.float32, np.float64)
+    if may_hide_gaps and (gaps := np.asarray(value.isna())).any():
         return [None if gap else cell for gap, cell in zip(gaps, value, strict=True)]
     if array.dtype.kind in "Mm":
         return [None if np.isnat(moment) else str(moment) for moment in array.ravel()]

@@ -57,9 +57,11 @@ def _joined(folder: str, parts: list[Table], caps: Caps) -> Table:
 
 
 def _stacked(folder: str, pieces: tuple[Column, ...]) -> Column:
+    # A part that has only whole numbers does not show the decimal mark.
+    mark = "," if any(piece.decimal == "," for piece in pieces) else "."
     if any(piece.is_text for piece in pieces):
-        texts = [p.cells if p.is_text else written_cells(p.cells, p.decimal) for p in pieces]
+        texts = [p.cells if p.is_text else written_cells(p.cells, mark) for p in pieces]
         cells = pa.concat_arrays(texts)
     else:
         cells = np.concatenate([piece.cells for piece in pieces])
-    return replace(pieces[0], source=folder, cells=cells, origins=None)
+    return replace(pieces[0], source=folder, cells=cells, decimal=mark, origins=None)

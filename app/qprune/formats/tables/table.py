@@ -216,10 +216,9 @@ def text_cells(texts: list[str]) -> Any:
 
 def written_cells(cells: Iterable[object], decimal: str) -> Any:
     """Any cells as text, with that decimal mark in the numbers."""
-    pairs = ((cell_text(cell), isinstance(cell, float | np.floating)) for cell in cells)
-    return text_cells(
-        [text.replace(".", decimal) if is_float else text for text, is_float in pairs]
-    )
+    floats = (float, np.floating)
+    texts = [cell_text(c).replace(".", decimal if isinstance(c, floats) else ".") for c in cells]
+    return text_cells(texts)
 
 
 def warm_up() -> None:

@@ -29,7 +29,8 @@ class Answer:
         self.predictions = recipe.decide(combined)
         self.probabilities = recipe.probabilities(combined) if recipe.classes else None
         self.classes, self.quantiles = recipe.classes or None, recipe.quantiles
-        self.ids, self.report = rows.ids, rows.report
+        self.ids = None if rows.ids is None else np.array(rows.ids, object)
+        self.report = rows.report
         self.model_lists: dict[str, Array] = {}
         """For each row, a tuple of the models that ran, and of those that were absent."""
         if recipe.stages or recipe.stand_ins:
@@ -42,23 +43,24 @@ class Answer:
 
 def json_pieces(answer: Answer) -> Iterator[bytes]:
     """One object, with a list for each field."""
-
-    def by_row(name: str, values: Array | list[str] | None) -> Iterator[bytes]:
-        yield to_json(name) + (b":null," if values is None else b":[")
-        if values is not None:
-            for block in answer.blocks:
-                items = to_json(_listed(values[block]), inf_nan_mode="null")[1:-1]
-                yield b"," + items if block.start else items
-            yield b"],"
-
+    fields = {
+        "predictions": answer.predictions,
+        **({"quantiles": answer.quantiles} if answer.quantiles else {}),
+        "classes": answer.classes,
+        "probabilities": answer.probabilities,
+        **answer.model_lists,
+        "ids": answer.ids,
+    }
     yield b"{"
-    yield from by_row("predictions", answer.predictions)
-    if answer.quantiles:
-        yield b'"quantiles":' + to_json(answer.quantiles) + b","
-    yield b'"classes":' + to_json(answer.classes) + b","
-    lists = {"probabilities": answer.probabilities, **answer.model_lists}
-    for name, values in [*lists.items(), ("ids", answer.ids)]:
-        yield from by_row(name, values)
+    for name, value in fields.items():
+        if not isinstance(value, np.ndarray):
+            yield b'"%s":%s,' % (name.encode(), to_json(value))
+            continue
+        yield b'"%s":[' % name.encode()
+        for block in answer.blocks:
+            items = to_json(_listed(value[block]), inf_nan_mode="null")[1:-1]
+            yield b"," + items if block.start else items
+        yield b"],"
     yield b'"report":' + to_json(answer.report) + b"}"
 
 
@@ -83,10 +85,8 @@ def csv_pieces(answer: Answer) -> Iterator[bytes]:
         yield _lines(list(zip(*columns, strict=True)))
 
 
-def _listed(values: Array | list[str]) -> list[Any]:
+def _listed(values: Array) -> list[Any]:
     """An item for each row, which is None if the row has no answer."""
-    if isinstance(values, list):
-        return values
     items: list[Any] = values.tolist()
     for row in np.flatnonzero(gap_rows(values)) if values.dtype.kind == "f" else ():
         items[row] = None

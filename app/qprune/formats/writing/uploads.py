@@ -24,8 +24,7 @@ from qprune.formats.tables.table import Column, Table
 
 def to_files(predictions: Any, labels: Any, ignored: Iterable[str] = ()) -> dict[str, list[Entry]]:
     """The files for each field of the form. What the values mean is left to the server."""
-    labels, caps = objects.with_index_keys(labels), NO_CAPS.ignoring(ignored)
-    objects.check_indexes(predictions, labels)
+    labels, caps = objects.checked_labels(predictions, labels), NO_CAPS.ignoring(ignored)
     path = Path(labels) if isinstance(labels, str | os.PathLike) else None
     if labels is None:
         label_files = []
