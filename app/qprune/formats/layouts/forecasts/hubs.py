@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from qprune.errors import InputError, listing, unknown
-from qprune.formats.layouts.cells import cells_where, count_distinct, join_cells, respelled
+from qprune.formats.layouts.cells import cells_where, join_cells, respelled
 from qprune.formats.layouts.columns import replaced, without
 from qprune.formats.layouts.forecasts.frames import Frame, plain_time
 from qprune.formats.layouts.interpret import is_model_header
@@ -84,10 +84,8 @@ def with_task_ids(frames: list[Frame], truths: list[Frame], series: Sequence[str
     for header in dict.fromkeys(c.name for f in frames if f.tool.long for c in _spare(f)):
         held = {f: c for f in frames if f.tool.long and (c := f.column(header)) is not None}
         values = {name for column in held.values() for name in column.spellings[0]}
-        before = {line for frame in held for line in _distinct_lines(frame)}
-        after = {line for frame, column in held.items() for line in _distinct_lines(frame, column)}
         splits_labels = any(_splits(truth, header, values) for truth in truths)
-        if len(after) > len(before) or values <= known or splits_labels:
+        if values <= known or splits_labels or _tells_lines_apart(held):
             frames = [f.with_series(*f.tool.series, header) if f in held else f for f in frames]
     return frames
 
@@ -105,26 +103,26 @@ def _spare(frame: Frame) -> list[Column]:
     ]
 
 
-def _line_keys(frame: Frame) -> list[Column]:
-    """The columns that are known to tell a frame's lines apart."""
-    usual = map(frame.column, (*(frame.tool.long or ())[:2], frame.tool.target, "as_of"))
-    models = [c for c in frame.columns if is_model_header(c.name, frame.options)]
-    return [*frame.keys.values(), *filter(None, usual), *models]
-
-
-def _distinct_lines(frame: Frame, *more: Column) -> list[tuple[str, str]]:
-    team = re.sub(frame.tool.file_prefix, "", frame.source)
-    lines = join_cells(*_line_keys(frame), *more, allow_missing=True)
-    return [(team, line) for line in lines.spellings[0]]
+def _tells_lines_apart(columns: dict[Frame, Column]) -> bool:
+    """Whether these columns differ on lines of one team that have the same known keys."""
+    before: set[tuple[str, str]] = set()
+    after: set[tuple[str, str]] = set()
+    for frame, column in columns.items():
+        team = re.sub(frame.tool.file_prefix, "", frame.source)
+        usual = map(frame.column, (*(frame.tool.long or ())[:2], frame.tool.target, "as_of"))
+        models = [c for c in frame.columns if is_model_header(c.name, frame.options)]
+        keys = [*frame.keys.values(), *filter(None, usual), *models]
+        for lines, own in ((before, keys), (after, [*keys, column])):
+            lines |= {(team, line) for line in join_cells(*own, allow_missing=True).spellings[0]}
+    return len(after) > len(before)
 
 
 def _splits(truth: Frame, header: str, values: set[str]) -> bool:
     """Whether some observed values are for other values of this column than the forecasts'."""
     if (column := truth.column(header)) is None or truth.date is None:
         return False
-    if len(values) == 1 and values.isdisjoint(column.spellings[0]):
-        return True
-    return count_distinct(*_line_keys(truth), column) > count_distinct(*_line_keys(truth))
+    is_for_another = len(values) == 1 and values.isdisjoint(column.spellings[0])
+    return is_for_another or _tells_lines_apart({truth: column})
 
 
 def headed_like(truth: Frame, frames: list[Frame]) -> Frame:
