@@ -179,9 +179,8 @@ def test_a_faulty_table_is_refused_with_the_place_and_the_cause(stage, edit, fau
 
 def test_a_fault_that_few_rows_would_meet_makes_a_recipe_incomplete():
     recipe = make_cascade("binary")
-    recipe.check_usable()
-    with pytest.raises(InputError, match="stage"):
-        replace(recipe, stages=recipe.stages[:1] + recipe.stages[2:]).check_usable()
+    assert recipe.is_complete()
+    assert not replace(recipe, stages=recipe.stages[:1] + recipe.stages[2:]).is_complete()
 
 
 def test_sql_is_refused():

@@ -189,6 +189,10 @@ class Recipe(Ensemble):
         if fault := next(faults(self), None):
             raise InputError(f"The recipe is faulty: {fault}. {REMEDY}")
 
+    def is_complete(self) -> bool:
+        """Whether it has all the numbers that its combiner needs, and no other fault."""
+        return self.combiner in COMBINERS and not any(faults(self))
+
     def cost_matrix(self) -> Floats:
         """`error_costs` as [true, predicted], whichever form it has."""
         if (listed := self.listed_costs) is None:
