@@ -35,6 +35,7 @@ def test_the_table_has_the_scores_and_shows_names_as_text(result):
 
 def test_a_name_is_no_markup_in_a_notebook(result):
     page = result._repr_html_()
+    assert "<table>" in page
     assert "&lt;b&gt;[red]" in page
     assert "<b>" not in page
 

@@ -95,15 +95,12 @@ class Selection(Result):
         return display.page(self, str(self.spec.metric))
 
     def __repr__(self) -> str:
-        text = display.recorded(self.__rich__()).export_text()
-        return "\n".join(line.rstrip() for line in text.splitlines())
+        return display.as_text(self, str(self.spec.metric))
 
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        # MathJax skips <pre>, and so reads no dollar sign in a name as a formula.
-        frame = '<pre style="white-space: pre; overflow-x: auto">{code}</pre>'
-        return display.recorded(self.__rich__()).export_html(code_format=frame, inline_styles=True)
+        return display.as_html(self, str(self.spec.metric))
 
     def _apply(self, recipe: Recipe, predictions: Any, missing: str | None) -> Outcome:
         own = {"missing": "keep" if recipe.keeps_gaps(missing) else "refuse"}

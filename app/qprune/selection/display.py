@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Container, Iterable, Sequence
+from html import escape
 
 from rich import box
 from rich.console import Console, Group
@@ -40,7 +41,39 @@ def finding_line(finding: Finding, prefix: str = "") -> Text:
 
 
 def page(result: Result, metric: str) -> Group:
-    """The members, the baselines, the decision, the conclusion and the findings."""
+    tables, lines = _parts(result, metric)
+    return Group(*(Group(table, "") for table in tables), *lines)
+
+
+def as_text(result: Result, metric: str) -> str:
+    text = io.StringIO()
+    console = Console(file=text, width=100, color_system=None, force_jupyter=False)
+    console.print(page(result, metric))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def as_html(result: Result, metric: str) -> str:
+    def row(table: Table, tag: str, cells: Iterable[object]) -> str:
+        pairs = zip(table.columns, cells, strict=True)
+        marked = (
+            f'<{tag} style="text-align: {c.justify}">{escape(str(x))}</{tag}>' for c, x in pairs
+        )
+        return f"<tr>{''.join(marked)}</tr>"
+
+    html, (tables, lines) = "", _parts(result, metric)
+    for table in tables:
+        head = row(table, "th", (column.header for column in table.columns))
+        body = (
+            row(table, "td", cells) for cells in zip(*(c.cells for c in table.columns), strict=True)
+        )
+        html += f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table>"
+    html += "".join(f"<p>{escape(line.plain)}</p>" for line in lines)
+    # The classes keep MathJax from reading dollar signs in names as formulas.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def _parts(result: Result, metric: str) -> tuple[list[Table], list[Text]]:
+    """The members and the baselines; then the decision, the conclusion and the findings."""
     tables = [_members(result, metric)]
     if result.best.ensemble.stages:
         tables.append(_rules(result.best.ensemble))
@@ -54,15 +87,7 @@ def page(result: Result, metric: str) -> Group:
         listed = "; ".join(f"{verb} {', '.join(names)}" for verb, names in changes.items() if names)
         action = f"{decision.action} ({listed})" if listed else decision.action
         texts.insert(0, f"Decision: {action}. {decision.reason}")
-    lines = *(Text(visible(text)) for text in texts), *map(finding_line, result.findings)
-    return Group(*(Group(table, "") for table in tables), *lines)
-
-
-def recorded(page: Group) -> Console:
-    """A console from which the page can be exported as text or HTML."""
-    console = Console(file=io.StringIO(), width=100, record=True, force_jupyter=False)
-    console.print(page)
-    return console
+    return tables, [*(Text(visible(text)) for text in texts), *map(finding_line, result.findings)]
 
 
 def _numbers(headers: Sequence[str], *rows: Sequence[str]) -> Table:
