@@ -32,7 +32,7 @@ def new_dataset(library=None, name=None, keys=b""):
 def whole(stored, read):
     """A stored dataset's library."""
     matrix = stored.matrix
-    return matrix.into(stored.outline(read), in_memory(matrix.size, matrix.parts(read)))
+    return matrix.into(stored.outline(read), in_memory(matrix.nbytes, matrix.parts(read)))
 
 
 def load(db, dataset_id, tenant=TENANT):

@@ -12,7 +12,7 @@ from tests.store.samples import TENANT, contents, result, snapshot, submit, upda
 
 
 def get_best(db, tenant, job_id):
-    return jobs.best_of(jobs.find_jobs(db, [job_id]).job(tenant, job_id))
+    return jobs.best_of(jobs.find_jobs(db, [job_id])(tenant, job_id))
 
 
 def test_no_call_reaches_another_tenants_job(db):

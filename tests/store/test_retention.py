@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from qprune.store import tables
 from qprune.store.jobs import cancel_job
-from qprune.store.retention import remove_old
+from qprune.store.retention import deleted_datasets, remove_old
 from qprune_worker.reconciler import reconciling
 from tests.servers import wait_until
 from tests.store.samples import TENANT, backdate, contents, submit
@@ -39,6 +39,12 @@ def test_only_old_ended_jobs_and_old_datasets_without_jobs_go(db):
     kept = [job.dataset_id for job in (unfinished, just_ended, young)]
     assert [row.id for row in left["datasets"]] == kept
     assert [row.owner_id for row in left["dataset_chunks"]] == kept
+
+
+def test_more_ids_than_a_statement_has_parameters_are_looked_up(db):
+    gone = {f"ds_{number}" for number in range(70_000)} | {"ds_'%s:x"}
+    assert deleted_datasets(db, gone | {submit(db).dataset_id}) == gone
+    assert deleted_datasets(db, set()) == set()
 
 
 def test_the_reconciler_applies_the_setting(db, settings):

@@ -11,8 +11,14 @@ from typer.testing import CliRunner
 from qprune.cli.main import app
 from qprune.errors import InputError
 from qprune.settings import Settings
-from qprune_worker.broker import QUEUE, TASK, celery_app, parse_broker_url, redis_client
-from qprune_worker.broker_check import check_broker
+from qprune_worker.broker import (
+    QUEUE,
+    TASK,
+    celery_app,
+    check_broker,
+    parse_broker_url,
+    redis_client,
+)
 from tests.api.calls import QUICK, binary, finish, ok, upload
 from tests.deployments import distributed
 from tests.servers import TlsRedis

@@ -1,8 +1,9 @@
-"""Celery's and redis-py's connections, from one reading of a URL that each would read its way."""
+"""Reads and tests QPRUNE_BROKER_URL once, as Celery and redis-py would each read it differently."""
 
 import math
 import os
 import re
+import socket
 import ssl
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -10,6 +11,7 @@ from urllib.parse import quote, urlsplit
 import redis
 from celery import Celery
 from redis.connection import parse_url
+from redis.exceptions import NoPermissionError
 
 from qprune.errors import InputError, unknown
 from qprune.settings import Settings
@@ -26,6 +28,8 @@ _TLS_OPTIONS = [
     *("ssl_certfile", "ssl_keyfile", "ssl_password", "ssl_ciphers"),
 ]
 _OPTIONS = ["db", "username", "password", *_SOCKET_OPTIONS, *_TLS_OPTIONS]
+_ALERT_SECONDS = 1
+_REFUSED_LOGIN = redis.AuthenticationError | NoPermissionError
 # No message repeats a value, which may be a password or a part of one.
 _MALFORMED = (
     "QPRUNE_BROKER_URL must have the form redis://user:password@host:port/database, with a number "
@@ -43,7 +47,7 @@ def celery_app(settings: Settings) -> Celery:
     url = parse_broker_url(str(settings.broker_url))
     login = ":".join(quote(url.get(part, ""), safe="") for part in ("username", "password"))
     # `broker_use_ssl` turns TLS on, whatever the scheme.
-    broker = f"redis://{login}@{address(url)}/{url['db']}"
+    broker = f"redis://{login}@{_address(url)}/{url['db']}"
     app = Celery("qprune", broker=broker, set_as_current=False)
     app.conf.update(
         task_default_queue=QUEUE,
@@ -95,6 +99,79 @@ def parse_broker_url(text: str) -> dict[str, Any]:
     return url
 
 
-def address(url: dict[str, Any]) -> str:
+def _address(url: dict[str, Any]) -> str:
     host, port = url["host"], url["port"]
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def check_broker(settings: Settings) -> None:
+    """Raise `InputError` for a fault that waiting would not mend. An outage passes."""
+    url = parse_broker_url(str(settings.broker_url))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    authorities = url.get("ssl_ca_certs"), url.get("ssl_ca_path"), url.get("ssl_ca_data")
+    certificate, key = url.get("ssl_certfile", ""), url.get("ssl_keyfile")
+    try:
+        if any(authorities):
+            context.load_verify_locations(*authorities)
+        if certificate or key:
+            # With no password at all, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(certificate, key, url.get("ssl_password", ""))
+    except (OSError, TypeError) as error:
+        raise InputError(
+            f"cannot read a certificate that QPRUNE_BROKER_URL names ({error}). ssl_ca_certs, "
+            "ssl_certfile and ssl_keyfile take PEM files. Set ssl_password if the key has one."
+        ) from error
+    if (failure := _ping(url)) and (fault := _lasting_fault(url, context, failure)):
+        raise InputError(f"cannot use Redis at {_address(url)}: {fault}")
+
+
+def _ping(url: dict[str, Any]) -> redis.RedisError | None:
+    try:
+        with redis.Redis.from_pool(redis.ConnectionPool(**url)) as client:
+            client.ping()
+    except redis.RedisError as error:
+        return error
+    return None
+
+
+def _lasting_fault(
+    url: dict[str, Any], context: ssl.SSLContext, error: redis.RedisError
+) -> str | None:
+    cause, is_tls = error.__context__, "ssl_cert_reqs" in url
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return (
+            f"its certificate is not trusted ({cause.verify_message.rstrip('.')}). To trust a "
+            "private authority, add ?ssl_ca_certs=/path/to/ca.pem to QPRUNE_BROKER_URL. "
+            "The URL's host must be one that the certificate names."
+        )
+    if isinstance(error, _REFUSED_LOGIN):
+        return f"it refuses the login ({error}). Check the user and password in QPRUNE_BROKER_URL."
+    if isinstance(error, redis.ResponseError):
+        # Any other answer, such as BUSY, passes with time.
+        if "DB index" in str(error) or "SELECT" in str(error):
+            return f"it has no database {url['db']} ({error}). End QPRUNE_BROKER_URL with /0."
+        return None
+    # With the wrong scheme, Redis stays silent or hangs up, as it does in an outage. The other
+    # scheme is tried without the login, since that connection is not verified.
+    other = f"redis://{_address(url)}" if is_tls else f"rediss://{_address(url)}?ssl_cert_reqs=none"
+    if isinstance(_ping(parse_broker_url(other)), _REFUSED_LOGIN | redis.ResponseError | None):
+        uses, scheme = ("does not use", "redis") if is_tls else ("uses", "rediss")
+        return f"it {uses} TLS on that port. Start QPRUNE_BROKER_URL with {scheme}://."
+    return _tls_refusal(url, context) if is_tls else None
+
+
+def _tls_refusal(url: dict[str, Any], context: ssl.SSLContext) -> str | None:
+    """Why Redis hangs up. Under TLS 1.3, a client that writes first may see only a broken pipe."""
+    # The server's certificate is not in question here, and nothing is sent.
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    try:
+        plain = socket.create_connection((url["host"], url["port"]), _ALERT_SECONDS)
+        with context.wrap_socket(plain, server_hostname=url["host"]) as secure:
+            secure.recv(1)
+    except OSError as error:
+        if "ALERT" in (reason := getattr(error, "reason", None) or ""):
+            return (
+                f"it refuses the TLS connection ({reason}). If Redis asks for a client "
+                "certificate, add ssl_certfile and ssl_keyfile to QPRUNE_BROKER_URL."
+            )
+    return None

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from qprune.settings import Settings
 from qprune.store.db.database import Database
+from qprune.store.db.periodic import Periodic
 from qprune.store.retention import deleted_datasets
 from qprune.store.serialization import Parts, in_memory
-from qprune_worker.periodic import Periodic
 
 SMALL_BYTES = 2**20
 """The database serves this much sooner than a file could be written."""

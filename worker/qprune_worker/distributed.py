@@ -9,9 +9,9 @@ from redis import RedisError
 
 from qprune.settings import Settings
 from qprune.store.db.database import Database
+from qprune.store.db.periodic import Periodic
 from qprune.workers import WorkersStatus
 from qprune_worker.broker import PRESENCE_PREFIX, QUEUE, TASK, celery_app, redis_client
-from qprune_worker.periodic import Periodic
 from qprune_worker.reconciler import reconciling
 
 _MOST_RINGS = 64

@@ -5,15 +5,16 @@ import multiprocessing
 import os
 import secrets
 import threading
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 
 from qprune.settings import Settings
 from qprune.store.db.database import Database
+from qprune.store.db.periodic import logging_errors
 from qprune.workers import WorkersStatus
 from qprune_worker.child import READY, STOP_SECONDS, run_child
-from qprune_worker.periodic import logging_errors
 
 _RESPAWN_SECONDS = 1
 
@@ -67,18 +68,15 @@ class EmbeddedWorkers:
         with self._lock:
             for rings in self._rings.values():
                 rings.close()
-        # A child ends itself in time, unless it is frozen.
-        deadline = threading.Timer(STOP_SECONDS + 1, self._kill_children)
-        deadline.start()
+        deadline = time.monotonic() + STOP_SECONDS + 1
+        for thread in self._threads:
+            thread.join(deadline - time.monotonic())
+        with self._lock:
+            for process in self._rings:  # A child ends itself in time, unless it is frozen.
+                process.kill()
         for thread in self._threads:
             thread.join()
-        deadline.cancel()
         self._stack.close()
-
-    def _kill_children(self) -> None:
-        with self._lock:
-            for process in self._rings:
-                process.kill()
 
     def _keep_child(self) -> None:
         while not self._stopping.is_set():

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from qprune.settings import Settings
 from qprune.store.db.database import Database
+from qprune.store.db.periodic import Periodic
 from qprune.store.recovery import reconcile
 from qprune.store.retention import remove_old
-from qprune_worker.periodic import Periodic
 from qprune_worker.sender import sending_callbacks
 
 _RETENTION_SECONDS = 60

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -27,12 +27,12 @@ from qprune.settings import Settings
 from qprune.spec import Spec
 from qprune.store.datasets import find_stored, reading
 from qprune.store.db.database import Database
+from qprune.store.db.periodic import Periodic, logging_errors
 from qprune.store.errors import LeaseLostError, RefusedError, UnavailableError
 from qprune.store.leases import Interrupts, Lease, Update, claim
 from qprune.store.track_record import Deployed, score_batches
 from qprune.store.turns import Turn
 from qprune_worker.cache import DatasetCache
-from qprune_worker.periodic import Periodic
 
 CHUNK_SECONDS = 0.1
 SAVE_SECONDS = 0.25
@@ -53,11 +53,6 @@ def prepare_process(settings: Settings) -> None:
     os.nice(5)  # When the cores are full, the API and the database come first.
 
 
-def exit_process() -> None:
-    """The one way out of a kernel that hangs. Either pool replaces the process."""
-    os._exit(1)
-
-
 @dataclass
 class Runner:
     """Runs one job at a time."""
@@ -67,7 +62,8 @@ class Runner:
     name: str
     stopping: Callable[[], bool] = lambda: False
     """Once true, the job at hand is checkpointed and released, and no other is claimed."""
-    on_stall: Callable[[], None] = exit_process
+    on_stall: Callable[[], None] = lambda: os._exit(1)
+    """The one way out of a kernel that hangs. Either pool replaces the process."""
     _turn: Turn = field(default_factory=Turn, init=False)
     _progressed_at: float = field(default=0, init=False)
 
@@ -80,13 +76,10 @@ class Runner:
 
     def run_next(self) -> bool:
         """Run the next job until it ends or yields. False means: wait for a ring."""
-        if self.stopping():
-            return False
-        try:
-            lease = claim(self.db, self.name, self.settings.lease_seconds, self._turn)
-        except UnavailableError as error:
-            log.warning("Cannot claim a job. %s (%s)", error, error.__cause__)
-            return False
+        lease = None
+        if not self.stopping():
+            with logging_errors("claim"):
+                lease = claim(self.db, self.name, self.settings.lease_seconds, self._turn)
         if lease is None:
             return False
         _log_event(lease, "claimed", f"is claimed by {self.name}")
@@ -151,39 +144,35 @@ class Runner:
 
     def _drive(self, lease: Lease) -> bool:
         """True means that the job yielded."""
-        claimed_at = time.monotonic()
+        job, claimed_at = lease.job, time.monotonic()
         library, dataset = self._load(lease)
-        if project := lease.job.spec.project:
+        if job.spec.project:
             score = partial(_score_batch, library)
-            score_batches(self.db, lease.tenant, project, dataset.batches, score)
-        library, summary = _trusted(library, dataset, lease.job.spec, self.settings.worker_threads)
+            score_batches(self.db, lease.tenant, job.spec.project, dataset.batches, score)
+        library, summary = _trusted(library, dataset, job.spec, self.settings.worker_threads)
+        # A job that continues another starts with a copy of that one's checkpoint.
+        continues = job.spec.continue_from is not None
+        has_saved = job.checkpoint_version > (1 if continues else 0)
         run = Run(
             library,
-            lease.job.spec.for_engine,
+            job.spec.for_engine,
             summary=summary,
             checkpoint=lease.checkpoint(),
-            continues=lease.job.has_parents_checkpoint,
-            last=lease.job.best,
+            continues=continues and not has_saved,
+            last=job.best,
             max_states=self.settings.max_states,
             threads=self.settings.worker_threads,
-            findings=lease.job.findings,
+            findings=job.findings,
         )
-        source = Source(dataset.options, lease.job.id, dataset.id)
-        has_baselines = lease.job.checkpoint_version > 0 and not lease.job.has_parents_checkpoint
+        source = Source(dataset.options, job.id, dataset.id)
 
-        def update(*, checkpoint: bool = False) -> Update:
+        def update(*, checkpoint: bool = False, baselines: bool = False) -> Update:
             snapshot, held = source.stamp(run.snapshot()), time.monotonic() - claimed_at
             state = run.checkpoint() if checkpoint else None
-            return Update(run.progress, run.search_seconds, held, snapshot, state)
-
-        def resumable() -> Update:
             # The baselines let the reconciler end a cancelled job. They can take a while, so
             # they wait for the first checkpoint, which a short job never reaches.
-            nonlocal has_baselines
-            state = update(checkpoint=True)
-            baselines = None if has_baselines else source.stamp(run.baselines())
-            has_baselines = True
-            return replace(state, baselines=baselines)
+            scores = source.stamp(run.baselines()) if baselines else None
+            return Update(run.progress, run.search_seconds, held, snapshot, state, scores)
 
         lease.save(update())
         started_at = saved_at = checkpointed_at = time.monotonic()
@@ -195,18 +184,18 @@ class Runner:
             if interrupts.cancel:
                 run.cancel()
                 break
-            has_news = _advance(run, estimates=bool(lease.job.spec.estimate))
+            has_news = _advance(run, estimates=bool(job.spec.estimate))
             if run.done:
                 break
             now = time.monotonic()
             if self._should_yield(interrupts, now - started_at, load_cost + checkpoint_cost):
-                lease.release(resumable())
+                lease.release(update(checkpoint=True, baselines=not has_saved))
                 _log_event(lease, "yielded", "saved a checkpoint and went back to the queue")
                 return True
             if now - checkpointed_at > max(CHECKPOINT_SECONDS, WORK_PER_OVERHEAD * checkpoint_cost):
-                lease.save(resumable())
+                lease.save(update(checkpoint=True, baselines=not has_saved))
                 saved_at = checkpointed_at = time.monotonic()
-                checkpoint_cost = checkpointed_at - now
+                checkpoint_cost, has_saved = checkpointed_at - now, True
             elif has_news or now - saved_at > SAVE_SECONDS:
                 lease.save(update())
                 saved_at = time.monotonic()
@@ -222,7 +211,7 @@ class Runner:
         cache = DatasetCache(self.settings.cache_dir, self.settings.cache_bytes)
         dataset, matrix = stored.dataset, stored.matrix
         with reading(self.db, lease.tenant, dataset.id) as read:
-            data = cache.get(dataset.id, matrix.size, partial(matrix.parts, read))
+            data = cache.get(dataset.id, matrix.nbytes, partial(matrix.parts, read))
             return matrix.into(stored.outline(read), data), dataset
 
     def _should_yield(self, interrupts: Interrupts, ran: float, switch_cost: float) -> bool:

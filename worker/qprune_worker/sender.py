@@ -18,10 +18,10 @@ from qprune.errors import InputError
 from qprune.settings import Settings
 from qprune.store import deliveries
 from qprune.store.db.database import Database
+from qprune.store.db.periodic import Periodic, logging_errors
 from qprune.store.deliveries import Callback, Failure
 from qprune.store.errors import NotFoundError
 from qprune.store.jobs import get_job
-from qprune_worker.periodic import Periodic, logging_errors
 
 _POLL_SECONDS = 0.2
 _CLAIM_MARGIN_SECONDS = 5

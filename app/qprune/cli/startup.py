@@ -30,7 +30,7 @@ def load_settings(data_dir: Path | None) -> Settings:
         )
         fail(" ".join(faults))
     if settings.broker_url:
-        from qprune_worker.broker_check import check_broker
+        from qprune_worker.broker import check_broker
 
         check_broker(settings)
     return settings

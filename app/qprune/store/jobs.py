@@ -1,6 +1,7 @@
 """A tenant's jobs and what they have produced. The workers' side is in `leases`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -52,22 +53,6 @@ _IDS_A_QUERY = 900
 """SQLite takes 999 parameters before 3.32."""
 
 
-class JobBatch:
-    """Jobs of any tenants. Each is parsed on demand, so an unreadable one fails only its caller."""
-
-    def __init__(self, rows: Iterable[Any]) -> None:
-        self._rows = {(row.tenant, row.id): row for row in rows}
-        self._parsed: dict[str, StoredJob] = {}
-
-    def job(self, tenant: str, job_id: str) -> StoredJob:
-        """One of them, if it is this tenant's."""
-        if (row := self._rows.get((tenant, job_id))) is None:
-            raise NotFoundError("job", job_id)
-        if job_id not in self._parsed:
-            self._parsed[job_id] = _job(row)
-        return self._parsed[job_id]
-
-
 def create_job(
     db: Database,
     tenant: str,
@@ -111,23 +96,36 @@ def create_job(
             _join(ProjectRows(tx, tenant, spec.project), job_id, dataset, joining or Joining({}))
         job = read_job(tx, tenant, job_id)
         if max_unfinished is not None:
-            _check_unfinished(tx, tenant, max_unfinished)
+            tx.take_turns(b"jobs", tenant)  # So each submission counts those before it.
+            unfinished = sa.select(sa.func.count()).where(jobs.c.tenant == tenant, UNFINISHED)
+            if tx.first(unfinished)[0] > max_unfinished:
+                raise TooManyJobsError(
+                    "Your queued and running jobs have reached this server's limit of "
+                    f"{max_unfinished:,}. Wait, cancel one, or raise QPRUNE_MAX_UNFINISHED_JOBS."
+                )
         return job
 
 
 def get_job(db: Database, tenant: str, job_id: str) -> StoredJob:
     """One job, with its best snapshot."""
-    return find_jobs(db, [job_id]).job(tenant, job_id)
+    return find_jobs(db, [job_id])(tenant, job_id)
 
 
-def find_jobs(db: Database, job_ids: Iterable[str]) -> JobBatch:
-    """Those of these jobs that exist."""
-    ids = [job_id for job_id in set(job_ids) if is_id(jobs, job_id)]
-    rows: list[Any] = []
+def find_jobs(db: Database, job_ids: Iterable[str]) -> Callable[[str, str], StoredJob]:
+    """Read jobs of any tenants at once, and return a function like `get_job` for them."""
+    ids, rows = [job_id for job_id in set(job_ids) if is_id(jobs, job_id)], {}
     with db.read_once() as tx:
         for start in range(0, len(ids), _IDS_A_QUERY):
-            rows += tx.execute(_MANY, {"ids": ids[start : start + _IDS_A_QUERY]}).all()
-    return JobBatch(rows)
+            for row in tx.execute(_MANY, {"ids": ids[start : start + _IDS_A_QUERY]}):
+                rows[row.tenant, row.id] = row
+
+    @cache  # Each is parsed on demand, so an unreadable one fails only its caller.
+    def job(tenant: str, job_id: str) -> StoredJob:
+        if (tenant, job_id) not in rows:
+            raise NotFoundError("job", job_id)
+        return _job(rows[tenant, job_id])
+
+    return job
 
 
 def list_jobs(
@@ -244,15 +242,6 @@ def _join(rows: ProjectRows, job_id: str, dataset_id: str, joining: Joining) -> 
             record_batches(rows, project.job_id, dataset_id)
 
 
-def _check_unfinished(tx: Transaction, tenant: str, most: int) -> None:
-    tx.take_turns(b"jobs", tenant)  # So each submission counts those before it.
-    if tx.first(sa.select(sa.func.count()).where(jobs.c.tenant == tenant, UNFINISHED))[0] > most:
-        raise TooManyJobsError(
-            f"Your queued and running jobs have reached this server's limit of {most:,}. "
-            "Wait for one to end, cancel one, or raise QPRUNE_MAX_UNFINISHED_JOBS."
-        )
-
-
 def _inherit_checkpoint(
     tx: Transaction, tenant: str, dataset_id: str, parent_id: str, job_id: str
 ) -> None:
@@ -286,9 +275,7 @@ def read_snapshot(row: Any) -> Snapshot:
 
 
 def _job(row: Any) -> StoredJob:
-    derived = {
-        "status": row.shown_status,
-        "best": read_snapshot(row) if row.best_seq else None,
-        "started_at": None if row.shown_status == "queued" else row.started_at,
-    }
-    return StoredJob.model_validate(row._asdict() | derived)
+    fields = row._asdict() | {"status": row.shown_status}
+    fields["best"] = read_snapshot(row) if row.best_seq else None
+    fields["started_at"] = None if row.shown_status == "queued" else row.started_at
+    return StoredJob.model_validate(fields)

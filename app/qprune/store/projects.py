@@ -1,12 +1,11 @@
 """A tenant's projects: reading them, and changing them by hand."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from qprune.errors import InputError
-from qprune.resources import Page, Project
+from qprune.resources import Job, Page, Project
 from qprune.store.db.database import Database
 from qprune.store.endings import make_current
 from qprune.store.errors import ConflictError, NotReadyError
@@ -14,7 +13,7 @@ from qprune.store.ids import find
 from qprune.store.jobs import best_of, read_job
 from qprune.store.pages import fill_page
 from qprune.store.project_rows import ProjectRows
-from qprune.store.records import Precondition, StoredJob
+from qprune.store.records import Precondition
 from qprune.store.tables import UNFINISHED, jobs, project_history, projects, track_records
 from qprune.text import check_text
 
@@ -23,20 +22,12 @@ _TRACK_RECORD_LENGTH = 1000
 _PROJECTS_A_PAGE = 100
 
 
-@dataclass(frozen=True)
-class Inheritance:
-    """What a project gives to its next job. A new project has nothing."""
-
-    current: StoredJob | None
-    settings: dict[str, Any]
-
-
-def get_inheritance(db: Database, tenant: str, name: str) -> Inheritance:
+def get_inheritance(db: Database, tenant: str, name: str) -> tuple[Job | None, dict[str, Any]]:
+    """What a project gives to its next job: the current job and the settings, if it has any."""
     with db.read() as tx:
         rows = ProjectRows(tx, tenant, name)
         job_id = (project := rows.read()) and project.job_id
-        current = read_job(tx, tenant, job_id) if job_id else None
-        return Inheritance(current, rows.settings())
+        return read_job(tx, tenant, job_id) if job_id else None, rows.settings()
 
 
 def latest_dataset(db: Database, tenant: str, name: str) -> str:

@@ -30,7 +30,7 @@ class StoredDataset:
 
     def outline(self, read: Read) -> Library:
         """The library without its predictions."""
-        return read_outline(self.manifest, self.matrix.batches, self.dataset.options, read)
+        return read_outline(self.manifest, list(self.contents.values()), self.dataset.options, read)
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,3 @@ class StoredJob(Job):
 
     checkpoint_version: int = Field(exclude=True)
     """Rises with each checkpoint, from 0 for none: a key to cache a Q-table on."""
-
-    @property
-    def has_parents_checkpoint(self) -> bool:
-        """Whether its checkpoint is still the copy that it took from the job that it continues."""
-        return self.spec.continue_from is not None and self.checkpoint_version == 1

@@ -56,7 +56,7 @@ def first_dataset(reading: Reading) -> NewDataset:
 
 def read_parent(source: StoredDataset, read: Read, *, with_sample: bool = False) -> Parent:
     """All that reading a change needs. Only added models need any predictions: a sample."""
-    batches = source.matrix.batches
+    batches = list(source.contents.values())
     keys, sizes = [read_keys(batch, read) for batch in batches], [batch.rows for batch in batches]
     parent = Parent(source.outline(read), keys, sizes, source.dataset.options)
     if not with_sample:
@@ -92,7 +92,7 @@ def _reviewed(
         raise InputError(_NO_MODEL_LEFT)
     caps.check("models", len(library.models), GROWN)
     caps.check("rows", library.rows, GROWN)
-    caps.check("cells", math.prod(Matrix(library.models, contents).layout[1]), GROWN)
+    caps.check("cells", math.prod(Matrix(library.models, contents).shape), GROWN)
     kinds = {own.values for own in contents}
     library = replace(library, values=kinds.pop() if len(kinds) == 1 else "probabilities")
     start = 0
@@ -216,7 +216,7 @@ def _narrowed(own: Contents, kept: Bools) -> Contents:
 
 def _loaded(outline: Library, batches: list[Contents], read: Read) -> Library:
     matrix = Matrix(outline.models, batches)
-    return matrix.into(outline, in_memory(matrix.size, matrix.parts(read)))
+    return matrix.into(outline, in_memory(matrix.nbytes, matrix.parts(read)))
 
 
 def _profiled(

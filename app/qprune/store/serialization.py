@@ -9,7 +9,7 @@ import math
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -75,12 +75,13 @@ class Block(BaseModel):
     kept: str = ""
     """A compressed mask of the rows that the batch still has. Empty if it has them all."""
     unwritten: Any = Field(None, exclude=True)
-    """The array, until it is stored."""
+    """Each model's array, or the column's, until it is stored."""
 
     @classmethod
     def of(cls, column: str, array: Array, models: Sequence[str] = ()) -> Self:
-        shape, dtype = array.shape[1:] if models else array.shape, array.dtype.str
-        return cls(column=column, models=list(models), dtype=dtype, shape=shape, unwritten=array)
+        arrays = array if models else array[None]
+        shape, dtype = arrays.shape[1:], array.dtype.str
+        return cls(column=column, models=list(models), dtype=dtype, shape=shape, unwritten=arrays)
 
     @property
     def mask(self) -> Bools | None:
@@ -97,15 +98,19 @@ class Block(BaseModel):
         return self.model_copy(update={"kept": packed})
 
     def arrays(self, read: Read) -> Iterator[Array]:
-        """For each model, or for the column, with every row that was stored."""
-        if self.unwritten is not None:
-            yield from self.unwritten if self.models else [self.unwritten]
-            return
+        """The rows that are kept, for each model or for the column. Packed keys come whole."""
+        mask = None if self.column == "keys" else self.mask
         size, count = math.prod(self.shape) * np.dtype(self.dtype).itemsize, len(self.models) or 1
         step = max(1, _BYTES_A_READ // size)
         for first in range(0, count, step):
-            data = read(self.blob_id, self.offset + first * size, min(step, count - first) * size)
-            yield from np.frombuffer(data, self.dtype).reshape(-1, *self.shape)
+            if self.unwritten is None:
+                data = read(
+                    self.blob_id, self.offset + first * size, min(step, count - first) * size
+                )
+                some = np.frombuffer(data, self.dtype).reshape(-1, *self.shape)
+            else:
+                some = self.unwritten[first : first + step]
+            yield from some if mask is None else some[:, mask]
 
 
 class Contents(BaseModel):
@@ -144,72 +149,56 @@ class Contents(BaseModel):
         return next((block for block in self.blocks if block.column == column), None)
 
 
-class Matrix(NamedTuple):
+class Matrix:
     """Some models' predictions on some batches, as one array that can be memory-mapped."""
 
-    models: Sequence[str]
-    batches: Sequence[Contents]
-
-    @property
-    def layout(self) -> tuple[np.dtype[Any], tuple[int, ...]]:
-        """Codes if every block holds hard labels, and else floats as precise as any block's."""
-        blocks = [block for batch in self.batches for block in batch.blocks if block.models]
+    def __init__(self, models: Sequence[str], batches: Sequence[Contents]) -> None:
+        self._positions, self._batches = {model: m for m, model in enumerate(models)}, batches
+        # By batch, the models that no block covers.
+        self._gaps = [set(models).difference(*(b.models for b in own.blocks)) for own in batches]
+        # Codes if every block holds hard labels, and else floats as precise as any block's.
+        blocks = [block for batch in batches for block in batch.blocks if block.models]
         floats = [block for block in blocks if np.dtype(block.dtype).kind == "f"]
-        dtype = np.result_type(*{np.dtype(block.dtype) for block in floats or blocks})
-        if not floats and any(map(self._lacking, self.batches)):
-            dtype = np.promote_types(dtype, np.uint16)  # Its greatest number is no class.
-        rows = sum(batch.rows for batch in self.batches)
-        return dtype, (len(self.models), rows, *(floats or blocks)[0].shape[1:])
-
-    def _lacking(self, batch: Contents) -> set[str]:
-        """The models that no block covers, whose cells are gaps."""
-        return set(self.models).difference(*(block.models for block in batch.blocks))
-
-    @property
-    def size(self) -> int:
-        """In bytes."""
-        dtype, shape = self.layout
-        return math.prod(shape) * dtype.itemsize
+        self.dtype = np.result_type(*{np.dtype(block.dtype) for block in floats or blocks})
+        if not floats and any(self._gaps):
+            self.dtype = np.promote_types(self.dtype, np.uint16)  # Its greatest number is no class.
+        rows = sum(batch.rows for batch in batches)
+        self.shape = (len(models), rows, *(floats or blocks)[0].shape[1:])
+        self.nbytes = math.prod(self.shape) * self.dtype.itemsize
 
     def parts(self, read: Read) -> Parts:
         """Its bytes, with little in memory at a time."""
-        dtype, (_, rows, *row_shape) = self.layout
-        row_bytes, start = math.prod(row_shape) * dtype.itemsize, 0
-        positions = {model: m for m, model in enumerate(self.models)}
-        for batch in self.batches:
-            for block in (block for block in batch.blocks if block.models):
-                mask = block.mask
-                for model, own in zip(block.models, block.arrays(read), strict=True):
-                    if model not in positions:
-                        continue
-                    offset = (positions[model] * rows + start) * row_bytes
-                    for part in _converted(own if mask is None else own[mask], dtype, row_shape):
-                        yield offset, part.data.cast("B")
-                        offset += part.nbytes
-            for model in self._lacking(batch):
-                gap = np.nan if dtype.kind == "f" else np.iinfo(dtype).max
-                gaps = np.full((batch.rows, *row_shape), gap, dtype)
-                yield (positions[model] * rows + start) * row_bytes, gaps.data.cast("B")
+        row_bytes, start = math.prod(self.shape[2:]) * self.dtype.itemsize, 0
+        for batch, gaps in zip(self._batches, self._gaps, strict=True):
+            for model, own in self._predictions(batch, gaps, read):
+                offset = (self._positions[model] * self.shape[1] + start) * row_bytes
+                if own.ndim < len(self.shape) - 1:  # Hard labels, beside probabilities.
+                    own = OneHot(own, self.shape[2])
+                for rows in row_blocks(own.shape):
+                    part = np.ascontiguousarray(own[rows], self.dtype)
+                    yield offset, part.data.cast("B")
+                    offset += part.nbytes
             start += batch.rows
+
+    def _predictions(
+        self, batch: Contents, gaps: set[str], read: Read
+    ) -> Iterator[tuple[str, Any]]:
+        for block in batch.blocks:
+            for model, own in zip(block.models, block.arrays(read), strict=False):
+                if model in self._positions:
+                    yield model, own
+        gap = np.nan if self.dtype.kind == "f" else np.iinfo(self.dtype).max
+        for model in gaps:
+            yield model, np.full((batch.rows, *self.shape[2:]), gap, self.dtype)
 
     def into(self, library: Library, data: memoryview) -> Library:
         """The library, with predictions that are a view of `data` or codes made from it."""
-        dtype, shape = self.layout
-        matrix = np.frombuffer(data, dtype).reshape(shape)
-        if dtype.kind == "u":
-            if any(map(self._lacking, self.batches)):
-                matrix = matrix.clip(None, len(library.classes))
-            return replace(library, predictions=OneHot(matrix, len(library.classes)))
+        matrix, classes = np.frombuffer(data, self.dtype).reshape(self.shape), len(library.classes)
+        if self.dtype.kind == "u":
+            matrix = matrix.clip(None, classes) if any(self._gaps) else matrix
+            return replace(library, predictions=OneHot(matrix, classes))
         codes = as_codes(by_model(matrix)) if library.values == "labels" else None
         return replace(library, predictions=codes or matrix)  # Blocks may hold labels one-hot.
-
-
-def _converted(model: Array, dtype: np.dtype[Any], row_shape: list[int]) -> Iterator[Array]:
-    if model.ndim > len(row_shape):
-        yield np.ascontiguousarray(model, dtype)
-    else:  # Hard labels, beside probabilities.
-        expanded = OneHot(model, row_shape[0])
-        yield from (expanded[rows].astype(dtype) for rows in row_blocks(expanded.shape))
 
 
 def in_memory(size: int, parts: Parts) -> memoryview:
@@ -245,8 +234,7 @@ def read_outline(
     for name in _COLUMNS:
         blocks = [block for batch in batches if (block := batch.block(name))]
         if len(blocks) == len(batches):
-            arrays = ((next(block.arrays(read)), block.mask) for block in blocks)
-            columns[name] = np.concatenate([a if mask is None else a[mask] for a, mask in arrays])
+            columns[name] = np.concatenate([next(block.arrays(read)) for block in blocks])
     described = manifest.model_dump(exclude={"recodes", "fed", "revised"})
     library = Library(**described, **columns, predictions=np.empty((0, len(columns["labels"]))))
     if not manifest.recodes:

@@ -26,7 +26,7 @@ class Polls:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._asked: list[str] = []
-        self._next: asyncio.Task[jobs.JobBatch] | None = None
+        self._next: asyncio.Task[Callable[[str, str], Job]] | None = None
         self._turn = asyncio.Lock()
         self._not_before = 0.0
         self._next_change = WeakValueDictionary[str, asyncio.Event]()
@@ -37,7 +37,7 @@ class Polls:
         self._asked.append(job_id)
         if self._next is None:
             self._next = asyncio.create_task(self._read())
-        return (await asyncio.shield(self._next)).job(tenant, job_id)
+        return (await asyncio.shield(self._next))(tenant, job_id)
 
     async def wait(
         self, tenant: str, job_id: str, seconds: float, until: Callable[[Job], bool] | None = None
@@ -71,7 +71,7 @@ class Polls:
         if changed := self._next_change.pop(job_id, None):
             changed.set()
 
-    async def _read(self) -> jobs.JobBatch:
+    async def _read(self) -> Callable[[str, str], Job]:
         async with self._turn:
             if (early := self._not_before - time.monotonic()) > 0:
                 await asyncio.sleep(early)

@@ -51,12 +51,11 @@ def submit(
     if spec.incumbent_recipe is not None:
         raise InputError("incumbent_recipe: only the server sets it. Send it as `incumbent`.")
     check_text("The spec", spec.model_dump(include={"incumbent"}))
-    incumbent, inherited = _named_incumbent(caller, spec), {}
+    incumbent, inherited = _named_incumbent(caller, spec), dict[str, object]()
     if spec.project is not None:
-        project = projects.get_inheritance(db, tenant, spec.project)
-        inherited = project.settings
+        current, inherited = projects.get_inheritance(db, tenant, spec.project)
         if "incumbent" not in spec.model_fields_set:
-            incumbent = project.current
+            incumbent = current
     if spec.continue_from is not None:
         spec = continue_spec(spec, _named_job(caller, "continue_from", spec.continue_from).spec)
     else:

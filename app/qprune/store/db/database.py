@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from qprune.settings import Settings
 from qprune.store.db import sqlite, sqlite_space
-from qprune.store.db.faults import explain
-from qprune.store.errors import ReadOnlyError
+from qprune.store.errors import ReadOnlyError, explain
 from qprune.store.tables import UtcTime
 
 Condition: TypeAlias = sa.ColumnElement[bool]

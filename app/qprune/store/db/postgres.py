@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.errors import ConnectionTimeout
 
+from qprune.store.db.periodic import Periodic
 from qprune.store.errors import UnusableDatabaseError
 
 T = TypeVar("T")
@@ -26,7 +27,6 @@ _TIMEOUTS = {
     "keepalives_interval": "5",
     "tcp_user_timeout": "30000",
 }
-_IDLE_TRANSACTION_SECONDS = 30
 _SILENT_SECONDS = 3
 """A statement may take any time, but after so long the server must show that it lives."""
 _BACKOFF_SECONDS = 1
@@ -91,9 +91,7 @@ def postgres_engine(url: str) -> sa.Engine:
         # A write that has waited for a lock must see what the lock's holder committed.
         connection.execute("SET default_transaction_isolation = 'read committed'")
         # Otherwise a frozen worker would keep its job's row locked for ever.
-        connection.execute(
-            f"SET idle_in_transaction_session_timeout = '{_IDLE_TRANSACTION_SECONDS}s'"
-        )
+        connection.execute("SET idle_in_transaction_session_timeout = '30s'")
         connection.commit()
 
     @sa.event.listens_for(engine, "checkout")
@@ -111,40 +109,31 @@ def postgres_engine(url: str) -> sa.Engine:
 @contextmanager
 def listening(engine: sa.Engine, channel: str, on_change: Callable[[str], None]) -> Iterator[None]:
     """While the block lasts, a thread passes on a channel's notifications."""
-    tried, stopping = threading.Event(), threading.Event()
+    tried = threading.Event()
 
-    def listen(connection: Any) -> None:
-        connection.autocommit, renew_at = True, 0.0
-        while not stopping.is_set():
-            if time.monotonic() > renew_at:  # Only a statement shows that the server has frozen.
-                connection.execute(f"LISTEN {channel}")
-                renew_at = time.monotonic() + _RENEW_SECONDS
-                tried.set()
-            # A notification arrives at once; the timeout is for noticing the stop.
-            for notification in connection.notifies(timeout=_STOP_SECONDS):
-                on_change(notification.payload)
+    def listen() -> None:
+        try:
+            pooled = engine.raw_connection()
+            connection: Any = pooled.driver_connection
+            pooled.detach()
+            with closing(connection):
+                connection.autocommit, renew_at = True, 0.0
+                while not listener.stopping.is_set():
+                    if time.monotonic() > renew_at:  # Only a statement shows a frozen server.
+                        connection.execute(f"LISTEN {channel}")
+                        renew_at = time.monotonic() + _RENEW_SECONDS
+                        tried.set()
+                    # A notification arrives at once; the timeout is for noticing the stop.
+                    for notification in connection.notifies(timeout=_STOP_SECONDS):
+                        on_change(notification.payload)
+        except Exception as error:
+            log.warning("Cannot listen for changes to jobs. Reconnecting: %s", error)
+            tried.set()
 
-    def keep_listening() -> None:
-        while not stopping.is_set():
-            try:
-                pooled = engine.raw_connection()
-                connection: Any = pooled.driver_connection
-                pooled.detach()
-                with closing(connection):
-                    listen(connection)
-            except Exception as error:
-                log.warning("Cannot listen for changes to jobs. Reconnecting: %s", error)
-                tried.set()
-                stopping.wait(_RETRY_SECONDS)
-
-    thread = threading.Thread(target=keep_listening, name="listener", daemon=True)
-    thread.start()
-    try:
+    listener = Periodic("listener", _RETRY_SECONDS, listen)
+    with listener:
         tried.wait()
         yield
-    finally:
-        stopping.set()
-        thread.join()
 
 
 def _refuse_a_transaction_pooler(connection: "_Connection", _: object) -> None:

@@ -1,4 +1,4 @@
-"""A thread that repeats a task, whatever went wrong the last time."""
+"""A thread that repeats work on the database, whatever went wrong the last time."""
 
 import logging
 import threading
