@@ -83,7 +83,8 @@ def orient(tables: list[Table], labels: list[Table], report: Report, caps: Caps)
                     report.note(f"{column.place()} was read as [classes, rows].")
                 return [replace(column, cells=stack.T)]
         else:
-            stack = np.moveaxis(array, row_axis := row_axes[0] if row_axes else 1, 1)
+            row_axis = row_axes[0] if row_axes else 1
+            stack = np.moveaxis(array, row_axis, 1)
             by_sum = sums_to_one(stack, 0) and not sums_to_one(stack, 2)
             if by_sum or (len(stack) == classes and stack.shape[2] not in (1, classes)):
                 stack = stack.T

@@ -28,11 +28,11 @@ _GROUPS_OF_NO_MODEL = {"meta", "metadata", "info", "data", "index", "truth", "tr
 
 
 def find_header(file: InputFile, title: Rows, rows: Iterable[list[str]]) -> Header:
-    """The header, with all that is above it. `title` is what the option `header_row` cut off."""
+    """The header, counting the rows above it. `title` is what the option `header_row` cut off."""
     filled = dict(islice(((i, row) for i, row in enumerate(rows) if any(row)), SAMPLE_ROWS))
-    grid = _Grid(file, filled)
-    names, count = grid.guess_header() if file.options.header_row is None else grid.stated(title)
-    return [names[0].removeprefix("# "), *names[1:]], grid.positions[count - 1] + 1 if count else 0
+    start, is_stated = _TableStart(file, filled), file.options.header_row is not None
+    names, count = start.stated_header(title) if is_stated else start.guess_header()
+    return [names[0].removeprefix("# "), *names[1:]], start.positions[count - 1] + 1 if count else 0
 
 
 def usual_width(rows: Rows) -> int:
@@ -41,7 +41,7 @@ def usual_width(rows: Rows) -> int:
     return max(counts, key=lambda width: (counts[width] * (1 + (width > 1)), width), default=0)
 
 
-class _Grid:
+class _TableStart:
     """A table's first rows that are not blank, and the columns that hold values."""
 
     def __init__(self, file: InputFile, rows: dict[int, list[str]]) -> None:
@@ -59,21 +59,19 @@ class _Grid:
             names = [name if i == self.used[0] else "" for i in range(self.width)]
         else:
             top, (names, count) = self._of_table()
-        guesses = {
-            f"The lines above the header of {source} were skipped as a title.": top > 0,
-            f"{source} has no header, so its first line was read as a row.": not count,
-            f"The header of {source} has {count} rows, which were joined with '_'.": count > 1,
-            f"The 0 that begins {source} was read as a header, as pandas writes one.": (
-                count == 1 and names == [""]
-            ),
-        }
-        for guess in (guess for guess, is_made in guesses.items() if is_made):
-            self.file.report.note(f"{guess} Set `header_row` to change that.")
+        if top:
+            self._note(f"The lines above the header of {source} were skipped as a title.")
+        if not count:
+            self._note(f"{source} has no header, so its first line was read as a row.")
+        elif count > 1:
+            self._note(f"The header of {source} has {count} rows, which were joined with '_'.")
+        elif names == [""]:
+            self._note(f"The 0 that begins {source} was read as a header, as pandas writes one.")
         if top + count == len(rows):
             raise InputError(f"{source} has a header and no rows. Save it again with its rows.")
         return names, top + count
 
-    def stated(self, title: Rows) -> Header:
+    def stated_header(self, title: Rows) -> Header:
         """The header on the first row, or none if `header_row` is 0."""
         rows, used, number = self.rows, self.used, self.file.options.header_row
 
@@ -113,6 +111,9 @@ class _Grid:
         if not full:
             raise wrong("that line does not name each column")
         return cells, 1
+
+    def _note(self, guess: str) -> None:
+        self.file.report.note(f"{guess} Set `header_row` to change that.")
 
     def _of_list(self) -> tuple[int, int, str]:
         """Where the header of a single column begins, how many rows it has, and its name."""
