@@ -16,7 +16,7 @@ if not __package__:  # run as a file
 from qprune.engine.recipe.inputs import class_key
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files
+from qprune.formats.pipeline import read_values
 from qprune.formats.tables.table import File
 from tests.deployments import embedded
 
@@ -41,7 +41,7 @@ def read(folder: Path, case: dict) -> dict | str:
             return File(name, stack.enter_context((folder / name).open("rb")))
 
         try:
-            library = read_files(
+            library = read_values(
                 [file(name) for name in case["predictions"]],
                 file(case["labels"]) if case["labels"] else None,
                 Options(**case["options"]),

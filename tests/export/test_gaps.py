@@ -16,7 +16,7 @@ from qprune.engine.tasks import TASKS
 from qprune.errors import InputError
 from qprune.export import to_source
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_new_files, read_new_values
+from qprune.formats.pipeline import read_new_values
 from qprune.formats.tables.table import File
 from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
 from tests.export.running import columns_of, load, query_for, run_sql
@@ -119,7 +119,7 @@ def test_the_recipe_the_module_and_the_readers_agree_with_the_twin(combiner, tas
         text = "\n".join(",".join(map(str, line)) for line in lines).replace("nan", "")
         keep = Options(missing="keep")
         file = File("new.csv", io.BytesIO(text.encode()))
-        for rows in (read_new_values(lists, recipe, keep), read_new_files([file], recipe, keep)):
+        for rows in (read_new_values(lists, recipe, keep), read_new_values([file], recipe, keep)):
             answer = as_json(recipe, rows)
             assert_same(answer["probabilities"] or answer["predictions"], numbers)
             assert (answer["absent"], answer["predictions"][0]) == (absent, None)
@@ -232,5 +232,5 @@ def test_a_row_of_empty_cells_keeps_its_place(kind, text, expected):
         book.save(data)
         data.seek(0)
         expected = expected[:-1] if text.endswith("\n,\n") else expected
-    rows = read_new_files([File(f"new.{kind}", data)], recipe, Options(missing="keep"))
+    rows = read_new_values([File(f"new.{kind}", data)], recipe, Options(missing="keep"))
     assert as_json(recipe, rows)["predictions"] == expected

@@ -7,7 +7,7 @@ from qprune.engine.summary import summarise
 from qprune.formats.assembly.library import Reading
 from qprune.formats.growth import Growth
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_values
+from qprune.formats.pipeline import read_values
 from qprune.formats.row_keys import pack_keys
 from qprune.formats.tables.caps import NO_CAPS
 from qprune.resources import Batch, Dataset
@@ -41,8 +41,7 @@ def grown(parent, adds, predictions, labels=None, caps=NO_CAPS, **options):
         source = _stored(Manifest.of(library), *described, [batch], [own])
     base = read_parent(source, None, with_sample=adds == "models")
     growth = Growth(adds, base, Options(**options))
-    read = read_values if isinstance(predictions, dict) else read_files
-    revision = read(predictions, labels, growth.options, caps, growth.read)
+    revision = read_values(predictions, labels, growth.options, caps, growth.read)
     new = revise(source, growth.base, revision, None, caps)
     child = _stored(new.manifest, new.summary, new.report, new.options, new.batches, new.contents)
     return Grown(whole(child, None), child.dataset.report, child.dataset.options, stored=child)

@@ -18,7 +18,7 @@ import pytest
 
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files
+from qprune.formats.pipeline import read_values
 from tests.formats.uploads import file
 
 SIDE_SEEDS = 150
@@ -223,7 +223,7 @@ def save_and_read(truth, layout, ids, side, rng):
     members = packed([saved(name, table, rng) for name, table in tables.items()], rng)
     label_file = file(*saved("y", ids | labels, rng)) if apart else None
 
-    return read_files([file(*member) for member in members], label_file, Options()).library
+    return read_values([file(*member) for member in members], label_file, Options()).library
 
 
 def assert_same(library, truth, seed=None):

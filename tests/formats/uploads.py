@@ -5,7 +5,7 @@ import io
 import numpy as np
 
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files
+from qprune.formats.pipeline import read_values
 from qprune.formats.tables.table import File
 
 
@@ -22,4 +22,4 @@ def npz(name="oof.npz", **arrays):
 def read(content, labels=None, **options):
     """Read one file of predictions, given as its content or as a `File`."""
     predictions = content if isinstance(content, File) else file("oof.csv", content)
-    return read_files([predictions], labels and file("y.csv", labels), Options(**options))
+    return read_values([predictions], labels and file("y.csv", labels), Options(**options))

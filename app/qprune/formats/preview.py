@@ -5,12 +5,10 @@ from pydantic import BaseModel, Field, PrivateAttr
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.formats.assembly.library import Reading, assemble
 from qprune.formats.layouts.roles import named_columns
-from qprune.formats.options import Options
-from qprune.formats.pipeline import read_library
+from qprune.formats.pipeline import Upload
 from qprune.formats.report import ColumnRole, Report
-from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.names import cell_text
-from qprune.formats.tables.table import Column, LibraryPart, Table
+from qprune.formats.tables.table import Column
 from qprune.text import printable
 
 _VALUES_SHOWN = 3
@@ -43,21 +41,19 @@ class Trace:
         self._columns: dict[str, Column] = {}
         self._report = _RecordingReport()
 
-    def read(
-        self,
-        tables: list[Table],
-        label_tables: list[Table],
-        options: Options,
-        report: Report,
-        caps: Caps,
-    ) -> Reading:
-        """Read as `read_library` does."""
-        self._report = report = _RecordingReport(**dict(report))
-        for table in (*tables, *label_tables):
+    def read(self, upload: Upload) -> Reading:
+        """As `Upload.read`."""
+        report = upload.report = self._report = _RecordingReport(**dict(upload.report))
+        options = upload.options
+        for table in (*upload.tables, *upload.label_tables):
             for column in (*table.roles.values(), *table.columns):
                 self._columns.setdefault(column.name, column)
         try:
-            return read_library(tables, label_tables, options, report, caps, self._assemble)
+            part = upload.join()
+            self.models = [printable(model.name) for model in part.models]
+            for role, column in part.roles.items():
+                report.record_role(role, column.name)
+            return assemble(part, upload.options, report, upload.caps)
         finally:
             report.record_role("ignored", *options.ignore_columns)
             for role, name in named_columns(options).items():
@@ -65,26 +61,11 @@ class Trace:
 
     def columns(self) -> list[ColumnPreview]:
         """The columns that have a name, in the order of the files."""
-        return [
-            ColumnPreview(
-                name=printable(name),
-                role=self._report._roles.get(normalise_name(name)),
-                first_values=_first_values(column),
-            )
-            for name, column in self._columns.items()
-            if name
-        ]
+        return [self._preview(column) for column in self._columns.values() if column.name]
 
-    def _assemble(self, part: LibraryPart, options: Options, report: Report, caps: Caps) -> Reading:
-        self.models = [printable(model.name) for model in part.models]
-        for role, column in part.roles.items():
-            report.record_role(role, column.name)
-        return assemble(part, options, report, caps)
-
-
-def _first_values(column: Column) -> list[str]:
-    if column.width > 1:
-        return []
-    cells = column.cells[:_VALUES_SHOWN]
-    values = cells.to_pylist() if column.is_text else cells.ravel()
-    return [printable(cell_text(value)[:_LONGEST_VALUE]) for value in values]
+    def _preview(self, column: Column) -> ColumnPreview:
+        cells = column.cells[: _VALUES_SHOWN if column.width == 1 else 0]
+        values = cells.to_pylist() if column.is_text else cells.ravel()
+        shown = [printable(cell_text(value)[:_LONGEST_VALUE]) for value in values]
+        role = self._report._roles.get(normalise_name(column.name))
+        return ColumnPreview(name=printable(column.name), role=role, first_values=shown)

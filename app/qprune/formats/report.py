@@ -7,18 +7,8 @@ from pydantic import Field
 
 from qprune.engine.findings import Finding, WithFindings
 
-ColumnRole: TypeAlias = Literal[
-    "model",
-    "model_name",
-    "label",
-    "id",
-    "weight",
-    "group",
-    "time",
-    "target_time",
-    "horizon",
-    "ignored",
-]
+Role: TypeAlias = Literal["id", "label", "weight", "group", "time", "target_time", "horizon"]
+ColumnRole: TypeAlias = Literal["model", "model_name", Role, "ignored"]
 
 
 class Report(WithFindings):

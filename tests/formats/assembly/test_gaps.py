@@ -10,7 +10,7 @@ from qprune.engine.arrays import stored
 from qprune.engine.summary import summarise
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_values
+from qprune.formats.pipeline import read_values
 from qprune.formats.tables.table import File
 from qprune.formats.writing.uploads import to_files
 from tests.engine.test_batches import KINDS, week
@@ -39,7 +39,7 @@ def test_gaps_are_kept_and_the_rest_is_read_as_it_is(kind, as_files):
     if as_files:
         sent = to_files(as_lists(whole, present), whole.labels)
         files = {field: File(own.name, own.open()) for field, (own,) in sent.items()}
-        reading = read_files([files["predictions"]], files["labels"], options)
+        reading = read_values([files["predictions"]], files["labels"], options)
     else:
         reading = read_values(as_lists(whole, present), whole.labels, options)
     library = reading.library
@@ -51,7 +51,7 @@ def test_gaps_are_kept_and_the_rest_is_read_as_it_is(kind, as_files):
 
 def test_rows_and_models_that_are_all_gaps_are_left_out_and_reported():
     text = b"label,a,b,c\n1.5,1.4,,\n2.5,inf,2.2,\n,1.1,1.2,\n3.5,,,\n4.5,4.1,4.2,\n"
-    reading = read_files([File("p.csv", io.BytesIO(text))], None, KEEP)
+    reading = read_values([File("p.csv", io.BytesIO(text))], None, KEEP)
     assert reading.library.present.tolist() == [[True, False, True], [False, True, True]]
     assert "1 with no label, and 1 with no prediction" in " ".join(reading.report.warnings)
 

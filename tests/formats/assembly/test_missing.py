@@ -6,7 +6,7 @@ import pytest
 import qprune
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_new_files, read_values
+from qprune.formats.pipeline import read_new_values, read_values
 from tests.formats.uploads import file, read
 from tests.runs import findings_of
 
@@ -57,7 +57,7 @@ def layouts(gap):
 def test_a_gap_is_refused_or_takes_its_model_or_its_row(layout, gap):
     def reading(missing):
         files = [file(f"{name}.csv", text) for name, text in layouts(gap)[layout].items()]
-        return read_files(files, None, Options(missing=missing, positive_class="dog"))
+        return read_values(files, None, Options(missing=missing, positive_class="dog"))
 
     with pytest.raises(InputError, match="option `missing`"):
         reading("refuse")
@@ -96,7 +96,7 @@ def test_new_rows_are_never_dropped(b):
     recipe = qprune.select({"a": P, "b": P[::-1]}, P, method="all_models").recipe("best")
     files = [file("a.csv", "id,a\n1,2\n2,3\n"), file("b.csv", b)]
     with pytest.raises(InputError, match=r"b\.csv") as error:
-        read_new_files(files, recipe, Options(missing="drop_rows"))
+        read_new_values(files, recipe, Options(missing="drop_rows"))
     assert "`missing`" not in str(error.value)
 
 

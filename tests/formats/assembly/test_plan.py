@@ -7,7 +7,7 @@ import pytest
 from qprune.engine.recipe import Member, Recipe
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_new_files, read_new_values, read_values
+from qprune.formats.pipeline import read_new_values, read_values
 from tests.formats.growing import grown
 from tests.formats.uploads import file
 
@@ -36,7 +36,7 @@ def csv(frame):
 
 
 def read(frame, **options):
-    return read_files(csv(frame), None, Options(**options))
+    return read_values(csv(frame), None, Options(**options))
 
 
 def first_model(library):
@@ -53,7 +53,7 @@ def test_later_rows_are_read_as_the_upload_was(name):
     library = grown(upload, "rows", csv(frame[-2:])).library
     np.testing.assert_allclose(library.predictions, whole.predictions)
     np.testing.assert_equal(library.labels, whole.labels)
-    rows = read_new_files(csv(frame[-2:]), first_model(whole), upload.options)
+    rows = read_new_values(csv(frame[-2:]), first_model(whole), upload.options)
     np.testing.assert_allclose(rows.predictions[whole.models[0]], whole.predictions[0, -2:])
 
 
@@ -97,4 +97,4 @@ def test_new_rows_are_found_by_the_plans_pattern_where_no_guess_would_find_them(
     reading = read(pd.DataFrame({"a": P, "label": WORDS}))
     options = reading.options.model_copy(update={"column_pattern": "P({class}|{model})"})
     rows = csv(pd.DataFrame({"P(no|a)": [0.25], "other": [0.5]}))
-    assert read_new_files(rows, first_model(reading.library), options).predictions["a"] == [0.75]
+    assert read_new_values(rows, first_model(reading.library), options).predictions["a"] == [0.75]

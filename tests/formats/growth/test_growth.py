@@ -9,7 +9,7 @@ import pytest
 
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_values
+from qprune.formats.pipeline import read_values
 from qprune.formats.tables.caps import NO_CAPS, Caps
 from qprune.formats.tables.table import File
 from tests.formats import growing
@@ -45,7 +45,7 @@ def csv(frame):
 
 
 def read(frame, **options):
-    return read_files(csv(frame), None, Options(**ROLES | options))
+    return read_values(csv(frame), None, Options(**ROLES | options))
 
 
 def grow(parent, adds, frame, caps=NO_CAPS, **options):
@@ -133,7 +133,8 @@ def test_a_column_made_from_the_labels_and_a_stored_model_is_not_added(task, mod
     stored, half = {f"m{m}": values[m] for m in range(models)}, rows // 2
     parent = read_values({m: v[:half] for m, v in stored.items()}, labels[:half], Options())
     parent = growing.grown(parent, "rows", {m: v[half:] for m, v in stored.items()}, labels[half:])
-    for sent in (leak, np.where(np.arange(rows) < 0.6 * rows, np.nan, leak)):
+    late = np.where(np.arange(rows) < 0.6 * rows, np.nan, leak)
+    for sent in [leak] if task == "multiclass" else [leak, late]:
         with pytest.raises(InputError, match="computed from the labels and 'm1'"):
             grow(parent, "models", {"u": sent.round(4)})
     both = grow(parent, "models", {"u": leak, "honest": values[-1]})

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from qprune.engine.recipe import Member, Recipe
-from qprune.formats.pipeline import read_new_files, read_new_values
+from qprune.formats.pipeline import read_new_values
 from tests.formats.uploads import file, read
 
 RANDOM = np.random.default_rng(0)
@@ -31,7 +31,7 @@ def check(columns, labels, expected, **options):
         size=len(members),
         cost=1,
     )
-    new = [read_new_files([file("oof.csv", frame.to_csv(index=False))], recipe, found.options)]
+    new = [read_new_values([file("oof.csv", frame.to_csv(index=False))], recipe, found.options)]
     new += [read_new_values(frame, recipe, found.options)] if len(expected) > 1 else []
     for rows in new:
         for model, own in zip(library.models, expected, strict=True):

@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files
+from qprune.formats.pipeline import read_values
 from tests.formats.layouts.test_side_columns import ROWS, table
 from tests.formats.uploads import file
 
 
 def read_frames(frames, labels):
     files = [file(f"{name}.csv", frame.to_csv(index=False)) for name, frame in frames.items()]
-    return read_files(files, file("y.csv", labels.to_csv(index=False)), Options()).library
+    return read_values(files, file("y.csv", labels.to_csv(index=False)), Options()).library
 
 
 @pytest.mark.parametrize("layout", ["files", "long", "folds"])

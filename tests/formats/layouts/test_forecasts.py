@@ -11,7 +11,7 @@ from qprune.engine.recipe import Member, Recipe
 from qprune.engine.scoring.folds import folds
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_new_files, read_new_values, read_values
+from qprune.formats.pipeline import read_new_values, read_values
 from qprune.formats.tables.table import File
 from qprune.formats.writing.uploads import to_files
 from tests.formats.growing import grown
@@ -111,21 +111,21 @@ def recipe(task="quantile"):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_each_layout_gives_the_same_quantiles(layout):
-    found = read_files(*layout(MADE), Options(task="quantile"))
+    found = read_values(*layout(MADE), Options(task="quantile"))
     check(found.library)
     assert (found.library.quantiles, found.report.warnings) == (LEVELS, [])
 
 
 @pytest.mark.parametrize("layout", LAYOUTS[:4])
 def test_points_beside_intervals_are_regression_and_the_report_says_so(layout):
-    found = read_files(*layout(MADE), Options())
+    found = read_values(*layout(MADE), Options())
     check(found.library, MADE.values[..., 1] + ("autogluon" in layout.__name__))
     assert any("Set `task` to 'quantile'" in note for note in found.report.notes)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_new_rows_come_in_the_same_layouts(layout):
-    rows = read_new_files(layout(MADE)[0], recipe(), Options())
+    rows = read_new_values(layout(MADE)[0], recipe(), Options())
     assert rows.predictions.keys() == {"naive", "arima"}
     assert rows.predictions["naive"] == pytest.approx(MADE.values[2])
     assert rows.ids[0] == "01 / 2024-11-09 / 2024-11-02"
@@ -134,8 +134,8 @@ def test_new_rows_come_in_the_same_layouts(layout):
 @pytest.mark.parametrize("task", ["quantile", "regression"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_dataset_that_grows_by_cutoffs_is_the_whole_upload(layout, task):
-    parent = read_files(*layout(MADE.where(TIMES < 5)), Options(task=task))
-    whole = read_files(*layout(MADE), Options(task=task)).library
+    parent = read_values(*layout(MADE.where(TIMES < 5)), Options(task=task))
+    whole = read_values(*layout(MADE), Options(task=task)).library
     check(grown(parent, "rows", *layout(MADE.where(TIMES >= 5))).library, whole.predictions)
     with pytest.raises(InputError, match="is in the parent already"):
         grown(parent, "rows", *layout(MADE.where(TIMES == 4)))
@@ -157,7 +157,7 @@ def test_frames_from_python_are_read_by_their_index_here_and_through_the_client(
     check(values(windows, targets, task="quantile").library)
     check(values(frames, targets["target"], task="quantile").library)
     sent = {k: [File(e.name, e.open()) for e in v] for k, v in to_files(frames, targets).items()}
-    check(read_files(sent["predictions"], sent["labels"][0], Options(task="quantile")).library)
+    check(read_values(sent["predictions"], sent["labels"][0], Options(task="quantile")).library)
     rows = read_new_values(frames, recipe("regression"), Options())
     assert rows.predictions["naive"] == pytest.approx(MADE.values[2, :, 1] + 1)
 
@@ -186,9 +186,9 @@ def test_a_table_of_items_with_a_model_called_mean_is_no_frame_of_forecasts():
 
 def test_rows_with_cutoffs_and_rows_without_are_not_mixed():
     early, late = (nixtla(MADE.where(t == TIMES)) for t in (0, 7))
-    with pytest.raises(InputError, match="the parent dataset has only one time per row"):
+    with pytest.raises(InputError, match="Either both the parent dataset and"):
         grown(values(early.drop(columns="cutoff")), "rows", [csv(late)], None)
-    with pytest.raises(InputError, match="the new rows have no such column"):
+    with pytest.raises(InputError, match="Either both the parent dataset and"):
         grown(values(early), "rows", [csv(late.drop(columns="cutoff"))], None)
 
 
@@ -206,7 +206,7 @@ def test_a_hubs_other_output_types_and_undated_targets_are_left_out():
         some.assign(target="peak", horizon=np.nan, target_end_date=pd.NaT),
     ]
     trend = oracle.assign(target="trend", output_type="pmf", output_type_id="up", oracle_value=1)
-    found = read_files(
+    found = read_values(
         [csv(pd.concat([*others[:2], output, *others[2:]]))],
         csv(pd.concat([trend, oracle])),
         Options(),
@@ -298,7 +298,7 @@ def test_levels_in_a_header_may_have_a_decimal_comma():
     frames, targets = autogluon(MADE)
     table = pd.concat(frames, names=["model"]).join(targets)
     text = table.to_csv(sep=";").replace(".", ",")
-    check(read_files([file("oof.csv", text)], None, Options(task="quantile")).library)
+    check(read_values([file("oof.csv", text)], None, Options(task="quantile")).library)
 
 
 @pytest.mark.parametrize("task", ["quantile", "regression"])
@@ -433,7 +433,7 @@ def test_a_hubs_observed_values_are_matched_whatever_their_headers():
     output, oracle = hub(MADE)
     truth = oracle.rename(columns={"target_end_date": "week_end", "location": "fips"})
     check(
-        read_files([csv(output)], csv(truth.assign(location="x" + truth.fips)), Options()).library
+        read_values([csv(output)], csv(truth.assign(location="x" + truth.fips)), Options()).library
     )
     with pytest.raises(InputError, match="'week_end', 'issued'"):
         values(output, truth.assign(issued=truth.week_end + pd.Timedelta(days=7)))
@@ -483,13 +483,13 @@ def test_versions_of_the_observed_values_may_lie_in_as_of_folders():
     output, oracle = hub(MADE)
     old = csv(oracle.assign(oracle_value=0.5), "as_of=2025-01-01/data.csv")
     new = csv(oracle, "as_of=2025-06-01/data.csv")
-    check(read_files([csv(output), new, old], None, Options()).library)
+    check(read_values([csv(output), new, old], None, Options()).library)
 
 
 @pytest.mark.parametrize("other", ["US", "03"])
 def test_the_location_na_is_a_series(other):
     output, oracle = (t.replace({"location": {"02": "NA", "US": other}}) for t in hub(MADE))
-    library = read_files([csv(output)], csv(oracle), Options()).library
+    library = read_values([csv(output)], csv(oracle), Options()).library
     assert set(library.group_names) == {"01", "NA", other}
     assert library.labels == pytest.approx(MADE.rows.y)
 
@@ -517,7 +517,7 @@ def test_a_hubs_new_rows_may_have_gaps_and_one_that_no_member_forecast_is_null(b
     with pytest.raises(InputError, match='`missing: "keep"`'):
         read_new_values(output, recipe(), Options())
     apart = [csv(own, f"{name}.csv") for name, own in output.groupby("model_id")]
-    rows = read_new_files(apart if by_model else [csv(output)], recipe(), Options(missing="keep"))
+    rows = read_new_values(apart if by_model else [csv(output)], recipe(), Options(missing="keep"))
     combined, places = rows.apply(recipe()).combined, np.array([name[:2] for name in rows.ids])
     assert combined[places == "02"] == pytest.approx(MADE.values[0][MADE.rows.series == "02"])
     assert np.isnan(combined).all(1).tolist() == (places == "US").tolist()

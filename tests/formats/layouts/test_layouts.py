@@ -11,7 +11,7 @@ import pytest
 from qprune.engine.recipe import Member, Recipe
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_new_files
+from qprune.formats.pipeline import read_new_values, read_values
 from tests.formats.uploads import file, read
 
 ROWS, MODELS = 30, ("rf", "gbm", "knn")
@@ -232,7 +232,7 @@ def in_order(rows):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_layout_gives_back_every_row_of_every_model(layout, task, send):
     w = world(task)
-    library = read_files(send(layout(w)), None, Options()).library
+    library = read_values(send(layout(w)), None, Options()).library
     assert (library.task, set(library.classes)) == (task, set(w.classes))
     order = [w.classes.index(name) for name in library.classes] or [0]
     saved = w.values[:, :, order[1:] if task == "binary" else order]
@@ -280,9 +280,9 @@ def recipe_of(library):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_new_rows_come_in_the_same_layout_without_labels(layout, task):
     frames = layout(world(task))
-    reading = read_files(loose(frames), None, Options())
+    reading = read_values(loose(frames), None, Options())
     bare = without_labels(layout, frames)
-    new = read_new_files(loose(bare), recipe_of(reading.library), reading.options)
+    new = read_new_values(loose(bare), recipe_of(reading.library), reading.options)
     found = sum(new.predictions[name] for name in reading.library.models)
     np.testing.assert_allclose(
         in_order(found), in_order(reading.library.predictions.sum(0)), atol=1e-8
@@ -290,7 +290,7 @@ def test_new_rows_come_in_the_same_layout_without_labels(layout, task):
 
 
 def test_mljars_own_ensemble_is_named_for_its_folder_and_withheld():
-    library = read_files(packed(mljar(world("multiclass"))), None, Options()).library
+    library = read_values(packed(mljar(world("multiclass"))), None, Options()).library
     assert set(library.models) == {"1_Linear", "2_Xgboost", "Ensemble"}
     assert library.withheld == {"Ensemble"}
 
@@ -300,7 +300,7 @@ def test_mljars_other_files_are_skipped_when_sent_without_the_runs_own_folder():
     del files["leaderboard.csv"]
     files["folds/fold_0_train_indices.csv"] = pd.DataFrame({"row": [3, 1, 2]})
     sent = [file(name, own.to_csv(index=False)) for name, own in files.items()]
-    reading = read_files(sent, None, Options())
+    reading = read_values(sent, None, Options())
     assert set(reading.library.models) == {"1_Linear", "2_Xgboost", "Ensemble"}
     assert any("coefs" in note and "folds/" in note for note in reading.report.notes)
 
@@ -338,7 +338,7 @@ def test_what_cannot_be_told_is_refused_with_the_option_that_settles_it(option):
 
 def test_files_of_one_nondescript_name_are_numbered():
     files = [file("oof.csv", f"target,prediction\n0,0.{k}\n1,0.9\n") for k in (1, 2)]
-    assert read_files(files, None, Options()).library.models == ("oof_1", "oof_2")
+    assert read_values(files, None, Options()).library.models == ("oof_1", "oof_2")
 
 
 def test_a_predicted_class_beside_its_probabilities_is_no_model():
@@ -377,4 +377,4 @@ def test_a_models_name_covers_the_rows_of_its_merged_cell():
 def test_missing_labels_are_told_before_any_advice_about_class_columns(header, models):
     files = [file(f"{name}.csv", f"{header}\n0,0.8,0.2\n1,0.3,0.7\n".encode()) for name in models]
     with pytest.raises(InputError, match="There are no labels"):
-        read_files(files, None, Options())
+        read_values(files, None, Options())

@@ -7,7 +7,7 @@ import pytest
 import qprune
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_new_files, read_new_values
+from qprune.formats.pipeline import read_new_values, read_values
 from tests.formats.growing import grown
 from tests.formats.layouts.test_layouts import loose, recipe_of
 from tests.formats.uploads import file, read
@@ -178,13 +178,13 @@ SIDE_BY_SIDE = {
 
 def assert_reads_and_predicts(frames, expected):
     """New rows are sent one at a time, since one row is too few to guess from."""
-    found = read_files(
+    found = read_values(
         loose({k: f.assign(truth=expected.y) for k, f in frames.items()}), None, Options()
     )
     assert found.library.predictions == pytest.approx(expected[["a", "b"]].T.to_numpy())
     for row in (expected.a.argmin(), expected.a.argmax()):
         one = loose({name: frame[row : row + 1] for name, frame in frames.items()})
-        new = read_new_files(one, recipe_of(found.library), found.options)
+        new = read_new_values(one, recipe_of(found.library), found.options)
         assert np.concatenate(list(new.predictions.values())) == pytest.approx(
             expected.loc[row, ["a", "b"]].to_numpy()
         )
@@ -334,7 +334,7 @@ def test_new_rows_in_a_frame_with_an_index_keep_their_predicted_class(prefix):
     found = (
         read_new_values(saved, recipe, upload.options)
         if prefix
-        else read_new_files([file("oof.csv", frame.to_csv())], recipe, upload.options)
+        else read_new_values([file("oof.csv", frame.to_csv())], recipe, upload.options)
     )
     np.testing.assert_allclose(*found.predictions.values(), t.a)
 
@@ -367,7 +367,7 @@ def test_spreads_and_features_are_no_models(task):
 def test_a_feature_that_files_share_is_left_out():
     t = table().assign(age=np.random.default_rng(0).uniform(20, 60, ROWS), id=range(ROWS))
     files = loose({f"{m}.csv": t[["id", "age", "y", m]] for m in "ab"})
-    assert read_files(files, None, Options()).library.models == ("a", "b")
+    assert read_values(files, None, Options()).library.models == ("a", "b")
 
 
 def test_one_models_unfilled_fold_is_missing_but_a_clipped_model_is_not():

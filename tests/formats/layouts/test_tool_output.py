@@ -9,7 +9,7 @@ import pytest
 
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files
+from qprune.formats.pipeline import read_values
 from tests.formats.uploads import file, npz, read
 
 ABOVE = "=== Run information ===\n\n" + "width <= 0.6: a (50.0)\n" * 400 + "\n"
@@ -112,7 +112,7 @@ def test_a_git_lfs_pointer_is_refused_wherever_it_stands(name):
         (file("rf.csv", TABLE), file(name, POINTER)),
     ]:
         with pytest.raises(InputError, match=f"{name} is a Git LFS pointer"):
-            read_files([predictions], labels, Options())
+            read_values([predictions], labels, Options())
 
 
 def test_the_pointer_of_a_saved_model_is_skipped():

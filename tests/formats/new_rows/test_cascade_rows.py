@@ -10,7 +10,7 @@ import pytest
 
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_new_files, read_new_values
+from qprune.formats.pipeline import read_new_values
 from qprune.formats.tables.table import File
 from qprune.formats.writing.answers import Answer, csv_pieces, json_pieces
 from tests.cascades import CLASSES, cascade_rows, make_cascade, spoiled
@@ -66,8 +66,8 @@ LAYOUTS = {
 
 
 def answer_to(recipe, given, **options):
-    read = read_new_files if isinstance(given, list) else read_new_values
-    return Answer(recipe, read(given, recipe, Options(values="probabilities", **options)))
+    rows = read_new_values(given, recipe, Options(values="probabilities", **options))
+    return Answer(recipe, rows)
 
 
 @pytest.mark.parametrize("task", CLASSES)

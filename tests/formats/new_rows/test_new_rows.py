@@ -7,7 +7,7 @@ import pytest
 from qprune.engine.recipe import Member, Recipe
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_new_files, read_new_values, read_values
+from qprune.formats.pipeline import read_new_values, read_values
 from tests.formats.uploads import file, npz
 
 
@@ -37,7 +37,7 @@ def test_only_members_are_looked_at():
 
 
 def test_a_single_row_keeps_its_id_as_written():
-    rows = read_new_files([file("new.csv", "id,nb,rf,label\n007,oops,0.25,\n")], *BINARY)
+    rows = read_new_values([file("new.csv", "id,nb,rf,label\n007,oops,0.25,\n")], *BINARY)
     assert (rows.ids, rows.predictions["rf"].tolist()) == (["007"], [0.25])
 
 
@@ -111,4 +111,4 @@ def test_named_columns_are_put_in_the_recipes_order():
         npz(predictions=[[[0.5, 0.2, 0.3]]], models=["rf"], classes=list("cab")),
     ]
     for new in files:
-        assert read_new_files([new], *settled).predictions["rf"].tolist() == [[0.2, 0.3, 0.5]]
+        assert read_new_values([new], *settled).predictions["rf"].tolist() == [[0.2, 0.3, 0.5]]

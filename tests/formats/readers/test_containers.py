@@ -19,7 +19,7 @@ import pytest
 
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_values
+from qprune.formats.pipeline import read_values
 from qprune.formats.tables.caps import Caps, TooLargeError
 from tests.formats.uploads import file
 
@@ -166,7 +166,7 @@ FILES = {
 
 
 def read(data, labels=None, **caps):
-    return read_files([file("up", data)], labels and file("y", labels), Options(), Caps(**caps))
+    return read_values([file("up", data)], labels and file("y", labels), Options(), Caps(**caps))
 
 
 def assert_is_the_library(library):

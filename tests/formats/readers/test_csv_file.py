@@ -7,7 +7,7 @@ import pytest
 
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files
+from qprune.formats.pipeline import read_values
 from qprune.formats.readers import csv_file
 from qprune.formats.tables.caps import Caps, TooLargeError
 from tests.formats.uploads import file, read
@@ -42,7 +42,7 @@ def test_a_fault_in_a_late_batch_is_told_by_its_row(small_batches):
 def test_a_table_past_a_limit_is_refused_before_it_is_parsed(cap):
     ragged = file("oof.csv", long_table() + "\n1,2,3,4,5\n")
     with pytest.raises(TooLargeError, match=cap):
-        read_files([ragged], None, Options(), Caps(**{cap: 900}))
+        read_values([ragged], None, Options(), Caps(**{cap: 900}))
 
 
 def test_empty_lines_do_not_count_towards_the_limit():

@@ -11,7 +11,7 @@ import pytest
 
 from qprune.errors import InputError
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files
+from qprune.formats.pipeline import read_values
 from tests.formats.uploads import file, npz, read
 
 CSV = "id,label,forêt,knn\n7,no,0.125,0.5\n8,yes,0.75,1\n9,no,0.25,0\n"
@@ -63,7 +63,7 @@ def test_rows_are_joined_by_id():
 
 def test_lists_with_no_header_keep_their_first_row():
     files = [file("rf.txt", "1\n-1\n1\n"), file("nb.txt", "-1\n-1\n1\n")]
-    library = read_files(files, file("y.txt", "+1\n-1\n+1\n"), Options()).library
+    library = read_values(files, file("y.txt", "+1\n-1\n+1\n"), Options()).library
     assert library.models == ("rf", "nb")
     assert library.predictions.tolist() == [[1, 0, 1], [0, 0, 1]]
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_files, read_values
+from qprune.formats.pipeline import read_values
 from qprune.formats.tables.table import File
 from qprune.formats.writing.uploads import to_files
 from tests.formats.uploads import file, npz, read
@@ -23,7 +23,7 @@ OPTIONS = Options(ignore_columns=["extra"])
 
 def as_uploaded(values):
     (entry,) = to_files(values, None, OPTIONS.ignore_columns)["predictions"]
-    return read_files([File(entry.name, entry.open())], None, OPTIONS)
+    return read_values([File(entry.name, entry.open())], None, OPTIONS)
 
 
 def as_file(content):

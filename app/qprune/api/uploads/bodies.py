@@ -3,7 +3,7 @@
 Everything here blocks, so routes call it in a thread.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -19,7 +19,7 @@ from qprune.formats.growth.corrections import correct_labels
 from qprune.formats.growth.parent import Parent
 from qprune.formats.new_rows import NewRows
 from qprune.formats.options import Options
-from qprune.formats.pipeline import Reader, read_files, read_new_files, read_new_values, read_values
+from qprune.formats.pipeline import Reader, Upload, read_new_values, read_values
 from qprune.formats.preview import Trace
 from qprune.formats.readers.objects import to_column
 from qprune.formats.report import Report
@@ -38,7 +38,7 @@ _NULL_IS_ABSENT = (*_JOB_FIELDS, "dataset_id")
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def read_dataset(caps: Caps, body: Body, read: Reader | None = None) -> NewDataset:
+def read_dataset(caps: Caps, body: Body, read: Reader = Upload.read) -> NewDataset:
     """The body of `POST /v1/datasets`."""
     return first_dataset(_read(_upload(body, _DATASET_FIELDS), caps, read))
 
@@ -92,14 +92,14 @@ def read_correction(parent: Parent, batch: int, caps: Caps, body: Body) -> tuple
     if body.is_form:
         form = _upload(body, ("labels", "options", "job"))
         file = cast(File, form.labels)
-        return form.job, _storable(read_files([file], None, form.options, caps, correct))
+        return form.job, _storable(read_values([file], None, form.options, caps, correct))
     fields = validate(LabelsBody, json_fields(body))
     labels, ids = fields.labels, fields.ids
     if ids is not None and (not isinstance(ids, list) or len(ids) != len(labels)):
         raise InputError("ids must be a list, with one id for each label.")
     roles: Keys = {} if ids is None else {"id": to_column("The body", "ids", ids, caps)}
     table = Table("labels", [to_column("labels", "", labels, caps)], roles=roles)
-    return fields.job, _storable(correct([table], [], Options(), Report(), caps))
+    return fields.job, _storable(correct(Upload([table], [], Options(), Report(), caps)))
 
 
 def read_new_rows(recipe: Recipe, stored: Options, caps: Caps, body: Body) -> NewRows:
@@ -107,19 +107,16 @@ def read_new_rows(recipe: Recipe, stored: Options, caps: Caps, body: Body) -> Ne
     if body.is_form or _is_json(body):
         upload = _upload(body, ("predictions", "options"))
         options = stored.model_copy(update=upload.options.overrides())
-        read: Callable[..., NewRows] = read_new_files if body.is_form else read_new_values
-        rows = read(upload.predictions, recipe, options, caps)
+        rows = read_new_values(upload.predictions, recipe, options, caps)
     else:
         file = File("body" + _SUFFIXES.get(body.media_type, ""), body.open(body.parts[0]))
-        rows = read_new_files([file], recipe, stored, caps)
+        rows = read_new_values([file], recipe, stored, caps)
     check_text("ids", rows.ids)
     return rows
 
 
-def _read(upload: JobWithDatasetBody, caps: Caps, read: Reader | None = None) -> Reading:
-    is_form = isinstance(upload.predictions, list)
-    read_all: Callable[..., Reading] = read_files if is_form else read_values
-    return _storable(read_all(upload.predictions, upload.labels, upload.options, caps, read))
+def _read(upload: JobWithDatasetBody, caps: Caps, read: Reader = Upload.read) -> Reading:
+    return _storable(read_values(upload.predictions, upload.labels, upload.options, caps, read))
 
 
 def _storable(reading: Reading) -> Reading:

@@ -45,19 +45,12 @@ def check_model_options(models: list[str], options: Options) -> None:
 def find_withheld(models: list[str], options: Options, report: Report) -> frozenset[str]:
     """AutoML tools' own ensembles and stacked models whose inputs are not all known."""
     names = [m for m in models if _COMPOSITE.fullmatch(m) and m not in options.requires]
-    if names:
+    if withheld := with_stacks_on(names, options.requires):
         report.note(
-            f"Judging by their names, these are ensembles or stacked models: {listing(names)}. "
-            "Each runs other models, so its size and cost would be understated. A job uses one "
-            "only if the job names it. To make them candidates, list their inputs in the option "
-            "`requires`."
-        )
-    withheld = with_stacks_on(names, options.requires)
-    if above := [m for m in models if m in withheld and m in options.requires]:
-        report.note(
-            f"These models need a stacked model whose own inputs are not known: {listing(above)}. "
-            "Their size and cost would be understated, so a job uses them only if it names them. "
-            "Complete `requires` to make them candidates."
+            "Judging by their names, these are ensembles or stacked models, or need one: "
+            f"{listing(m for m in models if m in withheld)}. Each runs other models, so its size "
+            "and cost would be understated. A job uses one only if the job names it. To make them "
+            f"candidates, list the inputs of {listing(names)} in the option `requires`."
         )
     return withheld
 

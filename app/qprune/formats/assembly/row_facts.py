@@ -56,13 +56,9 @@ def _read_weights(column: Column, library: Library) -> Floats:
         raise InputError(
             f"{column.place(row)}: the weight {weights[row]:g} is negative. Use 0 or more."
         )
-    if not weights.any():
-        raise InputError(f"{column.place()}: every weight is 0. Give some rows a positive weight.")
-    if library.classes and not np.ptp(library.labels[weights > 0]):
-        raise InputError(
-            f"{column.place()}: the rows with a positive weight are of a single class. "
-            "Give weight to rows of two or more classes."
-        )
+    if not weights.any() or (library.classes and not np.ptp(library.labels[weights > 0])):
+        fault = "only a single class has any weight" if weights.any() else "every weight is 0"
+        raise InputError(f"{column.place()}: {fault}. Give more rows a positive weight.")
     return weights
 
 

@@ -91,7 +91,7 @@ def _guess(model: Column, classes: Classes) -> Scale:
 def check_percentages(models: list[Column], plan: Plan, labels: Ints) -> None:
     """Refuse guessed percentages that are all small, and far below their class's share."""
     for model in (m for m in models if plan.scales.get(m.name) == "percentages"):
-        if model.width > 1 or plan.options.scale_of(model.name):
+        if model.width > 1 or len(plan.classes) > 2 or plan.options.scale_of(model.name):
             continue
         numbers, share = model.finite(), np.mean(labels == plan.is_for_positive(model))
         if numbers.max() <= _MOST_REPEATS and numbers.mean() / 100 < share / 3:

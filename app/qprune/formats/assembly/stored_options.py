@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from qprune.formats.layouts.class_columns import stack
+from qprune.formats.layouts.columns import replaced
 from qprune.formats.options import Options
 from qprune.formats.tables.table import Column, LibraryPart, Table
 from qprune.formats.tables.vocabulary import is_label_header
@@ -53,22 +54,21 @@ def usual_and_exceptions(option: str, by_model: Mapping[str, str]) -> dict[str, 
 
 
 def with_planned_columns(
-    table: Table, models: Iterable[str], classes: Sequence[str], options: Options
-) -> Table:
+    tables: list[Table], models: Iterable[str], classes: Sequence[str], options: Options
+) -> list[Table]:
     """Give each model that has the upload's headers one column, so that nothing is guessed."""
-    if table.keyed:
-        return table
-    by_header, planned = {c.name: c for c in table.columns if c.width == 1}, dict[Column, Column]()
-    for model in models:
-        if model in by_header or (pattern := _stored(options, model)) == _OWN_NAME:
-            continue
-        headers = {_fill(pattern, model, name): name for name in classes}
-        found = {by_header[header]: name for header, name in headers.items() if header in by_header}
-        if len(found) == len(classes) > 0:
-            planned |= dict.fromkeys(found, stack(model, found))
-        elif len(found) == 1 and len(classes) == 2:
-            planned |= {c: replace(c, name=model, classes=(name,)) for c, name in found.items()}
-    return replace(table, columns=list(dict.fromkeys(planned.get(c, c) for c in table.columns)))
+    patterns = {model: own for model in models if (own := _stored(options, model)) != _OWN_NAME}
+    planned: dict[Column, Column] = {}
+    for table in (table for table in tables if not table.keyed):
+        by_header = {column.name: column for column in table.columns if column.width == 1}
+        for model in (model for model in patterns if model not in by_header):
+            headers = {_fill(patterns[model], model, name): name for name in classes}
+            found = {by_header[h]: name for h, name in headers.items() if h in by_header}
+            if len(found) == len(classes) > 0:
+                planned |= dict.fromkeys(found, stack(model, found))
+            elif len(found) == 1 and len(classes) == 2:
+                planned |= {c: replace(c, name=model, classes=(name,)) for c, name in found.items()}
+    return [replace(table, columns=replaced(table.columns, planned)) for table in tables]
 
 
 def _stored(options: Options, model: str) -> str:

@@ -104,18 +104,12 @@ def _is_regression(labels: Column, models: list[Column], options: Options, repor
     if options.task or _given(options, "classes", "positive_class", "values"):
         return options.task == "regression"
     if wide := next((model for model in models if model.width > 1), None):
-        if labels.has_fractions and not wide.classes and len(labels.spellings[0]) > wide.width:
-            raise InputError(
-                f"{wide.place()} has {wide.width} values per row, but the labels are continuous "
-                "numbers. If the values are quantiles, list their levels in the option `quantiles`."
-            )
-        return False
+        # Beside continuous labels the values may be quantiles, and reading them will say so.
+        return labels.has_fractions and not wide.classes and len(labels.spellings[0]) > wide.width
     if labels.numbers is None:
         # One stray word among many numbers is a typing error, not a class.
-        names = labels.distinct[0]
-        return sum(parse_decimal(n) is not None for n in names) > max(
-            10, 0.9 * len(names), len(labels) / 2
-        )
+        are_numbers = [parse_decimal(name) is not None for name in labels.distinct[0]]
+        return sum(are_numbers) > max(10, 0.9 * len(are_numbers), len(labels) / 2)
     if np.isnan(labels.numbers).any() and labels.is_text and len(labels.distinct[0]) <= 2:
         return False
     targets = labels.finite()
@@ -222,16 +216,10 @@ def _check_class_codes(
 
 def _predict_between(targets: Floats, models: list[Column]) -> bool:
     """Whether the models predict quantities between two labels such as 10 and 20."""
-    return (
-        len(targets) == 2
-        and targets[0] > 1
-        and all(
-            model.numbers is not None
-            and targets[0] <= np.median(model.numbers) <= targets[1]
-            and not np.isin(model.numbers, targets).all()
-            for model in models
-        )
-    )
+    if len(targets) < 2 or targets[0] <= 1 or any(model.numbers is None for model in models):
+        return False
+    numbers, (low, high) = [model.numbers for model in models if model.numbers is not None], targets
+    return all(low <= np.median(n) <= high and not np.isin(n, targets).all() for n in numbers)
 
 
 def _find_classes(
@@ -258,10 +246,8 @@ def _find_classes(
     positions = labels.class_positions(classes)
     counts, names = np.bincount(positions, minlength=len(classes)), np.array(classes.names, object)
     if counts.max() == len(labels):
-        raise InputError(
-            f"{labels.place()} has a single class, {names[positions[0]]!r}. Models can be "
-            "compared only on two or more classes, so add rows of another class."
-        )
+        only = names[positions[0]]
+        raise InputError(f"{labels.place()} has a single class, {only!r}. Add rows of another.")
     if absent := list(names[counts == 0]):
         report.warn(
             "rare_class",
@@ -303,11 +289,7 @@ def _from_upload(labels: Column, models: list[Column], report: Report) -> Classe
             return Classes(sorted_classes(list(dict.fromkeys(headers))))
         return Classes(sorted_classes([commonest.get(class_key(name), name) for name in headers]))
     width = Counter(model.width for model in models).most_common(1)[0][0]
-    if (
-        width > len(commonest) > 1
-        and 0 in commonest
-        and all(key in range(width) for key in commonest)
-    ):
+    if width > len(commonest) > 1 and 0 in commonest and commonest.keys() <= set(range(width)):
         report.note(f"The {width} columns of each model were read as the classes 0 to {width - 1}.")
         return Classes([commonest.get(Decimal(i), str(i)) for i in range(width)])
     # A class that the models agree on is real, even if these rows happen to lack it.

@@ -100,11 +100,9 @@ def find_findings(library: Library) -> list[Finding]:
         names = [name for group in copies for name in group]
         report.warn("duplicate", f"{message} Was a model exported twice?", names)
     if rows < models:
-        report.warn(
-            "few_rows",
-            f"There are only {count} for {models} models, so some will look good by chance. "
-            "Add rows, or go by the result's `estimate` and not by its `score`.",
-        )
+        message = f"There are only {count} for {models} models, so some will look good by chance."
+        advice = "Add rows, or go by the result's `estimate` and not by its `score`."
+        report.warn("few_rows", f"{message} {advice}")
     return report.findings
 
 

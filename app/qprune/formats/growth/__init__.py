@@ -6,17 +6,17 @@ from typing import Literal, TypeAlias
 
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing, unknown
-from qprune.formats.assembly.library import Reading, check_names
+from qprune.formats.assembly.library import check_names
 from qprune.formats.assembly.missing import refuse_unlabelled
 from qprune.formats.assembly.requires import check_model_options
 from qprune.formats.assembly.stored_options import options_to_store, with_planned_columns
 from qprune.formats.assembly.task import check_task_options
 from qprune.formats.growth.models import add_models
-from qprune.formats.growth.parent import FACTS, Parent, as_names, usable_options
+from qprune.formats.growth.parent import FACTS, Parent, Revision, as_names, usable_options
 from qprune.formats.growth.rows import add_rows
 from qprune.formats.layouts.forecasts import Earlier
 from qprune.formats.options import Options
-from qprune.formats.pipeline import read_library, with_stated
+from qprune.formats.pipeline import Upload, with_stated
 from qprune.formats.readers.array_axes import orient
 from qprune.formats.report import Report
 from qprune.formats.row_keys import PARENT
@@ -42,34 +42,35 @@ class Growth:
         """The parent's options, with the request's in their place."""
         return self._merged(self.given)
 
-    def read(
-        self, tables: list[Table], labels: list[Table], _: Options, report: Report, caps: Caps
-    ) -> Reading:
-        """A `Revision`. This is a `pipeline.Reader`."""
+    def read(self, upload: Upload) -> Revision:
+        """The parent with what the upload adds."""
         # What a file states of itself, such as the order of its classes, outranks the parent.
-        own, parent = with_stated(self.given, tables), self.base.library
+        base, own, tables = self.base, with_stated(self.given, upload.tables), upload.tables
         self._check_options(own)
-        options = self._merged(own)
+        options, report, caps = self._merged(own), upload.report, upload.caps
         # Models come and go, so only the request itself can have gaps refused.
         keeps_unasked = options.missing == "refuse" and "missing" not in self.given.overrides()
         options = options.changed(missing="keep") if keeps_unasked else options
-
-        def finish(part: LibraryPart, _: Options, report: Report, caps: Caps) -> Reading:
-            if "label" in part.roles:
-                part.roles["label"] = as_names(part.roles["label"], options)
-                if keeps_unasked:
-                    refuse_unlabelled(part, options)
-            return self._grow(part, options, report, caps)
-
-        if self.adds == "models" and not labels:
-            tables = orient(tables, [Table(PARENT, [self.base.labels()])], report, caps)
-        known, retired = (
-            (self.base.kept(own), own.retire_models) if self.adds == "rows" else ([], [])
-        )
-        tables = [with_planned_columns(table, known, parent.classes, options) for table in tables]
-        usable = usable_options(options, own, [*tables, *labels], known)
-        earlier = Earlier(parent.group_names, retired)
-        return read_library(tables, labels, usable, report, caps, finish, earlier)
+        if self.adds == "models" and not upload.label_tables:
+            tables = orient(tables, [Table(PARENT, [base.labels()])], report, caps)
+        known, retired = (base.kept(own), own.retire_models) if self.adds == "rows" else ([], [])
+        upload.tables = with_planned_columns(tables, known, base.library.classes, options)
+        upload.options = usable_options(options, own, upload.tables + upload.label_tables, known)
+        part = upload.join(Earlier(base.library.group_names, retired))
+        self._check_part(part, options, report, caps)
+        if "label" in part.roles:
+            part.roles["label"] = as_names(part.roles["label"], options)
+            if keeps_unasked:
+                refuse_unlabelled(part, options)
+        add = add_models if self.adds == "models" else add_rows
+        revision = add(base, part, options, report, caps)
+        # `/predict` reads every model in one way, which stays the parent's.
+        fixed = base.options.model_dump(include={"classes", "positive_class", "quantiles"})
+        stored = revision.options.changed(**fixed, missing=self.options.missing)
+        revision.options = options_to_store(stored, part, revision.library.models, base.kept(own))
+        if options.keep_rows is None or options.keep_rows >= revision.library.rows:
+            return revision.settled()
+        return replace(revision.newest(options.keep_rows).settled(), untrimmed=revision.settled())
 
     def _merged(self, own: Options) -> Options:
         fields, kept = self.base.options.model_dump(exclude=_NOT_INHERITED), {*self.base.kept(own)}
@@ -99,7 +100,7 @@ class Growth:
         if own.positive_class is not None and Classes(choices).find(own.positive_class) is None:
             raise unknown("options.positive_class", "class", own.positive_class, choices)
 
-    def _grow(self, part: LibraryPart, options: Options, report: Report, caps: Caps) -> Reading:
+    def _check_part(self, part: LibraryPart, options: Options, report: Report, caps: Caps) -> None:
         check_names(part.models, caps)
         if "group" in part.roles and self.base.library.groups is None and not options.group_column:
             del part.roles["group"]
@@ -118,12 +119,3 @@ class Growth:
                     f"options.retire_models: {stack!r} requires {listing(needed)}. Retire it too."
                 )
         check_model_options(list(dict.fromkeys(kept + sent)), options)
-        add = add_models if self.adds == "models" else add_rows
-        revision = add(self.base, part, options, report, caps)
-        # `/predict` reads every model in one way, which stays the parent's.
-        fixed = self.base.options.model_dump(include={"classes", "positive_class", "quantiles"})
-        stored = revision.options.changed(**fixed, missing=self.options.missing)
-        revision.options = options_to_store(stored, part, revision.library.models, kept)
-        if options.keep_rows is None or options.keep_rows >= revision.library.rows:
-            return revision.settled()
-        return replace(revision.newest(options.keep_rows).settled(), untrimmed=revision.settled())

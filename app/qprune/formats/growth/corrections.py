@@ -9,12 +9,11 @@ from qprune.errors import InputError, listing
 from qprune.formats.growth.parent import Parent, Revision, as_names, take_keys, usable_options
 from qprune.formats.layouts.joining import is_counter
 from qprune.formats.layouts.roles import check_named_columns, labels_part
-from qprune.formats.options import Options
+from qprune.formats.pipeline import Upload
 from qprune.formats.readers.array_axes import orient_labels
 from qprune.formats.report import Report
 from qprune.formats.row_keys import find_keys
-from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column, Table
+from qprune.formats.tables.table import Column
 
 _OPTIONS = {"id_column", "label_column", "ignore_columns"}
 
@@ -28,22 +27,15 @@ def take_back(parent: Parent, batch: int) -> Revision:
     return Revision(library, Report(), parent.options, kept=kept, facts=facts).settled()
 
 
-def correct_labels(
-    parent: Parent,
-    batch: int,
-    tables: list[Table],
-    _: list[Table],
-    given: Options,
-    report: Report,
-    caps: Caps,
-) -> Revision:
-    """The parent with new labels in one batch. Given those two, this is a `pipeline.Reader`."""
+def correct_labels(parent: Parent, batch: int, upload: Upload) -> Revision:
+    """The parent with new labels in one batch."""
+    given, report = upload.options, upload.report
     if unused := given.overrides().keys() - _OPTIONS:
         raise InputError(
             f"options: a correction of labels does not take {listing(sorted(unused))}. It takes "
             f"{listing(sorted(_OPTIONS))}."
         )
-    if len(tables := orient_labels(tables, caps)) != 1:
+    if len(tables := orient_labels(upload.tables, upload.caps)) != 1:
         raise InputError(f"The labels were sent as {len(tables):,} tables. Send one.")
     options = usable_options(parent.options.changed(**given.overrides()), given, tables)
     check_named_columns(tables, options)

@@ -4,15 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.row_facts import read_groups
 from qprune.formats.assembly.scales import check_percentages
 from qprune.formats.growth.parent import GROWN, Parent, Revision, take_keys
 from qprune.formats.layouts.joining import is_counter, join, row_keys
-from qprune.formats.layouts.label_leaks import COPY, find_leaks
-from qprune.formats.layouts.sample import take_sample
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.options import Options
 from qprune.formats.report import Report
@@ -31,14 +28,12 @@ def add_models(
     roles["label"] = base.labels()
     joined = _matched(roles, part, options, report)
     numbers, *models = joined.models
-    if "label" not in part.roles or len(models) == 1:
-        models = _checked(models, joined.roles["label"], options, report)
     if taken := [model.name for model in models if model.name in kept]:
         raise InputError(
             f"The parent dataset already has {listing(taken)}. Use another name or, to replace a "
             "model, list it in the option `retire_models`."
         )
-    joined.models = [numbers, *_without_leaks(base, models, options, report)]
+    joined.models = [numbers, *_judged(base, models, joined.roles["label"], options, report)]
     joined = drop_missing(joined, options, report)
     refuse_missing(joined, options)
     numbers, *models = joined.models
@@ -98,46 +93,25 @@ def _matched(roles: Keys, part: LibraryPart, options: Options, report: Report) -
     return joined
 
 
-def _checked(
-    models: list[Column], labels: Column, options: Options, report: Report
+def _judged(
+    base: Parent, models: list[Column], labels: Column, options: Options, report: Report
 ) -> list[Column]:
-    """Without side columns. A constant stands for the parent's models, so a lone one is judged."""
-    parent = Column(PARENT, PARENT, np.full(len(labels), 0.5))
-    options = options.model_copy(update={"keep_columns": [*options.keep_columns, PARENT]})
-    keyed = report.layout == "mapping"
-    kept = without_side_columns([*models, parent], labels, options, report, keyed=keyed)
-    if kept == [parent]:
-        raise InputError(
-            f"{models[0].source}: by its values, {listing(m.name for m in models)} is made from "
-            "the labels or is no prediction. If it is a model, list it in `keep_columns`."
-        )
-    return [model for model in kept if model is not parent]
-
-
-def _without_leaks(
-    base: Parent, models: list[Column], options: Options, report: Report
-) -> list[Column]:
-    """Without those that are made from the labels and the parent's models, as a residual is."""
+    """Without the columns that an upload of them all would not take for models."""
     assert base.sample is not None
-    if base.sample.quantiles:
-        return models
     rows, classes = np.flatnonzero(base.sampled), base.sample.classes
-    added = {model.take(rows): model for model in models}
     old = [
         Column(PARENT, name, np.asarray(values), classes if values.ndim > 1 else None)
         for name, values in base.sample.columns.items()
         if name not in options.retire_models
     ]
-    vouched = set(map(normalise_name, [*options.keep_columns, *(model.name for model in old)]))
-    by_gaps = {np.isnan(m.numbers).tobytes(): m for m in added if m.numbers is not None}
-    for around in (model for model in by_gaps.values() if model.width == 1):
-        sample = take_sample([*old, *added], base.labels().take(rows), vouched, around)
-        for column, what in find_leaks(sample) if sample else ():
-            if what == COPY:  # That was judged on every row.
-                continue
-            fault = f"it is {what}. If it is a model, list it in `keep_columns`."
-            if len(added) == 1:
-                raise InputError(f"{column.place()} cannot be added: {fault}")
-            report.note(f"Column {column.name!r} was left out: {fault}")
-            del added[column]
-    return list(added.values())
+    vouched = [*options.keep_columns, PARENT, *(model.name for model in old)]
+    options, notes = options.changed(keep_columns=vouched, missing="keep"), len(report.notes)
+    # On all the rows a constant stands for the parent's models, so that a lone model is judged.
+    constant, keyed = Column(PARENT, PARENT, np.full(len(labels), 0.5)), report.layout == "mapping"
+    left = without_side_columns([*models, constant], labels, options, report, keyed=keyed)
+    sampled = {model.take(rows): model for model in left if model is not constant}
+    left = without_side_columns([*sampled, *old], labels.take(rows), options, report, keyed=True)
+    if not (left := [sampled[model] for model in left if model in sampled]):
+        why = " ".join(report.notes[notes:] or report.warnings[-1:])
+        raise InputError(f"{models[0].place()} is made from the labels, or is no prediction. {why}")
+    return left

@@ -15,6 +15,7 @@ from qprune.formats.assembly.library import Reading, with_facts
 from qprune.formats.assembly.plan import Plan, to_quantities
 from qprune.formats.assembly.scales import find_scales
 from qprune.formats.assembly.task import named_labels
+from qprune.formats.layouts.cells import lines_by_code
 from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
 from qprune.formats.row_keys import PARENT, Keys, common_keys
@@ -58,10 +59,9 @@ class Parent:
         """The rows on which added models are compared with these. Each class has its share."""
         library, mask = self.library, np.zeros(self.library.rows, bool)
         width = len(library.models) * max(1, len(library.classes), len(library.quantiles))
-        strata = library.labels if library.classes else np.zeros(library.rows)
-        each = max(_FEWEST_SAMPLED, _SAMPLED_VALUES // width) // max(1, len(library.classes)) + 1
-        for stratum in np.unique(strata):
-            rows = np.flatnonzero(strata == stratum)
+        strata = lines_by_code(library.labels) if library.classes else [np.arange(library.rows)]
+        each = max(_FEWEST_SAMPLED, _SAMPLED_VALUES // width) // len(strata) + 1
+        for rows in strata:
             mask[rows[:: len(rows) // each + 1]] = True
         return mask
 
@@ -90,13 +90,11 @@ class Parent:
                 "These values were read with their own `classes` and `positive_class`. The "
                 "dataset keeps the parent's, also for the rows that it is asked to predict."
             )
-        for name in (model.name for model in models if model.name in kept):
-            plan.scales[name] = (
-                options.scale_of(name) or self.options.scale_of(name) or "probabilities"
-            )
+        old = Plan.of(self.library, (m.name for m in models if m.name in kept), self.options).scales
         new = [model for model in models if model.name not in kept]
-        plan.scales.update(find_scales(new, plan.classes, options, report, self.options.values))
-        return plan.with_classes_of(new)
+        scales = {name: options.scale_of(name) or scale for name, scale in old.items()}
+        scales |= find_scales(new, plan.classes, options, report, self.options.values)
+        return replace(plan, scales=scales).with_classes_of(new)
 
 
 @dataclass(kw_only=True)
@@ -123,8 +121,8 @@ class Revision(Reading):
         """Checked, and with what its rows' facts and its options say."""
         library = self.library
         if library.rows < 2 or (library.classes and not np.ptp(library.labels)):
-            single = "class" if library.classes else "row"
-            raise InputError(f"The dataset would be left with a single {single}. Keep two.")
+            what = "class" if library.classes else "row"
+            raise InputError(f"The dataset would be left with a single {what}. It needs two.")
         library = with_facts(library, self.facts, self.options, self.report)
         library = replace(library, predictions=np.empty((0, library.rows)), benched=frozenset())
         return replace(self, library=library, facts={})

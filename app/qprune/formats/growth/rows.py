@@ -119,17 +119,13 @@ def _check_rows(base: Parent, part: LibraryPart) -> None:
                 f"The parent dataset has {role}s, but the new rows have none. Add them, and name "
                 f"their column in the option `{role}_column`."
             )
-    if "target_time" in part.roles and "target_time" not in old:
+    due: Role = "target_time" if "target_time" in old | part.roles else "horizon"
+    is_needed = due in old and base.library.known_at is not None
+    if (is_needed and due not in part.roles) or (due == "target_time" and due not in old):
         raise InputError(
-            f"{part.roles['target_time'].place()} gives the time that each forecast is for, but "
-            "the parent dataset has only one time per row. Send only one time column, or upload "
-            "all the rows as a new dataset with both."
-        )
-    due: Role = "target_time" if "target_time" in old else "horizon"
-    if base.library.known_at is not None and due not in part.roles:
-        raise InputError(
-            f"The parent's {old[due].name!r} says when each label became known, but the new "
-            "rows have no such column. Add it, and the time at which each forecast was made."
+            f"{(old | part.roles)[due].place()} says when each label became known. Either both the "
+            "parent dataset and the new rows must have such a column, or neither. Send the "
+            "parent's columns of times, or upload all the rows as a new dataset."
         )
 
 
@@ -151,11 +147,11 @@ def _new_ids(base: Parent, new: Column | None, report: Report) -> Keys:
             report.warn("misread", repeats)
         return {"id": new}
     matches, firsts = find_keys(old := append_keys(*known), new)
-    is_repeat = firsts != np.arange(len(new))
-    is_repeat[matches[matches >= 0]] = True
-    if not (is_repeat.any() and old.is_unique):
-        if is_repeat.any():
-            report.warn("misread", repeats)
+    is_repeat = (firsts != np.arange(len(new))) | np.isin(np.arange(len(new)), matches)
+    if not is_repeat.any():
+        return {"id": new}
+    if not old.is_unique:
+        report.warn("misread", repeats)
         return {"id": new}
     if is_counter(old) or is_counter(new):
         report.note(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, BinaryIO, Literal, Self, TypeAlias
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 from qprune.engine.arrays import Bools, Floats, Ints
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
+from qprune.formats.report import Role as Role
 from qprune.formats.tables.names import cell_text
 from qprune.formats.tables.numerals import first_unparsed, parse_numbers
 from qprune.text import is_storable
-
-Role: TypeAlias = Literal["id", "label", "weight", "group", "time", "target_time", "horizon"]
 
 LARGEST = 1e100
 """Sums of squares of anything smaller stay finite."""
