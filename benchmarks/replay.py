@@ -19,6 +19,10 @@ def record(db, operation):
         if (level := connection.get_execution_options().get("isolation_level")) != "AUTOCOMMIT":
             lines.append(f"BEGIN ISOLATION LEVEL {level or 'READ COMMITTED'}")
 
+    def commit(connection):
+        if connection.get_execution_options().get("isolation_level") != "AUTOCOMMIT":
+            lines.append("COMMIT")
+
     def execute(connection, _cursor, statement, values, *_):
         cursor = psycopg.ClientCursor(connection.connection.driver_connection)
         lines.append(cursor.mogrify(statement, values))
@@ -26,7 +30,7 @@ def record(db, operation):
     listeners = {
         "begin": begin,
         "before_cursor_execute": execute,
-        "commit": lambda _: lines.append("COMMIT"),
+        "commit": commit,
     }
     for event, listener in listeners.items():
         sa.event.listen(db.engine, event, listener)

@@ -4,7 +4,6 @@ import re
 import subprocess
 import time
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
@@ -30,7 +29,7 @@ def start_sqlite_backup(folder):
 @pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
 def test_the_sqlite_backup_finishes_while_a_job_keeps_writing(db, tmp_path):
     keys = bytes(30 * 2**20)
-    dataset = create_dataset(db, TENANT, replace(new_dataset(), keys=keys))
+    dataset = create_dataset(db, TENANT, new_dataset(keys=keys))
     submit(db, dataset_id=dataset.id)
     lease = claim(db, "w", 600)
     with start_sqlite_backup(tmp_path) as backup:

@@ -42,7 +42,7 @@ class NewDataset:
     report: dict[str, Any]
     options: dict[str, Any]
     batches: list[Batch]
-    """One of new rows has no id and no time until it is stored."""
+    """A batch of new rows gets its id and its time when it is stored."""
     contents: list[Contents]
     parent: StoredDataset | None = None
     is_newer: bool = True
