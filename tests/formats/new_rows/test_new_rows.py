@@ -1,5 +1,7 @@
 """New rows for an ensemble."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,6 +103,12 @@ def test_a_recipe_reads_new_rows_as_the_readers_do(seen, labels, new, expected):
                 predict_proba({"rf": new})
         else:
             np.testing.assert_allclose(predict_proba({"rf": new}), expected)
+
+
+def test_quantiles_in_falling_order_are_refused_as_in_an_upload():
+    recipe = replace(BINARY[0], task="quantile", classes=None, quantiles=(0.1, 0.9))
+    with pytest.raises(InputError, match="the values fall as the levels rise"):
+        read_new_values({"rf": [[2.0, 1.0]] * 10}, recipe, Options())
 
 
 def test_named_columns_are_put_in_the_recipes_order():

@@ -27,13 +27,14 @@ def add_models(
     roles = common_keys(base.keys) | base.facts
     roles["label"] = base.labels()
     joined = _matched(roles, part, options, report)
-    numbers, *models = joined.models
-    if taken := [model.name for model in models if model.name in kept]:
+    if taken := [model.name for model in part.models if model.name in kept]:
         raise InputError(
             f"The parent dataset already has {listing(taken)}. Use another name or, to replace a "
             "model, list it in the option `retire_models`."
         )
-    joined.models = [numbers, *_judged(base, models, joined.roles["label"], options, report)]
+    # Several models that came with labels have been through a table's checks already.
+    keyed = report.layout == "mapping" or ("label" in part.roles and len(part.models) > 1)
+    joined.models[1:] = _judged(base, joined, options, report, keyed=keyed)
     joined = drop_missing(joined, options, report)
     refuse_missing(joined, options)
     numbers, *models = joined.models
@@ -94,21 +95,22 @@ def _matched(roles: Keys, part: LibraryPart, options: Options, report: Report) -
 
 
 def _judged(
-    base: Parent, models: list[Column], labels: Column, options: Options, report: Report
+    base: Parent, part: LibraryPart, options: Options, report: Report, *, keyed: bool
 ) -> list[Column]:
-    """Without the columns that an upload of them all would not take for models."""
+    """The new models, less those that an upload of old and new together would leave out."""
     assert base.sample is not None
-    rows, classes = np.flatnonzero(base.sampled), base.sample.classes
+    models, labels, rows = part.models[1:], part.roles["label"], np.flatnonzero(base.sampled)
     old = [
-        Column(PARENT, name, np.asarray(values), classes if values.ndim > 1 else None)
+        Column(PARENT, name, np.asarray(values), base.sample.classes if values.ndim > 1 else None)
         for name, values in base.sample.columns.items()
         if name not in options.retire_models
     ]
     vouched = [*options.keep_columns, PARENT, *(model.name for model in old)]
     options, notes = options.changed(keep_columns=vouched, missing="keep"), len(report.notes)
     # On all the rows a constant stands for the parent's models, so that a lone model is judged.
-    constant, keyed = Column(PARENT, PARENT, np.full(len(labels), 0.5)), report.layout == "mapping"
+    constant = Column(PARENT, PARENT, np.full(len(labels), 0.5))
     left = without_side_columns([*models, constant], labels, options, report, keyed=keyed)
+    # A residual or a loss shows only beside the model that it is made from.
     sampled = {model.take(rows): model for model in left if model is not constant}
     left = without_side_columns([*sampled, *old], labels.take(rows), options, report, keyed=True)
     if not (left := [sampled[model] for model in left if model in sampled]):
