@@ -14,13 +14,12 @@ from structlog.contextvars import bound_contextvars
 from threadpoolctl import threadpool_limits
 
 from qprune.engine.batches import trusted
-from qprune.engine.findings import Finding
 from qprune.engine.library import Library
-from qprune.engine.results import BatchScores, Result
+from qprune.engine.results import BatchScores
 from qprune.engine.run import Run
 from qprune.engine.run.batch_scores import batch_scores
 from qprune.engine.summary import Summary, summarise
-from qprune.errors import InputError, listing
+from qprune.errors import InputError
 from qprune.export.source import Source
 from qprune.resources import Dataset
 from qprune.settings import Settings
@@ -202,7 +201,7 @@ class Runner:
 
         self._progressed_at = time.monotonic()
         last = update(checkpoint=True)
-        lease.finish(last, run.stop_reason, source.stamp(_with_benched(run.result(), library)))
+        lease.finish(last, run.stop_reason, source.stamp(run.result()))
         _log_event(lease, "ended", f"ended: {run.stop_reason}")
         return False
 
@@ -244,19 +243,6 @@ def _takes_gaps(spec: Spec, summary: Summary) -> bool:
     except InputError:
         return False
     return True
-
-
-def _with_benched(result: Result, library: Library) -> Result:
-    """With a blocking finding, if a benched model was forced in. A stack of one is benched too."""
-    members = (member.model for member in result.best.ensemble.members)
-    if not (forced := sorted(library.benched.intersection(members))):
-        return result
-    message = (
-        f"The ensemble runs {listing(forced)}, which the checks of the batches left out of "
-        "selection. Add a batch of rows that passes them, or change `include` or `candidates`."
-    )
-    found = Finding(code="benched_member", models=forced, message=message, blocking=True)
-    return result.model_copy(update={"findings": [*result.findings, found]})
 
 
 def _score_batch(library: Library, rows: slice, deployed: Deployed) -> BatchScores:

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from email.utils import mktime_tz, parsedate_tz
 from functools import cache
 from ssl import SSLContext
 
@@ -15,6 +14,7 @@ from anyio.from_thread import start_blocking_portal
 
 from qprune.callbacks import check_url, signed_headers, signing_keys, tls_context
 from qprune.errors import InputError
+from qprune.retry_after import seconds_to_wait
 from qprune.settings import Settings
 from qprune.store import deliveries
 from qprune.store.db.database import Database
@@ -100,19 +100,9 @@ async def _post(
     hint = " Redirects are not followed: give the final URL." if response.is_redirect else ""
     return Failure(
         f"The receiver answered {response.status_code}.{hint}",
-        wait_seconds=_seconds_to_wait(response.headers.get("retry-after", "")),
+        wait_seconds=seconds_to_wait(response),
         is_final=response.status_code == httpx.codes.GONE,
     )
-
-
-def _seconds_to_wait(retry_after: str) -> float:
-    """The header holds seconds or a date. Anything else asks for no wait."""
-    if retry_after.isdecimal():
-        return float(retry_after)
-    with suppress(ValueError, OverflowError):
-        if date := parsedate_tz(retry_after):
-            return mktime_tz(date) - time.time()
-    return 0
 
 
 def _limits(callback: Callback) -> dict[tuple[str, ...], int]:

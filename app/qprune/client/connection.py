@@ -4,8 +4,6 @@ import json
 import random
 import time
 import uuid
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import httpx
@@ -14,6 +12,7 @@ from pydantic import BaseModel
 from qprune.client import errors
 from qprune.client.form import Form
 from qprune.errors import InputError
+from qprune.retry_after import seconds_to_wait
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
@@ -80,7 +79,7 @@ class Connection:
                 # A delete whose answer was lost finds nothing left when it is repeated.
                 if response.is_success or (may_be_gone and attempt and response.status_code == 404):
                     return response
-                error, asked = _error_of(response), _retry_after(response)
+                error, asked = _error_of(response), seconds_to_wait(response)
             is_early = method == "POST" and isinstance(error, errors.NotReadyError)
             is_transient = is_early or isinstance(error, _TRANSIENT)
             if not is_transient or attempt >= self._retries or asked > _LONGEST_PAUSE:
@@ -120,14 +119,3 @@ def _foreign_answer(response: httpx.Response) -> str:
         f"{url} answered {response.status_code} {response.reason_phrase}, but not as qprune does. "
         "Check the URL, and any proxy in between."
     )
-
-
-def _retry_after(response: httpx.Response) -> float:
-    """The header holds seconds or a date."""
-    value = response.headers.get("retry-after", "")
-    if value.isdecimal():
-        return float(value)
-    try:
-        return (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()
-    except (TypeError, ValueError):
-        return 0.0

@@ -102,7 +102,7 @@ jobs = sa.Table(
     sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("started_at", UtcTime),
     sa.Column("cancel_requested_at", UtcTime),
-    sa.Column("checkpoint_due", UtcTime),  # Nothing reads or writes it.
+    sa.Column("checkpoint_due", UtcTime),  # Unused. SQLite before 3.35 cannot drop a column.
     sa.Column("finished_at", UtcTime),
     sa.CheckConstraint(
         "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", name="status"

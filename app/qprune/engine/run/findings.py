@@ -17,6 +17,7 @@ def findings_of(outcome: Outcome) -> Iterator[Finding]:
     yield from _of_spec(outcome)
     yield from _of_scores(outcome)
     yield from _of_cost(outcome)
+    yield from _of_benched(outcome)
     coverage = outcome.held_out.coverage if outcome.held_out else None
     if coverage and (levels := coverage.far_off()):
         others = f" So are {len(levels) - 1} more levels." if len(levels) > 2 else ""
@@ -31,6 +32,16 @@ def findings_of(outcome: Outcome) -> Iterator[Finding]:
     text, supported = outcome.at_operating_point()
     if not supported:
         yield Finding(code="operating_point", message=f"The operating point may not hold. {text}")
+
+
+def _of_benched(outcome: Outcome) -> Iterator[Finding]:
+    members = (member.model for member in outcome.best.ensemble.members)
+    if forced := sorted(outcome.problem.library.benched.intersection(members)):
+        message = (
+            f"The ensemble runs {listing(forced)}, which the checks of the batches left out of "
+            "selection. Add a batch of rows that passes them, or change `include` or `candidates`."
+        )
+        yield Finding(code="benched_member", models=forced, message=message, blocking=True)
 
 
 def _of_cost(outcome: Outcome) -> Iterator[Finding]:
