@@ -42,10 +42,11 @@ def large_body(tmp_path):
 
 
 def test_a_large_body_is_read_as_a_small_one_is(large_body):
-    reading = read_isolated(read_dataset, Caps(), large_body({"name": "big"}))
-    assert reading.name == "big"
-    assert reading.library.models == ("a", "b")
-    np.testing.assert_allclose(reading.library.predictions, [[0.9, 0.2, 0.6], [0.7, 0.4, 0.8]])
+    dataset = read_isolated(read_dataset, Caps(), large_body({"name": "big"}))
+    assert dataset.options["name"] == "big"
+    assert (dataset.summary.rows, list(dataset.manifest.models)) == (3, ["a", "b"])
+    predictions = dataset.contents[0].block("predictions").unwritten
+    np.testing.assert_allclose(predictions, [[0.9, 0.2, 0.6], [0.7, 0.4, 0.8]])
 
 
 def test_a_body_reads_the_same_after_a_subprocess_has_read_it(large_body):
@@ -77,7 +78,7 @@ def die(*_):
 
 
 def reader_of(caps, body):
-    return os.getpid(), read_dataset(caps, body).library.rows
+    return os.getpid(), read_dataset(caps, body).summary.rows
 
 
 def test_a_small_body_that_unpacks_to_much_is_read_in_a_subprocess(tmp_path, monkeypatch):
