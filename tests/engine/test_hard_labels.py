@@ -124,4 +124,5 @@ def test_a_default_job_expands_only_blocks_of_rows(monkeypatch):
     run = finished(library)
     assert run.result().estimate.verdict == "better"
     assert max(sizes) < library.rows * len(library.classes) / 2
-    assert unpack(run.checkpoint())["estimate"]["pooled"].shape == (3, library.rows)
+    predictions = unpack(run.checkpoint())["estimate"]["held_out"]["predictions"]
+    assert [own.shape for own in predictions.values()] == [(library.rows,)] * 3

@@ -37,12 +37,7 @@ def result_without_worker(
         )
 
     latest = {s.ensemble.size: s for s in snapshots if s is best or not is_beaten(s)}
-    front = [
-        FrontPoint(
-            id=f"size-{size}", size=size, cost=s.ensemble.cost, score=s.score, ensemble=s.ensemble
-        )
-        for size, s in sorted(latest.items())
-    ]
+    front = [FrontPoint.of(f"size-{n}", s.ensemble, s.score) for n, s in sorted(latest.items())]
     limits, scores = Limits(summary, spec), [math.nan] * len(summary.models)
     scores[limits.positions[single.model]] = single.score
     if spec.metric == TASKS[summary.task].loss and not spec.scale_series:  # as at upload

@@ -5,7 +5,7 @@ from math import isnan
 
 from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import ModelReason, share_reason
+from qprune.engine.results import ModelReason
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.methods import METHODS
@@ -43,7 +43,7 @@ def model_reasons(
         if len(members) == 1:
             return "The only member."
         if (share := chosen[model].share) is not None:
-            return share_reason(share)
+            return f"A member, which runs on {100 * share:.3g}% of the rows."
         return f"A member, with weight {number(chosen[model].weight)}."
 
     def why(model: int, score: float) -> str:

@@ -1,7 +1,7 @@
 """What a run reports: its progress, its snapshots and its result."""
 
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, Field, SkipValidation
 
@@ -73,6 +73,10 @@ class FrontPoint(Picklable):
     held_out_cost: float | None = Field(
         None, description="The mean cost of a held-out row. Null whenever `held_out_score` is."
     )
+
+    @classmethod
+    def of(cls, name: str, recipe: Recipe, score: float) -> Self:
+        return cls(id=name, size=recipe.size, cost=recipe.cost, score=score, ensemble=recipe)
 
 
 class Achieved(Picklable):
@@ -161,11 +165,6 @@ class ModelReason(Picklable):
         description="For a member: the score of `best` on the uploaded rows if this model gives no "
         'answer, as under `missing: "keep"`. Null after a cancel, and with more than 20 members.',
     )
-
-
-def share_reason(share: float) -> str:
-    """The reason of a cascade's member."""
-    return f"A member, which runs on {100 * share:.3g}% of the rows."
 
 
 class Decision(Picklable):

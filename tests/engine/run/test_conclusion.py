@@ -10,9 +10,8 @@ from qprune.engine.findings import Finding
 from qprune.engine.library import Library
 from qprune.engine.results import FrontPoint
 from qprune.engine.run import Run
+from qprune.engine.run.conclusion import conclusion
 from qprune.engine.run.outcome import Outcome
-from qprune.engine.run.price import price
-from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec import Spec
 from qprune.engine.summary import summarise
 from tests.engine.run.test_verdict import one_far_ahead
@@ -112,13 +111,12 @@ def test_an_unclear_gain_at_a_high_price_names_a_cheap_pick():
 def test_the_cheapest_pick_is_named_unless_it_is_clearly_worse(noise, pick):
     library = priced([0.01, 0.1, noise], [1, 10, 0.1], shared=2)
     spec = {"method": "all_models", "estimate": True, "exclude": ["m2"]}
-    result = finished(library, **spec).result()
-    problem = Problem(library, summarise(library), resolved(library, **spec))
+    run = finished(library, **spec)
+    problem, result = run._problem, run.result()
     recipe, score = problem.single(2)
-    outcome = Outcome(problem, result.best, result.baselines, None, False, False)
-    outcome.estimate = result.estimate
+    outcome = Outcome(problem, run._search, run._singles, run._validation, result.best, False)
     outcome.front = [FrontPoint(id="cheap", size=1, cost=0.1, score=score, ensemble=recipe)]
-    assert f"`pick={pick}`" in price(outcome)
+    assert f"`pick={pick}`" in conclusion(outcome)
 
 
 def test_a_gain_that_comes_only_from_the_single_models_gaps_is_shown_as_such():

@@ -2,9 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import compress
 
 import numpy as np
 
@@ -13,36 +12,22 @@ from qprune.engine.checkpoint import State, is_resumable, pack, unpack
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import (
-    Baselines,
-    CascadePath,
-    FrontPoint,
-    Progress,
-    Result,
-    Snapshot,
-    StopReason,
-)
+from qprune.engine.results import Baselines, CascadePath, Progress, Result, Snapshot, StopReason
 from qprune.engine.run.conclusion import conclusion
 from qprune.engine.run.decision import decide
-from qprune.engine.run.estimate import HeldOutEstimate
+from qprune.engine.run.estimate import CrossValidation
 from qprune.engine.run.findings import findings_of
-from qprune.engine.run.front import cascade_front, front
+from qprune.engine.run.front import HURRIED_SECONDS, front
 from qprune.engine.run.outcome import Outcome
-from qprune.engine.run.reasons import reasons, scores_if_down, without_each
+from qprune.engine.run.reasons import reasons, without_each
 from qprune.engine.run.scaling import for_search, scaled
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.jit import work_clock
 from qprune.engine.scoring.problem import MAX_STATES, Problem
-from qprune.engine.searches.search import Found, PerRowSearch, start_search
+from qprune.engine.searches.search import Found, start_search
 from qprune.engine.spec import Spec
-from qprune.engine.spec.methods import METHODS
 from qprune.engine.summary import Summary, summarise
-
-_HURRIED_SECONDS = 0.15
-"""For each of the single models' scores and the front, when a cancel cannot wait for them."""
-_LATE_SECONDS = 1.0
-"""For the front, which may have to refit its ensembles, when the search ran out of time."""
 
 
 class Run:
@@ -74,11 +59,9 @@ class Run:
         if continues:
             saved = {"search": saved["search"]} if saved else {}
         self._estimate_seconds: float = saved.get("estimate_seconds", 0.0)
-        self.search_seconds: float = max(
-            saved.get("search_seconds", 0), last.elapsed if last else 0
-        )
-        discarded = saved.get("discarded_seconds")
-        self._discarded_seconds: float = self.search_seconds if discarded is None else discarded
+        published = last.elapsed if last else 0.0
+        self.search_seconds = max(float(saved.get("search_seconds", 0)), published)
+        self._discarded_seconds = float(saved.get("discarded_seconds", self.search_seconds))
         """Of a search that had to start again. They do not count towards the time limit."""
         summary = summary or summarise(library, threads)
         with self._clock():
@@ -86,30 +69,17 @@ class Run:
             self._search = start_search(for_search(self._problem), saved.get("search"))
         self._incumbent = find_incumbent(self._problem)
         self._singles = SingleModelScores(self._problem, saved.get("scores"))
-        self._estimate: HeldOutEstimate | None = None
-        if "estimate" in saved:
-            self._estimate = self._start_estimate(saved["estimate"])
+        self._estimate = self._start_estimate(saved["estimate"]) if "estimate" in saved else None
         if saved.get("out_of_time"):
             self._interrupt("time_limit")
 
-    def _start_estimate(self, state: State | None) -> HeldOutEstimate:
+    def _start_estimate(self, state: State) -> CrossValidation:
         assert self._search.best is not None
         found = self._assess(self._search.best)[0]
-        fixed = [recipe for recipe, _ in self._fixed_subsets()]
-        return HeldOutEstimate(
-            self._problem, self._search, found, self._singles.leader, fixed, state
-        )
-
-    def _fixed_subsets(self) -> list[tuple[Recipe, float]]:
-        """A cascade's rivals, with the best single model if it may be an answer."""
-        if not isinstance(self._search, PerRowSearch):
-            return []
-        problem, leader = self._problem, self._singles.leader
-        single = [problem.single(leader)] if problem.limits.allow_alone(leader) else []
-        return [*map(problem.assess, self._search.trade_offs()[1]), *single]
+        return CrossValidation(self._problem, self._search, found, self._singles.leader, state)
 
     @property
-    def _held_out(self) -> HeldOutEstimate | None:
+    def _validation(self) -> CrossValidation | None:
         """The estimate, once it is done."""
         return self._estimate if self._estimate and self._estimate.done else None
 
@@ -131,7 +101,7 @@ class Run:
 
     @property
     def _estimating(self) -> bool:
-        return bool(self._spec.estimate) and not (self._interrupted or self._held_out)
+        return bool(self._spec.estimate) and not (self._interrupted or self._validation)
 
     def advance(self, seconds: float = 0.1) -> None:
         """Do one chunk of work."""
@@ -144,7 +114,7 @@ class Run:
             self._singles.advance(began + seconds)
         elif self._estimating:
             if self._estimate is None:
-                self._estimate = self._start_estimate(None)
+                self._estimate = self._start_estimate({})
             self._estimate.advance(deadline)
             self._estimate_seconds += max(0.0, work_clock() - worked)
         if self._seconds_left <= 0 and (self.searching or self._estimating):
@@ -182,7 +152,7 @@ class Run:
 
     def snapshot(self) -> Snapshot | None:
         """The best so far, if there is one and it is not the last snapshot."""
-        if self._held_out and self._held_out.comparison and self._held_out.comparison.falls_back:
+        if self._validation and (held := self._validation.comparison) and held.falls_back:
             return self._fall_back()
         with self._clock():
             best, last = self._search.best, self._last
@@ -251,7 +221,7 @@ class Run:
 
     def baselines(self) -> Baselines:
         """The result's baselines. In a hurry, `best_single` is the best of the likeliest models."""
-        self._singles.advance(time.perf_counter() + _HURRIED_SECONDS)
+        self._singles.advance(time.perf_counter() + HURRIED_SECONDS)
         return self._singles.baselines()
 
     def result(self) -> Result:
@@ -262,63 +232,30 @@ class Run:
         if found := search.policy():
             policy = self._describe(found, *self._assess(found))
             policy.seq = best.seq
-        cancelled, cut_short = self._interrupted == "cancelled", search.stop_reason is None
-        outcome = Outcome(problem, best, self.baselines(), self._held_out, cut_short, cancelled)
-        method = METHODS[self._spec.method]
-        can_refit = method.learns and not (method.is_per_row or cancelled)
-        without = without_each(problem, best.ensemble, search.recipe) if can_refit else {}
-        outcome.front = self._front(outcome, policy, without)
+        self._singles.advance(time.perf_counter() + HURRIED_SECONDS)
+        cancelled, paths = self._interrupted == "cancelled", None
+        outcome = Outcome(problem, search, self._singles, self._validation, best, cancelled)
+        without = without_each(outcome)
+        outcome.front = front(outcome, policy, without)
         decision = decide(self._incumbent, outcome) if self._incumbent else None
-        models = reasons(outcome, self._singles, without, decision)
-        paths = None
-        if not cancelled:  # which cannot wait for these passes over the rows
-            if_down = scores_if_down(problem, best.ensemble)
-            for own in models:
-                own.score_if_down = if_down.get(own.model)
-            if best.ensemble.stages:
-                rows = problem.library.rows
-                counts = problem.paths(best.ensemble, np.arange(rows)).most_common()
-                paths = [CascadePath(models=list(path), share=n / rows) for path, n in counts]
+        if best.ensemble.stages and not cancelled:  # which cannot wait for a pass over the rows
+            rows = problem.library.rows
+            counts = problem.paths(best.ensemble, np.arange(rows)).most_common()
+            paths = [CascadePath(models=list(path), share=n / rows) for path, n in counts]
         return Result(
             best=best,
             policy=policy,
             baselines=outcome.baselines,
             front=outcome.front,
             estimate=outcome.estimate,
-            models=models,
+            models=reasons(outcome, without, decision),
             decision=decision,
             conclusion=conclusion(outcome),
             findings=[
                 *deployability.of_dataset(self._findings, problem.limits),
                 *findings_of(outcome),
-                *deployability.of_early_stop(decision if cut_short else None),
+                *deployability.of_early_stop(decision if outcome.cut_short else None),
             ],
             corrections=outcome.corrections,
             paths=paths,
         )
-
-    def _front(
-        self, outcome: Outcome, policy: Snapshot | None, without: Mapping[int, tuple[Recipe, float]]
-    ) -> list[FrontPoint]:
-        problem, search, limits, best = (
-            self._problem,
-            self._search,
-            self._problem.limits,
-            outcome.best,
-        )
-        scored = [(policy.ensemble, policy.score)] if policy else []
-        if isinstance(search, PerRowSearch):
-            if outcome.cancelled:  # it cannot wait for a pass for each point
-                return cascade_front([(best.ensemble, best.score)], {})
-            others = [*map(problem.assess, search.trade_offs()[0]), *self._fixed_subsets()]
-            held_out = self._held_out.front_figures() if self._held_out else {}
-            return cascade_front([*others, *scored, (best.ensemble, best.score)], held_out)
-        scored += [point for model, point in without.items() if model not in limits.include]
-        subsets = search.alternatives()
-        if outcome.fell_back and search.best is not None:
-            subsets.append(search.best.members)
-        allowed = limits.allow_alone(self._singles.leader), limits.allow(limits.candidates)
-        baselines = compress(self._singles.baseline_recipes(), allowed)
-        seconds = _LATE_SECONDS if outcome.cut_short else math.inf
-        seconds = _HURRIED_SECONDS if outcome.cancelled else seconds
-        return front(problem, best, subsets, search.recipe, scored, baselines, seconds)

@@ -6,7 +6,7 @@ from qprune.engine.arrays import Floats
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import BatchScores
-from qprune.engine.run.scaling import ScaledMeasure, row_scales
+from qprune.engine.run.scaling import row_scales
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
@@ -41,7 +41,6 @@ def _answered(recipe: Recipe, batch: Library, spec: Spec) -> tuple[Library, Floa
     is_ranked = METRICS[spec.metric].area is not None
     if not len(labels) or (is_ranked and len(np.unique(labels)) < 2):
         return None
-    measure = Measure(batch, spec.metric)
-    if spec.scale_series and batch.groups is not None:
-        measure = ScaledMeasure(batch, spec.metric, row_scales(batch, spec.metric))
+    is_scaled = spec.scale_series and batch.groups is not None
+    measure = Measure(batch, spec.metric, row_scales(batch, spec.metric) if is_scaled else None)
     return batch, combined, measure.score_recipe(recipe, combined)

@@ -2,21 +2,25 @@
 
 import math
 
-from qprune.engine.numerals import number
+import numpy as np
+
+from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.results import FrontPoint
+from qprune.engine.results import FrontPoint, SingleBaseline
 from qprune.engine.run.outcome import Outcome
-from qprune.engine.run.price import price, saving
-from qprune.engine.run.scaling import ScaledProblem
+from qprune.engine.scoring import resampling
+from qprune.engine.scoring.folds import clusterings
+from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec.methods import METHODS
 
+_SEVERAL_TIMES = 3
 _SIMILAR_COST = 1.1
 """Without a budget, a fixed subset rivals a cascade at up to this many times its mean cost."""
 
 
 def conclusion(outcome: Outcome) -> str:
-    writers = _answer, _correction, _verdict, _gaps, _series, _scaling, price, _fixed_subset
+    writers = _answer, _correction, _verdict, _gaps, _series, _scaling, _price, _fixed_subset
     parts = [*(write(outcome) for write in writers), outcome.trade_off()]
     return " ".join(filter(None, [*parts, outcome.at_operating_point()[0]]))
 
@@ -38,10 +42,12 @@ def _answer(outcome: Outcome) -> str:
         return f"One model alone is the answer: {ensemble.members[0].model}."
     early = "The search was stopped early, so this is its best so far. " * outcome.cut_short
     if ensemble.stages and ensemble.worst_cost and ensemble.cost < ensemble.worst_cost:
+        whole = outcome.problem.limits.cost(outcome.problem.limits.members_of(ensemble))
         return (
             f"{early}The cascade deploys {ensemble.size} of the {models:,} models. A row costs "
             f"{number(ensemble.cost)} on average, and {number(ensemble.worst_cost)} at worst. "
-            f"{saving(outcome.problem, ensemble)}"
+            f"That saves {number(100 * (1 - ensemble.cost / whole), 3)}% of the {number(whole)} "
+            "that running them all would cost."
         )
     return f"{early}The ensemble runs {ensemble.size} of the {models:,} models."
 
@@ -62,8 +68,8 @@ def _verdict(outcome: Outcome) -> str:
     spec, estimate, ensemble = outcome.problem.spec, outcome.estimate, outcome.best.ensemble
     if estimate is None:
         obstacle = "the job was cancelled" if outcome.cancelled else "time ran out"
-        obstacle = outcome.held_out.obstacle if outcome.held_out else obstacle
-        missing = f" There is no estimate: {obstacle}." if spec.estimate else ""
+        why = outcome.validation.held_out.obstacle if outcome.validation else obstacle
+        missing = f" There is no estimate: {why}." if spec.estimate else ""
         return (
             f"Its {spec.metric} of {number(outcome.best.score)} is on the rows that chose it, "
             f"so expect a somewhat worse score on new rows.{missing}"
@@ -82,12 +88,13 @@ def _verdict(outcome: Outcome) -> str:
 
 
 def _gaps(outcome: Outcome) -> str:
-    if not (outcome.held_out and (own := outcome.held_out.without_gaps())):
+    if not (outcome.comparison and (figures := outcome.comparison.without_gaps())):
         return ""
+    model, absence, ours, theirs = figures
     return (
-        f"That comparison charges {own.model} for its gaps: it lacks "
-        f"{number(100 * own.absence, 3)}% of those rows, which are scored as a constant's. On "
-        f"the rows that it has, the ensemble has {outcome.against(own.score, own.model_score)}."
+        f"That comparison charges {model} for its gaps: it lacks "
+        f"{number(100 * absence, 3)}% of those rows, which are scored as a constant's. On "
+        f"the rows that it has, the ensemble has {outcome.against(ours, theirs)}."
     )
 
 
@@ -110,7 +117,7 @@ def _series(outcome: Outcome) -> str:
 
 
 def _scaling(outcome: Outcome) -> str:
-    if not isinstance(outcome.problem, ScaledProblem):
+    if outcome.problem.measure.scales is None:
         return ""
     return "In the overall scores, each series' errors are divided by its typical error."
 
@@ -145,6 +152,64 @@ def _fixed_subset(outcome: Outcome) -> str:
         f"A fixed subset does as well, and is simpler to deploy: `pick={rival.id}` costs "
         f"{number(rival.cost)} and has {figures}."
     )
+
+
+def _price(outcome: Outcome) -> str:
+    """The answer's cost beside the best single model's, if the dataset has costs."""
+    problem, best, estimate = outcome.problem, outcome.best, outcome.estimate
+    single = outcome.baselines.best_single
+    if not problem.library.costs or (cost := _mean_cost(problem, best.ensemble)) == single.cost:
+        return ""
+    times = f"{number(cost / single.cost, 3)} times as much as" if single.cost else "more than"
+    text = (
+        f"A row costs {times} with the best single model, {single.model}: "
+        f"{number_pair(cost, single.cost, 'against')}."
+    )
+    if not estimate or estimate.verdict != "unclear" or cost < _SEVERAL_TIMES * single.cost:
+        return text
+    text += " The rows show no clear gain for that price."
+    picks: dict[str, FrontPoint | SingleBaseline] = {point.id: point for point in outcome.front}
+    if problem.limits.allow_alone(problem.limits.positions[single.model]):
+        picks = {"best_single": single} | picks
+    costs = {name: _mean_cost(problem, pick.ensemble) for name, pick in picks.items()}
+    for name in sorted((name for name in picks if costs[name] < cost), key=costs.__getitem__):
+        pick = picks[name]
+        # The verdict has compared that model on held-out rows, where the answer is not flattered.
+        is_level = pick is single and problem.spec.baseline is None
+        if is_level or not _clearly_beats(problem, best.ensemble, pick.ensemble):
+            return (
+                f"{text} The cheapest choice that they cannot tell from it is `pick={name}`, which "
+                f"costs {number(costs[name])} and has {outcome.against(pick.score, best.score)} "
+                "on the uploaded rows."
+            )
+    return text
+
+
+def _mean_cost(problem: Problem, recipe: Recipe) -> float:
+    """On the uploaded rows. A recipe's own `cost` leaves out its stand-ins."""
+    if not recipe.stand_ins:
+        return recipe.cost
+    models = np.array([problem.limits.positions[own.model] for own in recipe.lineup])
+    ways, rows = np.unique(recipe.outcome(problem.columns).ran, axis=0, return_counts=True)
+    costs = [problem.limits.cost(tuple(models[way].tolist())) for way in ways]
+    return float(np.average(costs, weights=rows))
+
+
+def _clearly_beats(problem: Problem, ours: Recipe, theirs: Recipe) -> bool:
+    """Whether the gain's 95% interval is above 0, in a paired bootstrap of the uploaded rows."""
+    measure, library = problem.measure, problem.library
+    deployed = [measure.as_deployed(recipe, problem.combine(recipe)) for recipe in (ours, theirs)]
+    gain = measure.metric.gain(*map(measure.score_deployed, deployed))
+    first, second = (resampling.resampler(measure, own) for own in deployed)
+    random = np.random.default_rng(problem.spec.seed)
+    for clusters in clusterings(library, np.arange(library.rows)):
+        units = int(clusters.max()) + 1
+        drawn = (resampling.draw_with_replacement(random, units) for _ in range(resampling.SAMPLES))
+        samples = (counts[:, clusters] for counts in drawn)
+        spread = np.nanstd([first(counts)[0] - second(counts)[0] for counts in samples], ddof=1)
+        if gain <= resampling.margin_of_error(spread, units, 0.975):
+            return False
+    return True
 
 
 def _rival(outcome: Outcome) -> str:

@@ -18,7 +18,7 @@ def findings_of(outcome: Outcome) -> Iterator[Finding]:
     yield from _of_scores(outcome)
     yield from _of_cost(outcome)
     yield from _of_benched(outcome)
-    coverage = outcome.held_out.coverage if outcome.held_out else None
+    coverage = outcome.comparison.coverage if outcome.comparison else None
     if coverage and (levels := coverage.far_off()):
         others = f" So are {len(levels) - 1} more levels." if len(levels) > 2 else ""
         others = f" So is the level {levels[1].level:g}." if len(levels) == 2 else others

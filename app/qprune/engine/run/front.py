@@ -2,17 +2,24 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Mapping
+from itertools import compress
 
 import numpy as np
 
 from qprune.engine.arrays import Members
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import FrontPoint, Snapshot
+from qprune.engine.run.estimate import fixed_subsets
+from qprune.engine.run.outcome import Outcome
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.search import PerRowSearch
 from qprune.engine.spec.fit_size import CACHED_NUMBERS, FitSize
 
+HURRIED_SECONDS = 0.15
+"""For each of the single models' scores and the front, when a cancel cannot wait for them."""
+_LATE_SECONDS = 1.0
+"""For the front, which may have to refit its ensembles, when the search ran out of time."""
 _MOST_VALUES = 5e7
 """Predictions to read for the whole front. Past that it is thinned, to keep a cancel quick."""
 _MOST_MEMBERS = 2000
@@ -21,26 +28,22 @@ _TIE = 1e-12
 
 
 def front(
-    problem: Problem,
-    best: Snapshot,
-    subsets: Iterable[Members],
-    recipe: Callable[[Members], Recipe],
-    scored: Sequence[tuple[Recipe, float]],
-    baselines: Iterable[tuple[Recipe, float]],
-    seconds: float,
+    outcome: Outcome, policy: Snapshot | None, without: Mapping[int, tuple[Recipe, float]]
 ) -> list[FrontPoint]:
     """The best of each size as `size-N`, then any others that nothing cheaper beats as `cost-N`.
 
-    `scored` are the result's other ensembles. One of them, or a baseline, takes the place of a
-    point of its size that it beats. The larger `subsets` are left out if `seconds` pass.
+    The policy, a baseline or the answer `without` a member replaces a point that it beats.
     """
-    merit, deadline = problem.measure.merit, time.perf_counter() + seconds
-    chosen = {member.model for member in best.ensemble.members}
-    others = [s for s in dict.fromkeys(subsets) if {problem.limits.names[m] for m in s} != chosen]
-    in_time = takewhile(lambda _: time.perf_counter() < deadline, _thinned(problem, others))
-    points = [problem.assess(recipe(members)) for members in in_time] + list(scored)
-    points.sort(key=lambda point: -merit(point[1]))
+    problem, search, best = outcome.problem, outcome.search, outcome.best
+    limits, merit = problem.limits, problem.measure.merit
+    scored = [(policy.ensemble, policy.score)] if policy else []
+    if isinstance(search, PerRowSearch):
+        return _cascade_front(outcome, search, scored)
+    scored += [point for model, point in without.items() if model not in limits.include]
+    points = sorted([*_alternatives(outcome), *scored], key=lambda point: -merit(point[1]))
     points.insert(0, (best.ensemble, best.score))
+    allowed = limits.allow_alone(outcome.singles.leader), limits.allow(limits.candidates)
+    baselines = compress(outcome.singles.baseline_recipes(), allowed)
 
     by_size = {ensemble.size: (ensemble, score) for ensemble, score in reversed(points)}
     for rival, score in (*scored, *baselines):
@@ -58,24 +61,38 @@ def front(
                 record = merit(point[1])
                 if point != by_size[point[0].size]:
                     named[f"cost-{len(named) - len(by_size) + 1}"] = point
-    return [_point(name, *point) for name, point in named.items()]
+    return [FrontPoint.of(name, *point) for name, point in named.items()]
 
 
-def cascade_front(
-    points: Iterable[tuple[Recipe, float]], held_out: Mapping[Recipe, tuple[float, float]]
+def _cascade_front(
+    outcome: Outcome, search: PerRowSearch, scored: list[tuple[Recipe, float]]
 ) -> list[FrontPoint]:
     """`cascade-N` and then `fixed-N`, each in rising order of cost, with any held-out figures."""
-    scores, front = dict(points), []
+    problem, scores, held_out, front = outcome.problem, {}, {}, []
+    if not outcome.cancelled:  # which cannot wait for a pass for each point
+        fixed = fixed_subsets(problem, outcome.search, outcome.singles.leader)
+        scores = dict([*map(problem.assess, search.trade_offs()[0]), *fixed, *scored])
+        held_out = outcome.validation.front_figures() if outcome.validation else {}
+    scores[outcome.best.ensemble] = outcome.best.score
     for kind, has_stages in ("cascade", True), ("fixed", False):
         recipes = sorted((r for r in scores if bool(r.stages) == has_stages), key=lambda r: r.cost)
         for number, recipe in enumerate(recipes, 1):
-            front.append(point := _point(f"{kind}-{number}", recipe, scores[recipe]))
+            front.append(point := FrontPoint.of(f"{kind}-{number}", recipe, scores[recipe]))
             point.held_out_score, point.held_out_cost = held_out.get(recipe, (None, None))
     return front
 
 
-def _point(name: str, recipe: Recipe, score: float) -> FrontPoint:
-    return FrontPoint(id=name, size=recipe.size, cost=recipe.cost, score=score, ensemble=recipe)
+def _alternatives(outcome: Outcome) -> Iterator[tuple[Recipe, float]]:
+    """The search's other subsets. A job that must end soon leaves out the larger ones."""
+    problem, search, subsets = outcome.problem, outcome.search, outcome.search.alternatives()
+    if outcome.fell_back and search.best is not None:
+        subsets.append(search.best.members)
+    chosen = set(problem.limits.members_of(outcome.best.ensemble))
+    seconds = _LATE_SECONDS if outcome.cut_short else math.inf
+    deadline = time.perf_counter() + (HURRIED_SECONDS if outcome.cancelled else seconds)
+    for members in _thinned(problem, [s for s in dict.fromkeys(subsets) if set(s) != chosen]):
+        if time.perf_counter() < deadline:
+            yield problem.assess(search.recipe(members))
 
 
 def _thinned(problem: Problem, subsets: list[Members]) -> list[Members]:

@@ -1,40 +1,39 @@
 """How a run ended: what its conclusion, findings, reasons and decision are drawn from."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from qprune.engine.numerals import number, number_pair
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Achieved, Baselines, ClassChange, FrontPoint, Snapshot
-from qprune.engine.run.estimate import HeldOutEstimate
+from qprune.engine.results import Achieved, ClassChange, FrontPoint, Snapshot
+from qprune.engine.run.estimate import CrossValidation
+from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.search import Search
 from qprune.engine.spec.operating_point import rule_of
 
 _MOST_CHANGES = 10
 
 
+@dataclass
 class Outcome:
-    """How a run ended. `held_out` is its estimate, if that is done."""
+    problem: Problem
+    search: Search
+    singles: SingleModelScores
+    validation: CrossValidation | None
+    """None unless it is done."""
+    best: Snapshot
+    cancelled: bool
+    front: list[FrontPoint] = field(default_factory=list)
 
-    front: list[FrontPoint]
-
-    def __init__(
-        self,
-        problem: Problem,
-        best: Snapshot,
-        baselines: Baselines,
-        held_out: HeldOutEstimate | None,
-        cut_short: bool,
-        cancelled: bool,
-    ) -> None:
-        self.problem, self.best, self.baselines = problem, best, baselines
-        self.held_out, self.cut_short, self.cancelled = held_out, cut_short, cancelled
-        self.estimate = held_out.estimate() if held_out else None
-        self.comparison = held_out.comparison if held_out else None
+    def __post_init__(self) -> None:
+        self.baselines, self.cut_short = self.singles.baselines(), self.search.stop_reason is None
+        self.comparison = self.validation.comparison if self.validation else None
+        self.estimate = self.comparison.estimate if self.comparison else None
         self.fell_back = bool(self.estimate and self.estimate.fell_back)
-        self.corrections = _class_changes(problem, best.ensemble)
+        self.corrections = _class_changes(self.problem, self.best.ensemble)
 
     def against(self, ours: float, theirs: float) -> str:
         """Two scores, for a sentence."""
@@ -94,12 +93,8 @@ def _class_changes(problem: Problem, recipe: Recipe) -> list[ClassChange] | None
 
 
 def _describe(figures: Achieved) -> str:
-    names = {
-        "cost": "a mean cost",
-        "precision": "a precision",
-        "recall": "a recall",
-        "alert_rate": "an alert rate",
-    }
-    values = {text: getattr(figures, field) for field, text in names.items()}
-    *first, last = (f"{text} of {number(v, 3)}" for text, v in values.items() if v is not None)
+    names = "a mean cost", "a precision", "a recall", "an alert rate"
+    values = figures.cost, figures.precision, figures.recall, figures.alert_rate
+    pairs = zip(names, values, strict=True)
+    *first, last = (f"{text} of {number(v, 3)}" for text, v in pairs if v is not None)
     return f"{', '.join(first)} and {last}" if first else last

@@ -1,7 +1,7 @@
 """What the predictions show of each model: what a member adds, and which others copy one."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from qprune.engine.reasons import STOPPED_EARLY, model_reasons
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Decision, ModelReason
 from qprune.engine.run.outcome import Outcome
-from qprune.engine.run.scaling import ScaledProblem
-from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec.fit_size import MOST_WORK_AT_ONCE, FitSize
 from qprune.engine.spec.methods import METHODS
@@ -24,17 +22,22 @@ _NEAR = 0.01
 """A near-copy differs from a member by less than this share of the member's squared error."""
 
 
-def without_each(
-    problem: Problem, ensemble: Recipe, recipe: Callable[[Members], Recipe]
-) -> dict[int, tuple[Recipe, float]]:
-    """For each member, the others as `recipe` refits them. Empty if that would take long."""
-    members = problem.limits.members_of(ensemble)
-    if len(members) == 1 or not _refits_quickly(problem, len(members)):
+def without_each(outcome: Outcome) -> dict[int, tuple[Recipe, float]]:
+    """For each member, the others as the search refits them. Empty if that would take long."""
+    problem, method = outcome.problem, METHODS[outcome.problem.spec.method]
+    if not method.learns or method.is_per_row or outcome.cancelled:
         return {}
-    return {out: problem.assess(recipe(tuple(m for m in members if m != out))) for out in members}
+    members = problem.limits.members_of(outcome.best.ensemble)
+    # To leave a member out, the `logistic` combiner fits each of the later ones again.
+    work = FitSize.of(problem.summary, len(members)).work * len(members) ** 2 / 2
+    is_slow = problem.spec.params.get("combiner") == "logistic" and work > 4 * MOST_WORK_AT_ONCE
+    if is_slow or not 1 < len(members) <= _MOST_TO_LEAVE_OUT:
+        return {}
+    rests = {out: tuple(m for m in members if m != out) for out in members}
+    return {out: problem.assess(outcome.search.recipe(rest)) for out, rest in rests.items()}
 
 
-def scores_if_down(problem: Problem, ensemble: Recipe) -> dict[str, float]:
+def _scores_if_down(problem: Problem, ensemble: Recipe) -> dict[str, float]:
     """For each member, the score of the recipe as it stands on rows that lack that model."""
     if len(ensemble.members) > _MOST_TO_LEAVE_OUT:
         return {}
@@ -50,17 +53,13 @@ def scores_if_down(problem: Problem, ensemble: Recipe) -> dict[str, float]:
 
 
 def reasons(
-    outcome: Outcome,
-    singles: SingleModelScores,
-    without: Mapping[int, tuple[Recipe, float]],
-    decision: Decision | None,
+    outcome: Outcome, without: Mapping[int, tuple[Recipe, float]], decision: Decision | None
 ) -> list[ModelReason]:
     """`without` is from `without_each`. A member that it lacks is described by its weight."""
     problem, best, limits = outcome.problem, outcome.best, outcome.problem.limits
     members, cut_short = limits.members_of(best.ensemble), outcome.cut_short
-    weighed = METHODS[problem.spec.method].weighs_every_model and not (
-        cut_short or outcome.fell_back
-    )
+    is_as_found = not (cut_short or outcome.fell_back)
+    weighed = is_as_found and METHODS[problem.spec.method].weighs_every_model
     if outcome.fell_back:
         passed_over = "Left out: on held-out rows, one model did better than the ensemble."
     elif weighed:
@@ -84,9 +83,13 @@ def reasons(
         is_harmful = problem.metric.gain(score, best.score) > 1e-9 * abs(score)
         if is_harmful and model not in limits.include:
             measured[model] += f" It stays because {_why_it_stays(problem, decision, cut_short)}."
-    scores = singles.scores.tolist()
-    lead = scores[singles.leader]
-    return model_reasons(problem.spec, limits, best.ensemble, scores, lead, measured, passed_over)
+    scores = outcome.singles.scores.tolist()
+    lead = scores[outcome.singles.leader]
+    models = model_reasons(problem.spec, limits, best.ensemble, scores, lead, measured, passed_over)
+    if_down = {} if outcome.cancelled else _scores_if_down(problem, best.ensemble)
+    for reason in models:
+        reason.score_if_down = if_down.get(reason.model)
+    return models
 
 
 def _why_it_stays(problem: Problem, decision: Decision | None, cut_short: bool) -> str:
@@ -100,14 +103,6 @@ def _why_it_stays(problem: Problem, decision: Decision | None, cut_short: bool) 
     return "`auto` chooses by a blend of many models, which is less noisy than this score"
 
 
-def _refits_quickly(problem: Problem, members: int) -> bool:
-    """To leave a member out, the `logistic` combiner fits each of the later ones again."""
-    if problem.spec.params.get("combiner") != "logistic":
-        return members <= _MOST_TO_LEAVE_OUT
-    work = FitSize.of(problem.summary, members).work * members**2 / 2
-    return members <= _MOST_TO_LEAVE_OUT and work <= 4 * MOST_WORK_AT_ONCE
-
-
 def _originals(problem: Problem, members: Members) -> dict[int, int]:
     """For each near-copy, its member, judged on an even sample of the rows that have weight."""
     library, at = problem.library, list(members)
@@ -115,7 +110,7 @@ def _originals(problem: Problem, members: Members) -> dict[int, int]:
     even = slice(None, None, max(1, len(rows) * problem.predictions[0, 0].size // _COMPARED_VALUES))
     sample, is_every_row = rows[even], len(rows) == library.rows
     truth = problem.task.targets(library.labels[sample], math.prod(library.row_shape))
-    scales = problem.scales[sample, None] if isinstance(problem, ScaledProblem) else None
+    scales = None if problem.measure.scales is None else problem.measure.scales[sample, None]
 
     def errors(models: Ints) -> Floats:
         chosen = problem.predictions[(models, even) if is_every_row else np.ix_(models, sample)]

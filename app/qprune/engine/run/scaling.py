@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints
+from qprune.engine.arrays import Floats
 from qprune.engine.library import Library
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.measure import Measure
@@ -12,7 +12,6 @@ from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec.methods import parse_params
 from qprune.engine.spec.metrics import METRICS
 from qprune.engine.spec.params import AutoParams
-from qprune.engine.spec.scale_series import error_power
 from qprune.engine.summary import summarise
 from qprune.engine.tasks import TASKS
 
@@ -20,15 +19,6 @@ _LEAST_SCALE = 1e-12
 """As a share of the largest. Squared, it still fits the float32 in which `auto` holds weights."""
 _ROUNDING = 1e-9
 """An error below this share of a series' labels is none."""
-
-
-class ScaledMeasure(Measure):
-    """The metric of errors that are divided by their row's scale."""
-
-    def __init__(self, library: Library, metric: str, scales: Floats) -> None:
-        super().__init__(library, metric)
-        # `total_weight` stays, so that the score has no unit.
-        self.weights = self.weights / scales ** error_power(self.metric, self.task)
 
 
 class ScaledProblem(Problem):
@@ -40,12 +30,12 @@ class ScaledProblem(Problem):
     def __init__(self, unscaled: Problem, scales: Floats) -> None:
         self.unscaled, self.scales = unscaled, scales
         library, task = unscaled.library, unscaled.task
-        weights = ScaledMeasure(library, task.loss, scales).weights
+        weights = Measure(library, task.loss, scales).weights
         weighted = replace(library, weights=weights * (library.row_weights.sum() / weights.sum()))
         super().__init__(
             weighted, summarise(weighted), unscaled.spec, unscaled.max_states, unscaled.threads
         )
-        self.measure = ScaledMeasure(library, unscaled.measure.metric.name, scales)
+        self.measure = Measure(library, unscaled.measure.metric.name, scales)
 
 
 def scaled(problem: Problem) -> Problem:
@@ -81,16 +71,6 @@ def for_search(problem: Problem) -> Problem:
     return problem.changed(divided)
 
 
-def measure_on(problem: Problem, rows: Ints) -> Measure:
-    """The problem's measure on some of its rows, which may repeat."""
-    library, metric = unscaled(problem).library, problem.metric.name
-    weights = None if library.weights is None else library.weights[rows]
-    labelled = replace(library, labels=library.labels[rows], weights=weights)
-    if isinstance(problem, ScaledProblem):
-        return ScaledMeasure(labelled, metric, problem.scales[rows])
-    return Measure(labelled, metric)
-
-
 def row_scales(library: Library, metric: str) -> Floats:
     """[rows]: the median over the models of their MAE, or RMSE, on each row's series.
 
@@ -99,7 +79,7 @@ def row_scales(library: Library, metric: str) -> Floats:
     """
     assert library.groups is not None
     task, weights, labels = TASKS[library.task], library.relative_weights, library.labels
-    power, series = error_power(METRICS[metric], task), library.groups
+    power, series = METRICS[metric].error_power, library.groups
     totals = np.bincount(series, weights)
 
     def mean_size(values: Floats) -> Floats:

@@ -1,12 +1,13 @@
 """A measure: one metric, bound to one set of labels."""
 
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, OneHot, Predictions
+from qprune.engine.arrays import Floats, Ints, OneHot, Predictions
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.row_metrics import RowMetrics
@@ -17,22 +18,33 @@ from qprune.engine.tasks import TASKS
 
 
 class Measure:
-    """Scores float64 predictions that are shaped like one model's in the library."""
+    """Scores float64 predictions that are shaped like one model's in the library.
 
-    def __init__(self, library: Library, metric: str) -> None:
+    With `scales`, each row's error is divided by its scale.
+    """
+
+    def __init__(self, library: Library, metric: str, scales: Floats | None = None) -> None:
+        self._library, self.scales = library, scales
         self.metric, self.task = METRICS[metric], TASKS[library.task]
         self.labels = np.array(library.labels)
-        self.quantiles = library.quantiles
         self.rows = RowMetrics(library)
         # Scaling by a power of two is exact, and keeps products of sums within range.
         self.weights = np.ldexp(library.row_weights, 1 - np.frexp(library.row_weights.max())[1])
         self.row_weights = self.weights
-        """Those that add up to `total_weight`, even if a subclass scales `weights`."""
+        """Those that add up to `total_weight`, which `scales` leave alone."""
         self.total_weight = float(self.weights.sum())
+        if scales is not None:
+            self.weights = self.weights / scales**self.metric.error_power
         if self.task.has_classes:
             self.support = np.bincount(self.labels, self.weights, len(library.classes))
         self.tunes_threshold = self.metric.tunes_threshold and self.task.has_threshold
         self.judges_decisions = self.task.has_classes and not self.metric.needs_probabilities
+
+    def on_rows(self, rows: Ints) -> "Measure":
+        library, scales = self._library, None if self.scales is None else self.scales[rows]
+        weights = None if library.weights is None else library.weights[rows]
+        labelled = replace(library, labels=library.labels[rows], weights=weights)
+        return Measure(labelled, self.metric.name, scales)
 
     def repeated(self, counts: Floats) -> Self:
         """The measure in which each row counts this many times."""
@@ -113,8 +125,8 @@ class Measure:
     def constant(self) -> Floats:
         """The best prediction for one row that no model informs."""
         targets, weights = self.rows.targets, self.weights
-        if self.task.has_levels or self.metric.favours_median:
-            at = np.array(self.quantiles or 0.5)
+        if self.metric.error_power == 1:
+            at = np.array(self._library.quantiles or 0.5)
             return np.asarray(np.quantile(targets, at, weights=weights, method="inverted_cdf"))
         if self.task.sums_to_one:
             return self.support / self.total_weight

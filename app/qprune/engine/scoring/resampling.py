@@ -1,9 +1,10 @@
 """Scores in bootstrap samples, which weigh each row by how often it was drawn."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.special import stdtrit  # `scipy.stats` takes far longer to import
 
 from qprune.engine.arrays import Bools, Floats, Ints, Predictions
 from qprune.engine.scoring.measure import Measure
@@ -12,6 +13,7 @@ from qprune.engine.spec.metrics import roc_auc
 Resampler: TypeAlias = Callable[[Floats], list[float]]
 """The scores of fixed predictions, given [samples, rows]: how many times each row counts."""
 
+SAMPLES = 200
 _MANY_UNITS = 1000
 _MANY_OF_A_CLASS = 100
 
@@ -44,6 +46,11 @@ def draw_double_or_nothing(random: np.random.Generator, units: int, samples: int
     """
     bits = np.frombuffer(random.bytes(samples * (units // 8 + 1)), np.uint8).reshape(samples, -1)
     return (2 * np.unpackbits(bits, 1, units)).astype(np.float64)
+
+
+def margin_of_error(spread: Any, units: Any, confidence: float) -> Any:
+    """From the standard deviation of a score in bootstrap samples of so many units."""
+    return stdtrit(units - 1, confidence) * (spread * np.sqrt(units / (units - 1)))
 
 
 def resampler(measure: Measure, deployed: Predictions, *, is_large: bool = False) -> Resampler:

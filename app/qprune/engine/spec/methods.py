@@ -21,9 +21,9 @@ from qprune.engine.spec.params import (
     LatticeParams,
     Params,
     StackingParams,
+    for_scaled_series,
 )
 from qprune.engine.spec.recipes import check_recipes
-from qprune.engine.spec.scale_series import for_scaled_series
 from qprune.engine.spec.working_memory import Shape
 from qprune.engine.summary import Summary
 from qprune.engine.tasks import TASKS

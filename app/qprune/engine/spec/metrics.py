@@ -76,6 +76,11 @@ class Metric(BaseModel, frozen=True):
             )
         return None
 
+    @property
+    def error_power(self) -> int:
+        """1 for a loss that grows as the error does, and 2 for one that grows as its square."""
+        return 1 if self.favours_median or self.tasks == _QUANTILES else 2
+
     def gain(self, score: Any, over: Any) -> Any:
         """How much better one score is than another."""
         return score - over if self.higher_is_better else over - score

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from qprune.engine.recipe.combiners import COMBINERS
+from qprune.engine.spec import Spec
+from qprune.engine.spec.metrics import Metric
 from qprune.engine.summary import Summary
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
@@ -186,3 +188,27 @@ def _check_combiner(
     if misfit := COMBINERS[combiner].misfit(task):
         others = [name for name in choices if not COMBINERS[name].misfit(task)]
         raise InputError(f"`params.combiner`: {combiner!r} {misfit}. Use one of {listing(others)}.")
+
+
+def for_scaled_series(params: Params, spec: Spec, summary: Summary, metric: Metric) -> Params:
+    """The resolved parameters of a spec that sets `scale_series`, or why it cannot."""
+    if summary.classes:
+        raise InputError(
+            f"`scale_series` is for regression and quantiles, and this is a {summary.task} task. "
+            "Leave it out. To make the groups count equally, give the rows weights."
+        )
+    if not summary.has_groups:
+        raise InputError(
+            "`scale_series` needs series, and the dataset has no groups. Upload it with the "
+            "series' column as `group_column`, or leave `scale_series` out."
+        )
+    if not isinstance(params, AutoParams):
+        return params
+    if spec.params.get("combiner") is None:  # one intercept cannot suit series of every size
+        return params.model_copy(update={"combiner": "convex"})
+    if COMBINERS[spec.params["combiner"]].recalibrates and metric.error_power == 1:
+        raise InputError(
+            f"`params.combiner`: {params.combiner!r} cannot be fitted to scaled series under "
+            f"{metric.name!r}. Leave it out for a weighted average, or leave out `scale_series`."
+        )
+    return params
