@@ -48,7 +48,7 @@ def test_a_forgotten_fit_comes_back_bit_for_bit(task, monkeypatch):
     forgetful = combiner_of(library)
     for members in [(3, 1, 4), (0, 2, 5), (3,)]:
         forgetful.combine(members)
-    assert len(forgetful.state()["sizes"]) == 2
+    assert len(forgetful.state()["subsets"]) == 2
     assert forgetful.recipe((3, 1, 4, 0)) == expected
 
 

@@ -56,4 +56,4 @@ def test_accuracies_along_a_walk_are_those_of_its_subsets(name):
     library = make_library(decimals=1, weights=np.random.default_rng(0).exponential(size=200))
     combiner, walk = averaging(library, name), (4, 1, 3, 0, 5)
     expected = [twins.score(library, "accuracy", combiner.combine(walk[:k])) for k in (2, 3, 4, 5)]
-    assert combiner.accuracies_along(walk, 1) == pytest.approx(expected)
+    assert combiner.merits_along(walk, 1) == pytest.approx(expected)

@@ -4,11 +4,14 @@ import numpy as np
 import pytest
 
 from qprune.engine.scoring.measure import Measure
-from qprune.engine.searches.baselines.additions import scores_with_each
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.baselines.forward_selection import ForwardSelection
 from qprune.engine.spec.metrics import METRICS
+from qprune.engine.spec.params import ForwardSelectionParams
 from qprune.engine.summary import summarise
 from tests import twins
 from tests.libraries import make_library
+from tests.runs import resolved
 
 CASES = [(task, name) for name, metric in METRICS.items() for task in metric.tasks]
 WEIGHTS = {
@@ -84,8 +87,9 @@ def test_scores_at_upload_agree_with_scikit_learn(task):
 )
 def test_scoring_many_means_at_once_agrees_with_scikit_learn(task, metric, weights):
     library = make_library(task, rows=80, weights=WEIGHTS[weights])
-    total = library.predictions[:2].sum(0, dtype=float)
-    ours = scores_with_each(Measure(library, metric), total, 3, library.predictions, np.arange(6))
+    problem = Problem(library, summarise(library), resolved(library, metric=metric))
+    search = ForwardSelection(problem, ForwardSelectionParams(), None)
+    ours = [-score for score in search.scores_with_each([0, 1], list(range(6)))]
     expected = [twins.score(library, metric, twins.mean(library, [0, 1, m])) for m in range(6)]
     assert ours == pytest.approx(expected)
 

@@ -9,15 +9,14 @@ import numpy as np
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.combiners.binary_fit import WarmStart, fit_binary, warm_start
-from qprune.engine.combiners.newton_fit import NewtonFit, predict, ridge_penalty
-from qprune.engine.library import Library
+from qprune.engine.combiners.newton_fit import NewtonFit, ridge_penalty
+from qprune.engine.combiners.scorer import Scorer
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.spec.fit_size import CACHED_NUMBERS, FitSize
-from qprune.engine.tasks import TASKS
 
 
-class Logistic:
+class Logistic(Scorer):
     """Fits a subset from its parent's coefficients.
 
     A fit therefore depends only on the members and their order. One that has left the cache is
@@ -25,35 +24,31 @@ class Logistic:
     """
 
     def __init__(self, problem: Problem, name: str, state: State | None) -> None:
-        self._problem = problem
+        super().__init__(problem, name)
         self._fits: OrderedDict[Members, Floats] = OrderedDict()
         self._cached_numbers = 0
         self._warm_starts: dict[Members, WarmStart] = {}
-        self._unfinished: tuple[Members, NewtonFit] | None = None
         self._first = max(1, len(problem.limits.include))
         """The size of the subsets that are fitted from zeros."""
-        self._size = FitSize.of(problem.summary, 0)
-        if state is None:
-            return
-        if len(state["sizes"]):
-            members = np.split(state["members"], np.cumsum(state["sizes"])[:-1])
+        self._unfinished = NewtonFit(problem, state["fit"]) if state and state["fit"] else None
+        if state and state["subsets"]:
             fits = np.split(state["fits"], np.cumsum(state["lengths"])[:-1])
-            for subset, beta in zip(members, fits, strict=True):
-                self._cache(tuple(subset.tolist()), beta)
-        if "unfinished" in state:
-            waiting = tuple(state["unfinished"]["members"])
-            self._unfinished = waiting, NewtonFit(problem, waiting, state["unfinished"]["fit"])
+            for subset, beta in zip(state["subsets"], fits, strict=True):
+                self._cache(tuple(subset), beta)
+
+    def is_quick(self, members: Members) -> bool:
+        return FitSize.of(self._problem.summary, len(members)).is_small
 
     def prepare(self, members: Members, deadline: float) -> bool:
         """Fit until at most one small fit is left to make for `members`. False if time runs out."""
-        goal = members[:-1] if self.is_small(members) else members
+        goal = members[:-1] if self.is_quick(members) else members
         if goal in self._fits or (goal != members and len(goal) < self._first):
             return True
         size = len(goal)
         while size > self._first and goal[: size - 1] not in self._fits:
             size -= 1
         for end in range(size, len(goal) + 1):
-            if self.is_small(goal[:end]):
+            if self.is_quick(goal[:end]):
                 self._fit_small(goal[:end])
             elif not self._fit_large(goal[:end], deadline):
                 return False
@@ -63,9 +58,9 @@ class Logistic:
 
     def combine(self, members: Members) -> Floats:
         self.prepare(members, math.inf)
-        if self.is_small(members):
+        if self.is_quick(members):
             return self._fit_small(members)
-        return predict(self._problem, members, self._fits[members])
+        return _predict(self._problem, members, self._fits[members])
 
     def recipe(self, members: Members) -> Recipe:
         if members not in self._fits:
@@ -73,24 +68,12 @@ class Logistic:
         return linear_recipe(self._problem, members, self._fits[members])
 
     def state(self) -> State:
-        state: State = {
-            "members": np.array([m for members in self._fits for m in members], np.int32),
-            "sizes": np.array([len(members) for members in self._fits]),
+        return {
+            "subsets": list(self._fits),
             "fits": np.concatenate(list(self._fits.values()) or [np.empty(0)]),
-            "lengths": np.array([len(beta) for beta in self._fits.values()]),
+            "lengths": [len(beta) for beta in self._fits.values()],
+            "fit": self._unfinished and self._unfinished.state,
         }
-        if self._unfinished:
-            state["unfinished"] = {"members": self._unfinished[0], "fit": self._unfinished[1].state}
-        return state
-
-    def is_small(self, members: Members) -> bool:
-        return FitSize(self._size.rows, len(members), self._size.outputs).is_small
-
-    def _parents_fit(self, members: Members) -> Floats | None:
-        if len(members) <= self._first:
-            return None
-        self._fits.move_to_end(members[:-1])
-        return self._fits[members[:-1]]
 
     def _fit_small(self, members: Members) -> Floats:
         problem, beta = self._problem, self._start(members)
@@ -105,43 +88,35 @@ class Logistic:
                 warm = warm_start(p, models, weights, beta)
             combined = fit_binary(p, models, targets, weights, beta, warm)
         else:
-            fit = NewtonFit(problem, members, NewtonFit.begin(beta))
-            while not fit.done:
-                fit.advance()
-            beta, combined = fit.beta, predict(problem, members, fit.beta)
+            fit = NewtonFit.begin(problem, members, beta)
+            fit.advance(math.inf)
+            beta, combined = fit.beta, _predict(problem, members, fit.beta)
         self._cache(members, beta)
         return combined
 
     def _start(self, members: Members) -> Floats:
         """The parent's coefficients, and zeros for the last member."""
-        beta = zero_coefficients(self._problem.library, len(members))
-        if (of_parent := self._parents_fit(members)) is not None:
-            beta[: len(of_parent)] = of_parent
+        beta, parent = zero_coefficients(self._problem, len(members)), members[:-1]
+        if len(members) > self._first:
+            self._fits.move_to_end(parent)  # so that the cache keeps it for its next child
+            beta[: len(self._fits[parent])] = self._fits[parent]
         return beta
 
     def _fit_large(self, members: Members, deadline: float) -> bool:
-        if self._unfinished and self._unfinished[0] == members:
-            large = self._unfinished[1]
-        else:
-            large = NewtonFit(self._problem, members, NewtonFit.begin(self._start(members)))
-        large.advance()
-        while not large.done and time.perf_counter() < deadline:
-            large.advance()
-        if not large.done:
-            self._unfinished = members, large
-            return False
-        if self._unfinished and self._unfinished[1] is large:
+        fit = self._unfinished
+        if fit is None or tuple(fit.state["members"]) != members:
+            fit = self._unfinished = NewtonFit.begin(self._problem, members, self._start(members))
+        fit.advance(deadline)
+        if fit.done:
+            self._cache(members, fit.beta)
             self._unfinished = None
-        self._parents_fit(members)  # so that the cache keeps the parent for its next child
-        self._cache(members, large.beta)
-        return True
+        return fit.done
 
     def _warm_start(self, parent: Members, beta: Floats) -> WarmStart:
         if parent not in self._warm_starts:
-            weights = self._problem.fitting_weights
+            predictions, weights = self._problem.predictions, self._problem.fitting_weights
             if len(self._warm_starts) * (len(weights) + beta.size**2) > CACHED_NUMBERS:
                 self._warm_starts.clear()
-            predictions = self._problem.predictions
             self._warm_starts[parent] = warm_start(predictions, np.array(parent), weights, beta)
         return self._warm_starts[parent]
 
@@ -153,12 +128,19 @@ class Logistic:
             self._cached_numbers -= self._fits.popitem(last=False)[1].size
 
 
-def zero_coefficients(library: Library, members: int) -> Floats:
+def zero_coefficients(problem: Problem, members: int) -> Floats:
     """The intercept comes first. For multiclass the shape is [1 + members · classes, classes]."""
-    classes = len(library.classes)
-    return np.zeros(
-        (members * classes + 1, classes) if TASKS[library.task].link == "softmax" else members + 1
-    )
+    size = FitSize.of(problem.summary, members)
+    return np.zeros((size.inputs, size.outputs) if problem.task.link == "softmax" else size.inputs)
+
+
+def _predict(problem: Problem, members: Members, beta: Floats) -> Floats:
+    """The predictions of coefficients, a member at a time."""
+    slopes = beta[1:].reshape(len(members), -1, beta[0].size)
+    logits = np.tile(beta[0], (problem.library.rows, 1))
+    for model, of_model in zip(members, slopes, strict=True):
+        logits += problem.predictions[model].reshape(len(logits), -1) @ of_model
+    return problem.task.from_link(logits if beta.ndim > 1 else logits[:, 0])
 
 
 def _ridge(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -4,6 +4,9 @@ Conjugate gradients find each step, a block of rows at a time. So neither the He
 the members' predictions is held, and the fit can stop after any block and go on exactly.
 """
 
+import time
+from typing import Self
+
 import numpy as np
 
 from qprune.engine.arrays import Floats, Members
@@ -28,9 +31,9 @@ class NewtonFit:
     Inputs and predictions have the rows last, so that sums over the classes are quick.
     """
 
-    def __init__(self, problem: Problem, members: Members, state: State) -> None:
-        self._problem, self._members, self.state = problem, np.array(members), state
-        self._size = FitSize.of(problem.summary, len(members))
+    def __init__(self, problem: Problem, state: State) -> None:
+        self._problem, self._members, self.state = problem, np.array(state["members"]), state
+        self._size = FitSize.of(problem.summary, len(self._members))
         self._link, self._weights = problem.task.link, problem.fitting_weights
         self._block_rows = self._size.rows if self._size.is_small else self._size.block_rows
         self._kept: Floats | None = None
@@ -44,10 +47,11 @@ class NewtonFit:
             self._unit, self._typical_curvature = float(labels[self._weights > 0].std()) or 1.0, 1.0
         self._penalty[0] = 0 if self._link == "identity" else INTERCEPT_RIDGE
 
-    @staticmethod
-    def begin(beta: Floats) -> State:
-        """The state of a fit that starts from these coefficients."""
-        return {"beta": beta.reshape(len(beta), -1).copy(), "pass": "centres", "row": 0, "steps": 0}
+    @classmethod
+    def begin(cls, problem: Problem, members: Members, beta: Floats) -> Self:
+        """A fit that starts from these coefficients."""
+        start = {"members": members, "beta": beta.reshape(len(beta), -1).copy()}
+        return cls(problem, start | {"pass": "centres", "row": 0, "steps": 0})
 
     @property
     def done(self) -> bool:
@@ -61,8 +65,13 @@ class NewtonFit:
             beta[0] -= self.state["centres"] @ beta[1:]
         return beta if self._link == "softmax" else beta[:, 0]
 
-    def advance(self) -> None:
-        """Cover one block of rows."""
+    def advance(self, deadline: float) -> None:
+        """Cover a block of rows, and more until this `time.perf_counter()`."""
+        self._cover_block()
+        while not self.done and time.perf_counter() < deadline:
+            self._cover_block()
+
+    def _cover_block(self) -> None:
         state = self.state
         of_block, finish = {
             "centres": (self._sum_inputs, self._centre),
@@ -203,12 +212,3 @@ def ridge_penalty(targets: Floats, weights: Floats) -> float:
         return 1.0
     centre = targets @ weights / weights.sum()
     return min(1.0, float((targets - centre) ** 2 @ weights / weights.sum()))
-
-
-def predict(problem: Problem, members: Members, beta: Floats) -> Floats:
-    """The predictions of coefficients, a member at a time."""
-    slopes = beta[1:].reshape(len(members), -1, beta[0].size)
-    logits = np.tile(beta[0], (problem.library.rows, 1))
-    for model, of_model in zip(members, slopes, strict=True):
-        logits += problem.predictions[model].reshape(len(logits), -1) @ of_model
-    return problem.task.from_link(logits if beta.ndim > 1 else logits[:, 0])

@@ -7,10 +7,13 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.averaging import FixedWeights
+from qprune.engine.combiners.scorer import Scorer
 from qprune.engine.recipe.combiners import TIE_BREAK
 from qprune.engine.scoring.jit import kernel, summing_kernel
 from qprune.engine.scoring.problem import Problem
+
+_ROWS_A_BATCH = 2**22
+_MOST_IN_A_BATCH = 256
 
 
 class _Sum(NamedTuple):
@@ -19,15 +22,7 @@ class _Sum(NamedTuple):
     weight: float
 
 
-class _Ballots(NamedTuple):
-    models: Ints
-    weights: Floats
-    totals: Floats
-    """The ensemble's weight once each model has joined."""
-    vote: bool
-
-
-class RunningSum(FixedWeights):
+class RunningSum(Scorer):
     """Combines a subset with one pass over the rows, if it has just combined its parent."""
 
     def __init__(self, problem: Problem, name: str, state: State | None = None) -> None:
@@ -36,13 +31,11 @@ class RunningSum(FixedWeights):
         self._add = _add_rows if problem.task.sums_to_one else _add_values
         self._shape = problem.predictions.shape[1:] if problem.task.sums_to_one else (-1,)
         """What the kernel takes. Quantiles add up as so many separate values."""
-        self._empty = self._parent = self._last = _Sum(
-            (), np.zeros(problem.predictions.shape[1:]), 0.0
-        )
+        self._empty = _Sum((), np.zeros(problem.predictions.shape[1:]), 0.0)
+        self._parent = self._last = self._empty
         self._combined = np.empty_like(self._empty.terms)
 
     def combine(self, members: Members) -> Floats:
-        """The ensemble's predictions, valid until the next call."""
         self.total(members[:-1])
         self._last = self._extend(self._parent, members[-1])
         task = self._problem.task
@@ -58,16 +51,18 @@ class RunningSum(FixedWeights):
                 self._parent = self._extend(self._parent, model)
         return self._parent.terms
 
-    def accuracies_along(self, members: Members, known: int) -> list[float]:
-        """A binary ensemble's accuracy as each member after the first `known` joins it."""
-        terms, measure = self.total(members[:known]).copy(), self._problem.measure
-        weights = np.array([self._weight(model) for model in members[known:]])
+    def merits_along(self, members: Members, known: int) -> list[float]:
+        """A binary ensemble's accuracy takes one pass for a batch of members."""
+        problem, measure = self._problem, self._problem.measure
+        if not (problem.task.has_threshold and measure.metric.counts_rows_right):
+            return super().merits_along(members, known)
+        batch = members[known:][: min(_ROWS_A_BATCH // problem.library.rows + 1, _MOST_IN_A_BATCH)]
+        terms, weights = self.total(members[:known]).copy(), list(map(self._weight, batch))
         totals = np.cumsum([self._parent.weight, *weights])[1:]
-        ballots = _Ballots(np.array(members[known:]), weights, totals, self._vote)
-        hits = _hits_along(terms, self._problem.predictions, ballots, self._signed_weights)
-        self._last = _Sum(members, terms, float(totals[-1]))
-        accuracies: list[float] = ((measure.support[0] + hits) / measure.total_weight).tolist()
-        return accuracies
+        ballots = np.array(batch), np.array(weights), totals / 2
+        hits = _hits_along(terms, problem.predictions, ballots, self._vote, self._signed_weights)
+        self._last = _Sum(members[:known] + batch, terms, float(totals[-1]))
+        return list(((measure.support[0] + hits) / measure.total_weight).tolist())
 
     @cached_property
     def _signed_weights(self) -> Floats:
@@ -100,13 +95,17 @@ def _sum_above(p: Floats, cut: float, weights: Floats) -> float:
 
 
 @kernel
-def _hits_along(terms: Floats, predictions: Floats, ballots: _Ballots, signed: Floats) -> Floats:
-    hits = np.empty(len(ballots.models))
-    for j, model in enumerate(ballots.models):
-        p, weight = predictions[model], ballots.weights[j]
-        for i in range(len(p)):
-            terms[i] += weight * _term(p[i], p[i] > 0.5, ballots.vote)
-        hits[j] = _sum_above(terms, ballots.totals[j] / 2, signed)
+def _hits_along(
+    terms: Floats, p: Floats, ballots: tuple[Ints, Floats, Floats], vote: bool, signed: Floats
+) -> Floats:
+    """`ballots` are the models, their weights, and the sum that wins once each has joined."""
+    models, weights, majorities = ballots
+    hits = np.empty(len(models))
+    for j, model in enumerate(models):
+        own, weight = p[model], weights[j]
+        for i in range(len(own)):
+            terms[i] += weight * _term(own[i], own[i] > 0.5, vote)
+        hits[j] = _sum_above(terms, majorities[j], signed)
     return hits
 
 

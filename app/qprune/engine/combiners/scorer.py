@@ -1,65 +1,65 @@
 """A scorer: a combiner with a metric. It values subsets, so that searches know nothing of rows."""
 
 from pkgutil import resolve_name
-from typing import Protocol
+
+import numpy as np
 
 from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.logistic import Logistic
-from qprune.engine.combiners.running_sum import RunningSum
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.problem import Problem
 
-_ROWS_A_BATCH = 2**22
-_MOST_IN_A_BATCH = 256
-
-
-class Fitter(Protocol):
-    """Fits one combiner to subsets. Made from a problem, the combiner's name and a `state`."""
-
-    def combine(self, members: Members) -> Floats:
-        """The ensemble's predictions on the library's rows, valid until the next call."""
-
-    def recipe(self, members: Members) -> Recipe:
-        """The same ensemble, for new rows."""
-
-    def state(self) -> State:
-        """What it remembers, so that it is as quick after a checkpoint as before."""
-
-
-def make_fitter(problem: Problem, combiner: str, state: State | None = None) -> Fitter:
-    """The fitter that the combiner's row names."""
-    make = resolve_name(f"qprune.engine.combiners.{COMBINERS[combiner].fitter}")
-    fitter: Fitter = make(problem, combiner, state)
-    return fitter
+_LEAST_WEIGHT = 1e-6
+"""For a member that is no better than a constant. A subset of only such members is their mean."""
 
 
 class Scorer:
-    """Quickest when a subset is one model more than the last one, or than its parent."""
+    """Serves any formula, with weights that are equal or follow the members' own scores.
 
-    def __init__(self, problem: Problem, combiner: str, state: State | None = None) -> None:
-        self._measure = problem.measure
-        self._in_one_pass = problem.task.has_threshold and self._measure.metric.counts_rows_right
-        self._batch = min(_ROWS_A_BATCH // problem.library.rows + 1, _MOST_IN_A_BATCH)
-        self.fitter = make_fitter(problem, combiner, state)
+    A subclass fits the weights, or is quicker on a subset that is one model more than the last.
+    """
+
+    def __init__(self, problem: Problem, name: str, state: State | None = None) -> None:
+        self._problem, self._name, self._combiner = problem, name, COMBINERS[name]
 
     def is_quick(self, members: Members) -> bool:
         """Whether the subset's merit needs no long work."""
-        return not isinstance(self.fitter, Logistic) or self.fitter.is_small(members)
+        return True
 
     def prepare(self, members: Members, deadline: float) -> bool:
         """Do any long work that the subset's merit needs. False if time runs out first."""
-        return not isinstance(self.fitter, Logistic) or self.fitter.prepare(members, deadline)
+        return True
 
     def merit(self, members: Members) -> float:
         """The subset's score, as something to maximise."""
-        measure = self._measure
-        score = measure.score(self.fitter.combine(members)) if members else measure.empty_score
+        measure = self._problem.measure
+        score = measure.score(self.combine(members)) if members else measure.empty_score
         return measure.merit(score)
 
     def merits_along(self, members: Members, known: int) -> list[float]:
         """The merits of the next few subsets on the way to `members`, after the first `known`."""
-        if not (self._in_one_pass and isinstance(self.fitter, RunningSum)):
-            return [self.merit(members[: known + 1])]
-        return self.fitter.accuracies_along(members[: known + self._batch], known)
+        return [self.merit(members[: known + 1])]
+
+    def combine(self, members: Members) -> Floats:
+        """The ensemble's predictions on the library's rows, valid until the next call."""
+        return self.recipe(members).combine(self._problem.columns)
+
+    def recipe(self, members: Members) -> Recipe:
+        weights = np.array([self._weight(model) for model in members])
+        return self._problem.recipe(self._name, members, (weights / weights.sum()).tolist())
+
+    def state(self) -> State:
+        """What it remembers, so that it is as quick after a checkpoint as before."""
+        return {}
+
+    def _weight(self, model: int) -> float:
+        if not self._combiner.weighs_by_score:
+            return 1.0
+        return max(self._problem.measure.merit(self._problem.own_score(model)), _LEAST_WEIGHT)
+
+
+def make_scorer(problem: Problem, combiner: str, state: State | None = None) -> Scorer:
+    """The one that the combiner's row names."""
+    kind: type[Scorer] = resolve_name(f"{__package__}.{COMBINERS[combiner].fitter}")
+    return kind(problem, combiner, state)

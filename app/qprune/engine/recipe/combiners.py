@@ -32,7 +32,7 @@ class Combiner(NamedTuple):
 
     A cascade has none, as `follow` takes each row its own way.
     """
-    fitter: str | None = "averaging:FixedWeights"
+    fitter: str | None = "scorer:Scorer"
     """Under `engine.combiners`: what fits it to any subset, for `eprl`, `lattice` and the like."""
     projection: str | None = None
     """Under `engine.searches.auto`: what fits it to `auto`'s reference."""

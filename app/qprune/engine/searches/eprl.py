@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Ints, Members
+from qprune.engine.arrays import Bools, Floats, Ints, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.jit import kernel
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.running import Budget, budget_of, start_running, would_add
 from qprune.engine.searches.scored import ScoredSearch
+from qprune.engine.searches.search import grown
+from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.params import EprlParams
 
 EXCLUDE, INCLUDE = 0, 1
@@ -40,11 +41,28 @@ class Tree(NamedTuple):
     """The score of a state's subset, or NaN until it is scored."""
 
 
-class _Episode(NamedTuple):
-    order: Ints
-    temperature: float
-    draws: Floats
-    path: Ints
+class _Budget(NamedTuple):
+    """The limits as arrays. Model m reads `inputs[starts[m]:starts[m + 1]]`."""
+
+    starts: Ints
+    inputs: Ints
+    costs: Floats
+    included: Bools
+    """The models that run in every ensemble. The size and the cost are what they leave."""
+    size: int
+    cost: float
+
+
+def _budget(limits: Limits) -> _Budget:
+    inputs = [limits.inputs.get(model, ()) for model in range(len(limits.names))]
+    return _Budget(
+        starts=np.cumsum([0, *map(len, inputs)]),
+        inputs=np.array([m for of_model in inputs for m in of_model], np.int64),
+        costs=limits.costs,
+        included=np.isin(np.arange(len(inputs)), list(limits.running(limits.include))),
+        size=limits.max_members - limits.size(limits.include),
+        cost=limits.max_cost - limits.cost(limits.include),
+    )
 
 
 @kernel
@@ -63,32 +81,41 @@ def _softmax(tree: Tree, state: int, temperature: float) -> float:
 
 
 @kernel
-def _walk(tree: Tree, states: int, budget: Budget, episode: _Episode) -> int:
-    """Fill the episode's path with its states, and return how many states there are now."""
-    order, temperature, draws, path = episode
-    running, size, cost = budget.included.copy(), 0, 0.0
-    for model in range(len(running)):
-        size += running[model]
-        cost += running[model] * budget.costs[model]
-    state, is_limited = 0, budget.max_members < len(running) or budget.max_cost < np.inf
+def _walk(
+    tree: Tree, states: int, budget: _Budget, order: Ints, draws: Floats, temperature: float
+) -> tuple[Ints, int]:
+    """An episode's states, and how many states there are now."""
+    starts, inputs, costs, included, size_left, cost_left = budget
+    running, started = included.copy(), np.empty(len(costs), np.int64)
+    state, path = 0, np.empty(len(order), np.int64)
     for step, model in enumerate(order):
-        if is_limited:
-            added_size, added_cost = would_add(budget, model, running)
-            if size + added_size > budget.max_members or cost + added_cost > budget.max_cost:
-                tree.children[state, INCLUDE] = CLOSED
+        # Start the model and all that it needs, to see what including it would add.
+        size, done, cost = 0 if running[model] else 1, 0, 0.0
+        running[model], started[0] = True, model
+        while done < size:
+            reader = started[done]
+            done, cost = done + 1, cost + costs[reader]
+            for i in range(starts[reader], starts[reader + 1]):
+                if not running[inputs[i]]:
+                    running[inputs[i]], started[size] = True, inputs[i]
+                    size += 1
+        if size > size_left or cost > cost_left:
+            tree.children[state, INCLUDE] = CLOSED
 
         action = INCLUDE if draws[step] < _softmax(tree, state, temperature) else EXCLUDE
 
-        if is_limited and action == INCLUDE:
-            added_size, added_cost = start_running(budget, model, running)
-            size, cost = size + added_size, cost + added_cost
+        if action == INCLUDE:
+            size_left, cost_left = size_left - size, cost_left - cost
+        else:
+            for i in range(size):
+                running[started[i]] = False
         if tree.children[state, action] == UNTRIED:
             tree.children[state, action], tree.parents[states] = states, state
             tree.added[states] = model if action == INCLUDE else NO_MODEL
             tree.merits[states] = np.nan
             states += 1
         state = path[step] = tree.children[state, action]
-    return states
+    return path, states
 
 
 @kernel
@@ -104,10 +131,9 @@ def _update(tree: Tree, path: Ints, least_reward: float, gamma: float) -> None:
 class Eprl(ScoredSearch):
     def __init__(self, problem: Problem, params: EprlParams, state: State | None) -> None:
         assert params.combiner is not None, "the parameters must be resolved"
-        self._params, self._budget = params, budget_of(problem.limits)
+        self._params, self._budget = params, _budget(problem.limits)
         self._least_reward = -math.inf if problem.metric.higher_is_better else 0.0
         self._order = np.array(problem.limits.pool, np.int64)
-        self._path = np.empty(len(self._order), np.int64)
         self._walked: Members = ()
         """The last walk's models, which the record holds once however many chunks it takes."""
         self._random = np.random.default_rng(problem.spec.seed)
@@ -116,34 +142,33 @@ class Eprl(ScoredSearch):
         super().__init__(problem, params.combiner, state)
 
     def _begin(self, merit: float) -> None:
-        self._tree, self._states = _empty_tree(1), 1
-        self._tree.merits[0] = merit
+        children, (parents, added) = np.zeros((1, 2), np.int32), np.zeros((2, 1), np.int32)
+        self._tree, self._states = Tree(children, parents, added, np.zeros(1), np.full(1, merit)), 1
 
     def _learn(self, deadline: float) -> None:
-        params = self._params
-        while self.stop_reason is None:
-            temperature = params.temperature * (1 - params.cooling) ** self._episodes
-            self._make_room()
-            episode = _Episode(self._order, max(temperature, 1e-300), self._draws, self._path)
-            self._states = _walk(self._tree, self._states, self._budget, episode)
-            if not self._score_path(deadline):
-                return  # the same draws will lead along the same path again
-            _update(self._tree, self._path, self._least_reward, params.gamma)
-            self._episodes += 1
-            self._random.random(out=self._draws)
-            self._full = self._states >= self._problem.max_states
-            if time.perf_counter() >= deadline:
-                return
+        """One episode."""
+        params, order = self._params, self._order
+        if (needed := self._states + len(order)) > len(self._tree.q):
+            self._tree = Tree(*(grown(column, 2 * needed) for column in self._tree))
+        temperature = max(params.temperature * (1 - params.cooling) ** self._episodes, 1e-300)
+        tree, draws = self._tree, self._draws
+        path, self._states = _walk(tree, self._states, self._budget, order, draws, temperature)
+        if not self._score_path(path, deadline):
+            return  # the same draws will lead along the same path again
+        _update(tree, path, self._least_reward, params.gamma)
+        self._episodes += 1
+        self._random.random(out=draws)
+        self._full = self._states >= self._problem.max_states
 
-    def _score_path(self, deadline: float) -> bool:
+    def _score_path(self, path: Ints, deadline: float) -> bool:
         """Score the subsets that this episode is the first to reach. False if time runs out."""
         merits = self._tree.merits
-        if not math.isnan(merits[self._path[-1]]):
+        if not math.isnan(merits[path[-1]]):
             return True  # a path's states are scored in order
-        grown = self._path[self._tree.added[self._path] != NO_MODEL]
-        members = (*self._limits.include, *self._tree.added[grown].tolist())
+        adding = path[self._tree.added[path] != NO_MODEL]
+        members = (*self._limits.include, *self._tree.added[adding].tolist())
         members = self._walked = self._walked if members == self._walked else members
-        waiting = grown[np.isnan(merits[grown])]
+        waiting = adding[np.isnan(merits[adding])]
         while len(waiting):
             known = len(members) - len(waiting)
             if not self._scorer.prepare(members[: known + 1], deadline):
@@ -156,8 +181,9 @@ class Eprl(ScoredSearch):
                 return False
         return True
 
-    def _why_it_stops(self) -> StopReason | None:
-        if not len(self._order):
+    @property
+    def stop_reason(self) -> StopReason | None:
+        if self._has_begun and not len(self._order):
             return "converged"
         return "budget" if self._full or self._episodes >= self._params.episodes else None
 
@@ -215,21 +241,3 @@ class Eprl(ScoredSearch):
         children[table.states, actions] = np.arange(1, self._states)
         q = np.concatenate([[0.0], table.values])
         self._tree = Tree(children, table.parents, table.added, q, state["merits"])
-
-    def _make_room(self) -> None:
-        needed = self._states + len(self._order)
-        if needed > len(self._tree.q):
-            larger = _empty_tree(2 * needed)
-            for new, old in zip(larger, self._tree, strict=True):
-                new[: self._states] = old[: self._states]
-            self._tree = larger
-
-
-def _empty_tree(room: int) -> Tree:
-    return Tree(
-        children=np.zeros((room, 2), np.int32),
-        parents=np.zeros(room, np.int32),
-        added=np.zeros(room, np.int32),
-        q=np.zeros(room),
-        merits=np.zeros(room),
-    )

@@ -1,9 +1,12 @@
 """The interface that every method has: advance a little, give the best so far, checkpoint."""
 
+import time
 from pkgutil import resolve_name
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from qprune.engine.arrays import Members
+import numpy as np
+
+from qprune.engine.arrays import Array, Members
 from qprune.engine.checkpoint import State
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
@@ -25,8 +28,17 @@ class Search(Protocol):
     Where the chunks end, and whether it was restored between them, never changes the outcome.
     """
 
+    _is_cut_short: bool = False
+
     def advance(self, deadline: float) -> None:
         """Work until about this `time.perf_counter()`, and always a little."""
+        while self.stop_reason is None:
+            self._step(deadline)
+            if time.perf_counter() >= deadline:
+                return
+
+    def _step(self, deadline: float) -> None:
+        """Do a little. A long step stops at the deadline, and goes on when it is called again."""
 
     @property
     def stop_reason(self) -> StopReason | None:
@@ -45,7 +57,7 @@ class Search(Protocol):
 
     def cut_short(self) -> None:
         """Settle for what there is, because the run ends before the search does."""
-        return
+        self._is_cut_short = True
 
     def alternatives(self) -> list[Members]:
         """The best subset found of each size and, with costs, those that nothing cheaper beats."""
@@ -68,6 +80,13 @@ class PerRowSearch(Protocol):
 
 def start_search(problem: Problem, state: State | None) -> Search:
     """The search that the problem's spec names."""
-    make = resolve_name(f"qprune.engine.searches.{METHODS[problem.spec.method].search}")
+    make = resolve_name(f"{__package__}.{METHODS[problem.spec.method].search}")
     search: Search = make(problem, parse_params(problem.spec), state)
     return search
+
+
+def grown(table: Array, states: int) -> Array:
+    """A copy with room for this many states. The new ones are zeros."""
+    larger = np.zeros((states, *table.shape[1:]), table.dtype)
+    larger[: len(table)] = table
+    return larger

@@ -136,7 +136,7 @@ METHODS = {
         working_bytes=working_memory.eprl,
     ),
     "lattice": Method(
-        "lattice.search:Lattice",
+        "lattice:Lattice",
         LatticeParams,
         _fmax,
         "Q-learning that adds models to a subset, guided by diversity (Stanescu and Pandey).",

@@ -14,7 +14,7 @@ from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.reference import WILD
-from qprune.engine.searches.search import Found
+from qprune.engine.searches.search import Found, Search
 from qprune.engine.spec.params import AutoParams
 
 _MOST_MEMBERS = 8
@@ -36,8 +36,8 @@ def ranking(problem: Problem) -> list[int]:
     return [*limits.include, *([m for m in ranked if losses[m] <= WILD * usual] or ranked)]
 
 
-class RankedList:
-    """See `Search`. It has its answer from the start, and no Q-table."""
+class RankedList(Search):
+    """It has its answer from the start, and no Q-table."""
 
     stop_reason: StopReason | None = "converged"
 
@@ -57,17 +57,18 @@ class RankedList:
             if loss(score) >= (1 - params.switch_price) * loss(own):
                 members, score = incumbent.survivors, own
                 self._kept[members] = incumbent.recipe
-        self.best = Found(members, problem.measure.merit(score), 1)
+        self._best = Found(members, problem.measure.merit(score), 1)
 
-    def advance(self, deadline: float) -> None:
+    def _step(self, deadline: float) -> None:
         pass
 
     @property
     def progress(self) -> Progress:
         return Progress(fraction=1.0)
 
-    def policy(self) -> Found:
-        return self.best
+    @property
+    def best(self) -> Found:
+        return self._best
 
     def alternatives(self) -> list[Members]:
         members = self.best.members
@@ -85,9 +86,6 @@ class RankedList:
         recipe = replace(recipe, trim=_TRIM)
         others = {m: float(weights[m]) for m in self._ranked if m not in members}
         return problem.with_stand_ins(recipe, others)
-
-    def cut_short(self) -> None:
-        pass
 
     def state(self) -> State:
         return {}

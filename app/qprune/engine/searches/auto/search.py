@@ -10,7 +10,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, Members
 from qprune.engine.checkpoint import State
-from qprune.engine.journal import Journal, Work, complete, work_until
+from qprune.engine.journal import Journal, Work, complete
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
@@ -154,8 +154,8 @@ class Auto(Search):
         """The objective of any shortlisted subset."""
         return float(self._env.outcomes(self.guide.positions(members)[None]).objectives[0])
 
-    def advance(self, deadline: float) -> None:
-        work_until(self._work, deadline)
+    def _step(self, deadline: float) -> None:
+        next(self._work, None)
 
     def _search(self) -> Work[None]:
         yield from self._setting_up

@@ -2,7 +2,7 @@
 
 from qprune.engine.checkpoint import State
 from qprune.engine.combiners.logistic import Logistic
-from qprune.engine.combiners.scorer import make_fitter
+from qprune.engine.combiners.scorer import make_scorer
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.problem import Problem
@@ -13,7 +13,7 @@ from qprune.engine.spec.params import AllModelsParams, StackingParams
 
 def all_models(problem: Problem, params: AllModelsParams, state: State | None) -> BaselineMethod:
     """The `logistic` combiner on every candidate is L2 stacking."""
-    if isinstance(make_fitter(problem, params.combiner), Logistic):
+    if isinstance(make_scorer(problem, params.combiner), Logistic):
         return Stacking(problem, StackingParams(), state)
     return _AllModels(problem, params.combiner, state)
 
@@ -23,11 +23,11 @@ class _AllModels(BaselineMethod):
         self._combiner = combiner
         super().__init__(problem, state)
 
-    def _step(self) -> float:
+    def _compute(self) -> float:
         if not COMBINERS[self._combiner].weighs_by_score:
             return 1.0
         self._problem.own_score(self._limits.candidates[self._steps])  # the problem remembers it
         return (self._steps + 1) / len(self._limits.candidates)
 
     def _answer(self) -> Recipe:
-        return make_fitter(self._problem, self._combiner).recipe(self._limits.candidates)
+        return make_scorer(self._problem, self._combiner).recipe(self._limits.candidates)

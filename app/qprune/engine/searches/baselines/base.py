@@ -1,8 +1,8 @@
 """What the baselines share: they work in steps towards one answer, and learn no policy."""
 
-import time
 from abc import abstractmethod
 from functools import cached_property
+from typing import Any
 
 from qprune.engine.arrays import Members
 from qprune.engine.checkpoint import State
@@ -15,20 +15,15 @@ from qprune.engine.searches.search import Found, Search
 class BaselineMethod(Search):
     """A search whose `best` is None until its last step, or until it is cut short."""
 
-    def __init__(self, problem: Problem, state: State | None) -> None:
+    def __init__(self, problem: Problem, state: State | None, **work: Any) -> None:
         self._problem, self._limits = problem, problem.limits
-        self._work: State = self._begin() if state is None else state["work"]
+        self._work: State = work if state is None else state["work"]
         """All that one step hands to the next."""
         self._steps: int = 0 if state is None else state["steps"]
         self._fraction: float = 0.0 if state is None else state["fraction"]
-        self._is_cut_short = False
-
-    def _begin(self) -> State:
-        """The work before the first step."""
-        return {}
 
     @abstractmethod
-    def _step(self) -> float:
+    def _compute(self) -> float:
         """Do a little. Returns the share that is done, which is 1 only at the end."""
 
     @abstractmethod
@@ -38,15 +33,9 @@ class BaselineMethod(Search):
     def _answer_so_far(self) -> Recipe:
         return self._problem.mean(self._problem.start)
 
-    def advance(self, deadline: float) -> None:
-        while self.stop_reason is None:
-            self._fraction = self._step()
-            self._steps += 1
-            if time.perf_counter() >= deadline:
-                return
-
-    def cut_short(self) -> None:
-        self._is_cut_short = True
+    def _step(self, deadline: float) -> None:
+        self._fraction = self._compute()
+        self._steps += 1
 
     @property
     def stop_reason(self) -> StopReason | None:

@@ -14,12 +14,9 @@ class BestSingle(BaselineMethod):
 
     def __init__(self, problem: Problem, params: Params, state: State | None) -> None:
         self._models = problem.limits.include or problem.limits.pool
-        super().__init__(problem, state)
+        super().__init__(problem, state, merits=np.full(len(self._models), -np.inf))
 
-    def _begin(self) -> State:
-        return {"merits": np.full(len(self._models), -np.inf)}
-
-    def _step(self) -> float:
+    def _compute(self) -> float:
         score = self._problem.own_score(self._models[self._steps])
         self._work["merits"][self._steps] = self._problem.measure.merit(score)
         return (self._steps + 1) / len(self._models)

@@ -1,14 +1,13 @@
 """`effective_voting`: a vote among the best model and those not significantly worse."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
 
 from qprune.engine.arrays import Floats, Ints
 from qprune.engine.checkpoint import State
-from qprune.engine.combiners.averaging import FixedWeights
+from qprune.engine.combiners.scorer import Scorer
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.scoring.measure import Measure
@@ -48,24 +47,15 @@ class EffectiveVoting(BaselineMethod):
     def __init__(
         self, problem: Problem, params: EffectiveVotingParams, state: State | None
     ) -> None:
-        self._params = params
+        self._significance = params.significance
         self._models = tuple(sorted(problem.limits.include + problem.limits.pool))
-        super().__init__(problem, state)
+        # With `scale_series`, the measure's weights are not the library's.
+        truth = replace(problem.library, weights=problem.measure.weights)
+        folds = deal_folds(problem.library, params.folds, problem.spec.seed)
+        self._folds = [(rows, Measure(truth.labelled(rows), problem.metric.name)) for rows in folds]
+        super().__init__(problem, state, scores=np.zeros((len(self._models), 1 + len(folds))))
 
-    @cached_property
-    def _folds(self) -> list[tuple[Ints, Measure]]:
-        library, spec = self._problem.library, self._problem.spec
-        weights = self._problem.measure.weights  # with `scale_series`, not the library's
-        truth = replace(library, weights=weights)
-        return [
-            (rows, Measure(truth.labelled(rows), self._problem.metric.name))
-            for rows in deal_folds(library, self._params.folds, spec.seed)
-        ]
-
-    def _begin(self) -> State:
-        return {"scores": np.zeros((len(self._models), 1 + len(self._folds)))}
-
-    def _step(self) -> float:
+    def _compute(self) -> float:
         whole, p = self._problem.measure, self._problem.own_predictions(self._models[self._steps])
         scores = np.array([whole.score(p), *(fold.score(p[rows]) for rows, fold in self._folds)])
         self._work["scores"][self._steps] = scores if whole.metric.higher_is_better else -scores
@@ -76,10 +66,9 @@ class EffectiveVoting(BaselineMethod):
         ranking = np.argsort(-overall, kind="stable")
         members, included = self._limits.include, set(self._limits.include)
         for i in ranking:
-            worse = significantly_worse(by_fold[ranking[0]] - by_fold[i], self._params.significance)
-            if worse or self._models[i] in included:
-                continue
-            if self._limits.allow(joined := (*members, self._models[i])):
+            worse = significantly_worse(by_fold[ranking[0]] - by_fold[i], self._significance)
+            joined = (*members, self._models[i])
+            if not worse and self._models[i] not in included and self._limits.allow(joined):
                 members = joined
         combiner = "vote" if self._problem.task.has_classes else "mean"
-        return FixedWeights(self._problem, combiner).recipe(tuple(sorted(members)))
+        return Scorer(self._problem, combiner).recipe(tuple(sorted(members)))

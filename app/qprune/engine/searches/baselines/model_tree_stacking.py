@@ -3,7 +3,6 @@
 The trees follow M5 (Quinlan 1992): grow, fit a linear model at each node, prune, and smooth.
 """
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -70,6 +69,10 @@ def linear_model(x: Floats, y: Floats, weights: Floats) -> tuple[float, Floats, 
     return float(centre - slopes @ centres), slopes, squares
 
 
+def _new_tree() -> State:
+    return {"nodes": [{"path": []}], "grown": 0, "pruned": 0, "tried": []}
+
+
 class ModelTreeStacking(BaselineMethod):
     """Steps split a tree's nodes from first to last, and then prune them from last to first.
 
@@ -81,12 +84,9 @@ class ModelTreeStacking(BaselineMethod):
         self._models = problem.limits.candidates
         self._width = problem.task.outputs(len(library.classes))
         self._weights = library.row_weights / library.row_weights.max()
-        super().__init__(problem, state)
+        super().__init__(problem, state, trees=[], **_new_tree())
 
-    def _begin(self) -> State:
-        return {"trees": [], "nodes": [{"path": []}], "grown": 0, "pruned": 0, "tried": []}
-
-    def _step(self) -> float:
+    def _compute(self) -> float:
         work = self._work
         nodes = work["nodes"]
         if work["grown"] < len(nodes):
@@ -95,7 +95,7 @@ class ModelTreeStacking(BaselineMethod):
             work["pruned"] += 1
             self._prune(nodes[-work["pruned"]])
         if work["pruned"] == len(nodes):
-            work |= self._begin() | {"trees": [*work["trees"], nodes]}
+            work.update(_new_tree(), trees=[*work["trees"], nodes])
         return float(len(work["trees"]) + work["pruned"] / len(nodes)) / self._width
 
     def _input(self, index: int, rows: Ints) -> Floats:
@@ -191,17 +191,12 @@ def _smoothed(nodes: list[State]) -> Tree:
             lineages.extend([child, *lineage] for child in children)
             continue
         # p ← (n p + k q) / (n + k) on the way up: n rows are below, and q is the model above.
-        shares = [1.0]
-        for below in lineage[:-1]:
-            kept = below["rows"] / (below["rows"] + _SMOOTHING)
-            shares = [*(share * kept for share in shares), 1 - kept]
-        slopes: defaultdict[int, float] = defaultdict(float)
-        for share, node in zip(shares, lineage, strict=True):
-            for index, slope in zip(node["tested"], node["slopes"], strict=True):
-                slopes[index] += share * slope
-        inputs = tuple(sorted(index for index, slope in slopes.items() if slope))
-        intercept = float(np.dot(shares, [node["intercept"] for node in lineage]))
-        tree.append(
-            Leaf(intercept=intercept, inputs=inputs, slopes=tuple(slopes[i] for i in inputs))
-        )
+        intercept, slopes, kept = 0.0, dict.fromkeys(nodes[0]["tested"], 0.0), 0.0
+        for node in lineage:
+            intercept = kept * intercept + (1 - kept) * node["intercept"]
+            own = dict(zip(node["tested"], node["slopes"], strict=True))
+            slopes = {i: kept * slope + (1 - kept) * own.get(i, 0) for i, slope in slopes.items()}
+            kept = node["rows"] / (node["rows"] + _SMOOTHING)
+        slopes = {index: slope for index, slope in slopes.items() if slope}
+        tree.append(Leaf(intercept=intercept, inputs=tuple(slopes), slopes=tuple(slopes.values())))
     return tuple(tree)

@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 
-from qprune.engine.arrays import Floats
 from qprune.engine.checkpoint import State
 from qprune.engine.combiners.lasso import Lasso
 from qprune.engine.combiners.logistic import linear_recipe, zero_coefficients
@@ -25,34 +24,23 @@ class Stacking(BaselineMethod):
     """For `l1` a step is a Newton step on one class. For `l2` it covers one block of rows."""
 
     def __init__(self, problem: Problem, params: StackingParams, state: State | None) -> None:
-        self._sparse = params.penalty == "l1"
-        self._models = problem.limits.candidates
-        super().__init__(problem, state)
-
-    def _begin(self) -> State:
-        return {"beta": zero_coefficients(self._problem.library, len(self._models)), "moved": 0.0}
-
-    def _step(self) -> float:
-        return self._l1_step() if self._sparse else self._l2_step()
-
-    @cached_property
-    def _newton(self) -> NewtonFit:
-        state = self._work.setdefault("newton", NewtonFit.begin(self._work["beta"]))
-        return NewtonFit(self._problem, self._models, state)
-
-    def _l2_step(self) -> float:
-        fit, before = self._newton, self._newton.state["steps"]
-        fit.advance()
-        if fit.done or fit.state["steps"] > before:
-            self._work["beta"] = fit.beta
-        return 1.0 if fit.done else float(fit.state["steps"] / MOST_STEPS)
+        self._models, self._newton = problem.limits.candidates, None
+        zeros = zero_coefficients(problem, len(self._models))
+        if params.penalty == "l1":
+            super().__init__(problem, state, beta=zeros, moved=0.0)
+        else:
+            super().__init__(problem, state, **NewtonFit.begin(problem, self._models, zeros).state)
+            self._newton = NewtonFit(problem, self._work)
 
     @cached_property
     def _lasso(self) -> Lasso:
         return Lasso(self._problem, self._models)
 
-    def _l1_step(self) -> float:
+    def _compute(self) -> float:
         work = self._work
+        if self._newton:
+            self._newton.advance(deadline=0)
+            return 1.0 if self._newton.done else float(work["steps"] / MOST_STEPS)
         beta = work["beta"].reshape(len(work["beta"]), -1)
         outputs: int = beta.shape[1]
         column = self._steps % outputs
@@ -62,9 +50,9 @@ class Stacking(BaselineMethod):
         return (self._steps + 1) / (_MOST_L1_PASSES * outputs)
 
     def _answer(self) -> Recipe:
-        beta: Floats = self._work["beta"]
-        if not self._sparse:
-            return linear_recipe(self._problem, self._models, beta)
+        if self._newton:
+            return linear_recipe(self._problem, self._models, self._newton.beta)
+        beta = self._work["beta"]
         blocks = beta[1:].reshape(len(self._models), -1)
         kept = (np.abs(blocks).max(1) > _ROUNDING) | np.isin(self._models, self._limits.include)
         if not kept.any():  # the fit is a constant, but a recipe counts rows by a member's

@@ -4,7 +4,6 @@ It starts from `auto`'s answer under the same limits, which a policy has to beat
 """
 
 import math
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -110,14 +109,11 @@ class Cascade(Search):
         if self._journal.state()["results"]:
             next(self._work, None)
 
-    def advance(self, deadline: float) -> None:
-        while self.stop_reason is None:
-            if self._auto.stop_reason:
-                next(self._work, None)
-            else:
-                self._auto.advance(deadline)
-            if time.perf_counter() >= deadline:
-                return
+    def _step(self, deadline: float) -> None:
+        if self._auto.stop_reason:
+            next(self._work, None)
+        else:
+            self._auto.advance(deadline)
 
     def _once(self, compute: Callable[[], list[float]]) -> Work[list[float]]:
         """One step of the work, unless the checkpoint has its result."""

@@ -1,1 +1,0 @@
-"""The `lattice` method: Q-learning over subsets (Stanescu and Pandey)."""
