@@ -44,7 +44,12 @@ def test_only_old_ended_jobs_and_old_datasets_without_jobs_go(db):
 def test_more_ids_than_a_statement_has_parameters_are_looked_up(db):
     gone = {f"ds_{number}" for number in range(70_000)} | {"ds_'%s:x"}
     assert deleted_datasets(db, gone | {submit(db).dataset_id}) == gone
+
+
+def test_no_ids_take_no_connection(db):
+    db.close()
     assert deleted_datasets(db, set()) == set()
+    assert db.engine.pool.checkedin() == 0
 
 
 def test_the_reconciler_applies_the_setting(db, settings):

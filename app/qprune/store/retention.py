@@ -39,6 +39,8 @@ def remove_old(db: Database, days: float) -> int:
 
 def deleted_datasets(db: Database, ids: set[str]) -> set[str]:
     """Those of the ids that no dataset has."""
+    if not ids:  # So an idle worker with an empty cache needs no connection.
+        return ids
     with db.read_once() as tx:
         return ids - set(tx.scalars(sa.select(datasets.c.id).where(among(datasets.c.id, ids))))
 

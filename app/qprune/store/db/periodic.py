@@ -7,6 +7,9 @@ from contextlib import contextmanager
 
 from qprune.store.errors import UnavailableError
 
+_SECONDS_AFTER_AN_ERROR = 2
+"""At least, so that a frequent task does not flood the log during an outage."""
+
 log = logging.getLogger(__name__)
 
 
@@ -38,6 +41,7 @@ class Periodic(threading.Thread):
 
     def run(self) -> None:
         while not self.stopping.wait(self._delay):
+            self._delay = max(self._seconds, _SECONDS_AFTER_AN_ERROR)
             with logging_errors(self.name):
                 self._task()
-            self._delay = self._seconds
+                self._delay = self._seconds
