@@ -453,7 +453,8 @@ def test_an_operating_point_shows_its_held_out_figures(page, visit, api, dataset
         expect(tile(page, label)).to_have_text(number(achieved[label.lower().replace(" ", "_")], 3))
 
 
-def test_a_quantile_job_shows_its_coverage_and_its_series(page, visit, api):
+@pytest.mark.parametrize("address", ["/#/jobs/{id}", "/#/projects/shops"])
+def test_a_quantile_job_shows_its_coverage_and_its_series(page, visit, api, address):
     body = regression(models=3, rows=240)
     columns = {"label": body["labels"], "shop": [f"<i>{row % 8}</i>" for row in range(240)]}
     for model, values in body["predictions"].items():
@@ -461,10 +462,10 @@ def test_a_quantile_job_shows_its_coverage_and_its_series(page, visit, api):
             columns[f"{model}_{level}"] = [value + level - 0.5 for value in values]
     options = {"options": json.dumps({"task": "quantile", "group_column": "shop"})}
     sent = api.post("/v1/datasets", files={"predictions": ("q.csv", as_csv(columns))}, data=options)
-    job = finish(api, ok(sent, 201)["id"])
+    job = finish(api, ok(sent, 201)["id"], project="shops")
     estimate = result_of(api, job)["estimate"]
     shares = [level["share"] for level in estimate["coverage"]]
-    visit(f"/#/jobs/{job['id']}")
+    visit(address.format(**job))
     assert traces(chart(page, "Coverage"))["Held-out rows"]["y"] == shares
     expect(column(page, "Coverage", 2)).to_have_text([f"{number(100 * s, 3)}%" for s in shares])
     expect(tile(page, "Better on")).to_have_text(str(estimate["series"]["better"]))

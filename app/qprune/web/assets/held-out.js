@@ -7,6 +7,12 @@ import { amount, count, pair, percent, signed } from "./format.js";
 import { plot } from "./plot.js";
 import { operatingPointRule } from "./spec.js";
 
+export const heldOutCards = (job, result, signal) => [
+  operatingPointCard(job, result),
+  coverageCard(job, result, signal),
+  seriesCard(job, result),
+];
+
 function whyNoEstimate(spec, missing) {
   const cause = spec.estimate
     ? "the job could not make its estimate. The verdict says why."
@@ -14,7 +20,7 @@ function whyNoEstimate(spec, missing) {
   return el("p.muted", prose(`${missing} measured on held-out rows, and ${cause}`));
 }
 
-export function operatingPointCard({ spec }, { best, estimate }) {
+function operatingPointCard({ spec }, { best, estimate }) {
   if (!spec.operating_point) return null;
   const { threshold, classes } = best.ensemble;
   const achieved = estimate?.operating_point;
@@ -53,10 +59,10 @@ function errorCosts(costs) {
   return table("Error costs", columns, lines);
 }
 
-export const noCoverageCard = ({ spec }, { best, estimate }) =>
-  best.ensemble.quantiles && !estimate && card("Coverage", whyNoEstimate(spec, "Coverage is"));
-
-export function coverageCard({ estimate }, signal) {
+function coverageCard({ spec }, { best, estimate }, signal) {
+  if (best.ensemble.quantiles && !estimate) {
+    return card("Coverage", whyNoEstimate(spec, "Coverage is"));
+  }
   if (!estimate?.coverage) return null;
   const chart = plot("Each level's coverage against the level", signal);
   chart.draw(() => coverageChart(estimate.coverage));
@@ -73,7 +79,7 @@ export function coverageCard({ estimate }, signal) {
   return card("Coverage", el("p.muted", meaning), parts);
 }
 
-export function seriesCard(job, { estimate }) {
+function seriesCard(job, { estimate }) {
   if (!(estimate?.series?.count > 1)) return null;
   const { better, count: all, worst } = estimate.series;
   const other = estimate.baseline === "best_single" ? "the best single model" : "the baseline";

@@ -18,7 +18,7 @@ import { badge, card, confirm, el, failure, fill } from "./dom.js";
 import { exportCard, saveRecipe } from "./exports.js";
 import { counted, jobTitle, noSuchJob, when } from "./format.js";
 import { frontCards } from "./front.js";
-import { coverageCard, noCoverageCard, operatingPointCard, seriesCard } from "./held-out.js";
+import { heldOutCards } from "./held-out.js";
 import { plot } from "./plot.js";
 import { hasCosts, protectModels } from "./reading.js";
 import { limitList } from "./spec.js";
@@ -165,14 +165,7 @@ function jobView({ root, signal }, job, dataset, metric) {
     const { ensemble } = result.best;
     fill(verdict, verdictNotice(job, result), decisionNotice(job, result));
     fill(numbers, figures(job, dataset, result));
-    fill(
-      heldOut,
-      operatingPointCard(job, result),
-      coverageCard(result, signal),
-      noCoverageCard(job, result),
-      seriesCard(job, result),
-      flowCard(result, signal),
-    );
+    fill(heldOut, heldOutCards(job, result, signal), flowCard(result, signal));
     curve.draw(() => anytimeCurve(snapshots, job.search_seconds, metric, result.baselines));
     const measures = hasCosts(dataset) ? ["size", "cost"] : ["size"];
     // A cascade's size says nothing about the work that a row takes.

@@ -13,7 +13,7 @@ import { rulesCard } from "./cascade.js";
 import { badge, card, el, prose, table } from "./dom.js";
 import { exportCard } from "./exports.js";
 import { shortId, when } from "./format.js";
-import { coverageCard, operatingPointCard, seriesCard } from "./held-out.js";
+import { heldOutCards } from "./held-out.js";
 import { limitList } from "./spec.js";
 
 export function records(label, columns, items) {
@@ -58,9 +58,7 @@ export function currentEnsemble(job, dataset, result, signal) {
     findingNotices(job.findings),
     verdictNotice(job, result),
     el("dl.figures.card", figures(job, dataset, result)),
-    operatingPointCard(job, result),
-    coverageCard(job, result, signal),
-    seriesCard(job, result),
+    heldOutCards(job, result, signal),
     el("div.columns.wide", membersCard(ensemble, result, dataset), rulesCard(ensemble)),
     el("div.columns", standInsCard(ensemble, dataset), correctionsCard(result)),
     exportCard(job, result),
