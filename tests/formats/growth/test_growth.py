@@ -188,3 +188,27 @@ def test_what_does_not_fit_the_parent_is_refused(adds, frame, options, cause):
 def test_a_plain_upload_refuses_the_options_of_growth(options):
     with pytest.raises(InputError, match="apply only when"):
         read(OLD, **options)
+
+
+@pytest.mark.parametrize("classes", [[0, 1], ["no", "yes"]])
+@pytest.mark.parametrize("wrong", [0, 2])
+def test_a_perfect_model_joins_a_parent_whose_models_are_as_good(classes, wrong):
+    labels = np.array(classes)[TRUTH]
+    stored = np.array(classes)[np.where(np.arange(60) < wrong, 1 - TRUTH, TRUTH)]
+    parent = read_values({"a": stored}, labels, Options())
+    assert grow(parent, "models", pd.DataFrame({"b": labels})).library.models == ("a", "b")
+
+
+def test_poor_predicted_classes_beside_the_parents_are_no_fold_number():
+    parent = read_values({"a": 1 * (LOGITS[0] > 0)}, TRUTH, Options())
+    assert grow(parent, "models", {"b": np.arange(60) % 2}).library.models == ("a", "b")
+
+
+@pytest.mark.parametrize("kind", ["fold number", "copy of the labels"])
+def test_what_a_sample_of_a_large_parent_would_miss_is_found_on_all_rows(kind):
+    random, rows = np.random.default_rng(0), np.arange(5000)
+    labels = random.normal(size=5000)
+    parent = read_values(labels + random.normal(size=(500, 5000)), labels, Options())
+    sent = rows % 5 if kind == "fold number" else np.where(rows < 40, 3 * labels, np.nan)
+    with pytest.raises(InputError, match=kind):
+        grow(parent, "models", {"u": sent})

@@ -87,3 +87,20 @@ def test_a_leak_is_found_among_gaps_although_another_model_has_few_rows():
     frame.loc[205:, last] = np.nan
     frame.insert(0, "rare", frame.y[-11:] + np.random.default_rng(1).normal(size=11))
     assert models_of(frame, missing="keep") == set(frame) - {"y", "z"}
+
+
+def test_a_leak_is_found_among_many_models_with_gaps_of_their_own():
+    random = np.random.default_rng(0)
+    _, _, y, p = honest_table(random, 400, 60)
+    p[random.random(p.shape) < 0.4] = np.nan
+    sent = {f"m{m}": own + 50 for m, own in enumerate(p)}
+    found = read_values(sent | {"z": y - p[7]}, y + 50, Options(missing="keep"))
+    assert found.library.models == tuple(sent)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_probabilities_that_crowd_towards_1_are_no_rounded_copy_of_the_labels(seed):
+    signal, noise = np.random.default_rng(seed).normal(size=(2, 1000))
+    logits = {"sure": 5 * (signal + noise / 5), "poor": signal + 3 * noise}
+    sent = {name: 1 / (1 + np.exp(-own)) for name, own in logits.items()}
+    assert read_values(sent, signal > 0, Options()).library.models == ("sure", "poor")

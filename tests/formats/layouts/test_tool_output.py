@@ -150,3 +150,11 @@ def test_splitting_a_file_by_its_one_tuning_column_is_noted():
     found = read(file("rf.csv", "\n".join(["pred,obs,rowIndex,mtry,Resample", *lines])))
     assert found.library.models == ("rf_mtry=2", "rf_mtry=4")
     assert any("Each value of 'mtry' was read as a model" in note for note in found.report.notes)
+
+
+def test_pycarets_target_is_not_read_as_mljars_where_one_class_is_rare():
+    lines = ["0,0,0.9,0.1,rf"] * 9 + ["1,0,0.6,0.4,rf", "1,1,0.2,0.8,rf"]
+    header = "target,prediction_label,prediction_score_0,prediction_score_1,model"
+    library = read("\n".join([header, *lines])).library
+    assert library.classes == ("0", "1")
+    assert library.predictions[0, -2:].tolist() == [0.4, 0.8]

@@ -70,3 +70,15 @@ def test_a_table_of_training_rows_alone_is_refused_until_the_column_is_ignored()
     with pytest.raises(InputError, match="ignore_columns"):
         reading(frame)
     assert reading(frame, ignore_columns=["split"]).library.rows == ROWS
+
+
+@pytest.mark.parametrize("header", ["id", "image"])
+def test_ids_that_begin_with_train_and_val_mark_no_rows(header):
+    ids = [f"{'train' if row % 3 else 'val'}_{row}" for row in range(ROWS)]
+    found = reading(table().assign(**{header: ids}))
+    assert (found.library.rows, found.roles["id"].name) == (ROWS, header)
+
+
+@pytest.mark.parametrize("header", ["usage", "phase"])
+def test_a_feature_of_numbers_is_no_split(header):
+    assert reading(table().assign(**{header: 1 * TRAINED})).library.rows == ROWS

@@ -9,6 +9,7 @@ from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.row_facts import read_groups
 from qprune.formats.assembly.scales import check_percentages
 from qprune.formats.growth.parent import GROWN, Parent, Revision, take_keys
+from qprune.formats.layouts.columns import without
 from qprune.formats.layouts.joining import is_counter, join, row_keys
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.options import Options
@@ -100,6 +101,7 @@ def _judged(
     """The new models, less those that an upload of old and new together would leave out."""
     assert base.sample is not None
     models, labels, rows = part.models[1:], part.roles["label"], np.flatnonzero(base.sampled)
+    first = models[0]
     old = [
         Column(PARENT, name, np.asarray(values), base.sample.classes if values.ndim > 1 else None)
         for name, values in base.sample.columns.items()
@@ -107,13 +109,16 @@ def _judged(
     ]
     vouched = [*options.keep_columns, PARENT, *(model.name for model in old)]
     options, notes = options.changed(keep_columns=vouched, missing="keep"), len(report.notes)
-    # On all the rows a constant stands for the parent's models, so that a lone model is judged.
-    constant = Column(PARENT, PARENT, np.full(len(labels), 0.5))
-    left = without_side_columns([*models, constant], labels, options, report, keyed=keyed)
-    # A residual or a loss shows only beside the model that it is made from.
-    sampled = {model.take(rows): model for model in left if model is not constant}
-    left = without_side_columns([*sampled, *old], labels.take(rows), options, report, keyed=True)
+    if len(rows) < len(labels):
+        # A counter, or a model with gaps, shows only on all the rows. With a constant in place of
+        # the parent's models, even a lone one is judged.
+        unclear = [m for m in models if not m.has_fractions or np.isnan(m.extremes[0])]
+        beside = [*unclear, Column(PARENT, PARENT, np.full(len(labels), 0.5))]
+        passing = without_side_columns(beside, labels, options, report, keyed=True)
+        models = without(models, without(unclear, passing))
+    sampled = {model.take(rows): model for model in models}
+    left = without_side_columns([*sampled, *old], labels.take(rows), options, report, keyed=keyed)
     if not (left := [sampled[model] for model in left if model in sampled]):
         why = " ".join(report.notes[notes:] or report.warnings[-1:])
-        raise InputError(f"{models[0].place()} is made from the labels, or is no prediction. {why}")
+        raise InputError(f"{first.place()} is made from the labels, or is no prediction. {why}")
     return left

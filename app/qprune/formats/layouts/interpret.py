@@ -16,7 +16,7 @@ from qprune.formats.layouts.joining import join
 from qprune.formats.layouts.model_names import name_models
 from qprune.formats.layouts.predicted_classes import settle_classes
 from qprune.formats.layouts.side_columns import without_side_columns
-from qprune.formats.layouts.tool_codes import decode
+from qprune.formats.layouts.tool_codes import decode, decode_mljar
 from qprune.formats.options import LABELS_ADVICE, Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import USUAL_MOST_CLASSES, Caps
@@ -48,6 +48,7 @@ def split_by_model(table: Table, options: Options, report: Report, caps: Caps) -
     table = replace(table, columns=columns)
     if tool := tools.find_tool(table):
         return tools.to_plain_tables(table, tool, options, report, caps)
+    table = replace(table, columns=(columns := decode_mljar(columns, report)))
     if (by := _model_column(columns, options)) is None:
         return [_one_line_a_row(table, options, report)]
     report.record_role("model_name", by.name)

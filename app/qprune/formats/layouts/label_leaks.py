@@ -116,11 +116,13 @@ def _fewest(sample: Sample, columns: list[int]) -> list[int]:
 def _step(values: Floats) -> float:
     """What the values were rounded to. The largest tell, if significant digits were counted."""
     distinct = np.unique(values)
-    largest = distinct[np.argsort(np.abs(distinct))[-16:]]
+    largest = np.sort(distinct[np.argsort(np.abs(distinct))[-16:]])
     scaled = largest * 10.0 ** np.arange(10)[:, None]
     is_whole = (np.abs(scaled - scaled.round()) < 1e-4).all(1) & (np.abs(scaled).max(1) < 1e15)
+    # Probabilities that crowd towards 1 are nearly whole too, but not in steps.
+    is_whole &= np.count_nonzero(np.diff(scaled.round()), axis=1) > 1
     step = 0.0
-    if is_whole.any() and len(distinct) > 2:
+    if is_whole.any():
         places = int(is_whole.argmax())
         step = np.gcd.reduce(scaled[places].round().astype(np.int64)) / 10**places
     is_single = (largest.astype(np.float32) == largest).all() and step < 1
@@ -133,13 +135,17 @@ def _losses(sample: Sample) -> Iterator[tuple[list[int], Column]]:
     Where the model is as well the column's loss, both are suspects.
     """
     z, pairs = standardised(sample.values), {}
-    by_labels = sample.unexplained
-    # Single precision is enough to rule out nearly every pair, and blocks bound the memory.
-    blocks = np.split(z.astype(np.float32), range(_BLOCK, len(z), _BLOCK))
+    by_labels, centre = sample.unexplained, standardised(z.mean(0))
+    # Models resemble each other, and few losses do. A column cannot match a loss whose angle with
+    # the models' mean is beyond its reach, which spares nearly every pair.
+    reach = _angles(z, centre) + np.arcsin(np.sqrt(by_labels / 4 + 1e-5))
+    blocks = np.split(np.argsort(reach), range(_BLOCK, len(z), _BLOCK))
     for models, losses in _loss_tables(sample):
-        losses = standardised(losses)
-        rough = np.ascontiguousarray(losses.T, np.float32)
-        fits = np.concatenate([np.square(block @ rough).max(1) for block in blocks])
+        losses, fits = standardised(losses), np.zeros(len(z))
+        angles, rough = _angles(losses, centre), losses.astype(np.float32)
+        for block in blocks:
+            near = rough[angles <= reach[block[-1]]]
+            fits[block] = np.square(near @ z[block].T.astype(np.float32)).max(0, initial=0)
         for c in np.flatnonzero((fits > 1 - by_labels / 4 - 1e-5) & (by_labels > _FINEST)).tolist():
             m = int(np.abs(losses @ z[c]).argmax())
             values, model = sample.values[c], sample.positions.get(models[m])
@@ -154,6 +160,10 @@ def _losses(sample: Sample) -> Iterator[tuple[list[int], Column]]:
                 pairs[c, model] = models[m]
     for (c, model), column in sorted(pairs.items(), key=lambda pair: pair[0][::-1] not in pairs):
         yield ([c, model] if model is not None and (model, c) in pairs else [c]), column
+
+
+def _angles(z: Floats, direction: Floats) -> Floats:
+    return np.asarray(np.arccos(np.abs(z @ direction).clip(max=1)))
 
 
 def _loss_tables(sample: Sample) -> Iterator[tuple[list[Column], Floats]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -80,43 +81,32 @@ class Sample:
             found = self.true_and_wrong(model, rows)
             return np.inf if found is None else float(found[1].sum())
         truth, numbers = self.labels.take(rows).find_classes(self.classes), model.numbers
-        if numbers is None or not model.has_fractions:
+        if numbers is None or not (model.has_fractions or (self.is_binary and self.has_words)):
             return float(np.sum(model.take(rows).find_classes(self.classes) != truth))
         wrong = np.sum((numbers[rows] > 0.5) != truth)
         return float(min(wrong, len(rows) - wrong))
 
 
 def take_sample(
-    models: list[Column], labels: Column, kept: Iterable[str], around: Column | None = None
+    models: list[Column], labels: Column, kept: Iterable[str], among: Ints | None = None
 ) -> Sample | None:
-    """None if too few rows are complete. `around` asks for that model's rows, and its company."""
-    if labels.width > 1 or any(len(model) != len(labels) for model in models):
+    """None if too few rows are complete. `among` are the only rows to choose from."""
+    if labels.width > 1 or not len(labels) or any(len(model) != len(labels) for model in models):
         return None
     wanted = min(max(_SAMPLED_CELLS // len(models), _LEAST_SAMPLED), _MOST_SAMPLED)
     if len(models) <= MOST_FITTED:
         wanted = max(wanted, 7 * len(models))  # enough for a fit on all of them
     rows, classes = _spread_rows(labels, wanted)
-    if around is not None:
-        has = np.flatnonzero(_is_usable(_as_numbers(around, classes)))
-        if len(has) < FEWEST_ROWS:
-            return None
-        rows = has[_spread_rows(labels.take(has), wanted)[0]]
-    y = _as_numbers(labels.take(rows), classes)
-    own = {m: _as_numbers(m.take(rows), classes) for m in models if m.width == 1}
-    own = {m: values for m, values in own.items() if _is_usable(values).mean() > 0.5}
-    shared = np.ones(len(rows), bool)
-    for m in sorted(own, key=lambda m: -_is_usable(own[m]).sum()) if around is not None else ():
-        if (both := shared & _is_usable(own[m])).mean() > 0.5:
-            shared = both
-        else:
-            del own[m]
-    values = np.array(list(own.values())).reshape(len(own), len(rows))
-    complete = _is_usable(values).all(0) & _is_usable(y)
-    if not own or complete.sum() < FEWEST_ROWS:
+    if among is not None:
+        rows = among[_spread_rows(labels.take(among), wanted)[0]]
+    lone = [model for model in models if model.width == 1]
+    values = np.array([_as_numbers(column, rows, classes) for column in (labels, *lone)], float)
+    y, values, is_full = values[0], values[1:], _is_usable(values[1:]).mean(1) > 0.5
+    complete = _is_usable(values[is_full]).all(0) & _is_usable(y)
+    if not (columns := list(compress(lone, is_full))) or complete.sum() < FEWEST_ROWS:
         return None
-    vouched = set(named(models, kept))
-    rows, y, values = rows[complete], y[complete], values[:, complete]
-    return Sample(models, labels, vouched, rows, classes, y, list(own), values)
+    rows, y, values = rows[complete], y[complete], values[np.ix_(is_full, complete)]
+    return Sample(models, labels, set(named(models, kept)), rows, classes, y, columns, values)
 
 
 def _is_usable(values: Floats) -> Bools:
@@ -134,9 +124,11 @@ def _spread_rows(labels: Column, wanted: int) -> tuple[Ints, Classes]:
     return np.sort(np.concatenate(chosen)), Classes(sorted_classes(list(distinct.values())))
 
 
-def _as_numbers(column: Column, classes: Classes) -> Floats:
-    if column.numbers is not None:
-        return column.numbers.astype(np.float64).ravel()
+def _as_numbers(column: Column, rows: Ints, classes: Classes) -> Floats:
+    if not column.is_text:
+        return np.asarray(column.cells[rows].ravel())
+    if (numbers := (column := column.take(rows)).numbers) is not None:
+        return numbers
     positions, (names, codes) = column.find_classes(classes), column.spellings
     # Other words can be a flag, such as `right` and `wrong`, or the names of numbered classes.
     are_codes = np.isnan(positions).all() and len(names) in (2, len(classes))

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from qprune.engine.arrays import Ints
 from qprune.errors import listing
 from qprune.formats.layouts.bounds import find_bounds
 from qprune.formats.layouts.cells import count_distinct
-from qprune.formats.layouts.columns import not_named, without
+from qprune.formats.layouts.columns import FEWEST_ROWS, not_named, without
 from qprune.formats.layouts.label_leaks import COPY, find_leaks
 from qprune.formats.layouts.sample import Sample, take_sample
 from qprune.formats.options import Options
@@ -50,14 +51,10 @@ def without_side_columns(
     for check in (find_leaks, _counters, find_bounds) if keyed else checks:
         if sample and (models := _passing(check, sample, report, keyed=keyed)) != sample.models:
             sample = take_sample(models, labels, kept)
-    # Few rows may have every model, so each must be in a sample of rows that it has.
-    lone = [m for m in models if m.width == 1] if options.missing == "keep" else []
-    gaps = {model: np.isnan(model.numbers).sum() for model in lone if model.numbers is not None}
-    unchecked = sorted(gaps, key=lambda model: gaps[model]) if any(gaps.values()) else []
-    for _ in range(min(_MOST_SAMPLES, _MOST_SAMPLED_COLUMNS // len(models))):
-        if unchecked and (sample := take_sample(models, labels, kept, unchecked.pop(0))):
-            models = _passing(find_leaks, sample, report, keyed=keyed)
-            unchecked = without(unchecked, sample.columns)
+    for company, rows in _sharing_rows(models) if options.missing == "keep" else ():
+        if sample := take_sample([m for m in models if m in company], labels, kept, rows):
+            passing = _passing(find_leaks, sample, report, keyed=keyed)
+            models = without(models, without(sample.models, passing))
     names = [] if keyed else [model.name for model in not_named(models, kept)]
     if suspects := [name for name in names if _ERROR_HEADER.search(header_key(name))]:
         report.warn(
@@ -68,6 +65,26 @@ def without_side_columns(
             blocking=True,
         )
     return models
+
+
+def _sharing_rows(models: list[Column]) -> Iterator[tuple[set[Column], Ints]]:
+    """Few rows may have every model, so each is judged beside those that have most of its rows."""
+    numbers = {m: m.numbers for m in models if m.width == 1 and m.numbers is not None}
+    present = np.array([np.packbits(~np.isnan(own)) for own in numbers.values()], np.uint8)
+    lone, counts = list(numbers), np.bitwise_count(present).sum(-1)
+    if not lone or counts.min() == len(lone[0]):
+        return
+    others, unchecked = without(models, lone), counts * (counts >= FEWEST_ROWS)
+    for _ in range(min(_MOST_SAMPLES, _MOST_SAMPLED_COLUMNS // len(models))):
+        if not unchecked[first := unchecked.argmax()]:
+            return
+        overlaps = np.bitwise_count(present & present[first]).sum(1, int)
+        order = np.argsort(-overlaps)
+        shared = np.bitwise_and.accumulate(present[order] & present[first])
+        chosen = order[np.bitwise_count(shared).sum(1) > counts[first] / 2]
+        unchecked[chosen] = 0
+        rows = np.flatnonzero(np.unpackbits(shared[len(chosen) - 1]))
+        yield {*others, *(lone[c] for c in chosen)}, rows
 
 
 def _passing(check: Check, sample: Sample, report: Report, *, keyed: bool) -> list[Column]:
@@ -102,7 +119,7 @@ def _copies(sample: Sample) -> Iterator[tuple[Column, str]]:
         elif len(set(values)) == len(set(y)) == len(set(values + 1j * y)):
             sizes = {count_distinct(column), count_distinct(labels), count_distinct(column, labels)}
             found += [column] if len(sizes) == 1 else []
-    others = without(sample.models, found) if found and sample.has_classes else []
+    others = without(sample.models, {*found} - sample.kept) if found and sample.has_classes else []
     may_be_honest = any(sample.count_errors(model) <= _LUCKY_ERRORS for model in others)
     yield from ((c, COPY) for c in found if not may_be_honest or is_label_header(_header(c)))
 

@@ -24,7 +24,7 @@ _MLJAR_PAIR = re.compile(r"prediction_0_for_(.+)_1_for_(.+)")
 
 
 def decode(columns: list[Column], options: Options, report: Report) -> list[Column]:
-    """A table's columns, with the codes of whichever tool wrote it spelled out."""
+    """A table's columns, with the codes of stacks, PyCaret or Weka spelled out."""
     names = [column.name for column in columns]
     if matching(columns, r"\.pred_.+_.+_\d+_\d+"):
         report.layout, names = "stacks", _model_before_class(names)
@@ -37,7 +37,7 @@ def decode(columns: list[Column], options: Options, report: Report) -> list[Colu
     renamed = {c: replace(c, name=n) for c, n in zip(columns, names, strict=True) if c.name != n}
     if matching(columns, "inst#") and matching(columns, "predicted"):
         return _decode_weka(columns, options, report)
-    return _decode_mljar(replaced(columns, renamed), report)
+    return replaced(columns, renamed)
 
 
 def _model_before_class(headers: list[str]) -> list[str]:
@@ -175,7 +175,7 @@ def _unstarred(column: Column) -> Column:
     return replace(column, cells=pc.utf8_ltrim(column.cells, "*")) if column.is_text else column
 
 
-def _decode_mljar(columns: list[Column], report: Report) -> list[Column]:
+def decode_mljar(columns: list[Column], report: Report) -> list[Column]:
     """`target` counts the classes in the order in which the `prediction_` headers name them."""
     values = [c for c in columns if c.name.startswith("prediction_") and c.width == 1]
     if len(values) == 1 and (pair := _MLJAR_PAIR.fullmatch(values[0].name)):

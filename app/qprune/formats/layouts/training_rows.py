@@ -20,8 +20,7 @@ from qprune.formats.tables.vocabulary import HELD_OUT, TRAINING, is_bookkeeping,
 
 _FLAG = re.compile(f"(i[sn]_?)?(?:({TRAINING})|{HELD_OUT})(_?(?:flag|mask|rows?))?")
 _SPLIT = re.compile(
-    rf"(data_?|train_?{HELD_OUT}_?)?(split|(sub)?set|partition)|usage|phase"
-    rf"|is_?({TRAINING}|{HELD_OUT})"
+    rf"(data_?|train_?{HELD_OUT}_?)?(split|(sub)?set|partition)|is_?({TRAINING}|{HELD_OUT})"
 )
 _YES, _NO = {1, "yes", "y", "t"}, {0, "no", "n", "f", ""}
 
@@ -61,8 +60,10 @@ def _find_mark(table: Table, options: Options) -> tuple[Column, Bools] | None:
         if flag and is_flag and _is_boolean(column):
             is_set = cells_where(column, lambda name: class_key(name) in _YES)
             return column, is_set if flag[2] else ~is_set
-        is_named_so = _SPLIT.fullmatch(key) or is_bookkeeping(key)
-        if column.is_text and (is_named_so or _side(cell(column, 0))):
+        is_named_so = _SPLIT.fullmatch(key) or is_bookkeeping(key) or key in ("usage", "phase")
+        # Under any other header, cells such as `train_17` and `val_3` are ids.
+        first = cell(column, 0) if column.is_text else ""
+        if column.is_text and (is_named_so or (_side(first) and not re.search(r"\d", first))):
             sides = set(map(_side, column.spellings[0]))
             if "training" in sides and (is_named_so or sides == {"training", "held out"}):
                 return column, cells_where(column, lambda name: _side(name) == "training")
