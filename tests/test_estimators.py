@@ -458,3 +458,33 @@ def test_a_cascade_runs_each_member_only_on_the_rows_that_need_it(container):
     assert p == pytest.approx(recipe.predict_proba(columns))
     assert counts == recipe.members_run(columns).sum(0).tolist()
     assert 0 < counts[2] < len(X)
+
+
+class AbstainingRidge(Ridge):
+    def predict(self, X):
+        return np.where(X[:, 0] > 1, np.nan, super().predict(X))
+
+
+class AbstainingLogistic(LogisticRegression):
+    def predict_proba(self, X):
+        return np.where(X[:, :1] > 1, np.nan, super().predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("kind", "make", "abstaining", "other"),
+    [
+        (EnsembleSelectionRegressor, make_regression, AbstainingRidge(), KNeighborsRegressor()),
+        (EnsembleSelectionClassifier, make_classification, AbstainingLogistic(), GaussianNB()),
+    ],
+)
+def test_a_model_with_gaps_can_be_chosen(kind, make, abstaining, other):
+    X, y = make(400, 10, n_informative=6, random_state=0)
+    estimator = kind([("abstaining", abstaining), ("other", other)])
+    with pytest.raises(qprune.InputError, match="keep"):
+        estimator.fit(X, y)
+    with pytest.raises(qprune.InputError, match="'keep' or 'refuse'"):
+        estimator.set_params(missing="drop_rows").fit(X, y)
+    estimator.set_params(missing="keep").fit(X, y)
+    assert set(estimator.named_estimators_) == {"abstaining", "other"}
+    gaps = X[:, 0] > 1
+    assert estimator.score(X[gaps], y[gaps]) > 0.5

@@ -80,6 +80,7 @@ class EnsembleSelection(NamedModels):
                 check_is_fitted(model, msg=f"`cv` is 'prefit', but {name!r} is unfitted. {advice}")
         validate_data(self, X, y, skip_check_array=True)
         y, labels, options = self._read_targets(column_or_1d(y, warn=True), models)
+        options.missing = "keep" if self.missing == "keep" else "refuse"
         X, y, groups = indexable(X, y, groups)
         spec = self._checked_spec(list(models))
         if (weights := fit_params.pop("sample_weight", None)) is not None:
@@ -132,6 +133,8 @@ class EnsembleSelection(NamedModels):
             raise unknown("`method`", "method", spec.method, METHODS)
         if spec.metric is not None and spec.metric not in METRICS:
             raise unknown("`metric`", "metric", spec.metric, METRICS)
+        if self.missing not in (None, "refuse", "keep"):
+            raise InputError(f"`missing` is 'keep' or 'refuse', and not {self.missing!r}.")
         parse_params(spec)
         return spec
 

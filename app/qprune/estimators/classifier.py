@@ -44,7 +44,7 @@ class EnsembleSelectionClassifier(ClassifierMixin, EnsembleSelection):  # type: 
     random_state : int, RandomState or None, default 0
         Seeds the search, and each model or splitter whose own `random_state` is None.
     missing : "keep", optional
-        Predict with the other members if one raises or gives NaN.
+        Take a model's NaN as a gap, and predict with the other members if one raises.
 
     Attributes
     ----------
