@@ -18,7 +18,8 @@ if not __package__:  # run as a file
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks.halves import libraries, load, loss, predict
-from qprune.engine.batches import profile, review
+from qprune.engine.batches.profiles import profile
+from qprune.engine.batches.reviews import review
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.tasks import TASKS

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from qprune.engine.arrays import OneHot, stored
-from qprune.engine.batches import Profile, profile, review, trusted
+from qprune.engine.batches.profiles import Profile, profile
+from qprune.engine.batches.reviews import review
+from qprune.engine.batches.trust import trusted
 from qprune.engine.library import Library
 from qprune.engine.tasks import TASKS
 from qprune.formats.assembly.warnings import find_findings

@@ -13,7 +13,7 @@ import numpy as np
 from structlog.contextvars import bound_contextvars
 from threadpoolctl import threadpool_limits
 
-from qprune.engine.batches import trusted
+from qprune.engine.batches.trust import trusted
 from qprune.engine.library import Library
 from qprune.engine.results import BatchScores
 from qprune.engine.run import Run

@@ -12,7 +12,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.checkpoint import State
-from qprune.engine.threads import map_in_threads
+from qprune.engine.threads import VALUES_A_SHARE, map_in_threads
 
 _T = TypeVar("_T")
 Work: TypeAlias = Generator[None, None, _T]
@@ -39,7 +39,7 @@ class Journal:
         stride = 1 if self._threads == 1 else 4 * self._threads
         while self._covered < blocks:
             some = range(self._covered, min(self._covered + stride, blocks))
-            for part in map_in_threads(of_block, some, self._threads):
+            for part in map_in_threads(of_block, some, self._threads, VALUES_A_SHARE):
                 self._sum = np.asarray(part, np.float64) if self._sum is None else self._sum + part
             self._covered = some.stop
             yield

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from itertools import starmap
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from qprune.engine.arrays import Floats, Ints, Predictions, by_model, on_rows, stored
+from qprune.engine.arrays import Bools, Floats, Ints, Predictions, by_model, on_rows, stored
 from qprune.engine.comparison import comparable_losses
 from qprune.engine.library import Library, Values
 from qprune.engine.row_metrics import RowMetrics
 from qprune.engine.tasks import TASKS, TaskName
-from qprune.engine.threads import map_in_threads, shares_of
+from qprune.engine.threads import map_in_threads
 
 COMPARABLE = "comparable_loss"
 """Among the scores of a library with gaps, the loss to rank its models by."""
@@ -70,15 +70,32 @@ class Summary(BaseModel):
 
 def summarise(library: Library, threads: int = 1) -> Summary:
     """Describe a library, and score each model in one pass over its predictions."""
-    scores = upload_scores(library, range(len(library.models)), [np.arange(library.rows)], threads)
-    shares = None if library.present is None else library.present.mean(1)
-    return describe(library, {metric: of[:, 0] for metric, of in scores.items()}, shares)
+    by_part = row_means(library, range(len(library.models)), [np.arange(library.rows)], threads)
+    means = {metric: of[:, 0] for metric, of in by_part.items()}
+    if (present := library.present) is None:
+        return describe(library, from_means(means))
+    means[COMPARABLE] = _compared(library, present)
+    return describe(library, from_means(means), present.mean(1))
 
 
 def describe(
     library: Library, scores: Mapping[str, Floats], shares: Floats | None = None
 ) -> Summary:
     """The summary of a library whose models' scores are known. `shares` is None without gaps."""
+
+    def model(position: int, name: str) -> ModelSummary:
+        own = {metric: float(of[position]) for metric, of in scores.items()}
+        return ModelSummary(
+            name=name,
+            cost=library.costs.get(name, 1.0),
+            candidate=name not in library.withheld,
+            benched=name in library.benched,
+            requires=list(library.requires.get(name, ())),
+            comparable_loss=own.pop(COMPARABLE, None),
+            scores=own,
+            share=1.0 if shares is None else float(shares[position]),
+        )
+
     return Summary(
         task=library.task,
         rows=library.rows,
@@ -88,39 +105,17 @@ def describe(
         quantiles=list(library.quantiles) or None,
         has_groups=library.groups is not None,
         has_gaps=shares is not None,
-        models=[
-            ModelSummary(
-                name=name,
-                cost=library.costs.get(name, 1.0),
-                candidate=name not in library.withheld,
-                benched=name in library.benched,
-                requires=list(library.requires.get(name, ())),
-                scores={
-                    metric: float(of[model])
-                    for metric, of in scores.items()
-                    if metric != COMPARABLE
-                },
-                share=1.0 if shares is None else float(shares[model]),
-                comparable_loss=float(scores[COMPARABLE][model]) if COMPARABLE in scores else None,
-            )
-            for model, name in enumerate(library.models)
-        ],
+        models=list(starmap(model, enumerate(library.models))),
     )
 
 
-def upload_scores(
-    library: Library,
-    models: Sequence[int],
-    parts: Sequence[Ints],
-    threads: int = 1,
-    *,
-    with_accuracy: bool = True,
+def row_means(
+    library: Library, models: range, parts: Sequence[Ints], threads: int = 1, accuracy: bool = True
 ) -> dict[str, Floats]:
-    """By metric, [models, parts]: the scores that an upload of each part of the rows would get.
+    """By metric, [models, parts]: the mean of what the rows of each part add to a model's score.
 
-    Each row's loss is worked out once. Outside a part it has weight 0, and so changes nothing.
-    Hard labels have no other score than accuracy, and always get it. With gaps, a model is scored
-    on its own rows, or as the worst of `models` if it has none, and `COMPARABLE` is added.
+    Each row's loss is worked out once. Hard labels have no other score than `accuracy`, and always
+    get it. With gaps, the mean is over a model's own rows, and NaN if it has none.
     """
     columns = by_model(library.predictions)
     weights, row_weights = np.zeros((len(parts), library.rows)), library.row_weights
@@ -129,21 +124,16 @@ def upload_scores(
         of_part[rows] = np.ldexp(row_weights[rows], 1 - np.frexp(row_weights[rows].max())[1])
     totals, of_rows, present = weights.sum(1), RowMetrics(library), library.present
 
-    def scores(model: int) -> dict[str, Floats]:
-        by_row = _row_scores(library, of_rows, columns[model], with_accuracy)
+    def means(model: int) -> dict[str, Floats]:
+        by_row = _row_scores(library, of_rows, columns[model], accuracy)
         if present is None:
             return {metric: weights @ own / totals for metric, own in by_row.items()}
         has = present[model]
         total = np.where((total := weights @ has) > 0, total, np.nan)
         return {metric: weights @ np.where(has, own, 0) / total for metric, own in by_row.items()}
 
-    shares = shares_of(models, stored(columns[0]).size, threads)
-    by_share = map_in_threads(lambda share: [scores(m) for m in share], shares, threads)
-    scored = [own for share in by_share for own in share]
-    means = {metric: np.array([own[metric] for own in scored]) for metric in scored[0]}
-    if present is not None:
-        means[COMPARABLE] = _compared(library, weights)[list(models)]
-    return from_means(means)
+    scored = map_in_threads(means, models, threads, stored(columns[0]).size)
+    return {metric: np.array([own[metric] for own in scored]) for metric in scored[0]}
 
 
 def from_means(means: Mapping[str, Floats]) -> dict[str, Floats]:
@@ -171,19 +161,12 @@ def _row_scores(
     return loss | {"accuracy": of_rows.hits(own)} if with_accuracy else loss
 
 
-def _compared(library: Library, weights: Floats) -> Floats:
-    """[models, parts], from a sample of the rows of a large library."""
-    assert library.present is not None
+def _compared(library: Library, present: Bools) -> Floats:
+    """Each model's comparable loss, from a sample of the rows of a large library."""
     size = min(library.rows, max(_LEAST_COMPARED_ROWS, _COMPARED_VALUES // len(library.models)))
     rows = np.sort(np.random.default_rng(0).choice(library.rows, size, replace=False))
-    of_rows = RowMetrics(replace(library, labels=library.labels[rows]))
-    scores = np.array(
-        [
-            next(iter(_row_scores(library, of_rows, on_rows(own, rows), False).values()))
-            for own in by_model(library.predictions)
-        ]
-    )
-    present = library.present[:, rows]
-    losses = np.where(present, 1 - scores if library.values == "labels" else scores, 0)
-    counts = (own * np.count_nonzero(own) / own.sum() for own in weights)
-    return np.transpose([comparable_losses(losses, 1.0 * present, own[rows]) for own in counts])
+    of_rows = RowMetrics(library.labelled(rows))
+    sampled = (on_rows(own, rows) for own in by_model(library.predictions))
+    scores = np.vstack([[*_row_scores(library, of_rows, own, False).values()] for own in sampled])
+    losses = np.where(present[:, rows], 1 - scores if library.values == "labels" else scores, 0)
+    return comparable_losses(losses, 1.0 * present[:, rows], library.relative_weights[rows])

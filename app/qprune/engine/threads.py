@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -12,16 +13,12 @@ VALUES_A_SHARE = 2**20
 
 
 def map_in_threads(
-    function: Callable[[_Item], _Result], items: Sequence[_Item], threads: int
+    function: Callable[[_Item], _Result], items: Sequence[_Item], threads: int, values_each: int
 ) -> list[_Result]:
-    """The results in the order of the items."""
-    if min(threads, len(items)) <= 1:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
-
-
-def shares_of(items: Sequence[_Item], values_each: int, threads: int) -> list[Sequence[_Item]]:
-    """The items in order, as one run for each thread that there is enough work for."""
-    count = max(1, min(threads, len(items), len(items) * values_each // VALUES_A_SHARE))
-    return [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
+    """The results in order. Each thread that there is enough work for takes one run of items."""
+    count = min(threads, len(items), len(items) * values_each // VALUES_A_SHARE)
+    if count <= 1:
+        return list(map(function, items))
+    shares = [items[len(items) * i // count : len(items) * (i + 1) // count] for i in range(count)]
+    with ThreadPoolExecutor(count) as pool:
+        return list(chain.from_iterable(pool.map(lambda own: list(map(function, own)), shares)))

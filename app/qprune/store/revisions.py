@@ -9,7 +9,8 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from qprune.engine.arrays import Bools, stored
-from qprune.engine.batches import is_worth_storing, profile, review
+from qprune.engine.batches.profiles import is_worth_storing, profile
+from qprune.engine.batches.reviews import review
 from qprune.engine.comparison import comparable_losses
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library

@@ -15,7 +15,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from qprune.engine.arrays import Array, Bools, OneHot, as_codes, by_model, row_blocks, stored
-from qprune.engine.batches import Profile
+from qprune.engine.batches.profiles import Profile
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library, Values
 from qprune.engine.tasks import TaskName

@@ -32,9 +32,7 @@ class Pool(NamedTuple):
 
 def as_sums(batches: Sequence[Means]) -> Floats:
     """[batches, columns, 6]: terms that `pool` reads once they are added over batches."""
-    mean, variance, swing = np.array([(b.mean, b.variance, b.swing) for b in batches]).swapaxes(
-        0, 1
-    )
+    mean, variance, swing = np.stack([(b.mean, b.variance, b.swing) for b in batches], axis=1)
     rows = np.array([[b.rows] for b in batches]) * np.ones_like(mean)
     terms = [rows, rows * mean, rows * mean**2, rows * variance, rows * swing, np.ones_like(mean)]
     return np.stack(terms, axis=-1)

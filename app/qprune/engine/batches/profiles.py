@@ -83,7 +83,7 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
     standing = (losses + TINY) / (losses + median + 2 * TINY)
     kinds = np.arange(len(batch.classes) or 1)
     labelled = _sample(batch, len(kinds))
-    alike = _design_effect(losses, sample)
+    alike, held = _design_effect(losses, sample), batch.present
     return Profile(
         rows=batch.rows,
         models=list(batch.models),
@@ -95,9 +95,7 @@ def profile(batch: Library, alone: list[Finding]) -> Profile:
         error_rate=(_filled(wrong, present, shares) @ shares).tolist(),
         labels=_means(1.0 * (batch.labels[labelled] == kinds[:, None]), batch, labelled, alike),
         correlation=np.nan_to_num(correlations, nan=np.nanmedian(correlations)).tolist(),
-        shares=[]
-        if batch.present is None
-        else (batch.present @ batch.relative_weights / batch.rows).tolist(),
+        shares=[] if held is None else (held @ batch.relative_weights / batch.rows).tolist(),
     )
 
 

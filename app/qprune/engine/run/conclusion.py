@@ -1,6 +1,7 @@
 """In plain words: the answer, and how far to trust it."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -20,8 +21,10 @@ _SIMILAR_COST = 1.1
 
 
 def conclusion(outcome: Outcome) -> str:
-    writers = _answer, _correction, _verdict, _gaps, _series, _scaling, _price, _fixed_subset
-    parts = [*(write(outcome) for write in writers), outcome.trade_off()]
+    parts = [_answer(outcome), _correction(outcome), *_verdict(outcome)]
+    if outcome.problem.measure.scales is not None:
+        parts.append("In the overall scores, each series' errors are divided by its typical error.")
+    parts += [_price(outcome), _fixed_subset(outcome), outcome.trade_off()]
     return " ".join(filter(None, [*parts, outcome.at_operating_point()[0]]))
 
 
@@ -64,62 +67,46 @@ def _correction(outcome: Outcome) -> str:
     )
 
 
-def _verdict(outcome: Outcome) -> str:
+def _verdict(outcome: Outcome) -> Iterator[str]:
+    """What to expect on new rows."""
     spec, estimate, ensemble = outcome.problem.spec, outcome.estimate, outcome.best.ensemble
-    if estimate is None:
-        obstacle = "the job was cancelled" if outcome.cancelled else "time ran out"
-        why = outcome.validation.held_out.obstacle if outcome.validation else obstacle
-        missing = f" There is no estimate: {why}." if spec.estimate else ""
-        return (
-            f"Its {spec.metric} of {number(outcome.best.score)} is on the rows that chose it, "
-            f"so expect a somewhat worse score on new rows.{missing}"
+    if estimate is None or outcome.comparison is None:
+        own = f"Its {spec.metric} of {number(outcome.best.score)}"
+        yield f"{own} is on the rows that chose it, so expect a somewhat worse score on new rows."
+        if spec.estimate:
+            why = "the job was cancelled" if outcome.cancelled else "time ran out"
+            why = str(outcome.validation.held_out.obstacle) if outcome.validation else why
+            yield f"There is no estimate: {why}."
+        return
+    rival = "the best single model" if spec.baseline is None else "the baseline"
+    is_set_aside = estimate.fell_back and spec.baseline is None  # as `_answer` has said
+    if not is_set_aside:
+        subject = "that model" if estimate.fell_back else "it"
+        is_clear = estimate.verdict != "unclear"
+        verdict = f"{estimate.verdict} than" if is_clear else "not clearly different from"
+        scores = outcome.against(estimate.score, estimate.baseline_score)
+        yield f"On held-out rows {subject} is {verdict} {rival}: {scores}."
+        recalibrated = COMBINERS[ensemble.combiner].recalibrates and len(ensemble.lineup) == 1
+        if recalibrated and estimate.verdict == "better" and spec.baseline is None:
+            yield "The whole gain comes from recalibrating that model, not from an ensemble."
+    if figures := outcome.comparison.without_gaps():
+        model, absence, ours, theirs = figures
+        yield (
+            f"That comparison charges {model} for its gaps: it lacks "
+            f"{number(100 * absence, 3)}% of those rows, which are scored as a constant's. On "
+            f"the rows that it has, the ensemble has {outcome.against(ours, theirs)}."
         )
-    if estimate.fell_back and spec.baseline is None:
-        return ""
-    subject = "that model" if estimate.fell_back else "it"
-    is_clear = estimate.verdict != "unclear"
-    verdict = f"{estimate.verdict} than" if is_clear else "not clearly different from"
-    scores = outcome.against(estimate.score, estimate.baseline_score)
-    text = f"On held-out rows {subject} is {verdict} {_rival(outcome)}: {scores}."
-    recalibrated = COMBINERS[ensemble.combiner].recalibrates and len(ensemble.lineup) == 1
-    if recalibrated and estimate.verdict == "better" and spec.baseline is None:
-        text += " The whole gain comes from recalibrating that model, not from an ensemble."
-    return text
-
-
-def _gaps(outcome: Outcome) -> str:
-    if not (outcome.comparison and (figures := outcome.comparison.without_gaps())):
-        return ""
-    model, absence, ours, theirs = figures
-    return (
-        f"That comparison charges {model} for its gaps: it lacks "
-        f"{number(100 * absence, 3)}% of those rows, which are scored as a constant's. On "
-        f"the rows that it has, the ensemble has {outcome.against(ours, theirs)}."
-    )
-
-
-def _series(outcome: Outcome) -> str:
-    spec, estimate = outcome.problem.spec, outcome.estimate
-    if estimate is None or (series := estimate.series) is None or series.count == 1:
-        return ""
+    if (series := estimate.series) is None or series.count == 1:
+        return
     worst = series.worst
-    if not series.better and math.isclose(worst.score, worst.baseline_score, rel_tol=1e-9):
-        return ""  # it is the baseline
-    subject = "That ensemble" if estimate.fell_back and spec.baseline is None else "It"
-    is_series = outcome.problem.library.times is not None or spec.scale_series
-    units = "series" if is_series else "groups"
-    scores = outcome.against(worst.score, worst.baseline_score)
-    name = "" if worst.name is None else f" (on {worst.name!r})"
-    return (
-        f"{subject} beats {_rival(outcome)} on {series.better:,} of the {series.count:,} {units}. "
-        f"Where it compares worst{name}, it has {scores}."
-    )
-
-
-def _scaling(outcome: Outcome) -> str:
-    if outcome.problem.measure.scales is None:
-        return ""
-    return "In the overall scores, each series' errors are divided by its typical error."
+    if series.better or not math.isclose(worst.score, worst.baseline_score):  # or it is the rival
+        subject = "That ensemble" if is_set_aside else "It"
+        is_series = outcome.problem.library.times is not None or spec.scale_series
+        units = "series" if is_series else "groups"
+        name = "" if worst.name is None else f" (on {worst.name!r})"
+        scores = outcome.against(worst.score, worst.baseline_score)
+        yield f"{subject} beats {rival} on {series.better:,} of the {series.count:,} {units}."
+        yield f"Where it compares worst{name}, it has {scores}."
 
 
 def _fixed_subset(outcome: Outcome) -> str:
@@ -210,10 +197,6 @@ def _clearly_beats(problem: Problem, ours: Recipe, theirs: Recipe) -> bool:
         if gain <= resampling.margin_of_error(spread, units, 0.975):
             return False
     return True
-
-
-def _rival(outcome: Outcome) -> str:
-    return "the best single model" if outcome.problem.spec.baseline is None else "the baseline"
 
 
 def _models(recipe: Recipe) -> set[str]:

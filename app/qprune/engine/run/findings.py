@@ -5,19 +5,31 @@ from collections.abc import Iterator
 from qprune.engine.deployability import NOTABLE_LOSS, of_own_score
 from qprune.engine.findings import Finding
 from qprune.engine.numerals import number
-from qprune.engine.recipe import Recipe
 from qprune.engine.run.outcome import Outcome
 from qprune.errors import listing
 
-_NOTABLE_OVERRUN = 1.1
+_OVERRUN = 1.1
 """A cascade whose held-out rows cost this many times `max_cost` gets a warning."""
 
 
 def findings_of(outcome: Outcome) -> Iterator[Finding]:
     yield from _of_spec(outcome)
     yield from _of_scores(outcome)
-    yield from _of_cost(outcome)
-    yield from _of_benched(outcome)
+    budget, recipe = outcome.problem.spec.max_cost, outcome.best.ensemble
+    spent = next((p.held_out_cost for p in outcome.front if p.ensemble == recipe), None) or 0
+    if budget is not None and (recipe.worst_cost or 0) > budget and spent > _OVERRUN * budget:
+        yield Finding(
+            code="cost",
+            message=f"The cascade may exceed `max_cost`: held-out rows cost {number(spent)} on "
+            f"average, and `max_cost` is {number(budget)}. New rows may be harder than those that "
+            "it learned from. Lower `max_cost`, or use the method 'auto' to bound every row.",
+        )
+    if forced := sorted(outcome.problem.library.benched & {m.model for m in recipe.members}):
+        message = (
+            f"The ensemble runs {listing(forced)}, which the checks of the batches left out of "
+            "selection. Add a batch of rows that passes them, or change `include` or `candidates`."
+        )
+        yield Finding(code="benched_member", models=forced, message=message, blocking=True)
     coverage = outcome.comparison.coverage if outcome.comparison else None
     if coverage and (levels := coverage.far_off()):
         others = f" So are {len(levels) - 1} more levels." if len(levels) > 2 else ""
@@ -32,31 +44,6 @@ def findings_of(outcome: Outcome) -> Iterator[Finding]:
     text, supported = outcome.at_operating_point()
     if not supported:
         yield Finding(code="operating_point", message=f"The operating point may not hold. {text}")
-
-
-def _of_benched(outcome: Outcome) -> Iterator[Finding]:
-    members = (member.model for member in outcome.best.ensemble.members)
-    if forced := sorted(outcome.problem.library.benched.intersection(members)):
-        message = (
-            f"The ensemble runs {listing(forced)}, which the checks of the batches left out of "
-            "selection. Add a batch of rows that passes them, or change `include` or `candidates`."
-        )
-        yield Finding(code="benched_member", models=forced, message=message, blocking=True)
-
-
-def _of_cost(outcome: Outcome) -> Iterator[Finding]:
-    budget, recipe = outcome.problem.spec.max_cost, outcome.best.ensemble
-    spent = next((p.held_out_cost for p in outcome.front if p.ensemble == recipe), None)
-    if budget is None or spent is None or (recipe.worst_cost or 0) <= budget:
-        return
-    if spent > _NOTABLE_OVERRUN * budget:
-        yield Finding(
-            code="cost",
-            message=f"The cascade may exceed `max_cost`: held-out rows cost {number(spent)} on "
-            f"average, and `max_cost` is {number(budget)}. New rows may be harder than those "
-            "that it learned from. Lower `max_cost`, or use the method 'auto' to bound every "
-            "row.",
-        )
 
 
 def _of_spec(outcome: Outcome) -> Iterator[Finding]:
@@ -82,18 +69,21 @@ def _of_spec(outcome: Outcome) -> Iterator[Finding]:
 
 
 def _of_scores(outcome: Outcome) -> Iterator[Finding]:
-    measure, single = outcome.problem.measure, outcome.baselines.best_single
-    comparison = outcome.comparison
-    metric, score, estimate = measure.metric, outcome.best.score, outcome.estimate
+    problem, comparison, estimate = outcome.problem, outcome.comparison, outcome.estimate
+    spec, measure, metric = problem.spec, problem.measure, problem.metric
+    single, score, rows = outcome.baselines.best_single, outcome.best.score, problem.library.rows
     rounding = 1e-9 * abs(score)
     to_take_it = f"`pick=best_single` gives that model, {single.model}."
-    spec, rows = outcome.problem.spec, outcome.problem.library.rows
     if estimate is None:
         yield from of_own_score(spec, rows, score, single.score, single.model)
-        if spec.baseline is not None:
-            yield from of_own_score(
-                spec, rows, score, _baseline_score(outcome, spec.baseline), None
+        if isinstance(baseline := spec.baseline, str):
+            theirs = problem.single(problem.limits.positions[baseline])[1]
+            yield from of_own_score(spec, rows, score, theirs, None)
+        elif baseline is not None:
+            theirs = measure.score_deployed(
+                measure.as_deployed(baseline, problem.combine(baseline))
             )
+            yield from of_own_score(spec, rows, score, theirs, None)
     if comparison and not comparison.falls_back:
         ours, theirs = (metric.loss(comparison.scores[name]) for name in ("ensemble", "single"))
         if comparison.loses_to_single or ours > NOTABLE_LOSS * theirs + rounding:
@@ -112,7 +102,7 @@ def _of_scores(outcome: Outcome) -> Iterator[Finding]:
             blocking=not (comparison and comparison.loses_on_purpose),
         )
     # Forward folds hold out other rows than those that the constant was scored on.
-    if comparison and outcome.problem.library.times is None:
+    if comparison and problem.library.times is None:
         score = comparison.scores["single" if comparison.falls_back else "ensemble"]
     # An operating point trades the metric away on purpose.
     is_useless = metric.gain(score, measure.empty_score) <= rounding
@@ -124,11 +114,3 @@ def _of_scores(outcome: Outcome) -> Iterator[Finding]:
             "predictions belong to these rows and classes.",
             blocking=True,
         )
-
-
-def _baseline_score(outcome: Outcome, baseline: str | Recipe) -> float:
-    """On the uploaded rows."""
-    if isinstance(baseline, str):
-        return outcome.problem.single(outcome.problem.limits.positions[baseline])[1]
-    measure = outcome.problem.measure
-    return measure.score_deployed(measure.as_deployed(baseline, outcome.problem.combine(baseline)))

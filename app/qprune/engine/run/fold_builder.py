@@ -19,7 +19,7 @@ from qprune.engine.searches.auto.search import Auto
 from qprune.engine.searches.search import Search, start_search
 from qprune.engine.spec.metrics import METRICS, roc_auc
 from qprune.engine.spec.params import AutoParams
-from qprune.engine.summary import Summary, summarise, upload_scores
+from qprune.engine.summary import Summary, from_means, row_means, summarise
 
 _VALUES_A_STEP = 2**23
 
@@ -88,9 +88,9 @@ class FoldBuilder:
 
     def _score(self, group: int) -> Floats:
         """The scores of a group of models, and zeros for the others."""
-        models, with_accuracy = range(len(self._models)), "accuracy" in self._metrics
+        models, accuracy = range(len(self._models)), "accuracy" in self._metrics
         some = models[self._groups[group]]
-        own = upload_scores(self._whole.library, some, self._trainings, with_accuracy=with_accuracy)
+        own = from_means(row_means(self._whole.library, some, self._trainings, accuracy=accuracy))
         if CEILING in self._metrics:
             p, measure = self._whole.predictions[self._groups[group]], self._whole.measure
             own[CEILING] = roc_auc_ceilings(p, measure.labels, measure.weights, self._trainings).T

@@ -1,7 +1,6 @@
 """Each model's own score under the job's metric, and the baselines that follow from them."""
 
 import time
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +9,7 @@ from qprune.engine.arrays import Floats, OneHot, stored
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Baseline, Baselines, SingleBaseline
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.threads import VALUES_A_SHARE, map_in_threads, shares_of
+from qprune.engine.threads import VALUES_A_SHARE, map_in_threads
 
 CEILING = "ceiling"
 """Among a fold's upload scores: what each model's score cannot exceed."""
@@ -46,7 +45,7 @@ class SingleModelScores:
         return not self._waiting
 
     def advance(self, deadline: float) -> None:
-        threads = self._problem.threads
+        threads, score = self._problem.threads, self._problem.own_score
         while self._waiting:
             to_beat = np.fmax.reduce(self.scores[self._allowed])
             if self._ceilings[self._waiting[-1]] < to_beat - _ROUNDING:
@@ -54,13 +53,9 @@ class SingleModelScores:
                 return
             models = self._waiting[-self._step :]
             del self._waiting[-self._step :]
-            shares = shares_of(models, self._values, threads)
-            self.scores[models] = np.concatenate(map_in_threads(self._score, shares, threads))
+            self.scores[models] = map_in_threads(score, models, threads, self._values)
             if time.perf_counter() >= deadline:
                 return
-
-    def _score(self, models: Sequence[int]) -> list[float]:
-        return [self._problem.own_score(model) for model in models]
 
     @property
     def leader(self) -> int:
@@ -71,16 +66,10 @@ class SingleModelScores:
     def baselines(self) -> Baselines:
         """The leader, and the mean of all candidates whatever they cost."""
         (single, own), (mean, score) = self.baseline_recipes()
-        best = SingleBaseline(
-            model=single.members[0].model,
-            score=own,
-            size=single.size,
-            cost=single.cost,
-            ensemble=single,
-        )
-        return Baselines(
-            best_single=best, all_models=Baseline(score=score, size=mean.size, cost=mean.cost)
-        )
+        name, size, cost = single.members[0].model, single.size, single.cost
+        best = SingleBaseline(model=name, score=own, size=size, cost=cost, ensemble=single)
+        of_all = Baseline(score=score, size=mean.size, cost=mean.cost)
+        return Baselines(best_single=best, all_models=of_all)
 
     def baseline_recipes(self) -> list[tuple[Recipe, float]]:
         """Those two as recipes, with their scores."""

@@ -30,22 +30,13 @@ _NUMBERS_PER_ENTRY = 8
 """Of a matrix, that take as much JSON as one entry of a list."""
 
 
-def at_operating_point(
-    recipe: Recipe, point: OperatingPoint, combined: Floats, library: Library
-) -> Recipe:
-    """The recipe with its decisions set, given its predictions for the library's rows."""
-    if "error_costs" not in point:
-        return replace(recipe, threshold=_threshold(point, combined, library))
-    if TASKS[library.task].has_threshold:  # where the two decisions' expected costs are equal
-        costs = cost_matrix(point["error_costs"], library.classes)
+def with_error_costs(recipe: Recipe, point: OperatingPoint) -> Recipe:
+    """A recipe whose decisions have the least expected cost. That does not depend on any rows."""
+    classes = recipe.classes or ()
+    if TASKS[recipe.task].has_threshold:  # where the two decisions' expected costs are equal
+        costs = cost_matrix(point["error_costs"], classes)
         false_alarm, miss = costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]
         return replace(recipe, threshold=float(false_alarm / (false_alarm + miss)))
-    return with_error_costs(recipe, point)
-
-
-def with_error_costs(recipe: Recipe, point: OperatingPoint) -> Recipe:
-    """A multiclass recipe at its operating point, which does not depend on any rows."""
-    classes = recipe.classes or ()
     listed = costs_by_position(point["error_costs"], classes)
     if len(classes) ** 2 > _LARGEST_MATRIX + _NUMBERS_PER_ENTRY * len(listed):
         entries = (ErrorCost(true=t, predicted=p, cost=c) for (t, p), c in sorted(listed.items()))
@@ -54,7 +45,8 @@ def with_error_costs(recipe: Recipe, point: OperatingPoint) -> Recipe:
     return replace(recipe, error_costs=table)
 
 
-def _threshold(point: OperatingPoint, combined: Floats, library: Library) -> float:
+def threshold_at(point: OperatingPoint, combined: Floats, library: Library) -> float:
+    """The cut-off at which these predictions for the library's rows meet a target."""
     rule, target = rule_of(point)
     curve = Ranking(library.labels == 1, _effective(library.row_weights)).curve(combined)
     hits, alerts = curve.true_positives, curve.true_positives + curve.false_positives
@@ -77,11 +69,7 @@ def achieved(point: OperatingPoint, decisions: Ints, library: Library) -> Achiev
     weights = _effective(library.row_weights)
     rows, figures, supported = weights.sum(), {}, False
     if TASKS[library.task].has_threshold:
-        hits, alerts, positives = (
-            weights @ (decisions * labels),
-            weights @ decisions,
-            weights @ labels,
-        )
+        hits, alerts, positives = (weights @ own for own in (decisions * labels, decisions, labels))
         figures = {
             "precision": hits / alerts if alerts else None,
             "recall": hits / positives if positives else None,

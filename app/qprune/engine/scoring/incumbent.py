@@ -25,32 +25,32 @@ class Incumbent:
 
     def __init__(self, problem: Problem, recipe: Recipe) -> None:
         self._problem, self.recipe = problem, recipe
-        names = [member.model for member in recipe.members]
-        limits = problem.limits
+        names, limits = dict.fromkeys(member.model for member in recipe.members), problem.limits
         positions = {limits.names[model]: model for model in limits.candidates}
-        self.survivors: Members = tuple(
-            dict.fromkeys(positions[name] for name in names if name in positions)
-        )
+        self.survivors: Members = tuple(positions[n] for n in names if n in positions)
         self.obstacle = self._find_obstacle([n for n in names if n not in positions])
         self.gained_bound = False
         """Whether `recipe` has a bound that the deployed one lacks, and crosses on these rows."""
-        if self.obstacle is None:  # what it costs, and what must run for it, may have changed
-            now = problem.recipe(recipe.combiner, self.survivors, [1.0] * len(self.survivors))
-            self.recipe = replace(
-                recipe, size=now.size, cost=now.cost, requires=now.requires, source=None
-            )
-            if recipe.stand_ins:
-                usable = [m for m in recipe.stand_ins if m.model in positions]
-                weights = {positions[m.model]: m.weight for m in usable}
-                updated = problem.with_stand_ins(self.recipe, weights)
-                self.recipe = replace(updated, missing=recipe.missing)
-            if recipe.stages:
-                self.recipe = problem.with_costs(self.recipe, np.arange(problem.library.rows))
-            self.obstacle = self._find_excess_cost()
-            if (bounded := problem.bounded(self.recipe, self.survivors)) != self.recipe:
-                before, after = (problem.combine(own) for own in (self.recipe, bounded))
-                if (before != after).any():
-                    self.recipe, self.gained_bound = bounded, True
+        if self.obstacle:
+            return
+        # What it costs, and what must run for it, may have changed.
+        size, cost = limits.size(self.survivors), limits.cost(self.survivors)
+        requires = limits.inputs_of(self.survivors)
+        now = replace(recipe, size=size, cost=cost, requires=requires, source=None)
+        if recipe.stand_ins:
+            usable = {positions[m.model]: m.weight for m in now.stand_ins if m.model in positions}
+            now = replace(problem.with_stand_ins(now, usable), missing=recipe.missing)
+        if recipe.stages:
+            now = problem.with_costs(now, np.arange(problem.library.rows))
+        # Only the method `cascade` takes `max_cost` as a bound on the mean.
+        is_total = recipe.stages and not METHODS[problem.spec.method].is_per_row
+        cost, verb = (cost, "has models that together cost") if is_total else (now.cost, "costs")
+        if cost > limits.max_cost:
+            limit = number(problem.spec.max_cost or 0)
+            self.obstacle = f"it {verb} {number(cost)}, and `max_cost` is {limit}"
+        if (bounded := problem.bounded(now, self.survivors)) != now:
+            self.gained_bound = bool((problem.combine(now) != problem.combine(bounded)).any())
+        self.recipe = bounded if self.gained_bound else now
 
     def may_stay(self, combiner: str) -> bool:
         """Whether `auto` may keep its weights. A job that asks for a plain average gets one."""
@@ -71,16 +71,6 @@ class Incumbent:
             return f"it lacks {listing(lacking)}, which `include` asks for"
         if (size := limits.size(self.survivors)) > limits.max_members:
             return f"it runs {size} models, and `max_members` is {spec.max_members}"
-        return None
-
-    def _find_excess_cost(self) -> str | None:
-        """Only the method `cascade` takes `max_cost` as a bound on the mean."""
-        limits, spec = self._problem.limits, self._problem.spec
-        cost, verb = self.recipe.cost, "costs"
-        if self.recipe.stages and not METHODS[spec.method].is_per_row:
-            cost, verb = limits.cost(self.survivors), "has models that together cost"
-        if cost > limits.max_cost:
-            return f"it {verb} {number(cost)}, and `max_cost` is {number(spec.max_cost or 0)}"
         return None
 
     def predicts_as(self, recipe: Recipe) -> bool:

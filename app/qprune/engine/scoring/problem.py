@@ -8,22 +8,13 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from qprune.engine.arrays import (
-    Floats,
-    Ints,
-    Members,
-    OneHot,
-    Predictions,
-    by_model,
-    on_rows,
-    row_blocks,
-)
+from qprune.engine.arrays import Floats, Ints, Members, OneHot, Predictions, on_rows, row_blocks
 from qprune.engine.library import Library
 from qprune.engine.recipe import CASCADE_FORMAT, Member, Recipe
 from qprune.engine.recipe.cascade import Stage, follow
 from qprune.engine.scoring.attendance import Attendance
 from qprune.engine.scoring.bounds import with_bounds
-from qprune.engine.scoring.decisions import at_operating_point, with_error_costs
+from qprune.engine.scoring.decisions import threshold_at, with_error_costs
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.spec import Spec
 from qprune.engine.spec.limits import Limits
@@ -58,7 +49,7 @@ class Problem:
         stopped = np.flatnonzero(self.attendance.stopped).tolist() if self.attendance else []
         self.limits = Limits(summary, spec, stopped)
         self.measure = Measure(library, spec.metric)
-        self.columns = dict(zip(library.models, by_model(self.predictions), strict=True))
+        self.columns = replace(library, predictions=held).columns
         self.scores_codes = isinstance(held, OneHot) and self.measure.judges_decisions
         """Whether an ensemble is scored by its `decisions`, with no array of rows × classes."""
         expects_gaps = summary.has_gaps and not library.sent_whole
@@ -236,36 +227,31 @@ class Problem:
             counts[path] += count
         return +counts
 
-    def assess(self, recipe: Recipe, combined: Floats | None = None) -> tuple[Recipe, float]:
-        """Set a recipe's decisions, and score it as a user would apply it.
-
-        `combined` is its predictions, if they are at hand.
-        """
-        # An incumbent may come with error costs.
-        recipe = _without_error_costs(recipe)
-        if combined is None and self.scores_codes:
-            recipe, point = replace(recipe, threshold=None), self.spec.operating_point
-            tuned = with_error_costs(recipe, point) if point else recipe
-            return tuned, self.measure.score(
-                OneHot(self.decisions(tuned), len(self.library.classes))
-            )
+    def tuned(self, recipe: Recipe, combined: Floats | None = None) -> Recipe:
+        """The recipe with its decisions set. `combined` is its predictions, if they are at hand."""
+        # An incumbent may come with error costs, and the format that they need.
+        plain = CASCADE_FORMAT if recipe.stages else 1
+        recipe = replace(recipe, format=plain, threshold=None, error_costs=None)
+        if (point := self.spec.operating_point) and "error_costs" in point:
+            return with_error_costs(recipe, point)
+        if not (point or self.measure.tunes_threshold):
+            return recipe
         combined = self.combine(recipe) if combined is None else combined
-        if self.spec.operating_point is None:
-            tuned = replace(recipe, threshold=self.measure.threshold(combined))
-            return tuned, self.measure.score(combined)
-        tuned = at_operating_point(recipe, self.spec.operating_point, combined, self.library)
-        return tuned, self.measure.score_recipe(tuned, combined)
+        if point:
+            return replace(recipe, threshold=threshold_at(point, combined, self.library))
+        return replace(recipe, threshold=self.measure.threshold(combined))
 
-    def tuned(self, recipe: Recipe) -> Recipe:
-        """The recipe that `assess` gives, without a pass over the rows unless that takes one."""
-        if self.spec.operating_point or self.measure.tunes_threshold:
-            return self.assess(recipe)[0]
-        return replace(_without_error_costs(recipe), threshold=None)
+    def assess(self, recipe: Recipe, combined: Floats | None = None) -> tuple[Recipe, float]:
+        """The `tuned` recipe, and its score as a user would apply it."""
+        if self.scores_codes:
+            decisions = self.decisions(tuned := self.tuned(recipe))
+            return tuned, self.measure.score(OneHot(decisions, len(self.library.classes)))
+        combined = self.combine(recipe) if combined is None else combined
+        tuned = self.tuned(recipe, combined)
+        if self.spec.operating_point:
+            return tuned, self.measure.score_recipe(tuned, combined)
+        return tuned, self.measure.score(combined)
 
     def single(self, model: int) -> tuple[Recipe, float]:
         """One model, unchanged, as a recipe with its score."""
         return self.assess(self.mean((model,)))
-
-
-def _without_error_costs(recipe: Recipe) -> Recipe:
-    return replace(recipe, format=CASCADE_FORMAT if recipe.stages else 1, error_costs=None)

@@ -1,46 +1,21 @@
 """The table of methods, and the check of a spec against it. Nothing here loads a kernel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from qprune.engine.recipe.combiners import COMBINERS
-from qprune.engine.spec import Spec, working_memory
+from qprune.engine.spec import Spec, params
 from qprune.engine.spec.limits import Limits
 from qprune.engine.spec.metrics import METRICS, Metric, fitting_metrics
 from qprune.engine.spec.operating_point import check_operating_point
-from qprune.engine.spec.params import (
-    AllModelsParams,
-    AutoParams,
-    CascadeParams,
-    EffectiveVotingParams,
-    EprlParams,
-    ForwardSelectionParams,
-    LatticeParams,
-    Params,
-    StackingParams,
-    for_scaled_series,
-)
+from qprune.engine.spec.params import Params
 from qprune.engine.spec.recipes import check_recipes
-from qprune.engine.spec.working_memory import Shape
 from qprune.engine.summary import Summary
-from qprune.engine.tasks import TASKS
+from qprune.engine.tasks import TASKS, Task
 from qprune.errors import InputError, listing, unknown
-
-
-def _decision_metric(summary: Summary) -> str:
-    return TASKS[summary.task].decision_metric
-
-
-def _smooth_loss(summary: Summary) -> str:
-    loss = TASKS[summary.task].loss
-    return loss if loss in fitting_metrics(summary) else _decision_metric(summary)
-
-
-def _fmax(summary: Summary) -> str:
-    return "fmax" if "fmax" in fitting_metrics(summary) else _smooth_loss(summary)
 
 
 def _one_model(spec: Spec, limits: Limits) -> None:
@@ -73,14 +48,13 @@ class Method:
     search: str
     """`module:name` of its maker under `qprune.engine.searches`, imported when a run needs it."""
     params: type[Params]
-    default_metric: Callable[[Summary], str]
     description: str
-    learns: bool = True
+    metrics: Callable[[Task], list[str]] = lambda task: [task.loss, task.decision_metric]
+    """Its default is the first of these that fits the library."""
+    learns: bool = False
     """False for a baseline, which has one answer and no Q-table to go on from."""
     check_limits: Callable[[Spec, Limits], None] | None = None
     """Refuses the limits that the method cannot honour."""
-    working_bytes: Callable[[Shape], float] = field(kw_only=True)
-    """For the memory estimate: the most that it holds beyond what every job does."""
     reads_codes: bool = False
     """Whether it works on multiclass hard labels without expanding them to rows × classes."""
     estimates: bool = False
@@ -110,10 +84,9 @@ class Method:
 METHODS = {
     "auto": Method(
         "auto.gaps:start",
-        AutoParams,
-        _smooth_loss,
+        params.AutoParams,
         "Q-learning that finds a few models to reproduce a regularised blend of all the models.",
-        working_bytes=working_memory.auto,
+        learns=True,
         reads_codes=True,
         estimates=True,
         weighs_every_model=True,
@@ -121,82 +94,63 @@ METHODS = {
     ),
     "cascade": Method(
         "cascade.search:Cascade",
-        CascadeParams,
-        _smooth_loss,
+        params.CascadeParams,
         "Q-learning of a policy that runs more models on a row only while the answer is in doubt.",
-        working_bytes=working_memory.cascade,
         estimates=True,
+        learns=True,
         combiner="cascade",
     ),
     "eprl": Method(
         "eprl:Eprl",
-        EprlParams,
-        _decision_metric,
+        params.EprlParams,
         "Q-learning that includes or excludes each model in turn (Partalas et al. 2006).",
-        working_bytes=working_memory.eprl,
+        metrics=lambda task: [task.decision_metric],
+        learns=True,
     ),
     "lattice": Method(
         "lattice:Lattice",
-        LatticeParams,
-        _fmax,
+        params.LatticeParams,
         "Q-learning that adds models to a subset, guided by diversity (Stanescu and Pandey).",
-        working_bytes=working_memory.lattice,
+        metrics=lambda task: ["fmax", task.loss, task.decision_metric],
+        learns=True,
     ),
     "best_single": Method(
         "baselines.best_single:BestSingle",
         Params,
-        _smooth_loss,
         "The one model with the best score.",
-        learns=False,
         check_limits=_one_model,
         takes_gaps=True,
-        working_bytes=working_memory.nothing,
     ),
     "all_models": Method(
         "baselines.all_models:all_models",
-        AllModelsParams,
-        _smooth_loss,
+        params.AllModelsParams,
         "Every candidate, with no pruning.",
-        learns=False,
         check_limits=_every_candidate,
-        working_bytes=working_memory.all_models,
         takes_gaps=True,
     ),
     "stacking": Method(
         "baselines.stacking:Stacking",
-        StackingParams,
-        _smooth_loss,
+        params.StackingParams,
         "Logistic or linear regression on every candidate, with an L2 or L1 penalty.",
-        learns=False,
         check_limits=_every_candidate,
-        working_bytes=working_memory.stacking,
         combiner="logistic",
     ),
     "effective_voting": Method(
         "baselines.effective_voting:EffectiveVoting",
-        EffectiveVotingParams,
-        _smooth_loss,
+        params.EffectiveVotingParams,
         "A vote among the best model and those that are not significantly worse.",
-        learns=False,
-        working_bytes=working_memory.effective_voting,
     ),
     "model_tree_stacking": Method(
         "baselines.model_tree_stacking:ModelTreeStacking",
         Params,
-        _smooth_loss,
         "Regression trees with linear leaves, fitted to every candidate's predictions.",
-        learns=False,
         check_limits=_every_candidate,
-        working_bytes=working_memory.model_trees,
         combiner="model_tree",
     ),
     "forward_selection": Method(
         "baselines.forward_selection:ForwardSelection",
-        ForwardSelectionParams,
-        _smooth_loss,
+        params.ForwardSelectionParams,
         "Greedy selection with replacement (Caruana et al. 2004), as in AutoGluon.",
-        learns=False,
-        working_bytes=working_memory.nothing,
     ),
 }
 
@@ -209,29 +163,35 @@ def resolve(spec: Spec, summary: Summary) -> Spec:
     if misfit := method.misfit(summary):
         others = [name for name, other in METHODS.items() if not other.misfit(summary)]
         raise InputError(f"`method`: {spec.method!r} {misfit}. Use one of {listing(others)}.")
-    params = parse_params(spec).resolve(summary)
-
-    metric = method.default_metric(summary) if spec.metric is None else spec.metric
-    fitting = fitting_metrics(summary)
+    given, fitting = parse_params(spec), fitting_metrics(summary)
+    defaults = (name for name in method.metrics(TASKS[summary.task]) if name in fitting)
+    metric = next(defaults) if spec.metric is None else spec.metric
     if metric not in METRICS:
         raise unknown("`metric`", "metric", metric, fitting)
     if data := METRICS[metric].misfit(summary):
         raise InputError(
             f"`metric`: {metric!r} does not fit {data}. Use one of {listing(fitting)}."
         )
-
-    if spec.scale_series:
-        params = for_scaled_series(params, spec, summary, METRICS[metric])
-
+    if spec.scale_series and summary.classes:
+        raise InputError(
+            f"`scale_series` is for regression and quantiles, and this is a {summary.task} task. "
+            "Leave it out. To make the groups count equally, give the rows weights."
+        )
+    if spec.scale_series and not summary.has_groups:
+        raise InputError(
+            "`scale_series` needs series, and the dataset has no groups. Upload it with the "
+            "series' column as `group_column`, or leave `scale_series` out."
+        )
+    estimate = method.estimates if spec.estimate is None else spec.estimate
+    spec = spec.model_copy(update={"metric": metric, "estimate": estimate})
+    filled = given.model_dump() | given.resolve(summary, spec)
     limits = Limits(summary, spec)
     if method.check_limits is not None:
         method.check_limits(spec, limits)
     check_recipes(spec.baseline, spec.incumbent, summary)
     if spec.operating_point is not None:
         check_operating_point(spec.operating_point, summary)
-    estimate = method.estimates if spec.estimate is None else spec.estimate
-    filled = {"params": params.model_dump(), "metric": metric, "estimate": estimate}
-    return spec.model_copy(update=filled)
+    return spec.model_copy(update={"params": filled})
 
 
 def parse_params(spec: Spec) -> Params:
@@ -263,11 +223,8 @@ class Catalogue(BaseModel):
 
 
 def catalogue() -> Catalogue:
-    return Catalogue(
-        default=Spec().method,
-        methods=[
-            MethodEntry(name=name, description=m.description, params=m.params.model_json_schema())
-            for name, m in METHODS.items()
-        ],
-        metrics=list(METRICS.values()),
-    )
+    methods = [
+        MethodEntry(name=name, description=m.description, params=m.params.model_json_schema())
+        for name, m in METHODS.items()
+    ]
+    return Catalogue(default=Spec().method, methods=methods, metrics=list(METRICS.values()))

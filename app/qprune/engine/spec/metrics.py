@@ -69,11 +69,11 @@ class Metric(BaseModel, frozen=True):
             return f"a {summary.task} task"
         if self.needs_probabilities and summary.values == "labels":
             return "hard labels"
-        if self.needs_intervals and (unpaired := _unpaired(summary.quantiles or [])):
-            return (
-                "levels that do not pair up into central intervals: there is "
-                f"{unpaired[0]:g} but not {1 - unpaired[0]:g}"
-            )
+        levels = (summary.quantiles or []) if self.needs_intervals else []
+        for level in levels:
+            if not any(abs(level + other - 1) < LEVEL_TOLERANCE for other in levels):
+                lack = f"there is {level:g} but not {1 - level:g}"
+                return f"levels that do not pair up into central intervals: {lack}"
         return None
 
     @property
@@ -194,8 +194,3 @@ METRICS = {
 def fitting_metrics(summary: Summary) -> list[str]:
     """The metrics that have a meaning for a library."""
     return [name for name, metric in METRICS.items() if metric.misfit(summary) is None]
-
-
-def _unpaired(levels: list[float]) -> list[float]:
-    """The levels τ for which there is no 1 − τ."""
-    return [a for a in levels if not any(abs(a + b - 1) < LEVEL_TOLERANCE for b in levels)]

@@ -1,12 +1,13 @@
 """Each method's parameters, with their defaults and bounds."""
 
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.spec import Spec
-from qprune.engine.spec.metrics import Metric
+from qprune.engine.spec.metrics import METRICS
 from qprune.engine.summary import Summary
 from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     AutoCombinerName: TypeAlias = str
 else:
     CombinerName, AutoCombinerName = Literal[_FOR_SUBSETS], Literal[_FOR_AUTO]
-_WithCombiner = TypeVar("_WithCombiner", "AutoParams", "LatticeParams")
 
 
 class Params(BaseModel):
@@ -28,9 +28,19 @@ class Params(BaseModel):
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
-    def resolve(self, summary: Summary) -> Self:
-        """Fill in the defaults that depend on the data, and refuse what does not fit it."""
-        return self
+    def resolve(self, summary: Summary, spec: Spec) -> dict[str, Any]:
+        """The values that depend on the data. It refuses those that do not fit."""
+        return {}
+
+    def _combiner(self, name: str, summary: Summary, choices: Sequence[str] = _FOR_SUBSETS) -> str:
+        """A plain average replaces a default that does not fit the task. A choice must fit."""
+        task = TASKS[summary.task]
+        if not (misfit := COMBINERS[name].misfit(task)):
+            return name
+        if "combiner" not in self.model_fields_set:
+            return "mean" if "mean" in choices else "convex"
+        others = [other for other in choices if not COMBINERS[other].misfit(task)]
+        raise InputError(f"`params.combiner`: {name!r} {misfit}. Use one of {listing(others)}.")
 
 
 class AutoParams(Params):
@@ -52,11 +62,19 @@ class AutoParams(Params):
         0.005, ge=0, description="The share of the loss that a change to the incumbent must remove."
     )
 
-    def resolve(self, summary: Summary) -> "AutoParams":
-        params = _with_combiner(self, summary, "convex", _FOR_AUTO)
-        if TASKS[summary.task].has_levels and "price" not in self.model_fields_set:
-            return params.model_copy(update={"price": QUANTILE_PRICE})
-        return params
+    def resolve(self, summary: Summary, spec: Spec) -> dict[str, Any]:
+        combiner, given = self._combiner(self.combiner, summary, _FOR_AUTO), self.model_fields_set
+        if spec.scale_series and "combiner" not in given:
+            combiner = "convex"  # one intercept cannot suit series of every size
+        metric = METRICS[str(spec.metric)]
+        if spec.scale_series and metric.error_power == 1 and COMBINERS[combiner].recalibrates:
+            raise InputError(
+                f"`params.combiner`: {combiner!r} cannot be fitted to scaled series under "
+                f"{metric.name!r}. Leave it out for a weighted average, or leave out "
+                "`scale_series`."
+            )
+        price = QUANTILE_PRICE if summary.quantiles and "price" not in given else self.price
+        return {"combiner": combiner, "price": price}
 
 
 class CascadeParams(Params):
@@ -93,10 +111,9 @@ class EprlParams(Params):
         None, description="Default: `vote`, or `mean` for a task without classes."
     )
 
-    def resolve(self, summary: Summary) -> Self:
-        combiner = self.combiner or ("vote" if TASKS[summary.task].has_classes else "mean")
-        _check_combiner(combiner, summary)
-        return self.model_copy(update={"combiner": combiner})
+    def resolve(self, summary: Summary, spec: Spec) -> dict[str, Any]:
+        default = "vote" if summary.classes else "mean"
+        return {"combiner": self._combiner(self.combiner or default, summary)}
 
 
 class LatticeParams(Params):
@@ -124,14 +141,14 @@ class LatticeParams(Params):
     steps: int = Field(500_000, ge=1, description="Stop after this many steps in total.")
     combiner: CombinerName = Field("logistic", description="For quantiles the default is `mean`.")
 
-    def resolve(self, summary: Summary) -> "LatticeParams":
-        if self.exploration in ("yule", "kappa") and not TASKS[summary.task].has_classes:
+    def resolve(self, summary: Summary, spec: Spec) -> dict[str, Any]:
+        if self.exploration in ("yule", "kappa") and not summary.classes:
             raise InputError(
                 f"`params.exploration`: {self.exploration!r} counts the rows that an ensemble gets "
                 "right, which has no meaning in regression. Use 'random', 'cosine', 'correlation' "
                 "or 'euclidean'."
             )
-        return _with_combiner(self, summary, "mean", _FOR_SUBSETS)
+        return {"combiner": self._combiner(self.combiner, summary)}
 
 
 class AllModelsParams(Params):
@@ -139,14 +156,14 @@ class AllModelsParams(Params):
 
     combiner: CombinerName = "mean"
 
-    def resolve(self, summary: Summary) -> Self:
-        _check_combiner(self.combiner, summary)
-        if summary.has_gaps and not COMBINERS[self.combiner].takes_gaps:
+    def resolve(self, summary: Summary, spec: Spec) -> dict[str, Any]:
+        combiner = self._combiner(self.combiner, summary)
+        if summary.has_gaps and not COMBINERS[combiner].takes_gaps:
             raise InputError(
                 f"`params.combiner`: {self.combiner!r} is fitted to every model's prediction on "
                 "every row, and the dataset has gaps. Use 'mean' or 'median', or the method 'auto'."
             )
-        return self
+        return {}
 
 
 class StackingParams(Params):
@@ -168,47 +185,3 @@ class ForwardSelectionParams(Params):
     """Parameters of `forward_selection`."""
 
     rounds: int = Field(25, ge=1, description="How many times to add a model, repeats included.")
-
-
-def _with_combiner(
-    params: _WithCombiner, summary: Summary, fallback: str, choices: tuple[str, ...]
-) -> _WithCombiner:
-    """`fallback` replaces a default that does not fit the task. A caller's choice is checked."""
-    misfit = COMBINERS[params.combiner].misfit(TASKS[summary.task])
-    if misfit and "combiner" not in params.model_fields_set:
-        return params.model_copy(update={"combiner": fallback})
-    _check_combiner(params.combiner, summary, choices)
-    return params
-
-
-def _check_combiner(
-    combiner: str, summary: Summary, choices: tuple[str, ...] = _FOR_SUBSETS
-) -> None:
-    task = TASKS[summary.task]
-    if misfit := COMBINERS[combiner].misfit(task):
-        others = [name for name in choices if not COMBINERS[name].misfit(task)]
-        raise InputError(f"`params.combiner`: {combiner!r} {misfit}. Use one of {listing(others)}.")
-
-
-def for_scaled_series(params: Params, spec: Spec, summary: Summary, metric: Metric) -> Params:
-    """The resolved parameters of a spec that sets `scale_series`, or why it cannot."""
-    if summary.classes:
-        raise InputError(
-            f"`scale_series` is for regression and quantiles, and this is a {summary.task} task. "
-            "Leave it out. To make the groups count equally, give the rows weights."
-        )
-    if not summary.has_groups:
-        raise InputError(
-            "`scale_series` needs series, and the dataset has no groups. Upload it with the "
-            "series' column as `group_column`, or leave `scale_series` out."
-        )
-    if not isinstance(params, AutoParams):
-        return params
-    if spec.params.get("combiner") is None:  # one intercept cannot suit series of every size
-        return params.model_copy(update={"combiner": "convex"})
-    if COMBINERS[spec.params["combiner"]].recalibrates and metric.error_power == 1:
-        raise InputError(
-            f"`params.combiner`: {params.combiner!r} cannot be fitted to scaled series under "
-            f"{metric.name!r}. Leave it out for a weighted average, or leave out `scale_series`."
-        )
-    return params

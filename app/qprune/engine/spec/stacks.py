@@ -7,14 +7,14 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Members
+from qprune.engine.arrays import Members
 
 
 class Stacks:
     """`inputs` holds the direct inputs of each stacked model, and `costs` each model's own cost."""
 
     def __init__(self, inputs: Mapping[int, Sequence[int]], costs: Sequence[float]) -> None:
-        self.inputs, self._costs = inputs, costs
+        self.inputs, self._costs, self._cost_array = inputs, costs, np.array(costs, np.float64)
         self._members: Members = ()
         self._running: set[int] = set()
         self._newest: set[int] = set()
@@ -77,10 +77,6 @@ class Stacks:
     @cached_property
     def _inputs_first(self) -> list[int]:
         return [m for m in TopologicalSorter(self.inputs).static_order() if m in self.inputs]
-
-    @cached_property
-    def _cost_array(self) -> Floats:
-        return np.array(self._costs, np.float64)
 
     def _cost_of_bits(self, bits: int) -> float:
         if not bits:

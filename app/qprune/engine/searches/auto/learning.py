@@ -11,7 +11,7 @@ from qprune.engine.checkpoint import State
 from qprune.engine.journal import Work
 from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.searches.auto.environment import Environment
-from qprune.engine.spec.working_memory import most_auto_states
+from qprune.engine.spec.memory import most_auto_states
 
 WAVE = 150
 _RANK_CDF = 1 - np.mean([(1 - greed) ** np.arange(1, 100) for greed in (0.8, 0.3, 0.08)], 0)
