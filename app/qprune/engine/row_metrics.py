@@ -4,7 +4,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Predictions
 from qprune.engine.library import Library
-from qprune.engine.tasks import TASKS, pinball_losses
+from qprune.engine.tasks import TASKS
 
 PROBABILITY_FLOOR = float(np.finfo(np.float64).eps)
 """Log loss reads any smaller probability of the true class as this, as scikit-learn does."""
@@ -44,7 +44,12 @@ class RowMetrics:
         return np.abs(errors, out=errors)
 
     def pinball_losses(self, p: Floats) -> Floats:
-        return pinball_losses(p, self._labels, self._levels)
+        """The mean over the levels."""
+        errors = np.subtract(self._labels[:, None], p, dtype=np.float64)
+        shares = np.asarray(self._levels) / len(self._levels)
+        above = np.maximum(errors, 0.0)
+        below = np.subtract(above, errors, out=errors)
+        return np.asarray(above @ shares + below @ (1 / len(self._levels) - shares))
 
     def hits(self, p: Predictions) -> Floats:
         """1 where the decision is right, and 0 elsewhere."""

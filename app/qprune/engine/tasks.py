@@ -3,7 +3,6 @@
 Code asks a task, and tests neither its name nor an array's shape. This needs only numpy.
 """
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -192,18 +191,3 @@ class _Multiclass(_Classification):
 TASKS: dict[str, Task] = {
     task.name: task for task in (_Binary(), _Multiclass(), Task(), _Quantile())
 }
-
-
-def same_levels(one: Sequence[float] | None, other: Sequence[float] | None) -> bool:
-    """Whether two tasks have the same quantile levels in the same order, or neither has any."""
-    one, other = one or (), other or ()
-    return len(one) == len(other) and np.allclose(one, other, rtol=0, atol=LEVEL_TOLERANCE)
-
-
-def pinball_losses(predictions: Floats, labels: Array, levels: Sequence[float]) -> Floats:
-    """[rows]: the pinball loss of quantiles [rows, levels], as the mean over the levels."""
-    errors = np.subtract(labels[:, None], predictions, dtype=np.float64)
-    shares = np.asarray(levels) / len(levels)
-    above = np.maximum(errors, 0.0)
-    below = np.subtract(above, errors, out=errors)
-    return np.asarray(above @ shares + below @ (1 / len(levels) - shares))

@@ -9,7 +9,7 @@ from sklearn.metrics import mean_absolute_error, mean_pinball_loss, root_mean_sq
 from qprune.engine.journal import complete
 from qprune.engine.library import Library
 from qprune.engine.run import Run
-from qprune.engine.run.coverage import HeldOutCoverage
+from qprune.engine.run.coverage import coverage
 from qprune.engine.run.fold_builder import FoldBuilder
 from qprune.engine.run.scaling import row_scales, scaled
 from qprune.engine.scoring.folds import clusterings, folds
@@ -215,9 +215,9 @@ def test_counts_that_equal_their_quantile_are_not_miscalibrated():
     library = forecasts("quantile")
     rows = np.arange(library.rows)
     sparse = replace(library, labels=1.0 * (rows % 20 == 0))
-    coverage = HeldOutCoverage(sparse, rows, np.zeros((len(rows), 3)), [rows])
-    assert coverage.by_level()[0].share > 0.9
-    assert coverage.far_off() == []
+    every, far_off = coverage(sparse, rows, np.zeros((len(rows), 3)), [rows])
+    assert every[0].share > 0.9
+    assert far_off == []
 
 
 @pytest.mark.parametrize("scale_series", [False, True])

@@ -9,7 +9,8 @@ from qprune.engine.arrays import Bools, Floats, Ints, stored
 from qprune.engine.comparison import median_of_present
 from qprune.engine.findings import Finding
 from qprune.engine.library import Library
-from qprune.engine.tasks import TASKS, pinball_losses
+from qprune.engine.row_metrics import RowMetrics
+from qprune.engine.tasks import TASKS
 
 TINY = 1e-30
 _LEAST_PROBABILITY = 1e-3
@@ -123,7 +124,7 @@ def _losses(batch: Library, values: Floats) -> Floats:
         right = task.label_probability(values, batch.labels)
         return np.asarray(-np.log(right.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)))
     if task.has_levels:
-        return pinball_losses(values, batch.labels, batch.quantiles)
+        return RowMetrics(batch).pinball_losses(values)
     return np.asarray(np.abs(values - batch.labels))
 
 

@@ -69,19 +69,19 @@ class Run:
             self._search = start_search(for_search(self._problem), saved.get("search"))
         self._incumbent = find_incumbent(self._problem)
         self._singles = SingleModelScores(self._problem, saved.get("scores"))
-        self._estimate = self._start_estimate(saved["estimate"]) if "estimate" in saved else None
+        self._validation = self._cross_validate(saved["estimate"]) if "estimate" in saved else None
         if saved.get("out_of_time"):
             self._interrupt("time_limit")
 
-    def _start_estimate(self, state: State) -> CrossValidation:
+    def _cross_validate(self, state: State) -> CrossValidation:
         assert self._search.best is not None
         found = self._assess(self._search.best)[0]
         return CrossValidation(self._problem, self._search, found, self._singles.leader, state)
 
     @property
-    def _validation(self) -> CrossValidation | None:
-        """The estimate, once it is done."""
-        return self._estimate if self._estimate and self._estimate.done else None
+    def _validated(self) -> CrossValidation | None:
+        """The cross-validation, once it is done."""
+        return self._validation if self._validation and self._validation.done else None
 
     @contextmanager
     def _clock(self) -> Iterator[None]:
@@ -101,7 +101,7 @@ class Run:
 
     @property
     def _estimating(self) -> bool:
-        return bool(self._spec.estimate) and not (self._interrupted or self._validation)
+        return bool(self._spec.estimate) and not (self._interrupted or self._validated)
 
     def advance(self, seconds: float = 0.1) -> None:
         """Do one chunk of work."""
@@ -113,9 +113,8 @@ class Run:
         elif not self._singles.done:
             self._singles.advance(began + seconds)
         elif self._estimating:
-            if self._estimate is None:
-                self._estimate = self._start_estimate({})
-            self._estimate.advance(deadline)
+            self._validation = self._validation or self._cross_validate({})
+            self._validation.advance(deadline)
             self._estimate_seconds += max(0.0, work_clock() - worked)
         if self._seconds_left <= 0 and (self.searching or self._estimating):
             self._interrupt("time_limit")
@@ -141,7 +140,7 @@ class Run:
     def progress(self) -> Progress:
         progress = self._search.progress
         if self._spec.estimate:  # the search is one of six alike
-            folds = 0 if self._estimate is None else self._estimate.folds_done
+            folds = 0 if self._validation is None else self._validation.folds_done
             progress.fraction = min(0.99, (progress.fraction + folds) / 6)
         if self.stop_reason not in (None, "cancelled"):
             progress.fraction = 1.0
@@ -152,7 +151,7 @@ class Run:
 
     def snapshot(self) -> Snapshot | None:
         """The best so far, if there is one and it is not the last snapshot."""
-        if self._validation and (held := self._validation.comparison) and held.falls_back:
+        if self._validated and (held := self._validated.comparison) and held.falls_back:
             return self._fall_back()
         with self._clock():
             best, last = self._search.best, self._last
@@ -162,7 +161,8 @@ class Run:
         is_better = is_new and (last is None or self._improves_on(last, best))
         # A search that started again may never reach the objective of its earlier snapshots, yet
         # the estimate and the front describe its own answer.
-        if not (is_better or (last is self._inherited and self._has_final_answer)):
+        is_final = self.done and self._search.stop_reason is not None
+        if not (is_better or (last is self._inherited and is_final)):
             return None
         with self._clock():
             snapshot = self._describe(best, *self._assess(best))
@@ -173,10 +173,6 @@ class Run:
             snapshot.objective = last.objective
         self._last = snapshot
         return snapshot
-
-    @property
-    def _has_final_answer(self) -> bool:
-        return self.done and self._search.stop_reason is not None
 
     def _improves_on(self, last: Snapshot, found: Found) -> bool:
         """A later episode settles a tie, which `auto` makes when it fits an `include` set."""
@@ -215,8 +211,8 @@ class Run:
             "search": self._search.state(),
             "scores": self._singles.scores,
         }
-        if self._estimate is not None:
-            state["estimate"] = self._estimate.state()
+        if self._validation is not None:
+            state["estimate"] = self._validation.state()
         return pack(state)
 
     def baselines(self) -> Baselines:
@@ -234,7 +230,7 @@ class Run:
             policy.seq = best.seq
         self._singles.advance(time.perf_counter() + HURRIED_SECONDS)
         cancelled, paths = self._interrupted == "cancelled", None
-        outcome = Outcome(problem, search, self._singles, self._validation, best, cancelled)
+        outcome = Outcome(problem, search, self._singles, self._validated, best, cancelled)
         without = without_each(outcome)
         outcome.front = front(outcome, policy, without)
         decision = decide(self._incumbent, outcome) if self._incumbent else None

@@ -7,8 +7,8 @@ import numpy as np
 
 from qprune.engine.arrays import Floats
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import Estimate, SeriesComparison, SeriesScore, Verdict
-from qprune.engine.run.coverage import HeldOutCoverage
+from qprune.engine.results import Coverage, Estimate, SeriesComparison, SeriesScore, Verdict
+from qprune.engine.run.coverage import coverage
 from qprune.engine.run.held_out import Contender, HeldOut
 from qprune.engine.run.scaling import unscaled
 from qprune.engine.scoring.decisions import achieved, serves_better
@@ -91,19 +91,19 @@ class Comparison:
             verdict=verdict,
             fell_back=self.falls_back,
             operating_point=self._achieved.get("single" if self.falls_back else self._answer),
-            coverage=self.coverage.by_level() if self.coverage else None,
+            coverage=self.coverage[0] or None,
             series=self._series(ours, theirs),
         )
 
     @cached_property
-    def coverage(self) -> HeldOutCoverage | None:
-        """Of the answer that the job returns, if that has quantiles."""
+    def coverage(self) -> tuple[list[Coverage], list[Coverage]]:
+        """Of the answer that the job returns: all its quantiles, and those that are far off."""
         problem, rows = unscaled(self._problem), self._held_out.rows
         if not problem.task.has_levels:
-            return None
+            return [], []
         own = self._predictions[self._answer]
         quantiles = problem.own_predictions(self._leader) if self.falls_back else own
-        return HeldOutCoverage(problem.library, rows, quantiles[rows], self._held_out.clusterings)
+        return coverage(problem.library, rows, quantiles[rows], self._held_out.clusterings)
 
     def without_gaps(self) -> tuple[str, float, float, float] | None:
         """If the baseline is one model that lacks held-out rows: its name, the share that it lacks,

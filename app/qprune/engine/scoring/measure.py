@@ -65,7 +65,7 @@ class Measure:
         # A metric of decisions takes hard labels as codes.
         p = cast(Floats, combined) if self.judges_decisions else np.asarray(combined)
         if self.metric.by_row is not None:
-            return self.metric.of_mean(self._mean(self.metric.by_row(self.rows, p)))
+            return self.metric.of_mean(self.mean(self.metric.by_row(self.rows, p)))
         if (area := self.metric.area) is not None:
             by_class = {1: p} if self.task.has_threshold else p.T
             areas = [own.area(area, by_class[c]) for c, own in self._rankings.items()]
@@ -73,7 +73,7 @@ class Measure:
         assert self.metric.formula is not None
         return self.metric.formula(self, p)
 
-    def _mean(self, by_row: Floats) -> float:
+    def mean(self, by_row: Floats) -> float:
         return float(self.weights @ by_row) / self.total_weight
 
     def threshold(self, combined: Floats) -> float | None:
@@ -140,13 +140,10 @@ class Measure:
 
     # The rest is what the metrics' formulas are made of.
 
-    def mean_squared_error(self, p: Floats) -> float:
-        return self._mean(self.rows.squared_errors(p))
-
     @cached_property
     def variance(self) -> float:
         mean = np.average(self.rows.targets, weights=self.weights)
-        return self.mean_squared_error(np.full_like(self.rows.targets, mean))
+        return self.mean(self.rows.squared_errors(np.full_like(self.rows.targets, mean)))
 
     def class_tallies(self, p: Predictions) -> tuple[Floats, Floats]:
         """For each class, the weight of the rows rightly given to it, and of all given to it."""

@@ -65,8 +65,9 @@ def resampler(measure: Measure, deployed: Predictions, *, is_large: bool = False
         return _by_confusion(measure, np.asarray(deployed) > 0)
     if is_large and metric.area is roc_auc and measure.task.has_threshold:
         return _linear_roc_auc(measure, np.asarray(deployed))
-    score = _one_sample(measure, deployed)
-    return lambda counts: [score(sample) for sample in counts]
+    if metric.area is not None:
+        return _by_curves(measure, np.asarray(deployed), metric.area)
+    return lambda counts: [measure.repeated(own).score_deployed(deployed) for own in counts]
 
 
 def _by_confusion(measure: Measure, decisions: Bools) -> Resampler:
@@ -93,11 +94,7 @@ def _linear_roc_auc(measure: Measure, values: Floats) -> Resampler:
     return scores
 
 
-def _one_sample(measure: Measure, deployed: Predictions) -> Callable[[Floats], float]:
-    metric = measure.metric
-    if metric.area is None:
-        return lambda counts: measure.repeated(counts).score_deployed(deployed)
-    area, p = metric.area, np.asarray(deployed)
+def _by_curves(measure: Measure, p: Floats, area: Callable[[Floats, Floats], float]) -> Resampler:
     by_class = {1: p} if measure.task.has_threshold else dict(enumerate(p.T))
     curves = [_SortedRows(own, measure.labels == c) for c, own in by_class.items()]
 
@@ -107,7 +104,7 @@ def _one_sample(measure: Measure, deployed: Predictions) -> Callable[[Floats], f
         areas = [area(tp, fp) for tp, fp in drawn if tp[-1] > 0 or len(drawn) == 1]
         return sum(areas) / len(areas)
 
-    return mean_area
+    return lambda counts: [mean_area(sample) for sample in counts]
 
 
 class _SortedRows:

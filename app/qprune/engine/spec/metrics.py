@@ -137,7 +137,7 @@ def average_precision(tp: Floats, fp: Floats) -> float:
 
 
 def _r2(measure: Measure, p: Floats) -> float:
-    error = measure.mean_squared_error(p)
+    error = measure.mean(measure.rows.squared_errors(p))
     return 1 - error / measure.variance if measure.variance > 0 else float(error == 0)
 
 

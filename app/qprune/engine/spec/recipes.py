@@ -1,9 +1,11 @@
 """Whether a recipe, such as a spec's `baseline` or `incumbent`, can be applied to a library."""
 
+import numpy as np
+
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.summary import Summary
-from qprune.engine.tasks import same_levels
+from qprune.engine.tasks import LEVEL_TOLERANCE
 from qprune.errors import InputError, listing
 
 
@@ -18,11 +20,9 @@ def mismatch(recipe: Recipe, data: Library | Summary) -> str | None:
         )
     if ours != theirs:
         return f"its classes are in the order {listing(ours)}, and the dataset's {listing(theirs)}"
-    if not same_levels(recipe.quantiles, data.quantiles):
-        return (
-            f"it is for the quantiles {list(recipe.quantiles or ())}, and the dataset has "
-            f"{list(data.quantiles or ())}"
-        )
+    levels, found = list(recipe.quantiles or ()), list(data.quantiles or ())
+    if len(levels) != len(found) or not np.allclose(levels, found, rtol=0, atol=LEVEL_TOLERANCE):
+        return f"it is for the quantiles {levels}, and the dataset has {found}"
     names = {model if isinstance(model, str) else model.name for model in data.models}
     if gone := [member.model for member in recipe.members if member.model not in names]:
         return f"the dataset no longer has its member{'s' * (len(gone) > 1)} {listing(gone)}"
