@@ -114,7 +114,7 @@ def test_the_cheapest_pick_is_named_unless_it_is_clearly_worse(noise, pick):
     run = finished(library, **spec)
     problem, result = run._problem, run.result()
     recipe, score = problem.single(2)
-    outcome = Outcome(problem, run._search, run._singles, run._validation, result.best, False)
+    outcome = Outcome(problem, run._search, run._singles, run._validation, result.best, None, False)
     outcome.front = [FrontPoint(id="cheap", size=1, cost=0.1, score=score, ensemble=recipe)]
     assert f"`pick={pick}`" in conclusion(outcome)
 

@@ -19,7 +19,7 @@ from qprune.engine.run.estimate import CrossValidation
 from qprune.engine.run.findings import findings_of
 from qprune.engine.run.front import HURRIED_SECONDS, front
 from qprune.engine.run.outcome import Outcome
-from qprune.engine.run.reasons import reasons, without_each
+from qprune.engine.run.reasons import reasons
 from qprune.engine.run.scaling import for_search, scaled
 from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.incumbent import find_incumbent
@@ -230,9 +230,8 @@ class Run:
             policy.seq = best.seq
         self._singles.advance(time.perf_counter() + HURRIED_SECONDS)
         cancelled, paths = self._interrupted == "cancelled", None
-        outcome = Outcome(problem, search, self._singles, self._validated, best, cancelled)
-        without = without_each(outcome)
-        outcome.front = front(outcome, policy, without)
+        outcome = Outcome(problem, search, self._singles, self._validated, best, policy, cancelled)
+        outcome.front = front(outcome)
         decision = decide(self._incumbent, outcome) if self._incumbent else None
         if best.ensemble.stages and not cancelled:  # which cannot wait for a pass over the rows
             rows = problem.library.rows
@@ -244,7 +243,7 @@ class Run:
             baselines=outcome.baselines,
             front=outcome.front,
             estimate=outcome.estimate,
-            models=reasons(outcome, without, decision),
+            models=reasons(outcome, decision),
             decision=decision,
             conclusion=conclusion(outcome),
             findings=[

@@ -30,7 +30,7 @@ def findings_of(outcome: Outcome) -> Iterator[Finding]:
             "selection. Add a batch of rows that passes them, or change `include` or `candidates`."
         )
         yield Finding(code="benched_member", models=forced, message=message, blocking=True)
-    if outcome.comparison and (levels := outcome.comparison.coverage[1]):
+    if outcome.comparison and (levels := outcome.comparison.far_off_levels):
         others = f" So are {len(levels) - 1} more levels." if len(levels) > 2 else ""
         others = f" So is the level {levels[1].level:g}." if len(levels) == 2 else others
         yield Finding(

@@ -2,19 +2,19 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import compress
 
 import numpy as np
 
 from qprune.engine.arrays import Members
 from qprune.engine.recipe import Recipe
-from qprune.engine.results import FrontPoint, Snapshot
+from qprune.engine.results import FrontPoint
 from qprune.engine.run.estimate import fixed_subsets
 from qprune.engine.run.outcome import Outcome
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.search import PerRowSearch
-from qprune.engine.spec.fit_size import CACHED_NUMBERS, FitSize
+from qprune.engine.spec.fit_size import CACHED_NUMBERS
 
 HURRIED_SECONDS = 0.15
 """For each of the single models' scores and the front, when a cancel cannot wait for them."""
@@ -27,19 +27,17 @@ _FEWEST_POINTS = 6
 _TIE = 1e-12
 
 
-def front(
-    outcome: Outcome, policy: Snapshot | None, without: Mapping[int, tuple[Recipe, float]]
-) -> list[FrontPoint]:
+def front(outcome: Outcome) -> list[FrontPoint]:
     """The best of each size as `size-N`, then any others that nothing cheaper beats as `cost-N`.
 
-    The policy, a baseline or the answer `without` a member replaces a point that it beats.
+    The policy, a baseline or the answer without a member replaces a point that it beats.
     """
     problem, search, best = outcome.problem, outcome.search, outcome.best
     limits, merit = problem.limits, problem.measure.merit
-    scored = [(policy.ensemble, policy.score)] if policy else []
+    scored = [(outcome.policy.ensemble, outcome.policy.score)] if outcome.policy else []
     if isinstance(search, PerRowSearch):
         return _cascade_front(outcome, search, scored)
-    scored += [point for model, point in without.items() if model not in limits.include]
+    scored += [point for out, point in outcome.without_each.items() if out not in limits.include]
     points = sorted([*_alternatives(outcome), *scored], key=lambda point: -merit(point[1]))
     points.insert(0, (best.ensemble, best.score))
     allowed = limits.allow_alone(outcome.singles.leader), limits.allow(limits.candidates)
@@ -101,7 +99,7 @@ def _thinned(problem: Problem, subsets: list[Members]) -> list[Members]:
     allowance = min(_MOST_MEMBERS, _MOST_VALUES / math.prod(problem.predictions.shape[1:]))
     spent = np.cumsum([len(members) for members in subsets])
     if problem.spec.params.get("combiner") == "logistic":  # a member has classes² coefficients
-        allowance = min(allowance, CACHED_NUMBERS / FitSize.of(problem.summary, 1).outputs ** 2)
+        allowance = min(allowance, CACHED_NUMBERS / problem.summary.outputs**2)
     if len(subsets) <= _FEWEST_POINTS or spent[-1] <= allowance:
         return subsets
     small = max(1, int(np.searchsorted(spent, allowance / 2)))

@@ -1,6 +1,7 @@
 """How a run ended: what its conclusion, findings, reasons and decision are drawn from."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from qprune.engine.run.single_models import SingleModelScores
 from qprune.engine.scoring.decisions import achieved
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.search import Search
+from qprune.engine.spec.fit_size import MOST_WORK_AT_ONCE, FitSize
+from qprune.engine.spec.methods import METHODS
 from qprune.engine.spec.operating_point import rule_of
 
+MOST_TO_LEAVE_OUT = 20
 _MOST_CHANGES = 10
 
 
@@ -25,6 +29,7 @@ class Outcome:
     validation: CrossValidation | None
     """None unless it is done."""
     best: Snapshot
+    policy: Snapshot | None
     cancelled: bool
     front: list[FrontPoint] = field(default_factory=list)
 
@@ -34,6 +39,21 @@ class Outcome:
         self.estimate = self.comparison.estimate if self.comparison else None
         self.fell_back = bool(self.estimate and self.estimate.fell_back)
         self.corrections = _class_changes(self.problem, self.best.ensemble)
+
+    @cached_property
+    def without_each(self) -> dict[int, tuple[Recipe, float]]:
+        """For each member, the others as the search refits them. Empty if that would take long."""
+        problem, method = self.problem, METHODS[self.problem.spec.method]
+        if not method.learns or method.is_per_row or self.cancelled:
+            return {}
+        members = problem.limits.members_of(self.best.ensemble)
+        # To leave a member out, the `logistic` combiner fits each of the later ones again.
+        work = FitSize.of(problem.summary, len(members)).work * len(members) ** 2 / 2
+        is_slow = problem.spec.params.get("combiner") == "logistic" and work > 4 * MOST_WORK_AT_ONCE
+        if is_slow or not 1 < len(members) <= MOST_TO_LEAVE_OUT:
+            return {}
+        rests = {out: tuple(m for m in members if m != out) for out in members}
+        return {out: problem.assess(self.search.recipe(rest)) for out, rest in rests.items()}
 
     def against(self, ours: float, theirs: float) -> str:
         """Two scores, for a sentence."""

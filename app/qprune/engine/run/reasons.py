@@ -1,7 +1,6 @@
 """What the predictions show of each model: what a member adds, and which others copy one."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,36 +9,19 @@ from qprune.engine.numerals import number_pair
 from qprune.engine.reasons import STOPPED_EARLY, model_reasons
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Decision, ModelReason
-from qprune.engine.run.outcome import Outcome
+from qprune.engine.run.outcome import MOST_TO_LEAVE_OUT, Outcome
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.spec.fit_size import MOST_WORK_AT_ONCE, FitSize
 from qprune.engine.spec.methods import METHODS
 
-_MOST_TO_LEAVE_OUT = 20
 _COMPARED_VALUES = 2000
 _BLOCK_VALUES = 2**16
 _NEAR = 0.01
 """A near-copy differs from a member by less than this share of the member's squared error."""
 
 
-def without_each(outcome: Outcome) -> dict[int, tuple[Recipe, float]]:
-    """For each member, the others as the search refits them. Empty if that would take long."""
-    problem, method = outcome.problem, METHODS[outcome.problem.spec.method]
-    if not method.learns or method.is_per_row or outcome.cancelled:
-        return {}
-    members = problem.limits.members_of(outcome.best.ensemble)
-    # To leave a member out, the `logistic` combiner fits each of the later ones again.
-    work = FitSize.of(problem.summary, len(members)).work * len(members) ** 2 / 2
-    is_slow = problem.spec.params.get("combiner") == "logistic" and work > 4 * MOST_WORK_AT_ONCE
-    if is_slow or not 1 < len(members) <= _MOST_TO_LEAVE_OUT:
-        return {}
-    rests = {out: tuple(m for m in members if m != out) for out in members}
-    return {out: problem.assess(outcome.search.recipe(rest)) for out, rest in rests.items()}
-
-
 def _scores_if_down(problem: Problem, ensemble: Recipe) -> dict[str, float]:
     """For each member, the score of the recipe as it stands on rows that lack that model."""
-    if len(ensemble.members) > _MOST_TO_LEAVE_OUT:
+    if len(ensemble.members) > MOST_TO_LEAVE_OUT:
         return {}
     measure, limits, scores = problem.measure, problem.limits, {}
     names = [own.model for own in ensemble.lineup]
@@ -52,10 +34,7 @@ def _scores_if_down(problem: Problem, ensemble: Recipe) -> dict[str, float]:
     return scores
 
 
-def reasons(
-    outcome: Outcome, without: Mapping[int, tuple[Recipe, float]], decision: Decision | None
-) -> list[ModelReason]:
-    """`without` is from `without_each`. A member that it lacks is described by its weight."""
+def reasons(outcome: Outcome, decision: Decision | None) -> list[ModelReason]:
     problem, best, limits = outcome.problem, outcome.best, outcome.problem.limits
     members, cut_short = limits.members_of(best.ensemble), outcome.cut_short
     is_as_found = not (cut_short or outcome.fell_back)
@@ -77,7 +56,7 @@ def reasons(
             measured[model] = f"Not chosen. It has {100 * own.share:.3g}% of the rows."
     if len(members) == 1 and weighed:
         measured[members[0]] = "The only member: no other model adds enough within the limits."
-    for model, (_, score) in without.items():
+    for model, (_, score) in outcome.without_each.items():
         change = number_pair(best.score, score, "to")
         measured[model] = f"Without it, {problem.spec.metric} goes from {change}."
         is_harmful = problem.metric.gain(score, best.score) > 1e-9 * abs(score)

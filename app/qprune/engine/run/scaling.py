@@ -28,9 +28,8 @@ class ScaledProblem(Problem):
     """
 
     def __init__(self, unscaled: Problem, scales: Floats) -> None:
-        self.unscaled, self.scales = unscaled, scales
-        library, task = unscaled.library, unscaled.task
-        weights = Measure(library, task.loss, scales).weights
+        self.unscaled, self.scales, library = unscaled, scales, unscaled.library
+        weights = Measure(library, unscaled.task.loss, scales).weights
         weighted = replace(library, weights=weights * (library.row_weights.sum() / weights.sum()))
         super().__init__(
             weighted, summarise(weighted), unscaled.spec, unscaled.max_states, unscaled.threads

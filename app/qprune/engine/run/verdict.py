@@ -39,6 +39,7 @@ class Comparison:
         point, labelled = self._problem.spec.operating_point, self._problem.library.labelled(rows)
         decisions = held_out.decisions.items()
         self._achieved = {c: achieved(point, own[rows], labelled) for c, own in decisions if point}
+        self._every_level, self.far_off_levels = self._coverage()
 
     @cached_property
     def loses_to_single(self) -> bool:
@@ -91,12 +92,11 @@ class Comparison:
             verdict=verdict,
             fell_back=self.falls_back,
             operating_point=self._achieved.get("single" if self.falls_back else self._answer),
-            coverage=self.coverage[0] or None,
+            coverage=self._every_level or None,
             series=self._series(ours, theirs),
         )
 
-    @cached_property
-    def coverage(self) -> tuple[list[Coverage], list[Coverage]]:
+    def _coverage(self) -> tuple[list[Coverage], list[Coverage]]:
         """Of the answer that the job returns: all its quantiles, and those that are far off."""
         problem, rows = unscaled(self._problem), self._held_out.rows
         if not problem.task.has_levels:

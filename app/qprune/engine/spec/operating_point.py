@@ -62,15 +62,15 @@ def check_operating_point(point: OperatingPoint, summary: Summary) -> None:
 
 def costs_by_position(costs: _Costs, names: Sequence[str]) -> dict[tuple[int, int], float]:
     """The listed costs, by the positions of the true and the predicted class."""
-    place, classes = _PLACE, Classes(names)
+    classes = Classes(names)
 
     def positions(given: Mapping[str, Any]) -> dict[int, Any]:
         found: dict[int, Any] = {}
         for name, value in given.items():
             if (position := classes.find(name)) is None:
-                raise unknown(place, "class", name, names)
+                raise unknown(_PLACE, "class", name, names)
             if position in found:
-                raise InputError(f"{place} names {names[position]!r} twice. Name it once.")
+                raise InputError(f"{_PLACE} names {names[position]!r} twice. Name it once.")
             found[position] = value
         return found
 
@@ -83,18 +83,18 @@ def costs_by_position(costs: _Costs, names: Sequence[str]) -> dict[tuple[int, in
 
 def cost_matrix(costs: _Costs, names: Sequence[str]) -> Floats:
     """[true, predicted]. An error that is not listed costs 1, and a right decision 0."""
-    place, matrix = _PLACE, 1 - np.eye(len(names))
+    matrix = 1 - np.eye(len(names))
     for cell, cost in costs_by_position(costs, names).items():
         matrix[cell] = cost
     extra = matrix - matrix.diagonal()[:, None]
     if extra.min() < 0:
         true, predicted = np.argwhere(extra < 0)[0]
         raise InputError(
-            f"{place}: on a row of {names[true]!r}, predicting {names[predicted]!r} costs less "
+            f"{_PLACE}: on a row of {names[true]!r}, predicting {names[predicted]!r} costs less "
             "than being right. Give costs and not rewards, by true class and then predicted class."
         )
     if not extra.any():
         raise InputError(
-            f"{place}: no error costs more than being right. Give at least one a higher cost."
+            f"{_PLACE}: no error costs more than being right. Give at least one a higher cost."
         )
     return matrix
