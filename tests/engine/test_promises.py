@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from qprune.engine.run import Run
 from qprune.engine.scoring.measure import Measure
-from qprune.engine.searches.cascade import search as cascade
+from qprune.engine.searches.cascade import pool
 from qprune.engine.spec.methods import METHODS
 from qprune.engine.spec.metrics import METRICS
 from qprune.errors import InputError
@@ -60,7 +60,7 @@ each_variant_and_task = pytest.mark.parametrize(("variant", "task"), PAIRS.value
 def small_pool():
     """`cascade` takes a step for each subset of its pool, and a test restores it after each."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cascade, "_POOL", 3)
+        patch.setattr(pool, "_POOL", 3)
         yield
 
 

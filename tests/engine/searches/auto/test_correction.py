@@ -10,7 +10,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.file import to_fields
 from qprune.engine.run import Run
 from qprune.engine.scoring.measure import held_out_score
-from qprune.engine.searches.auto import correction_trial
+from qprune.engine.searches.auto import correction
 from qprune.errors import InputError
 from qprune.export import to_source
 from tests.export.running import columns_of, load, run_sql
@@ -122,9 +122,9 @@ def test_a_correction_of_the_wrong_shape_is_refused(result):
 
 
 def test_a_clear_gain_takes_one_fold_and_each_other_point_one_fit(monkeypatch):
-    fit, sizes = correction_trial.fit_correction, []
+    fit, sizes = correction.fit_correction, []
     counted = lambda inputs, *rest: sizes.append(len(inputs)) or fit(inputs, *rest)  # noqa: E731
-    monkeypatch.setattr(correction_trial, "fit_correction", counted)
+    monkeypatch.setattr(correction, "fit_correction", counted)
     front = finished(confused(), estimate=False).result().front
     assert all(point.ensemble.correction for point in front)
     assert sizes[:2] == [960, 960]

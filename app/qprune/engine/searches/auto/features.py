@@ -55,7 +55,7 @@ class Features(ABC):
 
     def __init__(self, problem: Problem) -> None:
         self.problem, (models, rows) = problem, problem.predictions.shape[:2]
-        outputs = problem.summary.outputs
+        self.candidates, outputs = np.array(problem.limits.candidates), problem.summary.outputs
         self.intercepts = 0 if self.is_average else outputs
         step = min(_BLOCK_VALUES // (models * outputs), max(_BLOCK_CELLS // outputs, outputs))
         step = max(16, step)
@@ -63,7 +63,7 @@ class Features(ABC):
         self.fit_blocks = self.blocks
         """The blocks that `slopes` and `hessians` take."""
         self._group = max(8, _GROUP_VALUES // (min(step, rows) * outputs))
-        values = len(problem.limits.candidates) * rows * outputs
+        values = len(self.candidates) * rows * outputs
         block_bytes = models * outputs * step * self.dtype().itemsize
         self._kept_blocks = max(_KEPT_BYTES, _KEPT_BYTES_A_VALUE * values) // block_bytes
         self._kept: dict[int, Floats] = {}

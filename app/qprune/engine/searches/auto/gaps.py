@@ -1,5 +1,7 @@
 """`auto` on a library with gaps: a ranked list of forecasters who come and go, or the blend."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Members, OneHot, stored
@@ -7,12 +9,13 @@ from qprune.engine.checkpoint import State
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
+from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.auto.features import gram
-from qprune.engine.searches.auto.ranked_list import RankedList, ranking
+from qprune.engine.searches.auto.reference import WILD
 from qprune.engine.searches.auto.search import Auto
-from qprune.engine.searches.search import Search
+from qprune.engine.searches.search import Found, Search
 from qprune.engine.spec.params import AutoParams
 
 _USUAL_ABSENCE = 0.03
@@ -20,6 +23,13 @@ _USUAL_ABSENCE = 0.03
 _OFTEN_ABSENT = 0.25
 """A model that is absent this much more than the median candidate can only stand in."""
 _COMPARED_VALUES = 2**22
+_MOST_MEMBERS = 8
+_TRIM = 2.0
+"""In median absolute deviations from the row's median."""
+_ABSENCE_PRICE = 0.1
+"""The share by which a model's loss counts more in the ranking, if it is always absent."""
+_FAR_AHEAD = 0.8
+"""A model with this share of the list's loss, or less."""
 
 
 def start(problem: Problem, params: AutoParams, state: State | None) -> Search:
@@ -37,6 +47,74 @@ def start(problem: Problem, params: AutoParams, state: State | None) -> Search:
         if not ranked.dilutes_leader:
             return ranked
     return FilledAuto(problem, params, state)
+
+
+def ranking(problem: Problem) -> list[int]:
+    """The models that may run, best first by their loss on common rows, without the wild ones."""
+    assert problem.attendance is not None
+    losses = problem.upload_losses * (1 + _ABSENCE_PRICE * problem.attendance.absence)
+    limits = problem.limits
+    ranked = sorted(limits.pool, key=losses.__getitem__)
+    usual = np.median(losses[list(limits.candidates)])
+    return [*limits.include, *([m for m in ranked if losses[m] <= WILD * usual] or ranked)]
+
+
+class RankedList(Search):
+    """Each row averages the best few models that are present. It has its answer from the start.
+
+    Fitted weights would suit a set of models that the next rows will not have.
+    """
+
+    stop_reason: StopReason | None = "converged"
+
+    def __init__(self, problem: Problem, params: AutoParams) -> None:
+        self._problem, self._ranked, limits = problem, ranking(problem), problem.limits
+        members = limits.include
+        for model in self._ranked[len(members) :]:
+            if len(members) < _MOST_MEMBERS and limits.allow((*members, model)):
+                members += (model,)
+        self._kept: dict[Members, Recipe] = {}
+        score, loss = problem.assess(self.recipe(members))[1], problem.metric.loss
+        alone = problem.assess(self.recipe(members[:1]))[1]
+        self.dilutes_leader = loss(alone) < _FAR_AHEAD * loss(score)
+        incumbent = find_incumbent(problem)
+        if incumbent and incumbent.may_stay(params.combiner):
+            own = problem.assess(incumbent.recipe)[1]
+            if loss(score) >= (1 - params.switch_price) * loss(own):
+                members, score = incumbent.survivors, own
+                self._kept[members] = incumbent.recipe
+        self._best = Found(members, problem.measure.merit(score), 1)
+
+    def _step(self, deadline: float) -> None:
+        pass
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(fraction=1.0)
+
+    @property
+    def best(self) -> Found:
+        return self._best
+
+    def alternatives(self) -> list[Members]:
+        members = self.best.members
+        return [members[:k] for k in range(max(1, len(self._problem.limits.include)), len(members))]
+
+    def recipe(self, members: Members) -> Recipe:
+        """A weight is inverse to the square of the model's loss. Every other model may stand in."""
+        if members in self._kept:
+            return self._kept[members]
+        problem, losses = self._problem, self._problem.upload_losses
+        losses = losses + 1e-6 * losses[list(members)].max() + 1e-100
+        weights = (losses[list(members)].min() / losses) ** 2
+        weights /= weights[list(members)].sum()
+        recipe = problem.recipe("convex", members, weights[list(members)].tolist())
+        recipe = replace(recipe, trim=_TRIM)
+        others = {m: float(weights[m]) for m in self._ranked if m not in members}
+        return problem.with_stand_ins(recipe, others)
+
+    def state(self) -> State:
+        return {}
 
 
 class FilledAuto(Auto):
@@ -81,9 +159,8 @@ def filled(problem: Problem) -> Library:
     donors, values = np.array(limits.include + limits.pool), np.array(source)
     distances = _distances(problem, present)[:, donors]
     constant = problem.measure.constant
-    constant = (
-        np.asarray(constant.argmax()) if isinstance(library.predictions, OneHot) else constant
-    )
+    if isinstance(library.predictions, OneHot):
+        constant = np.asarray(constant.argmax())
     for model in np.flatnonzero(~present.all(1)):
         rows = np.flatnonzero(~present[model])
         for donor in donors[distances[model].argsort(kind="stable")]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pkgutil import resolve_name
+from typing import Self
 
 import numpy as np
 
@@ -22,7 +23,8 @@ from qprune.engine.searches.auto.features import Blend, Features, Teacher, gram
 from qprune.engine.searches.auto.gains import Gains, convex_gains
 from qprune.engine.searches.auto.losses import Mixture, Quantiles, Values
 from qprune.engine.searches.auto.newton import Goal, Quadratic, fit, hessians, quadratic
-from qprune.engine.searches.auto.reference import WILD, Reference
+from qprune.engine.searches.auto.reference import WILD, Reference, shortlist
+from qprune.engine.spec.limits import Limits
 
 RIDGE = 2.0
 QUANTILE_RIDGE = 0.5
@@ -37,22 +39,23 @@ class Guide(ABC):
     gains: Gains
     shortlist_size: int
 
-    def __init__(self, reference: Reference, models: Ints) -> None:
-        self.reference, self.features, self.models = reference, reference.features, models
+    def __init__(self, reference: Reference, limits: Limits, wanted: Members = ()) -> None:
+        self.reference, self.features = reference, reference.features
+        self.models = models = shortlist(limits, reference, self.shortlist_size, wanted)
         self._positions = {model: position for position, model in enumerate(models.tolist())}
         self._ridge = RIDGE * reference.ridge_scale
 
     @classmethod
-    def prepare(cls, guides: Sequence["Guide"], at: Reference, journal: Journal) -> Work[None]:
+    def prepare(cls, guides: Sequence[Self], at: Reference, journal: Journal) -> Work[None]:
         """Give these guides their `gains`. `at` is the reference on all rows."""
         for guide in guides:
             assert isinstance(guide, Convex)
             yield from guide.measure(journal)
 
     @staticmethod
-    @abstractmethod
-    def recipe(problem: Problem, features: Features, members: Members, weights: Floats) -> Recipe:
-        """The members with these weights, which needs no reference."""
+    def unfitted(problem: Problem, features: Features, members: Members) -> Recipe:
+        """The members with equal weights, which needs no reference."""
+        return problem.recipe("convex", members, [1 / len(members)] * len(members))
 
     @abstractmethod
     def refit(self, problem: Problem, members: Members) -> Recipe:
@@ -81,7 +84,7 @@ class Guide(ABC):
     def _fit(self, features: Features, start: Blend, centre: Floats, teacher: Teacher) -> Blend:
         weights, every = self.reference.row_weights[None], np.ones(start.weights.shape, bool)
         goal = Goal(features, weights, np.array([self._ridge]), centre[None], every, teacher)
-        return complete(fit(goal, start, Journal())).blend
+        return complete(fit(goal, start, Journal()))[0]
 
     def _centre(self, models: Ints) -> Floats:
         return self.reference.centre[self.reference.positions(models)]
@@ -99,10 +102,9 @@ class LogLinear(Guide):
     _expansion: Quadratic
 
     @classmethod
-    def prepare(cls, guides: Sequence[Guide], at: Reference, journal: Journal) -> Work[None]:
+    def prepare(cls, guides: Sequence[Self], at: Reference, journal: Journal) -> Work[None]:
         expansions = yield from journal.once(_expansions(guides, at, journal))
         for guide, saved in zip(guides, expansions.values(), strict=True):
-            assert isinstance(guide, LogLinear)
             guide._expansion = a, slope, floor, _, _ = Quadratic(**saved)
             c = 2 * guide._ridge * (1 + guide._centre(guide.models)) - slope
             unit = guide.reference.unit
@@ -123,29 +125,32 @@ class LogLinear(Guide):
         return self._fit(self.features, start, self._centre(start.models), teacher)
 
     def refit(self, problem: Problem, members: Members) -> Recipe:
-        _, weights, intercepts = self.fitted(members)
-        return self.recipe(problem, self.features, members, weights[0], intercepts[0])
+        return blend_recipe(problem, self.features, self.fitted(members))
 
     @staticmethod
-    def recipe(
-        problem: Problem,
-        features: Features,
-        members: Members,
-        weights: Floats,
-        b: Floats | None = None,
-    ) -> Recipe:
-        b = np.zeros(features.intercepts) if b is None else b
-        numbers: dict[str, object] = {"clip": features.clip, "intercepts": tuple(b.tolist())}
-        if isinstance(features, Values):
-            centre = features.centre
-            values = problem.predictions[list(members)].compress(problem.fitting_weights > 0, 1)
-            numbers = {
-                "intercepts": (float(centre * (1 - weights.sum()) + features.scale * b[0]),),
-                "centre": centre,
-                # On new rows a member may stray from the others twice as far as any has yet.
-                "reach": 2 * float(np.abs(values - median_with_centre(values, centre)).max()),
-            }
-        return problem.recipe("log_linear", members, weights.tolist(), **numbers)
+    def unfitted(problem: Problem, features: Features, members: Members) -> Recipe:
+        n = len(members)
+        equal, zeros = np.full((1, n), 1 / n), np.zeros((1, features.intercepts))
+        recipe = blend_recipe(problem, features, Blend(np.array(members), equal, zeros))
+        if recipe.clip and n == 1 and problem.library.values != "labels":
+            return replace(recipe, clip=PROBABILITY_FLOOR)  # the model exactly as it is
+        return recipe
+
+
+def blend_recipe(problem: Problem, features: Features, blend: Blend) -> Recipe:
+    """The `log_linear` recipe of one fit."""
+    members, (weights,), (b,) = tuple(blend.models.tolist()), blend.weights, blend.intercepts
+    numbers: dict[str, object] = {"clip": features.clip, "intercepts": tuple(b.tolist())}
+    if isinstance(features, Values):
+        centre = features.centre
+        values = problem.predictions[list(members)].compress(problem.fitting_weights > 0, 1)
+        numbers = {
+            "intercepts": (float(centre * (1 - weights.sum()) + features.scale * b[0]),),
+            "centre": centre,
+            # On new rows a member may stray from the others twice as far as any has yet.
+            "reach": 2 * float(np.abs(values - median_with_centre(values, centre)).max()),
+        }
+    return problem.recipe("log_linear", members, weights.tolist(), **numbers)
 
 
 def _expansions(guides: Sequence[Guide], at: Reference, journal: Journal) -> Work[State]:
@@ -209,10 +214,6 @@ class Convex(Guide):
             start = Blend(np.array(members), weights[None], np.zeros((1, 0)))
             teacher = Teacher(self.reference.blend, self._probabilities)
             weights = self._fit(self._mixture, start, weights, teacher).weights[0]
-        return self.recipe(problem, self.features, members, weights)
-
-    @staticmethod
-    def recipe(problem: Problem, features: Features, members: Members, weights: Floats) -> Recipe:
         return problem.recipe("convex", members, weights.tolist())
 
 

@@ -1,18 +1,25 @@
 """The Q-learning of `auto`.
 
-A state is a subset. An action adds a model, and is rewarded with what that gains less its price.
+A state is a subset of the shortlist. An action adds a model, and earns its gain less its price.
 Stopping is worth 0. Episodes run side by side in waves, so that one array operation serves many.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from qprune.engine.arrays import Array, Bools, Ints
+from qprune.engine.arrays import Array, Bools, Floats, Ints
 from qprune.engine.checkpoint import State
 from qprune.engine.journal import Work
 from qprune.engine.qtable import NO_MODEL, QTable
-from qprune.engine.searches.auto.environment import Environment
+from qprune.engine.scoring.problem import Problem
+from qprune.engine.searches.auto.gains import Gains
+from qprune.engine.searches.search import grown
 from qprune.engine.spec.memory import most_auto_states
 
+_LEAST_GAIN = 1e-9
+_COST_SHARE = 0.1
+"""With costs and no limit, a model of average cost pays this share of the price in addition."""
 WAVE = 150
 _RANK_CDF = 1 - np.mean([(1 - greed) ** np.arange(1, 100) for greed in (0.8, 0.3, 0.08)], 0)
 """A step draws its action's rank from this mixture of geometric distributions."""
@@ -22,18 +29,70 @@ _FACTS = np.dtype(
 )
 
 
+class Outcomes(NamedTuple):
+    """Of each of some subsets."""
+
+    objectives: Floats
+    """The gain, less the price of every model that must run."""
+    gains: Floats
+    sizes: Floats
+    costs: Floats
+    rewards: Floats
+    """[subsets, models]: for adding each model; −∞ if that breaks a limit or does not pay."""
+
+
+class Environment:
+    """The shortlisted `models` start with the `include` set, from which every episode starts."""
+
+    def __init__(self, problem: Problem, gains: Gains, models: Ints, price: float) -> None:
+        self._gains, self._price, self._limits = gains, price, problem.limits
+        limits, spec = problem.limits, problem.spec
+        self.start = np.arange(len(limits.include))
+        costs = limits.costs
+        self.own_costs = costs[models] if spec.max_cost is not None else None
+        """If they are limited."""
+        mean_cost = costs[list(limits.candidates)].mean() if problem.library.costs else 0
+        unlimited = spec.max_cost is None and spec.max_members is None
+        self._cost_price = _COST_SHARE * price / mean_cost if mean_cost > 0 and unlimited else 0.0
+
+        needs = models[:, None] == np.arange(len(costs))
+        for position, model in enumerate(models.tolist()):
+            if problem.summary.models[model].requires:
+                needs[position, list(limits.running([model]))] = True
+        is_shared, loads = needs.sum(0) > 1, np.array([np.ones(len(costs)), costs])
+        self._own_loads = (loads * ~is_shared) @ needs.T
+        """[size or cost, shortlist]: what runs for one model alone. Stacked ones share the rest."""
+        self._needs, self._shared_loads = needs[:, is_shared], loads[:, None, is_shared]
+
+    def outcomes(self, subsets: Ints) -> Outcomes:
+        """Of subsets [count, size]."""
+        gains, added_gains = self._gains.of(subsets)
+        loads, added_loads = self._own_loads[:, subsets].sum(2), self._own_loads[:, None]
+        if self._needs.size:
+            running = self._needs[subsets].any(1)
+            loads = loads + (self._shared_loads * running).sum(2)
+            added_loads = added_loads + (self._shared_loads * ~running) @ self._needs.T
+        (sizes, costs), (added_sizes, added_costs) = loads, added_loads
+        rewards = added_gains - (self._price * added_sizes + self._cost_price * added_costs)
+        # Even a model that runs already must gain a part of its price.
+        is_open = (rewards > 0) & (added_gains > max(_LEAST_GAIN, self._price / 4))
+        is_open &= added_sizes <= self._limits.max_members - sizes[:, None]
+        if self.own_costs is not None:
+            is_open &= costs[:, None] + added_costs <= self._limits.max_cost
+        objectives = gains - self._price * sizes - self._cost_price * costs
+        return Outcomes(objectives, gains, sizes, costs, np.where(is_open, rewards, -np.inf))
+
+
 class Learner:
     """States are numbered as they are first met, from the root. `q` is [states, actions]."""
 
-    def __init__(
-        self, env: Environment, seed: int, episodes: int, max_states: int, state: State | None
-    ) -> None:
-        self._env, self._seed, self._last_episode = env, seed, episodes
+    def __init__(self, env: Environment, problem: Problem, last: int, state: State | None) -> None:
+        self._env, self._seed, self._last_episode = env, problem.spec.seed, last
         self._numbers: dict[int, int] = {0: 0}
         """Each state's number, by the models that it adds to the root, as an integer's bits."""
         *facts, self.q = env.outcomes(env.start[None])
         self._facts = np.array([(*np.ravel(facts), 0, 0, 0)], _FACTS)
-        self._max_states = most_auto_states(self.q.shape[1], max_states)
+        self._max_states = most_auto_states(self.q.shape[1], problem.max_states)
         self.episodes = self.steps = 0
         if state:
             self._restore(state)
@@ -83,7 +142,7 @@ class Learner:
                 new.append(position)
         if len(numbers) > len(self.q):
             room = min(max(2 * len(numbers), 10 * WAVE), self._max_states)
-            self.q, self._facts = (_grown(array, room) for array in (self.q, self._facts))
+            self.q, self._facts = (grown(array, room) for array in (self.q, self._facts))
         if new:
             *facts, self.q[first : len(numbers)] = self._env.outcomes(subsets[new])
             history = parents[new], subsets[new, -1], episodes[new] + 1
@@ -170,9 +229,3 @@ class Learner:
         for parent, added in self._facts[["parent", "added"]][1:].tolist():
             keys.append(keys[parent] | 1 << added)
         self._numbers = {key: number for number, key in enumerate(keys)}
-
-
-def _grown(array: Array, length: int) -> Array:
-    larger = np.empty((length, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger

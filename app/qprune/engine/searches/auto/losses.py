@@ -29,17 +29,13 @@ def leading_mean(own_losses: Floats) -> Floats:
     return weights
 
 
-def _best_model(problem: Problem) -> int:
-    return min(problem.limits.candidates, key=problem.upload_losses.tolist().__getitem__)
-
-
 class _Probabilities(Features):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         library, weights = problem.library, problem.fitting_weights
         others, rows = len(library.classes) - 1, np.count_nonzero(weights)
         if library.values == "labels":  # so that the best model alone is calibrated
-            error = problem.upload_losses[_best_model(problem)]
+            error = problem.upload_losses[self.candidates].min()
             self.clip = float(np.clip(error, 1 / rows, 0.2)) / others
         else:  # below any rate that matters
             support = np.bincount(library.labels, weights)
@@ -148,7 +144,8 @@ class Values(Features):
         self.is_robust = problem.metric.favours_median
         self.centre = float(np.average(labels, weights=weights))
         spread = np.sqrt(np.average((labels - self.centre) ** 2, weights=weights))
-        error = problem.upload_losses[best := _best_model(problem)]
+        best = self.candidates[problem.upload_losses[self.candidates].argmin()]
+        error = problem.upload_losses[best]
         if self.is_robust:  # a typical error, which outliers do not set
             errors = np.abs(problem.predictions[best] - labels)
             typical = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
@@ -196,16 +193,14 @@ class Quantiles(Features):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self._levels = np.array(problem.library.quantiles, np.float32)
-        models = np.array(problem.limits.candidates)
-        own = problem.upload_losses[models]
+        own = problem.upload_losses[self.candidates]
         self.scale = float(max(own.min(), 1e-6 * problem.measure.empty_score)) or 1.0
-        self._leaders = models[leading_mean(own) > 0]
+        self._leaders = self.candidates[leading_mean(own) > 0]
         self._typical: dict[int, Floats] = {}
 
     def convert(self, predictions: Floats, rows: slice) -> Floats:
-        errors = np.subtract(
-            predictions.transpose(0, 2, 1), self.problem.library.labels[rows], order="C"
-        )
+        labels = self.problem.library.labels[rows]
+        errors = np.subtract(predictions.transpose(0, 2, 1), labels, order="C")
         errors.clip(-WILDEST * self.scale, WILDEST * self.scale, out=errors)
         errors /= self.scale
         return np.asarray(errors, np.float32)

@@ -39,13 +39,8 @@ class Goal:
     allowed: Bools
     """[fits, models]: the models that may have weight."""
     teacher: Teacher | None = None
-
-
-class Fitted(NamedTuple):
-    blend: Blend
-    losses: Floats
-    slopes: Floats
-    """[fits, models]: the penalised loss's derivatives by the weights, before the last step."""
+    shared: Blend | None = None
+    """Where folds take their Hessians. Their slopes are their own, and so is their optimum."""
 
 
 class Quadratic(NamedTuple):
@@ -99,11 +94,10 @@ def hessians(
     return sums if folds == 1 else np.tensordot(1 - np.eye(folds), sums, 1)
 
 
-def fit(goal: Goal, start: Blend, journal: Journal, shared: Blend | None = None) -> Work[Fitted]:
+def fit(goal: Goal, start: Blend, journal: Journal) -> Work[tuple[Blend, Floats, Floats]]:
     """Take Newton steps, each halved until it lowers the penalised loss.
 
-    Folds take their Hessians at the `shared` blend. Their slopes are their own, and so is the
-    optimum that they reach.
+    Also returns the losses, and the penalised ones' slopes by the weights before the last step.
     """
     n, points = len(start.models), np.hstack([start.weights, start.intercepts])
 
@@ -114,10 +108,10 @@ def fit(goal: Goal, start: Blend, journal: Journal, shared: Blend | None = None)
     first_values, going = values.copy(), np.ones(len(points), bool)
     is_projection = goal.teacher and not goal.features.is_average
     for _ in range(_MOST_STEPS):
-        steps = _newton_steps(goal, blend_at(points), slopes, going, shared, journal)
+        steps = _newton_steps(goal, blend_at(points), slopes, going, journal)
         gains, moves = np.hsplit((yield from journal.once(steps)), [1])
         least = (_PROJECTION_TOLERANCE if is_projection else TOLERANCE) * np.maximum(losses, 1)
-        if shared:
+        if goal.shared:
             least = np.clip(_FOLD_TOLERANCE * (first_values - values), TOLERANCE, least)
         ending = going & (gains[:, 0] < least)
         points[ending] += moves[ending]
@@ -135,7 +129,7 @@ def fit(goal: Goal, start: Blend, journal: Journal, shared: Blend | None = None)
         going &= rates == 0
         if not going.any():
             break
-    return Fitted(blend_at(points), losses, slopes[:, :n])
+    return blend_at(points), losses, slopes[:, :n]
 
 
 def _measure(goal: Goal, blend: Blend, journal: Journal) -> Work[tuple[Floats, Floats, Floats]]:
@@ -166,16 +160,15 @@ def _working_set(weights: Floats, slopes: Floats, allowed: Bools) -> Bools:
 
 
 def _newton_steps(
-    goal: Goal, blend: Blend, slopes: Floats, going: Bools, shared: Blend | None, journal: Journal
+    goal: Goal, blend: Blend, slopes: Floats, going: Bools, journal: Journal
 ) -> Work[Floats]:
     """For each fit that is `going`: the predicted gain, then the move of weights and intercepts."""
     features, n = goal.features, len(blend.models)
     working = np.array(list(map(_working_set, blend.weights, slopes[:, :n], goal.allowed)))
     working[:, 0] |= ~working.any(1)
     needed, intercepts = working[going].any(0), np.ones(features.intercepts, bool)
-    of_fits = yield from hessians(
-        features, shared or blend, blend.models[needed], goal.row_weights, journal, goal.teacher
-    )
+    at, models = goal.shared or blend, blend.models[needed]
+    of_fits = yield from hessians(features, at, models, goal.row_weights, journal, goal.teacher)
     steps = np.zeros((len(slopes), 1 + slopes.shape[1]))
     for i in np.flatnonzero(going):
         moving, own = np.append(working[i], intercepts), np.append(working[i, needed], intercepts)

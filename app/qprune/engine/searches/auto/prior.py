@@ -4,6 +4,8 @@ Shrinking towards equal weights would dilute a model that is far ahead of the ot
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,9 +22,11 @@ _LEAST_SMOOTHING = 0.02
 _INDEPENDENT_FORECASTS = 50
 """Forecasts' errors go together, so the t-test of quantiles counts at most this many rows."""
 
+_Targets: TypeAlias = Callable[[int], Floats]
+
 
 def prior_weights(
-    features: Features, models: Ints, row_weights: Floats, own_losses: Floats, journal: Journal
+    features: Features, row_weights: Floats, own_losses: Floats, journal: Journal
 ) -> Work[Floats]:
     """[fits, models] ∝ exp(−t² / 2), where t is a model's paired t-statistic against the best one.
 
@@ -32,13 +36,16 @@ def prior_weights(
     """
     task, rows = features.problem.task, np.count_nonzero(row_weights, axis=1)[:, None]
 
-    def by_t_test(targets: Callable[[int], Floats], best: Ints) -> Work[Floats]:
+    def sums(targets: _Targets, best: Ints) -> Work[Floats]:
+        of_block = partial(_excess, features, row_weights, targets, best)
+        return journal.total(of_block, len(features.blocks))
+
+    def by_t_test(targets: _Targets, best: Ints) -> Work[Floats]:
         """`best` is a guess at each fit's best model. If it is wrong, the pass is made again."""
-        excess, squares = yield from _excess(features, models, row_weights, targets, best, journal)
+        excess, squares = yield from sums(targets, best)
         if excess.min() < 0:
             best = np.where(excess.min(1) < 0, excess.argmin(1), best)
-            sums = yield from _excess(features, models, row_weights, targets, best, journal)
-            excess, squares = sums
+            excess, squares = yield from sums(targets, best)
         variance = np.maximum(squares - excess**2 / rows, 1e-30)
         evidence = np.minimum(1, _INDEPENDENT_FORECASTS / rows) if task.has_levels else 1
         weights = np.exp(-(excess.clip(0) ** 2) / variance / 2 * evidence)
@@ -49,14 +56,12 @@ def prior_weights(
     smoothing = _SMOOTHING_NATS / (_SMOOTHING_NATS + nats)
     smoothing *= task.has_classes & (smoothing >= _LEAST_SMOOTHING)
     if smoothing.any():
-        targets = _smoothed_labels(features, models, weights, smoothing[:, None])
+        targets = _smoothed_labels(features, weights, smoothing[:, None])
         weights = yield from by_t_test(targets, weights.argmax(1))
     return weights if features.is_average else weights * _FADING_NATS / (_FADING_NATS + nats)
 
 
-def _smoothed_labels(
-    features: Features, models: Ints, weights: Floats, smoothing: Floats
-) -> Callable[[int], Floats]:
+def _smoothed_labels(features: Features, weights: Floats, smoothing: Floats) -> _Targets:
     """Each fit's labels, moved towards the mean prediction of the models that could be the best.
 
     On rows with few hard cases, an overconfident model can lead by luck. These labels expose it.
@@ -66,7 +71,7 @@ def _smoothed_labels(
     shares = weights[:, likely] / weights.sum(1, keepdims=True)
 
     def smoothed(block: int) -> Floats:
-        p = features.problem.predictions[models[likely], features.blocks[block]]
+        p = features.problem.predictions[features.candidates[likely], features.blocks[block]]
         consensus = np.atleast_3d(np.tensordot(shares, p, 1)).transpose(0, 2, 1)
         mixed = (1 - smoothing) * features.labels(block) + smoothing * consensus
         return np.ascontiguousarray(mixed, np.float32)
@@ -75,29 +80,20 @@ def _smoothed_labels(
 
 
 def _excess(
-    features: Features,
-    models: Ints,
-    row_weights: Floats,
-    targets_of: Callable[[int], Floats],
-    best: Ints,
-    journal: Journal,
-) -> Work[Floats]:
+    features: Features, row_weights: Floats, targets_of: _Targets, best: Ints, block: int
+) -> Floats:
     """[2, fits, models]: the sums of each row's weighted loss above the best's, and of squares."""
-    fits = np.arange(len(best))
-
-    def of_block(block: int) -> Floats:
-        targets, weights = targets_of(block), row_weights[:, features.blocks[block]]
-        own = fits % len(targets)  # the fits may share their targets, and their best model
-        of_best = features.own_losses(block, models[best], targets)[own, fits]
-        alike = (own[:, None] == own) & (best[:, None] == best)
-        sums = np.empty((2, len(fits), len(models)))
-        for group in features.groups(np.arange(len(models))):
-            losses = features.own_losses(block, models[group], targets)
-            for fit in set(alike.argmax(1).tolist()):
-                excess, of_alike = losses[own[fit]] - of_best[fit], weights[alike[fit]]
-                both = products(of_alike, excess), products(of_alike**2, np.square(excess))
-                sums[:, alike[fit], group[0] : group[-1] + 1] = both
-        sums[:, fits, best] = 0  # whatever the rounding
-        return sums
-
-    return journal.total(of_block, len(features.blocks))
+    models, fits = features.candidates, np.arange(len(best))
+    targets, weights = targets_of(block), row_weights[:, features.blocks[block]]
+    own = fits % len(targets)  # the fits may share their targets, and their best model
+    of_best = features.own_losses(block, models[best], targets)[own, fits]
+    alike = (own[:, None] == own) & (best[:, None] == best)
+    sums = np.empty((2, len(fits), len(models)))
+    for group in features.groups(np.arange(len(models))):
+        losses = features.own_losses(block, models[group], targets)
+        for fit in set(alike.argmax(1).tolist()):
+            excess, of_alike = losses[own[fit]] - of_best[fit], weights[alike[fit]]
+            both = products(of_alike, excess), products(of_alike**2, np.square(excess))
+            sums[:, alike[fit], group[0] : group[-1] + 1] = both
+    sums[:, fits, best] = 0  # whatever the rounding
+    return sums

@@ -84,9 +84,9 @@ def fit_references(
     whole: Reference | None = None,
 ) -> Work[list[Reference]]:
     """One for each row of the two arrays. Folds start from the `whole` fit, on all rows."""
-    models, task = np.array(features.problem.limits.candidates), features.problem.task
+    models, task = features.candidates, features.problem.task
     own, fits = own_losses[:, models], len(row_weights)
-    centres = yield from prior_weights(features, models, row_weights, own, journal)
+    centres = yield from prior_weights(features, row_weights, own, journal)
     allowed, scales = np.ones(own.shape, bool), np.ones(fits)
     if task.has_classes:
         # A model that is all but perfect leaves so little loss that a full ridge would dilute it.
@@ -105,24 +105,16 @@ def fit_references(
         weights = whole.blend.weights * allowed + barred * weights
         intercepts += whole.blend.intercepts
     ridges = (QUANTILE_RIDGE if task.has_levels else RIDGE) * scales
-    goal, start = Goal(features, row_weights, ridges, centres, allowed), (weights, intercepts)
-    fitted = yield from fit(goal, Blend(models, *start), journal, whole.blend if whole else None)
-    return [
-        Reference(
-            features,
-            row_weights[i],
-            own_losses[i],
-            fitted.blend.of_fit(i),
-            float(fitted.losses[i]),
-            fitted.slopes[i],
-            centres[i],
-            float(scales[i]),
-        )
-        for i in range(fits)
-    ]
+    goal = Goal(
+        features, row_weights, ridges, centres, allowed, shared=whole.blend if whole else None
+    )
+    blend, totals, slopes = yield from fit(goal, Blend(models, weights, intercepts), journal)
+    blends = map(blend.of_fit, range(fits))
+    fields = row_weights, own_losses, blends, totals.tolist(), slopes, centres, scales.tolist()
+    return [Reference(features, *of_fit) for of_fit in zip(*fields, strict=True)]
 
 
-def shortlist(limits: Limits, reference: Reference, most: int, wanted: Members = ()) -> Ints:
+def shortlist(limits: Limits, reference: Reference, most: int, wanted: Members) -> Ints:
     """The `include` set, then the pool; of a large pool, those that lead on any of three counts.
 
     The counts are use to the reference, own score and, under `max_cost`, score for the cost.

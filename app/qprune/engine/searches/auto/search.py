@@ -13,21 +13,13 @@ from qprune.engine.checkpoint import State
 from qprune.engine.journal import Journal, Work, complete
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import Progress, StopReason
-from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.correction import RIDGE
-from qprune.engine.searches.auto.correction_trial import corrected, with_correction
-from qprune.engine.searches.auto.environment import Environment
+from qprune.engine.searches.auto.correction import RIDGE, corrected, with_correction
 from qprune.engine.searches.auto.guide import Guide, guide_type
-from qprune.engine.searches.auto.learning import Learner
-from qprune.engine.searches.auto.reference import (
-    Reference,
-    fit_references,
-    make_features,
-    shortlist,
-)
+from qprune.engine.searches.auto.learning import Environment, Learner
+from qprune.engine.searches.auto.reference import fit_references, make_features
 from qprune.engine.searches.search import Found, Search
 from qprune.engine.spec.params import AutoParams
 
@@ -86,24 +78,18 @@ class Auto(Search):
             weights, own = problem.fitting_weights.astype(np.float32), problem.upload_losses
             fitting = fit_references(self.features, weights[None], own[None], self._journal)
             (reference,) = yield from fitting
-            guide = self._guide_for(reference, (problem.start[0], *survivors))
+            guide = self._guide_type(reference, problem.limits, (problem.start[0], *survivors))
             yield from guide.prepare([guide], reference, self._journal)
         self.guide, self._env = guide, Environment(problem, guide.gains, guide.models, params.price)
-        self._learner = Learner(
-            self._env, problem.spec.seed, params.episodes, problem.max_states, state
-        )
+        self._learner = Learner(self._env, problem, params.episodes, state)
         if self._incumbent:
             self._weigh_incumbent(survivors)
-
-    def _guide_for(self, reference: Reference, wanted: Members = ()) -> Guide:
-        limits, size = self._problem.limits, self._guide_type.shortlist_size
-        return self._guide_type(reference, shortlist(limits, reference, size, wanted))
 
     def fold_guides(self, weights: Floats, own: Floats, journal: Journal) -> Work[list[Guide]]:
         """For folds with these row weights, on which the models have these losses of their own."""
         whole = self.guide.reference
         references = yield from fit_references(self.features, weights, own, journal, whole)
-        guides = [self._guide_for(fold) for fold in references]
+        guides = [self._guide_type(fold, self._problem.limits) for fold in references]
         yield from self._guide_type.prepare(guides, whole, journal)
         return guides
 
@@ -265,13 +251,7 @@ class Auto(Search):
             return self._corrected[members]
         if self._learner and (members, 0) != (self.best.members, self.best.episode):
             return self._refit(members)
-        if self._kept:
-            return self._kept
-        equal = np.full(len(members), 1 / len(members))
-        first = self._guide_type.recipe(self._problem, self.features, members, equal)
-        if first.clip and len(members) == 1 and self._problem.library.values != "labels":
-            return replace(first, clip=PROBABILITY_FLOOR)  # the model exactly as it is
-        return first
+        return self._kept or self._guide_type.unfitted(self._problem, self.features, members)
 
     def _refit(self, members: Members) -> Recipe:
         if members not in self._refitted:

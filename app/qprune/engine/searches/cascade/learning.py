@@ -6,8 +6,9 @@ regret. Every model's prediction is known on every row, so every action can be r
 state and nothing has to be explored.
 """
 
+from bisect import bisect, bisect_left
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class Subset(NamedTuple):
 class Values(NamedTuple):
     """The Q-values of one subset."""
 
+    state: Subset
     actions: list[int]
     """`STOP`, or a position in the pool."""
     q: Floats
@@ -58,7 +60,7 @@ class Values(NamedTuple):
 Table = dict[int, Values]
 
 
-def bound_above(doubt: float) -> float:
+def _bound_above(doubt: float) -> float:
     """A bound that a person can read, and that rows' ties do not lie on."""
     return float(_THREE_DIGITS.create_decimal(doubt + 1e-9))
 
@@ -66,7 +68,7 @@ def bound_above(doubt: float) -> float:
 def subset_of(cost: float, doubts: Floats, regrets: Floats | None) -> Subset:
     """Bin the doubts."""
     at = np.sort(doubts)[(np.array(_QUANTILES) * len(doubts)).astype(int)]
-    rounded = set(map(bound_above, at.tolist()))
+    rounded = set(map(_bound_above, at.tolist()))
     largest = doubts.max()
     bounds = [*sorted(bound for bound in rounded if bound < largest), 1.0]
     bins = rule_positions(bounds, doubts)
@@ -96,31 +98,20 @@ def learn(subsets: Mapping[int, Subset], allowed: int, cost_price: float) -> Tab
         targets = returns.take(after, 0)
         in_bin = state.bins == _BIN_NUMBERS[: len(state.bounds)]
         q = products(targets, in_bin.astype(np.float32)) / state.visits + paid
-        table[mask] = Values(actions, q)
+        table[mask] = Values(state, actions, q)
         returns[mask] = targets.take((q.argmax(0) * len(rows)).take(state.bins) + rows)
     return table
 
 
-class Episodes(NamedTuple):
-    """How the greedy policy fares on the rows."""
-
-    regret: float
-    costs: Floats
-    used: int
-    """The models that any row runs, as a mask."""
-    runs: Counter[int]
-    """How many rows run each of them."""
-
-
-def play(subsets: Mapping[int, Subset], table: Table) -> Episodes:
-    """Follow the greedy policy on every row."""
-    count = len(subsets[0].bins)
-    costs, regret, used = np.empty(count), 0.0, 0
+def play(table: Table) -> tuple[float, Floats, list[int]]:
+    """The greedy policy's mean regret, each row's cost, and the models that run, rarest first."""
+    count = len(table[0].state.bins)
+    costs, regret = np.empty(count), 0.0
     arrivals, runs = {0: [np.arange(count)]}, Counter[int]()
     while arrivals:
         mask = min(arrivals)
-        state, rows, used = subsets[mask], np.concatenate(arrivals.pop(mask)), used | mask
-        greedy = table[mask].greedy
+        state, greedy = table[mask].state, table[mask].greedy
+        rows = np.concatenate(arrivals.pop(mask))
         actions = greedy.take(state.bins.take(rows))
         for action in sorted(set(greedy.tolist())):
             taking = rows[actions == action]
@@ -131,9 +122,44 @@ def play(subsets: Mapping[int, Subset], table: Table) -> Episodes:
             elif len(taking):
                 arrivals.setdefault(mask | 1 << action, []).append(taking)
                 runs[action] += len(taking)
-    return Episodes(regret / count, costs, used, runs)
+    return regret / count, costs, sorted(sorted(runs), key=runs.__getitem__)
+
+
+def _first_mask(table: Table) -> int:
+    """The first subset that has an answer to stop with."""
+    return 0 if table[0].state.regrets is not None else 1 << int(table[0].greedy[0])
+
+
+def with_threshold(table: Table, threshold: float) -> Table:
+    """Rows stop after the first stage up to this doubt. The others run their bin's best model.
+
+    Prices of cost move whole bins of rows, and leave some budget over. This can lie anywhere.
+    """
+    state, actions, q = table[first := _first_mask(table)]
+    above = bisect(state.bounds, threshold)
+    bounds, q = [threshold, *state.bounds[above:]], np.hstack([q[:, :1], q[:, above:]])
+    q[0] = -np.inf
+    q[0, 0] = np.inf
+    state = state._replace(bounds=bounds, bins=rule_positions(bounds, state.doubts))
+    return table | {first: Values(state, actions, q)}
+
+
+def lowest_threshold(table: Table, fits: Callable[[Floats], bool]) -> float | None:
+    """The lowest at which the rows' costs fit, if there is one that lets some row go on."""
+    state = table[_first_mask(table)].state
+    costs, doubts = play(with_threshold(table, -1.0))[1], np.sort(state.doubts)
+
+    def fits_from(doubt: float) -> bool:
+        return fits(np.where(state.doubts > _bound_above(doubt), costs, state.cost))
+
+    threshold = _bound_above(doubts[bisect_left(doubts[:-1], True, key=fits_from)])
+    return threshold if threshold < doubts[-1] else None
 
 
 def positions(mask: int) -> list[int]:
     """The positions in the pool of a mask's models."""
     return [position for position in range(mask.bit_length()) if mask >> position & 1]
+
+
+def mask_of(chosen: Iterable[int]) -> int:
+    return sum(1 << position for position in chosen)

@@ -67,7 +67,8 @@ class Sample:
         self.doubt_peak = 0.5
         """The probability at which a binary answer is hardest to decide on."""
         self._linked: dict[str, Floats] = {}
-        self._target = np.asfortranarray(problem.task.probabilities(self.answer(reference)))
+        target = problem.task.probabilities(problem.combine(reference, self.rows))
+        self._target = np.asfortranarray(target)
         self._log_target = np.log(self._target.clip(PROBABILITY_FLOOR))
         self._extra_costs: Floats | None = None
         """[rows, classes]: what each decision costs above the best, in shares of that."""
@@ -93,22 +94,18 @@ class Sample:
         unit = max(float((self._weights * least).mean()), odds * _FEWEST_ERRORS / len(least))
         self._extra_costs = (expected - least[:, None]) / unit
 
-    def answer(self, recipe: Recipe) -> Floats:
-        return self._problem.combine(recipe, self.rows)
-
     def pool_answer(self, fixed: Recipe) -> Floats:
-        """`answer`, for the many `log_linear` recipes of the pool, whose logarithms it keeps.
+        """That of one of the pool's many `log_linear` recipes, whose logarithms it keeps.
 
         Each class's rows lie together, which makes sums over the classes far quicker.
         """
         return self._problem.task.from_link(self._logits(fixed)[0])
 
-    def correction(self, fixed: Recipe) -> list[float]:
-        """For a `log_linear` recipe, fitted to these rows' labels, and flattened."""
+    def correction(self, fixed: Recipe) -> Floats:
+        """For a `log_linear` recipe, fitted to these rows' labels."""
         offset, logs = self._logits(fixed)
         labels = self._problem.library.labels[self.rows]
-        matrix = fit_correction(correction_inputs(logs), offset, labels, self._weights, RIDGE)
-        return list(matrix.ravel().tolist())
+        return fit_correction(correction_inputs(logs), offset, labels, self._weights, RIDGE)
 
     def _logits(self, fixed: Recipe) -> tuple[Floats, list[Floats]]:
         """The answer's, and each member's."""

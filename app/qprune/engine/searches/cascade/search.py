@@ -4,40 +4,28 @@ It starts from `auto`'s answer under the same limits, which a policy has to beat
 """
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from qprune.engine.arrays import Floats, Members
+from qprune.engine.arrays import Members
 from qprune.engine.checkpoint import State
 from qprune.engine.journal import Journal, Work
 from qprune.engine.recipe import Recipe
-from qprune.engine.recipe.cascade import doubt
 from qprune.engine.results import Progress, StopReason
-from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.folds import folds
 from qprune.engine.scoring.incumbent import find_incumbent
 from qprune.engine.scoring.measure import Measure
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.correction_trial import corrected
 from qprune.engine.searches.auto.guide import LogLinear
-from qprune.engine.searches.auto.reference import shortlist
 from qprune.engine.searches.auto.search import Auto
-from qprune.engine.searches.cascade.learning import BINS, learn, play, positions, subset_of
-from qprune.engine.searches.cascade.pool import ranked_models
-from qprune.engine.searches.cascade.regret import Sample
-from qprune.engine.searches.cascade.tables import Lattice, leading_to, stage_of
-from qprune.engine.searches.cascade.threshold import lowest_threshold, with_threshold
+from qprune.engine.searches.cascade import policies
+from qprune.engine.searches.cascade.learning import mask_of
+from qprune.engine.searches.cascade.policies import Candidate
+from qprune.engine.searches.cascade.pool import Pool, once
 from qprune.engine.searches.search import Found, Search
 from qprune.engine.spec.params import AutoParams, CascadeParams
 
-_POOL = 7
-"""Models in the pool. Without a budget there is one more, beside those of `auto`."""
-_MOST_FITTED_EXACTLY = 2
-"""So few models are far from the reference, where its expansion is poor."""
 _COST_PRICES = (0.03, 0.25, 0.004)
 """The first to try, in shares of the loss for a whole budget. Later ones bisect between them."""
 _LEAST_COST_PRICE = 0.0005
@@ -48,27 +36,7 @@ _SIZE_PREMIUM = 0.02
 """Without a budget, a further model to deploy must save this share of `auto`'s cost."""
 _SWITCH_SAVING = 0.1
 """Without a budget, the share of the incumbent's cost that a change must save."""
-_LEAST_LOSS = 20.0
-"""In nats over all rows: a smaller loss of the reference is mostly noise, and counts as this."""
 _FRONT_POINTS = 6
-
-Plan: TypeAlias = tuple[int, float]
-"""The mask and the price of cost that `learn` makes a policy from."""
-
-
-class Candidate(NamedTuple):
-    """A policy or a fixed subset, and how it fares on the sample."""
-
-    members: Members
-    regret: float
-    cost: float
-    cost_bound: float
-    plan: Plan | None = None
-    """None for a fixed subset."""
-    rarest_first: tuple[int, ...] = ()
-    """The plan's positions in the pool, by how many rows run them."""
-    threshold: float | None = None
-    """If set, this doubt and not the plan says which rows stop after the first stage."""
 
 
 class Cascade(Search):
@@ -80,30 +48,22 @@ class Cascade(Search):
 
     def __init__(self, problem: Problem, params: CascadeParams, state: State | None) -> None:
         self._problem, self._params, state = problem, params, state or {}
-        self._has_budget = problem.spec.max_cost is not None
+        self._limits, self._has_budget = problem.limits, problem.spec.max_cost is not None
         of_auto = AutoParams(price=params.price)
         for_auto = problem.changed(method="auto", params=of_auto.model_dump(), incumbent=None)
         self._auto = Auto(for_auto, of_auto, state.get("auto"), corrects=False)
-        self._features = self._auto.features
         self._journal = Journal(state.get("journal"), problem.threads)
-        self._episodes = 0
-        self._lattice = Lattice(problem.library.models, problem.limits.include)
-        self._fixed: dict[Members, Recipe] = {}
+        self._pool = Pool(problem, self._auto, self._journal)
         self._candidates: list[Candidate] = []
-        self._cascades: dict[tuple[Members, Plan | None, float | None], Recipe] = {}
-        self._converged = self._corrects = False
+        self._cascades: dict[tuple[Members, float, float | None], Recipe] = {}
+        self._episodes, self._converged = 0, False
 
-        self._incumbent = find_incumbent(problem)
-        self._recipe: Recipe | None = None
-        """That of `_best`, once it has been made."""
-        if self._incumbent and not self._incumbent.obstacle:
-            self._recipe, first = self._incumbent.recipe, self._incumbent.survivors
-        else:
-            self._incumbent, first = None, problem.start
-            self._recipe = self._unfitted(first)
-        self._best = Found(first, 0.0, 0)
+        incumbent = find_incumbent(problem)
+        self._incumbent = incumbent if incumbent and not incumbent.obstacle else None
+        self._first = self._incumbent.recipe if self._incumbent else self._unfitted(problem.start)
+        self._best = Found(self._incumbent.survivors if self._incumbent else problem.start, 0.0, 0)
         self._chosen: Candidate | None = None
-        self._first_penalty = math.inf
+        """What `best` is, once the first answer has been beaten."""
 
         self._work = self._search()
         if self._journal.state()["results"]:
@@ -115,207 +75,115 @@ class Cascade(Search):
         else:
             self._auto.advance(deadline)
 
-    def _once(self, compute: Callable[[], list[float]]) -> Work[list[float]]:
-        """One step of the work, unless the checkpoint has its result."""
-
-        def step() -> Work[list[float]]:
-            yield
-            return compute()
-
-        return self._journal.once(step())
-
     def _search(self) -> Work[None]:
-        self._auto_members = self._auto.best.members
-        limits = self._problem.limits
-        unit = limits.max_cost if self._has_budget else limits.cost(self._auto_members)
+        limits, pool = self._limits, self._pool
+        unit = limits.max_cost if self._has_budget else limits.cost(self._auto.best.members)
         self._cost_unit = unit or 1.0
-        yield from self._widen_shortlist()
-        self._lattice.pool = self._choose_pool()
-        yield from self._choose_reference()
+        yield from pool.choose(self._best.members if self._incumbent else (), self._cost_unit)
         yield from self._begin_with_auto()
-        yield from self._fit_subsets()
+        for mask in range(1 << len(pool.models)):
+            if (members := pool.members(mask)) and limits.size(members) <= limits.max_members:
+                regret, cost = (yield from pool.add(mask)), limits.cost(members)
+                self._offer(Candidate(members, regret, cost, cost))
+        yield from self._try_prices()
+        self._converged = True
+
+    def _begin_with_auto(self) -> Work[None]:
+        """Weigh the first answer and `auto`'s, whose regret sets the scale."""
+        of_auto = self._auto.best.members
+        auto = self._measured(of_auto, (yield from self._pool.fit(of_auto)))
+        self._most_regret = auto.regret + self._params.price
+        first = self._measured(self._best.members, self._first)
+        if self._incumbent:
+            saving = 0 if self._has_budget else _SWITCH_SAVING
+            regret = first.regret - self._params.switch_price
+            first = first._replace(regret=regret, cost=(1 - saving) * first.cost)
+        self._first_penalty = self._penalty(first)
+        self._offer(auto)
+
+    def _measured(self, members: Members, recipe: Recipe) -> Candidate:
+        sample = self._pool.sample
+        regret = float(sample.regrets(self._problem.combine(recipe, sample.rows)).mean())
+        return Candidate(members, regret, recipe.cost, recipe.cost)
+
+    def _try_prices(self) -> Work[None]:
+        """Each episode learns a policy at one price of cost."""
         tried: dict[float, bool] = {}
-        policies: dict[float, Candidate] = {}
-        while self._episodes < self._params.episodes and self._lattice.pool:
+        learned: dict[float, Candidate] = {}
+        while self._episodes < self._params.episodes and self._pool.models:
             if (cost_price := _next_price(tried)) is None:
                 break
-            allowed, proven = set(range(len(self._lattice.pool))), set[int]()
-            if self._has_budget and (around := _around(cost_price, policies)):
+            allowed, proven = set(range(len(self._pool.models))), set[int]()
+            if self._has_budget and (around := _around(cost_price, learned)):
                 if around[1].regret - around[0].regret < self._params.price / 4:
                     break  # there is too little to gain between them
                 below, above = (set(policy.rarest_first) for policy in around)
                 allowed, proven = below | above, below & above
-            candidate = yield from self._learn_policy(allowed, proven, cost_price / self._cost_unit)
-            policies[cost_price] = candidate
-            may_fit = self._has_budget and candidate.cost <= self._problem.limits.max_cost
-            if may_fit and len(self._sample.rows) < self._problem.library.rows:
-                candidate = yield from self._costed_on_all_rows(candidate)
+            policy = yield from self._learn_policy(allowed, proven, cost_price / self._cost_unit)
+            learned[cost_price] = policy
+            if self._has_budget and policy.cost <= self._limits.max_cost:
+                policy = yield from self._costed_on_all_rows(policy)
             self._episodes += 1
-            self._offer(candidate)
+            self._offer(policy)
             if self._has_budget:
-                yield from self._spend_budget(candidate)
-                tried[cost_price] = candidate.cost_bound <= self._problem.limits.max_cost
+                yield from self._spend_budget(policy)
+                tried[cost_price] = policy.cost_bound <= self._limits.max_cost
             else:
-                tried[cost_price] = candidate.regret > self._most_regret
-        self._converged = True
+                tried[cost_price] = policy.regret > self._most_regret
 
     def _spend_budget(self, policy: Candidate) -> Work[None]:
         """Offer a policy again, with as many rows going on from its first stage as fit."""
-        subsets, sample, limits = self._lattice.subsets, self._sample, self._problem.limits
+        limits, budget, journal = self._limits, self._limits.max_cost, self._journal
         has_choice = len(policy.members) > max(1, len(limits.include))
         if not has_choice or limits.size(policy.members) > limits.max_members:
             return  # a policy that is far over the budget has not been pruned
-
-        def figures(budget: float) -> list[float]:
-            assert policy.plan is not None
-            table = learn(subsets, *policy.plan)
-            threshold = lowest_threshold(subsets, table, lambda c: sample.cost_bound(c) <= budget)
-            if threshold is None:
-                return []
-            regret, costs, used, _ = play(*with_threshold(subsets, table, threshold))
-            if used != policy.plan[0]:
-                return []
-            return [threshold, regret, float(costs.mean()), sample.cost_bound(costs)]
-
-        budget = limits.max_cost
         for _ in range(2):  # all rows may cost more than the sample
-            if not (found := (yield from self._once(partial(figures, budget)))):
+            found = yield from once(journal, partial(policies.spending, self._pool, policy, budget))
+            if found is None:
                 return
-            threshold, regret, cost, bound = found
-            moved = policy._replace(threshold=threshold, regret=regret, cost=cost, cost_bound=bound)
-            if self._first_penalty - self._penalty(moved) <= self._best.objective:
+            sampled = Candidate(policy.members, *found[1:])
+            if self._first_penalty - self._penalty(sampled) <= self._best.objective:
                 return
-            if len(sample.rows) < self._problem.library.rows:
-                moved = yield from self._costed_on_all_rows(moved)
+            moved = yield from self._costed_on_all_rows(sampled)
             if moved.cost_bound <= limits.max_cost:
-                if all((yield from self._once(partial(self._wins_on_later_rows, moved)))):
+                if (yield from once(journal, partial(self._wins_on_later_rows, moved))):
                     self._offer(moved)
                 return
-            budget -= moved.cost - cost + (moved.cost_bound - limits.max_cost) / 2
+            budget -= moved.cost - sampled.cost + (moved.cost_bound - limits.max_cost) / 2
 
-    def _wins_on_later_rows(self, candidate: Candidate) -> list[float]:
-        """Whether it beats `best` on the forward folds, and on the newest. Empty without times.
+    def _wins_on_later_rows(self, candidate: Candidate) -> bool:
+        """Whether it beats `best` on the forward folds, and on the newest. True without times.
 
         A regret is against a reference for all times, so it cannot show that a model has faded.
         """
         problem, library = self._problem, self._problem.library
         pairs = [] if library.times is None else folds(library, problem.spec.seed)
         if not (later := [own for _, own in pairs]):
-            return []
+            return True
         rivals = self._as_cascade(candidate), self.recipe(self._best.members)
-        recipes, wins = [problem.tuned(recipe) for recipe in rivals], []
+        recipes = [problem.tuned(recipe) for recipe in rivals]
         for rows in np.concatenate(later), later[-1]:
             if np.ptp(library.labels[rows]):  # some metrics need two classes
                 measure = Measure(library.labelled(rows), problem.metric.name)
                 new, old = (measure.score_recipe(r, problem.combine(r, rows)) for r in recipes)
-                wins.append(float(problem.metric.gain(new, old) > 0))
-        return wins
+                if not problem.metric.gain(new, old) > 0:
+                    return False
+        return True
 
-    def _widen_shortlist(self) -> Work[None]:
-        """A model that costs more than the budget can still run on a few rows."""
-        reference = self._auto.guide.reference
-        wanted = tuple(self._auto.guide.models.tolist())
-        if self._incumbent:
-            wanted += self._incumbent.survivors
-        limits = self._problem.changed(max_cost=None).limits
-        models = shortlist(limits, reference, 2 * LogLinear.shortlist_size, wanted)
-        self._guide = LogLinear(reference, models)
-        yield from LogLinear.prepare([self._guide], reference, self._journal)
-
-    def _choose_reference(self) -> Work[None]:
-        """`auto`'s, or the corrected blend of the models in question if a correction pays."""
-        problem, reference = self._problem, self._guide.reference
-        candidates, (weights,), (intercepts,) = reference.blend
-        used = weights > 0
-        used[weights.argmax()] = True
-        recipe = self._fixed_recipe(tuple(candidates[used].tolist()), weights[used], intercepts)
-        models = (*problem.limits.include, *self._lattice.pool, *self._auto_members)
-        if self._incumbent:
-            models += self._incumbent.survivors
-        if problem.task.sums_to_one:
-            blend = yield from self._blend(tuple(dict.fromkeys(models)))
-            trial = yield from corrected(problem, blend, self._journal)
-            if trial.recipe.correction:
-                recipe, self._corrects = trial.recipe, True
-        unit = max(reference.loss, _LEAST_LOSS) / reference.rows
-        self._sample = Sample(problem, problem.tuned(recipe), unit)
-
-    def _fixed_recipe(self, members: Members, *numbers: Floats) -> Recipe:
-        return LogLinear.recipe(self._problem, self._features, members, *numbers)
-
-    def _begin_with_auto(self) -> Work[None]:
-        """Weigh the first answer and `auto`'s, whose regret sets the scale."""
-        first = self.recipe(self._best.members)
-        yield from self._fit(self._auto_members)
-        auto = self._measured(self._auto_members, self._fixed[self._auto_members])
-        self._most_regret = auto.regret + self._params.price
-        candidate = self._measured(self._best.members, first)
-        if self._incumbent:
-            saving = 0 if self._has_budget else _SWITCH_SAVING
-            regret = candidate.regret - self._params.switch_price
-            candidate = candidate._replace(regret=regret, cost=(1 - saving) * candidate.cost)
-        self._first_penalty = self._penalty(candidate)
-        self._offer(auto)
-
-    def _measured(self, members: Members, recipe: Recipe) -> Candidate:
-        regret = float(self._sample.regrets(self._sample.answer(recipe)).mean())
-        return Candidate(members, regret, recipe.cost, recipe.cost)
-
-    def _fit(self, members: Members) -> Work[None]:
-        fixed = yield from self._blend(members)
-        if self._corrects:
-            numbers = yield from self._once(partial(self._sample.correction, fixed))
-            matrix = np.reshape(numbers, (-1, *fixed.row_shape))
-            fixed = replace(fixed, correction=tuple(map(tuple, matrix.tolist())))
-        self._fixed[members] = fixed
-
-    def _blend(self, members: Members) -> Work[Recipe]:
-        """Fit a subset to the reference's predictions."""
-        is_exact = len(members) <= _MOST_FITTED_EXACTLY or members == self._auto_members
-        fit = self._guide.fitted if is_exact else self._guide.expanded
-        numbers = yield from self._once(lambda: np.hstack(fit(members)[1:])[0].tolist())
-        return self._fixed_recipe(members, *np.split(np.array(numbers), [len(members)]))
-
-    def _choose_pool(self) -> Members:
-        limits = self._problem.limits
-        ranked = ranked_models(self._guide.gains, self._guide.models, limits, self._cost_unit)
-        most = _POOL
-        if not self._has_budget:  # it has to come near `auto`, and so needs its models
-            ranked, most = (*self._auto_members[: _POOL - 1], *ranked), _POOL + 1
-        most = min(most, max(1, (self._problem.max_states // BINS).bit_length() - 1))
-        return tuple(model for model in dict.fromkeys(ranked) if model not in limits.include)[:most]
-
-    def _fit_subsets(self) -> Work[None]:
-        lattice, sample, limits = self._lattice, self._sample, self._problem.limits
-        for mask in range(1 << len(lattice.pool)):
-            if not (members := lattice.members(mask)):
-                lattice.subsets[mask] = subset_of(0.0, np.zeros(len(sample.rows)), None)
-            elif limits.size(members) <= limits.max_members:
-                yield from self._fit(members)
-                lattice.fixed[mask] = fixed = self._fixed[members]
-                answer = sample.pool_answer(fixed)
-                regrets = sample.regrets(answer)
-                doubts = doubt(self._problem.task, answer, sample.doubt_peak)
-                lattice.subsets[mask] = subset_of(fixed.cost, doubts, regrets)
-                self._offer(Candidate(members, float(regrets.mean()), fixed.cost, fixed.cost))
-
-    def _learn_policy(
-        self, allowed: set[int], needed: set[int], cost_price: float
-    ) -> Work[Candidate]:
+    def _learn_policy(self, allowed: set[int], needed: set[int], price: float) -> Work[Candidate]:
         """Learn over some of the pool, then drop the models that do not earn their deployment."""
-        limits, member_price = self._problem.limits, self._params.price / 2
+        limits, member_price = self._limits, self._params.price / 2
 
         def penalty(candidate: Candidate) -> float:
             size = limits.size(candidate.members)
-            return candidate.regret + cost_price * candidate.cost + member_price * size
+            return candidate.regret + price * candidate.cost + member_price * size
 
-        best = yield from self._learn(_mask(allowed), cost_price)
+        best = yield from self._learn(mask_of(allowed), price)
         while len(best.members) > 1 and best.cost <= _FAR_OVER_BUDGET * limits.max_cost:
-            assert best.plan is not None
-            used, fewer = best.plan[0], {}
+            used, fewer = mask_of(best.rarest_first), {}
             may_stay = limits.size(best.members) <= limits.max_members
             for position in (p for p in best.rarest_first if p not in needed or not may_stay):
-                fewer[position] = yield from self._learn(used ^ 1 << position, cost_price)
+                fewer[position] = yield from self._learn(used ^ 1 << position, price)
                 if may_stay and penalty(fewer[position]) <= penalty(best):
                     break
             if may_stay:
@@ -326,31 +194,21 @@ class Cascade(Search):
             best = min(fewer.values(), key=penalty)
         return best
 
-    def _learn(self, allowed: int, cost_price: float) -> Work[Candidate]:
-        """The greedy policy over some of the pool, less the models that no row reaches."""
-        subsets = self._lattice.subsets
+    def _learn(self, mask: int, cost_price: float) -> Work[Candidate]:
+        learning = partial(policies.greedy_policy, self._pool, mask, cost_price)
+        found = yield from once(self._journal, learning)
+        return Candidate(tuple(found[0]), *found[1:])  # a checkpoint gives lists back
 
-        def figures() -> list[float]:
-            mask = allowed
-            while (episodes := play(subsets, learn(subsets, mask, cost_price))).used != mask:
-                mask = episodes.used
-            costs, order = episodes.costs, sorted(positions(mask), key=episodes.runs.__getitem__)
-            return [episodes.regret, float(costs.mean()), self._sample.cost_bound(costs), *order]
-
-        regret, cost, bound, *rest = yield from self._once(figures)
-        order = tuple(map(int, rest))
-        members = self._lattice.members(used := _mask(order))
-        return Candidate(members, regret, cost, bound, (used, cost_price), order)
-
-    def _costed_on_all_rows(self, candidate: Candidate) -> Work[Candidate]:
+    def _costed_on_all_rows(self, policy: Candidate) -> Work[Candidate]:
         """The cost that its recipe states, with the margin that it had on the sample."""
-        (cost,) = yield from self._once(lambda: [self._as_cascade(candidate).cost])
-        margin = candidate.cost_bound - candidate.cost
-        return candidate._replace(cost=cost, cost_bound=cost + margin)
+        if len(self._pool.sample.rows) == self._problem.library.rows:
+            return policy
+        cost = yield from once(self._journal, lambda: self._as_cascade(policy).cost)
+        return policy._replace(cost=cost, cost_bound=cost + (policy.cost_bound - policy.cost))
 
     def _penalty(self, candidate: Candidate) -> float:
         """With a budget, the regret. Without one, the cost, once the regret is near `auto`'s."""
-        size, cost = self._problem.limits.size(candidate.members), candidate.cost / self._cost_unit
+        size, cost = self._limits.size(candidate.members), candidate.cost / self._cost_unit
         if self._has_budget:
             return candidate.regret + self._params.price / 2 * size + _LEAST_COST_PRICE * cost
         if candidate.regret > self._most_regret:
@@ -358,12 +216,12 @@ class Cascade(Search):
         return -1 / (1 + cost + _SIZE_PREMIUM * size + candidate.regret / 1000)
 
     def _offer(self, candidate: Candidate) -> None:
-        if candidate.cost_bound > self._problem.limits.max_cost:
+        if candidate.cost_bound > self._limits.max_cost:
             return
         self._candidates.append(candidate)
         objective = self._first_penalty - self._penalty(candidate)
         if objective > self._best.objective + 1e-9:
-            self._chosen, self._recipe = candidate, None
+            self._chosen = candidate
             self._best = Found(candidate.members, objective, self._episodes)
 
     @property
@@ -374,8 +232,8 @@ class Cascade(Search):
 
     @property
     def progress(self) -> Progress:
-        subsets, episodes = self._lattice.subsets, self._episodes
-        fitted = len(subsets) / 2 ** len(self._lattice.pool)
+        subsets, episodes = self._pool.subsets, self._episodes
+        fitted = len(subsets) / 2 ** len(self._pool.models)
         return Progress(
             episodes=episodes,
             steps=self._journal.steps,
@@ -389,46 +247,34 @@ class Cascade(Search):
 
     def recipe(self, members: Members) -> Recipe:
         """That of `best`. The other policies are in `trade_offs`."""
-        if self._recipe is None:
-            assert self._chosen is not None
-            self._recipe = self._as_cascade(self._chosen)
-        return self._recipe
+        return self._as_cascade(self._chosen) if self._chosen else self._first
 
     def trade_offs(self) -> tuple[list[Recipe], list[Recipe]]:
-        policies = _efficient([c for c in self._candidates if c.plan and c.cost_bound > c.cost])
-        fixed = _efficient([c for c in self._candidates if not c.plan])
-        return [self._as_cascade(c) for c in policies], [self._fixed[c.members] for c in fixed]
+        per_row = _efficient([c for c in self._candidates if c.cost_bound > c.cost])
+        fixed = _efficient([c for c in self._candidates if not c.cost_price])
+        return list(map(self._as_cascade, per_row)), [self._pool.answers[c.members] for c in fixed]
 
     def _as_cascade(self, candidate: Candidate) -> Recipe:
-        problem, key = self._problem, (candidate.members, candidate.plan, candidate.threshold)
-        if key in self._cascades:
-            return self._cascades[key]
-        if candidate.plan is None:  # every row goes the way of the first
-            last = stage_of(self._fixed[candidate.members])
-            stages, rows = [*leading_to(last), last], 1
-        else:
-            table = learn(self._lattice.subsets, *candidate.plan)
-            stages = self._lattice.stages(table, candidate.threshold)
-            rows = problem.library.rows
-        recipe = problem.cascade(stages, self._features.clip, self._sample.doubt_peak)
-        self._cascades[key] = problem.with_costs(recipe, np.arange(rows))
+        problem, key = self._problem, (candidate.members, candidate.cost_price, candidate.threshold)
+        if key not in self._cascades:
+            stages = policies.led_up_to(policies.stages(self._pool, candidate))
+            recipe = problem.cascade(stages, self._auto.features.clip, self._pool.sample.doubt_peak)
+            rows = problem.library.rows if candidate.cost_price else 1  # or all go the same way
+            self._cascades[key] = problem.with_costs(recipe, np.arange(rows))
         return self._cascades[key]
 
     def _unfitted(self, members: Members) -> Recipe:
-        """Equal weights, and so a lone model exactly as it is."""
-        is_exact = len(members) == 1 and self._problem.library.values != "labels"
-        last = stage_of(self._fixed_recipe(members, np.full(len(members), 1 / len(members))))
-        recipe = self._problem.cascade([*leading_to(last), last], self._features.clip)
-        recipe = self._problem.with_costs(recipe, np.arange(1))
-        return replace(recipe, clip=PROBABILITY_FLOOR) if is_exact else recipe
+        fixed = LogLinear.unfitted(self._problem, self._auto.features, members)
+        assert fixed.clip is not None
+        recipe = self._problem.cascade(policies.led_up_to([policies.stage_of(fixed)]), fixed.clip)
+        return self._problem.with_costs(recipe, np.arange(1))
 
     def state(self) -> State:
         auto = {key: value for key, value in self._auto.state().items() if key != "q"}
         state: State = {"auto": auto, "journal": self._journal.state()}
-        if policies := [candidate for candidate in self._candidates if candidate.plan]:
-            plan = min(policies, key=self._penalty).plan
-            assert plan is not None
-            state["q"] = vars(self._lattice.q_table(learn(self._lattice.subsets, *plan)))
+        if learned := [candidate for candidate in self._candidates if candidate.cost_price]:
+            table = min(learned, key=self._penalty).table(self._pool)
+            state["q"] = vars(policies.q_table(self._pool, table))
         return state
 
 
@@ -443,14 +289,10 @@ def _next_price(tried: dict[float, bool]) -> float | None:
     return math.sqrt(low * high) if high > _CLOSE_PRICES * low else None
 
 
-def _around(price: float, policies: dict[float, Candidate]) -> list[Candidate]:
+def _around(price: float, learned: dict[float, Candidate]) -> list[Candidate]:
     """The policies at the nearest prices, if there is one on each side."""
-    below, above = [p for p in policies if p < price], [p for p in policies if p > price]
-    return [policies[max(below)], policies[min(above)]] if below and above else []
-
-
-def _mask(chosen: Iterable[int]) -> int:
-    return sum(1 << position for position in chosen)
+    below, above = [p for p in learned if p < price], [p for p in learned if p > price]
+    return [learned[max(below)], learned[min(above)]] if below and above else []
 
 
 def _efficient(candidates: list[Candidate]) -> list[Candidate]:
