@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from qprune.engine.searches.diversity import diversity
+from qprune.engine.searches.lattice import diversity
 from tests.libraries import make_library
 
 MEASURES = ["cosine", "correlation", "euclidean", "yule", "kappa"]

@@ -3,7 +3,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from qprune.engine.searches.diversity import diversity
+from qprune.engine.searches.lattice import diversity
 from qprune.errors import InputError
 from tests import twins
 from tests.libraries import make_library

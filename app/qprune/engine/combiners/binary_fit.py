@@ -71,10 +71,7 @@ def _hessian(predictions: Floats, members: Ints, p: Floats, weights: Floats) -> 
             x, row = predictions[model, start:], scaled[j + 1]
             for i in range(len(root)):
                 row[i] = x[i] * root[i]
-        block = np.dot(scaled, scaled.T)
-        for j in range(n):
-            for k in range(n):
-                hessian[j, k] += max_weight * block[j, k]
+        hessian += max_weight * np.dot(scaled, scaled.T)
     for j in range(n):
         hessian[j, j] += (1.0 if j else INTERCEPT_RIDGE) + _JITTER * hessian[j, j]
     return hessian
@@ -107,14 +104,10 @@ def _extend_hessian(
 ) -> Floats:
     """The parent's Hessian with a row and a column for the last member."""
     n, p = len(members), parent.p
-    weighted_x, last_only = np.empty(len(p)), np.zeros(n + 1)
-    for i in range(len(p)):
-        weighted_x[i] = weights[i] * p[i] * (1 - p[i]) * predictions[members[-1], i]
+    last_only, hessian = np.zeros(n + 1), np.empty((n + 1, n + 1))
     last_only[n] = 1
-    border, hessian = (
-        _gradient(predictions, members, last_only, weighted_x),
-        np.empty((n + 1, n + 1)),
-    )
+    weighted_x = weights * p * (1 - p) * predictions[members[-1]]
+    border = _gradient(predictions, members, last_only, weighted_x)
     for j in range(n):
         hessian[j, n] = hessian[n, j] = border[j]
         for k in range(n):
@@ -150,8 +143,7 @@ def fit_binary(
         for i in range(len(p)):
             move = max(move, abs(change[i]))
         rate = _step_size(move)
-        for j in range(len(beta)):
-            beta[j] -= rate * step[j]
+        beta -= rate * step
         # Stop if the next move, estimated as move² / last_move, would be negligible.
         if move < 1e-4 or (move < 1e-2 and move * move < 2e-5 * last_move):
             for i in range(len(p)):

@@ -1,6 +1,5 @@
 """`vote`, `mean` and `weighted_mean` for a search that adds one member at a time."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,11 +28,12 @@ class RunningSum(Scorer):
         super().__init__(problem, name)
         self._vote = self._combiner.votes
         self._add = _add_rows if problem.task.sums_to_one else _add_values
-        self._shape = problem.predictions.shape[1:] if problem.task.sums_to_one else (-1,)
-        """What the kernel takes. Quantiles add up as so many separate values."""
         self._empty = _Sum((), np.zeros(problem.predictions.shape[1:]), 0.0)
         self._parent = self._last = self._empty
-        self._combined = np.empty_like(self._empty.terms)
+        self._combined, self._signed_weights = np.empty_like(self._empty.terms), None
+        if problem.task.has_threshold and (measure := problem.measure).metric.counts_rows_right:
+            self._signed_weights = measure.weights * (2 * measure.rows.targets - 1)
+            """What calling each row positive adds to the weight of the rows that are right."""
 
     def combine(self, members: Members) -> Floats:
         self.total(members[:-1])
@@ -54,7 +54,7 @@ class RunningSum(Scorer):
     def merits_along(self, members: Members, known: int) -> list[float]:
         """A binary ensemble's accuracy takes one pass for a batch of members."""
         problem, measure = self._problem, self._problem.measure
-        if not (problem.task.has_threshold and measure.metric.counts_rows_right):
+        if self._signed_weights is None:
             return super().merits_along(members, known)
         batch = members[known:][: min(_ROWS_A_BATCH // problem.library.rows + 1, _MOST_IN_A_BATCH)]
         terms, weights = self.total(members[:known]).copy(), list(map(self._weight, batch))
@@ -64,20 +64,11 @@ class RunningSum(Scorer):
         self._last = _Sum(members[:known] + batch, terms, float(totals[-1]))
         return list(((measure.support[0] + hits) / measure.total_weight).tolist())
 
-    @cached_property
-    def _signed_weights(self) -> Floats:
-        """What calling each row of a binary task positive adds to the weight of the rows right."""
-        measure = self._problem.measure
-        return np.asarray(measure.weights * (2 * measure.rows.targets - 1))
-
     def _extend(self, parent: _Sum, model: int) -> _Sum:
         weight, terms = self._weight(model), np.empty_like(parent.terms)
         total = parent.weight + weight
-        column = self._problem.predictions[model]
-        before, own, after, mean = (
-            array.reshape(self._shape) for array in (parent.terms, column, terms, self._combined)
-        )
-        self._add(before, own, self._vote, weight, total, after, mean)
+        own = self._problem.predictions[model]
+        self._add(parent.terms, own, self._vote, weight, total, terms, self._combined)
         return _Sum((*parent.members, model), terms, total)
 
 
@@ -113,9 +104,10 @@ def _hits_along(
 def _add_values(
     parent: Floats, p: Floats, vote: bool, weight: float, total: float, terms: Floats, mean: Floats
 ) -> None:
-    for i in range(len(p)):
-        terms[i] = parent[i] + weight * _term(p[i], p[i] > 0.5, vote)
-        mean[i] = terms[i] / total
+    for i in range(p.size):  # quantiles add up as so many separate values
+        own = float(p.flat[i])
+        terms.flat[i] = parent.flat[i] + weight * _term(own, own > 0.5, vote)
+        mean.flat[i] = terms.flat[i] / total
 
 
 @kernel

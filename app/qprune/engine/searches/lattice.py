@@ -10,14 +10,15 @@ from random import Random
 
 import numpy as np
 
-from qprune.engine.arrays import Members
+from qprune.engine.arrays import Floats, Members
 from qprune.engine.checkpoint import State
+from qprune.engine.library import Library
 from qprune.engine.qtable import NO_MODEL, QTable
 from qprune.engine.results import Progress, StopReason
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.diversity import diversity
 from qprune.engine.searches.scored import ScoredSearch
 from qprune.engine.spec.params import LatticeParams
+from qprune.engine.tasks import TASKS
 
 
 @dataclass(slots=True, eq=False)
@@ -242,3 +243,30 @@ class Lattice(ScoredSearch):
         self._diversities = {index: list(islice(values, n)) for index, n in state["measured"]}
         version, words, gauss = state["random"]
         self._random.setstate((version, tuple(words), gauss))
+
+
+def diversity(measure: str, library: Library, one: Floats, other: Floats) -> float:
+    """By the paper's Table I: 1 − the similarity, or the distance. Where it is undefined, 0."""
+    weights = library.row_weights / library.row_weights.mean()
+    if measure in ("yule", "kappa"):
+        wrong = [TASKS[library.task].decide(p) != library.labels for p in (one, other)]
+        a, b, c, d = np.bincount(2 * wrong[0] + wrong[1], weights, 4)  # N¹¹, N¹⁰, N⁰¹, N⁰⁰
+        if measure == "yule":
+            return _complement(a * d - b * c, a * d + b * c)
+        # Table I has lost the plus sign of this denominator.
+        return _complement(2 * (a * d - b * c), (a + b) * (c + d) + (a + c) * (b + d))
+
+    weights = weights.repeat(one.size // library.rows)
+    one, other = one.ravel(), other.ravel()
+    if measure == "euclidean":
+        return float(np.sqrt(weights @ (one - other) ** 2))
+    if measure == "correlation":
+        if np.ptp(one) == 0 or np.ptp(other) == 0:
+            return 0.0
+        one, other = (p - weights @ p / weights.sum() for p in (one, other))
+    lengths = np.sqrt(weights @ one**2) * np.sqrt(weights @ other**2)
+    return _complement(weights @ (one * other), lengths)
+
+
+def _complement(above: float, below: float) -> float:
+    return float(1 - above / below) if below > 0 else 0.0

@@ -27,10 +27,6 @@ class _Prefix(NamedTuple):
     objective: float
     episode: int
 
-    @property
-    def found(self) -> Found:
-        return Found(self.walk[: self.length], self.objective, self.episode)
-
 
 class BestSubsets:
     """The best subsets visited. The highest objective wins, then the smaller, then the earlier."""
@@ -70,7 +66,7 @@ class BestSubsets:
         if stride := sum(prefix.length for prefix in kept) // _MOST_LISTED:
             kept.sort(key=lambda prefix: prefix.length)
             kept = kept[:100] + kept[100 :: stride + 1]
-        return [prefix.found.members for prefix in kept]
+        return [prefix.walk[: prefix.length] for prefix in kept]
 
     def state(self) -> State:
         walks = {id(prefix.walk): prefix.walk for prefix in self._kept}

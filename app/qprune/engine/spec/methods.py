@@ -129,7 +129,7 @@ METHODS = {
         takes_gaps=True,
     ),
     "stacking": Method(
-        "baselines.stacking:Stacking",
+        "baselines.stacking:stacking",
         params.StackingParams,
         "Logistic or linear regression on every candidate, with an L2 or L1 penalty.",
         check_limits=_every_candidate,

@@ -80,5 +80,5 @@ def test_binary_l2_stops_once_it_has_converged(monkeypatch):
 def test_l1_reaches_the_same_optimum_when_few_coefficients_may_enter_at_once(monkeypatch):
     library = make_library(models=20)
     expected = apply(stacked(library, "l1"), library)
-    monkeypatch.setattr("qprune.engine.combiners.lasso.MOST_ENTERING", 2)
+    monkeypatch.setattr("qprune.engine.searches.baselines.stacking.MOST_ENTERING", 2)
     assert apply(stacked(library, "l1"), library) == pytest.approx(expected, abs=1e-4)

@@ -11,7 +11,7 @@ from qprune.engine.recipe.file import to_json
 from qprune.engine.run import Run
 from qprune.errors import InputError
 from qprune.export.python import to_python
-from qprune.selection.display import page, recorded
+from qprune.selection.display import as_text
 from tests.cascades import cascade_fields, cascade_rows, make_cascade
 from tests.runs import apply, finish, finished, resolved
 
@@ -43,7 +43,7 @@ def test_it_undoes_a_confusion_and_corrects_nothing_without_one(result):
     plain = finished(apis(cheap_order=order), **SPEC).result().best.ensemble
     assert (plain.format, result.best.ensemble.format) == (4, 6)
     assert errors(result.best.ensemble, apis(9000, 1)) < 1.1 * errors(plain, apis(9000, 1, order))
-    assert "cheap (corrected)" in recorded(page(result, "accuracy")).export_text()
+    assert "cheap (corrected)" in as_text(result, "accuracy")
 
 
 def test_the_file_and_the_export_predict_the_same(result, tmp_path):

@@ -5,7 +5,8 @@ Several fits can share a pass over the rows. Each is then a row of `weights` [fi
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from copy import copy
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,9 @@ _GROUP_VALUES = 2**17
 _KEPT_BYTES = 2**28
 _KEPT_BYTES_A_VALUE = 3
 """Or this for each value of a candidate. Blocks beyond both are converted anew in each pass."""
+
+Targets: TypeAlias = Callable[[int], Floats]
+"""What to fit to, on each block."""
 
 
 class Blend(NamedTuple):
@@ -39,7 +43,7 @@ class Teacher(NamedTuple):
     """A blend whose predictions are the targets, in place of the labels."""
 
     blend: Blend
-    targets: Callable[[int], Floats]
+    targets: Targets
 
 
 class Features(ABC):
@@ -50,6 +54,9 @@ class Features(ABC):
     """Adding this share of its diagonal keeps a Hessian positive definite despite rounding."""
     is_average = False
     """Whether a blend's weights sum to 1. It then has no intercepts."""
+    is_robust = False
+    """Whether the loss of values grows only in proportion to a large error."""
+    teacher: Teacher | None = None
     clip = 0.0
     """The least probability."""
 
@@ -92,9 +99,11 @@ class Features(ABC):
         """[targets, models, rows]: each model's loss on its own, against each set of targets."""
         return np.array([self.loss(block, self.of(block, models), own)[0] for own in targets])
 
-    def for_projection(self) -> Self:
+    def for_projection(self, teacher: Teacher | None = None) -> Self:
         """The same features with the loss by which a subset is fitted to the reference."""
-        return self
+        projecting = copy(self)
+        projecting.teacher, projecting.is_robust = teacher, False
+        return projecting
 
     def of(self, block: int, models: Ints) -> Floats:
         """[models, outputs, rows], which must not be written to."""
@@ -121,9 +130,9 @@ class Features(ABC):
             f += blend.intercepts.astype(self.dtype)[..., None]
         return np.asarray(f)
 
-    def slopes(self, block: int, blend: Blend, weights: Floats, teacher: Teacher | None) -> Floats:
+    def slopes(self, block: int, blend: Blend, weights: Floats) -> Floats:
         """For each fit: the loss, and its derivatives by the weights and by the intercepts."""
-        targets = teacher.targets(block) if teacher else self.labels(block)
+        targets = self.teacher.targets(block) if self.teacher else self.labels(block)
         losses, slopes = self.loss(block, self.blend(block, blend), targets)
         slopes *= weights[:, None]
         flat = slopes.reshape(len(slopes), -1)
@@ -134,14 +143,12 @@ class Features(ABC):
         loss = (losses * weights).sum(1, dtype=np.float64)
         return np.vstack([loss, *by_weight, slopes[:, : self.intercepts].sum(2).T]).T
 
-    def hessians(
-        self, block: int, at: Blend, models: Ints, weights: Floats, teacher: Teacher | None
-    ) -> Floats:
+    def hessians(self, block: int, at: Blend, models: Ints, weights: Floats) -> Floats:
         """The loss's at one blend, by the weights of `models` and then by the intercepts.
 
         There is one for each row of `weights`, and no two of those may weigh the same row.
         """
-        targets = teacher.targets(block) if teacher else self.labels(block)
+        targets = self.teacher.targets(block) if self.teacher else self.labels(block)
         curvature = self.curvature(block, self.blend(block, at)[0], targets)
         z = self.of(block, models)
         if len(weights) == 1:

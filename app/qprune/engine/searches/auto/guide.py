@@ -6,7 +6,6 @@ There is a kind for each of `auto`'s combiners, and one for quantiles.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pkgutil import resolve_name
 from typing import Self
 
@@ -19,7 +18,7 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS, median_with_centre
 from qprune.engine.row_metrics import PROBABILITY_FLOOR
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.features import Blend, Features, Teacher, gram
+from qprune.engine.searches.auto.features import Blend, Features, Targets, Teacher, gram
 from qprune.engine.searches.auto.gains import Gains, convex_gains
 from qprune.engine.searches.auto.losses import Mixture, Quantiles, Values
 from qprune.engine.searches.auto.newton import Goal, Quadratic, fit, hessians, quadratic
@@ -81,9 +80,10 @@ class Guide(ABC):
             total += float(losses[0] @ reference.row_weights[rows])
         return total / reference.unit
 
-    def _fit(self, features: Features, start: Blend, centre: Floats, teacher: Teacher) -> Blend:
+    def _fit(self, features: Features, start: Blend, centre: Floats, mean: Targets) -> Blend:
+        features = features.for_projection(Teacher(self.reference.blend, mean))
         weights, every = self.reference.row_weights[None], np.ones(start.weights.shape, bool)
-        goal = Goal(features, weights, np.array([self._ridge]), centre[None], every, teacher)
+        goal = Goal(features, weights, np.array([self._ridge]), centre[None], every)
         return complete(fit(goal, start, Journal()))[0]
 
     def _centre(self, models: Ints) -> Floats:
@@ -118,11 +118,10 @@ class LogLinear(Guide):
 
     def fitted(self, members: Members) -> Blend:
         """The members fitted to the reference's predictions."""
-        start, reference = self.expanded(members), self.reference
+        start = self.expanded(members)
         if isinstance(self.features, Values):  # the expansion of a squared error is exact
             return start
-        teacher = Teacher(reference.blend, reference.mean)
-        return self._fit(self.features, start, self._centre(start.models), teacher)
+        return self._fit(self.features, start, self._centre(start.models), self.reference.mean)
 
     def refit(self, problem: Problem, members: Members) -> Recipe:
         return blend_recipe(problem, self.features, self.fitted(members))
@@ -179,6 +178,8 @@ class Convex(Guide):
 
     def measure(self, journal: Journal) -> Work[None]:
         problem, unit = self.features.problem, self.reference.unit
+        if problem.task.has_classes:
+            self._mixture = Mixture(problem)
         distances = yield from journal.total(self._gram, len(self.features.blocks))
         # A constant can pull an average towards the base rate, but is no model to deploy.
         useful = [m in problem.start or _varies(problem, m) for m in self.models.tolist()]
@@ -194,10 +195,6 @@ class Convex(Guide):
         gaps *= 2 * root
         return gram(gaps)
 
-    @cached_property
-    def _mixture(self) -> Mixture:
-        return Mixture(self.features.problem)
-
     def _probabilities(self, block: int) -> Floats:
         """The reference's, of every class."""
         mean = self.reference.mean(block)
@@ -212,8 +209,7 @@ class Convex(Guide):
         weights = weights / weights.sum() if weights.any() else weights + 1 / len(members)
         if problem.task.has_classes and len(members) > 1:
             start = Blend(np.array(members), weights[None], np.zeros((1, 0)))
-            teacher = Teacher(self.reference.blend, self._probabilities)
-            weights = self._fit(self._mixture, start, weights, teacher).weights[0]
+            weights = self._fit(self._mixture, start, weights, self._probabilities).weights[0]
         return problem.recipe("convex", members, weights.tolist())
 
 

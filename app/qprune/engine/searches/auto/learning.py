@@ -4,8 +4,6 @@ A state is a subset of the shortlist. An action adds a model, and earns its gain
 Stopping is worth 0. Episodes run side by side in waves, so that one array operation serves many.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from qprune.engine.arrays import Array, Bools, Floats, Ints
@@ -27,18 +25,7 @@ _FACTS = np.dtype(
     [(name, np.float64) for name in ("objective", "gain", "size", "cost")]
     + [(name, np.int64) for name in ("parent", "added", "episode")]
 )
-
-
-class Outcomes(NamedTuple):
-    """Of each of some subsets."""
-
-    objectives: Floats
-    """The gain, less the price of every model that must run."""
-    gains: Floats
-    sizes: Floats
-    costs: Floats
-    rewards: Floats
-    """[subsets, models]: for adding each model; −∞ if that breaks a limit or does not pay."""
+"""Of a state. Its objective is its gain, less the price of every model that must run."""
 
 
 class Environment:
@@ -64,8 +51,11 @@ class Environment:
         """[size or cost, shortlist]: what runs for one model alone. Stacked ones share the rest."""
         self._needs, self._shared_loads = needs[:, is_shared], loads[:, None, is_shared]
 
-    def outcomes(self, subsets: Ints) -> Outcomes:
-        """Of subsets [count, size]."""
+    def outcomes(self, subsets: Ints) -> tuple[Array, Floats]:
+        """The facts of subsets [count, size], and the rewards [count, models] of their actions.
+
+        A reward is −∞ if adding the model breaks a limit or does not pay.
+        """
         gains, added_gains = self._gains.of(subsets)
         loads, added_loads = self._own_loads[:, subsets].sum(2), self._own_loads[:, None]
         if self._needs.size:
@@ -79,8 +69,10 @@ class Environment:
         is_open &= added_sizes <= self._limits.max_members - sizes[:, None]
         if self.own_costs is not None:
             is_open &= costs[:, None] + added_costs <= self._limits.max_cost
-        objectives = gains - self._price * sizes - self._cost_price * costs
-        return Outcomes(objectives, gains, sizes, costs, np.where(is_open, rewards, -np.inf))
+        facts = np.zeros(len(subsets), _FACTS)
+        facts["gain"], facts["size"], facts["cost"] = gains, sizes, costs
+        facts["objective"] = gains - self._price * sizes - self._cost_price * costs
+        return facts, np.where(is_open, rewards, -np.inf)
 
 
 class Learner:
@@ -90,8 +82,7 @@ class Learner:
         self._env, self._seed, self._last_episode = env, problem.spec.seed, last
         self._numbers: dict[int, int] = {0: 0}
         """Each state's number, by the models that it adds to the root, as an integer's bits."""
-        *facts, self.q = env.outcomes(env.start[None])
-        self._facts = np.array([(*np.ravel(facts), 0, 0, 0)], _FACTS)
+        self._facts, self.q = env.outcomes(env.start[None])
         self._max_states = most_auto_states(self.q.shape[1], problem.max_states)
         self.episodes = self.steps = 0
         if state:
@@ -144,10 +135,10 @@ class Learner:
             room = min(max(2 * len(numbers), 10 * WAVE), self._max_states)
             self.q, self._facts = (grown(array, room) for array in (self.q, self._facts))
         if new:
-            *facts, self.q[first : len(numbers)] = self._env.outcomes(subsets[new])
-            history = parents[new], subsets[new, -1], episodes[new] + 1
-            for name, values in zip(_FACTS.names or (), (*facts, *history), strict=True):
-                self._facts[name][first : len(numbers)] = values
+            facts, self.q[first : len(numbers)] = self._env.outcomes(subsets[new])
+            facts["parent"], facts["added"] = parents[new], subsets[new, -1]
+            facts["episode"] = episodes[new] + 1
+            self._facts[first : len(numbers)] = facts
         return np.array([numbers.get(key, 0) for key in keys], np.int64)
 
     def _learn(self) -> Work[None]:

@@ -1,8 +1,5 @@
 """Each task's features, with the smooth loss that a blend of them is fitted to."""
 
-from copy import copy
-from typing import Self
-
 import numpy as np
 
 from qprune.engine.arrays import Floats, Ints
@@ -151,11 +148,6 @@ class Values(Features):
             typical = np.quantile(errors, 0.5, weights=weights, method="inverted_cdf")
             error = max(1.25 * typical, 0.3 * np.average(errors, weights=weights))
         self.scale = float(max(error, 1e-4 * spread)) or 1.0
-
-    def for_projection(self) -> Self:
-        squared = copy(self)
-        squared.is_robust = False
-        return squared
 
     def convert(self, predictions: Floats, rows: slice) -> Floats:
         z = np.subtract(predictions, self.centre, dtype=np.float64)

@@ -7,7 +7,7 @@ import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Ints
 from qprune.engine.journal import Journal, Work
-from qprune.engine.searches.auto.features import Blend, Features, Teacher
+from qprune.engine.searches.auto.features import Blend, Features
 from qprune.engine.searches.auto.nonnegative import nonnegative
 
 INTERCEPT_RIDGE = 2.0
@@ -38,7 +38,6 @@ class Goal:
     """[fits, models]"""
     allowed: Bools
     """[fits, models]: the models that may have weight."""
-    teacher: Teacher | None = None
     shared: Blend | None = None
     """Where folds take their Hessians. Their slopes are their own, and so is their optimum."""
 
@@ -75,12 +74,7 @@ def _intercept_penalty(intercepts: int) -> float:
 
 
 def hessians(
-    features: Features,
-    at: Blend,
-    models: Ints,
-    row_weights: Floats,
-    journal: Journal,
-    teacher: Teacher | None = None,
+    features: Features, at: Blend, models: Ints, row_weights: Floats, journal: Journal
 ) -> Work[Floats]:
     """Each fit's Hessian on its own rows. Folds add up the parts that the others hold out."""
     folds = len(row_weights)
@@ -88,7 +82,7 @@ def hessians(
     def of_block(block: int) -> Floats:
         weights = row_weights[:, features.fit_blocks[block]]
         parts = weights if folds == 1 else weights.max(0) - weights
-        return features.hessians(block, at, models, parts, teacher)
+        return features.hessians(block, at, models, parts)
 
     sums = yield from journal.add_up(of_block, len(features.fit_blocks))
     return sums if folds == 1 else np.tensordot(1 - np.eye(folds), sums, 1)
@@ -106,7 +100,7 @@ def fit(goal: Goal, start: Blend, journal: Journal) -> Work[tuple[Blend, Floats,
 
     values, losses, slopes = yield from _measure(goal, start, journal)
     first_values, going = values.copy(), np.ones(len(points), bool)
-    is_projection = goal.teacher and not goal.features.is_average
+    is_projection = goal.features.teacher and not goal.features.is_average
     for _ in range(_MOST_STEPS):
         steps = _newton_steps(goal, blend_at(points), slopes, going, journal)
         gains, moves = np.hsplit((yield from journal.once(steps)), [1])
@@ -138,7 +132,7 @@ def _measure(goal: Goal, blend: Blend, journal: Journal) -> Work[tuple[Floats, F
 
     def of_block(block: int) -> Floats:
         weights = goal.row_weights[:, features.fit_blocks[block]]
-        return features.slopes(block, blend, weights, goal.teacher)
+        return features.slopes(block, blend, weights)
 
     sums = yield from journal.total(of_block, len(features.fit_blocks))
     offsets, excess, of_intercepts = w - goal.centres, w.sum(1) - 1, _intercept_penalty(b.shape[1])
@@ -168,7 +162,7 @@ def _newton_steps(
     working[:, 0] |= ~working.any(1)
     needed, intercepts = working[going].any(0), np.ones(features.intercepts, bool)
     at, models = goal.shared or blend, blend.models[needed]
-    of_fits = yield from hessians(features, at, models, goal.row_weights, journal, goal.teacher)
+    of_fits = yield from hessians(features, at, models, goal.row_weights, journal)
     steps = np.zeros((len(slopes), 1 + slopes.shape[1]))
     for i in np.flatnonzero(going):
         moving, own = np.append(working[i], intercepts), np.append(working[i, needed], intercepts)

@@ -138,7 +138,8 @@ class Auto(Search):
 
     def _value(self, members: Members) -> float:
         """The objective of any shortlisted subset."""
-        return float(self._env.outcomes(self.guide.positions(members)[None]).objectives[0])
+        facts, _ = self._env.outcomes(self.guide.positions(members)[None])
+        return float(facts["objective"][0])
 
     def _step(self, deadline: float) -> None:
         next(self._work, None)

@@ -11,7 +11,7 @@ import numpy as np
 
 from qprune.engine.arrays import Floats, Ints, OneHot, stored
 from qprune.engine.scoring.problem import Problem
-from qprune.engine.searches.auto.features import Blend, Teacher
+from qprune.engine.searches.auto.features import Blend
 from qprune.engine.searches.auto.losses import LogProbabilities
 
 _BLOCK_CODES = 2**18
@@ -31,7 +31,8 @@ class Votes(LogProbabilities):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._codes, self._kept_blocks, rows = stored(problem.predictions), 0, problem.library.rows
+        self._codes, rows = stored(problem.predictions), problem.library.rows
+        self._kept_blocks = 0
         step, self._lead = max(16, _BLOCK_CODES // len(self._codes)), -float(np.log(self.clip))
         self.fit_blocks = [slice(start, start + step) for start in range(0, rows, step)]
         self._made: dict[int, _Block] = {}
@@ -47,15 +48,13 @@ class Votes(LogProbabilities):
         named = self._codes[models, self.blocks[block]]
         return self._lead * (1 - np.take_along_axis(targets, named[None], 1))
 
-    def slopes(self, block: int, blend: Blend, weights: Floats, teacher: Teacher | None) -> Floats:
+    def slopes(self, block: int, blend: Blend, weights: Floats) -> Floats:
         votes = self._votes(block)
-        target = votes.softmax(teacher.blend)[0] if teacher else votes.truth()
+        target = votes.softmax(self.teacher.blend)[0] if self.teacher else votes.truth()
         fits = enumerate(weights.astype(float))
         return np.array([votes.slopes(blend.of_fit(fit), target, own) for fit, own in fits])
 
-    def hessians(
-        self, block: int, at: Blend, models: Ints, weights: Floats, teacher: Teacher | None
-    ) -> Floats:
+    def hessians(self, block: int, at: Blend, models: Ints, weights: Floats) -> Floats:
         votes = self._votes(block)
         mean = votes.softmax(at)[0]
         return np.array([votes.hessian(mean, models, own) for own in weights.astype(float)])

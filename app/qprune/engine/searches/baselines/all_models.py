@@ -7,14 +7,14 @@ from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.combiners import COMBINERS
 from qprune.engine.scoring.problem import Problem
 from qprune.engine.searches.baselines.base import BaselineMethod
-from qprune.engine.searches.baselines.stacking import Stacking
-from qprune.engine.spec.params import AllModelsParams, StackingParams
+from qprune.engine.searches.baselines.stacking import Ridge
+from qprune.engine.spec.params import AllModelsParams
 
 
 def all_models(problem: Problem, params: AllModelsParams, state: State | None) -> BaselineMethod:
     """The `logistic` combiner on every candidate is L2 stacking."""
     if isinstance(make_scorer(problem, params.combiner), Logistic):
-        return Stacking(problem, StackingParams(), state)
+        return Ridge(problem, state)
     return _AllModels(problem, params.combiner, state)
 
 

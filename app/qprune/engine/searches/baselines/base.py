@@ -28,10 +28,11 @@ class BaselineMethod(Search):
 
     @abstractmethod
     def _answer(self) -> Recipe:
-        """The ensemble after the last step."""
+        """The ensemble that the work has led to."""
 
-    def _answer_so_far(self) -> Recipe:
-        return self._problem.mean(self._problem.start)
+    def _can_answer_early(self) -> bool:
+        """Whether `_answer` has a meaning before the last step."""
+        return False
 
     def _step(self, deadline: float) -> None:
         self._fraction = self._compute()
@@ -51,7 +52,8 @@ class BaselineMethod(Search):
 
     @cached_property
     def _outcome(self) -> tuple[Found, Recipe]:
-        recipe = self._answer() if self.stop_reason else self._answer_so_far()
+        has_answer = self.stop_reason or self._can_answer_early()
+        recipe = self._answer() if has_answer else self._problem.mean(self._problem.start)
         members = self._limits.members_of(recipe)
         merit = self._problem.measure.merit(self._problem.assess(recipe)[1])
         return Found(members, merit, 0), recipe

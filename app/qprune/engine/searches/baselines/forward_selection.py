@@ -70,8 +70,8 @@ class ForwardSelection(BaselineMethod):
         weights = [count / counts.total() for count in counts.values()]
         return self._problem.recipe("weighted_mean", tuple(counts), weights)
 
-    def _answer_so_far(self) -> Recipe:
-        return self._answer() if self._work["bag"] else super()._answer_so_far()
+    def _can_answer_early(self) -> bool:
+        return bool(self._work["bag"])
 
 
 @summing_kernel
