@@ -1,15 +1,15 @@
-"""What a subset gains towards the reference, as a problem that has no rows in it."""
+"""What a subset gains towards the reference, as a quadratic program with no rows in it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from qprune.engine.arrays import Bools, Floats, Ints
-from qprune.engine.searches.auto.nonnegative import nonnegative
 
 _COPY_THRESHOLD = 2.2
 """A copy of a member has a Schur complement of twice its `floor`. Up to this, a model is one."""
 _JITTER = 1e-5
+_RETRIES = 8
 
 
 class Gains(NamedTuple):
@@ -63,3 +63,23 @@ def convex_gains(gram: Floats, ridge: float, centre: Floats, useful: Bools) -> G
     nothing = 1 + 4 * distances.min()
     offset = stiff**2 / (stiff + nothing) / 2
     return Gains(gram + stiff, (stiff + 2 * ridge * centre) * useful, floor, float(offset))
+
+
+def nonnegative(a: Floats, c: Floats, free: Bools) -> Floats:
+    """The v ≥ 0 with the least vᵀAv / 2 − cᵀv, from a guess at its positive entries.
+
+    It uses block principal pivoting (Júdice and Pires 1994), so A must be positive definite.
+    Unlike scipy's `nnls`, it starts warm and takes no time to import.
+    """
+    fewest, retries = len(c) + 1, 0
+    for _ in range(20 * len(c) + 1):
+        v = np.zeros(len(c))
+        v[free] = np.linalg.solve(a.compress(free, 0).compress(free, 1), c[free])
+        wrong = np.where(free, v < 0, c - a @ v > 1e-13 * np.abs(c))
+        if not (count := int(np.count_nonzero(wrong))):
+            break
+        fewest, retries = (count, _RETRIES) if count < fewest else (fewest, retries - 1)
+        if retries <= 0:  # Swapping all that are wrong can cycle. Swapping only the last cannot.
+            wrong[: np.flatnonzero(wrong)[-1]] = False
+        free = free ^ wrong
+    return np.maximum(v, 0)

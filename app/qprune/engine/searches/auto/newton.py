@@ -8,7 +8,7 @@ import numpy as np
 from qprune.engine.arrays import Bools, Floats, Ints
 from qprune.engine.journal import Journal, Work
 from qprune.engine.searches.auto.features import Blend, Features
-from qprune.engine.searches.auto.nonnegative import nonnegative
+from qprune.engine.searches.auto.gains import nonnegative
 
 INTERCEPT_RIDGE = 2.0
 """Weak, because the intercepts must be able to correct a base rate."""

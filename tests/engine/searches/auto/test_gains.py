@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import nnls
 
-from qprune.engine.searches.auto.nonnegative import nonnegative
+from qprune.engine.searches.auto.gains import nonnegative
 
 
 @pytest.mark.parametrize("seed", range(20))
