@@ -79,14 +79,14 @@ class Logistic(Scorer):
         problem, beta = self._problem, self._start(members)
         p, labels, weights = problem.predictions, problem.library.labels, problem.fitting_weights
         if problem.task.link == "identity":
-            beta, combined = _ridge(p[list(members)], labels, weights)
+            beta[:, 0], combined = _ridge(p[list(members)], labels, weights)
         elif problem.task.link == "logit":
             models, targets = np.array(members), problem.measure.rows.targets
             if len(members) > self._first:
-                warm = self._warm_start(members[:-1], beta[:-1])
+                warm = self._warm_start(members[:-1], beta[:-1, 0])
             else:
-                warm = warm_start(p, models, weights, beta)
-            combined = fit_binary(p, models, targets, weights, beta, warm)
+                warm = warm_start(p, models, weights, beta[:, 0])
+            combined = fit_binary(p, models, targets, weights, beta[:, 0], warm)
         else:
             fit = NewtonFit.begin(problem, members, beta)
             fit.advance(math.inf)
@@ -129,18 +129,17 @@ class Logistic(Scorer):
 
 
 def zero_coefficients(problem: Problem, members: int) -> Floats:
-    """The intercept comes first. For multiclass the shape is [1 + members · classes, classes]."""
-    size = FitSize.of(problem.summary, members)
-    return np.zeros((size.inputs, size.outputs) if problem.task.link == "softmax" else size.inputs)
+    """[1 + members · outputs, outputs], with the intercepts first."""
+    return np.zeros((1 + members * problem.summary.outputs, problem.summary.outputs))
 
 
 def _predict(problem: Problem, members: Members, beta: Floats) -> Floats:
     """The predictions of coefficients, a member at a time."""
-    slopes = beta[1:].reshape(len(members), -1, beta[0].size)
+    slopes = beta[1:].reshape(len(members), -1, beta.shape[1])
     logits = np.tile(beta[0], (problem.library.rows, 1))
     for model, of_model in zip(members, slopes, strict=True):
         logits += problem.predictions[model].reshape(len(logits), -1) @ of_model
-    return problem.task.from_link(logits if beta.ndim > 1 else logits[:, 0])
+    return problem.task.from_link(logits if problem.task.sums_to_one else logits[:, 0])
 
 
 def _ridge(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -156,13 +155,9 @@ def _ridge(x: Floats, targets: Floats, weights: Floats) -> tuple[Floats, Floats]
 
 def linear_recipe(problem: Problem, members: Members, beta: Floats) -> Recipe:
     """The recipe of coefficients that are laid out as `zero_coefficients` has them."""
-    if beta.ndim == 1:
-        return problem.recipe("logistic", members, beta[1:].tolist(), intercepts=(float(beta[0]),))
-    blocks = beta[1:].reshape(len(members), -1, beta.shape[1])
-    return problem.recipe(
-        "logistic",
-        members,
-        np.linalg.norm(blocks, axis=(1, 2)).tolist(),
-        coefficients=tuple(tuple(map(tuple, block)) for block in blocks.tolist()),
-        intercepts=tuple(beta[0].tolist()),
-    )
+    weights, numbers = beta[1:, 0], {"intercepts": tuple(beta[0].tolist())}
+    if problem.task.sums_to_one:
+        blocks = beta[1:].reshape(len(members), -1, beta.shape[1])
+        weights = np.linalg.norm(blocks, axis=(1, 2))
+        numbers["coefficients"] = tuple(tuple(map(tuple, block)) for block in blocks.tolist())
+    return problem.recipe("logistic", members, weights.tolist(), **numbers)

@@ -49,9 +49,9 @@ class NewtonFit:
 
     @classmethod
     def begin(cls, problem: Problem, members: Members, beta: Floats) -> Self:
-        """A fit that starts from these coefficients."""
-        start = {"members": members, "beta": beta.reshape(len(beta), -1).copy()}
-        return cls(problem, start | {"pass": "centres", "row": 0, "steps": 0})
+        """A fit that starts from these coefficients, and changes them."""
+        start = {"members": members, "beta": beta, "pass": "centres", "row": 0, "steps": 0}
+        return cls(problem, start)
 
     @property
     def done(self) -> bool:
@@ -63,7 +63,7 @@ class NewtonFit:
         beta: Floats = self.state["beta"].copy()
         if "centres" in self.state:
             beta[0] -= self.state["centres"] @ beta[1:]
-        return beta if self._link == "softmax" else beta[:, 0]
+        return beta
 
     def advance(self, deadline: float) -> None:
         """Cover a block of rows, and more until this `time.perf_counter()`."""

@@ -88,9 +88,10 @@ class Learner:
         if state:
             self._restore(state)
         self._settle()
-        self._work = self._learn()
+        self.work = self._learn()
+        """A move of it takes one step of each episode in the present wave."""
         for _ in range(state["moves"] if state else 0):
-            self.advance()
+            next(self.work, None)
 
     def _wave(self, episodes: Ints) -> Work[None]:
         random = np.random.default_rng([self._seed, episodes[0]])
@@ -108,6 +109,7 @@ class Learner:
             steps.append((states[going], actions[going], next_states[going]))
             states, keys = next_states[going], keys[going]
             subsets, episodes = subsets[going], episodes[going]
+            self._moves += 1
             if len(states):
                 yield
         objectives = self._facts["objective"]
@@ -152,11 +154,6 @@ class Learner:
                 self._settle()
             self._is_full = len(self._numbers) >= self._max_states
             yield
-
-    def advance(self) -> None:
-        """Take one step of each episode in the present wave."""
-        self._moves += 1
-        next(self._work, None)
 
     def _settle(self) -> None:
         """A checkpoint holds the table as it is now, and how many moves to make again from it."""

@@ -147,9 +147,7 @@ class Auto(Search):
     def _search(self) -> Work[None]:
         yield from self._setting_up
         assert self._learner is not None
-        while not self._learner.is_done:
-            self._learner.advance()
-            yield
+        yield from self._learner.work
         yield from self._correct()
 
     def _correct(self) -> Work[None]:

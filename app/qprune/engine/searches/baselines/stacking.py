@@ -73,11 +73,9 @@ class _Lasso(BaselineMethod):
         return np.vstack([self._problem.predictions[m].T for m in self._models], dtype=np.float64)
 
     def _compute(self) -> float:
-        work = self._work
-        beta = work["beta"].reshape(len(work["beta"]), -1)
-        outputs: int = beta.shape[1]
+        work, outputs = self._work, self._problem.summary.outputs
         column = self._steps % outputs
-        work["moved"] = max(work["moved"] if column else 0.0, self._improve(beta, column))
+        work["moved"] = max(work["moved"] if column else 0.0, self._improve(column))
         if column == outputs - 1 and work["moved"] < _SETTLED:
             return 1.0
         return (self._steps + 1) / (_MOST_L1_PASSES * outputs)
@@ -95,8 +93,9 @@ class _Lasso(BaselineMethod):
     def _can_answer_early(self) -> bool:
         return bool(self._work["beta"].any())
 
-    def _improve(self, beta: Floats, column: int) -> float:
+    def _improve(self, column: int) -> float:
         """Step one column of `beta`, in place. Returns the most that a prediction moved."""
+        beta = self._work["beta"]
         used = np.flatnonzero(beta[1:].any(1))
         logits = beta[1:][used].T @ self._x[used] + beta[0][:, None]
         p, loss = self._predict(logits)
