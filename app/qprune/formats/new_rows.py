@@ -33,8 +33,8 @@ from qprune.formats.layouts.joining import chain_folds, is_counter, join
 from qprune.formats.layouts.keys import with_shared_key
 from qprune.formats.layouts.model_names import find_owners
 from qprune.formats.layouts.predicted_classes import (
+    header_stem,
     is_confidence_header,
-    model_stem,
     without_predicted_classes,
 )
 from qprune.formats.layouts.roles import find_id, is_index, named_columns
@@ -113,11 +113,11 @@ class NewRowsReader:
         """
         classes, names = self.classes, set(map(normalise_name, members))
         starts = tuple(names) if loose else ()
-        stems = {model_stem(member, classes) for member in members if classes and loose}
+        stems = {header_stem(member, classes) for member in members if classes and loose}
         return lambda header: (
             normalise_name(header) in names
             or normalise_name(header).startswith(starts)
-            or (bool(stems) and model_stem(header, classes) in stems)
+            or (bool(stems) and header_stem(header, classes) in stems)
             or any(normalise_name(model) in names for model, _ in split_header(header, classes))
         )
 

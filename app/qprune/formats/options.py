@@ -14,6 +14,7 @@ from qprune.text import is_storable
 Scale: TypeAlias = Literal["probabilities", "percentages", "logits", "labels"]
 
 LABELS_ADVICE = "Send the labels as `labels`, or name their column in the option `label_column`."
+MISSING_ADVICE = "or set the option `missing` to 'keep', 'drop_models' or 'drop_rows'"
 
 
 def _storable(text: str) -> str:

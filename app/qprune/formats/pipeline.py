@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.recipe.inputs import KEEP_ADVICE
-from qprune.errors import InputError, listing
+from qprune.errors import InputError
 from qprune.formats.assembly.library import Reading, assemble
-from qprune.formats.layouts.forecasts import Earlier, read_forecasts
+from qprune.formats.layouts.forecasts import read_forecasts
 from qprune.formats.layouts.interpret import is_model_header, split_by_model, to_parts
 from qprune.formats.layouts.joining import join
 from qprune.formats.layouts.keys import with_shared_key
@@ -46,24 +47,22 @@ class Upload:
         """A new dataset."""
         return assemble(self.join(), self.options, self.report, self.caps)
 
-    def join(self, earlier: Earlier | None = None) -> LibraryPart:
+    def join(self, parent: Library | None = None) -> LibraryPart:
         """Give the columns their roles and join the tables. `options` gain what the files state."""
         options, report, caps = with_stated(self.options, self.tables), self.report, self.caps
         if options.quantiles and options.task is None:
             options = options.changed(task="quantile")
-        if len(apart := orient_labels(self.label_tables, caps)) > 1:
-            sources = listing(table.source for table in apart)
-            raise InputError(f"The labels were sent as {len(apart):,} tables: {sources}. Send one.")
+        apart = orient_labels(self.label_tables, caps)
         tables = orient(self.tables, apart, report, caps)
         check_named_columns([*tables, *apart], options)
         held_out = without_training_rows([*tables, *apart], options, report)
         tables, apart = held_out[: len(tables)], held_out[len(tables) :]
-        known = earlier or Earlier()
+        known = parent.group_names if parent else ()
         tables, apart, options = read_forecasts(tables, apart, options, known, report, caps)
         tables = [own for table in tables for own in split_by_model(table, options, report, caps)]
         keyed = with_shared_key([*apart, *tables], options, report)
         labels = labels_part(keyed.pop(0), options, report) if apart else None
-        parts = to_parts(keyed, labels, options, report, caps, needs_labels=earlier is None)
+        parts = to_parts(keyed, labels, options, report, caps, needs_labels=parent is None)
         joined = join([labels, *parts] if labels else parts, report, options.missing)
         if "label" in joined.roles and not all("label" in part.roles for part in parts):
             # Only now are these models' rows lined up with the labels.

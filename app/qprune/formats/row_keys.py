@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from qprune.engine.arrays import Bools, Ints
-from qprune.engine.recipe.inputs import parse_decimal
-from qprune.formats.tables.table import Column, Role, text_cells
+from qprune.formats.tables.concatenation import concatenate
+from qprune.formats.tables.table import Column, Role
 
 Keys: TypeAlias = dict[Role, Column]
 
@@ -48,6 +48,10 @@ def unpack_keys(packed: memoryview, kept: Bools | None = None) -> Keys:
     return keys
 
 
+def take_keys(keys: Keys, rows: Ints) -> Keys:
+    return {role: column.take(rows) for role, column in keys.items()}
+
+
 def common_keys(batches: Sequence[Keys]) -> Keys:
     """The keys that every batch has, end to end."""
     roles = [role for role in KEY_ROLES if all(role in keys for keys in batches)]
@@ -55,22 +59,13 @@ def common_keys(batches: Sequence[Keys]) -> Keys:
 
 
 def append_keys(*columns: Column) -> Column:
-    """The keys end to end. A number is the key that spells it."""
+    """The keys end to end."""
     if len(columns) == 1:
         return columns[0]
-    texts = [column.cells.cast(pa.string()) for column in columns if column.is_text]
-    if not texts and len({column.cells.dtype.kind for column in columns}) == 1:
-        cells = np.concatenate([column.cells.ravel() for column in columns])
-    elif len({c.decimal for c in columns}) > 1 and all(c.has_fractions for c in columns):
-        cells = np.concatenate([column.finite().ravel() for column in columns])
-    elif len(texts) == len(columns):
-        cells = pa.concat_arrays(texts)
-    else:
-        spelled = _unusual_numerals(pa.chunked_array(texts, pa.string()))
-        cells = pa.concat_arrays([_as_text(column, spelled) for column in columns])
     # Messages number the new rows as their file does.
     origins = [np.arange(len(c)) if c.origins is None else c.origins for c in columns]
-    return replace(columns[-1], cells=cells, origins=np.concatenate(origins))
+    whole = concatenate(columns, columns[-1].source)
+    return replace(whole, name=columns[-1].name, origins=np.concatenate(origins))
 
 
 def find_keys(known: Column, sent: Column) -> tuple[Ints, Ints]:
@@ -80,19 +75,3 @@ def find_keys(known: Column, sent: Column) -> tuple[Ints, Ints]:
     cells = pc.utf8_trim_whitespace(both.cells) if both.is_text else both.to_arrow()
     rows = pc.index_in(cells, cells[len(known) :]).fill_null(-1).to_numpy()
     return rows[: len(known)], rows[len(known) :]
-
-
-def _unusual_numerals(texts: Any) -> dict[object, str]:
-    """By their values, the texts that spell a number otherwise than as a plain integer."""
-    numerals = texts.filter(pc.match_substring_regex(texts, r"^\s*[-+.\d][-+.\deE]*\s*$"))
-    unusual = numerals.filter(pc.invert(pc.match_substring_regex(numerals, r"^-?[1-9]\d*$|^0$")))
-    names = unusual.unique().to_pylist()
-    return {value: name for name in names if (value := parse_decimal(name.strip())) is not None}
-
-
-def _as_text(column: Column, spelled: dict[object, str]) -> Any:
-    if column.is_text or (column.cells.dtype.kind in "iu" and not spelled):
-        return column.to_arrow().cast(pa.string())
-    names, codes = column.spellings
-    texts = text_cells([spelled.get(parse_decimal(name), name) for name in names])
-    return texts.take(codes.ravel())

@@ -41,3 +41,12 @@ def test_two_columns_under_any_names_match_the_rows():
     shuffled = t.drop(columns="y").sample(frac=1, random_state=0)
     library = read_frames({"oof": shuffled}, t[["store", "week", "y"]])
     np.testing.assert_allclose(library.predictions, t[["a", "b"]].T)
+
+
+def test_folds_that_were_saved_with_different_decimal_marks_are_concatenated():
+    folds = [
+        file("rf_fold0.csv", "id,y,prediction\n1,1.5,1.125\n2,2.5,2\n"),
+        file("rf_fold1.csv", "id;y;prediction\n3;3,5;3,0\n4;4,5;4,0\n"),
+    ]
+    library = read_values(folds, None, Options()).library
+    assert library.predictions.tolist() == [[1.125, 2, 3, 4]]

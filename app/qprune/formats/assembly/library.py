@@ -16,7 +16,7 @@ from qprune.formats.report import Report
 from qprune.formats.row_keys import Keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart
-from qprune.text import is_storable
+from qprune.text import check_text
 
 
 @dataclass
@@ -43,8 +43,7 @@ def assemble(part: LibraryPart, options: Options, report: Report, caps: Caps) ->
     if (column := part.roles.get("label")) is None:
         models = listing(model.name for model in part.models)
         raise InputError(f"There are no labels: {part.source} has only {models}. {LABELS_ADVICE}")
-    if column.width > 1:
-        raise InputError(f"{column.place()} has {column.width} values per row. Give one label.")
+    column.check_single()
     if part.rows < 2:
         raise InputError(f"{part.source} has too few rows to compare models on. Send two or more.")
     caps.check("models", len(part.models), part.source)
@@ -92,11 +91,7 @@ def check_names(models: list[Column], caps: Caps) -> None:
         caps.check("name_length", len(model.name), f"A model's name in {model.source}")
         if not model.name:
             raise InputError(f"{model.source} has a model with no name. Name it, or remove it.")
-        if not is_storable(model.name):
-            raise InputError(
-                f"{model.place()}: the name holds a NUL character or invalid Unicode (a lone "
-                "surrogate). Rename it."
-            )
+        check_text(f"The name of {model.place()}", model.name)
         if (first := seen.setdefault(model.name, model)) is not model:
             where = " and ".join(dict.fromkeys([first.source, model.source]))
             raise InputError(f"Two models in {where} are named {model.name!r}. Rename one.")

@@ -13,8 +13,7 @@ from qprune.engine.comparison import median_of_present
 from qprune.errors import InputError, listing
 from qprune.formats.assembly.requires import with_stacks_on
 from qprune.formats.assembly.task import NO_LABEL
-from qprune.formats.layouts.joining import MISSING_ADVICE
-from qprune.formats.options import Options
+from qprune.formats.options import MISSING_ADVICE, Options
 from qprune.formats.report import Report
 from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column, LibraryPart

@@ -181,11 +181,7 @@ def named_levels(model: Column) -> list[float]:
 
 def to_quantities(column: Column) -> Floats:
     """One number a row, as a regression model gives."""
-    if column.width > 1:
-        raise InputError(
-            f"{column.place()} has {column.width} values per row. Give each row one number. If the "
-            "values are a model's quantiles, list their levels in the option `quantiles`."
-        )
+    column.check_single(" If they are quantiles, list their levels in the option `quantiles`.")
     return column.finite()
 
 

@@ -14,7 +14,6 @@ from qprune.formats.assembly.task import check_task_options
 from qprune.formats.growth.models import add_models
 from qprune.formats.growth.parent import FACTS, Parent, Revision, as_names, usable_options
 from qprune.formats.growth.rows import add_rows
-from qprune.formats.layouts.forecasts import Earlier
 from qprune.formats.options import Options
 from qprune.formats.pipeline import Upload, with_stated
 from qprune.formats.readers.array_axes import orient
@@ -53,10 +52,12 @@ class Growth:
         options = options.changed(missing="keep") if keeps_unasked else options
         if self.adds == "models" and not upload.label_tables:
             tables = orient(tables, [Table(PARENT, [base.labels()])], report, caps)
-        known, retired = (base.kept(own), own.retire_models) if self.adds == "rows" else ([], [])
+        known = base.kept(own) if self.adds == "rows" else []
         upload.tables = with_planned_columns(tables, known, base.library.classes, options)
         upload.options = usable_options(options, own, upload.tables + upload.label_tables, known)
-        part = upload.join(Earlier(base.library.group_names, retired))
+        if self.adds == "models":  # A model may take the name of one that it retires.
+            upload.options.retire_models = []
+        part = upload.join(base.library)
         self._check_part(part, options, report, caps)
         if "label" in part.roles:
             part.roles["label"] = as_names(part.roles["label"], options)

@@ -6,13 +6,13 @@ import numpy as np
 
 from qprune.engine.arrays import Ints
 from qprune.errors import InputError, listing
-from qprune.formats.growth.parent import Parent, Revision, as_names, take_keys, usable_options
+from qprune.formats.growth.parent import Parent, Revision, as_names, usable_options
 from qprune.formats.layouts.joining import is_counter
 from qprune.formats.layouts.roles import check_named_columns, labels_part
 from qprune.formats.pipeline import Upload
 from qprune.formats.readers.array_axes import orient_labels
 from qprune.formats.report import Report
-from qprune.formats.row_keys import find_keys
+from qprune.formats.row_keys import find_keys, take_keys
 from qprune.formats.tables.table import Column
 
 _OPTIONS = {"id_column", "label_column", "ignore_columns"}
@@ -35,8 +35,7 @@ def correct_labels(parent: Parent, batch: int, upload: Upload) -> Revision:
             f"options: a correction of labels does not take {listing(sorted(unused))}. It takes "
             f"{listing(sorted(_OPTIONS))}."
         )
-    if len(tables := orient_labels(upload.tables, upload.caps)) != 1:
-        raise InputError(f"The labels were sent as {len(tables):,} tables. Send one.")
+    tables = orient_labels(upload.tables, upload.caps)
     options = usable_options(parent.options.changed(**given.overrides()), given, tables)
     check_named_columns(tables, options)
     part = labels_part(tables[0], options, report)

@@ -8,13 +8,13 @@ from qprune.errors import InputError, listing
 from qprune.formats.assembly.missing import drop_missing, refuse_missing
 from qprune.formats.assembly.row_facts import read_groups
 from qprune.formats.assembly.scales import check_percentages
-from qprune.formats.growth.parent import GROWN, Parent, Revision, take_keys
+from qprune.formats.growth.parent import GROWN, Parent, Revision
 from qprune.formats.layouts.columns import without
 from qprune.formats.layouts.joining import is_counter, join, row_keys
 from qprune.formats.layouts.side_columns import without_side_columns
 from qprune.formats.options import Options
 from qprune.formats.report import Report
-from qprune.formats.row_keys import PARENT, Keys, common_keys
+from qprune.formats.row_keys import PARENT, Keys, common_keys, take_keys
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.table import Column, LibraryPart
 from qprune.formats.tables.times import read_times

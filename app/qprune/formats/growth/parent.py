@@ -18,7 +18,7 @@ from qprune.formats.assembly.task import named_labels
 from qprune.formats.layouts.cells import lines_by_code
 from qprune.formats.options import Options, Scale
 from qprune.formats.report import Report
-from qprune.formats.row_keys import PARENT, Keys, common_keys
+from qprune.formats.row_keys import PARENT, Keys, common_keys, take_keys
 from qprune.formats.tables.table import Column, Role, Table, text_cells
 from qprune.formats.tables.times import read_times
 
@@ -140,10 +140,6 @@ class Revision(Reading):
         added, roles = self.added.take(own, axis=1), take_keys(self.roles, own)
         newest = replace(self, library=library.take(rows), facts=take_keys(self.facts, rows))
         return replace(newest, report=report, kept=kept, added=added, roles=roles)
-
-
-def take_keys(keys: Keys, rows: Array) -> Keys:
-    return {role: column.take(rows) for role, column in keys.items()}
 
 
 def usable_options(

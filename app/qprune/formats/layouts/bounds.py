@@ -9,7 +9,6 @@ import numpy as np
 from qprune.engine.arrays import Floats, Ints
 from qprune.errors import InputError
 from qprune.formats.layouts.sample import Sample
-from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column
 
 _WITH_LEVEL = re.compile(r".+_(lo|hi)_\d+(\.\d+)?")
@@ -25,7 +24,7 @@ _MOST_UNNAMED = 2000
 def find_bounds(sample: Sample) -> Iterator[tuple[Column, str]]:
     """Those that are named so, and pairs that lie evenly around a model."""
     columns, values = sample.columns, sample.values
-    sided = np.array([bool(_SIDE.search(header_key(column.name))) for column in columns])
+    sided = np.array([bool(_SIDE.search(column.header_key)) for column in columns])
     named = np.flatnonzero(sided).tolist()
     found = {c for c in named if _is_bound(columns[c], values[c], values[~sided])}
     # A constant, or the labels with an offset, is in order with others for no such reason.
@@ -58,13 +57,13 @@ def find_bounds(sample: Sample) -> Iterator[tuple[Column, str]]:
 
 def _are_one_sweep(columns: list[Column]) -> bool:
     """Whether the names differ only in their numbers, and these are no quantiles."""
-    names = {re.sub(r"\d[\d._]*", "#", header_key(column.name)) for column in columns}
+    names = {re.sub(r"\d[\d._]*", "#", column.header_key) for column in columns}
     return len(names) == 1 and not _QUANTILE.search(names.pop())
 
 
 def _is_bound(column: Column, own: Floats, models: Floats) -> bool:
     """Whether a column that is named for a side states its level, or keeps to one model's side."""
-    if _WITH_LEVEL.fullmatch(header_key(column.name)):
+    if _WITH_LEVEL.fullmatch(column.header_key):
         return True
     gaps = models[np.ptp(models, axis=1) > 0] - own
     return bool((((gaps >= 0).all(1) | (gaps <= 0).all(1)) & (np.mean(gaps != 0, 1) > 0.5)).any())

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from qprune.engine.arrays import Bools, Ints
-from qprune.errors import InputError
+from qprune.engine.recipe.inputs import class_key
 from qprune.formats.tables.table import Column, text_cells
 
 
@@ -27,6 +27,15 @@ def cells_where(column: Column, holds: Callable[[str], object]) -> Bools:
     return np.array([bool(holds(name)) for name in names], bool)[codes]
 
 
+def agree(one: Column, other: Column) -> Bools:
+    """The rows on which two columns hold the same number or class."""
+    if one.numbers is not None and other.numbers is not None and one.width == other.width == 1:
+        return np.isclose(one.numbers.flat, other.numbers.flat, rtol=1e-6, atol=0, equal_nan=True)
+    spelled = (one.spellings, other.spellings)
+    keys = [np.array(list(map(class_key, names)), object)[codes] for names, codes in spelled]
+    return np.asarray(keys[0] == keys[1])
+
+
 def respelled(column: Column, spell: Callable[[str], str] = str) -> Column:
     """The column as text, with each cell put through `spell`."""
     names, codes = column.spellings
@@ -37,8 +46,7 @@ def group_codes(*columns: Column) -> Ints:
     """A code for each line, equal where all the columns are, from 0 in order of appearance."""
     codes = np.zeros(len(columns[0]), np.int64)
     for column in columns:
-        if column.width > 1:
-            raise InputError(f"{column.place()} has several values per row. Give each row one.")
+        column.check_single()
         if column.is_text:
             own = pc.dictionary_encode(column.cells, "encode").indices.to_numpy()
         else:

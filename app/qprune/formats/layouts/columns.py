@@ -7,9 +7,8 @@ from dataclasses import replace
 from qprune.engine.arrays import Ints
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError
-from qprune.formats.readers.objects import check_lengths
 from qprune.formats.report import Report
-from qprune.formats.tables.table import Column, Table
+from qprune.formats.tables.table import Column, Table, check_lengths
 
 FEWEST_ROWS = 10
 """On fewer rows, columns can fit a pattern by chance."""

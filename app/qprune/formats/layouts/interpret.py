@@ -84,7 +84,7 @@ def _model_column(columns: list[Column], options: Options) -> Column | None:
         return find_column(columns, options.model_column)
     usual = [c for c in columns if is_model_header(c.name, options) and c.width == 1]
     # `classifier` may as well be a model's own column, of predicted classes.
-    plain = [column for column in usual if header_key(column.name).startswith("model")]
+    plain = [column for column in usual if column.header_key.startswith("model")]
     ids = roles.find_id(without(columns, usual))
     repeats = ids is not None and not ids.is_unique
     for column in (*plain, *without(usual, plain)):
@@ -97,8 +97,8 @@ def _model_column(columns: list[Column], options: Options) -> Column | None:
 
 def _one_line_a_row(table: Table, options: Options, report: Report) -> Table:
     """Merge the lines of one id, if a column of repeats or of classes explains them."""
-    repeats = [c for c in table.columns if REPEATS.fullmatch(header_key(c.name))]
-    classes = [c for c in table.columns if _CLASS.fullmatch(header_key(c.name)) and c.width == 1]
+    repeats = [c for c in table.columns if REPEATS.fullmatch(c.header_key)]
+    classes = [c for c in table.columns if _CLASS.fullmatch(c.header_key) and c.width == 1]
     if not (repeats or classes) or not (ids := roles.id_of(table, options)) or ids.is_unique:
         return table
     rows = count_distinct(ids)

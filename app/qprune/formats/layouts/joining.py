@@ -5,18 +5,17 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
-from qprune.engine.arrays import Bools, Ints
-from qprune.engine.recipe.inputs import class_key, parse_decimal
+from qprune.engine.arrays import Ints
+from qprune.engine.recipe.inputs import parse_decimal
 from qprune.errors import InputError
-from qprune.formats.layouts.cells import cell, is_discrete, repeated_lines, respelled
+from qprune.formats.layouts.cells import agree, cell, repeated_lines
 from qprune.formats.layouts.roles import is_index
-from qprune.formats.readers.objects import check_lengths
+from qprune.formats.options import MISSING_ADVICE
 from qprune.formats.report import Report
-from qprune.formats.tables.table import Column, LibraryPart, Role, text_cells
+from qprune.formats.tables.concatenation import concatenate
+from qprune.formats.tables.table import Column, LibraryPart, Role, check_lengths, text_cells
 
-MISSING_ADVICE = "or set the option `missing` to 'keep', 'drop_models' or 'drop_rows'"
 _ORDER_ADVICE = (
     "Put the rows in the same order, add an id column to each, or list the wrong column in the "
     "option `ignore_columns`."
@@ -116,12 +115,12 @@ def merge(role: Role, held: list[Placed], rows: int, advice: str) -> Column:
     """A cell for each row, which is missing if no column has one. A row's cells must agree."""
     (first, places), everywhere = held[0], np.concatenate([own for _, own in held])
     if len(held) > 1 and not np.bincount(places, minlength=rows).all():
-        first, places = _chain([column for column, _ in held], first.source), everywhere
+        first, places = concatenate([column for column, _ in held], first.source), everywhere
     [merged] = _on_rows([first], places, rows)
     if role == "id" or np.bincount(everywhere).max(initial=0) < 2:
         return merged
     for column, own in held:
-        if len(wrong := np.flatnonzero(~_agree(merged.take(own), column))):
+        if len(wrong := np.flatnonzero(~agree(merged.take(own), column))):
             line, row = wrong[0], own[wrong[0]]
             kept, at = next((c, int(np.argmax(its == row))) for c, its in held if row in its)
             raise InputError(
@@ -129,14 +128,6 @@ def merge(role: Role, held: list[Placed], rows: int, advice: str) -> Column:
                 f"has {cell(kept, at)!r}. {advice}"
             )
     return merged
-
-
-def _agree(one: Column, other: Column) -> Bools:
-    if one.numbers is not None and other.numbers is not None and one.width == other.width == 1:
-        return np.isclose(one.numbers.flat, other.numbers.flat, rtol=1e-6, atol=0, equal_nan=True)
-    spelled = (one.spellings, other.spellings)
-    keys = [np.array(list(map(class_key, names)), object)[codes] for names, codes in spelled]
-    return np.asarray(keys[0] == keys[1])
 
 
 def chain_folds(
@@ -160,20 +151,12 @@ def chain_folds(
         source = f"{parts[0].source} and its other folds"
         chained[parts[0]] = LibraryPart(
             source,
-            [_chain(list(own), source) for own in zip(*(p.models for p in parts), strict=True)],
-            {role: _chain([p.roles[role] for p in parts], source) for role in parts[0].roles},
+            [concatenate(own, source) for own in zip(*(p.models for p in parts), strict=True)],
+            {role: concatenate([p.roles[role] for p in parts], source) for role in parts[0].roles},
         )
         for part in parts[1:]:
             del chained[part]
     return chained
-
-
-def _chain(columns: list[Column], source: str) -> Column:
-    if all(map(is_discrete, columns)):
-        cells = pa.concat_arrays([respelled(column).cells for column in columns])
-    else:
-        cells = np.concatenate([c.finite() if c.numbers is None else c.numbers for c in columns])
-    return replace(columns[0], source=source, cells=cells, origins=None)
 
 
 def _drop_counters(parts: list[LibraryPart], report: Report) -> None:

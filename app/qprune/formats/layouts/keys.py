@@ -77,7 +77,7 @@ def _one_column(columns: dict[Table, list[Column]], report: Report) -> dict[Tabl
     for first, key, wanted in sorted(tried, key=lambda own: own[1].numbers is not None):
         found = {first: [key]}
         for table, column, values in unique[len(tried) :]:
-            same_name = header_key(column.name) == header_key(key.name)
+            same_name = column.header_key == key.header_key
             if values == wanted or (same_name and len(values & wanted) > len(wanted) / 2):
                 found[table] = [column]
             elif same_name and is_time(key) and len(values) == len(wanted):
@@ -98,7 +98,7 @@ def _is_key(column: Column) -> bool:
 
 def _several_columns(columns: dict[Table, list[Column]]) -> dict[Table, list[Column]]:
     """Columns such as a series and a date, which every table has and which are a key together."""
-    named = {table: {header_key(c.name): c for c in own} for table, own in columns.items()}
+    named = {table: {c.header_key: c for c in own} for table, own in columns.items()}
     shared = sorted(set.intersection(*map(set, named.values())))
     usual = [name for name in shared if all(_places_a_row(own[name]) for own in named.values())]
     others = [name for name in shared if name not in usual][:_MOST_TRIED]
@@ -119,7 +119,7 @@ def _hold_the_same_series(keys: list[list[Column]]) -> bool:
 
 
 def _places_a_row(column: Column) -> bool:
-    is_group = header_key(column.name) in vocabulary.OPTIONAL_HEADERS["group"]
+    is_group = column.header_key in vocabulary.OPTIONAL_HEADERS["group"]
     return is_group or vocabulary.is_id_header(column.name) or is_time(column)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from qprune.engine.arrays import Floats
 from qprune.errors import InputError, listing
 from qprune.formats.layouts.sample import MOST_FITTED, Sample, standardised
-from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column
 from qprune.formats.tables.vocabulary import says_prediction
 
@@ -210,7 +209,7 @@ def _blame(suspects: list[int], sample: Sample) -> int | None:
     bias = {c: _bias(sample.columns[c], sample.labels) for c in suspects}
     is_off = bias.pop(worst) > max(5, 3 * max(bias.values()))
     is_unnamed = [c for c in suspects if not says_prediction(names[c])] == [worst]
-    if len(named := [c for c in suspects if _ERROR_WORD.search(header_key(names[c]))]) == 1:
+    if len(named := [c for c in suspects if _ERROR_WORD.search(sample.columns[c].header_key)]) == 1:
         return named[0]
     if (is_off or is_unnamed) and sample.errors[worst] > 1:
         return worst

@@ -49,7 +49,7 @@ def without_predicted_classes(
     leave_out(models, _highest(models, classes), "repeats the highest probability", report)
     by_stem: dict[str, list[Column]] = {}
     for model in models if any(map(is_discrete, models)) else []:
-        by_stem.setdefault(model_stem(model.name, classes), []).append(model)
+        by_stem.setdefault(header_stem(model.name, classes), []).append(model)
     for pair in (own for own in by_stem.values() if len(own) == 2):
         hard, soft = sorted(pair, key=lambda c: (not is_discrete(c), _is_score(c)))
         if hard.name in options.keep_columns or not _are_one_model(hard, soft, classes):
@@ -77,12 +77,13 @@ def without_predicted_classes(
 
 def _highest(models: list[Column], classes: Classes) -> list[Column]:
     """The columns that repeat the highest of their model's class probabilities."""
-    wide = {model_stem(m.name, classes): m.numbers for m in models if m.width > 1}
+    wide = {header_stem(m.name, classes): m.numbers for m in models if m.width > 1}
     return [
         model
         for model in models
         if wide and model.width == 1 and model.has_fractions and model.numbers is not None
-        if (own := wide.get(model_stem(model.name, classes))) is not None and len(own) == len(model)
+        if (own := wide.get(header_stem(model.name, classes))) is not None
+        and len(own) == len(model)
         if np.allclose(model.numbers.ravel(), own.max(1), rtol=0, atol=0.006, equal_nan=True)
     ]
 
@@ -92,7 +93,7 @@ def is_confidence_header(name: str) -> bool:
     return bool(re.search(r"score|conf|certainty", header_key(name)))
 
 
-def model_stem(header: str, classes: Classes) -> str:
+def header_stem(header: str, classes: Classes) -> str:
     """What is left of a header without its class and the words for a model's outputs."""
     rests = (rest for rest, _ in split_header(header, classes)[:1])
     header = next((r for r in rests if any(map(names_probability, re.split(r"[\W_]", r)))), header)
@@ -102,7 +103,7 @@ def model_stem(header: str, classes: Classes) -> str:
 
 def _is_score(column: Column) -> bool:
     """For a tree, whose probabilities are whole numbers too."""
-    return is_confidence_header(column.name) or "prob" in header_key(column.name)
+    return is_confidence_header(column.name) or "prob" in column.header_key
 
 
 def _are_one_model(hard: Column, soft: Column, classes: Classes) -> bool:
@@ -128,7 +129,7 @@ def _is_confidence(score: Column, hard: Column, classes: Classes, options: Optio
     shares, predicted = _shares(score), hard.find_classes(classes)
     if (shares < 0.5 - ROUNDING).any():
         return False
-    if _CONFIDENCE.search(header_key(score.name)):
+    if _CONFIDENCE.search(score.header_key):
         return True
     sides = [shares[(predicted == c) & ~np.isnan(shares)] for c in (0, 1)]
     if not len(sides[0]) and class_key(classes.names[1]) == 1:

@@ -8,12 +8,11 @@ import numpy as np
 
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing, unknown
-from qprune.formats.layouts.cells import group_codes, is_discrete
+from qprune.formats.layouts.cells import agree, group_codes, is_discrete
 from qprune.formats.layouts.columns import FEWEST_ROWS, find_column, leave_out, not_named, without
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables import vocabulary
-from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column, LibraryPart, Role, Table
 
 _NAMED_ROLES: tuple[Role, ...] = ("id", "label", "weight", "group", "time", "target_time")
@@ -101,15 +100,19 @@ def _find_labels(part: LibraryPart, options: Options, report: Report) -> None:
     if options.label_column is not None:
         if "label" in part.roles:
             leave_out(part.models, labels, "is named like labels", report)
-    elif not all(_are_equal(labels[0], other) for other in labels[1:]):
-        raise InputError(
-            f"{part.source} has several columns that could hold the labels: "
-            f"{listing(c.name for c in labels)}. Name the right one in the option `label_column`."
-        )
+    elif not all(agree(labels[0], other).all() for other in labels[1:]):
+        raise unclear_labels(part.source, labels)
     elif labels:
         part.roles.pop("label", None)
         _guess(part, "label", labels, "was read as the labels", report)
         leave_out(part.models, labels[1:], "repeats the labels", report)
+
+
+def unclear_labels(source: str, columns: list[Column]) -> InputError:
+    return InputError(
+        f"{source}: it is not clear which of {listing(c.name for c in columns)} holds the labels. "
+        "Name that column in the option `label_column`."
+    )
 
 
 def labels_part(table: Table, options: Options, report: Report) -> LibraryPart:
@@ -119,10 +122,7 @@ def labels_part(table: Table, options: Options, report: Report) -> LibraryPart:
     part = assign_roles(table, options, report, labelled=False)
     guess_labels_by_name(part, report)
     if "label" not in part.roles and len(part.models) != 1:
-        raise InputError(
-            f"{table.source} has the columns {listing(c.name for c in table.columns)}. "
-            "Name the one with the labels in the option `label_column`."
-        )
+        raise unclear_labels(table.source, table.columns)
     _guess(part, "label", part.models[:], "was read as the labels", report)
     leave_out(part.models, part.models, "is an extra column in the table of labels", report)
     return part
@@ -131,7 +131,7 @@ def labels_part(table: Table, options: Options, report: Report) -> LibraryPart:
 def guess_labels_by_name(part: LibraryPart, report: Report) -> None:
     """Take a column such as `True Values` for the labels, if all such columns are equal."""
     found = [column for column in part.models if vocabulary.may_be_label_header(column.name)]
-    if "label" not in part.roles and all(_are_equal(found[0], other) for other in found[1:]):
+    if "label" not in part.roles and all(agree(found[0], other).all() for other in found[1:]):
         _guess(part, "label", found, _AS_LABELS, report)
         part.models = without(part.models, found)
 
@@ -173,7 +173,7 @@ def drop_shared_columns(parts: list[LibraryPart], options: Options, report: Repo
     """Leave out features: columns that several tables have with the same header and values."""
     alike: dict[str, dict[LibraryPart, Column]] = defaultdict(dict)
     for part in parts:
-        for column in part.models if len(part.models) > 1 else []:
+        for column in part.models if len(part.models) > 1 and len(parts) > 1 else []:
             alike[column.name][part] = column
     why = "is the same in several files. If it is a model, list it in `keep_columns`"
     for name, held in alike.items():
@@ -213,17 +213,11 @@ def _likely_ids(columns: list[Column]) -> list[Column]:
 
 
 def _headed(columns: list[Column], headers: Collection[str]) -> list[Column]:
-    return [column for column in columns if header_key(column.name) in headers]
-
-
-def _are_equal(one: Column, other: Column) -> bool:
-    if one.numbers is not None and other.numbers is not None:
-        return np.array_equal(one.numbers, other.numbers, equal_nan=True)
-    return one.is_text and other.is_text and bool(one.cells.equals(other.cells))
+    return [column for column in columns if column.header_key in headers]
 
 
 def _is_bookkeeping(column: Column) -> bool:
-    key = header_key(column.name)
+    key = column.header_key
     is_fold = vocabulary.FOLD_HEADER.fullmatch(key) and is_discrete(column)
     return bool(is_fold or vocabulary.BOOKKEEPING_HEADER.fullmatch(key)) and not is_index(column)
 
@@ -231,7 +225,7 @@ def _is_bookkeeping(column: Column) -> bool:
 def is_time(column: Column) -> bool:
     """Whether a column is named like times, or starts with a date."""
     starts_with_date = column.is_text and len(column) and _DATE.fullmatch(str(column.cells[0]))
-    return bool(starts_with_date) or header_key(column.name) in vocabulary.OPTIONAL_HEADERS["time"]
+    return bool(starts_with_date) or column.header_key in vocabulary.OPTIONAL_HEADERS["time"]
 
 
 def _is_key(column: Column) -> bool:
@@ -243,4 +237,4 @@ def _is_key(column: Column) -> bool:
 
 def is_index(column: Column) -> bool:
     """Whether this is a data frame's saved index, which may be no more than a counter."""
-    return bool(vocabulary.INDEX_HEADER.fullmatch(header_key(column.name)))
+    return bool(vocabulary.INDEX_HEADER.fullmatch(column.header_key))

@@ -15,7 +15,6 @@ from qprune.formats.layouts.label_leaks import COPY, find_leaks
 from qprune.formats.layouts.sample import Sample, take_sample
 from qprune.formats.options import Options
 from qprune.formats.report import Report
-from qprune.formats.tables.names import header_key
 from qprune.formats.tables.table import Column
 from qprune.formats.tables.vocabulary import is_label_header, may_be_label_header, says_prediction
 
@@ -55,8 +54,8 @@ def without_side_columns(
         if sample := take_sample([m for m in models if m in company], labels, kept, rows):
             passing = _passing(find_leaks, sample, report, keyed=keyed)
             models = without(models, without(sample.models, passing))
-    names = [] if keyed else [model.name for model in not_named(models, kept)]
-    if suspects := [name for name in names if _ERROR_HEADER.search(header_key(name))]:
+    unvouched = [] if keyed else not_named(models, kept)
+    if suspects := [model.name for model in unvouched if _ERROR_HEADER.search(model.header_key)]:
         report.warn(
             "leak",
             f"Named like an error, but read as a model: {listing(suspects)}. If it is computed "
@@ -168,7 +167,7 @@ def _unlike_predictions(sample: Sample) -> Iterator[tuple[Column, str]]:
     stated = np.array([says_prediction(column.name) for column in sample.columns])
     best = fits[stated].max(initial=0)
     for c, (column, values) in enumerate(zip(sample.columns, sample.values, strict=True)):
-        is_spread = _SPREAD.search(header_key(column.name))
+        is_spread = _SPREAD.search(column.header_key)
         if not (is_spread or best) or not np.ptp(values):
             continue
         low, high = values.min(), values.max()

@@ -52,8 +52,9 @@ def _find_mark(table: Table, options: Options) -> tuple[Column, Bools] | None:
     """A column of words such as `train` and `test`, or a flag such as `is_train`."""
     free = not_named(table.columns, [*options.ignore_columns, *options.keep_columns])
     free = without(free, stated_roles(table, options).values()) if len(table.columns) > 1 else []
-    for column in (c for c in free if len(c) and c.width == 1 and not is_label_header(c.name)):
-        key = header_key(column.name)
+    free = [c for c in free if len(c) and is_discrete(c) and not is_label_header(c.name)]
+    for column in free:
+        key = column.header_key
         flag = _FLAG.fullmatch(key)
         # A model may be called `test`, but `is_test` is none.
         is_flag = flag and (flag[1] or flag[3] or ((flag[2] or "out" in key) and not table.keyed))
@@ -85,12 +86,12 @@ def _side(name: str) -> str | None:
 
 
 def _is_boolean(column: Column) -> bool:
-    return is_discrete(column) and set(map(class_key, column.spellings[0])) <= _YES | _NO
+    return set(map(class_key, column.spellings[0])) <= _YES | _NO
 
 
 def _may_hide_training_rows(split: Column) -> bool:
     """Whether a code, or an unknown word beside `test`, has half the rows. A fold has fewer."""
-    if not _SPLIT.fullmatch(header_key(split.name)) or not is_discrete(split):
+    if not _SPLIT.fullmatch(split.header_key):
         return False
     names, codes = split.spellings
     unnamed = [n for name, n in zip(names, np.bincount(codes), strict=True) if not _side(name)]

@@ -8,12 +8,12 @@ import numpy as np
 
 from qprune.engine.arrays import Array
 from qprune.engine.recipe.inputs import ROUNDING, WIDEST_SUM_TOLERANCE
-from qprune.errors import InputError
+from qprune.errors import InputError, listing
 from qprune.formats.readers.input_file import InputFile
-from qprune.formats.readers.objects import check_lengths, to_column
+from qprune.formats.readers.objects import to_column
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column, Table
+from qprune.formats.tables.table import Column, Table, check_lengths
 from qprune.formats.tables.vocabulary import is_label_header, names_no_model
 from qprune.text import printable
 
@@ -56,7 +56,10 @@ def sums_to_one(array: Array, axis: int, total: float = 1) -> bool:
 
 
 def orient_labels(tables: list[Table], caps: Caps) -> list[Table]:
-    """Tables of labels, whose arrays have rows first or are one row vector."""
+    """The table of labels, if any, whose arrays have rows first or are one row vector."""
+    if len(tables) > 1:
+        sources = listing(table.source for table in tables)
+        raise InputError(f"The labels were sent as {len(tables):,} tables: {sources}. Send one.")
     return _oriented(tables, lambda _, column: [_rows_first(column)], caps)
 
 

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO, Self
 
 from qprune.errors import listing
 from qprune.formats.options import Options
-from qprune.formats.readers.objects import check_lengths, to_column
+from qprune.formats.readers.objects import to_column
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column, Table
+from qprune.formats.tables.table import Column, Table, check_lengths
 from qprune.text import printable
 
 

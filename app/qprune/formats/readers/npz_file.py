@@ -16,10 +16,10 @@ from qprune.errors import InputError, listing
 from qprune.formats.readers.archives import open_zip_member, zip_name
 from qprune.formats.readers.array_axes import bare_arrays, sums_to_one
 from qprune.formats.readers.input_file import InputFile
-from qprune.formats.readers.objects import array_models, check_lengths
+from qprune.formats.readers.objects import array_models
 from qprune.formats.tables.errors import reporting_damage
 from qprune.formats.tables.names import cell_text
-from qprune.formats.tables.table import Column, Role, Table, text_cells
+from qprune.formats.tables.table import Column, Role, Table, check_lengths, text_cells
 from qprune.formats.tables.vocabulary import is_label_header
 from qprune.text import check_text
 

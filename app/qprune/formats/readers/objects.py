@@ -1,6 +1,5 @@
 """Python values and parsed JSON as tables: mappings, data frames and arrays."""
 
-import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,8 +12,8 @@ from qprune.errors import InputError
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.forecasters import KEY_HEADERS, SERIES_HEADERS, find_forecaster
 from qprune.formats.tables.names import cell_text
-from qprune.formats.tables.table import Column, Table, text_cells
-from qprune.text import is_storable, printable
+from qprune.formats.tables.table import Column, Table, check_lengths, text_cells
+from qprune.text import check_text, is_storable, printable
 
 _SHAPES = "Give each row one number, one class name or one list of class probabilities."
 _ONE_EACH = "Give every row one value for each class."
@@ -133,18 +132,6 @@ def to_column(source: str, name: str, value: Any, caps: Caps) -> Column:
     return column if cells is rows else replace(column, cells=cells)
 
 
-def check_lengths(columns: list[Column]) -> None:
-    """Refuse columns of one table that differ in length, blaming the odd one."""
-    lengths = [len(column) for column in columns]
-    if len(set(lengths)) > 1:
-        usual = columns[lengths.index(statistics.mode(lengths))]
-        odd = next(column for column in columns if len(column) != len(usual))
-        raise InputError(
-            f"{odd.place()} has {len(odd):,} rows but {usual.name or usual.source!r} has "
-            f"{len(usual):,}. Give every model one value for each row."
-        )
-
-
 def check_widths(place: str, widths: Ints, advice: str = _ONE_EACH) -> None:
     """Refuse rows whose lists differ in length. A missing row has the width -1."""
     rows = np.flatnonzero(widths >= 0)
@@ -225,10 +212,7 @@ def _text(column: Column, row: int, cell: object) -> str:
     if huge or isinstance(cell, Mapping | set):
         raise InputError(f"{column.place(row)} is not a usable value. {_SHAPES}")
     if not is_storable(text := cell_text(cell)):
-        raise InputError(
-            f"{column.place(row)} holds a NUL character or invalid Unicode (a lone surrogate). "
-            "Remove that character."
-        )
+        check_text(column.place(row), text)
     return text
 
 

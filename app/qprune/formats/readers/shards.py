@@ -5,13 +5,11 @@ from collections import defaultdict
 from dataclasses import replace
 from urllib.parse import unquote
 
-import numpy as np
-import pyarrow as pa
-
 from qprune.errors import InputError, listing
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column, Table, text_cells, written_cells
+from qprune.formats.tables.concatenation import concatenate
+from qprune.formats.tables.table import Column, Table, text_cells
 from qprune.text import printable
 
 SHARD = re.compile(
@@ -50,18 +48,7 @@ def _joined(folder: str, parts: list[Table], caps: Caps) -> Table:
                 f"differ in name or width from those of {parts[0].source}. Put the part files of "
                 "each table in a folder of their own."
             )
-    columns = [_stacked(folder, own) for own in zip(*(p.columns for p in parts), strict=True)]
+    columns = [concatenate(own, folder) for own in zip(*(p.columns for p in parts), strict=True)]
     caps.check("rows", len(columns[0]) if columns else 0, folder)
     model = re.sub(r"(?s).*/|\.(parquet|csv|json|zip|tar|tgz)$", "", folder)
     return replace(parts[0], source=folder, columns=columns, model=model)
-
-
-def _stacked(folder: str, pieces: tuple[Column, ...]) -> Column:
-    # A part that has only whole numbers does not show the decimal mark.
-    mark = "," if any(piece.decimal == "," for piece in pieces) else "."
-    if any(piece.is_text for piece in pieces):
-        texts = [p.cells if p.is_text else written_cells(p.cells, mark) for p in pieces]
-        cells = pa.concat_arrays(texts)
-    else:
-        cells = np.concatenate([piece.cells for piece in pieces])
-    return replace(pieces[0], source=folder, cells=cells, decimal=mark, origins=None)

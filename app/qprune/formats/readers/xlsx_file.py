@@ -15,7 +15,7 @@ from qprune.formats.readers.input_file import InputFile
 from qprune.formats.readers.skipping import is_prose
 from qprune.formats.tables.errors import reporting_damage
 from qprune.formats.tables.names import cell_text
-from qprune.formats.tables.table import Table, written_cells
+from qprune.formats.tables.table import Table, text_cells
 from qprune.text import printable
 
 
@@ -72,4 +72,5 @@ def _cells(column: tuple[Any, ...], decimal: str) -> Any:
     """Numbers with fractions as an array. Whole ones may be ids or classes, and become text."""
     if set(map(type, column)) <= {float, int} and ((numbers := np.array(column, float)) % 1).any():
         return numbers
-    return written_cells(column, decimal)
+    texts = (cell_text(c).replace(".", decimal if type(c) is float else ".") for c in column)
+    return text_cells(list(texts))

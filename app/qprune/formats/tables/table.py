@@ -1,6 +1,6 @@
 """Columns, the tables that files are read into, and the parts that a library is joined from."""
 
-from collections.abc import Iterable
+import statistics
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, BinaryIO, Self
@@ -13,7 +13,7 @@ from qprune.engine.arrays import Bools, Floats, Ints
 from qprune.engine.recipe.inputs import Classes
 from qprune.errors import InputError, listing
 from qprune.formats.report import Role as Role
-from qprune.formats.tables.names import cell_text
+from qprune.formats.tables.names import cell_text, header_key
 from qprune.formats.tables.numerals import first_unparsed, parse_numbers
 from qprune.text import is_storable
 
@@ -63,6 +63,10 @@ class Column:
         return int(cells.shape[1]) if isinstance(cells, np.ndarray) and cells.ndim > 1 else 1
 
     @cached_property
+    def header_key(self) -> str:
+        return header_key(self.name)
+
+    @cached_property
     def has_percent_signs(self) -> bool:
         """If so, `numbers` are fractions already."""
         return self.is_text and bool(pc.any(pc.ends_with(self.cells, "%")).as_py())
@@ -82,6 +86,13 @@ class Column:
         if row is None:
             return column
         return f"{column}, row {(row if self.origins is None else self.origins[row]) + 1}"
+
+    def check_single(self, advice: str = "") -> None:
+        """Refuse a column with several values a row."""
+        if self.width > 1:
+            raise InputError(
+                f"{self.place()} has {self.width} values per row. Give each row one value.{advice}"
+            )
 
     def take(self, rows: Ints) -> Self:
         """The column on the given rows."""
@@ -157,10 +168,7 @@ class Column:
     @cached_property
     def spellings(self) -> tuple[list[str], Ints]:
         """The spellings that occur, and each row's position among them. A missing cell is ""."""
-        if self.width != 1:
-            raise InputError(
-                f"{self.place()} has {self.width} values per row. Give each row one value."
-            )
+        self.check_single()
         if self.is_text:
             coded = pc.dictionary_encode(self.cells, "encode")
             found, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()
@@ -213,11 +221,16 @@ def text_cells(texts: list[str]) -> Any:
     return pa.array(texts, pa.string())
 
 
-def written_cells(cells: Iterable[object], decimal: str) -> Any:
-    """Any cells as text, with that decimal mark in the numbers."""
-    floats = (float, np.floating)
-    texts = [cell_text(c).replace(".", decimal if isinstance(c, floats) else ".") for c in cells]
-    return text_cells(texts)
+def check_lengths(columns: list[Column]) -> None:
+    """Refuse columns of one table that differ in length, blaming the odd one."""
+    lengths = [len(column) for column in columns]
+    if len(set(lengths)) > 1:
+        usual = columns[lengths.index(statistics.mode(lengths))]
+        odd = next(column for column in columns if len(column) != len(usual))
+        raise InputError(
+            f"{odd.place()} has {len(odd):,} rows but {usual.name or usual.source!r} has "
+            f"{len(usual):,}. Give every model one value for each row."
+        )
 
 
 def warm_up() -> None:

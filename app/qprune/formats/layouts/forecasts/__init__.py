@@ -1,8 +1,8 @@
 """Forecasting tools' frames become plain tables, with a row for each series, date and cutoff."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from qprune.engine.recipe.inputs import normalise_name
 from qprune.errors import InputError, listing
@@ -10,11 +10,10 @@ from qprune.formats.layouts.columns import named, not_named, without
 from qprune.formats.layouts.forecasts import hubs, pivot
 from qprune.formats.layouts.forecasts.frames import Frame, with_keys_spelled_alike
 from qprune.formats.layouts.forecasts.observed import look_up
-from qprune.formats.layouts.joining import MISSING_ADVICE
 from qprune.formats.layouts.model_names import file_names, find_owners
 from qprune.formats.layouts.roles import find_id, is_index
 from qprune.formats.layouts.tools import is_side_table
-from qprune.formats.options import Options
+from qprune.formats.options import MISSING_ADVICE, Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
 from qprune.formats.tables.forecasters import POINT, Forecaster, find_forecaster, read_header
@@ -23,19 +22,11 @@ from qprune.formats.tables.table import Table
 _ROLE_WORDS = {"group": "group", "time": "time", "target_time": "time that each forecast is for"}
 
 
-@dataclass(frozen=True)
-class Earlier:
-    """What a dataset that grows has settled already."""
-
-    series: Sequence[str] = ()
-    retired: Collection[str] = ()
-
-
 def read_forecasts(
     tables: list[Table],
     label_tables: list[Table],
     options: Options,
-    earlier: Earlier,
+    known_series: Sequence[str],
     report: Report,
     caps: Caps,
 ) -> tuple[list[Table], list[Table], Options]:
@@ -49,11 +40,11 @@ def read_forecasts(
         frames = [replace(frame, options=options) for frame in frames]
     sides = [table for table in (*label_tables, *tables) if table not in found]
     unsure = [_as_frame(table, frames[0].tool, options, has_forecasts=False) for table in sides]
-    frames = hubs.with_task_ids(hubs.without_horizons(frames), unsure, earlier.series)
+    frames = hubs.with_task_ids(hubs.without_horizons(frames), unsure, known_series)
     observed = {t: own for t in sides if (own := _as_truth(t, frames, is_labels=t in label_tables))}
     tables = [table for table in tables if table not in found and table not in observed]
     label_tables = [table for table in label_tables if table not in observed]
-    frames, truths, target = _prepared(frames, list(observed.values()), earlier.series, report)
+    frames, truths, target = _prepared(frames, list(observed.values()), known_series, report)
     options = options.changed(hub_target=target) if target else options
     _note_roles(frames[0], report)
     others = [t for t in (*tables, *label_tables) if len(t.columns) > 1 and not is_side_table(t)]
@@ -62,7 +53,7 @@ def read_forecasts(
     if not are_wide or options.task == "quantile" or any(map(_has_levels, frames)):
         names = file_names([frame.table for frame in frames])
         models = pivot.find_models(dict(zip(frames, names, strict=True)), report)
-        models = {name: own for name, own in models.items() if name not in earlier.retired}
+        models = {name: own for name, own in models.items() if name not in options.retire_models}
         options = options.changed(task=options.task or _task(models, report))
     if are_wide and options.task != "quantile":
         plain = [_of_points(f, truths, report, is_alone=not others) for f in frames]

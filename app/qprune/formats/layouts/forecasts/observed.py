@@ -11,6 +11,7 @@ from qprune.errors import InputError, listing
 from qprune.formats.layouts.cells import cell, cells_where, count_distinct
 from qprune.formats.layouts.forecasts.frames import Frame
 from qprune.formats.layouts.joining import Placed, merge
+from qprune.formats.layouts.roles import unclear_labels
 from qprune.formats.report import Report
 from qprune.formats.tables.numerals import is_missing
 from qprune.formats.tables.table import Column, Role, text_cells
@@ -44,10 +45,7 @@ def look_up(frame: Frame, truths: list[Frame], report: Report) -> dict[Role, Col
 def _matched(frame: Frame, truth: Frame, report: Report) -> dict[Role, Column]:
     """What one table of observed values says about each line of a frame."""
     if truth.labels is None and len(truth.others) != 1:
-        raise InputError(
-            f"{truth.source} has the columns {listing(c.name for c in truth.columns)}. "
-            "Name the one with the labels in the option `label_column`."
-        )
+        raise unclear_labels(truth.source, truth.columns)
     keys = dict(frame.keys)
     found: dict[Role, Column] = {}
     if {"horizon", "cutoff"} <= keys.keys() and truth.date is not None:

@@ -172,8 +172,7 @@ class Rows:
         values, filled = np.full(len(self.ids), np.nan), np.zeros(len(self.ids), bool)
         for own in forecasts:
             column = own.column if len(own.lines) == len(own.column) else own.column.take(own.lines)
-            if column.width > 1:
-                raise InputError(f"{column.place()} has several values per line. Give each one.")
+            column.check_single()
             at = self.places[own.frame][own.lines]
             if len(again := np.union1d(repeated_lines(at), np.flatnonzero(filled[at]))):
                 raise InputError(
