@@ -212,3 +212,12 @@ def test_what_a_sample_of_a_large_parent_would_miss_is_found_on_all_rows(kind):
     sent = rows % 5 if kind == "fold number" else np.where(rows < 40, 3 * labels, np.nan)
     with pytest.raises(InputError, match=kind):
         grow(parent, "models", {"u": sent})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_copy_of_a_model_that_is_right_to_within_rounding_is_added(seed):
+    random = np.random.default_rng(seed)
+    labels = random.integers(100, size=40)
+    stored = {"exact": labels, "near": (labels + random.normal(0, 0.3, 40)).round()}
+    parent = read_values(stored, labels, Options(task="regression", keep_columns=["near"]))
+    assert "copy" in grow(parent, "models", {"copy": stored["near"]}).library.models

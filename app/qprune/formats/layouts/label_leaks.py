@@ -36,10 +36,12 @@ def find_leaks(sample: Sample) -> Iterator[tuple[Column, str]]:
             continue
         if (c := _blame(suspects, sample)) is not None:
             found[c] = f"a loss computed from the labels and {model.name or 'a model'!r}"
-    # Where a model is about as exact as a copy, the labels are just easy to predict.
-    rival = np.delete(sample.unexplained, list(found)).min(initial=np.inf)
     for c, what in sorted(found.items()):
-        if what != COPY or rival > 2 * sample.unexplained[c] or sample.errors[c] > 4 * rival:
+        # Where a model is about as exact as a copy in its units, the labels are easy to predict.
+        rivals = np.delete(sample.errors, list(found))
+        rivals = rivals[np.delete(sample.unexplained, list(found)) <= 2 * sample.unexplained[c]]
+        is_rivalled = len(rivals) and sample.errors[c] <= 4 * max(*rivals, sample.unexplained[c])
+        if what != COPY or not is_rivalled:
             yield sample.columns[c], what
 
 
