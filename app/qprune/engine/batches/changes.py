@@ -94,7 +94,9 @@ def all_models(
     # Only the models that have enough rows on both sides have a say.
     rows = np.minimum(past[..., 0, 0], new[..., 0, 0])
     has_say = rows >= np.minimum(ENOUGH_ROWS, rows.max(-1, keepdims=True) / 2)
-    entropy = -(shares * np.log(shares + TINY)).sum(-1, keepdims=True) * (shares.shape[-1] > 1)
+    entropy = -(shares * np.log(shares.clip(TINY, 1))).sum(-1, keepdims=True) * (
+        shares.shape[-1] > 1
+    )
     lead = np.log((entropy + TINY) / (pool(past[..., 0, :]).mean + TINY))
     notable = np.where(lead > 0, np.clip(lead / 2, _LEAST_LOSS_CHANGE, _LOSS_CHANGE), _LOSS_CHANGE)
     moved = np.moveaxis(np.where(has_say, _moved(past, new, _LOSS_ERRORS, notable), np.nan), -1, 0)

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from qprune.settings import Settings
 from qprune.store.db import sqlite, sqlite_space
-from qprune.store.errors import ReadOnlyError, explain
+from qprune.store.db.driver_errors import explain
+from qprune.store.errors import ReadOnlyError
 from qprune.store.tables import UtcTime
 
 Condition: TypeAlias = sa.ColumnElement[bool]
