@@ -5,6 +5,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -234,13 +235,17 @@ class Ensemble:
 
     def _with_gaps(self: "Recipe", columns: list[Predictions], rows: Ints, ran: Bools) -> Floats:
         """The rows that use equally many models go through the formula together."""
-        values = np.array([on_rows(column, rows) for column in columns], np.float64)
-        weights, sizes = np.array([member.weight for member in self.lineup]), ran.sum(1)
+        weights = np.array([member.weight for member in self.lineup])
+        total = weights[: len(self.members)].sum()
+        if ran[0].any() and (ran == ran[0]).all():  # A member that is down needs no sorting out.
+            present = [np.asarray(on_rows(column, rows)) for column in compress(columns, ran[0])]
+            return self._by_formula(list(rescaled(weights[ran[0]], total)), present)
+        values, sizes = np.array([on_rows(c, rows) for c in columns], np.float64), ran.sum(1)
         combined = np.full(values.shape[1:], np.nan)
         for size in np.unique(sizes[sizes > 0]):
             alike = np.flatnonzero(sizes == size)
             used = ran[alike].nonzero()[1].reshape(-1, size).T
-            own = rescaled(weights[used], weights[: len(self.members)].sum())
+            own = rescaled(weights[used], total)
             own = own.reshape(*own.shape, *(1 for _ in self.row_shape))
             combined[alike] = self._by_formula(list(own), list(values[used, alike]))
         return combined
