@@ -101,8 +101,9 @@ def _columns(file: InputFile, name: str, cells: Any) -> list[Column]:
     if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):
         return _columns(file, name, _decoded(file, cells))
     if pa.types.is_run_end_encoded(kind):
-        with file.unpacking():
-            cells = pc.run_end_decode(cells)
+        with file.unpacking():  # `pc.run_end_decode` takes no lists in older versions of pyarrow.
+            rows = np.arange(len(cells)) + cells.offset
+            cells = cells.values.take(np.searchsorted(cells.run_ends.to_numpy(), rows, "right"))
         file.spend("unpacked_bytes", cells.get_total_buffer_size())
         return _columns(file, name, cells)
     if pa.types.is_struct(kind) and kind.num_fields:
