@@ -1,7 +1,7 @@
 """Faults on real processes. One service of each kind goes through them, one after another."""
 
 import signal
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import psutil
 import pytest
@@ -142,6 +142,18 @@ def test_redis_is_down_at_submission(distributed, own_redis):
     finally:
         own_redis.start()
     distributed.assert_undisturbed(job)
+
+
+def test_a_worker_that_starts_on_a_ring_while_redis_is_down_takes_later_ones(
+    distributed, own_redis
+):
+    with ExitStack() as outage, redis_client(Settings(**distributed.settings)) as redis:
+        with distributed.mid_job_then_assert_undisturbed():
+            # Rings queue up only once the worker has fetched its next one.
+            wait_until(lambda: distributed.ring() or redis.llen(QUEUE) > 2)
+            own_redis.stop()
+            outage.callback(own_redis.start)
+    distributed.assert_undisturbed(distributed.submit())
 
 
 def test_postgres_is_restarted(distributed, own_postgres):

@@ -49,6 +49,7 @@ def celery_app(settings: Settings) -> Celery:
     # `broker_use_ssl` turns TLS on, whatever the scheme.
     broker = f"redis://{login}@{_address(url)}/{url['db']}"
     app = Celery("qprune", broker=broker, set_as_current=False)
+    options = {name: url[name] for name in _SOCKET_OPTIONS if name in url}
     app.conf.update(
         task_default_queue=QUEUE,
         task_ignore_result=True,
@@ -56,7 +57,8 @@ def celery_app(settings: Settings) -> Celery:
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
         broker_use_ssl={name: url[name] for name in _TLS_OPTIONS if name in url},
-        broker_transport_options={name: url[name] for name in _SOCKET_OPTIONS if name in url},
+        # An acknowledgement that failed to reach Redis would keep its prefetch slot for ever.
+        broker_transport_options=options | {"ack_emulation": False},
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
     )
