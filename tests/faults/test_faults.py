@@ -144,9 +144,7 @@ def test_redis_is_down_at_submission(distributed, own_redis):
     distributed.assert_undisturbed(job)
 
 
-def test_a_worker_that_starts_on_a_ring_while_redis_is_down_takes_later_ones(
-    distributed, own_redis
-):
+def test_redis_is_down_while_a_busy_worker_holds_its_next_ring(distributed, own_redis):
     with ExitStack() as outage, redis_client(Settings(**distributed.settings)) as redis:
         with distributed.mid_job_then_assert_undisturbed():
             # Rings queue up only once the worker has fetched its next one.
