@@ -145,12 +145,15 @@ def test_redis_is_down_at_submission(distributed, own_redis):
 
 
 def test_redis_is_down_while_a_busy_worker_holds_its_next_ring(distributed, own_redis):
-    with ExitStack() as outage, redis_client(Settings(**distributed.settings)) as redis:
-        with distributed.mid_job_then_assert_undisturbed():
-            # Rings queue up only once the worker has fetched its next one.
-            wait_until(lambda: distributed.ring() or redis.llen(QUEUE) > 2)
-            own_redis.stop()
-            outage.callback(own_redis.start)
+    with (
+        redis_client(Settings(**distributed.settings)) as redis,
+        ExitStack() as outage,
+        distributed.mid_job_then_assert_undisturbed(),
+    ):
+        # Rings queue up only once the worker has fetched its next one.
+        wait_until(lambda: distributed.ring() or redis.llen(QUEUE) > 2)
+        own_redis.stop()
+        outage.callback(own_redis.start)
     distributed.assert_undisturbed(distributed.submit())
 
 
