@@ -488,3 +488,22 @@ def test_a_model_with_gaps_can_be_chosen(kind, make, abstaining, other):
     assert set(estimator.named_estimators_) == {"abstaining", "other"}
     gaps = X[:, 0] > 1
     assert estimator.score(X[gaps], y[gaps]) > 0.5
+
+
+class PatchyRidge(Ridge):
+    """Each `alpha` has gaps and errors of its own."""
+
+    def predict(self, X):
+        own = X[:, int(self.alpha)]
+        return np.where(own > 0.5, np.nan, super().predict(X) + 30 * np.sin(1e3 * own))
+
+
+def test_the_worst_cost_of_stand_ins_is_in_measured_time():
+    X, y = make_regression(600, 10, noise=30, random_state=0)
+    models = [(f"m{k}", PatchyRidge(alpha=k + 0.1)) for k in range(6)]
+    fitted = EnsembleSelectionRegressor(models, missing="keep", max_members=2).fit(X, y)
+    recipe = fitted.recipe_
+    assert len(recipe.members) == 2
+    assert recipe.stand_ins
+    costs = sorted(fitted.costs_[own.model] for own in recipe.lineup)
+    assert recipe.worst_cost == pytest.approx(costs[-1] + costs[-2])

@@ -210,9 +210,10 @@ def _with_costs(selection: Selection, costs: dict[str, float]) -> Selection:
     selection = selection.model_copy(deep=True)
     single = selection.baselines.best_single
     for point in (selection.best, selection.policy, single, *selection.front):
-        if point is not None and point.ensemble is not None:
-            cost = math.fsum(costs[member.model] for member in point.ensemble.members)
-            point.ensemble = replace(point.ensemble, cost=cost)
+        if point is not None and (recipe := point.ensemble) is not None:
+            own, size = [costs[member.model] for member in recipe.lineup], len(recipe.members)
+            worst = math.fsum(sorted(own)[-size:]) if recipe.stand_ins else None
+            point.ensemble = replace(recipe, cost=math.fsum(own[:size]), worst_cost=worst)
     for point in selection.front:
         point.cost = point.ensemble.cost
     single.cost = costs[single.model]
