@@ -12,6 +12,7 @@ from qprune.api.errors.validation import parse_object, validate
 from qprune.api.schemas import DatasetPreview, JobBody, JobWithDatasetBody, LabelsBody, Preview
 from qprune.api.uploads.multipart import Body, Part
 from qprune.engine.recipe import Recipe
+from qprune.engine.summary import summarise
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.library import Reading
 from qprune.formats.growth import Addition, Growth
@@ -38,17 +39,17 @@ _NULL_IS_ABSENT = (*_JOB_FIELDS, "dataset_id")
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def read_dataset(caps: Caps, body: Body, read: Reader = Upload.read) -> NewDataset:
+def read_dataset(caps: Caps, body: Body) -> NewDataset:
     """The body of `POST /v1/datasets`."""
-    return first_dataset(_read(_upload(body, _DATASET_FIELDS), caps, read))
+    return first_dataset(_read(_upload(body, _DATASET_FIELDS), caps))
 
 
 def read_preview(caps: Caps, body: Body) -> Preview:
     """The body of `POST /v1/datasets/preview`."""
     trace, dataset, error = Trace(), None, None
     try:
-        new = read_dataset(caps, body, trace.read)
-        dataset = DatasetPreview(**dict(new.summary), report=Report.model_validate(new.report))
+        reading = _read(_upload(body, _DATASET_FIELDS), caps, trace.read)
+        dataset = DatasetPreview(**dict(summarise(reading.library)), report=reading.report)
     except TooLargeError:
         raise  # `read_isolated` may try again with more room.
     except InputError as refusal:
