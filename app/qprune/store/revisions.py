@@ -230,8 +230,7 @@ def _profiled(
         counts = present.sum(1).tolist()
         scores[COMPARABLE] = [model.comparable_loss or 0 for model in summary.models]
     for metric, of in scores.items():
-        is_squared = "rmse" in scores
-        total = weight * np.array(shares or 1) * np.array(of) ** (2 if is_squared else 1)
+        total = weight * np.array(shares or 1) * np.array(of) ** (2 if "rmse" in scores else 1)
         # Counts are whole, so that models which are right equally often stay tied.
         is_count = metric == "accuracy" and batch.weights is None
         sums[metric] = (total.round() if is_count else total).tolist()
