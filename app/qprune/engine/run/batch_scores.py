@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qprune.engine.arrays import Floats
+from qprune.engine.arrays import Floats, gap_rows
 from qprune.engine.library import Library
 from qprune.engine.recipe import Recipe
 from qprune.engine.results import BatchScores
@@ -33,7 +33,7 @@ def _answered(recipe: Recipe, batch: Library, spec: Spec) -> tuple[Library, Floa
         return None
     combined = recipe.combine(batch.columns)
     if batch.present is not None:
-        has_answer = ~np.isnan(combined).reshape(batch.rows, -1).any(1)
+        has_answer = ~gap_rows(combined)
         if recipe.missing != "keep":
             has_answer &= ~recipe.outcome(batch.columns).absent.any(1)
         batch, combined = batch.take(np.flatnonzero(has_answer)), combined[has_answer]
