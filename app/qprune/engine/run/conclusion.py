@@ -25,7 +25,7 @@ def conclusion(outcome: Outcome) -> str:
     if outcome.problem.measure.scales is not None:
         parts.append("In the overall scores, each series' errors are divided by its typical error.")
     parts += [_price(outcome), _fixed_subset(outcome), outcome.trade_off()]
-    return " ".join(filter(None, [*parts, outcome.at_operating_point()[0]]))
+    return " ".join(filter(None, [*parts, outcome.at_operating_point[0]]))
 
 
 def _answer(outcome: Outcome) -> str:

@@ -40,7 +40,7 @@ def findings_of(outcome: Outcome) -> Iterator[Finding]:
             f"{100 * levels[0].level:g}%.{others} See `estimate.coverage`, and recalibrate "
             "the models before you rely on these intervals.",
         )
-    text, supported = outcome.at_operating_point()
+    text, supported = outcome.at_operating_point
     if not supported:
         yield Finding(code="operating_point", message=f"The operating point may not hold. {text}")
 
@@ -79,10 +79,8 @@ def _of_scores(outcome: Outcome) -> Iterator[Finding]:
             theirs = problem.single(problem.limits.positions[baseline])[1]
             yield from of_own_score(spec, rows, score, theirs, None)
         elif baseline is not None:
-            theirs = measure.score_deployed(
-                measure.as_deployed(baseline, problem.combine(baseline))
-            )
-            yield from of_own_score(spec, rows, score, theirs, None)
+            deployed = measure.as_deployed(baseline, problem.combine(baseline))
+            yield from of_own_score(spec, rows, score, measure.score_deployed(deployed), None)
     if comparison and not comparison.falls_back:
         ours, theirs = (metric.loss(comparison.scores[name]) for name in ("ensemble", "single"))
         if comparison.loses_to_single or ours > NOTABLE_LOSS * theirs + rounding:

@@ -71,6 +71,7 @@ class Outcome:
             "better than the best single model does."
         )
 
+    @cached_property
     def at_operating_point(self) -> tuple[str, bool]:
         """What the decisions achieve, and whether that is what was asked for."""
         problem, recipe = self.problem, self.best.ensemble
