@@ -1,5 +1,6 @@
 // A job's answer in figures and tables: its verdict, its members, and the models left out.
 
+import { rulesCard } from "./cascade.js";
 import { badge, card, el, figure, prose, table } from "./dom.js";
 import { amount, count, duration, pair, percent, score, signed } from "./format.js";
 import { hasCosts } from "./reading.js";
@@ -110,7 +111,13 @@ function datasetColumns(dataset, showsCost) {
   ];
 }
 
-export function membersCard(ensemble, result, dataset) {
+/** While a job runs, there is no `result`. */
+export const recipeCards = (ensemble, dataset, result) => [
+  el("div.columns.wide", membersCard(ensemble, result, dataset), rulesCard(ensemble)),
+  el("div.columns", standInsCard(ensemble, dataset), result && correctionsCard(result)),
+];
+
+function membersCard(ensemble, result, dataset) {
   const { members, combiner, requires, threshold, stages } = ensemble;
   const facts = new Map(result?.models.map((own) => [own.model, own]));
   const ifDown = ({ model }) => facts.get(model)?.score_if_down ?? null;
@@ -123,7 +130,7 @@ export function membersCard(ensemble, result, dataset) {
       ? ["Runs on", ({ share, weight }) => percent(share ?? weight), "number"]
       : ["Weight", (member) => score(member.weight), "number"],
     ["", (member) => shareBar(member.weight / (largest || 1)), "bar-cell"],
-    ...(dataset ? datasetColumns(dataset, stages || hasCosts(dataset)) : []),
+    ...datasetColumns(dataset, stages || hasCosts(dataset)),
     hasIfDown && ["Score if down", (member) => score(ifDown(member)), "number"],
     // A cascade's reasons only repeat its shares.
     !stages && facts.size > 0 && ["What it adds", reason, "prose"],
@@ -147,7 +154,7 @@ export function membersCard(ensemble, result, dataset) {
   );
 }
 
-export function standInsCard({ stand_ins: standIns }, dataset) {
+function standInsCard({ stand_ins: standIns }, dataset) {
   if (!standIns?.length) return null;
   const columns = [
     ["Model", ({ model }) => model, "name"],
@@ -160,7 +167,7 @@ export function standInsCard({ stand_ins: standIns }, dataset) {
   return card("Stand-ins", el("p.muted", meaning), table("Stand-ins", columns, standIns));
 }
 
-export function correctionsCard({ corrections }) {
+function correctionsCard({ corrections }) {
   if (!corrections?.length) return null;
   const title = "Corrected classes";
   const columns = [

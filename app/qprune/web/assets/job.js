@@ -1,18 +1,16 @@
 // A job's page, which follows the job until it ends.
 
 import {
-  correctionsCard,
   decisionNotice,
   figures,
   findingNotices,
   holdNotice,
   leftOutCard,
-  membersCard,
-  standInsCard,
+  recipeCards,
   verdictNotice,
 } from "./answer.js";
 import { ApiError, call, hasEnded, pause, persist } from "./api.js";
-import { flowCard, rulesCard } from "./cascade.js";
+import { flowCard } from "./cascade.js";
 import { anytimeCurve, heldOutTradeOff, tradeOff } from "./charts.js";
 import { badge, card, confirm, el, failure, fill } from "./dom.js";
 import { exportCard, saveRecipe } from "./exports.js";
@@ -141,18 +139,10 @@ function jobView({ root, signal }, job, dataset, metric) {
     download.hidden = numbers.hidden = charts.hidden = !job.best;
     if (!job.best) return;
     const { seq, ensemble } = job.best;
-    if (seq !== drawnSnapshot) fill(tables, recipeCards(ensemble));
+    if (seq !== drawnSnapshot) fill(tables, recipeCards(ensemble, dataset));
     drawnSnapshot = seq;
     fill(numbers, figures(job, dataset));
     curve.draw(() => anytimeCurve(snapshots, job.search_seconds, metric));
-  }
-
-  function recipeCards(ensemble, result) {
-    const members = membersCard(ensemble, result, dataset);
-    return [
-      el("div.columns.wide", members, rulesCard(ensemble)),
-      el("div.columns", standInsCard(ensemble, dataset), result && correctionsCard(result)),
-    ];
   }
 
   function addChart(title, make) {
@@ -179,7 +169,7 @@ function jobView({ root, signal }, job, dataset, metric) {
     const leftOut = leftOutCard(result, metric, dataset);
     fill(
       tables,
-      recipeCards(ensemble, result),
+      recipeCards(ensemble, dataset, result),
       exportCard(job, result),
       el("div.columns.wide", fronts, fronts.length === 1 && leftOut),
       fronts.length !== 1 && leftOut,

@@ -1,15 +1,6 @@
 // The parts of a project's page that tell of its jobs: running, held, current and past.
 
-import {
-  changes,
-  correctionsCard,
-  figures,
-  findingNotices,
-  membersCard,
-  standInsCard,
-  verdictNotice,
-} from "./answer.js";
-import { rulesCard } from "./cascade.js";
+import { changes, figures, findingNotices, recipeCards, verdictNotice } from "./answer.js";
 import { badge, card, el, prose, table } from "./dom.js";
 import { exportCard } from "./exports.js";
 import { shortId, when } from "./format.js";
@@ -52,15 +43,13 @@ export function nothingToDeploy(isWaiting, datasetId) {
 
 /** With every card and export that the job's findings can point to. */
 export function currentEnsemble(job, dataset, result, signal) {
-  const { ensemble } = job.best;
   return [
     el("div.heading", el("h2", "The ensemble to deploy"), limitList(job)),
     findingNotices(job.findings),
     verdictNotice(job, result),
     el("dl.figures.card", figures(job, dataset, result)),
     heldOutCards(job, result, signal),
-    el("div.columns.wide", membersCard(ensemble, result, dataset), rulesCard(ensemble)),
-    el("div.columns", standInsCard(ensemble, dataset), correctionsCard(result)),
+    recipeCards(job.best.ensemble, dataset, result),
     exportCard(job, result),
   ];
 }
