@@ -1,8 +1,7 @@
 // A project's batches: what is known of each, their table, and the form that adds one.
 
-import { el, field, fill } from "./dom.js";
+import { el, field, fill, records } from "./dom.js";
 import { count, score, when } from "./format.js";
-import { records } from "./project-parts.js";
 
 export const batchName = ({ number }) => (number ? `Batch ${number}` : "Dropped batch");
 

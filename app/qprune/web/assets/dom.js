@@ -54,6 +54,12 @@ export function table(label, columns, items) {
   return el("div.scroll", { tabindex: 0 }, whole);
 }
 
+export function records(label, columns, items) {
+  const node = table(label, columns, items);
+  node.classList.add("tall", "records");
+  return node;
+}
+
 /** Asks in a dialog, and resolves to whether the user pressed the button named `action`. */
 export function confirm(question, explanation, action) {
   const cancel = el("button", { autofocus: true }, "Cancel");

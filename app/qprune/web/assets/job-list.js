@@ -1,7 +1,7 @@
 // The page that lists and searches the jobs, and keeps the list fresh.
 
 import { pause, persist } from "./api.js";
-import { badge, el, field, fill, option, table } from "./dom.js";
+import { badge, el, field, fill, option, records } from "./dom.js";
 import { amount, count, counted, jobTitle, shortId, when } from "./format.js";
 import { limitList } from "./spec.js";
 
@@ -144,11 +144,7 @@ function datasetFilter(id) {
 }
 
 function listing(jobs, query) {
-  if (jobs.length > 0) {
-    const node = table("Jobs", COLUMNS, jobs);
-    node.classList.add("tall", "records");
-    return node;
-  }
+  if (jobs.length > 0) return records("Jobs", COLUMNS, jobs);
   if (query.has("cursor")) return el("p", "There are no older jobs.");
   if (FILTERS.some((name) => query.has(name))) return el("p", "No job matches.");
   return el("p", "There are no jobs yet. ", el("a", { href: "#/" }, "Start one"), ".");

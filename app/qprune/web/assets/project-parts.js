@@ -1,17 +1,11 @@
 // The parts of a project's page that tell of its jobs: running, held, current and past.
 
 import { changes, figures, findingNotices, recipeCards, verdictNotice } from "./answer.js";
-import { badge, card, el, prose, table } from "./dom.js";
+import { badge, card, el, prose, records } from "./dom.js";
 import { exportCard } from "./exports.js";
 import { shortId, when } from "./format.js";
 import { heldOutCards } from "./held-out.js";
 import { limitList } from "./spec.js";
-
-export function records(label, columns, items) {
-  const node = table(label, columns, items);
-  node.classList.add("tall", "records");
-  return node;
-}
 
 export const jobLink = (id) => el("a", { href: `#/jobs/${id}` }, `Job ${shortId(id)}`);
 

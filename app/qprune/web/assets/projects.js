@@ -1,9 +1,8 @@
 // The list of projects.
 
 import { persist } from "./api.js";
-import { badge, el, fill } from "./dom.js";
+import { badge, el, fill, records } from "./dom.js";
 import { counted, modelsOf, some, when } from "./format.js";
-import { records } from "./project-parts.js";
 
 const NAMES_SHOWN = 8;
 const PURPOSE =
