@@ -221,3 +221,10 @@ def test_a_copy_of_a_model_that_is_right_to_within_rounding_is_added(seed):
     stored = {"exact": labels, "near": (labels + random.normal(0, 0.3, 40)).round()}
     parent = read_values(stored, labels, Options(task="regression", keep_columns=["near"]))
     assert "copy" in grow(parent, "models", {"copy": stored["near"]}).library.models
+
+
+@pytest.mark.parametrize(("adds", "name"), [("rows", "a"), ("models", "b")])
+def test_an_empty_addition_is_refused_for_its_rows(adds, name):
+    parent = read_values({"a": [0.2, 0.7, 0.4]}, [0, 1, 1], Options())
+    with pytest.raises(InputError, match=r"has (no|0) rows"):
+        growing.grown(parent, adds, {name: []}, [])

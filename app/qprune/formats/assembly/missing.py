@@ -41,7 +41,7 @@ def drop_missing(part: LibraryPart, options: Options, report: Report) -> Library
 
 def refuse_unlabelled(part: LibraryPart, options: Options) -> None:
     """Refuse the first missing label, if there is one."""
-    if (unlabelled := _find_gaps(part, options)[0]).any():
+    if (unlabelled := _find_unlabelled(part, options)[0]).any():
         raise InputError(
             f"{part.roles['label'].place(int(unlabelled.argmax()))}: the label is missing or "
             "infinite. Correct it, or set the option `missing` to 'drop_rows'. If the cell names "
@@ -61,14 +61,20 @@ def refuse_missing(part: LibraryPart, options: Options) -> None:
         raise InputError(f"{fault}. Correct it, {MISSING_ADVICE}.") from None
 
 
-def _find_gaps(part: LibraryPart, options: Options) -> tuple[Array, dict[str, Array]]:
-    """The rows with no label, and the rows with no prediction for each model that has any."""
+def _find_unlabelled(part: LibraryPart, options: Options) -> tuple[Array, set[str]]:
+    """The rows with no label, and the words that are known to name a class."""
     classes = {*(options.classes or ()), *(name for m in part.models for name in m.classes or ())}
     names, codes = part.roles["label"].spellings
     absent = [not name or (name.lower() in NO_LABEL and name not in classes) for name in names]
     classes |= {name for name, gone in zip(names, absent, strict=True) if not gone}
+    return np.array(absent)[codes], classes
+
+
+def _find_gaps(part: LibraryPart, options: Options) -> tuple[Array, dict[str, Array]]:
+    """The rows with no label, and the rows with no prediction for each model that has any."""
+    unlabelled, classes = _find_unlabelled(part, options)
     gaps = {model.name: rows_without_prediction(model, classes) for model in part.models}
-    return np.array(absent)[codes], {name: rows for name, rows in gaps.items() if rows.any()}
+    return unlabelled, {name: rows for name, rows in gaps.items() if rows.any()}
 
 
 def rows_without_prediction(model: Column, classes: set[str]) -> Array:
