@@ -1,7 +1,6 @@
 """Infer the task from the labels, with its classes and which of them is positive."""
 
 from collections import Counter
-from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -12,10 +11,11 @@ from qprune.engine.tasks import TASKS
 from qprune.errors import InputError, listing, unknown
 from qprune.formats.assembly.plan import Plan, named_levels
 from qprune.formats.assembly.scales import check_percentages, find_scales
+from qprune.formats.layouts.cells import respelled
 from qprune.formats.options import Options
 from qprune.formats.report import Report
 from qprune.formats.tables.caps import Caps
-from qprune.formats.tables.table import Column, text_cells
+from qprune.formats.tables.table import Column
 
 _POSITIVE = {"yes", "y", "t", "pos", "positive", "ja", "oui", "si", "sí", "sim"}
 _NEGATIVE = {"no", "n", "f", "neg", "negative", "nein", "non", "não", Decimal(0), Decimal(-1)}
@@ -261,12 +261,11 @@ def _find_classes(
 
 def named_labels(labels: Column, classes: Classes) -> Column:
     """The labels as names, if they are positions in `classes` and none is a class itself."""
-    names, codes = labels.spellings
+    names = labels.spellings[0]
     by_position: dict[object, str] = dict(enumerate(classes.names))
     if any(parse_decimal(n) not in by_position or classes.find(n) is not None for n in names):
         return labels
-    found = [by_position[parse_decimal(name)] for name in names]
-    return replace(labels, cells=text_cells(found).take(codes))
+    return respelled(labels, lambda name: by_position[parse_decimal(name)])
 
 
 def _from_upload(labels: Column, models: list[Column], report: Report) -> Classes:
