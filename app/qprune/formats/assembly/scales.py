@@ -28,11 +28,8 @@ def find_scales(
     has_probabilities = len(classes) == 2 and "probabilities" in (usual, *scales.values())
     for name, model in guessed.items():
         if scales[name] == "labels":
-            if (
-                has_probabilities
-                and model.numbers is not None
-                and np.isin(model.numbers, (0, 1)).all()
-            ):
+            numbers = model.numbers
+            if has_probabilities and numbers is not None and np.isin(numbers, (0, 1)).all():
                 scales[name] = "probabilities"
         elif usual in ("logits", "percentages") and scales[name] != usual:
             message = (

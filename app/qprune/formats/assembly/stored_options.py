@@ -23,15 +23,12 @@ def options_to_store(
     given: Options, part: LibraryPart, models: Sequence[str], earlier: Iterable[str] = ()
 ) -> Options:
     """With the part's columns filled in. The `earlier` of the models keep their patterns."""
-    patterns = {m.name: _pattern_of(m) for m in part.models} | {
-        m: _stored(given, m) for m in earlier
-    }
-    filled, kept = (
-        usual_and_exceptions("column_pattern", {m: patterns[m] for m in models}),
-        {*models},
-    )
+    patterns = {m.name: _pattern_of(m) for m in part.models}
+    patterns |= {m: _stored(given, m) for m in earlier}
+    filled = usual_and_exceptions("column_pattern", {m: patterns[m] for m in models})
     if filled["column_pattern"] == _OWN_NAME:
         filled["column_pattern"] = None
+    kept = set(models)
     for option in ("costs", "metadata", "values_by_model", "class_by_model"):
         filled[option] = {m: own for m, own in getattr(given, option).items() if m in kept}
     filled["requires"] = {m: inputs for m, inputs in given.requires.items() if {m, *inputs} <= kept}
